@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint browser clean
+
+demo: .venv/.installed
+	$(BIN)/fairfront demo --out fairfront-demo --force
+
+test: lint browser
+	$(BIN)/pytest
+
+lint: .venv/.installed-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# The report is tested in a real browser: $CHROMIUM, one on the PATH, or Debian's package.
+browser:
+	@[ -n "$$CHROMIUM" ] || command -v chromium || command -v chromium-browser || command -v google-chrome || { \
+		sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
+		$$sudo apt-get update -qq && $$sudo apt-get install -y -qq chromium; }
+
+.venv/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q torch==2.13.0
+	$(BIN)/pip install -q -e .
+	touch $@
+
+# `make .venv/.installed-NAME` adds the extra NAME.
+.venv/.installed-%: .venv/.installed
+	$(BIN)/pip install -q -e ".[$*]"
+	touch $@
+
+clean:
+	rm -rf .venv fairfront-demo

@@ -1,0 +1,56 @@
+"""The benchmarks' own measures. They read decisions alone, and use nothing of the methods they judge."""
+
+import time
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+
+SHARES = {"demographic_parity": [0.75, 0.5, 0.25], "equalized_odds": [0.75, 0.5]}
+
+
+def gap(decisions, part, constraints):
+    strata = [part.y >= 0] if constraints == "demographic_parity" else [part.y == 0, part.y == 1]
+    s = np.asarray(part.s)
+    masks = list(s.T >= 0.5) if s.ndim == 2 else [s == group for group in pd.unique(s)]
+    return max(np.ptp([decisions[rows & mask].mean() for mask in masks]) for rows in strata)
+
+
+def gap_and_error(decisions, part, constraints):
+    decisions = np.asarray(decisions, dtype=float)
+    return gap(decisions, part, constraints), np.mean(decisions != part.y)
+
+
+def constant_error(part):
+    return min(part.y.mean(), 1 - part.y.mean())
+
+
+def envelope(points):
+    """The (gap, error) points that no other beats in both, by rising gap."""
+    kept = []
+    for point in sorted(points):
+        if not kept or point[1] < kept[-1][1]:
+            kept.append(point)
+    return np.array(kept)
+
+
+def price(decision_sets, base_decisions, test, constraints):
+    """The mean rise in test error, in points, at fixed shares of the base model's gap."""
+    assert len(decision_sets) <= 20
+    base = gap_and_error(base_decisions, test, constraints)
+    points = [base, (0.0, constant_error(test)), *(gap_and_error(d, test, constraints) for d in decision_sets)]
+    gaps, errors = envelope(points).T
+    return 100 * (np.interp(base[0] * np.array(SHARES[constraints]), gaps, errors).mean() - base[1])
+
+
+@contextmanager
+def stopwatch():
+    watch = SimpleNamespace(seconds=None)
+    start = time.perf_counter()
+    yield watch
+    watch.seconds = time.perf_counter() - start
+
+
+def show(title, table, digits=3):
+    print(f"\n{title}\n{table.round(digits).to_string()}", flush=True)

@@ -1,0 +1,3 @@
+from fairfront.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Reading files, encoding tables and text, and giving rows their roles."""

@@ -1,0 +1,83 @@
+"""Inputs that are read a batch at a time, so that memory does not grow with their size."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fairfront.errors import InputError, is_instance
+
+LABEL_KEYS = ("labels", "label")
+GROUP_KEYS = ("sensitive_features", "group")
+
+
+@dataclass(frozen=True)
+class LazyRows:
+    """Some rows of a map-style torch `Dataset`.
+
+    An item is an input, `(input, label)`, `(input, label, group)`, or a dict of the module's keyword
+    arguments in which `LABEL_KEYS` and `GROUP_KEYS` are not inputs.
+    """
+
+    dataset: Any
+    rows: np.ndarray
+    collate: Callable[[list[Any]], Any]
+    batch_size: int = 64
+
+    @classmethod
+    def of(cls, source: Any) -> "LazyRows":
+        from torch.utils import data
+
+        loader = source if isinstance(source, data.DataLoader) else data.DataLoader(source, batch_size=64)
+        if isinstance(loader.dataset, data.IterableDataset):
+            raise InputError(
+                "An IterableDataset has no row order to match labels and scores to. "
+                "Use a Dataset with __len__ and __getitem__."
+            )
+        subset = isinstance(loader.sampler, data.SubsetRandomSampler)
+        rows = np.asarray(loader.sampler.indices) if subset else np.arange(len(loader.dataset))  # type: ignore[attr-defined,arg-type]
+        return cls(loader.dataset, rows, loader.collate_fn, loader.batch_size or 64)
+
+    @property
+    def shape(self) -> tuple[int]:
+        return (len(self.rows),)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, rows: Any) -> "LazyRows":
+        return replace(self, rows=self.rows[rows])
+
+    def inputs(self) -> Any:
+        """These rows' inputs, as one batch."""
+        batch = self._batch()
+        if isinstance(batch, Mapping):
+            return {key: value for key, value in batch.items() if key not in LABEL_KEYS + GROUP_KEYS}
+        return batch[0] if isinstance(batch, list | tuple) else batch
+
+    def labels(self) -> np.ndarray:
+        return self._column(1, LABEL_KEYS, "label. Pass y")
+
+    def groups(self) -> np.ndarray:
+        return self._column(2, GROUP_KEYS, "group. Pass sensitive_features")
+
+    def _batch(self) -> Any:
+        return self.collate([self.dataset[int(row)] for row in self.rows])
+
+    def _column(self, place: int, keys: tuple[str, ...], lacking: str) -> np.ndarray:
+        parts = []
+        for start in range(0, len(self), self.batch_size):
+            batch = self[start : start + self.batch_size]._batch()
+            if isinstance(batch, Mapping):
+                found = [batch[key] for key in keys if key in batch]
+            else:
+                found = list(batch[place:]) if isinstance(batch, list | tuple) else []
+            if not found:
+                raise InputError(f"The Dataset's items hold no {lacking}, in the Dataset's order.")
+            parts.append(np.array(np.asarray(found[0])))
+        return np.concatenate(parts)
+
+
+def is_dataset(X: Any) -> bool:
+    return is_instance(X, "torch.utils.data", "Dataset") or is_instance(X, "torch.utils.data", "DataLoader")

@@ -1,0 +1,109 @@
+"""Features, labels, groups and weights that belong together."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from fairfront import limits
+from fairfront.data.datasets import LazyRows, is_dataset
+from fairfront.errors import InputError, is_instance, listing
+from fairfront.fairness.columns import to_pandas
+from fairfront.fairness.criteria import Cells
+from fairfront.fairness.groups import Groups
+from fairfront.fairness.labels import Labels
+
+
+@dataclass(frozen=True)
+class Rows:
+    X: Any
+    y: np.ndarray
+    """Label codes."""
+    groups: Groups
+    weights: np.ndarray
+    position: np.ndarray
+    """Where each row stood in the user's input."""
+    labels: Labels
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        if len(rows) == len(self):  # rows come sorted, so this is all of them
+            return self
+        parts = take(self.X, rows), self.y[rows], self.groups.take(rows), self.weights[rows], self.position[rows]
+        return Rows(*parts, self.labels)
+
+    def sample(self, most: int, seed: int = 0) -> "Rows":
+        return self.take(sample_rows(len(self), most, seed))
+
+    def cells(self, constraints: str, like: Cells | None = None) -> Cells:
+        return Cells.of(constraints, self.groups, self.labels.is_positive(self.y), self.weights, like)
+
+
+def sample_rows(rows: int, most: int, seed: int = 0) -> np.ndarray:
+    if rows <= most:
+        return np.arange(rows)
+    return np.sort(np.random.default_rng(seed).choice(rows, most, replace=False))
+
+
+def take(X: Any, rows: Any) -> Any:
+    return X.iloc[rows] if isinstance(X, pd.DataFrame | pd.Series) else X[rows]
+
+
+def as_features(X: Any) -> Any:
+    """One of: a DataFrame, an array, a CSR matrix, a Series of text, or `LazyRows`."""
+    X = to_pandas(X)
+    if X is None or np.isscalar(X):
+        raise InputError(f"X must hold one entry for each row, not {str(X)[:40]!r}. Put a single text in a list.")
+    if is_dataset(X):
+        X = LazyRows.of(X)
+    elif is_instance(X, "torch", "Tensor"):
+        X = X.detach().cpu().numpy()
+    elif sparse.issparse(X):
+        X = X.tocsr()
+    elif isinstance(X, dict):
+        X = pd.DataFrame(X)
+    elif isinstance(X, list | tuple) and X and all(text is None or isinstance(text, str) for text in X):
+        X = pd.Series(X)
+    elif not isinstance(X, pd.DataFrame | pd.Series | LazyRows):
+        X = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
+    if isinstance(X, np.ndarray) and X.dtype == object and X.ndim > 1:
+        numeric = pd.api.types.infer_dtype(X.ravel()) in ("floating", "integer", "mixed-integer-float")
+        X = X.astype(float) if numeric else X
+    if not X.shape[0]:
+        raise InputError("X has no rows.")
+    if isinstance(X, pd.Series | np.ndarray) and X.ndim == 1:
+        X = pd.Series(X)
+        if pd.api.types.infer_dtype(X) != "string":
+            raise InputError("X has one dimension and is not text. Reshape your data into rows and columns.")
+    if isinstance(X, pd.DataFrame):
+        limits.check_limit(X.shape[1], limits.TABLE_COLUMNS, "columns", "Pass an array or a sparse matrix.")
+        if X.columns.has_duplicates:
+            raise InputError(f"X has more than one column named {listing(X.columns[X.columns.duplicated()])}.")
+    return X
+
+
+def is_text(X: Any) -> bool:
+    return isinstance(X, pd.Series)
+
+
+def is_table(X: Any) -> bool:
+    return isinstance(X, pd.DataFrame) or (isinstance(X, np.ndarray) and X.ndim == 2)
+
+
+def as_matrix(X: Any, dtype: Any = None) -> Any:
+    """Features for a model that reads only finite numbers."""
+    if isinstance(X, pd.DataFrame):
+        words = [name for name, column in X.items() if not pd.api.types.is_numeric_dtype(column)]
+        if words:
+            raise InputError(f"The model reads numbers only, and {listing(words)} holds other values. Encode it first.")
+        X = X.to_numpy(dtype=dtype or float, na_value=np.nan)
+    if X.dtype.kind not in "biuf":
+        raise InputError("The model reads numbers only, and X holds other values. Encode them first.")
+    values = X.data if sparse.issparse(X) else X
+    if values.size and not np.isfinite([values.min(), values.max()]).all():
+        raise InputError("X holds missing (NaN) or infinite values, which this model cannot read.")
+    return X if dtype is None else X.astype(dtype, copy=False)

@@ -1,0 +1,74 @@
+"""Sharing one job between the processes that `torchrun` starts.
+
+Every process is given the same rows and computes on its own share of them. Sums are then reduced, so
+all processes hold the same figures and take the same decisions. In one process, all of this is a no-op.
+"""
+
+import os
+import sys
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fairfront.errors import InputError
+
+
+def join(device: Any, *columns: np.ndarray) -> Any:
+    """Join the job if there is one, check that all hold the same rows, and return this process's device."""
+    if int(os.environ.get("WORLD_SIZE", "1")) == 1 and size() == 1:
+        return device
+    import torch
+    import torch.distributed as dist
+
+    if device is None and torch.cuda.is_available():
+        device = f"cuda:{os.environ.get('LOCAL_RANK', torch.cuda.current_device())}"
+        torch.cuda.set_device(device)
+    if not dist.is_initialized():
+        dist.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo")
+    marks = np.zeros(size())
+    marks[rank()] = zlib.crc32(b"".join(column.tobytes() for column in columns))
+    if len(set(total(marks))) > 1:
+        raise InputError("The processes hold different rows. Give each of them all the rows; they share the work.")
+    return device
+
+
+def _group() -> Any:
+    dist = sys.modules.get("torch.distributed")
+    return dist if dist is not None and dist.is_available() and dist.is_initialized() else None
+
+
+def size() -> int:
+    return _group().get_world_size() if _group() else 1
+
+
+def rank() -> int:
+    return _group().get_rank() if _group() else 0
+
+
+def share(rows: int) -> slice:
+    """This process's part of some rows."""
+    return slice(rows * rank() // size(), rows * (rank() + 1) // size())
+
+
+def total(values: Any) -> Any:
+    """The sum of an array or tensor over all processes."""
+    if size() == 1:
+        return values
+    import torch
+
+    tensor = torch.as_tensor(values).contiguous()
+    shared = tensor.cuda() if _group().get_backend() == "nccl" else tensor
+    _group().all_reduce(shared)
+    return shared.to(tensor.device) if isinstance(values, torch.Tensor) else shared.cpu().numpy()
+
+
+def by_rows(compute: Callable[[slice], np.ndarray], lead: int, rows: int) -> np.ndarray:
+    """A `lead` by `rows` array, of which each process computes its share of the rows."""
+    if size() == 1:
+        return compute(slice(0, rows))
+    mine, whole = share(rows), np.zeros((lead, rows))
+    if mine.stop > mine.start:
+        whole[:, mine] = compute(mine)
+    return total(whole)

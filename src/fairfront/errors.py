@@ -1,0 +1,82 @@
+"""The two errors that a user handles, and the checks that word the commonest ones."""
+
+import difflib
+import sys
+from collections.abc import Collection, Iterable
+from importlib import import_module
+from numbers import Integral, Real
+from types import ModuleType
+from typing import Any
+
+
+class InputError(ValueError):
+    """The input cannot give a right answer. The message names the cause."""
+
+
+class ToleranceNotMet(Exception):
+    """No model on the front can be shown to meet the tolerance.
+
+    Attributes:
+        least_tolerance: The tightest tolerance that can be shown (for a ratio, the greatest).
+        group: The group that limits it.
+        rows_needed: About how many more holdout rows it would take, or None if more would not help.
+        front: The front that was searched.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        least_tolerance: float | None = None,
+        group: Any = None,
+        rows_needed: int | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.least_tolerance = least_tolerance
+        self.group = group
+        self.rows_needed = rows_needed
+        self.front: Any = None
+
+
+def listing(values: Iterable[Any], most: int = 8) -> str:
+    shown = [repr(value) for value in values]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
+
+
+def suggestion(wanted: Any, choices: Collection[Any]) -> str:
+    by_spelling = {str(choice).casefold(): choice for choice in choices}
+    close = difflib.get_close_matches(str(wanted).casefold(), by_spelling, n=1)
+    return f"Did you mean {by_spelling[close[0]]!r}?" if close else f"The choices are {listing(choices, 20)}."
+
+
+def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
+    if value not in list(choices):
+        raise InputError(f"Unknown {name} {value!r}. {suggestion(value, choices)}")
+
+
+def check_between(name: str, value: Any, low: float, high: float, *, closed: bool = False) -> None:
+    if not isinstance(value, Real) or not (low <= float(value) <= high if closed else low < float(value) < high):
+        bounds = f"{'at least' if closed else 'above'} {low:g}"
+        if high != float("inf"):
+            bounds += f" and {'at most' if closed else 'below'} {high:g}"
+        raise InputError(f"{name} must be a number {bounds}, not {value!r}.")
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say which extra brings it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"This needs {module}, which is not installed. Install the extra fairfront[{extra}]: "
+            f'in a clone, pip install ".[{extra}]".'
+        ) from error
+
+
+def is_instance(value: Any, module: str, name: str) -> bool:
+    """`isinstance` for a heavy library's class, without importing that library."""
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))

@@ -1,0 +1,1 @@
+"""Labels, groups, criteria and the audit. Nothing here knows of models."""

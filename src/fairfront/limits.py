@@ -1,0 +1,14 @@
+"""Sizes past which a job is refused at once. docs/inputs.md lists them for users."""
+
+from fairfront.errors import InputError
+
+AUDIT_GROUPS = 1_000
+FIT_GROUPS = 100
+TABLE_COLUMNS = 10_000
+DENSE_SOLVE = 5_000
+REFERENCES = 64
+
+
+def check_limit(size: int, limit: int, what: str, remedy: str) -> None:
+    if size > limit:
+        raise InputError(f"There are {size:,} {what}, and the limit is {limit:,}. {remedy}")

@@ -1,0 +1,217 @@
+"""LightGBM models. Corrections are spliced into the model's own text format."""
+
+import copy
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import lightgbm
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+
+from fairfront.errors import InputError
+from fairfront.models.base import TreeSettings
+from fairfront.models.boosters import Booster, LeafModel, Node, non_numeric
+from fairfront.models.estimators import class_weighted
+
+_END = "end of trees"
+_CONSTANT_TREE = "num_leaves=1\nnum_cat=0\nleaf_value=0\nleaf_count=1\nis_linear=0\nshrinkage=1\n\n\n"
+
+
+@dataclass(frozen=True, eq=False)
+class LightGBM(Booster):
+    booster: lightgbm.Booster
+    estimator: Any = None
+
+    @classmethod
+    def of(cls, model: Any) -> "LightGBM":
+        """From an estimator or a booster. The text of a booster ends at its best iteration."""
+        if isinstance(model, lightgbm.Booster):
+            return cls(from_text(model.model_to_string()))
+        shell = copy.copy(model)
+        shell._Booster = None
+        return cls(from_text(model.booster_.model_to_string()), copy.deepcopy(shell))
+
+    @cached_property
+    def _text(self) -> str:
+        return self.booster.model_to_string()
+
+    def _header(self, key: str) -> str:
+        found = re.search(rf"^{key}=(.*)$", self._text.partition("\nTree=")[0], re.M)
+        return found[1] if found else ""
+
+    @cached_property
+    def _sigmoid(self) -> float:
+        """The logit is this times the trees' sum."""
+        found = re.search(r"sigmoid:(\S+)", self._header("objective"))
+        return float(found[1]) if found else 1.0
+
+    @property
+    def objective(self) -> str:
+        return self._header("objective").partition(" ")[0] or "custom"
+
+    @property
+    def takes_trees(self) -> bool:
+        """A random forest averages its trees, so it cannot take more."""
+        return self.objective in ("binary", "cross_entropy") and "\naverage_output\n" not in self._text
+
+    @property
+    def monotone(self) -> list[int]:
+        signs = [int(sign) for sign in self._header("monotone_constraints").split()]
+        return signs if any(signs) else []
+
+    @property
+    def _categorical(self) -> list[int]:
+        """Numeric features list a range, categorical ones their codes, and unused ones nothing."""
+        infos = self._header("feature_infos").split()
+        return [place for place, info in enumerate(infos) if info != "none" and not info.startswith("[")]
+
+    def input_names(self, columns: list[Any]) -> list[Any]:
+        names = self.booster.feature_name()
+        if names[0] == "Column_0":
+            return columns
+        spelled = {str(column).replace(" ", "_"): column for column in columns}
+        return [spelled.get(name, name) for name in names]
+
+    def categories(self, features: pd.DataFrame) -> dict[int, list[Any]]:
+        known = self.booster.pandas_categorical or []
+        declared = self.booster.params.get("categorical_feature") or []
+        for places in (non_numeric(features), sorted({*declared, *self._categorical, *non_numeric(features)})):
+            if len(places) == len(known):
+                return dict(zip(places, known))
+        if known:
+            raise InputError(f"The model was fitted on {len(known)} category columns. Give those the category dtype.")
+        return {}
+
+    def logits(self, features: Any) -> np.ndarray:
+        return self._sigmoid * self.booster.predict(self.matrix(features), raw_score=True)
+
+    def grow(self, matrix: Any, targets: np.ndarray, weights: np.ndarray, settings: TreeSettings) -> list[Any]:
+        inherited = {"monotone_constraints": self.monotone, "interaction_constraints": self._interactions}
+        return grow(matrix, targets, weights, settings, self._categorical, {k: v for k, v in inherited.items() if v})
+
+    @property
+    def _interactions(self) -> str:
+        found = re.search(r"^\[interaction_constraints: (.*)\]$", self._text, re.M)
+        return found[1] if found else ""
+
+    def outputs(self, ensembles: list[Any], matrix: Any) -> np.ndarray:
+        return outputs(ensembles, matrix)
+
+    def with_trees(self, ensembles: list[Any], scales: np.ndarray, shift: float) -> "LightGBM":
+        added = scaled_trees(ensembles, scales / self._sigmoid, shift / self._sigmoid)
+        return replace(self, booster=from_text(with_tree_texts(self._text, tree_texts(self._text) + added)))
+
+    def leaves(self, features: Any) -> np.ndarray:
+        return self.booster.predict(self.matrix(features), pred_leaf=True).reshape(features.shape[0], -1)
+
+    def leaf_model(self, y: np.ndarray, weights: np.ndarray) -> LeafModel:
+        params = self.booster.params
+        if params.get("boosting", "gbdt") not in ("gbdt", "goss") or params.get("linear_tree") or self._sigmoid != 1:
+            raise InputError("Influence needs plain gradient boosting: no dart, linear trees or scaled sigmoid.")
+        weights = class_weighted(self.estimator, y, weights)
+        start = float(logit(np.average(y, weights=weights))) if params.get("boost_from_average", True) else 0.0
+        counts = np.bincount(y)
+        by_class = counts.max() / counts if params.get("is_unbalance") else [1, params.get("scale_pos_weight", 1)]
+        values = [_numbers(tree, "leaf_value") for tree in tree_texts(self._text)]
+        values[0] -= start
+        return LeafModel(values, start, params.get("lambda_l2", 0.0), weights * np.asarray(by_class)[y])
+
+    def trees(self) -> tuple[list[Node | float], float]:
+        def convert(node: dict[str, Any]) -> Node | float:
+            if "leaf_coeff" in node or node.get("missing_type") == "Zero":
+                raise InputError("Linear trees and zero_as_missing have no ONNX form. Export the .txt file.")
+            if "leaf_value" in node:
+                return self._sigmoid * node["leaf_value"]
+            children = convert(node["left_child"]), convert(node["right_child"])
+            feature, threshold = node["split_feature"], node["threshold"]
+            if node["decision_type"] == "==":
+                return Node(feature, 0.0, False, [int(c) for c in str(threshold).split("||")], False, *children)
+            # A feature that had no gaps in training reads a gap as zero.
+            missing_left = node["default_left"] if node["missing_type"] == "NaN" else threshold >= 0
+            return Node(feature, threshold, True, None, missing_left, *children)
+
+        return [convert(tree["tree_structure"]) for tree in self.booster.dump_model()["tree_info"]], 0.0
+
+    def native(self) -> Any:
+        booster = from_text(self._text)
+        if self.estimator is None:
+            return booster
+        estimator = copy.deepcopy(self.estimator)
+        estimator._Booster, estimator._best_iteration = booster, 0
+        return estimator
+
+    def describe(self) -> str:
+        return "LightGBM booster" if self.estimator is None else type(self.estimator).__name__
+
+    def export(self, path: Path) -> None:
+        self.booster.save_model(path)
+
+
+def from_text(text: str) -> lightgbm.Booster:
+    return lightgbm.Booster(model_str=text)
+
+
+def grow(
+    matrix: Any,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    settings: TreeSettings,
+    categorical: list[int],
+    constraints: dict[str, Any],
+) -> list[lightgbm.Booster]:
+    params = constraints | {
+        "objective": "l2",
+        "boost_from_average": False,
+        "num_leaves": settings.leaves,
+        "learning_rate": settings.rate,
+        "min_data_in_leaf": settings.least_leaf_rows,
+        "min_data_per_group": 2 * settings.least_leaf_rows,
+        "lambda_l2": settings.l2,
+        "cat_l2": settings.l2,
+        "cat_smooth": settings.least_leaf_rows / 2,
+        "seed": settings.seed,
+        "deterministic": True,
+        "force_col_wise": True,
+        "feature_pre_filter": False,
+        "verbose": -1,
+    }
+    data = lightgbm.Dataset(matrix, targets[:, 0], weight=weights, categorical_feature=categorical, params=params)
+    data.construct()
+    return [lightgbm.train(params, data.set_label(target), settings.trees) for target in targets.T]
+
+
+def outputs(ensembles: list[lightgbm.Booster], matrix: Any) -> np.ndarray:
+    return np.column_stack([ensemble.predict(matrix, raw_score=True) for ensemble in ensembles])
+
+
+def tree_texts(text: str) -> list[str]:
+    return re.split(r"^Tree=\d+\n", text.partition(f"\n{_END}")[0] + "\n", flags=re.M)[1:]
+
+
+def with_tree_texts(text: str, trees: list[str]) -> str:
+    """The model text with these trees in place of its own. Without `tree_sizes`, LightGBM reads them in turn."""
+    header = re.sub(r"^tree_sizes=.*\n", "", text.partition("\nTree=")[0] + "\n", flags=re.M)
+    body = "".join(f"Tree={number}\n{tree}" for number, tree in enumerate(trees))
+    return header + body + _END + text.partition(f"\n{_END}")[2]
+
+
+def scaled_trees(ensembles: list[lightgbm.Booster], scales: np.ndarray, shift: float) -> list[str]:
+    """The ensembles' trees times their scales, and a one-leaf tree that adds `shift`."""
+
+    def rewritten(tree: str, scale: float, offset: float = 0.0) -> str:
+        for key in ("leaf_value", "internal_value"):
+            values = " ".join(map(repr, (_numbers(tree, key) * scale + offset).tolist()))
+            tree = re.sub(rf"^{key}=.*$", f"{key}={values}", tree, flags=re.M)
+        return tree
+
+    trees = [rewritten(tree, scale) for e, scale in zip(ensembles, scales) for tree in tree_texts(e.model_to_string())]
+    return [*trees, rewritten(_CONSTANT_TREE, 0.0, shift)]
+
+
+def _numbers(tree: str, key: str) -> np.ndarray:
+    found = re.search(rf"^{key}=(.*)$", tree, re.M)
+    return np.array(found[1].split() if found else [], dtype=float)

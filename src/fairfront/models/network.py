@@ -1,0 +1,246 @@
+"""Any torch module, with one logit or two."""
+
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import nn
+
+from fairfront.data.datasets import LazyRows
+from fairfront.data.rows import as_matrix, take
+from fairfront.errors import InputError, check_choice
+from fairfront.models.base import Differentiable, Jacobian, TrainingLoss, chunks
+from fairfront.models.linear import cross_entropy
+
+PROBABILITY_CLIP = 1e-7
+_BATCH_NUMBERS = 2**20
+_CROSS_ENTROPY = ("bce", "cross_entropy", "binary_cross_entropy", "log_loss")
+
+
+def pick_device(device: Any) -> torch.device:
+    """The device asked for, or else a GPU if there is one."""
+    try:
+        chosen = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        return torch.empty(0, device=chosen).device
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(f"The device {device!r} cannot be used here: {error}") from error
+
+
+def inputs_of(features: Any, like: torch.Tensor) -> Any:
+    """One batch of features, on the device and in the precision of the tensor `like`."""
+    if isinstance(features, LazyRows):
+        return _placed(features.inputs(), like)
+    matrix = as_matrix(features)
+    return _placed(torch.tensor(np.ascontiguousarray(matrix.toarray() if sparse.issparse(matrix) else matrix)), like)
+
+
+def _placed(batch: Any, like: torch.Tensor) -> Any:
+    if isinstance(batch, torch.Tensor):
+        return batch.to(like.device, like.dtype if batch.is_floating_point() else None, non_blocking=True)
+    if isinstance(batch, Mapping):
+        return {key: _placed(value, like) for key, value in batch.items()}
+    return tuple(_placed(value, like) for value in batch) if isinstance(batch, list | tuple) else batch
+
+
+def batches(features: Any) -> Iterator[Any]:
+    if isinstance(features, LazyRows):
+        return chunks(features, features.batch_size)
+    return chunks(features, max(_BATCH_NUMBERS // int(np.prod(features.shape[1:])), 32))
+
+
+@dataclass(frozen=True)
+class Calling:
+    """How a module is called, and how its output becomes one logit a row."""
+
+    output: str = "logits"
+    output_index: Any = None
+    whole_numbers: bool = False
+    """Integer inputs are indices, and stay integers."""
+
+    def raw(self, module: Any, inputs: Any) -> torch.Tensor:
+        """Rows by one or two outputs."""
+        if isinstance(inputs, torch.Tensor) and not (self.whole_numbers or inputs.is_floating_point()):
+            inputs = inputs.float()
+        result = module(**inputs) if isinstance(inputs, dict) else module(*inputs) if isinstance(inputs, tuple) else module(inputs)
+        result, index = getattr(result, "logits", result), self.output_index
+        if not isinstance(result, torch.Tensor):
+            if index is None:
+                raise InputError("The module returns several outputs. Pick one with output_index=.")
+            check_choice("output_index", index, result if isinstance(result, Mapping) else range(len(result)))
+            result, index = result[index], None
+        result = result.reshape(len(result) if result.ndim else 1, -1)
+        if index is not None:
+            check_choice("output_index", index, range(result.shape[1]))
+            return result[:, [index]]
+        if result.shape[1] > 2:
+            raise InputError(
+                f"The module returns {result.shape[1]} numbers a row. Only binary classification is supported, "
+                "with one logit or two; output_index= picks one head of several."
+            )
+        return result
+
+    def logits(self, module: Any, inputs: Any) -> torch.Tensor:
+        raw = self.raw(module, inputs)
+        if self.output == "probabilities":
+            return torch.logit(raw[:, -1], eps=PROBABILITY_CLIP)
+        return raw[:, 0] if raw.shape[1] == 1 else raw[:, 1] - raw[:, 0]
+
+    def as_output(self, logits: torch.Tensor, width: int) -> torch.Tensor:
+        """An output of the module that has these logits."""
+        if self.output == "probabilities":
+            return torch.sigmoid(logits if width == 1 else torch.stack([-logits, logits], dim=1))
+        return logits if width == 1 else torch.stack([torch.zeros_like(logits), logits], dim=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Network(Differentiable):
+    """A module of our own, in evaluation mode, that is never changed. `change` is added when it is run."""
+
+    module: nn.Module
+    calling: Calling = Calling()
+    moving: list[str] = field(default_factory=list)
+    """The names of the parameters that may move, in the order of the flat vector."""
+    change: np.ndarray | None = None
+    linear: bool = False
+    width: int = 1
+    loss: Any = field(default=None, metadata={"saved": False})
+    weight_decay: float = 0.0
+
+    @classmethod
+    def of(cls, module: nn.Module, features: Any, *, output: str, output_index: Any, device: Any, fitted: bool = True) -> "Network":
+        """A copy of the user's module, after checking that it runs and returns what `output` says."""
+        check_choice("output", output, ["logits", "probabilities"])
+        if not any(True for _ in module.parameters()):
+            raise InputError("The module has no parameters.")
+        embeds = any(isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in module.modules())
+        network = cls(copy.deepcopy(module).to(pick_device(device)).eval(), Calling(output, output_index, embeds))
+        sample = take(features, np.linspace(0, features.shape[0] - 1, min(features.shape[0], 256)).astype(int))
+        try:
+            with torch.no_grad():
+                raw = torch.cat([network.calling.raw(network.module, network.inputs(b)) for b in batches(sample)])
+        except (RuntimeError, TypeError, IndexError) as error:
+            raise InputError(f"The module cannot read features of shape {tuple(features.shape)}: {error}") from error
+        if len(raw) != sample.shape[0]:
+            raise InputError(f"The module returns {len(raw)} outputs for {sample.shape[0]} rows.")
+        _check_output(raw, output, certain=fitted or isinstance(list(module.modules())[-1], nn.Sigmoid))
+        return replace(network, width=raw.shape[1])
+
+    @cached_property
+    def parameters(self) -> dict[str, torch.Tensor]:
+        """The moving parameters' present values."""
+        own = dict(self.module.named_parameters())
+        if self.change is None:
+            return {name: own[name].detach() for name in self.moving}
+        return {name: own[name].detach() + part for name, part in self.unflatten(self.change).items()}
+
+    @cached_property
+    def slices(self) -> dict[str, slice]:
+        sizes = [self.module.get_parameter(name).numel() for name in self.moving]
+        return {name: slice(int(end - size), int(end)) for name, size, end in zip(self.moving, sizes, np.cumsum(sizes))}
+
+    @property
+    def size(self) -> int:
+        return self.slices[self.moving[-1]].stop
+
+    @property
+    def is_linear(self) -> bool:
+        return self.linear
+
+    def unflatten(self, vector: np.ndarray) -> dict[str, torch.Tensor]:
+        likes = {name: self.module.get_parameter(name) for name in self.moving}
+        return {name: torch.tensor(vector[self.slices[name]]).to(like).view(like.shape) for name, like in likes.items()}
+
+    def inputs(self, features: Any) -> Any:
+        like = next(self.module.parameters())
+        inputs = inputs_of(features, like)
+        return inputs.to(like.dtype) if isinstance(inputs, torch.Tensor) and not self.calling.whole_numbers else inputs
+
+    def run(self, inputs: Any, parameters: dict[str, torch.Tensor]) -> torch.Tensor:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            return torch.func.functional_call(self.module, parameters, args, kwargs)
+
+        return self.calling.logits(call if parameters else self.module, inputs)
+
+    def logits(self, features: Any) -> np.ndarray:
+        parameters = {} if self.change is None else self.parameters
+        with torch.no_grad():
+            return torch.cat([self.run(self.inputs(b), parameters) for b in batches(features)]).cpu().double().numpy()
+
+    def jacobian(self, features: Any) -> Jacobian:
+        from fairfront.models.autodiff import jacobian_of
+
+        return jacobian_of(self, features)
+
+    def moved(self, change: np.ndarray) -> "Network":
+        return replace(self, change=change if self.change is None else self.change + change)
+
+    def choose(self, names: Sequence[str], features: Any) -> "Network":
+        """Let these parameters move. A name may also be a submodule's."""
+        from fairfront.models.autodiff import is_linear
+
+        own = [name for name, _ in self.module.named_parameters()]
+        for name in names:
+            check_choice("parameter", name, own + [part for part, _ in self.module.named_modules() if part])
+        moving = [p for p in own if any(p == name or p.startswith(f"{name}.") for name in names)]
+        if not moving:
+            raise InputError(f"parameters={list(names)!r} names no parameter of the module.")
+        chosen = replace(self, moving=moving)
+        return replace(chosen, linear=is_linear(chosen, take(features, slice(0, 16))))
+
+    def parameters_reading(self, features: np.ndarray) -> np.ndarray | None:
+        first, *others = (part for part in self.module.modules() if list(part.parameters(recurse=False)))
+        if others or not (self.linear and isinstance(first, nn.Linear) and first.in_features == len(features)):
+            return None
+        masks = [np.tile(features, first.out_features) if p.ndim == 2 else np.zeros(len(p), bool) for p in self.parameters.values()]
+        return np.concatenate(masks)
+
+    def training_loss(self, y: np.ndarray, weights: np.ndarray) -> TrainingLoss:
+        if not callable(self.loss):
+            check_choice("loss", self.loss or "bce", _CROSS_ENTROPY)
+        return TrainingLoss(self._derivatives if callable(self.loss) else cross_entropy, weights, self.weight_decay)
+
+    def _derivatives(self, logits: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Differentiate the user's loss, a function of the module's output and the labels."""
+        loss = copy.deepcopy(self.loss).cpu().float() if isinstance(self.loss, nn.Module) else self.loss
+        z = torch.tensor(logits, dtype=torch.float32, requires_grad=True)
+        target = torch.tensor(y, dtype=torch.float32 if self.width == 1 else torch.long)
+        value = loss(self.calling.as_output(z, self.width), target)
+        summed = value.ndim or getattr(loss, "reduction", "mean") == "sum"
+        (first,) = torch.autograd.grad(value.sum() if summed else value * len(y), z, create_graph=True)
+        second = torch.autograd.grad(first.sum(), z, materialize_grads=True)[0] if first.requires_grad else 0 * z
+        return first.detach().double().numpy(), second.detach().double().numpy().clip(min=0)
+
+    def native(self) -> nn.Module:
+        module = copy.deepcopy(self.module)
+        with torch.no_grad():
+            for name, value in self.parameters.items():
+                module.get_parameter(name).copy_(value)
+        return module.cpu()
+
+    def describe(self) -> str:
+        return f"{type(self.module).__name__} (torch)"
+
+    def export(self, path: Path) -> None:
+        from safetensors.torch import save_model
+
+        if path.suffix in (".pt", ".pth"):
+            torch.save(self.native().state_dict(), path)
+        else:
+            save_model(self.native(), str(path))
+
+
+def _check_output(raw: torch.Tensor, output: str, certain: bool) -> None:
+    """An untrained module's logits may all lie in [0, 1] by chance, so that alone is not `certain`."""
+    inside = bool(((raw >= 0) & (raw <= 1)).all())
+    if raw.shape[1] == 2:
+        inside, certain = inside and bool(((raw.sum(dim=1) - 1).abs() < 1e-2).all()), True
+    if output == "probabilities" and not inside:
+        raise InputError('output="probabilities", but the module\'s outputs look like logits. Leave output= out.')
+    if output == "logits" and inside and certain:
+        raise InputError('The module\'s outputs look like probabilities, not logits. Pass output="probabilities".')

@@ -1,0 +1,109 @@
+"""Models known only by their scores. They are corrected by trees that stand beside them."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import expit, logit
+from sklearn.base import BaseEstimator, ClassifierMixin
+
+from fairfront.data.encoding import TableEncoder
+from fairfront.data.rows import as_features, is_table
+from fairfront.errors import InputError
+from fairfront.fairness.columns import as_probabilities
+from fairfront.models import lightgbm
+from fairfront.models.base import Boostable, TreeSettings
+from fairfront.models.estimators import EstimatorFacts
+
+SCORE_CLIP = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class BlackBox(EstimatorFacts, Boostable):
+    estimator: Any
+    """A classifier with `predict_proba`, a function from X to probabilities, or None."""
+    score_column: Any
+    """Without an estimator, the column of X that holds the probabilities."""
+    encoder: TableEncoder | None
+    """How the correction reads a table. Sparse features go to it as they are."""
+    correction: Any = None
+
+    @classmethod
+    def of(cls, model: Any, features: Any) -> "BlackBox":
+        column = model if isinstance(model, str) else None
+        if not (is_table(features) or sparse.issparse(features)):
+            raise InputError(
+                "A model known only by its scores needs a table of features for its correction to read. "
+                "For text, put the vectoriser and the classifier in a Pipeline."
+            )
+        encoder = TableEncoder.fit(features, "trees") if is_table(features) else None
+        return cls(None if column else model, column, encoder)
+
+    def input_names(self, columns: list[Any]) -> list[Any]:
+        return list(getattr(self.estimator, "feature_names_", None) or super().input_names(columns))  # CatBoost's name
+
+    def logits(self, features: Any) -> np.ndarray:
+        if self.estimator is None:
+            scores = as_probabilities(features[self.score_column], f"The score column {self.score_column!r}")
+        else:
+            score = getattr(self.estimator, "predict_proba", self.estimator)
+            scores = as_probabilities(score(features), "The model's output")
+        logits = logit(scores.clip(SCORE_CLIP, 1 - SCORE_CLIP))
+        return logits if self.correction is None else logits + self.outputs([self.correction], self.matrix(features))[:, 0]
+
+    def matrix(self, features: Any) -> Any:
+        return features.astype(np.float32) if self.encoder is None else self.encoder(features)
+
+    def grow(self, matrix: Any, targets: np.ndarray, weights: np.ndarray, settings: TreeSettings) -> list[Any]:
+        return lightgbm.grow(matrix, targets, weights, settings, self.encoder.categorical if self.encoder else [], {})
+
+    def outputs(self, ensembles: list[Any], matrix: Any) -> np.ndarray:
+        return lightgbm.outputs(ensembles, matrix)
+
+    def with_trees(self, ensembles: list[Any], scales: np.ndarray, shift: float) -> "BlackBox":
+        trees = lightgbm.scaled_trees(ensembles, scales, shift)
+        return replace(self, correction=lightgbm.from_text(lightgbm.with_tree_texts(ensembles[0].model_to_string(), trees)))
+
+    def native(self) -> "CorrectedClassifier":
+        return CorrectedClassifier(self)
+
+    def describe(self) -> str:
+        return f"the score column {self.score_column!r}" if self.estimator is None else type(self.estimator).__name__
+
+
+class CorrectedClassifier(ClassifierMixin, BaseEstimator):
+    """A fitted classifier, or a column of scores, plus a correction to its log-odds.
+
+    `predict` cuts at 0.5, as scikit-learn's classifiers do. `correction(X)` is the amount added.
+    """
+
+    def __init__(self, model: BlackBox) -> None:
+        self.model = model
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return np.array(self.model.classes or [0, 1])
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def fit(self, X: Any, y: Any) -> None:
+        raise InputError("A corrected classifier is already fitted. Fit the original again, then repair it.")
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        X = as_features(X)
+        encoder = self.model.encoder
+        if encoder and encoder.named and isinstance(X, pd.DataFrame):
+            X = X[[column.name for column in encoder.columns if column.name in X.columns]]
+        return self.model.logits(X)
+
+    def correction(self, X: Any) -> np.ndarray:
+        return self.decision_function(X) - CorrectedClassifier(replace(self.model, correction=None)).decision_function(X)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return expit(np.outer(self.decision_function(X), [-1, 1]))
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.classes_[(self.decision_function(X) > 0).astype(int)]

@@ -1,0 +1,206 @@
+"""XGBoost models. Corrections are spliced into the model's own JSON format."""
+
+import copy
+import json
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xgboost
+from scipy.special import logit
+
+from fairfront.errors import InputError
+from fairfront.models.base import TreeSettings
+from fairfront.models.boosters import Booster, LeafModel, Node, non_numeric
+
+
+@dataclass(frozen=True, eq=False)
+class XGBoost(Booster):
+    booster: xgboost.Booster
+    estimator: Any
+    params: dict[str, Any]
+    """The training parameters that corrections and influence need. A model file does not hold them."""
+
+    @classmethod
+    def of(cls, model: Any) -> "XGBoost":
+        shell = None
+        if not isinstance(model, xgboost.Booster):
+            shell, model = copy.copy(model), model.get_booster()
+            del shell._Booster
+        learner = json.loads(model.save_config())["learner"]
+        growth = learner["gradient_booster"].get("gbtree", learner["gradient_booster"]).get("tree_train_param", {})
+        params = {key: growth.get(key, "") for key in ("monotone_constraints", "interaction_constraints", "lambda")}
+        params["scale_pos_weight"] = learner["objective"].get("reg_loss_param", {}).get("scale_pos_weight", 1)
+        best = model.attr("best_iteration")
+        document = _document(model if best is None else model[: int(best) + 1])
+        document["learner"]["attributes"] = {}
+        return cls(_booster(document), copy.deepcopy(shell), params)
+
+    @cached_property
+    def _learner(self) -> dict[str, Any]:
+        return _document(self.booster)["learner"]
+
+    @property
+    def objective(self) -> str:
+        return self._learner["objective"]["name"]
+
+    @property
+    def takes_trees(self) -> bool:
+        logistic = self.objective in ("binary:logistic", "reg:logistic")
+        return logistic and self._learner["gradient_booster"]["name"] != "gblinear"
+
+    @property
+    def monotone(self) -> list[int]:
+        signs = [int(sign) for sign in self.params["monotone_constraints"].strip("()").split(",") if sign.strip()]
+        return signs if any(signs) else []
+
+    @property
+    def classes(self) -> list[Any] | None:
+        return None  # it is fitted on 0 and 1, whatever the labels are called
+
+    @property
+    def missing(self) -> float:
+        """The value that stands for a gap."""
+        return getattr(self.estimator, "missing", np.nan)
+
+    def input_names(self, columns: list[Any]) -> list[Any]:
+        spelled = {str(column): column for column in columns}
+        return [spelled.get(name, name) for name in self.booster.feature_names or spelled]
+
+    @cached_property
+    def _categories(self) -> dict[int, list[Any]]:
+        stored = self.booster.get_categories(export_to_arrow=True)
+        columns = [] if stored.empty() else stored.to_arrow()
+        return {place: values.to_pylist() for place, (_, values) in enumerate(columns) if values is not None}
+
+    def categories(self, features: pd.DataFrame) -> dict[int, list[Any]]:
+        typed = [p for p in non_numeric(features) if isinstance(features.dtypes.iloc[p], pd.CategoricalDtype)]
+        return self._categories or {place: list(features.iloc[:, place].cat.categories) for place in typed}
+
+    def _data(self, matrix: Any, **columns: Any) -> xgboost.DMatrix:
+        types = self.booster.feature_types
+        return xgboost.DMatrix(matrix, missing=self.missing, feature_types=types, enable_categorical=True, **columns)
+
+    def logits(self, features: Any) -> np.ndarray:
+        return self.outputs([self.booster], self.matrix(features))[:, 0]
+
+    def grow(self, matrix: Any, targets: np.ndarray, weights: np.ndarray, settings: TreeSettings) -> list[Any]:
+        params = {
+            "objective": "reg:squarederror",
+            "base_score": 0.0,
+            "grow_policy": "lossguide",
+            "max_depth": 0,
+            "max_leaves": settings.leaves,
+            "eta": settings.rate,
+            "min_child_weight": settings.least_leaf_rows * weights.mean(),
+            "lambda": settings.l2,
+            "seed": settings.seed,
+        }
+        if self.monotone:
+            params["monotone_constraints"] = self.params["monotone_constraints"]
+        if self.params["interaction_constraints"]:
+            params["interaction_constraints"] = self.params["interaction_constraints"]
+        data = self._data(matrix, weight=weights)
+        ensembles = []
+        for target in targets.T:
+            data.set_label(target)
+            ensembles.append(xgboost.train(params, data, settings.trees))
+        return ensembles
+
+    def outputs(self, ensembles: list[Any], matrix: Any) -> np.ndarray:
+        options = {"predict_type": "margin", "missing": self.missing, "validate_features": False}
+        return np.column_stack([ensemble.inplace_predict(matrix, **options) for ensemble in ensembles]).astype(float)
+
+    def with_trees(self, ensembles: list[Any], scales: np.ndarray, shift: float) -> "XGBoost":
+        document = _document(self.booster)
+        model = _forest(document["learner"])
+        added = [
+            _rescaled(tree, scale)
+            for ensemble, scale in zip(ensembles, scales)
+            for tree in _forest(_document(ensemble)["learner"])["trees"]
+        ]
+        added.append(_rescaled(copy.deepcopy(model["trees"][0]), 0.0, shift))
+        for tree in added:
+            tree["id"] = len(model["trees"])
+            model["trees"].append(tree)
+            model["tree_info"].append(0)
+            model["iteration_indptr"].append(len(model["trees"]))
+        model["gbtree_model_param"]["num_trees"] = str(len(model["trees"]))
+        document["learner"]["gradient_booster"].get("weight_drop", []).extend([1.0] * len(added))
+        return replace(self, booster=_booster(document))
+
+    def leaves(self, features: Any) -> np.ndarray:
+        leaves = self.booster.predict(self._data(self.matrix(features)), pred_leaf=True, validate_features=False)
+        return leaves.reshape(features.shape[0], -1).astype(np.int32)
+
+    @property
+    def _start(self) -> float:
+        return float(logit(float(self._learner["learner_model_param"]["base_score"].strip("[]"))))
+
+    def leaf_model(self, y: np.ndarray, weights: np.ndarray) -> LeafModel:
+        forest = _forest(self._learner)
+        if "weight_drop" in self._learner["gradient_booster"] or forest["gbtree_model_param"]["num_parallel_tree"] != "1":
+            raise InputError("Influence needs plain gradient boosting: no dart, and one tree a round.")
+        values = [np.where(np.array(t["left_children"]) < 0, t["split_conditions"], 0.0) for t in forest["trees"]]
+        by_class = np.array([1.0, float(self.params["scale_pos_weight"])])
+        return LeafModel(values, self._start, float(self.params["lambda"]), weights * by_class[y])
+
+    def trees(self) -> tuple[list[Node | float], float]:
+        if not np.isnan(self.missing):
+            raise InputError("A model with its own `missing` value has no ONNX form. Export the .json file.")
+
+        def convert(tree: dict[str, Any], node: int, scale: float) -> Node | float:
+            value = float(np.float32(tree["split_conditions"][node]))
+            if tree["left_children"][node] < 0:
+                return scale * value
+            left, right = (convert(tree, tree[f"{side}_children"][node], scale) for side in ("left", "right"))
+            feature, missing_left = tree["split_indices"][node], bool(tree["default_left"][node])
+            if not tree["split_type"][node]:
+                # XGBoost compares in float32: everything that rounds to the threshold goes right.
+                edge = (value + float(np.nextafter(np.float32(value), np.float32(-np.inf)))) / 2
+                return Node(feature, edge, False, None, missing_left, left, right)
+            place = tree["categories_nodes"].index(node)
+            listed = tree["categories"][tree["categories_segments"][place] :][: tree["categories_sizes"][place]]
+            return Node(feature, 0.0, False, listed, not missing_left, right, left)  # listed categories go right
+
+        trees = _forest(self._learner)["trees"]
+        scales = self._learner["gradient_booster"].get("weight_drop", [1.0] * len(trees))
+        return [convert(tree, 0, scale) for tree, scale in zip(trees, scales)], self._start
+
+    def native(self) -> Any:
+        if self.estimator is None:
+            return self.booster.copy()
+        estimator = copy.deepcopy(self.estimator)
+        estimator._Booster = self.booster.copy()
+        return estimator
+
+    def describe(self) -> str:
+        return "XGBoost booster" if self.estimator is None else type(self.estimator).__name__
+
+    def export(self, path: Path) -> None:
+        path.write_bytes(self.booster.save_raw("ubj" if path.suffix == ".ubj" else "json"))
+
+
+def _document(booster: xgboost.Booster) -> dict[str, Any]:
+    return json.loads(booster.save_raw("json"))
+
+
+def _booster(document: dict[str, Any]) -> xgboost.Booster:
+    return xgboost.Booster(model_file=bytearray(json.dumps(document, ensure_ascii=False).encode()))
+
+
+def _forest(learner: dict[str, Any]) -> dict[str, Any]:
+    booster = learner["gradient_booster"]
+    return booster.get("gbtree", booster)["model"]
+
+
+def _rescaled(tree: dict[str, Any], scale: float, offset: float = 0.0) -> dict[str, Any]:
+    """A leaf keeps its value where a split keeps its threshold."""
+    is_leaf = np.array(tree["left_children"]) < 0
+    conditions = np.array(tree["split_conditions"], dtype=float)
+    tree["split_conditions"] = np.where(is_leaf, conditions * scale + offset, conditions).tolist()
+    tree["base_weights"] = (np.array(tree["base_weights"]) * scale + offset).tolist()
+    return tree

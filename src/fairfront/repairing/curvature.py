@@ -1,0 +1,111 @@
+"""A model's derivatives on many rows, as products. No rows-by-parameters matrix is ever formed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fairfront import distributed
+from fairfront.data.rows import sample_rows, take
+from fairfront.models.base import Differentiable, Jacobian, TrainingLoss, chunks
+
+LARGE_MODEL = 1_000_000
+"""From this many parameters, vectors are float32 and the defaults spend less."""
+_CHUNK_ROWS = 16_384
+_KEPT_ROWS = 250_000
+
+
+class Derivatives:
+    """The Jacobian of all rows' logits, a chunk at a time, with each process taking its share."""
+
+    def __init__(self, model: Differentiable, features: Any) -> None:
+        self.model, self.features, self.rows = model, features, features.shape[0]
+        self.dtype = np.float32 if model.size >= LARGE_MODEL else np.float64
+        self._mine = distributed.share(self.rows)
+        self._kept = list(self._make()) if self.rows <= _KEPT_ROWS else None
+
+    def _make(self) -> Iterator[Jacobian]:
+        return (self.model.jacobian(chunk) for chunk in chunks(take(self.features, self._mine), _CHUNK_ROWS))
+
+    def _parts(self) -> Iterator[Jacobian]:
+        return self._make() if self._kept is None else iter(self._kept)
+
+    @cached_property
+    def logits(self) -> np.ndarray:
+        return distributed.by_rows(lambda _: np.hstack([p.logits() for p in self._parts()])[None], 1, self.rows)[0]
+
+    def push(self, vectors: np.ndarray) -> np.ndarray:
+        """How each row's logit moves along each vector."""
+        return distributed.by_rows(lambda _: np.hstack([p.push(vectors) for p in self._parts()]), len(vectors), self.rows)
+
+    def pull(self, cotangents: np.ndarray) -> np.ndarray:
+        """The gradient of each weighted sum of the rows' logits."""
+        sums = np.zeros((len(cotangents), self.model.size), self.dtype)
+        for place, part in enumerate(self._parts()):
+            sums += part.pull(cotangents[:, self._mine][:, place * _CHUNK_ROWS :][:, :_CHUNK_ROWS])
+        return distributed.total(sums)
+
+    def of_rows(self, rows: np.ndarray) -> "Derivatives":
+        return self if len(rows) == self.rows else Derivatives(self.model, take(self.features, rows))
+
+
+@dataclass
+class Curvature:
+    """The damped Gauss-Newton matrix of the mean training loss, with the model's own regulariser.
+
+    For a linear model that is the Hessian. Past `most_rows`, it is estimated on a sample in which rows
+    are drawn in proportion to their curvature.
+    """
+
+    training: Derivatives
+    y: np.ndarray
+    loss: TrainingLoss
+    damping: float
+    most_rows: int
+    seed: int
+
+    def __post_init__(self) -> None:
+        first, second = self.loss.derivatives(self.training.logits, self.y)
+        self.shares = self.loss.weights / self.loss.weights.sum()
+        self.slopes = first
+        self._bends = second * self.shares
+        self.size, self.dtype = self.training.model.size, self.training.dtype
+        self.ridge = np.asarray(self.loss.ridge + self.damping, self.dtype)
+
+    @cached_property
+    def _sample(self) -> tuple[Derivatives, np.ndarray]:
+        if len(self.y) <= self.most_rows:
+            return self.training, self._bends
+        # Evenly spaced draws along the cumulative curvature vary less than independent ones.
+        cumulative = np.cumsum(self._bends)
+        draws = (np.arange(self.most_rows) + np.random.default_rng(self.seed).random()) * cumulative[-1] / self.most_rows
+        rows, counts = np.unique(np.searchsorted(cumulative, draws), return_counts=True)
+        return self.training.of_rows(rows), counts * cumulative[-1] / self.most_rows
+
+    def free(self, vectors: np.ndarray) -> np.ndarray:
+        """The vectors with their frozen parameters zeroed."""
+        return vectors if self.loss.frozen is None else vectors * ~self.loss.frozen
+
+    def times(self, vectors: np.ndarray) -> np.ndarray:
+        rows, bends = self._sample
+        products = rows.pull(rows.push(vectors) * bends)
+        products += self.ridge * vectors
+        return self.free(products)
+
+    def diagonal(self, probes: int = 16) -> np.ndarray:
+        """An estimate, from random signs on the rows."""
+        rows, bends = self._sample
+        signs = np.random.default_rng(self.seed).choice([-1.0, 1.0], (probes, len(bends)))
+        return (rows.pull(signs * np.sqrt(bends)) ** 2).mean(axis=0) + self.ridge
+
+    def row_gradients(self, most: int) -> np.ndarray:
+        """The loss gradients of a few random rows, scaled by the root of their weights."""
+        chosen = sample_rows(len(self.y), most, self.seed)
+        scales = self.slopes[chosen] * np.sqrt(self.shares[chosen] / self.shares[chosen].mean())
+        gradients = np.empty((len(chosen), self.size), self.dtype)
+        for start in range(0, len(chosen), 16):
+            block = slice(start, start + 16)
+            gradients[block] = self.free(self.training.of_rows(chosen[block]).pull(np.diag(scales[block])))
+        return gradients
