@@ -72,3 +72,16 @@ def by_rows(compute: Callable[[slice], np.ndarray], lead: int, rows: int) -> np.
     if mine.stop > mine.start:
         whole[:, mine] = compute(mine)
     return total(whole)
+
+
+def from_first(tensor: Any) -> Any:
+    """The first process's value of a tensor."""
+    return tensor if size() == 1 else total(tensor * (rank() == 0))
+
+
+def bytes_from_first(read: Callable[[], bytes]) -> bytes:
+    """What the first process reads, so that the machines need not share a disk."""
+    box = [read() if rank() == 0 else b""]
+    if size() > 1:
+        _group().broadcast_object_list(box)
+    return box[0]

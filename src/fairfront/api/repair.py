@@ -18,7 +18,7 @@ from fairfront.errors import InputError, check_choice, check_count, listing
 from fairfront.fairness.groups import Bins, Grouping
 from fairfront.front.evidence import build_front
 from fairfront.front.front import Front
-from fairfront.front.goal import Goal, calibration
+from fairfront.front.goal import LEAST_RECALL, Goal, balanced_note, calibration
 from fairfront.models.adapt import NetworkOptions, adapt
 from fairfront.models.base import Boostable, Differentiable, Predictor
 from fairfront.models.estimators import features_reading, final_step
@@ -135,7 +135,7 @@ def repaired_front(
     # The walk's matrices are thin, and idle BLAS threads would spin against the trees' threads.
     with threadpool_limits(1 if isinstance(model, Boostable) else None, "blas"):
         goal = Goal.of(objective, threshold, roles.training)
-        goal = _suited(goal, problem, notes, may_change=objective is None, least_recall=0.05 if fitted_here else 0.0)
+        goal = _suited(goal, problem, notes, may_change=objective is None, least_recall=LEAST_RECALL if fitted_here else 0.0)
         search = METHODS[method](problem, goal, points)
         settings = {"model": model.describe(), "random_state": solving.seed} | (fitted_here or {})
         if correction_features is not None:
@@ -215,10 +215,7 @@ def _suited(goal: Goal, problem: Problem, notes: list[str], may_change: bool, le
         return goal
     rare = int(np.average(problem.training.y, weights=problem.training.weights) < 0.5)
     if np.mean(goal.decide(by_label[rare], labels) == rare) <= least_recall and len(by_label[rare]):
-        notes.append(
-            f"At its threshold the model almost never predicts {labels.classes[rare]!r}, so the front keeps "
-            "balanced accuracy high instead of accuracy."
-        )
+        notes.append(balanced_note(labels.classes[rare]))
         return Goal.of("balanced_accuracy", goal.threshold, problem.training)
     slope, offset = calibration(logits, rows.y, rows.weights)
     at_cut = float(expit(slope * goal.cut(labels) + offset))

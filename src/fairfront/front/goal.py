@@ -11,6 +11,9 @@ from fairfront.errors import InputError, check_between, check_choice
 from fairfront.fairness.labels import Labels
 from fairfront.fairness.tally import Tally
 
+LEAST_RECALL = 0.05
+"""A model that `train` fitted is held to balanced accuracy if it finds less of the rarer label than this."""
+
 
 @dataclass(frozen=True)
 class Goal:
@@ -69,6 +72,10 @@ class Goal:
         if self.name == "costs":
             return f"a low cost of errors, where a false negative costs {self.false_negative / self.false_positive:.3g} false positives"
         return self.name.replace("_", " ")
+
+
+def balanced_note(rare: Any) -> str:
+    return f"A plain model almost never predicts {rare!r}, so the front keeps balanced accuracy high, not accuracy."
 
 
 def calibration(logits: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[float, float]:

@@ -27,8 +27,8 @@ class Ray:
     fairness_loss: float
     accuracy_loss: float
     fairness_scale: float
-    reachable: bool | None
-    """False if the ray lies beyond the end of the front; None if that was not measured."""
+    reachable: bool
+    """False if the ray lies beyond the end of the front, past the plain model."""
 
     @property
     def wanted(self) -> float:

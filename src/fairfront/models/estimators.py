@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fairfront.data.encoding import AsGiven, by_name
+from fairfront.data.encoding import by_name
 from fairfront.data.rows import is_table, sample_rows, take
 from fairfront.errors import InputError
 from fairfront.fairness.columns import plain
+from fairfront.models.base import Reader
 
 
 class EstimatorFacts:
@@ -81,7 +82,7 @@ class PipelineReader:
 
     pipeline: Any
     """It ends in "passthrough"."""
-    given: AsGiven
+    given: Reader
 
     def __call__(self, X: Any) -> Any:
         features, steps = self.given(X), self.pipeline

@@ -1,0 +1,109 @@
+"""The fast fleet, for stacks of dense layers with ReLU between them.
+
+All models go through the first layer in one matrix product. With one logit a row, every loss's backward
+signal is a multiple of the same one, so that is computed once. Activations are models by units by rows.
+"""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import fx, nn
+
+from fairfront.data.datasets import LazyRows
+from fairfront.data.rows import as_matrix
+from fairfront.models.network import Network
+from fairfront.training.fleet import AutogradFleet, Fleet
+
+WIDE_LAYER = 50_000
+"""From this many weights, a layer's products are worth a change of kernel or precision."""
+_RELUS = (nn.ReLU, torch.relu, nn.functional.relu, "relu")
+_RESHAPES = (nn.Flatten, nn.Identity, torch.squeeze, torch.flatten, "squeeze", "flatten", "view", "reshape")
+
+
+def fleet_for(network: Network, features: Any, models: int, precision: str) -> Fleet:
+    names = dense_stack(network) if len(features.shape) == 2 and not isinstance(features, LazyRows) else None
+    return FusedFleet(network, features, models, names, precision) if names else AutogradFleet(network, features, models)
+
+
+def dense_stack(network: Network) -> list[str] | None:
+    """The names of the module's layers, if it is Linear, ReLU, ..., Linear to one logit and nothing else."""
+    module = network.module
+    if network.calling.output != "logits" or any(m._forward_hooks or m._forward_pre_hooks for m in module.modules()):
+        return None
+    try:
+        previous, *nodes, last = fx.symbolic_trace(module).graph.nodes
+    except Exception:  # tracing runs the user's code, and whatever stops it means "not a plain stack"
+        return None
+    steps, names = "", []
+    for node in nodes:
+        target = type(module.get_submodule(node.target)) if node.op == "call_module" else node.target
+        if node.all_input_nodes != [previous] or target not in (nn.Linear, *_RELUS, *_RESHAPES):
+            return None
+        steps += "L" if target is nn.Linear else "R" if target in _RELUS else "."
+        names += [node.target] * (target is nn.Linear)
+        previous = node
+    plain = steps.rstrip(".") == "R".join("L" * len(names)) and last.args == (previous,)
+    all_move = sorted(network.moving) == sorted(f"{name}.{kind}" for name in names for kind in ("weight", "bias"))
+    return names if plain and all_move and len(module.get_parameter(f"{names[-1]}.bias")) == 1 else None
+
+
+@cache
+def has_bfloat16() -> bool:
+    """Whether the processor multiplies bfloat16 itself. Emulating it is slower than float32."""
+    return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()) and torch.backends.mkldnn.is_available()
+
+
+class _Layer(NamedTuple):
+    weight: slice
+    bias: slice
+    shape: torch.Size
+
+
+class FusedFleet(Fleet):
+    def __init__(self, network: Network, features: Any, models: int, names: list[str], precision: str) -> None:
+        super().__init__(network, as_matrix(features), models)
+        self.layers = [
+            _Layer(network.slices[f"{n}.weight"], network.slices[f"{n}.bias"], network.parameters[f"{n}.weight"].shape)
+            for n in names
+        ]
+        self.views = [(self.theta[:, w].view(models, *shape), self.theta[:, b, None]) for w, b, shape in self.layers]
+        wide = self.layers[0].shape.numel() >= WIDE_LAYER and self.theta.is_cpu and self.theta.dtype == torch.float32
+        self.dtype = torch.bfloat16 if wide and precision == "auto" and has_bfloat16() else self.theta.dtype
+        # On AMD processors, oneDNN's float32 product is twice as fast as the default one.
+        self.one_dnn = wide and self.dtype == torch.float32 and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+
+    @property
+    def scoring_batch(self) -> int:
+        return max(2**20 // max(self.layers[0].shape[1], len(self.theta) * self.layers[0].shape[0]), 128)
+
+    def _product(self, left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
+        if self.one_dnn:
+            return torch.ops.mkldnn._linear_pointwise(left, right.T.contiguous(), None, "none", [], "")
+        return left @ right
+
+    def _forward(self, rows: np.ndarray, learning: bool) -> torch.Tensor:
+        batch = self.features[rows]
+        batch = torch.from_numpy(batch if isinstance(batch, np.ndarray) else batch.toarray())
+        self.inputs = [batch.to(self.theta.device, self.dtype, non_blocking=True)]
+        (weight, bias), *deeper = self.views
+        z = self._product(weight.to(self.dtype).flatten(0, 1), self.inputs[0].T).view(*bias.shape[:2], -1)
+        z += bias.to(self.dtype)
+        for weight, bias in deeper:
+            self.inputs.append(z.relu_())
+            z = torch.baddbmm(bias.to(self.dtype), weight.to(self.dtype), z)
+        return z[:, 0]
+
+    def _backward(self, cotangents: torch.Tensor, out: torch.Tensor) -> None:
+        cotangents, signal = cotangents.to(self.dtype)[:, :, None], None
+        for depth in reversed(range(len(self.layers))):
+            layer, inputs = self.layers[depth], self.inputs[depth]
+            deltas = cotangents if signal is None else cotangents * signal[:, None]
+            out[:, :, layer.bias] = deltas.sum(dim=-1)
+            if depth == 0:
+                out[:, :, layer.weight] = self._product(deltas.flatten(0, 2), inputs).view(*out.shape[:2], -1)
+                return
+            out[:, :, layer.weight] = (deltas.flatten(1, 2) @ inputs.mT).view(*out.shape[:2], -1)
+            weight = self.views[depth][0].to(self.dtype).mT
+            signal = inputs.sign().mul_(weight if signal is None else weight @ signal)

@@ -1,0 +1,87 @@
+"""The one training loop. It runs all references together, and never asks for a method's name."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+from fairfront import distributed
+from fairfront.errors import InputError
+from fairfront.progress import track
+from fairfront.training.checkpoint import Checkpoint
+from fairfront.training.fleet import Fleet
+from fairfront.training.gradients import Steering
+from fairfront.training.losses import BatchLosses, Objective, TrackedLosses
+from fairfront.training.methods import Method
+from fairfront.training.steering.rule import Rule, divergence
+
+MOMENTUM = 0.9
+ADAM_MEMORY = 0.99
+
+
+def diverged(where: str) -> InputError:
+    return InputError(f"Training diverged {where}. Lower learning_rate=, or scale the features to about unit size.")
+
+
+def run(fleet: Fleet, rules: list[Rule], objective: Objective, method: Method, seed: int, checkpoint: Checkpoint, title: str) -> np.ndarray:
+    """Train the fleet in place. Returns models by steps by (epoch, two losses, KL, stage)."""
+    assert method.batch_size is not None
+    rows = len(objective.y)
+    starts = range(0, max(rows - 1, 1), method.batch_size)  # a last batch of one row joins the one before
+    steering = Steering(fleet, rules, method)
+    losses_of = TrackedLosses(objective) if method.whole_data else BatchLosses(objective)
+    moments = fleet.theta.new_zeros(2 if method.optimizer == "adam" else 1, *fleet.theta.shape)
+    history = np.zeros((len(rules), method.epochs * len(starts), 5), dtype=np.float32)
+    tensors = {"theta": fleet.theta, "moments": moments, "averages": steering.averages, "history": torch.from_numpy(history)}
+    tensors |= fleet.buffers()
+    done, order = checkpoint.restore(tensors, losses_of.state, rules), None
+
+    with _own_generator(fleet.theta.device) as generator:
+        for step in track(range(done, history.shape[1]), title):
+            epoch, batch = divmod(step, len(starts))
+            if batch == 0 or order is None:
+                order = np.random.default_rng([seed, epoch]).permutation(rows)
+            if batch == 0 and isinstance(losses_of, TrackedLosses):
+                losses_of.snapshot(fleet.scores())
+            # Dropout is seeded by the step, so that a resumed run draws what the first would have.
+            generator.manual_seed((seed * 1_000_003 + step) * distributed.size() + distributed.rank())
+            chosen = order[starts[batch] : None if batch + 1 == len(starts) else starts[batch + 1]]
+
+            logits = fleet.forward(chosen)
+            if not np.abs(logits).max() < 1e15:
+                raise diverged(f"in epoch {epoch + 1}")
+            values, slopes = losses_of(logits, chosen)
+            losses = [(fairness, accuracy) for fairness, accuracy in values.tolist()]
+            plans = [rule.plan(pair, epoch) for rule, pair in zip(rules, losses)]
+            direction = steering.direction(plans, losses, slopes)
+            _descend(fleet.theta, direction, moments, method.learning_rate * method.decay**epoch, step)
+
+            history[:, step] = [
+                (epoch, *pair, divergence(pair, rule.ray)[0], plan.stage) for pair, rule, plan in zip(losses, rules, plans)
+            ]
+            checkpoint.offer(step + 1, tensors, losses_of.state, rules, epoch_ended=batch + 1 == len(starts))
+    return history
+
+
+def _descend(theta: torch.Tensor, direction: torch.Tensor, moments: torch.Tensor, rate: float, step: int) -> None:
+    """SGD with momentum, or Adam where there is a second moment."""
+    velocity = torch.add(direction, moments[0], alpha=MOMENTUM, out=moments[0])
+    if len(moments) == 1:
+        theta.sub_(velocity, alpha=rate)
+        return
+    spread = moments[1].lerp_(direction.square_(), 1 - ADAM_MEMORY).add(1e-16).sqrt_()
+    unbiased = (1 - MOMENTUM) * (1 - ADAM_MEMORY ** (step + 1)) ** 0.5 / (1 - MOMENTUM ** (step + 1))
+    theta.addcdiv_(velocity, spread, value=-rate * unbiased)
+
+
+@contextmanager
+def _own_generator(device: torch.device) -> Iterator[Any]:
+    """The device's random generator, which is put back afterwards as the caller had it."""
+    generator = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+    state = generator.get_state()
+    try:
+        yield generator
+    finally:
+        generator.set_state(state)

@@ -1,0 +1,1 @@
+"""Steering rules, one paper a file. Losses and weights are ordered (fairness, accuracy)."""
