@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fairfront.data.demo import load_adult
+from fairfront.data.encoding import TableEncoder
 
 HATEXPLAIN_GROUPS = ["African", "Arab", "Asian", "Caucasian", "Hispanic"]
 RESULTS = Path(__file__).parent / "results"
@@ -82,3 +83,9 @@ def split(part, seed, develop=False, sizes=(60_000, 30_000, 120_000)):
         pool, rest = np.split(rest, [sizes[2] if large else len(rest) // 4])
     cut = sizes[0] if large else len(rest) * 2 // 3
     return [take(part, piece) for piece in (rest[:cut], rest[cut:][: sizes[1]], pool[: sizes[2]])]
+
+
+def encoded(parts):
+    """The parts with standardised, one-hot features, fitted on the first."""
+    encoder = TableEncoder.fit(parts[0].X, "dense")
+    return [part._replace(X=encoder(part.X)) for part in parts]

@@ -29,12 +29,13 @@ class ToleranceNotMet(Exception):
         least_tolerance: float | None = None,
         group: Any = None,
         rows_needed: int | None = None,
+        front: Any = None,
     ) -> None:
         super().__init__(message)
         self.least_tolerance = least_tolerance
         self.group = group
         self.rows_needed = rows_needed
-        self.front: Any = None
+        self.front = front
 
 
 def listing(values: Iterable[Any], most: int = 8) -> str:

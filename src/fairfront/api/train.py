@@ -131,10 +131,10 @@ def train(
     device = distributed.join(device, roles.training.y, roles.training.groups.pattern)
     options = NetworkOptions(output=output, output_index=output_index, tokenizer=tokenizer, device=device)
     reader, features, network = untrained(model, roles, embedder, finetune, options, random_state)
-    recipe = replace(METHODS["cpt+" if method == "repair" else method].suited_to(network, features), **schedule)
+    recipe = METHODS["cpt+" if method == "repair" else method].scheduled(features, network.size, schedule)
     folder = None if checkpoint is None else Path(checkpoint)
     trainer = Trainer(network, features, _objective(roles.training, constraints, goal), recipe, random_state, precision, folder)
-    settings = {key: value for key, value in asdict(recipe).items() if key != "rule"}
+    settings = {key: value for key, value in asdict(recipe).items() if key not in ("rule", "fitted_schedule")}
     if method == "repair":
         return repaired(Predictor(reader, trainer.plain()[0]), settings)
     settings |= {"method": method, "model": network.describe(), "random_state": random_state}

@@ -1,1 +1,1 @@
-"""Reading files, encoding tables and text, and giving rows their roles."""
+"""Encoding tables and text, and giving rows their roles."""

@@ -99,7 +99,8 @@ def _is_copy(column: pd.Series, group: pd.Series) -> bool:
 
 def leaks(rows: Rows, skip: dict[Any, str]) -> list[str]:
     """Name, and warn of, each column that alone predicts the label almost perfectly."""
-    if not is_table(rows.X) or min(rows.y.sum(), len(rows) - rows.y.sum()) < 25:
+    embedding = isinstance(rows.X, np.ndarray) and rows.X.shape[-1] > 200
+    if embedding or not is_table(rows.X) or min(rows.y.sum(), len(rows) - rows.y.sum()) < 25:
         return []
     balanced = [np.flatnonzero(rows.y == label) for label in (0, 1)]
     chosen = np.concatenate([part[sample_rows(len(part), _SAMPLE // 4)] for part in balanced])

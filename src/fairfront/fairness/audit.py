@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fairfront.errors import InputError, check_between, listing
-from fairfront.fairness.columns import as_column, as_probabilities, as_weights, check_rows_match, distinct
+from fairfront.fairness.columns import as_column, as_probabilities, as_table, as_weights, check_rows_match, distinct
 from fairfront.fairness.criteria import CRITERIA, needs_positive, rates_of
 from fairfront.fairness.groups import Bins, Grouping, Groups, raw_groups
 from fairfront.fairness.intervals import Estimate, Rates
@@ -265,6 +265,13 @@ def audit_rows(
     if favorable is not None:
         labels.favors_positive(favorable)
     y = labels.encode(truth, "y_true")
+    labelled = y >= 0
+    groups, notes = grouping.read(sensitive_features, mass.rows * labelled)
+    missing = int(mass.rows[~labelled].sum())
+    y_score = None if y_score is None else as_table(y_score, "y_score")
+    if not labelled.all():
+        groups, y, mass = groups.take(labelled), y[labelled], mass.take(labelled)
+        predicted, y_score = (None if values is None else values[labelled] for values in (predicted, y_score))
     scores = None if y_score is None else as_probabilities(y_score, "y_score")
     if scores is not None and np.shape(y_score)[1:] == (2,) and labels.positive_code == 0:
         scores = 1 - scores
@@ -272,12 +279,6 @@ def audit_rows(
         decisions = labels.encode_decisions(predicted, "y_pred")
     else:
         decisions = np.where(np.asarray(scores) > threshold, labels.positive_code, 1 - labels.positive_code)
-    labelled = y >= 0
-    groups, notes = grouping.read(sensitive_features, mass.rows * labelled)
-    missing = int(mass.rows[~labelled].sum())
-    if not labelled.all():
-        groups, y, decisions, mass = groups.take(labelled), y[labelled], decisions[labelled], mass.take(labelled)
-        scores = None if scores is None else scores[labelled]
     details = {"confidence": confidence, "favorable": favorable, "missing_label": missing, "notes": notes}
     return measure(groups, labels, y, decisions, mass, scores, **details)
 

@@ -8,7 +8,7 @@ from typing import Any, overload
 import numpy as np
 import pandas as pd
 
-from fairfront.errors import InputError
+from fairfront.errors import InputError, ToleranceNotMet
 from fairfront.front.hypervolume import hypervolume
 from fairfront.front.point import Point
 from fairfront.front.selection import Selection, Tolerance, choose
@@ -103,10 +103,14 @@ class Front(Sequence[Point]):
         tolerance = Tolerance(max_gap, min_ratio, confidence, favorable)
         tolerance.check(self.constraints)
         self.selection = choose(self, tolerance)
-        if self.selection.failure:
-            self.selection.failure.front = self
-            raise self.selection.failure
-        assert self.selection.chosen is not None
+        return self.selected()
+
+    def selected(self) -> Point:
+        """The outcome of the latest `select`, which may be from before the front was saved."""
+        if self.selection is None:
+            raise InputError("Nothing has been selected on this front yet. Call select().")
+        if self.selection.chosen is None:
+            raise ToleranceNotMet(**vars(self.selection.failure), front=self)
         return self[self.selection.chosen]
 
     def hypervolume(self, reference: tuple[float, float] | None = None) -> float:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from fairfront.errors import InputError, ToleranceNotMet, check_between
+from fairfront.errors import InputError, check_between
 from fairfront.fairness.audit import Audit
 from fairfront.fairness.groups import SMALL_GROUP_REMEDY
 from fairfront.front.point import Point
@@ -69,6 +69,16 @@ class Tolerance:
 
 
 @dataclass(frozen=True)
+class Shortfall:
+    """Why nothing passed: the arguments of `ToleranceNotMet`."""
+
+    message: str
+    least_tolerance: float | None = None
+    group: Any = None
+    rows_needed: int | None = None
+
+
+@dataclass(frozen=True)
 class Selection:
     """The outcome of a choice, by position on the front."""
 
@@ -78,7 +88,7 @@ class Selection:
     """Why each point was or was not chosen."""
     bounds: list[float]
     """Each point's holdout bound on the gap or ratio (its plain estimate, without a confidence)."""
-    failure: ToleranceNotMet | None
+    failure: Shortfall | None
 
 
 def choose(points: Sequence[Point], tolerance: Tolerance) -> Selection:
@@ -103,7 +113,7 @@ def choose(points: Sequence[Point], tolerance: Tolerance) -> Selection:
     elif order:
         failure = _explain(points[order[0]].audit, tolerance)
     else:
-        failure = ToleranceNotMet(
+        failure = Shortfall(
             "Every model on the front gives nearly everyone the same decision. With rare labels, try "
             'objective="balanced_accuracy" or your own threshold.'
         )
@@ -122,7 +132,7 @@ def _testing_order(points: Sequence[Point], useful: list[int], tolerance: Tolera
     return order
 
 
-def _explain(audit: Audit, tolerance: Tolerance) -> ToleranceNotMet:
+def _explain(audit: Audit, tolerance: Tolerance) -> Shortfall:
     """Say why the first point failed, and what would help."""
     bound, estimate = tolerance.unfairness(audit), tolerance.unfairness(audit, bound=False)
     pairs = np.nan_to_num(tolerance.pairs(audit, bound=True), nan=-np.inf)
@@ -149,4 +159,4 @@ def _explain(audit: Audit, tolerance: Tolerance) -> ToleranceNotMet:
         message += "Some group has no holdout rows to measure its rate on. "
     if sizes[group] < 200:
         message += SMALL_GROUP_REMEDY
-    return ToleranceNotMet(message.strip(), least, audit.groups[group], rows)
+    return Shortfall(message.strip(), least, audit.groups[group], rows)

@@ -4,6 +4,7 @@ All models go through the first layer in one matrix product. With one logit a ro
 signal is a multiple of the same one, so that is computed once. Activations are models by units by rows.
 """
 
+import math
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -71,6 +72,8 @@ class FusedFleet(Fleet):
         self.views = [(self.theta[:, w].view(models, *shape), self.theta[:, b, None]) for w, b, shape in self.layers]
         wide = self.layers[0].shape.numel() >= WIDE_LAYER and self.theta.is_cpu and self.theta.dtype == torch.float32
         self.dtype = torch.bfloat16 if wide and precision == "auto" and has_bfloat16() else self.theta.dtype
+        self._memory = self.theta.new_empty(0, dtype=self.dtype)
+        self._first = self.theta.new_empty(self.views[0][0].shape, dtype=self.dtype)
         # On AMD processors, oneDNN's float32 product is twice as fast as the default one.
         self.one_dnn = wide and self.dtype == torch.float32 and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 
@@ -81,19 +84,25 @@ class FusedFleet(Fleet):
     def _product(self, left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
         if self.one_dnn:
             return torch.ops.mkldnn._linear_pointwise(left, right.T.contiguous(), None, "none", [], "")
-        return left @ right
+        return torch.mm(left, right, out=self._scratch(len(left), right.shape[1]))
+
+    def _scratch(self, *shape: int) -> torch.Tensor:
+        """The memory that the last product used: it is still in the cache, and fresh pages cost as much as the sums."""
+        if self._memory.numel() < math.prod(shape):
+            self._memory = self._memory.new_empty(math.prod(shape))
+        return self._memory[: math.prod(shape)].view(shape)
 
     def _forward(self, rows: np.ndarray, learning: bool) -> torch.Tensor:
         batch = self.features[rows]
         batch = torch.from_numpy(batch if isinstance(batch, np.ndarray) else batch.toarray())
         self.inputs = [batch.to(self.theta.device, self.dtype, non_blocking=True)]
         (weight, bias), *deeper = self.views
-        z = self._product(weight.to(self.dtype).flatten(0, 1), self.inputs[0].T).view(*bias.shape[:2], -1)
+        z = self._product(self._first.copy_(weight).flatten(0, 1), self.inputs[0].T).view(*bias.shape[:2], -1)
         z += bias.to(self.dtype)
         for weight, bias in deeper:
             self.inputs.append(z.relu_())
             z = torch.baddbmm(bias.to(self.dtype), weight.to(self.dtype), z)
-        return z[:, 0]
+        return z[:, 0].clone()
 
     def _backward(self, cotangents: torch.Tensor, out: torch.Tensor) -> None:
         cotangents, signal = cotangents.to(self.dtype)[:, :, None], None
@@ -106,4 +115,4 @@ class FusedFleet(Fleet):
                 return
             out[:, :, layer.weight] = (deltas.flatten(1, 2) @ inputs.mT).view(*out.shape[:2], -1)
             weight = self.views[depth][0].to(self.dtype).mT
-            signal = inputs.sign().mul_(weight if signal is None else weight @ signal)
+            signal = inputs.sign_().mul_(weight if signal is None else weight @ signal)

@@ -17,28 +17,25 @@ class Steering:
         self.averages = fleet.theta.new_zeros(models, 3 if method.averaging else 0, size)
         """Models by (fairness, accuracy, derived) by parameters."""
 
-    def direction(self, plans: list[Plan], losses: list[Pair], slopes: np.ndarray) -> torch.Tensor:
-        """Models by parameters. `slopes` are the losses' derivatives in the batch's logits."""
+    def direction(self, plans: list[Plan], losses: list[Pair], slopes: np.ndarray) -> list[torch.Tensor]:
+        """One vector a model, which must not be written to. `slopes` are the losses' derivatives in the batch's logits."""
         fleet = self.fleet
         undecided = [k for k, plan in enumerate(plans) if plan.weights is None]
         weights = np.array([plan.weights or (0.0, 0.0) for plan in plans])[:, None]
         if not undecided and not self.method.averaging:  # the weighted sum needs only one backward pass
-            return fleet.backward(weights @ slopes)[:, 0]
+            return list(fleet.backward(weights @ slopes)[:, 0])
         gradients = fleet.backward(slopes)
         steering = self.averages[:, :2].lerp_(gradients, self.freshness) if self.method.averaging else gradients
         considered = [self._considered(k, plans[k].derived, gradients[k], steering[k]) for k in undecided]
         # One transfer for all models: with the logits, it is all that a step brings back from a GPU.
-        grams = torch.stack([_gram(rows) for rows in considered]).cpu().double().numpy() if undecided else []
+        grams = torch.stack([rows @ rows.T for rows in considered]).cpu().double().numpy() if undecided else []
         solved = {k: (self.rules[k].weights(losses[k], gram), rows) for k, gram, rows in zip(undecided, grams, considered)}
-        direction = torch.empty_like(fleet.theta)
-        for k, out in enumerate(direction):
-            _combine(*solved.get(k, (weights[k, 0], steering[k])), out)
-        return direction
+        return [_combine(*solved.get(k, (weights[k, 0], steering[k]))) for k in range(len(plans))]
 
     def _considered(self, k: int, derived: Pair | None, gradients: torch.Tensor, steering: torch.Tensor) -> torch.Tensor:
         """The gradients whose Gram matrix the rule sees, and which its weights then combine."""
         if derived is not None:
-            third = _combine(np.array(derived), gradients, torch.empty_like(gradients[0]))
+            third = _combine(np.array(derived), gradients)
             if self.method.averaging:
                 self.averages[k, 2].lerp_(third, 1 - self.memory[k][2])
             steering = self.averages[k] if self.method.averaging else torch.cat([steering, third[None]])
@@ -47,18 +44,16 @@ class Steering:
         # CPT's Algorithm 1: a threshold for each tensor, as a share of its largest weight.
         mask = self.fleet.theta[k].abs()
         for where in self.fleet.tensors:
-            mask[where].gt_(self.method.pruning * mask[where].max())
+            mask[where].gt_(self.method.pruning * mask[where].amax())
         return steering * mask
 
 
-def _gram(rows: torch.Tensor) -> torch.Tensor:
-    return rows @ rows.T
-
-
-def _combine(weights: np.ndarray, rows: torch.Tensor, out: torch.Tensor) -> torch.Tensor:
-    """`weights @ rows`, reading only the rows that count."""
-    first, *others = np.flatnonzero(weights).tolist() or [0]
-    torch.mul(rows[first], weights[first], out=out)
-    for other in others:
-        out.add_(rows[other], alpha=weights[other])
-    return out
+def _combine(weights: np.ndarray, rows: torch.Tensor) -> torch.Tensor:
+    """`weights @ rows`, reading only the rows that count. These passes over memory bound the loop's speed."""
+    (first, weight), *others = [pair for pair in enumerate(weights.tolist()) if pair[1]] or [(0, 0.0)]
+    if weight == 1 and not others:
+        return rows[first]
+    combined = rows[first] * weight
+    for other, weight in others:
+        combined.add_(rows[other], alpha=weight)
+    return combined

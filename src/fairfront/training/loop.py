@@ -27,7 +27,6 @@ def diverged(where: str) -> InputError:
 
 def run(fleet: Fleet, rules: list[Rule], objective: Objective, method: Method, seed: int, checkpoint: Checkpoint, title: str) -> np.ndarray:
     """Train the fleet in place. Returns models by steps by (epoch, two losses, KL, stage)."""
-    assert method.batch_size is not None
     rows = len(objective.y)
     starts = range(0, max(rows - 1, 1), method.batch_size)  # a last batch of one row joins the one before
     steering = Steering(fleet, rules, method)
@@ -65,15 +64,16 @@ def run(fleet: Fleet, rules: list[Rule], objective: Objective, method: Method, s
     return history
 
 
-def _descend(theta: torch.Tensor, direction: torch.Tensor, moments: torch.Tensor, rate: float, step: int) -> None:
+def _descend(theta: torch.Tensor, directions: list[torch.Tensor], moments: torch.Tensor, rate: float, step: int) -> None:
     """SGD with momentum, or Adam where there is a second moment."""
-    velocity = torch.add(direction, moments[0], alpha=MOMENTUM, out=moments[0])
     if len(moments) == 1:
-        theta.sub_(velocity, alpha=rate)
+        for row, direction, velocity in zip(theta, directions, moments[0]):  # a row at a time stays in the cache
+            row.sub_(torch.add(direction, velocity, alpha=MOMENTUM, out=velocity), alpha=rate)
         return
-    spread = moments[1].lerp_(direction.square_(), 1 - ADAM_MEMORY).add(1e-16).sqrt_()
-    unbiased = (1 - MOMENTUM) * (1 - ADAM_MEMORY ** (step + 1)) ** 0.5 / (1 - MOMENTUM ** (step + 1))
-    theta.addcdiv_(velocity, spread, value=-rate * unbiased)
+    direction = torch.stack(directions)
+    mean = moments[0].lerp_(direction, 1 - MOMENTUM)
+    spread = torch.add(moments[1].lerp_(direction.square_(), 1 - ADAM_MEMORY), 1e-16, out=direction).sqrt_()
+    theta.addcdiv_(mean, spread, value=-rate * (1 - ADAM_MEMORY ** (step + 1)) ** 0.5 / (1 - MOMENTUM ** (step + 1)))
 
 
 @contextmanager

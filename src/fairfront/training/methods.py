@@ -1,5 +1,6 @@
 """Each method is a steering rule and the settings that go with it."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,8 +19,7 @@ class Method:
 
     rule: type[Rule]
     epochs: int = 40
-    batch_size: int | None = 128
-    """None grows with the data."""
+    batch_size: int = 128
     learning_rate: float = 0.01
     decay: float = 0.8
     optimizer: str = "sgd"
@@ -29,16 +29,24 @@ class Method:
     """Leave out of the Gram matrix, and of its step, the weights below this share of their tensor's largest."""
     whole_data: bool = False
     """Steer by losses over all rows instead of the batch's, and end with a step onto the ray."""
+    fitted_schedule: bool = False
+    """Fit the schedule to the sizes of the data and the network."""
 
-    def suited_to(self, network: Any, features: Any) -> "Method":
-        if self.batch_size is not None:
-            return self
-        return replace(self, batch_size=int(min(max(features.shape[0] // 48, 32), 4_096)))
+    def scheduled(self, features: Any, parameters: int, given: dict[str, Any]) -> "Method":
+        """With the user's settings, and the method's own for the rest."""
+        if not self.fitted_schedule:
+            return replace(self, **given)
+        rows = features.shape[0]
+        batch = given.get("batch_size", getattr(features, "batch_size", min(max(rows // 48, 32), 4_096)))
+        epochs = given.get("epochs", min(max(math.ceil(400 * batch / rows), min(math.ceil(6_000 * batch / rows), 10)), 100))
+        rate = min(max(150 / parameters, 5e-5), 0.01) if given.get("optimizer", "adam") == "adam" else 0.02
+        fitted = {"batch_size": batch, "epochs": epochs, "learning_rate": rate, "decay": 0.06 ** (1 / epochs)}
+        return replace(self, **(fitted | given))
 
 
 METHODS = {
     "cpt": Method(CPT, averaging=True, pruning=0.1),
-    "cpt+": Method(CPTPlus, epochs=20, batch_size=None, learning_rate=0.003, decay=0.85, optimizer="adam", whole_data=True),
+    "cpt+": Method(CPTPlus, optimizer="adam", whole_data=True, fitted_schedule=True),
     "linear": Method(Linear),
     "mgda": Method(MGDA),
     "pmtl": Method(PMTL),

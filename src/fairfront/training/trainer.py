@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from fairfront.data.datasets import LazyRows
 from fairfront.data.rows import sample_rows, take
@@ -29,6 +30,9 @@ ON_RAY = 0.05
 _FLEET_PARAMETERS = 2**24
 """References train together up to this many parameters in all, and otherwise in turns."""
 
+# NumPy's products here are thin, and its idle threads would spin against torch's.
+one_blas_thread = threadpool_limits.wrap(1, "blas")
+
 
 @dataclass(frozen=True)
 class Trainer:
@@ -40,6 +44,7 @@ class Trainer:
     precision: str
     checkpoint: Path | None
 
+    @one_blas_thread
     def plain(self, brief: bool = False) -> tuple[Network, np.ndarray]:
         """A model trained for accuracy alone, and its logits. `brief` skips the last 5% of the total rate."""
         travelled = np.cumsum(self.method.decay ** np.arange(self.method.epochs))
@@ -48,6 +53,7 @@ class Trainer:
         fleet, _ = self._run([Plain((PLAIN_RATIO, 1.0))], self.objective, method, "Training a plain model")
         return fleet.networks()[0], self._scores(fleet)[0]
 
+    @one_blas_thread
     def steer(self, name: str, references: list[Pair], scale: float | None, plain_logits: np.ndarray) -> tuple[list[Candidate], float]:
         """A candidate for each reference, and the fairness scale."""
         fairness, accuracy = self.objective.losses(self.objective.totals(plain_logits[None]))[0]

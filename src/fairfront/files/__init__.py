@@ -1,0 +1,1 @@
+"""Tables as people save them: finding the cells, reading their values, and writing results safely."""

@@ -1,0 +1,1 @@
+"""Saving and loading fronts, without pickle. docs/storage.md describes the format."""
