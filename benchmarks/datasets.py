@@ -32,7 +32,9 @@ def parser(description):
 def _part(table, label, group, drop=()):
     X = table.drop(columns=[group, *drop]).reset_index(drop=True)
     words = X.select_dtypes(exclude="number").columns
-    return Part(X.astype(dict.fromkeys(words, "category")), np.asarray(label, dtype=int), table[group].to_numpy())
+    return Part(
+        X.astype(dict.fromkeys(words, "category")), np.asarray(label, dtype=int), table[group].to_numpy()
+    )
 
 
 @cache
@@ -54,7 +56,9 @@ def load(folder, name):
         table = pd.read_csv(folder / "bank/bank-full.csv.gz", sep=";")
         return _part(table, table.y == "yes", "marital", ["y"])
     if name == "diabetes":
-        table = pd.read_csv(folder / "diabetes/diabetic_data.csv.gz", na_values="?", keep_default_na=False, low_memory=False)
+        table = pd.read_csv(
+            folder / "diabetes/diabetic_data.csv.gz", na_values="?", keep_default_na=False, low_memory=False
+        )
         table = table[table.race.isin(["Caucasian", "AfricanAmerican", "Hispanic"])]
         return _part(table, table.readmitted != "NO", "race", ["readmitted", "encounter_id", "patient_nbr"])
     if name == "hatexplain":

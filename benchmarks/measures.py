@@ -39,7 +39,11 @@ def price(decision_sets, base_decisions, test, constraints):
     """The mean rise in test error, in points, at fixed shares of the base model's gap."""
     assert len(decision_sets) <= 20
     base = gap_and_error(base_decisions, test, constraints)
-    points = [base, (0.0, constant_error(test)), *(gap_and_error(d, test, constraints) for d in decision_sets)]
+    points = [
+        base,
+        (0.0, constant_error(test)),
+        *(gap_and_error(d, test, constraints) for d in decision_sets),
+    ]
     gaps, errors = envelope(points).T
     return 100 * (np.interp(base[0] * np.array(SHARES[constraints]), gaps, errors).mean() - base[1])
 

@@ -46,7 +46,9 @@ def oxonfair(base, train, validation, constraints, mode):
 
 
 def _codes(X):
-    return X.apply(lambda column: column.cat.codes if isinstance(column.dtype, pd.CategoricalDtype) else column)
+    return X.apply(
+        lambda column: column.cat.codes if isinstance(column.dtype, pd.CategoricalDtype) else column
+    )
 
 
 def exponentiated_gradient(train, constraints):
@@ -62,6 +64,8 @@ def threshold_optimizer(base, validation, constraints):
     """One randomised model that reads the group."""
     from fairlearn.postprocessing import ThresholdOptimizer
 
-    peer = ThresholdOptimizer(estimator=base, constraints=constraints, prefit=True, predict_method="predict_proba")
+    peer = ThresholdOptimizer(
+        estimator=base, constraints=constraints, prefit=True, predict_method="predict_proba"
+    )
     peer.fit(validation.X, validation.y, sensitive_features=validation.s)
     return [lambda part: peer.predict(part.X, sensitive_features=part.s, random_state=0)]

@@ -6,7 +6,14 @@ from torch import nn
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
 # Table 4 of the CPT paper, as beta.
-BETAS = {(2, 1): (0.5, 0.5), (3, 2): (0.8, 0.84), (1, 1): (0.85, 0.8), (2, 3): (0.88, 0.85), (1, 2): (0.9, 0.75), (1, 3): (0.9, 0.65)}
+BETAS = {
+    (2, 1): (0.5, 0.5),
+    (3, 2): (0.8, 0.84),
+    (1, 1): (0.85, 0.8),
+    (2, 3): (0.88, 0.85),
+    (1, 2): (0.9, 0.75),
+    (1, 3): (0.9, 0.65),
+}
 
 
 def network(inputs, units, seed):
@@ -57,13 +64,18 @@ def algorithm_2(model, data, reference, solve, epochs=40, scale=1.0, seed=0):
     averages = [[torch.zeros_like(p) for p in parameters] for _ in betas]
 
     def update(objective, loss):
-        for average, gradient in zip(averages[objective], torch.autograd.grad(loss, parameters, retain_graph=True)):
+        for average, gradient in zip(
+            averages[objective], torch.autograd.grad(loss, parameters, retain_graph=True)
+        ):
             average.lerp_(gradient, 1 - betas[objective])
 
     for epoch in range(epochs):
         for rows in torch.tensor(np.random.default_rng([seed, epoch]).permutation(len(y))).split(128):
             logits = model(X[rows])[:, 0]
-            fairness, accuracy = scale * fairness_loss(logits.sigmoid(), y[rows], groups[rows]), cross_entropy(logits, y[rows])
+            fairness, accuracy = (
+                scale * fairness_loss(logits.sigmoid(), y[rows], groups[rows]),
+                cross_entropy(logits, y[rows]),
+            )
             update(0, fairness)
             update(1, accuracy)
             shares = torch.stack([fairness, accuracy]) / (fairness + accuracy)
@@ -73,7 +85,9 @@ def algorithm_2(model, data, reference, solve, epochs=40, scale=1.0, seed=0):
             else:
                 update(2, kl)
                 masks = [p.abs() > 0.1 * p.abs().max() for p in parameters]
-                pruned = torch.stack([torch.cat([(g * m).flatten() for g, m in zip(row, masks)]) for row in averages])
+                pruned = torch.stack(
+                    [torch.cat([(g * m).flatten() for g, m in zip(row, masks)]) for row in averages]
+                )
                 weights = torch.tensor(solve((pruned @ pruned.T).double().numpy()), dtype=torch.float32)
                 step = (weights @ pruned).split([p.numel() for p in parameters])
             for parameter, gradient in zip(parameters, step):
@@ -89,10 +103,19 @@ def with_penalty(model, data, strength, constraints="demographic_parity", epochs
     penalty = None
     if strength:
         from fairret.loss import NormLoss
-        from fairret.statistic import FalsePositiveRate, PositiveRate, StackedLinearFractionalStatistic, TruePositiveRate
+        from fairret.statistic import (
+            FalsePositiveRate,
+            PositiveRate,
+            StackedLinearFractionalStatistic,
+            TruePositiveRate,
+        )
 
         parity = constraints == "demographic_parity"
-        penalty = NormLoss(PositiveRate() if parity else StackedLinearFractionalStatistic(TruePositiveRate(), FalsePositiveRate()))
+        penalty = NormLoss(
+            PositiveRate()
+            if parity
+            else StackedLinearFractionalStatistic(TruePositiveRate(), FalsePositiveRate())
+        )
     optimizer = torch.optim.Adam(model.parameters(), lr=1e-3)
     order = torch.Generator().manual_seed(seed)
     for _ in range(epochs):

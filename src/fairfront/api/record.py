@@ -13,7 +13,9 @@ from fairfront.fairness.criteria import CRITERIA, LEAST_GROUP_ROWS, rates_of
 from fairfront.models.base import Reader
 
 
-def rows_for(training: Any, validation: Any, holdout: Any, constraints: str, favorable: Any, **options: Any) -> Roles:
+def rows_for(
+    training: Any, validation: Any, holdout: Any, constraints: str, favorable: Any, **options: Any
+) -> Roles:
     check_choice("constraints", constraints, CRITERIA)
     if not isinstance(options["seed"], Integral) or not 0 <= int(options["seed"]) < 2**31:
         raise InputError(f"random_state must be a whole number from 0 to 2**31, not {options['seed']!r}.")
@@ -44,6 +46,8 @@ def describe_columns(reader: Reader, roles: Roles) -> dict[str, str]:
     read = getattr(reader, "given", reader).names  # type: ignore[union-attr]
     barred = {name: f"; no correction is fitted to it, as {why}" for name, why in roles.off_limits.items()}
     return {
-        str(name): f"{dtype}, passed to the model as given{barred.get(name, '')}" if name in read else "not used: the model does not read it"
+        str(name): f"{dtype}, passed to the model as given{barred.get(name, '')}"
+        if name in read
+        else "not used: the model does not read it"
         for name, dtype in X.dtypes.items()
     }

@@ -14,7 +14,7 @@ from fairfront.api.record import describe_columns, rows_for
 from fairfront.data.roles import Roles
 from fairfront.data.rows import is_table
 from fairfront.data.screening import GROUP_COLUMN
-from fairfront.errors import InputError, check_choice, check_count, listing
+from fairfront.errors import InputError, check_between, check_choice, check_count, listing
 from fairfront.fairness.groups import Bins, Grouping
 from fairfront.front.evidence import build_front
 from fairfront.front.front import Front
@@ -55,6 +55,7 @@ def repair(
     solver: str = "auto",
     damping: float | None = None,
     curvature_rows: int | None = None,
+    step_size: float | None = None,
     parameters: str | Sequence[str] | None = None,
     output: str = "logits",
     output_index: Any = None,
@@ -89,6 +90,8 @@ def repair(
         solver: `"auto"`, `"cg"`, `"exact"`, `"woodfisher"` or `"recurrence"`.
         damping: What is added to the curvature's diagonal.
         curvature_rows: The most rows that the curvature is estimated on; WoodFisher's B.
+        step_size: What Fair-IJ's steps are multiplied by. By default 1, or for a network as much more
+            as it takes to close the gap.
         parameters: Which of a network's parameters move: `"all"`, `"last"`, or names of parameters and
             submodules. By default, those that require a gradient.
         output: Whether a module returns `"logits"` or `"probabilities"`.
@@ -101,15 +104,37 @@ def repair(
     """
     check_choice("method", method, METHODS)
     check_choice("solver", solver, ["auto", *SOLVERS])
+    check_between("step_size", 1 if step_size is None else step_size, 0, np.inf)
     grouping = Grouping(bins, min_group_size, small_groups)
-    roles = _rows(model, (X, y, sensitive_features, sample_weight), validation, holdout, constraints, grouping, pos_label, favorable, random_state)
+    roles = _rows(
+        model,
+        (X, y, sensitive_features, sample_weight),
+        validation,
+        holdout,
+        constraints,
+        grouping,
+        pos_label,
+        favorable,
+        random_state,
+    )
     device = distributed.join(device, roles.training.y, roles.training.groups.pattern)
     options = NetworkOptions(parameters, output, output_index, loss, weight_decay, tokenizer, device)
     predictor = adapt(model, roles.training.X, roles.labels, options)
     if threshold is None:
         threshold = _own_threshold(model)
-    solving = SolverOptions(solver, damping, curvature_rows, random_state)
-    return repaired_front(predictor, roles, constraints, method, solving, objective, threshold, favorable, correction_features, points)
+    solving = SolverOptions(solver, damping, curvature_rows, random_state, step_size)
+    return repaired_front(
+        predictor,
+        roles,
+        constraints,
+        method,
+        solving,
+        objective,
+        threshold,
+        favorable,
+        correction_features,
+        points,
+    )
 
 
 def repaired_front(
@@ -135,13 +160,21 @@ def repaired_front(
     # The walk's matrices are thin, and idle BLAS threads would spin against the trees' threads.
     with threadpool_limits(1 if isinstance(model, Boostable) else None, "blas"):
         goal = Goal.of(objective, threshold, roles.training)
-        goal = _suited(goal, problem, notes, may_change=objective is None, least_recall=LEAST_RECALL if fitted_here else 0.0)
+        goal = _suited(
+            goal,
+            problem,
+            notes,
+            may_change=objective is None,
+            least_recall=LEAST_RECALL if fitted_here else 0.0,
+        )
         search = METHODS[method](problem, goal, points)
         settings = {"model": model.describe(), "random_state": solving.seed} | (fitted_here or {})
         if correction_features is not None:
             settings["correction_features"] = [str(name) for name in correction_features]
         search = replace(search, settings=search.settings | settings, notes=notes + search.notes)
-        return build_front(search, roles, goal, constraints, favorable, describe_columns(predictor.reader, roles))
+        return build_front(
+            search, roles, goal, constraints, favorable, describe_columns(predictor.reader, roles)
+        )
 
 
 def influence(
@@ -175,22 +208,59 @@ def influence(
     label or no weight scores zero. The arguments are those of `repair`.
     """
     grouping = Grouping(bins, min_group_size, small_groups)
-    roles = _rows(model, (X, y, sensitive_features, sample_weight), validation, None, constraints, grouping, pos_label, None, random_state, split_holdout=False)
+    roles = _rows(
+        model,
+        (X, y, sensitive_features, sample_weight),
+        validation,
+        None,
+        constraints,
+        grouping,
+        pos_label,
+        None,
+        random_state,
+        split_holdout=False,
+    )
     device = distributed.join(device, roles.training.y, roles.training.groups.pattern)
     options = NetworkOptions(parameters, output, output_index, loss, weight_decay, tokenizer, device)
     predictor = adapt(model, roles.training.X, roles.labels, options)
     solving = SolverOptions(solver, damping, curvature_rows, random_state)
     scores = np.zeros(len(roles.index))
-    scores[roles.training.position] = influence_scores(Problem(predictor, roles.training, roles.validation, constraints, solving))
+    scores[roles.training.position] = influence_scores(
+        Problem(predictor, roles.training, roles.validation, constraints, solving)
+    )
     return pd.Series(scores, index=roles.index, name="influence")
 
 
-def _rows(model: Any, training: Any, validation: Any, holdout: Any, constraints: str, grouping: Grouping, pos_label: Any, favorable: Any, seed: int, split_holdout: bool = True) -> Roles:
+def _rows(
+    model: Any,
+    training: Any,
+    validation: Any,
+    holdout: Any,
+    constraints: str,
+    grouping: Grouping,
+    pos_label: Any,
+    favorable: Any,
+    seed: int,
+    split_holdout: bool = True,
+) -> Roles:
     if validation is None:
-        raise InputError("validation=(X, y, sensitive_features) is required: rows that the model was not trained on.")
+        raise InputError(
+            "validation=(X, y, sensitive_features) is required: rows that the model was not trained on."
+        )
     # A model that does not know its classes scores the positive label; on 0/1 labels, it scores 1.
     unnamed = not hasattr(final_step(model), "classes_") and (isinstance(model, str) or bool(pos_label))
-    return rows_for(training, validation, holdout, constraints, favorable, grouping=grouping, pos_label=pos_label, seed=seed, scored_is_positive=unnamed, split_holdout=split_holdout)
+    return rows_for(
+        training,
+        validation,
+        holdout,
+        constraints,
+        favorable,
+        grouping=grouping,
+        pos_label=pos_label,
+        seed=seed,
+        scored_is_positive=unnamed,
+        split_holdout=split_holdout,
+    )
 
 
 def _own_threshold(model: Any) -> float | None:
@@ -230,7 +300,9 @@ def _suited(goal: Goal, problem: Problem, notes: list[str], may_change: bool, le
     return goal
 
 
-def _barred_features(predictor: Predictor, roles: Roles, allowed: Sequence[Any] | None) -> tuple[np.ndarray | None, list[str]]:
+def _barred_features(
+    predictor: Predictor, roles: Roles, allowed: Sequence[Any] | None
+) -> tuple[np.ndarray | None, list[str]]:
     """The features that the correction may not read: group columns, ids, and any not `allowed`."""
     X, reader, model = roles.training.X, predictor.reader, predictor.model
     barred = list(roles.off_limits)
@@ -253,8 +325,14 @@ def _barred_features(predictor: Predictor, roles: Roles, allowed: Sequence[Any] 
             "correction_features cannot limit a network, whose weights all act through every input. To add "
             "a limited correction beside it, pass a function from X to probabilities as the model."
         )
-    read = [name for name, why in roles.off_limits.items() if why == GROUP_COLUMN and features_reading(reader, X, [name]).any()]
+    read = [
+        name
+        for name, why in roles.off_limits.items()
+        if why == GROUP_COLUMN and features_reading(reader, X, [name]).any()
+    ]
     if not read or getattr(model, "score_column", None):
         return mask, []
     correction = "The correction does not." if blind else "The repaired networks therefore do too."
-    return mask, [f"Your own model reads the group column {listing(read)}, and needs it at prediction. {correction}"]
+    return mask, [
+        f"Your own model reads the group column {listing(read)}, and needs it at prediction. {correction}"
+    ]

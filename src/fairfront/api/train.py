@@ -31,6 +31,9 @@ from fairfront.training.steering.rule import Pair
 if TYPE_CHECKING:
     from fairfront.training.trainer import Trainer
 
+# The methods that fit a plain model, and how each then repairs it.
+REPAIRS = {"repair": "path", "fair-ij": "fair-ij"}
+
 
 def train(
     X: Any,
@@ -75,8 +78,9 @@ def train(
     Args:
         X: An array, a sparse matrix, a pandas or Polars table, a column of text, or a torch `Dataset`
             or `DataLoader`, whose items may hold the labels and groups.
-        method: `"repair"` fits a plain model and repairs it. `"cpt+"` trains a network onto each
-            reference. `"cpt"`, `"linear"`, `"mgda"`, `"pmtl"` and `"epo"` are as published. `"auto"` is
+        method: `"repair"` fits a plain model and repairs it along the path, and `"fair-ij"` fits a
+            plain network and repairs it with Fair-IJ. `"cpt+"` trains a network onto each reference.
+            `"cpt"`, `"linear"`, `"mgda"`, `"pmtl"` and `"epo"` are as published. `"auto"` is
             `"cpt+"` when `references` are given, and otherwise `"repair"`.
         model: A torch module, a function from the number of features to one, or (for `"repair"`) an
             unfitted scikit-learn classifier. It is copied, not changed.
@@ -96,34 +100,64 @@ def train(
 
     The other arguments are those of `repair`.
     """
-    check_choice("method", method, ["auto", "repair", *METHODS])
+    check_choice("method", method, ["auto", *REPAIRS, *METHODS])
     check_choice("precision", precision, ["auto", "float32"])
     if method == "auto":
         method = "repair" if references is None else "cpt+"
-    if method == "repair" and references is not None:
+    if method in REPAIRS and references is not None:
         raise InputError('References are for the methods that train towards them. Use method="cpt+".')
-    if method != "repair" and correction_features is not None:
+    if method not in REPAIRS and correction_features is not None:
         raise InputError('correction_features is for method="repair": the other methods add no correction.')
     rays, scale = _rays(references), None if fairness_scale == "auto" else fairness_scale
     if scale is not None:
         check_between("fairness_scale", scale, 0, np.inf)
-    schedule = _given(epochs=epochs, batch_size=batch_size, learning_rate=learning_rate, decay=decay, optimizer=optimizer, averaging=averaging, pruning=pruning)
+    schedule = _given(
+        epochs=epochs,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+        decay=decay,
+        optimizer=optimizer,
+        averaging=averaging,
+        pruning=pruning,
+    )
     grouping = Grouping(bins, min_group_size, small_groups)
-    roles = rows_for((X, y, sensitive_features, sample_weight), validation, holdout, constraints, favorable, grouping=grouping, pos_label=pos_label, seed=random_state)
+    roles = rows_for(
+        (X, y, sensitive_features, sample_weight),
+        validation,
+        holdout,
+        constraints,
+        favorable,
+        grouping=grouping,
+        pos_label=pos_label,
+        seed=random_state,
+    )
     goal = Goal.of(objective, threshold, roles.training)
     embedder = _embedder(roles, model, tokenizer, str(encoder), finetune)
 
     def repaired(predictor: Predictor, settings: dict[str, Any]) -> Front:
         solving = SolverOptions(seed=random_state)
-        return repaired_front(predictor, roles, constraints, "path", solving, objective, threshold, favorable, correction_features, fitted_here=settings)
+        return repaired_front(
+            predictor,
+            roles,
+            constraints,
+            REPAIRS[method],
+            solving,
+            objective,
+            threshold,
+            favorable,
+            correction_features,
+            fitted_here=settings | {"method": method},
+        )
 
     is_network = finetune or is_module(model) or (callable(model) and not hasattr(model, "fit"))
-    if method == "repair" and not is_network:
+    if not is_network and (method == "repair" or (method == "fair-ij" and model is not None)):
         if schedule:
             roles.notes.append(f"No network is trained here, so {listing(schedule)} had no effect.")
-        return repaired(_fit_plain(model, roles, embedder, random_state), {"fitted_by": "train"})
+        return repaired(_fit_plain(model, roles, embedder, random_state), {})
     if model is not None and not is_network:
-        raise InputError(f'{method} trains torch modules only. For a {type(model).__name__}, use method="repair".')
+        raise InputError(
+            f'{method} trains torch modules only. For a {type(model).__name__}, use method="repair".'
+        )
 
     from fairfront.training.networks import untrained
     from fairfront.training.trainer import Trainer
@@ -131,31 +165,62 @@ def train(
     device = distributed.join(device, roles.training.y, roles.training.groups.pattern)
     options = NetworkOptions(output=output, output_index=output_index, tokenizer=tokenizer, device=device)
     reader, features, network = untrained(model, roles, embedder, finetune, options, random_state)
-    recipe = METHODS["cpt+" if method == "repair" else method].scheduled(features, network.size, schedule)
+    recipe = METHODS["cpt+" if method in REPAIRS else method].scheduled(features, network.size, schedule)
     folder = None if checkpoint is None else Path(checkpoint)
-    trainer = Trainer(network, features, _objective(roles.training, constraints, goal), recipe, random_state, precision, folder)
+    trainer = Trainer(
+        network,
+        features,
+        _objective(roles.training, constraints, goal),
+        recipe,
+        random_state,
+        precision,
+        folder,
+    )
     settings = {key: value for key, value in asdict(recipe).items() if key not in ("rule", "fitted_schedule")}
-    if method == "repair":
-        return repaired(Predictor(reader, trainer.plain()[0]), settings)
+    if method in REPAIRS:
+        plain = {
+            key: settings[key] for key in ("epochs", "batch_size", "learning_rate", "decay", "optimizer")
+        }
+        return repaired(Predictor(reader, trainer.plain()[0]), plain)
     settings |= {"method": method, "model": network.describe(), "random_state": random_state}
     may_balance = objective is None and threshold is None
     search, goal = _steered(trainer, reader, roles, constraints, goal, may_balance, rays, scale, settings)
     return build_front(search, roles, goal, constraints, favorable, describe_columns(reader, roles))
 
 
-def _steered(trainer: "Trainer", reader: Reader, roles: Roles, constraints: str, goal: Goal, may_balance: bool, rays: list[Pair], scale: Any, settings: dict[str, Any]) -> tuple[Search, Goal]:
+def _steered(
+    trainer: "Trainer",
+    reader: Reader,
+    roles: Roles,
+    constraints: str,
+    goal: Goal,
+    may_balance: bool,
+    rays: list[Pair],
+    scale: Any,
+    settings: dict[str, Any],
+) -> tuple[Search, Goal]:
     rows, notes = roles.training, []
     _, logits = trainer.plain(brief=True)
     rare = int(rows.y.mean() < 0.5)
-    if may_balance and np.mean(rows.y == rare) < 0.15 and np.mean((logits > 0)[rows.y == rare] == rare) <= LEAST_RECALL:
+    if (
+        may_balance
+        and np.mean(rows.y == rare) < 0.15
+        and np.mean((logits > 0)[rows.y == rare] == rare) <= LEAST_RECALL
+    ):
         goal = Goal.of("balanced_accuracy", None, rows)
         notes.append(balanced_note(rows.labels.classes[rare]))
         trainer = replace(trainer, objective=_objective(rows, constraints, goal))
         _, logits = trainer.plain(brief=True)
     candidates, scale = trainer.steer(settings["method"], rays, scale, logits)
-    beyond = [candidate.details["ray"].reference for candidate in candidates if not candidate.details["ray"].reachable]
+    beyond = [
+        candidate.details["ray"].reference
+        for candidate in candidates
+        if not candidate.details["ray"].reachable
+    ]
     if beyond:
-        notes.append(f"The references {listing(beyond)} are out of reach: even a plain model is fairer than they ask.")
+        notes.append(
+            f"The references {listing(beyond)} are out of reach: even a plain model is fairer than they ask."
+        )
     return Search(reader, candidates, settings | {"fairness_scale": scale}, notes), goal
 
 
@@ -178,7 +243,9 @@ def _embedder(roles: Roles, model: Any, tokenizer: Any, encoder: str, finetune: 
     X = roles.training.X
     embeds = is_text(X) and tokenizer is None and not is_pipeline(model)
     if finetune and not (embeds and model is None):
-        raise InputError("finetune=True tunes the default text model. Your own module trains whatever requires a gradient.")
+        raise InputError(
+            "finetune=True tunes the default text model. Your own module trains whatever requires a gradient."
+        )
     if tokenizer is not None and not is_module(model):
         raise InputError("tokenizer= needs the torch module that reads its tokens, as model=.")
     if not embeds:
@@ -194,12 +261,19 @@ def _rays(references: Any) -> list[Pair]:
     if references is None:
         return list(REFERENCES)
     try:
-        pairs = [(fairness, accuracy) for fairness, accuracy in (ray.tolist() if hasattr(ray, "tolist") else ray for ray in references)]
+        pairs = [
+            (fairness, accuracy)
+            for fairness, accuracy in (ray.tolist() if hasattr(ray, "tolist") else ray for ray in references)
+        ]
     except (TypeError, ValueError):
         pairs = []
     if not pairs:
-        raise InputError(f"references must be a list of (fairness, accuracy) pairs, such as [(1, 1), (1, 2)], not {references!r}.")
-    limits.check_limit(len(pairs), limits.REFERENCES, "references", "Train them in turns, and add the fronts.")
+        raise InputError(
+            f"references must be a list of (fairness, accuracy) pairs, such as [(1, 1), (1, 2)], not {references!r}."
+        )
+    limits.check_limit(
+        len(pairs), limits.REFERENCES, "references", "Train them in turns, and add the fronts."
+    )
     for number in (number for pair in pairs for number in pair):
         check_between("Each number in references", number, 0, np.inf)
     return pairs

@@ -47,7 +47,9 @@ class Column:
         try:
             numbers = _days(values) if self.kind == DATE else pd.to_numeric(values)
         except (ValueError, TypeError) as error:
-            raise InputError(f"The column {self.name!r} must hold a {self.kind} in each cell. {error}") from error
+            raise InputError(
+                f"The column {self.name!r} must hold a {self.kind} in each cell. {error}"
+            ) from error
         with np.errstate(over="ignore"):
             result = numbers.to_numpy(dtype=np.float32, na_value=np.nan)
         return np.where(np.isinf(result), np.nan, result)
@@ -72,7 +74,9 @@ class TableEncoder:
         table = pd.DataFrame(X, copy=False)
         unused = unused or {}
         columns = [
-            Column(plain(name), UNUSED, unused[name]) if name in unused else _fit_column(plain(name), values, layout)
+            Column(plain(name), UNUSED, unused[name])
+            if name in unused
+            else _fit_column(plain(name), values, layout)
             for name, values in table.items()
         ]
         encoder = cls(columns, layout, isinstance(X, pd.DataFrame))
@@ -88,6 +92,11 @@ class TableEncoder:
     @property
     def categorical(self) -> list[int]:
         return [place for place, column in enumerate(self.used) if column.kind == CATEGORY]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one encoded row."""
+        return self(pd.DataFrame(np.nan, [0], [column.name for column in self.columns])).shape[1:]
 
     def __call__(self, X: Any) -> np.ndarray:
         names = [column.name for column in self.columns]
@@ -116,20 +125,33 @@ class AsGiven:
     """The input of a user's own model: unchanged, except that named columns are put in its order."""
 
     names: list[Any] | None = None
-    width: int | None = None
+    kinds: list[str] | None = None
+    shape: tuple[int, ...] = ()
+    """Of one row of an array. Text and datasets have none."""
 
     @classmethod
-    def like(cls, X: Any) -> "AsGiven":
-        if isinstance(X, pd.DataFrame):
-            return cls([plain(name) for name in X.columns], X.shape[1])
-        return cls(None, X.shape[1] if len(X.shape) == 2 else None)
+    def like(cls, X: Any, names: list[Any] | None = None) -> "AsGiven":
+        if not isinstance(X, pd.DataFrame):
+            return cls(shape=tuple(X.shape[1:]))
+        names = [plain(name) for name in X.columns] if names is None else names
+        dtypes = by_name(X, names, named=True).dtypes
+        stored = [getattr(dtypes[name], "categories", dtypes[name]) for name in names]
+        kinds = [
+            NUMBER
+            if pd.api.types.is_numeric_dtype(d)
+            else DATE
+            if pd.api.types.is_datetime64_any_dtype(d)
+            else CATEGORY
+            for d in stored
+        ]
+        return cls(names, kinds, (len(names),))
 
     def __call__(self, X: Any) -> Any:
         if self.names is not None:
             table = by_name(X, self.names, named=True)
             return table if list(table.columns) == self.names else table[self.names]
-        if self.width is not None:
-            _check_width(X, self.width)
+        if len(self.shape) == 1:
+            _check_width(X, self.shape[0])
         return X
 
 
@@ -165,14 +187,24 @@ def is_row_id(values: pd.Series) -> bool:
 def _days(values: pd.Series) -> pd.Series:
     if pd.api.types.is_numeric_dtype(values) and values.notna().any():
         raise TypeError("It holds numbers.")
-    return (pd.to_datetime(values, format="ISO8601", utc=True) - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
+    return (pd.to_datetime(values, format="ISO8601", utc=True) - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(
+        days=1
+    )
 
 
 def _kind(values: pd.Series) -> str:
     if isinstance(values.dtype, pd.CategoricalDtype):
         return CATEGORY
     inferred = pd.api.types.infer_dtype(values, skipna=True)
-    if inferred in ("floating", "integer", "mixed-integer-float", "decimal", "boolean", "timedelta64", "empty"):
+    if inferred in (
+        "floating",
+        "integer",
+        "mixed-integer-float",
+        "decimal",
+        "boolean",
+        "timedelta64",
+        "empty",
+    ):
         return NUMBER
     if inferred in ("datetime64", "datetime", "date"):
         return DATE
@@ -191,7 +223,12 @@ def _fit_column(name: Any, values: pd.Series, layout: str) -> Column:
         counts = np.bincount(codes + 1, minlength=len(found) + 1)[1:]
         if counts.sum() >= 50 and len(found) > counts.sum() / 2:
             return Column(name, UNUSED, "nearly every row has its own value, like an id or free text")
-        kept = np.sort(np.argsort(-counts, kind="stable")[: MOST_CATEGORIES if layout == "trees" else MOST_ONE_HOT])
+        kept = np.sort(
+            np.argsort(-counts, kind="stable")[: MOST_CATEGORIES if layout == "trees" else MOST_ONE_HOT]
+        )
+        kept = kept[
+            counts[kept] > (len(values) >= 50)
+        ]  # one row's own value teaches nothing, and is not ours to keep
         if not len(kept):
             return Column(name, UNUSED, "it is empty")
         return Column(name, kind, categories=[str(found[k]) for k in kept], gaps=bool((codes < 0).any()))

@@ -68,7 +68,10 @@ class Embedder:
 
     def _embed(self, X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         texts = texts_of(X, self.column)
-        keys = np.array([hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest() for text in texts], "S16")
+        keys = np.array(
+            [hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest() for text in texts],
+            "S16",
+        )
         fresh = np.ones(len(texts), dtype=bool)
         parts = []
         folder = self._cache()
@@ -82,15 +85,17 @@ class Embedder:
         todo = np.flatnonzero(fresh)
         for start in track(range(0, len(todo), _CHUNK), "Embedding text"):
             rows = todo[start : start + _CHUNK]
-            parts.append((rows, _shared_encoder(self.encoder).encode(list(texts[rows]), show_progress_bar=False)))
+            parts.append(
+                (rows, _shared_encoder(self.encoder).encode(list(texts[rows]), show_progress_bar=False))
+            )
         matrix = np.empty((len(texts), parts[0][1].shape[1]), dtype=np.float32)
         for rows, vectors in parts:
             matrix[rows] = vectors
         return matrix, keys, fresh
 
     @property
-    def caches(self) -> bool:
-        return self._cache() is not None
+    def shape(self) -> tuple[int, ...]:
+        return self(pd.Series([""])).shape[1:]
 
     def _cache(self) -> Path | None:
         """This encoder's cache. A folder's files are part of its name, so a changed model starts afresh."""
@@ -98,7 +103,9 @@ class Embedder:
         root = os.environ.get("FAIRFRONT_CACHE", str(home))
         if not root:
             return None
-        files = [(str(path), path.stat().st_mtime_ns) for path in sorted(Path(self.encoder).resolve().rglob("*"))]
+        files = [
+            (str(path), path.stat().st_mtime_ns) for path in sorted(Path(self.encoder).resolve().rglob("*"))
+        ]
         Path(root).mkdir(mode=0o700, parents=True, exist_ok=True)
         return Path(root) / hashlib.sha256(repr((self.encoder, files)).encode()).hexdigest()[:16]
 
@@ -116,4 +123,8 @@ class Tokens:
         return LazyRows(texts, np.arange(len(texts)), self._tokenize, batch_size=32)
 
     def _tokenize(self, texts: list[str]) -> dict[str, Any]:
-        return dict(self.tokenizer(texts, padding=True, truncation=True, max_length=self.max_length, return_tensors="pt"))
+        return dict(
+            self.tokenizer(
+                texts, padding=True, truncation=True, max_length=self.max_length, return_tensors="pt"
+            )
+        )

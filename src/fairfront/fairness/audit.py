@@ -6,8 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairfront.errors import InputError, check_between, listing
-from fairfront.fairness.columns import as_column, as_probabilities, as_table, as_weights, check_rows_match, distinct
+from fairfront.errors import InputError, check_between, check_choice, listing
+from fairfront.fairness.columns import (
+    as_column,
+    as_probabilities,
+    as_table,
+    as_weights,
+    check_rows_match,
+    distinct,
+)
 from fairfront.fairness.criteria import CRITERIA, needs_positive, rates_of
 from fairfront.fairness.groups import Bins, Grouping, Groups, raw_groups
 from fairfront.fairness.intervals import Estimate, Rates
@@ -46,12 +53,12 @@ class Audit:
     @property
     def by_group(self) -> pd.DataFrame:
         """One row a group: its size, and each rate with its `_low` and `_high`."""
-        return self._table().iloc[:-1].set_axis(pd.Index(self.groups, name="group"))
+        return self.table().iloc[:-1].set_axis(pd.Index(self.groups, name="group"))
 
     @property
     def overall(self) -> pd.Series:
         """The columns of `by_group`, over all rows."""
-        return self._table().iloc[-1].rename("overall")
+        return self.table().iloc[-1].rename("overall")
 
     @property
     def calibration(self) -> pd.DataFrame:
@@ -117,9 +124,13 @@ class Audit:
         if self.missing_label:
             remarks.append(f"{self.missing_label:,} rows have no label and are left out.")
         if self.missing_group:
-            remarks.append(f"{self.missing_group:,} rows belong to no group; they count only in overall figures.")
+            remarks.append(
+                f"{self.missing_group:,} rows belong to no group; they count only in overall figures."
+            )
         for rate, groups in self.undefined.items():
-            remarks.append(f"The {rate} of {listing(groups)} is undefined: there are no rows to measure it on.")
+            remarks.append(
+                f"The {rate} of {listing(groups)} is undefined: there are no rows to measure it on."
+            )
         if self.tally.is_constant:
             remarks.append("Every decision is the same, so the gaps are zero and the ratios are undefined.")
         return remarks + self.notes
@@ -141,7 +152,8 @@ class Audit:
             }
         )
 
-    def _table(self) -> pd.DataFrame:
+    def table(self) -> pd.DataFrame:
+        """`by_group` and then `overall`, by position."""
         columns = {"size": self.tally.rows.sum(axis=(1, 2)).astype(int)}
         for name in RATES:
             rates = self.tally.rate(name)
@@ -201,6 +213,7 @@ def audit(
     *,
     sensitive_features: Any,
     y_score: Any = None,
+    constraints: str = "equalized_odds",
     sample_weight: Any = None,
     pos_label: Any = None,
     favorable: Any = None,
@@ -217,6 +230,7 @@ def audit(
         y_pred: The decisions. Without them, a score above `threshold` is a positive decision.
         sensitive_features: A column of groups, several columns for their intersections, or `Memberships`.
         y_score: Probabilities of the positive label, which add AUCs and calibration.
+        constraints: The criterion that `gap()`, `ratio()` and the report's finding use by default.
         sample_weight: A weight for each row.
         pos_label: The positive label, or a list of the labels that count as positive.
         favorable: The outcome that people want, for the demographic-parity ratio.
@@ -240,7 +254,19 @@ def audit(
     truth = as_column(y_true, "y_true")
     mass = Mass.of(as_weights(sample_weight, len(truth)))
     grouping = Grouping(bins, min_group_size, small_groups)
-    return audit_rows(truth, y_pred, y_score, sensitive_features, mass, grouping, pos_label, favorable, threshold, confidence)
+    return audit_rows(
+        truth,
+        y_pred,
+        y_score,
+        sensitive_features,
+        mass,
+        grouping,
+        pos_label,
+        favorable,
+        threshold,
+        confidence,
+        constraints,
+    )
 
 
 def audit_rows(
@@ -254,8 +280,10 @@ def audit_rows(
     favorable: Any,
     threshold: float,
     confidence: float,
+    constraints: str,
 ) -> Audit:
     """`audit`, for rows that may each stand for many: a large file is summed as it is read."""
+    check_choice("constraints", constraints, CRITERIA)
     check_between("confidence", confidence, 0.5, 1)
     check_between("threshold", threshold, 0, 1)
     if y_pred is None and y_score is None:
@@ -280,7 +308,7 @@ def audit_rows(
     else:
         decisions = np.where(np.asarray(scores) > threshold, labels.positive_code, 1 - labels.positive_code)
     details = {"confidence": confidence, "favorable": favorable, "missing_label": missing, "notes": notes}
-    return measure(groups, labels, y, decisions, mass, scores, **details)
+    return measure(groups, labels, y, decisions, mass, scores, constraints=constraints, **details)
 
 
 def _with_both_classes(truth: pd.Series, predicted: pd.Series | None) -> pd.Series:

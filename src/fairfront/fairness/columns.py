@@ -64,13 +64,13 @@ def as_probabilities(values: Any, name: str) -> np.ndarray:
     return scores
 
 
-def as_weights(values: Any, rows: int) -> np.ndarray:
+def as_weights(values: Any, rows: int, any_needed: bool = True) -> np.ndarray:
     if values is None:
         return np.ones(rows)
     weights = as_numbers(values, "sample_weight")
     if not np.isfinite(weights).all() or (weights < 0).any():
         raise InputError("sample_weight holds missing, infinite or negative weights.")
-    if not weights.any():
+    if any_needed and not weights.any():
         raise InputError("Every sample_weight is zero.")
     return weights
 
@@ -108,7 +108,9 @@ def check_rows_match(**inputs: Any) -> None:
     """Refuse inputs of different lengths, and pandas inputs whose indexes disagree."""
     given = {name: values for name, values in inputs.items() if values is not None}
     sizes = {
-        name: count_rows(as_table(values, name) if np.isscalar(values) or isinstance(values, dict) else values)
+        name: count_rows(
+            as_table(values, name) if np.isscalar(values) or isinstance(values, dict) else values
+        )
         for name, values in given.items()
     }
     if len(set(sizes.values())) > 1:

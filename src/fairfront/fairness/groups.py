@@ -48,7 +48,9 @@ class Memberships:
     def __getitem__(self, rows: Any) -> "Memberships":
         """Rows by position, which lets scikit-learn's splitters cut it."""
         rows = rows[0] if isinstance(rows, tuple) else rows
-        return Memberships(getattr(self.table, "iloc", self.table)[rows], self.threshold, background=self.background)
+        return Memberships(
+            getattr(self.table, "iloc", self.table)[rows], self.threshold, background=self.background
+        )
 
 
 @dataclass(frozen=True)
@@ -173,7 +175,9 @@ def _categories(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
             r"(^|[\W_])agep?($|[\W_])", str(column.name), re.I
         )
         if len(values) > (12 if measured else 32):
-            edges = sorted({plain(round(edge, 2)) for edge in np.quantile(values, [1 / 3, 2 / 3], method="lower")})
+            edges = sorted(
+                {plain(round(edge, 2)) for edge in np.quantile(values, [1 / 3, 2 / 3], method="lower")}
+            )
             raise InputError(
                 f"The group column {column.name!r} looks continuous: it holds {len(values):,} different numbers. "
                 f"Give bins, such as bins={{{column.name!r}: {edges}}} "

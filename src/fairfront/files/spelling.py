@@ -1,5 +1,6 @@
 """Values that differ only in how they were typed."""
 
+import re
 import unicodedata
 from collections.abc import Iterable
 from typing import Any
@@ -14,9 +15,9 @@ GAPS = {"", "?"}
 
 
 def spelling(value: Any) -> str:
-    """What two cells share if they differ only in case, spaces, Unicode form or a full stop at the end."""
+    """What two cells share if they differ only in case, spaces, Unicode form, or a final `.` or `.0`."""
     text = " ".join(unicodedata.normalize("NFKC", str(value)).split()).casefold()
-    return text.removesuffix(".") or text
+    return re.sub(r"(?<=\d)\.0+$|(?<=.)\.$", "", text)
 
 
 class Spellings:
@@ -29,11 +30,22 @@ class Spellings:
 
     def __call__(self, column: pd.Series) -> pd.Series:
         codes, found = pd.factorize(column)
-        texts, counts = [str(text) for text in found.tolist()], np.bincount(codes + 1, minlength=len(found) + 1)[1:]
-        names = {texts[place]: self._name(texts[place]) for place in np.lexsort((texts, -counts))} if texts else {}
+        texts, counts = (
+            [str(text) for text in found.tolist()],
+            np.bincount(codes + 1, minlength=len(found) + 1)[1:],
+        )
+        names = (
+            {texts[place]: self._name(texts[place]) for place in np.lexsort((texts, -counts))}
+            if texts
+            else {}
+        )
         categories = pd.Index(sorted({name for name in names.values() if name is not None}), dtype=object)
-        recoded = np.append(categories.get_indexer(pd.Index([names[text] for text in texts], dtype=object)), -1)
-        return pd.Series(pd.Categorical.from_codes(recoded[codes], categories), index=column.index, name=column.name)
+        recoded = np.append(
+            categories.get_indexer(pd.Index([names[text] for text in texts], dtype=object)), -1
+        )
+        return pd.Series(
+            pd.Categorical.from_codes(recoded[codes], categories), index=column.index, name=column.name
+        )
 
     def _name(self, text: str) -> str | None:
         if text in self.known:
@@ -47,4 +59,6 @@ class Spellings:
 
     def notes(self, column: Any) -> list[str]:
         merged = [(name, sorted(texts)) for name, texts in self.seen.items() if len(texts) > 1]
-        return [f"In {column!r}, {listing(texts)} are read as one value, {name!r}." for name, texts in merged[:5]]
+        return [
+            f"In {column!r}, {listing(texts)} are read as one value, {name!r}." for name, texts in merged[:5]
+        ]

@@ -31,7 +31,6 @@ _MOST_PROBED_COLUMNS = 200
 @dataclass(frozen=True)
 class Candidate:
     model: Model
-    method: str
     details: dict[str, Any] = field(default_factory=dict)
     """The `Point` fields that only some methods fill."""
 
@@ -57,14 +56,24 @@ class Search:
         return distributed.by_rows(score, len(models), X.shape[0])
 
 
-def build_front(search: Search, roles: Roles, goal: Goal, constraints: str, favorable: Any, columns: dict[str, str]) -> Front:
+def build_front(
+    search: Search, roles: Roles, goal: Goal, constraints: str, favorable: Any, columns: dict[str, str]
+) -> Front:
     labels, holdout = roles.labels, roles.holdout
 
     def audits(rows: Rows, logits: np.ndarray, scored: bool) -> list[Audit]:
         mass, sign = Mass.of(rows.weights), 1 if labels.positive_code else -1
         details = {"constraints": constraints, "favorable": favorable}
         return [
-            measure(rows.groups, labels, rows.y, goal.decide(z, labels), mass, expit(sign * z) if scored else None, **details)
+            measure(
+                rows.groups,
+                labels,
+                rows.y,
+                goal.decide(z, labels),
+                mass,
+                expit(sign * z) if scored else None,
+                **details,
+            )
             for z in logits
         ]
 
@@ -72,7 +81,7 @@ def build_front(search: Search, roles: Roles, goal: Goal, constraints: str, favo
     on_validation = audits(roles.validation, logits, scored=False)
     logits = search.logits(holdout.X)
     on_holdout = audits(holdout, logits, scored=True)
-    repaired = search.candidates[0].method == "original"
+    repaired = search.candidates[0].details.get("original")
     first = 0 if repaired else int(np.argmin([goal.cost(audit.tally) for audit in on_validation]))
     before = labels.is_positive(goal.decide(logits[first], labels))
     reliance, mass = _reliance(search, holdout, first), Mass.of(holdout.weights)
@@ -81,7 +90,17 @@ def build_front(search: Search, roles: Roles, goal: Goal, constraints: str, favo
         moves = Tally.of(holdout.groups, before, labels.is_positive(goal.decide(z, labels)), mass)
         change = Change(on_holdout[first], moves, reliance[place], _stand_in(z - logits[first], holdout))
         predictor = Predictor(search.reader, candidate.model)
-        points.append(Point(predictor, candidate.method, goal, on_validation[place], on_holdout[place], change, **candidate.details))
+        points.append(
+            Point(
+                predictor,
+                search.settings["method"],
+                goal,
+                on_validation[place],
+                on_holdout[place],
+                change,
+                **candidate.details,
+            )
+        )
     return Front(points, _record(search, roles, columns))
 
 
@@ -95,14 +114,19 @@ def _reliance(search: Search, rows: Rows, first: int) -> list[dict[str, float]]:
     # The sample as it is, then once for each column with that column shuffled.
     probe = pd.DataFrame(
         {
-            name: column.array.take(np.concatenate([shuffled if copy == place else own for copy in range(-1, width)]))
+            name: column.array.take(
+                np.concatenate([shuffled if copy == place else own for copy in range(-1, width)])
+            )
             for place, (name, column) in enumerate(sample.items())
         }
     )
     logits = search.logits(probe if isinstance(rows.X, pd.DataFrame) else probe.to_numpy(rows.X.dtype))
     corrections = (logits - logits[first]).reshape(len(logits), width + 1, len(sample))
     moved = np.abs(corrections[:, 1:] - corrections[:, :1]).mean(axis=2)
-    return [{str(sample.columns[c]): float(row[c] / row.sum()) for c in np.argsort(-row) if row[c] > 1e-5} for row in moved]
+    return [
+        {str(sample.columns[c]): float(row[c] / row.sum()) for c in np.argsort(-row) if row[c] > 1e-5}
+        for row in moved
+    ]
 
 
 def _stand_in(correction: np.ndarray, rows: Rows) -> list[float]:

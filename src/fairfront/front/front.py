@@ -39,7 +39,9 @@ class Front(Sequence[Point]):
     """
 
     def __init__(self, points: Iterable[Point], record: Record) -> None:
-        self._points = tuple(sorted(points, key=lambda point: -np.nan_to_num(point.validation_gap)))
+        self._points = tuple(
+            sorted(points, key=lambda point: (-np.nan_to_num(point.validation_gap), not point.original))
+        )
         self.record = record
         self.selection: Selection | None = None
 
@@ -59,10 +61,17 @@ class Front(Sequence[Point]):
         """One front with the points of both, which must have been judged on the same rows."""
         alike = (self.record.evidence, self.constraints, self[0].goal, self[0].audit.labels)
         if alike != (other.record.evidence, other.constraints, other[0].goal, other[0].audit.labels):
-            raise InputError("Fronts can be added only with the same validation and holdout rows, criterion and objective.")
+            raise InputError(
+                "Fronts can be added only with the same validation and holdout rows, criterion and objective."
+            )
         ours, theirs = self.record, other.record
         notes = list(dict.fromkeys(ours.notes + theirs.notes))
-        record = replace(ours, settings=ours.settings | theirs.settings, notes=notes, versions=ours.versions | theirs.versions)
+        record = replace(
+            ours,
+            settings=ours.settings | theirs.settings,
+            notes=notes,
+            versions=ours.versions | theirs.versions,
+        )
         return Front([*self, *other], record)
 
     @property
@@ -163,6 +172,7 @@ def _row(point: Point) -> dict[str, Any]:
         "selection_rate": tally.shares[:, 1].sum(),
         "validation_accuracy": np.trace(point.validation.tally.shares),
         "validation_gap": point.validation_gap,
+        "original": point.original,
         "trivial": point.trivial,
     }
     if point.goal.name == "balanced_accuracy":
@@ -171,7 +181,11 @@ def _row(point: Point) -> dict[str, Any]:
         row["cost"] = point.goal.cost(tally)
     if ray := point.ray:
         row |= {"reference": ray.reference, "wanted_ratio": ray.wanted, "reached_ratio": ray.reached}
-        row |= {"reachable": ray.reachable, "fairness_loss": ray.fairness_loss, "accuracy_loss": ray.accuracy_loss}
+        row |= {
+            "reachable": ray.reachable,
+            "fairness_loss": ray.fairness_loss,
+            "accuracy_loss": ray.accuracy_loss,
+        }
     if point.removal:
         row |= {"dropped": point.removal.count, "least_gap": point.removal.least_gap}
     return row

@@ -79,7 +79,8 @@ class Point:
     """A deterministic classifier.
 
     Attributes:
-        method: The method that found it; `"original"` for the model that was repaired.
+        method: The method that found it.
+        original: Whether it is the model that a repair started from.
         audit: Its `Audit` on the holdout rows.
         validation: Its `Audit` on the validation rows.
         ray: For a trained point, the wanted and the reached ratio of its losses.
@@ -91,6 +92,7 @@ class Point:
     validation: Audit
     audit: Audit
     change: Change
+    original: bool = False
     ray: Ray | None = None
     steps: History | None = None
     removal: Dropped | None = None
@@ -145,7 +147,9 @@ class Point:
         """For a trained point, each step's losses, KL divergence and stage."""
         if self.steps is None:
             return None
-        table = pd.DataFrame(self.steps.values, columns=["epoch", "fairness_loss", "accuracy_loss", "kl", "stage"])
+        table = pd.DataFrame(
+            self.steps.values, columns=["epoch", "fairness_loss", "accuracy_loss", "kl", "stage"]
+        )
         stage = pd.Categorical.from_codes(table.stage.astype(int), self.steps.stages)
         return table.assign(epoch=table.epoch.astype(int), stage=stage).rename_axis("step")
 
@@ -169,6 +173,6 @@ class Point:
         return self.goal.cost(self.validation.tally)
 
     def __repr__(self) -> str:
-        reference = f" {self.reference}" if self.reference else ""
+        reference = f" {self.reference}" if self.reference else " (original)" if self.original else ""
         accuracy = self.audit.overall["accuracy"]
         return f"<Point {self.method}{reference}: holdout accuracy {accuracy:.3f}, gap {self.audit.gap()}>"

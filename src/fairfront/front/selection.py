@@ -38,7 +38,9 @@ class Tolerance:
         if self.min_ratio is not None:
             check_between("min_ratio", self.min_ratio, 0, 1, closed=True)
             if constraints != "demographic_parity":
-                raise InputError(f'min_ratio needs a front with constraints="demographic_parity", not {constraints!r}.')
+                raise InputError(
+                    f'min_ratio needs a front with constraints="demographic_parity", not {constraints!r}.'
+                )
             if self.favorable is None:
                 raise InputError("min_ratio needs favorable= (--favorable): the outcome that people want.")
 
@@ -49,7 +51,13 @@ class Tolerance:
     @property
     def limit(self) -> float:
         """The most unfairness allowed. A ratio's unfairness is its negative."""
-        return -self.min_ratio if self.min_ratio is not None else np.inf if self.max_gap is None else self.max_gap
+        return (
+            -self.min_ratio
+            if self.min_ratio is not None
+            else np.inf
+            if self.max_gap is None
+            else self.max_gap
+        )
 
     def pairs(self, audit: Audit, bound: bool, scale: float = 1.0) -> np.ndarray:
         """Each pair's unfairness, or its upper bound, as if there were `scale` times the rows."""
@@ -148,7 +156,11 @@ def _explain(audit: Audit, tolerance: Tolerance) -> Shortfall:
         f"{least:g}. The group {audit.groups[group]!r} limits it, with {sizes[group]:,.0f} holdout rows for the "
         "rate in question. "
     )
-    scales = (scale for scale in 1.1 ** np.arange(1, 100) if tolerance.unfairness(audit, scale=scale) <= tolerance.limit)
+    scales = (
+        scale
+        for scale in 1.1 ** np.arange(1, 100)
+        if tolerance.unfairness(audit, scale=scale) <= tolerance.limit
+    )
     scale = next(scales, None)
     rows = None if scale is None else int(float(f"{(scale - 1) * audit.rows + 1:.2g}"))
     if rows is not None:

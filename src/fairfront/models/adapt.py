@@ -57,7 +57,9 @@ def adapt(model: Any, X: Any, labels: Labels, options: NetworkOptions) -> Predic
         adapted.logits(reader(take(X, slice(0, 8))))
     except InputError:
         raise
-    except Exception as error:  # whatever the user's model raises, it means that these features do not suit it
+    except (
+        Exception
+    ) as error:  # whatever the user's model raises, it means that these features do not suit it
         raise InputError(f"The model cannot score X, of shape {X.shape}: {error}") from error
     _check_classes(adapted.classes, labels)
     return Predictor(reader, adapted)
@@ -77,9 +79,11 @@ def _given(X: Any, input_names: Any) -> AsGiven:
     if given.names is None:
         return given
     names = input_names(given.names)
-    if all(str(name) == str(place) for place, name in enumerate(names)):  # CatBoost numbers an array's columns
+    if all(
+        str(name) == str(place) for place, name in enumerate(names)
+    ):  # CatBoost numbers an array's columns
         return given
-    return AsGiven(names, len(names))
+    return AsGiven.like(X, names)
 
 
 def _check_fitted(model: Any, X: Any) -> None:
@@ -88,12 +92,13 @@ def _check_fitted(model: Any, X: Any) -> None:
             raise InputError("A model given as a name must be a column of scores in the table X.")
         check_choice("score column", model, X.columns)
     elif isinstance(model, type) or (hasattr(model, "fit") and getattr(model, "classes_", None) is None):
-        raise InputError(f"The model is not a fitted classifier: {model!r:.80}. Fit it first, or use train().")
+        raise InputError(
+            f"The model is not a fitted classifier: {model!r:.80}. Fit it first, or use train()."
+        )
 
 
 def _known_kind(model: Any, options: NetworkOptions) -> Model | None:
     """The adapter that hands back the same kind of object, if there is one."""
-    booster: Any = None
     if is_instance(model, "sklearn.linear_model", "LogisticRegression") or is_instance(
         model, "sklearn.neural_network", "MLPClassifier"
     ):
@@ -101,14 +106,7 @@ def _known_kind(model: Any, options: NetworkOptions) -> Model | None:
 
         check_choice("parameters", options.parameters or "all", ["all", "last"])
         return DenseEstimator(copy.deepcopy(model), last_only=options.parameters == "last")
-    if is_instance(model, "lightgbm", "Booster") or is_instance(model, "lightgbm", "LGBMModel"):
-        from fairfront.models.lightgbm import LightGBM
-
-        booster = LightGBM.of(model)
-    elif is_instance(model, "xgboost", "Booster") or is_instance(model, "xgboost", "XGBModel"):
-        from fairfront.models.xgboost import XGBoost
-
-        booster = XGBoost.of(model)
+    booster = booster_of(model)
     if booster is None or booster.takes_trees:
         return booster
     if booster.objective.startswith(("binary", "cross_entropy")) and hasattr(model, "predict_proba"):
@@ -117,6 +115,19 @@ def _known_kind(model: Any, options: NetworkOptions) -> Model | None:
         f"The booster's objective is {booster.objective!r}, and only binary log-loss boosting can take more "
         "trees. To repair it through a wrapper, pass a function from X to probabilities."
     )
+
+
+def booster_of(model: Any) -> Any:
+    """The adapter for a LightGBM or XGBoost model, or None."""
+    if is_instance(model, "lightgbm", "Booster") or is_instance(model, "lightgbm", "LGBMModel"):
+        from fairfront.models.lightgbm import LightGBM
+
+        return LightGBM.of(model)
+    if is_instance(model, "xgboost", "Booster") or is_instance(model, "xgboost", "XGBModel"):
+        from fairfront.models.xgboost import XGBoost
+
+        return XGBoost.of(model)
+    return None
 
 
 def _black_box(model: Any, features: Any) -> Model:
@@ -135,7 +146,9 @@ def _network(module: Any, features: Any, options: NetworkOptions) -> Model:
     from fairfront.models.network import Network
 
     check_between("weight_decay", options.weight_decay, 0, float("inf"), closed=True)
-    network = Network.of(module, features, output=options.output, output_index=options.output_index, device=options.device)
+    network = Network.of(
+        module, features, output=options.output, output_index=options.output_index, device=options.device
+    )
     network = replace(network, loss=options.loss, weight_decay=options.weight_decay)
     names = options.parameters
     if names is None or names == "all":
@@ -151,6 +164,8 @@ def _check_classes(classes: list[Any] | None, labels: Labels) -> None:
     if classes is None:
         return
     if len(classes) != 2:
-        raise InputError(f"Only binary classification is supported, and the model has {len(classes)} classes.")
+        raise InputError(
+            f"Only binary classification is supported, and the model has {len(classes)} classes."
+        )
     if list(map(str, classes)) != list(map(str, labels.classes)) and classes not in (labels.classes, [0, 1]):
         raise InputError(f"The model predicts {listing(classes)}, and y holds {listing(labels.classes)}.")

@@ -87,7 +87,9 @@ def _by_layers(network: Network, features: Any) -> LayerJacobian | None:
         for hook in hooks:
             hook.remove()
     whole, *arrays = (np.concatenate(column) for column in zip(*parts))
-    where = [[network.slices.get(f"{name}.{kind}".lstrip(".")) for kind in ("weight", "bias")] for name in layers]
+    where = [
+        [network.slices.get(f"{name}.{kind}".lstrip(".")) for kind in ("weight", "bias")] for name in layers
+    ]
     recorded = [Layer(x, signal, *slices) for x, signal, slices in zip(arrays, arrays[len(layers) :], where)]
     return LayerJacobian(recorded, network.size, whole.astype(float))
 
@@ -110,7 +112,11 @@ class AutodiffJacobian:
                 for batch in batches(self.features):
                     inputs = network.inputs(batch)
                     with torch.no_grad():
-                        parts.append(torch.func.jvp(lambda p, x=inputs: network.run(x, p), (network.parameters,), (tangent,))[1])
+                        parts.append(
+                            torch.func.jvp(
+                                lambda p, x=inputs: network.run(x, p), (network.parameters,), (tangent,)
+                            )[1]
+                        )
                 rows.append(_to_numpy(torch.cat(parts)))
         return np.stack(rows).astype(float)
 
@@ -119,13 +125,17 @@ class AutodiffJacobian:
         moving = {name: value.detach().requires_grad_() for name, value in network.parameters.items()}
         parameters = {name: value.detach() for name, value in network.module.named_parameters()} | moving
         like = next(iter(moving.values()))
-        sums = like.new_zeros(len(cotangents), network.size, dtype=torch.promote_types(like.dtype, torch.float32))
+        sums = like.new_zeros(
+            len(cotangents), network.size, dtype=torch.promote_types(like.dtype, torch.float32)
+        )
         weights, start = torch.tensor(cotangents).to(like), 0
         for batch in batches(self.features):
             with torch.enable_grad():
                 logits = network.run(network.inputs(batch), parameters)
             for total, cotangent in zip(sums, weights[:, start : start + len(logits)]):
-                gradients = torch.autograd.grad(logits, list(moving.values()), cotangent, retain_graph=True, allow_unused=True)
+                gradients = torch.autograd.grad(
+                    logits, list(moving.values()), cotangent, retain_graph=True, allow_unused=True
+                )
                 for where, gradient in zip(network.slices.values(), gradients):
                     if gradient is not None:
                         total[where] += gradient.reshape(-1)

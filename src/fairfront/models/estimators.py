@@ -48,7 +48,9 @@ def export_skops(estimator: Any, path: Path) -> None:
     import skops.io
 
     if path.suffix != ".skops":
-        raise InputError(f"A {type(estimator).__name__} is exported as .skops or .onnx, not as {path.suffix!r}.")
+        raise InputError(
+            f"A {type(estimator).__name__} is exported as .skops or .onnx, not as {path.suffix!r}."
+        )
     skops.io.dump(estimator, path)
 
 
@@ -84,17 +86,30 @@ class PipelineReader:
     """It ends in "passthrough"."""
     given: Reader
 
+    @property
+    def steps(self) -> list[Any]:
+        steps, last = [], self.pipeline
+        while is_pipeline(last):
+            *before, last = (step for _, step in last.steps)
+            steps += [step for step in before if step is not None and step != "passthrough"]
+        return steps
+
     def __call__(self, X: Any) -> Any:
-        features, steps = self.given(X), self.pipeline
-        while is_pipeline(steps):
-            for _, step in steps.steps[:-1]:
-                if step is not None and step != "passthrough":
-                    features = step.transform(features)
-            steps = steps.steps[-1][1]
+        features = self.given(X)
+        for step in self.steps:
+            features = step.transform(features)
         return features.tocsr() if sparse.issparse(features) else features
 
     def around(self, classifier: Any) -> Any:
         return with_final_step(copy.deepcopy(self.pipeline), classifier)
+
+
+def fitted_categories(model: Any) -> dict[Any, list[Any]]:
+    """By column name, the categories that the encoders inside a fitted model know."""
+    known = dict(zip(getattr(model, "feature_names_in_", []), map(list, getattr(model, "categories_", []))))
+    for part in [*getattr(model, "steps", []), *getattr(model, "transformers_", [])]:
+        known = fitted_categories(part[1]) | known
+    return known
 
 
 def features_reading(reader: Any, X: Any, columns: list[Any]) -> np.ndarray:
@@ -106,7 +121,9 @@ def features_reading(reader: Any, X: Any, columns: list[Any]) -> np.ndarray:
     if not is_table(X):
         raise InputError("correction_features needs X to be a table or a dense array.")
     if not isinstance(reader, PipelineReader):
-        names = [c.name for c in reader.used] if hasattr(reader, "used") else reader.names or range(X.shape[1])
+        names = (
+            [c.name for c in reader.used] if hasattr(reader, "used") else reader.names or range(X.shape[1])
+        )
         return np.array([name in columns for name in names])
     table = pd.DataFrame(X, copy=False)
     firsts = [np.flatnonzero(~table[name].duplicated())[:2_000] for name in columns]
@@ -128,4 +145,6 @@ def _comparable(features: Any) -> Any:
         features = features.copy()
         features.data = np.nan_to_num(features.data, nan=np.inf)
         return features
-    return np.column_stack([pd.util.hash_pandas_object(c, index=False) for _, c in pd.DataFrame(features).items()])
+    return np.column_stack(
+        [pd.util.hash_pandas_object(c, index=False) for _, c in pd.DataFrame(features).items()]
+    )

@@ -42,7 +42,9 @@ class DenseEstimator(EstimatorFacts, Differentiable):
     def stack(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """Each layer's weights (outputs by inputs) and biases."""
         if self.is_network:
-            return [(weight.T, bias) for weight, bias in zip(self.estimator.coefs_, self.estimator.intercepts_)]
+            return [
+                (weight.T, bias) for weight, bias in zip(self.estimator.coefs_, self.estimator.intercepts_)
+            ]
         return [(self.estimator.coef_, np.atleast_1d(self.estimator.intercept_))]
 
     @property
@@ -51,7 +53,10 @@ class DenseEstimator(EstimatorFacts, Differentiable):
         slices, start = {}, 0
         for place, (weight, bias) in list(enumerate(self.stack))[-1 if self.last_only else 0 :]:
             middle = start + weight.size
-            slices[place], start = (slice(start, middle), slice(middle, middle + bias.size)), middle + bias.size
+            slices[place], start = (
+                (slice(start, middle), slice(middle, middle + bias.size)),
+                middle + bias.size,
+            )
         return slices
 
     @property
@@ -80,7 +85,9 @@ class DenseEstimator(EstimatorFacts, Differentiable):
         for place, slices in reversed(self._slices.items()):
             layers.append(Layer(inputs[place], signals, *slices))
             if place - 1 in self._slices:
-                signals = signals @ self.stack[place][0] * ACTIVATIONS[self.estimator.activation][1](inputs[place])
+                signals = (
+                    signals @ self.stack[place][0] * ACTIVATIONS[self.estimator.activation][1](inputs[place])
+                )
         return LayerJacobian(layers, self.size, logits[:, 0].astype(float))
 
     def moved(self, change: np.ndarray) -> "DenseEstimator":
@@ -96,7 +103,11 @@ class DenseEstimator(EstimatorFacts, Differentiable):
         ridge, frozen = np.zeros(self.size), np.zeros(self.size, dtype=bool)
         if self.is_network:
             # Its penalty is divided by the weight of one batch.
-            batch = len(y) if model.solver == "lbfgs" else min(200 if model.batch_size == "auto" else model.batch_size, len(y))
+            batch = (
+                len(y)
+                if model.solver == "lbfgs"
+                else min(200 if model.batch_size == "auto" else model.batch_size, len(y))
+            )
             for where, _ in self._slices.values():
                 ridge[where] = model.alpha / (batch * weights.mean())
             return TrainingLoss(cross_entropy, weights, ridge)
@@ -104,7 +115,9 @@ class DenseEstimator(EstimatorFacts, Differentiable):
         ridge[:-1] = strength * (1 - l1_share) / weights.sum()
         if model.solver == "liblinear":  # it penalises the intercept too
             ridge[-1] = ridge[0] / model.intercept_scaling**2
-        frozen[:-1] = (l1_share > 0) & (model.coef_[0] == 0)  # a small change leaves the lasso's zeros at zero
+        frozen[:-1] = (l1_share > 0) & (
+            model.coef_[0] == 0
+        )  # a small change leaves the lasso's zeros at zero
         frozen[-1] = not model.fit_intercept
         return TrainingLoss(cross_entropy, weights, ridge, frozen)
 

@@ -34,11 +34,15 @@ class Derivatives:
 
     @cached_property
     def logits(self) -> np.ndarray:
-        return distributed.by_rows(lambda _: np.hstack([p.logits() for p in self._parts()])[None], 1, self.rows)[0]
+        return distributed.by_rows(
+            lambda _: np.hstack([p.logits() for p in self._parts()])[None], 1, self.rows
+        )[0]
 
     def push(self, vectors: np.ndarray) -> np.ndarray:
         """How each row's logit moves along each vector."""
-        return distributed.by_rows(lambda _: np.hstack([p.push(vectors) for p in self._parts()]), len(vectors), self.rows)
+        return distributed.by_rows(
+            lambda _: np.hstack([p.push(vectors) for p in self._parts()]), len(vectors), self.rows
+        )
 
     def pull(self, cotangents: np.ndarray) -> np.ndarray:
         """The gradient of each weighted sum of the rows' logits."""
@@ -80,7 +84,11 @@ class Curvature:
             return self.training, self._bends
         # Evenly spaced draws along the cumulative curvature vary less than independent ones.
         cumulative = np.cumsum(self._bends)
-        draws = (np.arange(self.most_rows) + np.random.default_rng(self.seed).random()) * cumulative[-1] / self.most_rows
+        draws = (
+            (np.arange(self.most_rows) + np.random.default_rng(self.seed).random())
+            * cumulative[-1]
+            / self.most_rows
+        )
         rows, counts = np.unique(np.searchsorted(cumulative, draws), return_counts=True)
         return self.training.of_rows(rows), counts * cumulative[-1] / self.most_rows
 

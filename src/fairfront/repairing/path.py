@@ -16,7 +16,14 @@ from fairfront.data.rows import Rows, take
 from fairfront.fairness.criteria import Cells
 from fairfront.front.evidence import Candidate, Search
 from fairfront.front.goal import Goal, calibration
-from fairfront.models.base import Boostable, Corrected, Directions, ParameterDirections, TreeDirections, TreeSettings
+from fairfront.models.base import (
+    Boostable,
+    Corrected,
+    Directions,
+    ParameterDirections,
+    TreeDirections,
+    TreeSettings,
+)
 from fairfront.progress import track
 from fairfront.repairing.curvature import LARGE_MODEL, Derivatives
 from fairfront.repairing.problem import Problem
@@ -40,7 +47,10 @@ class Fitted(NamedTuple):
 
 def repair_path(problem: Problem, goal: Goal, points: int) -> Search:
     seed, model = problem.solving.seed, problem.model
-    training, validation = problem.training.sample(MOST_TRAINING_ROWS, seed), problem.validation.sample(MOST_VALIDATION_ROWS, seed)
+    training, validation = (
+        problem.training.sample(MOST_TRAINING_ROWS, seed),
+        problem.validation.sample(MOST_VALIDATION_ROWS, seed),
+    )
     logits = problem.validation_logits[np.searchsorted(problem.validation.position, validation.position)]
     slope, offset = calibration(logits, validation.y, validation.weights)
     slope = max(slope, 0.02)
@@ -57,7 +67,11 @@ def repair_path(problem: Problem, goal: Goal, points: int) -> Search:
         fitted = _parameter_directions(problem, training, validation, cells)
 
     steering, effects = validation, fitted.on_validation
-    if training_logits is not None and fitted.on_training is not None and not _memorised(training, training_logits, validation, logits, slope, offset):
+    if (
+        training_logits is not None
+        and fitted.on_training is not None
+        and not _memorised(training, training_logits, validation, logits, slope, offset)
+    ):
         steering = _joined(training, validation)
         logits, effects = np.r_[training_logits, logits], np.vstack([fitted.on_training, effects])
     # Halfway between the label and its probability: less noise than the one, less bias than the other.
@@ -76,11 +90,20 @@ def repair_path(problem: Problem, goal: Goal, points: int) -> Search:
     for step in walk(terrain, points - 1, linearise, passes=1 if adds_up or model.size >= LARGE_MODEL else 3):
         if np.abs(terrain.effects[:2_000] @ (step - steps[-1])).mean() > 1e-3:
             steps.append(step)
-    candidates = [Candidate(Corrected(model, fitted.directions, fitted.expand @ step), "path") for step in steps[1:]]
-    settings = {"method": "path", "directions": effects.shape[1], "steering_rows": len(steering)} | fitted.settings
+    candidates = [Candidate(Corrected(model, fitted.directions, fitted.expand @ step)) for step in steps[1:]]
+    settings = {
+        "method": "path",
+        "directions": effects.shape[1],
+        "steering_rows": len(steering),
+    } | fitted.settings
     known = isinstance(model, Boostable) and validation is problem.validation
     scored = problem.validation_logits + np.array(steps) @ fitted.on_validation.T if known else None
-    return Search(problem.predictor.reader, [Candidate(model, "original"), *candidates], settings, on_validation=scored)
+    return Search(
+        problem.predictor.reader,
+        [Candidate(model, {"original": True}), *candidates],
+        settings,
+        on_validation=scored,
+    )
 
 
 def _contrasts(cells: Cells) -> np.ndarray:
@@ -98,7 +121,9 @@ def _halves(rows: Rows, seed: int) -> list[np.ndarray]:
     return [np.flatnonzero(first), np.flatnonzero(~first)]
 
 
-def _tree_directions(problem: Problem, training: Rows, validation: Rows, cells: Cells, margins: np.ndarray) -> Fitted:
+def _tree_directions(
+    problem: Problem, training: Rows, validation: Rows, cells: Cells, margins: np.ndarray
+) -> Fitted:
     model, seed = problem.model, problem.solving.seed
     targets = _contrasts(cells)[cells.key]
     targets /= targets.std(axis=0) + 1e-300
@@ -140,7 +165,9 @@ def _blanked(matrix: Any, barred: np.ndarray) -> Any:
 
 def _parameter_directions(problem: Problem, training: Rows, validation: Rows, cells: Cells) -> Fitted:
     model, options = problem.model, problem.solving
-    if options.damping is None and model.is_linear:  # a direction should generalise, which a bare solve may not
+    if (
+        options.damping is None and model.is_linear
+    ):  # a direction should generalise, which a bare solve may not
         options = replace(options, damping=1e-4)
     # The intercept's direction is the one that raises the mean probability.
     table = np.column_stack([_contrasts(cells), np.full(len(cells.inside), 1 / cells.weights.sum())])
@@ -158,7 +185,9 @@ def _parameter_directions(problem: Problem, training: Rows, validation: Rows, ce
             on_training[half] = inverse.curvature.training.push(vectors).T
     vectors = solved[0] if len(solved) == 1 else (solved[0] + solved[1]) / 2
     on_validation = Derivatives(model, problem.features(validation)).push(vectors).T
-    return Fitted(ParameterDirections(vectors), np.eye(len(vectors)), on_validation, on_training, inverses[0].settings)
+    return Fitted(
+        ParameterDirections(vectors), np.eye(len(vectors)), on_validation, on_training, inverses[0].settings
+    )
 
 
 def _linearise(problem: Problem, rows: Rows, fitted: Fitted, slope: float, cut: float) -> Linearise:
@@ -178,7 +207,9 @@ def _linearise(problem: Problem, rows: Rows, fitted: Fitted, slope: float, cut: 
     return linearise
 
 
-def _memorised(training: Rows, seen: np.ndarray, validation: Rows, unseen: np.ndarray, slope: float, offset: float) -> bool:
+def _memorised(
+    training: Rows, seen: np.ndarray, validation: Rows, unseen: np.ndarray, slope: float, offset: float
+) -> bool:
     """Whether the model does so much better on its training rows that they would mislead the walk."""
     errors = [
         np.average((expit(slope * logits + offset) - rows.y) ** 2, weights=rows.weights)

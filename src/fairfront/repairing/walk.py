@@ -58,7 +58,9 @@ class _Smoothed:
         spread, size = np.sqrt(near @ (effects @ basis) ** 2), np.sqrt(near @ effects**2)
         self.basis = basis / np.where(spread > 1e-6 * size, spread, np.inf)
         self.sign = np.sign(near @ intercept)
-        self.sums = np.vstack([weights * terrain.regrets, weights, cells.by_row(cells.means).T]).astype(np.float32)
+        self.sums = np.vstack([weights * terrain.regrets, weights, cells.by_row(cells.means).T]).astype(
+            np.float32
+        )
         self.linearise(np.zeros(len(basis)), terrain.margins, effects)
 
     def linearise(self, x: np.ndarray, margins: np.ndarray, effects: np.ndarray) -> None:
@@ -68,13 +70,17 @@ class _Smoothed:
 
     def __call__(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if self._last is None or self._last[0] != x.tobytes():
-            steep = np.tanh((self.origin + x.astype(np.float32) @ self.slopes) * np.float32(0.5 / self.temperature))
+            steep = np.tanh(
+                (self.origin + x.astype(np.float32) @ self.slopes) * np.float32(0.5 / self.temperature)
+            )
             gradients = self.sums @ (self.slopes * (1 - steep**2)).T * (0.25 / self.temperature)
             self._last = x.tobytes(), (self.sums @ (steep + 1) / 2).astype(float), gradients.astype(float)
         return self._last[1:]
 
 
-def walk(terrain: Terrain, steps: int, linearise: Linearise | None = None, passes: int = 1) -> Iterator[np.ndarray]:
+def walk(
+    terrain: Terrain, steps: int, linearise: Linearise | None = None, passes: int = 1
+) -> Iterator[np.ndarray]:
     """Steps for tolerances from the model's gap down to zero, each found from the one before.
 
     `linearise` gives the true margins and effects at a step, for a model that is not linear in it.
@@ -87,11 +93,15 @@ def walk(terrain: Terrain, steps: int, linearise: Linearise | None = None, passe
     _, start, *rates = smoothed(x)[0]
     # The rarer label's decisions must not vanish: "always no" has no gap, and little error on rare labels.
     flip = terrain.positive_share > 0.5
-    start, original, labelled = (1 - share if flip else share for share in (start, original, terrain.positive_share))
+    start, original, labelled = (
+        1 - share if flip else share for share in (start, original, terrain.positive_share)
+    )
     floor = KEPT_SHARE * max(start, min(original, labelled))
     band = _Band(smoothed, cells, np.array(rates), floor, flip, terrain.nonnegative)
     moves_cut = abs(terrain.best_margin) > 0.25
-    for tolerance in track(np.linspace(band.gap, 0, steps + (not moves_cut))[not moves_cut :].tolist(), "Repairing"):
+    for tolerance in track(
+        np.linspace(band.gap, 0, steps + (not moves_cut))[not moves_cut :].tolist(), "Repairing"
+    ):
         for _ in range(passes if linearise else 1):
             before, x = x, band.solve(x, tolerance, reach=1.0 if linearise else 4.0)
             if linearise:
@@ -107,7 +117,15 @@ class _Band:
     The overshoot is dear, and keeps the problem feasible where the directions cannot close the gap.
     """
 
-    def __init__(self, smoothed: _Smoothed, cells: Cells, rates: np.ndarray, floor: float, flip: bool, nonnegative: bool) -> None:
+    def __init__(
+        self,
+        smoothed: _Smoothed,
+        cells: Cells,
+        rates: np.ndarray,
+        floor: float,
+        flip: bool,
+        nonnegative: bool,
+    ) -> None:
         self.smoothed, self.floor, self.flip, self.nonnegative = smoothed, floor, flip, nonnegative
         self.strata = (cells.stratum[:, None] == np.unique(cells.stratum)).astype(float)
         pooled = self.strata @ ((rates * cells.sizes) @ self.strata / (cells.sizes @ self.strata))
@@ -150,5 +168,7 @@ class _Band:
         start = np.r_[x, low, max(gap - tolerance, 0) / unit]
         constraints = {"type": "ineq", "fun": room, "jac": room_gradient}
         options = {"maxiter": 30, "ftol": 1e-4}
-        found = minimize(cost, start, jac=True, method="SLSQP", bounds=bounds, constraints=constraints, options=options).x
+        found = minimize(
+            cost, start, jac=True, method="SLSQP", bounds=bounds, constraints=constraints, options=options
+        ).x
         return found[:size].clip(least, x + reach) if np.isfinite(found).all() else x

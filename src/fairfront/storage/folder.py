@@ -28,7 +28,9 @@ def check_destination(path: Path, force: bool) -> None:
     if not path.exists() or (path.is_dir() and all(map(_is_leftover, path.iterdir()))):
         return
     if not _is_front(path):
-        raise InputError(f"{path} exists and is not a saved front, so it is never replaced. Name a new folder.")
+        raise InputError(
+            f"{path} exists and is not a saved front, so it is never replaced. Name a new folder."
+        )
     if not force:
         raise InputError(f"{path} already holds a front. Pass force=True (--force) to replace it.")
 
@@ -40,7 +42,13 @@ def save(front: Front, path: str | os.PathLike[str], *, force: bool, report: boo
     check_destination(folder, force)
     archive = Writing()
     content = archive.finish({"points": list(front), "record": front.record, "selection": front.selection})
-    manifest = {"format": FORMAT, "version": VERSION, "files": sorted(archive.files), "checksum": _checksum(content), "content": content}
+    manifest = {
+        "format": FORMAT,
+        "version": VERSION,
+        "files": sorted(archive.files),
+        "checksum": _checksum(content),
+        "content": content,
+    }
     views = {}
     if report:
         from fairfront.reporting.charts import front_png
@@ -79,7 +87,10 @@ def load(path: str | os.PathLike[str], model: Any = None) -> Front:
     """
     folder = Path(path)
     if not (folder / MANIFEST).is_file():
-        raise InputError(f"{folder} is not a saved front: " + (f"it has no {MANIFEST}." if folder.exists() else "it does not exist."))
+        raise InputError(
+            f"{folder} is not a saved front: "
+            + (f"it has no {MANIFEST}." if folder.exists() else "it does not exist.")
+        )
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
         if manifest["format"] != FORMAT:
@@ -91,7 +102,9 @@ def load(path: str | os.PathLike[str], model: Any = None) -> Front:
             )
         if manifest["checksum"] != _checksum(manifest["content"]):
             raise ValueError(f"{MANIFEST} has been changed")
-        saved = Reading({name: _read(folder, name) for name in manifest["files"]}, model).start(manifest["content"])
+        saved = Reading({name: _read(folder, name) for name in manifest["files"]}, model).start(
+            manifest["content"]
+        )
         front = Front(saved["points"], saved["record"])
         front.selection = saved["selection"]
     except InputError:

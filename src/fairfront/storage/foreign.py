@@ -26,7 +26,17 @@ _ESTIMATORS = {
     "XGBClassifier": "xgboost",
 }
 # Pipeline steps that keep training rows, which a saved front never holds.
-_KEEP_ROWS = ("neighbors", "svm", "gaussian_process", "manifold", "kernel_approximation", "cluster", "_knn", "_kernel_pca", "_iterative")
+_KEEP_ROWS = (
+    "neighbors",
+    "svm",
+    "gaussian_process",
+    "manifold",
+    "kernel_approximation",
+    "cluster",
+    "_knn",
+    "_kernel_pca",
+    "_iterative",
+)
 _HARMLESS = ["numpy.dtype"]
 
 
@@ -37,7 +47,9 @@ class Source:
 
     def need(self, what: str) -> Any:
         if self.supplied is None:
-            raise InputError(f"This front needs {what}, which it cannot hold. Pass it as load(path, model=...) (--model).")
+            raise InputError(
+                f"This front needs {what}, which it cannot hold. Pass it as load(path, model=...) (--model)."
+            )
         return self.supplied
 
 
@@ -53,7 +65,11 @@ class _BlackBoxMark:
 def stand_ins(kind: str, owner: Any) -> dict[str, Any]:
     if kind != "BlackBox" or owner.estimator is None:
         return {}
-    return {"estimator": _BlackBoxMark(type(owner.estimator).__name__, owner.encoder, _trial(owner.estimator, owner.encoder))}
+    return {
+        "estimator": _BlackBoxMark(
+            type(owner.estimator).__name__, owner.encoder, _trial(owner.estimator, owner.encoder)
+        )
+    }
 
 
 def describe(value: Any, store: Store) -> tuple[str, dict[str, Any]]:
@@ -67,7 +83,10 @@ def describe(value: Any, store: Store) -> tuple[str, dict[str, Any]]:
         return _describe_pipeline(value, store)
     for name, module in _ESTIMATORS.items():
         if is_instance(value, module, name):
-            return "estimator", {"name": name, "state": {key: part for key, part in vars(value).items() if _is_plain(part)}}
+            return "estimator", {
+                "name": name,
+                "state": {key: part for key, part in vars(value).items() if _is_plain(part)},
+            }
     from fairfront.storage import modules
 
     return modules.describe(value, store)
@@ -87,7 +106,9 @@ def build(kind: str, parts: dict[str, Any], source: Source) -> Any:
     if kind == "supplied pipeline":
         pipeline = with_final_step(source.need("the fitted Pipeline that was repaired"), "passthrough")
         if not is_pipeline(pipeline) or _step_names(pipeline) != parts["steps"]:
-            raise InputError(f"The model supplied is not the Pipeline that was repaired, whose steps are {parts['steps']}.")
+            raise InputError(
+                f"The model supplied is not the Pipeline that was repaired, whose steps are {parts['steps']}."
+            )
         return copy.deepcopy(pipeline)
     if kind == "supplied model":
         return _supplied_model(_BlackBoxMark(**parts), source)
@@ -109,7 +130,11 @@ def _is_plain(value: Any) -> bool:
         return all(map(_is_plain, [*value, *value.values()]))
     if isinstance(value, np.ndarray):
         return value.dtype != object or _is_plain(value.tolist())
-    return value is None or isinstance(value, bool | int | float | str | np.generic) or type(value).__name__ in _ESTIMATORS
+    return (
+        value is None
+        or isinstance(value, bool | int | float | str | np.generic)
+        or type(value).__name__ in _ESTIMATORS
+    )
 
 
 def _step_names(pipeline: Any) -> list[str]:
@@ -131,8 +156,12 @@ def _describe_pipeline(pipeline: Any, store: Store) -> tuple[str, dict[str, Any]
 def _supplied_model(mark: _BlackBoxMark, source: Source) -> Any:
     model = final_step(source.need(f"the fitted {mark.name} that was repaired"))
     scores = _trial(model, mark.encoder) if type(model).__name__ == mark.name else None
-    if type(model).__name__ != mark.name or (mark.scores is not None and (scores is None or not np.allclose(scores, mark.scores, atol=1e-5))):
-        raise InputError(f"The model supplied is not the {mark.name} that was repaired, so the front's figures are not its own.")
+    if type(model).__name__ != mark.name or (
+        mark.scores is not None and (scores is None or not np.allclose(scores, mark.scores, atol=1e-5))
+    ):
+        raise InputError(
+            f"The model supplied is not the {mark.name} that was repaired, so the front's figures are not its own."
+        )
     return model
 
 
@@ -149,6 +178,10 @@ def _trial(model: Any, encoder: TableEncoder | None) -> np.ndarray | None:
     }
     table = pd.DataFrame(columns)
     try:
-        return np.asarray(getattr(model, "predict_proba", model)(table if encoder.named else table.to_numpy()), dtype=float)
-    except Exception:  # a user's model may refuse made-up rows in any way; it is then known by its class alone
+        return np.asarray(
+            getattr(model, "predict_proba", model)(table if encoder.named else table.to_numpy()), dtype=float
+        )
+    except (
+        Exception
+    ):  # a user's model may refuse made-up rows in any way; it is then known by its class alone
         return None

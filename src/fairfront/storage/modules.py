@@ -38,13 +38,20 @@ def describe(value: Any, store: Store) -> tuple[str, dict[str, Any]]:
             architecture = _architecture(value)
         except _OwnClass:
             architecture = None
-        state = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in value.state_dict().items()}
+        state = {
+            name: tensor.detach().cpu().contiguous().clone() for name, tensor in value.state_dict().items()
+        }
         weights = store(safetensors.torch.save(state), ".safetensors")
         return "module", {"name": type(value).__name__, "architecture": architecture, "file": weights}
     if not hasattr(value, "backend_tokenizer"):
-        raise InputError(f"A {type(value).__name__} cannot be saved. A tokenizer must be one of Hugging Face's fast ones.")
+        raise InputError(
+            f"A {type(value).__name__} cannot be saved. A tokenizer must be one of Hugging Face's fast ones."
+        )
     backend = json.loads(value.backend_tokenizer.to_str()) | {"truncation": None, "padding": None}
-    options = {key: getattr(value, key) for key in ("pad_token", "padding_side", "truncation_side", "model_input_names")}
+    options = {
+        key: getattr(value, key)
+        for key in ("pad_token", "padding_side", "truncation_side", "model_input_names")
+    }
     return "tokenizer", {"file": store(json.dumps(backend).encode(), ".json"), "options": options}
 
 
@@ -52,7 +59,10 @@ def build(kind: str, parts: dict[str, Any], source: Source) -> Any:
     data = source.files[parts["file"]]
     if kind == "tokenizer":
         backend = require("tokenizers", "text").Tokenizer.from_str(data.decode())
-        options = {key: parts["options"][key] for key in ("pad_token", "padding_side", "truncation_side", "model_input_names")}
+        options = {
+            key: parts["options"][key]
+            for key in ("pad_token", "padding_side", "truncation_side", "model_input_names")
+        }
         return require("transformers", "text").PreTrainedTokenizerFast(tokenizer_object=backend, **options)
     if kind != "module":
         raise ValueError(f"it holds an object of the unknown kind {kind!r}")
@@ -64,7 +74,9 @@ def build(kind: str, parts: dict[str, Any], source: Source) -> Any:
     try:
         module.load_state_dict(safetensors.torch.load(data), assign=True)
     except (RuntimeError, AttributeError) as error:
-        raise InputError(f"The saved weights are those of a {parts['name']}, and do not fit the model supplied: {error}") from error
+        raise InputError(
+            f"The saved weights are those of a {parts['name']}, and do not fit the model supplied: {error}"
+        ) from error
     return module.to(pick_device(None)).eval()
 
 
@@ -77,10 +89,21 @@ def _architecture(module: nn.Module) -> list[Any]:
     if kind is TextClassifier:
         return [name, _architecture(module.get_submodule("encoder"))]
     if name in _LAYERS and kind is getattr(nn, name):
-        return [name, {key: module.bias is not None if key == "bias" else getattr(module, key) for key in _LAYERS[name]}]
-    if is_instance(module, "transformers", "PreTrainedModel") and kind.__module__.startswith("transformers.models."):
+        return [
+            name,
+            {
+                key: module.bias is not None if key == "bias" else getattr(module, key)
+                for key in _LAYERS[name]
+            },
+        ]
+    if is_instance(module, "transformers", "PreTrainedModel") and kind.__module__.startswith(
+        "transformers.models."
+    ):
         config = json.loads(module.config.to_json_string(use_diff=False))  # type: ignore[union-attr,operator]
-        return ["transformers", {"class": name, "config": {k: v for k, v in config.items() if not k.startswith("_")}}]
+        return [
+            "transformers",
+            {"class": name, "config": {k: v for k, v in config.items() if not k.startswith("_")}},
+        ]
     raise _OwnClass
 
 
@@ -98,6 +121,10 @@ def _module(name: str, arguments: Any) -> nn.Module:
         if not issubclass(kind, library.PreTrainedModel):
             raise ValueError(f"{arguments['class']!r} is not a model class")
         # These keys can name code to fetch, which a saved front must never do.
-        config = {k: v for k, v in arguments["config"].items() if not (k.startswith("_") or "implementation" in k or k == "auto_map")}
+        config = {
+            k: v
+            for k, v in arguments["config"].items()
+            if not (k.startswith("_") or "implementation" in k or k == "auto_map")
+        }
         return kind(kind.config_class.from_dict(config))
     return getattr(nn, name)(**{key: arguments[key] for key in _LAYERS[name]})

@@ -43,7 +43,9 @@ class Fleet(ABC):
 
     def forward(self, rows: np.ndarray, learning: bool = True) -> np.ndarray:
         """Models by rows. Dropout and batch statistics are on while `learning`."""
-        return distributed.by_rows(lambda mine: _on_host(self._forward(rows[mine], learning)), len(self.theta), len(rows))
+        return distributed.by_rows(
+            lambda mine: _on_host(self._forward(rows[mine], learning)), len(self.theta), len(rows)
+        )
 
     def backward(self, cotangents: np.ndarray) -> torch.Tensor:
         """From models by losses by rows, to models by losses by parameters. The next call overwrites it."""
@@ -93,7 +95,10 @@ class AutogradFleet(Fleet):
         super().__init__(network, features, models)
         frozen = {id(p): p for name, p in network.module.named_parameters() if name not in network.slices}
         self.modules = [copy.deepcopy(network.module, dict(frozen)) for _ in range(models)]
-        self.moving = [[module.get_parameter(name).requires_grad_() for name in network.slices] for module in self.modules]
+        self.moving = [
+            [module.get_parameter(name).requires_grad_() for name in network.slices]
+            for module in self.modules
+        ]
         for parameters, row in zip(self.moving, self.theta):
             for parameter, where in zip(parameters, self.tensors):
                 parameter.data = row[where].view(parameter.shape)
@@ -103,7 +108,11 @@ class AutogradFleet(Fleet):
         return int(next(batches(self.features)).shape[0])
 
     def buffers(self) -> dict[str, torch.Tensor]:
-        return {f"{k}:{name}": value for k, module in enumerate(self.modules) for name, value in module.named_buffers()}
+        return {
+            f"{k}:{name}": value
+            for k, module in enumerate(self.modules)
+            for name, value in module.named_buffers()
+        }
 
     def _forward(self, rows: np.ndarray, learning: bool) -> torch.Tensor:
         inputs = self.network.inputs(take(self.features, rows))
@@ -116,7 +125,13 @@ class AutogradFleet(Fleet):
     def _backward(self, cotangents: torch.Tensor, out: torch.Tensor) -> None:
         for logits, parameters, weights, gradients in zip(self._logits, self.moving, cotangents, out):
             for loss in range(len(weights)):
-                parts = torch.autograd.grad(logits, parameters, weights[loss], retain_graph=loss + 1 < len(weights), materialize_grads=True)
+                parts = torch.autograd.grad(
+                    logits,
+                    parameters,
+                    weights[loss],
+                    retain_graph=loss + 1 < len(weights),
+                    materialize_grads=True,
+                )
                 torch.cat([part.to_dense().reshape(-1) for part in parts], out=gradients[loss])
 
 

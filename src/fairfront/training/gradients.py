@@ -25,14 +25,23 @@ class Steering:
         if not undecided and not self.method.averaging:  # the weighted sum needs only one backward pass
             return list(fleet.backward(weights @ slopes)[:, 0])
         gradients = fleet.backward(slopes)
-        steering = self.averages[:, :2].lerp_(gradients, self.freshness) if self.method.averaging else gradients
+        steering = (
+            self.averages[:, :2].lerp_(gradients, self.freshness) if self.method.averaging else gradients
+        )
         considered = [self._considered(k, plans[k].derived, gradients[k], steering[k]) for k in undecided]
         # One transfer for all models: with the logits, it is all that a step brings back from a GPU.
-        grams = torch.stack([rows @ rows.T for rows in considered]).cpu().double().numpy() if undecided else []
-        solved = {k: (self.rules[k].weights(losses[k], gram), rows) for k, gram, rows in zip(undecided, grams, considered)}
+        grams = (
+            torch.stack([rows @ rows.T for rows in considered]).cpu().double().numpy() if undecided else []
+        )
+        solved = {
+            k: (self.rules[k].weights(losses[k], gram), rows)
+            for k, gram, rows in zip(undecided, grams, considered)
+        }
         return [_combine(*solved.get(k, (weights[k, 0], steering[k]))) for k in range(len(plans))]
 
-    def _considered(self, k: int, derived: Pair | None, gradients: torch.Tensor, steering: torch.Tensor) -> torch.Tensor:
+    def _considered(
+        self, k: int, derived: Pair | None, gradients: torch.Tensor, steering: torch.Tensor
+    ) -> torch.Tensor:
         """The gradients whose Gram matrix the rule sees, and which its weights then combine."""
         if derived is not None:
             third = _combine(np.array(derived), gradients)

@@ -22,10 +22,20 @@ ADAM_MEMORY = 0.99
 
 
 def diverged(where: str) -> InputError:
-    return InputError(f"Training diverged {where}. Lower learning_rate=, or scale the features to about unit size.")
+    return InputError(
+        f"Training diverged {where}. Lower learning_rate=, or scale the features to about unit size."
+    )
 
 
-def run(fleet: Fleet, rules: list[Rule], objective: Objective, method: Method, seed: int, checkpoint: Checkpoint, title: str) -> np.ndarray:
+def run(
+    fleet: Fleet,
+    rules: list[Rule],
+    objective: Objective,
+    method: Method,
+    seed: int,
+    checkpoint: Checkpoint,
+    title: str,
+) -> np.ndarray:
     """Train the fleet in place. Returns models by steps by (epoch, two losses, KL, stage)."""
     rows = len(objective.y)
     starts = range(0, max(rows - 1, 1), method.batch_size)  # a last batch of one row joins the one before
@@ -33,7 +43,12 @@ def run(fleet: Fleet, rules: list[Rule], objective: Objective, method: Method, s
     losses_of = TrackedLosses(objective) if method.whole_data else BatchLosses(objective)
     moments = fleet.theta.new_zeros(2 if method.optimizer == "adam" else 1, *fleet.theta.shape)
     history = np.zeros((len(rules), method.epochs * len(starts), 5), dtype=np.float32)
-    tensors = {"theta": fleet.theta, "moments": moments, "averages": steering.averages, "history": torch.from_numpy(history)}
+    tensors = {
+        "theta": fleet.theta,
+        "moments": moments,
+        "averages": steering.averages,
+        "history": torch.from_numpy(history),
+    }
     tensors |= fleet.buffers()
     done, order = checkpoint.restore(tensors, losses_of.state, rules), None
 
@@ -58,28 +73,37 @@ def run(fleet: Fleet, rules: list[Rule], objective: Objective, method: Method, s
             _descend(fleet.theta, direction, moments, method.learning_rate * method.decay**epoch, step)
 
             history[:, step] = [
-                (epoch, *pair, divergence(pair, rule.ray)[0], plan.stage) for pair, rule, plan in zip(losses, rules, plans)
+                (epoch, *pair, divergence(pair, rule.ray)[0], plan.stage)
+                for pair, rule, plan in zip(losses, rules, plans)
             ]
             checkpoint.offer(step + 1, tensors, losses_of.state, rules, epoch_ended=batch + 1 == len(starts))
     return history
 
 
-def _descend(theta: torch.Tensor, directions: list[torch.Tensor], moments: torch.Tensor, rate: float, step: int) -> None:
+def _descend(
+    theta: torch.Tensor, directions: list[torch.Tensor], moments: torch.Tensor, rate: float, step: int
+) -> None:
     """SGD with momentum, or Adam where there is a second moment."""
     if len(moments) == 1:
-        for row, direction, velocity in zip(theta, directions, moments[0]):  # a row at a time stays in the cache
+        for row, direction, velocity in zip(
+            theta, directions, moments[0]
+        ):  # a row at a time stays in the cache
             row.sub_(torch.add(direction, velocity, alpha=MOMENTUM, out=velocity), alpha=rate)
         return
     direction = torch.stack(directions)
     mean = moments[0].lerp_(direction, 1 - MOMENTUM)
     spread = torch.add(moments[1].lerp_(direction.square_(), 1 - ADAM_MEMORY), 1e-16, out=direction).sqrt_()
-    theta.addcdiv_(mean, spread, value=-rate * (1 - ADAM_MEMORY ** (step + 1)) ** 0.5 / (1 - MOMENTUM ** (step + 1)))
+    theta.addcdiv_(
+        mean, spread, value=-rate * (1 - ADAM_MEMORY ** (step + 1)) ** 0.5 / (1 - MOMENTUM ** (step + 1))
+    )
 
 
 @contextmanager
 def _own_generator(device: torch.device) -> Iterator[Any]:
     """The device's random generator, which is put back afterwards as the caller had it."""
-    generator = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+    generator = (
+        torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+    )
     state = generator.get_state()
     try:
         yield generator

@@ -29,7 +29,12 @@ class Objective:
 
     def totals(self, logits: np.ndarray) -> np.ndarray:
         """Models by signed cell differences, then the accuracy loss, over all rows."""
-        return np.array([[*self.cells.differences(expit(z)), self.row_losses(z, slice(None)) @ self.weights / len(z)] for z in logits])
+        return np.array(
+            [
+                [*self.cells.differences(expit(z)), self.row_losses(z, slice(None)) @ self.weights / len(z)]
+                for z in logits
+            ]
+        )
 
     def losses(self, totals: np.ndarray) -> np.ndarray:
         """Models by (fairness, accuracy)."""
@@ -37,7 +42,9 @@ class Objective:
         losses[:, 0], losses[:, 1] = self.scale * np.abs(totals[:, :-1]).sum(axis=1), totals[:, -1]
         return np.maximum(losses, LEAST_LOSS)
 
-    def slopes(self, p: np.ndarray, rows: np.ndarray, totals: np.ndarray, contrasts: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    def slopes(
+        self, p: np.ndarray, rows: np.ndarray, totals: np.ndarray, contrasts: np.ndarray, shares: np.ndarray
+    ) -> np.ndarray:
         """Models by losses by rows."""
         slopes = np.empty((len(p), 2, len(rows)))
         slopes[:, 0] = self.scale * np.sign(totals[:, :-1]) @ contrasts.T * p * (1 - p)
@@ -54,7 +61,10 @@ class BatchLosses:
 
     def __call__(self, logits: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         objective, p = self.objective, expit(logits)
-        contrasts, shares = objective.cells.batch_contrasts(rows), objective.weights[rows] / objective.weights[rows].sum()
+        contrasts, shares = (
+            objective.cells.batch_contrasts(rows),
+            objective.weights[rows] / objective.weights[rows].sum(),
+        )
         totals = np.column_stack([p @ contrasts, objective.row_losses(logits, rows) @ shares])
         return objective.losses(totals), objective.slopes(p, rows, totals, contrasts, shares)
 

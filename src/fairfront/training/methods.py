@@ -38,7 +38,9 @@ class Method:
             return replace(self, **given)
         rows = features.shape[0]
         batch = given.get("batch_size", getattr(features, "batch_size", min(max(rows // 48, 32), 4_096)))
-        epochs = given.get("epochs", min(max(math.ceil(400 * batch / rows), min(math.ceil(6_000 * batch / rows), 10)), 100))
+        epochs = given.get(
+            "epochs", min(max(math.ceil(400 * batch / rows), min(math.ceil(6_000 * batch / rows), 10)), 100)
+        )
         rate = min(max(150 / parameters, 5e-5), 0.01) if given.get("optimizer", "adam") == "adam" else 0.02
         fitted = {"batch_size": batch, "epochs": epochs, "learning_rate": rate, "decay": 0.06 ** (1 / epochs)}
         return replace(self, **(fitted | given))

@@ -19,7 +19,9 @@ from fairfront.models.defaults import TABLE_UNITS, TextClassifier, head
 from fairfront.models.network import Network
 
 
-def untrained(model: Any, roles: Roles, embedder: Embedder | None, finetune: bool, options: NetworkOptions, seed: int) -> tuple[Reader, Any, Network]:
+def untrained(
+    model: Any, roles: Roles, embedder: Embedder | None, finetune: bool, options: NetworkOptions, seed: int
+) -> tuple[Reader, Any, Network]:
     """The reader, the training features and the network. `model` is None, a module, or `width -> module`."""
     X = roles.training.X
     with torch.random.fork_rng(devices=[]):
@@ -37,8 +39,17 @@ def untrained(model: Any, roles: Roles, embedder: Embedder | None, finetune: boo
             width = features.shape[1]
             model = model(width) if callable(model) else head(width, width if embedder else TABLE_UNITS)
             if not isinstance(model, nn.Module):
-                raise InputError(f"model must be a torch module, or a function from the number of features to one.")
-        network = Network.of(model, features, output=options.output, output_index=options.output_index, device=options.device, fitted=False)
+                raise InputError(
+                    f"model must be a torch module, or a function from the number of features to one."
+                )
+        network = Network.of(
+            model,
+            features,
+            output=options.output,
+            output_index=options.output_index,
+            device=options.device,
+            fitted=False,
+        )
     trainable = [name for name, value in network.module.named_parameters() if value.requires_grad]
     if not trainable:
         raise InputError("No parameter of the module requires a gradient, so there is nothing to train.")
@@ -52,4 +63,8 @@ def _reader(model: Any, X: Any, off_limits: dict[Any, str], tokenizer: Any) -> R
     numeric = all(pd.api.types.is_numeric_dtype(dtype) for dtype in pd.DataFrame(X[:1]).dtypes)
     if not (isinstance(model, nn.Module) and numeric):
         return TableEncoder.fit(X, "dense", off_limits)
-    return AsGiven.like(X) if isinstance(X, np.ndarray) and not off_limits else TableEncoder.fit(X, "raw", off_limits)
+    return (
+        AsGiven.like(X)
+        if isinstance(X, np.ndarray) and not off_limits
+        else TableEncoder.fit(X, "raw", off_limits)
+    )

@@ -41,7 +41,11 @@ def fit_booster(roles: Roles, seed: int) -> Predictor:
         "verbose": -1,
     }
     data, check = (
-        {"data": reader(rows.X).astype(np.float32, copy=False), "label": rows.y, "weight": rows.weights / rows.weights.mean()}
+        {
+            "data": reader(rows.X).astype(np.float32, copy=False),
+            "label": rows.y,
+            "weight": rows.weights / rows.weights.mean(),
+        }
         for rows in (training, validation)
     )
     dataset = lightgbm.Dataset(**data, categorical_feature=encoder.categorical if encoder else [])
@@ -56,10 +60,15 @@ def fit_head(roles: Roles, reader: Reader) -> Predictor:
     features, check = reader(training.X).astype(float), reader(validation.X)
     spread = features.var(axis=0).sum()
     heads = [
-        LogisticRegression(C=strength / spread, max_iter=500).fit(features, training.labels.decode(training.y), training.weights / training.weights.mean())
+        LogisticRegression(C=strength / spread, max_iter=500).fit(
+            features, training.labels.decode(training.y), training.weights / training.weights.mean()
+        )
         for strength in (1, 3, 10, 30)
     ]
-    losses = [log_loss(validation.y, head.predict_proba(check), sample_weight=validation.weights, labels=[0, 1]) for head in heads]
+    losses = [
+        log_loss(validation.y, head.predict_proba(check), sample_weight=validation.weights, labels=[0, 1])
+        for head in heads
+    ]
     return Predictor(reader, DenseEstimator(heads[int(np.argmin(losses))]))
 
 
@@ -68,18 +77,26 @@ def fit_estimator(model: Any, roles: Roles, embedder: Reader | None, seed: int) 
     if not hasattr(model, "fit") or isinstance(model, type):
         raise InputError(f"model must be an unfitted classifier or a torch module, not {model!r:.80}.")
     training, estimator = roles.training, clone(model)
-    unseeded = [key for key, value in estimator.get_params().items() if key.endswith("random_state") and value is None]
+    unseeded = [
+        key for key, value in estimator.get_params().items() if key.endswith("random_state") and value is None
+    ]
     estimator.set_params(**dict.fromkeys(unseeded, seed))
     reader = embedder or _reader_for(estimator, training.X, roles.off_limits)
     features = reader(training.X)
     weights = {}
     if (training.weights != 1).any():
-        weights[f"{estimator.steps[-1][0]}__sample_weight" if is_pipeline(estimator) else "sample_weight"] = training.weights
+        weights[f"{estimator.steps[-1][0]}__sample_weight" if is_pipeline(estimator) else "sample_weight"] = (
+            training.weights
+        )
     takes_codes = type(final_step(estimator)).__module__.startswith("xgboost")
     try:
         estimator.fit(features, training.y if takes_codes else training.labels.decode(training.y), **weights)
     except (ValueError, TypeError, KeyError) as error:
-        withheld = f" It is not given {listing(roles.off_limits)}: groups and ids are withheld." if roles.off_limits else ""
+        withheld = (
+            f" It is not given {listing(roles.off_limits)}: groups and ids are withheld."
+            if roles.off_limits
+            else ""
+        )
         raise InputError(f"The model could not be fitted: {error}{withheld}") from error
     adapted = adapt(estimator, features, roles.labels, NetworkOptions())
     if not is_pipeline(estimator):
@@ -95,7 +112,10 @@ def _reader_for(estimator: Any, X: Any, off_limits: dict[Any, str]) -> Reader:
     is_booster = type(estimator).__module__.startswith(("lightgbm", "xgboost"))
     takes_categories = is_booster and getattr(estimator, "enable_categorical", True)
     readable = table.select_dtypes(["number", "bool", "category"] if takes_categories else ["number", "bool"])
-    if not (is_pipeline(estimator) or (readable.shape == table.shape and (is_booster or table.notna().all(axis=None)))):
+    if not (
+        is_pipeline(estimator)
+        or (readable.shape == table.shape and (is_booster or table.notna().all(axis=None)))
+    ):
         return TableEncoder.fit(X, "dense", off_limits)
     if isinstance(X, pd.DataFrame):
         return AsGiven.like(table)

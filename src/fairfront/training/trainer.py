@@ -54,7 +54,9 @@ class Trainer:
         return fleet.networks()[0], self._scores(fleet)[0]
 
     @one_blas_thread
-    def steer(self, name: str, references: list[Pair], scale: float | None, plain_logits: np.ndarray) -> tuple[list[Candidate], float]:
+    def steer(
+        self, name: str, references: list[Pair], scale: float | None, plain_logits: np.ndarray
+    ) -> tuple[list[Candidate], float]:
         """A candidate for each reference, and the fairness scale."""
         fairness, accuracy = self.objective.losses(self.objective.totals(plain_logits[None]))[0]
         scale = float(PLAIN_RATIO * accuracy / max(fairness, 1e-4)) if scale is None else scale
@@ -70,13 +72,19 @@ class Trainer:
             if self.method.whole_data:
                 land(fleet, objective, wanted, may_rise=wanted <= end)
             losses = self.objective.losses(self.objective.totals(self._scores(fleet)))
-            for reference, network, steps, (fairness, accuracy) in zip(rays, fleet.networks(), history, losses.tolist()):
+            for reference, network, steps, (fairness, accuracy) in zip(
+                rays, fleet.networks(), history, losses.tolist()
+            ):
                 ray = Ray(reference, fairness, accuracy, scale, reachable=True)
                 ray = replace(ray, reachable=bool(ray.wanted <= end or ray.miss >= -ON_RAY))
-                candidates.append(Candidate(network, name, {"ray": ray, "steps": History(steps, self.method.rule.stages)}))
+                candidates.append(
+                    Candidate(network, {"ray": ray, "steps": History(steps, self.method.rule.stages)})
+                )
         return candidates, scale
 
-    def _run(self, rules: list[Rule], objective: Objective, method: Method, title: str) -> tuple[Fleet, np.ndarray]:
+    def _run(
+        self, rules: list[Rule], objective: Objective, method: Method, title: str
+    ) -> tuple[Fleet, np.ndarray]:
         fleet = fleet_for(self.network, self.features, len(rules), self.precision)
         checkpoint = Checkpoint(None, "")
         if self.checkpoint is not None:
@@ -95,11 +103,18 @@ class Trainer:
     @cached_property
     def _job(self) -> str:
         """What a checkpoint must share with the call that resumes it."""
-        sample = take(self.features, sample_rows(len(self.objective.y), 32 if isinstance(self.features, LazyRows) else 1_000))
+        sample = take(
+            self.features,
+            sample_rows(len(self.objective.y), 32 if isinstance(self.features, LazyRows) else 1_000),
+        )
         cells = self.objective.cells
         inputs = self.network.inputs(sample)
-        parts = inputs.values() if isinstance(inputs, dict) else inputs if isinstance(inputs, tuple) else [inputs]
-        tensors = [t.cpu().double().numpy() for t in (*parts, *self.network.parameters.values()) if hasattr(t, "cpu")]
+        parts = (
+            inputs.values() if isinstance(inputs, dict) else inputs if isinstance(inputs, tuple) else [inputs]
+        )
+        tensors = [
+            t.cpu().double().numpy() for t in (*parts, *self.network.parameters.values()) if hasattr(t, "cpu")
+        ]
         return _digest(self.seed, self.precision, cells.key, cells.inside, *tensors)
 
 

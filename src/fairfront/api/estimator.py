@@ -1,0 +1,135 @@
+"""The scikit-learn estimator."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from fairfront.api.repair import repair
+from fairfront.api.train import train
+from fairfront.data.rows import as_features
+from fairfront.errors import InputError
+from fairfront.fairness.columns import to_pandas
+from fairfront.front.selection import Tolerance
+
+
+class FairClassifier(ClassifierMixin, BaseEstimator):
+    """Trains a front, selects a point on it, and predicts with that point.
+
+    Args:
+        estimator: An unfitted classifier or a torch module, as `train`'s `model`; by default LightGBM.
+            A fitted one in a `FrozenEstimator` is repaired as it is, and `fit` then needs `validation`.
+        max_gap, min_ratio, confidence, favorable: The tolerance, as in `Front.select`. If it cannot be
+            shown, `fit` raises `ToleranceNotMet`. Without one, the fairest useful point is taken.
+        options: Any other arguments of `train`, such as `{"epochs": 20}`.
+
+    The other arguments are those of `train`.
+
+    Attributes:
+        front_: The whole `Front`.
+        point_: The selected `Point`.
+    """
+
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"sensitive_features": True}
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        constraints: str = "equalized_odds",
+        max_gap: float | None = None,
+        min_ratio: float | None = None,
+        confidence: float | None = 0.95,
+        favorable: Any = None,
+        method: str = "auto",
+        references: Any = None,
+        threshold: float | None = None,
+        objective: str | dict[str, float] | None = None,
+        pos_label: Any = None,
+        options: dict[str, Any] | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.constraints = constraints
+        self.max_gap = max_gap
+        self.min_ratio = min_ratio
+        self.confidence = confidence
+        self.favorable = favorable
+        self.method = method
+        self.references = references
+        self.threshold = threshold
+        self.objective = objective
+        self.pos_label = pos_label
+        self.options = options
+        self.random_state = random_state
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sensitive_features: Any,
+        sample_weight: Any = None,
+        validation: Any = None,
+        holdout: Any = None,
+    ) -> "FairClassifier":
+        tolerance = Tolerance(self.max_gap, self.min_ratio, self.confidence, self.favorable)
+        tolerance.check(self.constraints)
+        X = self._checked(X, reset=True)
+        if y is None:
+            raise InputError("FairClassifier requires y to be passed, but the target y is None.")
+        if not isinstance(y, pd.Series | pd.DataFrame) and not hasattr(y, "to_pandas"):
+            y = column_or_1d(y, warn=True)
+            known = y[~pd.isna(y)]
+            if known.dtype.kind == "f" and not ((known >= 0) & (known <= 1)).all():
+                check_classification_targets(known)
+        shared = {
+            key: getattr(self, key)
+            for key in ("constraints", "favorable", "threshold", "objective", "pos_label")
+        }
+        shared |= {
+            "sensitive_features": sensitive_features,
+            "sample_weight": sample_weight,
+            "validation": validation,
+            "holdout": holdout,
+        }
+        shared |= {"random_state": self.random_state or 0} | (self.options or {})
+        if type(self.estimator).__name__ == "FrozenEstimator":
+            method = "path" if self.method in ("auto", "repair") else self.method
+            self.front_ = repair(self.estimator, X, y, method=method, **shared)
+        else:
+            self.front_ = train(
+                X, y, model=self.estimator, method=self.method, references=self.references, **shared
+            )
+        vars(self).pop("point_", None)  # a refit that fails must not leave the old model answering
+        self.point_ = self.front_.select(**vars(tolerance))
+        self.classes_ = np.sort(self.point_.audit.labels.decode(np.arange(2)))
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        check_is_fitted(self, "point_")
+        return self.point_.predict(self._checked(X, reset=False))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        check_is_fitted(self, "point_")
+        return self.point_.predict_proba(self._checked(X, reset=False))[:, np.argsort(self.point_.classes)]
+
+    def _checked(self, X: Any, reset: bool) -> Any:
+        """Arrays get scikit-learn's checks. Tables are matched by name, so their columns may come in any order."""
+        X = to_pandas(X)
+        if isinstance(X, pd.DataFrame):
+            return validate_data(self, X, skip_check_array=True) if reset else X
+        first = X[0] if isinstance(X, list | tuple | np.ndarray) and len(X) else None
+        if isinstance(X, pd.Series) or isinstance(first, str):
+            return as_features(X)
+        return validate_data(self, X, reset=reset, accept_sparse="csr", dtype=None, ensure_all_finite=False)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags

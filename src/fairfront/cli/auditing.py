@@ -1,0 +1,193 @@
+"""`audit`. A large file is summed as it is read, so memory does not grow with it."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit
+
+from fairfront import limits
+from fairfront.cli.inputs import LabelledFile, check_output, confidence_of, label_named
+from fairfront.cli.options import Columns, Reading, Wanted
+from fairfront.cli.terminal import note, print_json, print_table, say
+from fairfront.data.encoding import NUMBER
+from fairfront.errors import InputError, ToleranceNotMet, check_between
+from fairfront.fairness.audit import RATES, Audit, audit_rows
+from fairfront.fairness.columns import as_weights, distinct
+from fairfront.fairness.groups import Grouping
+from fairfront.fairness.intervals import Estimate
+from fairfront.fairness.labels import RATER_SHARE
+from fairfront.fairness.scores import AUCS
+from fairfront.fairness.tally import Mass
+from fairfront.files.spelling import Spellings
+from fairfront.files.values import LABEL, LABEL_GAPS, Interpreter
+
+EXACT_ROWS = 1_000_000
+"""Past this, scores are rounded to 0.01 in log-odds for the AUCs and calibration. Decisions stay exact."""
+_SUMS = [0, 1, 2]
+"""The columns for rows, weight and squared weight. A file's own columns are named by text."""
+
+
+def audit(
+    data: Path,
+    names: Columns,
+    prediction: str | None,
+    score: str | None,
+    threshold: float,
+    report: Path | None,
+    as_json: bool,
+    wanted: Wanted,
+    reading: Reading,
+) -> None:
+    if prediction is None and score is None:
+        raise InputError("Name the decisions with --prediction, or the probabilities with --score.")
+    _check(wanted, report, data)
+    source = LabelledFile(data, names, reading, [prediction, score])
+    prediction, score = (source.file.find(name) if name else None for name in (prediction, score))
+    reader = source.interpreter()
+    reader.kinds |= {name: kind for name, kind in ((prediction, LABEL), (score, NUMBER)) if name}
+    reader.spellings |= dict.fromkeys([source.label, prediction or source.label], Spellings(gaps=LABEL_GAPS))
+    table = _read(source, reader, prediction, score, threshold)
+    truth = table[source.label]
+    result = audit_rows(
+        truth,
+        table[prediction] if prediction else None,
+        table[score] if score else None,
+        source.sensitive_features(table),
+        Mass(*(table[column].to_numpy() for column in _SUMS)),
+        Grouping(**source.grouping()),
+        pos_label=source.pos_label(truth),
+        favorable=label_named(wanted.favorable, distinct(truth)[1]),
+        threshold=threshold,
+        confidence=confidence_of(wanted) or 0.95,
+        constraints=names.constraints,
+    )
+    result.notes.extend(source.file.notes + reader.notes([source.label, *source.groups]))
+    result.gap()  # a criterion that needs --positive is refused before anything is printed
+    failure = _failure(result, wanted)
+    for line in result.remarks():
+        note(line)
+    gated = wanted.max_gap is not None or wanted.min_ratio is not None
+    if as_json:
+        print_json(result.to_dict() | ({"passed": failure is None} if gated else {}))
+    else:
+        _print(result)
+    if report:
+        from fairfront.reporting.page import report as write_report
+
+        write_report(result, report)
+    if failure:
+        raise ToleranceNotMet(failure)
+    if gated and not as_json:
+        say("The tolerance is met.")
+
+
+def _check(wanted: Wanted, report: Path | None, data: Path) -> None:
+    for name, value in (("--max-gap", wanted.max_gap), ("--min-ratio", wanted.min_ratio)):
+        check_between(name, 0 if value is None else value, 0, 1, closed=True)
+    if wanted.min_ratio is not None and wanted.favorable is None:
+        raise InputError("--min-ratio needs --favorable: the outcome that people want.")
+    if report:
+        check_output(report, data)
+
+
+def _failure(result: Audit, wanted: Wanted) -> str | None:
+    """Why the tolerance is not shown to hold. The far end of the interval must be within it."""
+    plain = confidence_of(wanted) is None
+    gap = result.gap()
+    if wanted.max_gap is not None and not (gap.value if plain else gap.high) <= wanted.max_gap:
+        sizes = result.cell_rates().size.min(axis=0)
+        smallest = f" The group with the fewest rows for it is {result.groups[sizes.argmin()]!r}, with {sizes.min():,.0f}."
+        return f"The {result.constraints} gap is {gap}, which is not shown to be within {wanted.max_gap:g}.{smallest}"
+    if wanted.min_ratio is not None:
+        ratio = result.ratio("demographic_parity")
+        if not (ratio.value if plain else ratio.low) >= wanted.min_ratio:
+            return f"The ratio is {ratio}, which is not shown to be at least {wanted.min_ratio:g}."
+    return None
+
+
+def _read(
+    source: LabelledFile, reader: Interpreter, prediction: str | None, score: str | None, threshold: float
+) -> pd.DataFrame:
+    """The rows of a small file, or the distinct rows of a large one, each with its `_SUMS`."""
+    keys = list(dict.fromkeys(name for name in (source.label, prediction, score, *source.groups) if name))
+    measured = list(dict.fromkeys(name for name in (score, *source.numeric) if name))
+    words = [name for name in keys if name not in measured]
+    parts: list[pd.DataFrame] = []
+    rows = 0
+    for chunk in source.file.chunks(list(dict.fromkeys(keys + measured))):
+        chunk = pd.concat([chunk[words], reader(chunk[measured])], axis=1)
+        mass = Mass.of(
+            as_weights(chunk[source.weight] if source.weight else None, len(chunk), any_needed=False)
+        )
+        parts.append(
+            pd.concat([chunk[keys], pd.DataFrame(dict(zip(_SUMS, vars(mass).values())), chunk.index)], axis=1)
+        )
+        rows += len(chunk)
+        if rows > EXACT_ROWS:
+            parts = [
+                _summed(
+                    pd.concat([_summed(_coarse(part, source, score, threshold), keys) for part in parts]),
+                    keys,
+                )
+            ]
+            for name in set(words) - {source.label}:
+                limits.check_limit(
+                    parts[0][name].nunique(),
+                    10 * limits.AUDIT_GROUPS,
+                    f"different values in {name!r}",
+                    "Pass scores as --score, and cut a numeric group with --bins.",
+                )
+    table = pd.concat(parts, ignore_index=True)
+    return pd.concat([table.drop(columns=words), reader(table[words])], axis=1)
+
+
+def _summed(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    return table.groupby(keys, dropna=False, observed=True, sort=False).sum().reset_index()
+
+
+def _coarse(table: pd.DataFrame, source: LabelledFile, score: str | None, threshold: float) -> pd.DataFrame:
+    """Numbers with only as much detail as the audit reads, so that rows become alike."""
+    coarse = {}
+    if score:
+        exact = table[score].to_numpy(dtype=float, na_value=np.nan)
+        rounded = expit(logit(exact).round(2))
+        same_side = np.where(
+            exact > threshold, np.maximum(rounded, np.nextafter(threshold, 1)), np.minimum(rounded, threshold)
+        )
+        coarse[score] = np.where((exact < 0) | (exact > 1), exact.round() + np.sign(exact), same_side)
+    for name, edges in source.bins.items():
+        coarse[name] = pd.cut(
+            table[name],
+            [-np.inf, *np.unique(edges), np.inf],
+            right=False,
+            labels=[min(edges) - 1, *np.unique(edges)],
+        ).astype(float)
+    if source.names.membership:
+        coarse |= {name: table[name].astype(float) >= RATER_SHARE for name in source.groups}
+    table = table.copy(deep=False)
+    for name, values in coarse.items():
+        table[name] = values
+    return table
+
+
+def _print(result: Audit) -> None:
+    table = pd.concat([result.by_group, result.overall.to_frame("(everyone)").T])
+
+    def show(columns: list[str], first: str) -> None:
+        rows = [
+            [
+                group,
+                f"{row[first]:,.0f}" if first == "size" else f"{row[first]:.3f}",
+                *(Estimate(row[c], row[f"{c}_low"], row[f"{c}_high"]).brief() for c in columns),
+            ]
+            for group, row in table.iterrows()
+        ]
+        print_table(["group", *(name.replace("_", " ") for name in (first, *columns))], rows)
+
+    show(RATES, "size")
+    if result.scores is not None:
+        show(AUCS, "calibration_error")
+    ratios, level = result.ratios(), f"({100 * result.confidence:g}% interval)"
+    rows = [[name, result.gap(name), ratios.get(name, "needs --positive")] for name in result.criteria]
+    print_table(["criterion", f"gap {level}", f"ratio {level}"], rows)

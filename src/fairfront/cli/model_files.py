@@ -1,0 +1,97 @@
+"""Reading a user's model from a file, and what that model expects of a table."""
+
+import zipfile
+from typing import Any
+
+import pandas as pd
+
+from fairfront.cli.options import ModelFile
+from fairfront.errors import InputError, listing, require
+from fairfront.models.adapt import booster_of
+from fairfront.models.boosters import Booster
+from fairfront.models.estimators import fitted_categories
+
+# What skops does not trust by default, and ordinary tree models hold.
+_TREE_TYPES = {
+    "builtins.bytearray",
+    "collections.OrderedDict",
+    "lightgbm.basic.Booster",
+    "lightgbm.sklearn.LGBMClassifier",
+    "numpy.dtype",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    "sklearn.tree._tree.Tree",
+    "xgboost.core.Booster",
+    "xgboost.sklearn.XGBClassifier",
+}
+
+
+def read_model(source: ModelFile) -> Any:
+    """The model in a file, whose kind is known by its first bytes. None if no file is named."""
+    path = source.model
+    if path is None:
+        return None
+    try:
+        with path.open("rb") as file:
+            start = file.read(4)
+        if start == b"tree":
+            import lightgbm
+
+            return lightgbm.Booster(model_str=path.read_text(encoding="utf-8"))
+        if start.startswith(b"{"):
+            return require("xgboost", "xgboost").Booster(model_file=bytearray(path.read_bytes()))
+        if start == b"CBM1":
+            import catboost
+
+            return catboost.CatBoostClassifier().load_model(str(path))
+        zipped = start == b"PK\x03\x04"
+        if zipped and zipfile.Path(path, "schema.json").exists():
+            import skops.io
+
+            unknown = skops.io.get_untrusted_types(file=path)
+            if not source.allow_pickle and set(unknown) - _TREE_TYPES:
+                raise InputError(
+                    f"{path} calls on {listing(set(unknown) - _TREE_TYPES)}. If you trust it, pass --allow-pickle."
+                )
+            return skops.io.load(path, trusted=unknown)
+        if not source.allow_pickle:
+            raise InputError(
+                f"{path} is not a LightGBM, XGBoost, CatBoost or skops file. If it is a pickle, reading it runs "
+                "whatever code it holds: pass --allow-pickle if you trust it."
+            )
+        if zipped:
+            import torch
+
+            return torch.load(path, weights_only=False, map_location="cpu")
+        import joblib
+
+        return joblib.load(path)
+    except InputError:
+        raise
+    except Exception as error:  # each library has errors of its own for a damaged file
+        raise InputError(
+            f"Cannot read the model {path}: {str(error).partition('Stack trace')[0].strip()}"
+        ) from error
+
+
+def column_names(model: Any) -> list[Any] | None:
+    """The names of the columns that the model was fitted on, if it knows them."""
+    model = getattr(model, "booster_", model)
+    found = [
+        getattr(model, name, None)
+        for name in ("feature_names_in_", "feature_name", "feature_names", "feature_names_")
+    ]
+    names = next((list(names() if callable(names) else names) for names in found if names is not None), None)
+    return None if not names or names[0] == "Column_0" or names[:2] == ["0", "1"] else names
+
+
+def known_categories(model: Any, names: list[Any]) -> dict[int, list[str]]:
+    """By position among `names`, the words that the model knows for each column of words."""
+    booster = model if isinstance(model, Booster) else booster_of(model)
+    if booster is not None:
+        known = booster.categories(pd.DataFrame(columns=names, dtype=float))
+    else:
+        known = {
+            names.index(name): values for name, values in fitted_categories(model).items() if name in names
+        }
+    words = {place: [value for value in values if isinstance(value, str)] for place, values in known.items()}
+    return {place: values for place, values in words.items() if values}

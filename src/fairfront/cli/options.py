@@ -1,0 +1,94 @@
+"""The groups of options that several commands share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+Constraints = Literal[
+    "equalized_odds", "demographic_parity", "true_positive_rate_parity", "false_positive_rate_parity"
+]
+
+
+@Parameter(name="*", group="Labels and groups")
+@dataclass(frozen=True, kw_only=True)
+class Columns:
+    label: str
+    """The column of true labels."""
+    group: list[str] | None = None
+    """A column of groups. Repeat it for intersections."""
+    membership: list[str] | None = None
+    """A column that says who is in one group. Repeat it; these groups may overlap."""
+    background: bool = False
+    """Make the rows in no --membership a group of their own."""
+    positive: list[str] | None = None
+    """The positive label. Repeat it if several count as positive."""
+    weight: str | None = None
+    """A column of sample weights."""
+    bins: list[str] | None = None
+    """Edges that cut a numeric group column, as 25,60 or age=25,60."""
+    min_group_size: int | None = None
+    """Groups with fewer rows are merged, or left out."""
+    small_groups: Literal["merge", "drop"] = "merge"
+    """What happens to groups under --min-group-size."""
+    constraints: Constraints = "equalized_odds"
+    """The fairness criterion."""
+    drop: list[str] | None = None
+    """A column that is not a feature. Repeat it, or separate names with commas."""
+
+
+@Parameter(name="*", group="Reading files")
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    columns: str | None = None
+    """Names for a file that has no header, separated by commas."""
+    categorical: list[str] | None = None
+    """A column whose numbers are codes. Repeat it, or separate names with commas."""
+    sheet: str | None = None
+    """The sheet of a spreadsheet."""
+    encoding: str | None = None
+    """The text encoding, if it is guessed wrongly."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, where the file leaves it unclear."""
+    day_first: Annotated[bool | None, Parameter(negative="--month-first")] = None
+    """The order of day and month, where the file leaves it unclear."""
+
+
+@Parameter(name="*", group="Tolerance")
+@dataclass(frozen=True, kw_only=True)
+class Wanted:
+    max_gap: float | None = None
+    """The largest gap allowed."""
+    min_ratio: float | None = None
+    """The least ratio allowed between groups' rates of the favourable outcome, such as 0.8."""
+    favorable: str | None = None
+    """The label that people want."""
+    confidence: str = "0.95"
+    """How sure to be that the tolerance holds, or 'none' to trust the plain estimate."""
+
+
+@Parameter(name="*", group="Search")
+@dataclass(frozen=True, kw_only=True)
+class Searching:
+    holdout: Path | None = None
+    """A file of rows that only certify and report."""
+    threshold: float | None = None
+    """The probability above which a decision is positive. By default 0.5."""
+    objective: Literal["accuracy", "balanced_accuracy"] | None = None
+    """What to keep high."""
+    costs: str | None = None
+    """Instead, keep costs low: those of a false positive and a false negative, such as 1,5."""
+    correction_features: list[str] | None = None
+    """The only columns that a correction may read. Repeat it, or separate names with commas."""
+    seed: int = 0
+    """Seeds the split and the search."""
+
+
+@Parameter(name="*", group="Model")
+@dataclass(frozen=True, kw_only=True)
+class ModelFile:
+    model: Path | None = None
+    """A fitted model: a LightGBM, XGBoost, CatBoost or skops file."""
+    allow_pickle: bool = False
+    """Read a pickled --model (.pkl, .joblib, .pt). That runs whatever code it holds."""

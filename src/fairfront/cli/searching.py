@@ -1,0 +1,158 @@
+"""`demo`, `fit` and `repair`: find a front, choose on it, save it and print it."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import fairfront as ff
+from fairfront import distributed
+from fairfront.cli.inputs import Inputs, confidence_of, find_all, label_named, numbers
+from fairfront.cli.model_files import read_model
+from fairfront.cli.options import Columns, ModelFile, Reading, Searching, Wanted
+from fairfront.cli.terminal import note, print_json, print_table, say
+from fairfront.data.demo import load_adult
+from fairfront.errors import InputError, ToleranceNotMet
+from fairfront.fairness.audit import without_nan
+from fairfront.fairness.columns import distinct
+from fairfront.front.front import Front
+from fairfront.front.selection import Tolerance
+from fairfront.reporting.finding import front_finding, point_name
+from fairfront.storage.folder import PICTURE, REPORT, check_destination
+
+
+def demo(out: Path, force: bool, as_json: bool) -> None:
+    check_destination(out, force)
+    adult = load_adult()
+    note("Adult: 48,842 people in the 1994 US census. Who earns over $50K, with demographic parity by sex?")
+    task = {
+        "sensitive_features": adult.sex,
+        "constraints": "demographic_parity",
+        "pos_label": ">50K",
+        "favorable": ">50K",
+    }
+    with ff.show_progress():
+        X = adult.drop(columns="income")
+        cpt, fair_ij, path = (
+            ff.train(X, adult.income, method=name, **task) for name in ("cpt", "fair-ij", "repair")
+        )
+    _finish(cpt + fair_ij + path, Tolerance(max_gap=0.05), out, force, as_json)
+
+
+@dataclass(frozen=True)
+class Job:
+    data: Path
+    validation: Path | None
+    out: Path
+    names: Columns
+    wanted: Wanted
+    search: Searching
+    reading: Reading
+    force: bool
+    as_json: bool
+
+    def __post_init__(self) -> None:
+        check_destination(self.out, self.force)
+        self._tolerance(self.wanted.favorable).check(self.names.constraints)
+
+    def fit(self, text: str | None, references: list[str] | None, options: dict[str, Any]) -> None:
+        rays = references and [numbers(pair, "--reference", 2) for pair in references]
+        self._run(ff.train, self._inputs(text=text), options | {"references": rays})
+
+    def repair(self, source: ModelFile, score: str | None, text: str | None, options: dict[str, Any]) -> None:
+        if (source.model is None) == (score is None):
+            raise InputError(
+                "Give the model as --model FILE, or its probabilities as --score COLUMN, but not both."
+            )
+        model = read_model(source)
+        inputs = self._inputs(text=text, score=score, model=model)
+        self._run(ff.repair, inputs, options | {"model": inputs.score if model is None else model})
+
+    def _inputs(self, **options: Any) -> Inputs:
+        return Inputs([self.data, self.validation, self.search.holdout], self.names, self.reading, **options)
+
+    def _tolerance(self, favorable: Any) -> Tolerance:
+        return Tolerance(self.wanted.max_gap, self.wanted.min_ratio, confidence_of(self.wanted), favorable)
+
+    def _run(self, find: Callable[..., Front], inputs: Inputs, options: dict[str, Any]) -> None:
+        search = self.search
+        if search.costs and search.objective:
+            raise InputError("Give --objective or --costs, not both.")
+        costs = search.costs and dict(
+            zip(("false_positive", "false_negative"), numbers(search.costs, "--costs", 2))
+        )
+        favorable = label_named(self.wanted.favorable, distinct(inputs.labels)[1])
+        allowed = [
+            inputs.renames.get(name, name)
+            for name in find_all(inputs.source.file, search.correction_features)
+        ]
+        with ff.show_progress():
+            front = find(
+                **inputs.arguments(),
+                holdout=inputs.rows(2),
+                favorable=favorable,
+                threshold=search.threshold,
+                objective=costs or search.objective,
+                correction_features=allowed or None,
+                random_state=search.seed,
+                **options,
+            )
+        front.notes.extend(inputs.notes)
+        _finish(front, self._tolerance(favorable), self.out, self.force, self.as_json, told=inputs.notes)
+
+
+def _finish(
+    front: Front, tolerance: Tolerance, out: Path, force: bool, as_json: bool, told: list[str] | None = None
+) -> None:
+    """The front is saved whether or not the tolerance is met."""
+    if distributed.rank():
+        return
+    if tolerance.is_set:
+        with suppress(ToleranceNotMet):
+            front.select(**vars(tolerance))
+    front.save(out, force=force, report=True)
+    unused = [
+        f"The column {name!r} is {how}."
+        for name, how in front.record.columns.items()
+        if how.startswith("not used")
+    ]
+    for line in (*front.notes, *unused):
+        if line not in (told or []):
+            note(line)
+    chosen = front.selection.chosen if front.selection else None
+    if as_json:
+        summary = {
+            "out": str(out),
+            "constraints": front.constraints,
+            "selected": chosen,
+            "finding": front_finding(front),
+        }
+        print_json(
+            without_nan(
+                summary | {"points": front.table.reset_index().to_dict("records"), "notes": front.notes}
+            )
+        )
+    else:
+        _print_front(front, chosen)
+    note(f"Saved the front in {out}, with {REPORT} and {PICTURE}.")
+    if tolerance.is_set:
+        front.selected()
+
+
+def _print_front(front: Front, chosen: int | None) -> None:
+    rows = [
+        [
+            f"{place}{' *' if place == chosen else ''}",
+            point_name(point) + " (trivial)" * point.trivial,
+            f"{row.accuracy:.1%}",
+            point.audit.gap(),
+            f"{row.validation_gap:.3f}",
+        ]
+        for (place, row), point in zip(front.table.iterrows(), front)
+    ]
+    print_table(
+        ["point", "method", "accuracy", "gap (95% interval)", "validation gap"], rows, left=2, bold=chosen
+    )
+    if front.selection is None or chosen is not None:
+        say(front_finding(front))

@@ -1,0 +1,1 @@
+"""The record of a search, for people: a finding, a chart, and one offline HTML page."""

@@ -1,0 +1,81 @@
+"""The result in plain sentences."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fairfront.fairness.audit import Audit
+from fairfront.fairness.criteria import CRITERIA
+
+if TYPE_CHECKING:
+    from fairfront.front.front import Front
+    from fairfront.front.point import Point
+
+RATE_NAMES = {
+    "selection_rate": "selection rate",
+    "tpr": "true-positive rate",
+    "fpr": "false-positive rate",
+    "precision": "precision",
+    "accuracy": "accuracy",
+}
+
+
+def criterion_name(constraints: str) -> str:
+    return constraints.replace("_", " ").replace(" positive", "-positive")
+
+
+def point_name(point: "Point") -> str:
+    if point.ray:
+        return "{} ({:g}, {:g})".format(point.method, *point.ray.reference) + " out of reach" * (
+            not point.ray.reachable
+        )
+    return f"{point.method} (original)" if point.original else point.method
+
+
+def accuracy(audit: Audit) -> float:
+    return float(np.trace(audit.tally.shares))
+
+
+def featured(front: "Front") -> int:
+    """The point to show first: the chosen one, or else the fairest that is not trivial."""
+    if front.selection and front.selection.chosen is not None:
+        return front.selection.chosen
+    return max((place for place, point in enumerate(front) if not point.trivial), default=0)
+
+
+def front_finding(front: "Front") -> str:
+    selection, place = front.selection, featured(front)
+    if selection and selection.failure:
+        return selection.failure.message
+    audit, before = front[place].audit, front[place].change.before
+    criterion = criterion_name(front.constraints)
+    figures = f"On {audit.rows:,} holdout rows it has an accuracy of {accuracy(audit):.1%} and a gap of {audit.gap().value:.3f}"
+    if audit is not before:
+        figures += (
+            f", against {accuracy(before):.1%} and {before.gap().value:.3f} for {baseline_name(front[place])}"
+        )
+    if not selection or not selection.tolerance.is_set:
+        return f"No tolerance was set, so nothing is certified. The fairest useful model for {criterion} is point {place}. {figures}."
+    tolerance = selection.tolerance
+    if tolerance.confidence is None:
+        return f"Point {place} has {tolerance.describe()} in {criterion} as measured, with no guarantee for new data. {figures}."
+    return f"Point {place} meets {criterion} with {tolerance.describe()}, at {100 * tolerance.confidence:g}% confidence. {figures}."
+
+
+def baseline_name(point: "Point") -> str:
+    return "the most accurate model trained with it" if point.ray else "the original model"
+
+
+def audit_finding(audit: Audit) -> str:
+    criterion, gap = criterion_name(audit.constraints), audit.gap()
+    if np.isnan(gap.value):
+        return f"The gap in {criterion} cannot be measured: fewer than two groups have the rows that it compares."
+    pairs = np.nan_to_num(audit.cell_rates().pair_gaps(None), nan=-1)
+    stratum, high, low = np.unravel_index(pairs.argmax(), pairs.shape)
+    rates, rate = audit.cell_rates().value[stratum], RATE_NAMES[CRITERIA[audit.constraints][stratum]]
+    chance = "It is too large to be chance." if gap.low > 0 else "It could be chance."
+    return (
+        f"The gap in {criterion} is {gap.value:.3f}: the {rate} is {rates[high]:.1%} for {audit.groups[high]} and "
+        f"{rates[low]:.1%} for {audit.groups[low]}. With {100 * audit.confidence:g}% confidence, the true gap is from "
+        f"{gap.low:.3f} to {gap.high:.3f}. {chance}"
+    )
