@@ -88,7 +88,7 @@ def algorithm_2(model, data, reference, solve, epochs=40, scale=1.0, seed=0):
                 pruned = torch.stack(
                     [torch.cat([(g * m).flatten() for g, m in zip(row, masks)]) for row in averages]
                 )
-                weights = torch.tensor(solve((pruned @ pruned.T).double().numpy()), dtype=torch.float32)
+                weights = torch.tensor(solve((pruned @ pruned.T).double().numpy())).to(pruned)
                 step = (weights @ pruned).split([p.numel() for p in parameters])
             for parameter, gradient in zip(parameters, step):
                 parameter.grad = gradient.view_as(parameter).clone()

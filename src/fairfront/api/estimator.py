@@ -1,5 +1,6 @@
 """The scikit-learn estimator."""
 
+import warnings
 from typing import Any, ClassVar
 
 import numpy as np
@@ -106,7 +107,11 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
                 X, y, model=self.estimator, method=self.method, references=self.references, **shared
             )
         vars(self).pop("point_", None)  # a refit that fails must not leave the old model answering
-        self.point_ = self.front_.select(**vars(tolerance))
+        if tolerance.is_set or not all(point.trivial for point in self.front_):
+            self.point_ = self.front_.select(**vars(tolerance))
+        else:
+            warnings.warn("Every model on the front gives nearly everyone the same decision.", stacklevel=2)
+            self.point_ = min(self.front_, key=lambda point: point.validation_cost)
         self.classes_ = np.sort(self.point_.audit.labels.decode(np.arange(2)))
         return self
 

@@ -44,6 +44,8 @@ def audit(
     _check(wanted, report, data)
     source = LabelledFile(data, names, reading, [prediction, score])
     prediction, score = (source.file.find(name) if name else None for name in (prediction, score))
+    if {prediction, score} & {*source.groups, source.weight} - {None} or score == source.label:
+        raise InputError("The --prediction and --score columns cannot also be a group, the weight or the label.")
     reader = source.interpreter()
     reader.kinds |= {name: kind for name, kind in ((prediction, LABEL), (score, NUMBER)) if name}
     reader.spellings |= dict.fromkeys([source.label, prediction or source.label], Spellings(gaps=LABEL_GAPS))

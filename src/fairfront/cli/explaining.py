@@ -32,7 +32,7 @@ def influence(
     model = read_model(source)
     if model is None:
         raise InputError("Name the fitted model with --model.")
-    inputs = Inputs([data, validation], names, reading, text=text, model=model)
+    inputs = Inputs([data, validation], names, reading, text=text, model=model, keep_all=True)
     with ff.show_progress():
         scores = ff.influence(model, **inputs.arguments(), solver=solver)
     table = inputs.tables[0]
@@ -42,7 +42,7 @@ def influence(
     rows = pd.DataFrame({"row": chosen.index + 1, "influence": chosen})
     write_table([rows.join(table, rsuffix=" (data)")], out)
     harmful = ranked[ranked > 0].head(top or 100)
-    traits = common_traits(table.drop(columns=inputs.text or []), harmful.index)
+    traits = common_traits(table.select_dtypes(exclude="string"), harmful.index)
     note(f"Wrote {len(rows):,} rows to {out}. Rows are numbered from 1, without the header and blank rows.")
     if as_json:
         print_json(

@@ -133,6 +133,7 @@ class Inputs:
         text: str | None,
         score: str | None = None,
         model: Any = None,
+        keep_all: bool = False,
     ) -> None:
         assert paths[0] is not None
         self.source = source = LabelledFile(paths[0], names, reading, [text, score])
@@ -150,12 +151,13 @@ class Inputs:
             for name in file.names
             if name in {source.label, source.weight, *source.groups, *self.features}
         ]
-        files = [
-            file if place == 0 else open_table(path, reading, wanted)
+        if keep_all:  # the columns that nothing reads are carried along as they are
+            reader.kinds |= {name: TEXT for name in file.names if name not in wanted}
+        files = [file if place == 0 else open_table(path, reading, wanted)
             for place, path in enumerate(paths)
             if path
         ]
-        parts = [self._whole(other, wanted) for other in files]
+        parts = [self._whole(other, file.names if keep_all and other is file else wanted) for other in files]
         table = reader(pd.concat(parts) if len(parts) > 1 else parts[0])
         ends = iter(pd.Series([len(part) for part in parts]).cumsum())
         self.tables: list[pd.DataFrame | None] = []

@@ -87,6 +87,9 @@ def assign_roles(
     )
     codes = [labels.encode(part.y, "y") for part in given.values()]
     usable = [(y >= 0) & (part.weights > 0) for y, part in zip(codes, given.values())]
+    for role, count in zip(given, map(np.count_nonzero, usable)):
+        if count < LEAST_ROWS:
+            raise InputError(f"Too few labelled {role} rows: n_samples = {count}, and {LEAST_ROWS} are needed.")
     groups, notes = grouping.read(_all_groups(list(given.values())), np.concatenate(usable))
     limits.check_limit(len(groups.names), limits.FIT_GROUPS, "groups to fit", SMALL_GROUP_REMEDY)
 
@@ -136,10 +139,6 @@ def split(rows: Rows, shares: list[float], seed: int) -> list[Rows]:
 
 
 def _check_usable(role: str, rows: Rows) -> None:
-    if len(rows) < LEAST_ROWS:
-        raise InputError(
-            f"There are {len(rows)} labelled {role} rows (n_samples = {len(rows)}); at least {LEAST_ROWS} are needed."
-        )
     if role != "holdout" and rows.y.min() == rows.y.max():
         raise InputError(f"The {role} labels have one class only: {rows.labels.classes[rows.y[0]]!r}.")
     present = [name for name, size in zip(rows.groups.names, rows.groups.sizes()) if size]

@@ -38,10 +38,10 @@ def to_onnx(point: Point) -> Any:
     matrix = features(graph, reader, model)
     trial = _made_up_rows(reader) if isinstance(reader, PipelineReader) else None
     if isinstance(model, Booster):
-        if trial is not None and sparse.issparse(reader(trial)) and type(model).__name__ == "XGBoost":
-            matrix = graph.op(
-                "Where", graph.op("Equal", matrix, np.float32(0)), np.float32(np.nan), matrix
-            )  # to it, absent is missing
+        # To XGBoost, the cells that a sparse matrix leaves out are missing.
+        absent = trial is not None and hasattr(model, "missing") and sparse.issparse(reader(trial))
+        if not np.isnan(gap := np.float32(0 if absent else getattr(model, "missing", np.nan))):
+            matrix = graph.op("Where", graph.op("Equal", matrix, gap), np.float32(np.nan), matrix)
         logits = _trees(graph, model, matrix)
     else:
         logits = (

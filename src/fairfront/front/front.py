@@ -103,7 +103,8 @@ class Front(Sequence[Point]):
             confidence: How sure to be that it holds on new data. None trusts the holdout's estimate.
             favorable: The outcome that people want, if it was not named when the front was made.
 
-        With no tolerance, the point with the least validation gap is returned, and nothing is certified.
+        With no tolerance, nothing is certified: the fairest point on validation rows is returned, among
+        those that keep half of the best one's gain over a constant model.
 
         Raises:
             ToleranceNotMet: No point can be shown to meet it.

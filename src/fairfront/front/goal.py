@@ -74,6 +74,10 @@ class Goal:
             return float(np.mean([shares[y, 1 - y] / shares[y].sum() for y in (0, 1) if shares[y].any()]))
         return float(shares[0, 1] * self.false_positive + shares[1, 0] * self.false_negative)
 
+    def constant_cost(self, tally: Tally) -> float:
+        """The cost of giving everyone the cheaper decision."""
+        return float((tally.shares.sum(axis=1) * [self.false_positive, self.false_negative]).min())
+
     def describe(self) -> str:
         if self.name == "costs":
             return f"a low cost of errors, where a false negative costs {self.false_negative / self.false_positive:.3g} false positives"

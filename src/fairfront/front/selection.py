@@ -105,7 +105,7 @@ def choose(points: Sequence[Point], tolerance: Tolerance) -> Selection:
     bounds = [tolerance.unfairness(point.audit) for point in points]
     order = _testing_order(points, useful, tolerance)
     if not tolerance.is_set:
-        passed = order[:1]
+        passed = _worthwhile(points, order)[:1]
     elif tolerance.confidence is None:
         order = sorted(useful, key=bounds.__getitem__)
         passed = [place for place in order if bounds[place] <= tolerance.limit]
@@ -138,6 +138,15 @@ def _testing_order(points: Sequence[Point], useful: list[int], tolerance: Tolera
     if order and tolerance.is_set:
         order = order[int(np.argmin([tolerance.unfairness(points[place].validation) for place in order])) :]
     return order
+
+
+def _worthwhile(points: Sequence[Point], order: list[int]) -> list[int]:
+    """The points that keep at least half of the best one's gain over a constant model."""
+    if not order:
+        return []
+    best = points[order[-1]]
+    halfway = (best.validation_cost + best.goal.constant_cost(best.validation.tally)) / 2
+    return [place for place in order if points[place].validation_cost <= max(halfway, best.validation_cost)]
 
 
 def _explain(audit: Audit, tolerance: Tolerance) -> Shortfall:

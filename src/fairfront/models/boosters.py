@@ -74,3 +74,27 @@ class Booster(EstimatorFacts, Boostable):
 
 def non_numeric(features: pd.DataFrame) -> list[int]:
     return [place for place, dtype in enumerate(features.dtypes) if not pd.api.types.is_numeric_dtype(dtype)]
+
+
+def evident_monotony(trees: list[Node | float], features: int) -> list[int]:
+    """For each feature, +1 or -1 if every split on it keeps all of one side's leaves above the other's.
+
+    A monotone constraint leaves exactly that trace. A few splits may show it by chance, so it counts
+    only if some feature shows it in many.
+    """
+    splits, rising, falling = np.zeros((3, features), dtype=int)
+
+    def span(node: Node | float) -> tuple[float, float]:
+        if not isinstance(node, Node):
+            return node, node
+        left, right = span(node.left), span(node.right)
+        splits[node.feature] += 1
+        if node.categories is None:
+            rising[node.feature] += left[1] <= right[0] + 1e-6
+            falling[node.feature] += right[1] <= left[0] + 1e-6
+        return min(left[0], right[0]), max(left[1], right[1])
+
+    for tree in trees:
+        span(tree)
+    signs = (rising == splits).astype(int) - (falling == splits)
+    return (signs * (splits[signs != 0] >= 10).any()).tolist()

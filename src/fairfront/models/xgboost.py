@@ -14,7 +14,7 @@ from scipy.special import logit
 
 from fairfront.errors import InputError
 from fairfront.models.base import TreeSettings
-from fairfront.models.boosters import Booster, LeafModel, Node, non_numeric
+from fairfront.models.boosters import Booster, LeafModel, Node, evident_monotony, non_numeric
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,12 @@ class XGBoost(Booster):
         best = model.attr("best_iteration")
         document = _document(model if best is None else model[: int(best) + 1])
         document["learner"]["attributes"] = {}
-        return cls(_booster(document), copy.deepcopy(shell), params)
+        adapter = cls(_booster(document), copy.deepcopy(shell), params)
+        # A booster that was read from a file lists no metrics, and has forgotten its constraints.
+        if not learner.get("metrics") and not adapter.monotone and adapter.takes_trees:
+            signs = evident_monotony(adapter.trees()[0], model.num_features())
+            params["monotone_constraints"] = f"({','.join(map(str, signs))})"
+        return adapter
 
     @cached_property
     def _learner(self) -> dict[str, Any]:
@@ -168,9 +173,6 @@ class XGBoost(Booster):
         return LeafModel(values, self._start, float(self.params["lambda"]), weights * by_class[y])
 
     def trees(self) -> tuple[list[Node | float], float]:
-        if not np.isnan(self.missing):
-            raise InputError("A model with its own `missing` value has no ONNX form. Export the .json file.")
-
         def convert(tree: dict[str, Any], node: int, scale: float) -> Node | float:
             value = float(np.float32(tree["split_conditions"][node]))
             if tree["left_children"][node] < 0:

@@ -13,6 +13,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from fairfront.data.rows import Rows, take
+from fairfront.errors import InputError
 from fairfront.fairness.criteria import Cells
 from fairfront.front.evidence import Candidate, Search
 from fairfront.front.goal import Goal, calibration
@@ -74,13 +75,18 @@ def repair_path(problem: Problem, goal: Goal, points: int) -> Search:
     ):
         steering = _joined(training, validation)
         logits, effects = np.r_[training_logits, logits], np.vstack([fitted.on_training, effects])
+    original = Candidate(model, {"original": True})
+    try:
+        steering_cells = steering.cells(problem.constraints)
+    except InputError:
+        return Search(problem.predictor.reader, [original], {"method": "path"}, ["There are too few validation rows to steer a repair."])
     # Halfway between the label and its probability: less noise than the one, less bias than the other.
     target = (steering.y + expit(slope * logits + offset)) / 2
     terrain = Terrain(
         margins=slope * (logits - cut),
         effects=slope * effects,
         regrets=(costs[0] * (1 - target) - costs[1] * target) / costs.mean(),
-        cells=steering.cells(problem.constraints),
+        cells=steering_cells,
         best_margin=slope * (best_cut - cut),
         positive_share=float(np.average(steering.y, weights=steering.weights)),
         nonnegative=isinstance(model, Boostable) and bool(model.monotone),
@@ -100,7 +106,7 @@ def repair_path(problem: Problem, goal: Goal, points: int) -> Search:
     scored = problem.validation_logits + np.array(steps) @ fitted.on_validation.T if known else None
     return Search(
         problem.predictor.reader,
-        [Candidate(model, {"original": True}), *candidates],
+        [original, *candidates],
         settings,
         on_validation=scored,
     )

@@ -66,7 +66,14 @@ class _Smoothed:
     def linearise(self, x: np.ndarray, margins: np.ndarray, effects: np.ndarray) -> None:
         self.slopes = (self.basis.T @ effects.T).astype(np.float32)
         self.origin = (margins - x @ self.slopes).astype(np.float32)
+        self.anchor(x)
+
+    def anchor(self, x: np.ndarray) -> None:
+        """Shift the smooth rates so that here they are those of the decisions themselves."""
         self._last: tuple[bytes, np.ndarray, np.ndarray] | None = None
+        self._shift = np.zeros(len(self.sums))
+        smooth = self(x)[0]
+        self._shift[1:] = (self.sums @ (self.origin + x.astype(np.float32) @ self.slopes > 0) - smooth)[1:]
 
     def __call__(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if self._last is None or self._last[0] != x.tobytes():
@@ -75,7 +82,7 @@ class _Smoothed:
             )
             gradients = self.sums @ (self.slopes * (1 - steep**2)).T * (0.25 / self.temperature)
             self._last = x.tobytes(), (self.sums @ (steep + 1) / 2).astype(float), gradients.astype(float)
-        return self._last[1:]
+        return self._last[1] + self._shift, self._last[2]
 
 
 def walk(
@@ -90,6 +97,7 @@ def walk(
     x = np.zeros(size)
     original = smoothed(x)[0][1]
     x[-1] = -terrain.best_margin * smoothed.sign
+    smoothed.anchor(x)
     _, start, *rates = smoothed(x)[0]
     # The rarer label's decisions must not vanish: "always no" has no gap, and little error on rare labels.
     flip = terrain.positive_share > 0.5
@@ -102,10 +110,12 @@ def walk(
     for tolerance in track(
         np.linspace(band.gap, 0, steps + (not moves_cut))[not moves_cut :].tolist(), "Repairing"
     ):
-        for _ in range(passes if linearise else 1):
+        for _ in range(passes):
             before, x = x, band.solve(x, tolerance, reach=1.0 if linearise else 4.0)
             if linearise:
                 smoothed.linearise(x, *linearise(smoothed.basis @ x))
+            else:
+                smoothed.anchor(x)
             if np.abs(x - before).max() < 0.05:
                 break
         yield smoothed.basis @ x
@@ -129,7 +139,7 @@ class _Band:
         self.smoothed, self.floor, self.flip, self.nonnegative = smoothed, floor, flip, nonnegative
         self.strata = (cells.stratum[:, None] == np.unique(cells.stratum)).astype(float)
         pooled = self.strata @ ((rates * cells.sizes) @ self.strata / (cells.sizes @ self.strata))
-        errors = np.sqrt(pooled * (1 - pooled) / cells.sizes)
+        errors = np.sqrt(np.abs(pooled * (1 - pooled)) / cells.sizes)
         self.slack = np.maximum(errors - max(TRUSTED_ERROR, np.median(errors)), 0)
         self.gap = max(self._edges(rates)[1], 1e-3)
 

@@ -37,10 +37,12 @@ def accuracy(audit: Audit) -> float:
 
 
 def featured(front: "Front") -> int:
-    """The point to show first: the chosen one, or else the fairest that is not trivial."""
+    """The point to show first: the chosen one, or else the fairest useful one."""
     if front.selection and front.selection.chosen is not None:
         return front.selection.chosen
-    return max((place for place, point in enumerate(front) if not point.trivial), default=0)
+    from fairfront.front.selection import Tolerance, choose  # an audit's report needs none of it
+
+    return choose(front, Tolerance()).chosen or 0
 
 
 def front_finding(front: "Front") -> str:

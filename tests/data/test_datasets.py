@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.utils.data import DataLoader, IterableDataset, TensorDataset
+
+import fairfront as ff
+from tests.support import PARITY, fitted, gap, mlp, three
+
+TRAINING, VALIDATION, TEST = three(rows=900)
+
+
+def dataset(part, columns=3):
+    return TensorDataset(*(torch.tensor(column) for column in part[:columns]))
+
+
+def test_a_shuffled_loader_trains_as_its_arrays_do():
+    options = {"model": mlp(), "method": "cpt", "references": [(1, 1)], "epochs": 2}
+    expected = ff.train(**TRAINING.fit, **options)
+    front = ff.train(DataLoader(dataset(TRAINING), batch_size=50, shuffle=True), **options)
+    np.testing.assert_allclose(
+        front[0].predict_proba(dataset(TEST, 1)), expected[0].predict_proba(TEST.X), atol=1e-4
+    )
+
+
+def test_influence_is_that_of_the_arrays():
+    model = fitted(mlp(), TRAINING)
+    expected = ff.influence(model, **TRAINING.fit, validation=VALIDATION)
+    scores = ff.influence(
+        model,
+        dataset(TRAINING, 2),
+        sensitive_features=TRAINING.s,
+        validation=(dataset(VALIDATION), None, None),
+    )
+    np.testing.assert_allclose(scores, expected, atol=0.01 * expected.abs().max())
+
+
+class Recurrent(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.lstm, self.head = nn.LSTM(5, 4, batch_first=True), nn.Linear(4, 1)
+
+    def forward(self, x):
+        return self.head(self.lstm(x[:, None])[0][:, -1])
+
+
+def test_any_module_is_repaired_from_a_dataset():
+    torch.manual_seed(0)
+    model = fitted(Recurrent(), TRAINING)
+    loaders = [DataLoader(dataset(part), batch_size=512) for part in (TRAINING, VALIDATION)]
+    front = ff.repair(model, loaders[0], validation=(loaders[1], None, None), constraints=PARITY, points=5)
+    assert (
+        gap(front[-1].predict(dataset(TEST)), TEST) < 0.15 < 0.3 < gap(front[0].predict(dataset(TEST)), TEST)
+    )
+
+
+def test_what_a_dataset_lacks_is_named():
+    class Stream(IterableDataset):
+        def __iter__(self):
+            return iter([])
+
+    with pytest.raises(ff.InputError, match="hold no group"):
+        ff.train(dataset(TRAINING, 2), model=mlp())
+    with pytest.raises(ff.InputError, match="IterableDataset"):
+        ff.train(Stream(), model=mlp())
+    with pytest.raises(ff.InputError, match="torch module"):
+        ff.train(dataset(TRAINING))

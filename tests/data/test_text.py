@@ -1,0 +1,116 @@
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+
+import fairfront as ff
+from fairfront.data import text
+from tests.support import PARITY, Part, gap, same_decisions
+
+
+def reviews(rows, seed=0):
+    """Reviews of cats are more often kind, and their tone is sometimes unclear."""
+    random = np.random.default_rng(seed)
+    s = random.integers(2, size=rows)
+    y = (random.random(rows) < 0.3 + 0.4 * s).astype(int)
+    tone = np.where(random.random(rows) < 0.5, "here", np.array(["awful", "lovely"])[y])
+    texts = [
+        f"The {['truck', 'cat'][g]} was {t} on day {n}"
+        for g, t, n in zip(s, tone, random.integers(9999, size=rows))
+    ]
+    return Part(pd.Series(texts, name="review"), y, s)
+
+
+TRAINING, TEST = reviews(900), reviews(300, 1)
+
+
+@pytest.mark.parametrize("method", ["repair", "cpt+"])
+def test_a_saved_text_front_predicts_from_raw_text(method, tmp_path):
+    front = ff.train(**TRAINING.fit, method=method, constraints=PARITY)
+    assert gap(front[-1].predict(TEST.X), TEST) < gap(front[0].predict(TEST.X), TEST) / 2
+    front.save(tmp_path)
+    assert same_decisions(front[:2], ff.load(tmp_path)[:2], list(TEST.X[:40]))
+    assert not any(b"was lovely" in path.read_bytes() for path in tmp_path.rglob("*.*"))
+
+
+def test_the_default_head_is_the_papers_and_jigsaws_format_is_read():
+    shares = pd.DataFrame(
+        {"white": np.where(TRAINING.s, 0.8, np.nan), "black": np.where(TRAINING.X.index % 3, np.nan, 0.5)}
+    )
+    toxicity = TRAINING.y * 0.5 + 0.2
+    front = ff.train(TRAINING.X, toxicity, sensitive_features=ff.Memberships(shares), method="cpt", epochs=1)
+    assert [tuple(p.shape) for p in front[0].model.parameters()] == [(384, 384), (384,), (1, 384), (1,)]
+    assert front[0].audit.groups == ["white", "black"]
+
+
+def test_embeddings_are_computed_once(monkeypatch):
+    embedder = text.Embedder(text.DEFAULT_ENCODER)
+    expected = text.load_encoder(text.DEFAULT_ENCODER).encode(list(TEST.X[:20]))
+    embedder.remember(TEST.X[:20])
+    monkeypatch.setattr(text, "_shared_encoder", None)
+    np.testing.assert_allclose(embedder(TEST.X[:20][::-1]), expected[::-1], atol=1e-5)
+
+
+def test_a_missing_extra_or_model_says_what_to_install(monkeypatch, tmp_path):
+    with pytest.raises(ff.InputError, match="install the model"):
+        ff.train(**TRAINING.fit, encoder=tmp_path / "absent" / "model")
+    monkeypatch.setitem(sys.modules, "sentence_transformers", None)
+    with pytest.raises(ff.InputError, match=r"fairfront\[text\]"):
+        ff.train(**TRAINING.fit, encoder="other")
+
+
+def test_a_text_pipeline_is_repaired():
+    model = make_pipeline(TfidfVectorizer(min_df=3), LogisticRegression()).fit(TRAINING.X, TRAINING.y)
+    front = ff.repair(model, **TRAINING.fit, validation=reviews(600, 2), constraints=PARITY)
+    assert gap(front[-1].model.predict(TEST.X), TEST) < 0.2 < gap(model.predict(TEST.X), TEST)
+
+
+def test_the_encoder_can_be_fine_tuned_and_saved(tmp_path):
+    front = ff.train(
+        **reviews(150).fit, finetune=True, method="cpt", references=[(1, 1)], epochs=1, batch_size=32
+    )
+    before = text.load_encoder(text.DEFAULT_ENCODER)[0].auto_model.encoder.layer[0].output.dense.weight
+    assert not front[0].model.encoder.encoder.layer[0].output.dense.weight.equal(before)
+    front.save(tmp_path)
+    np.testing.assert_allclose(
+        ff.load(tmp_path)[0].predict_proba(TEST.X[:20]), front[0].predict_proba(TEST.X[:20]), atol=1e-6
+    )
+
+
+@pytest.mark.parametrize(("method", "parameters"), [("path", "last"), ("path", "all"), ("fair-ij", "all")])
+def test_a_hugging_face_classifier_is_repaired_from_raw_text(method, parameters, tmp_path):
+    import torch
+    from transformers import AutoTokenizer, BertConfig, BertForSequenceClassification
+
+    tokenizer = AutoTokenizer.from_pretrained(text.DEFAULT_ENCODER)
+    torch.manual_seed(0)
+    config = BertConfig(
+        hidden_size=8, num_hidden_layers=1, num_attention_heads=1, intermediate_size=8, initializer_range=0.3
+    )
+    part = reviews(400)
+    trained = ff.train(
+        **part.fit,
+        model=BertForSequenceClassification(config),
+        tokenizer=tokenizer,
+        references=[(9, 1)],
+        epochs=25,
+        learning_rate=0.01,
+    )
+    model = trained[0].model
+    options = {
+        "tokenizer": tokenizer,
+        "method": method,
+        "parameters": parameters,
+        "points": 4,
+        "curvature_rows": 64,
+        "damping": 0.1,
+    }
+    front = ff.repair(model, **part.fit, validation=reviews(200, 2), constraints=PARITY, **options)
+    assert type(front[-1].model) is BertForSequenceClassification
+    assert front[-1].validation_gap < front[0].validation_gap / 2
+    front.save(tmp_path)
+    assert same_decisions(front, ff.load(tmp_path), TEST.X[:40])

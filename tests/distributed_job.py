@@ -1,0 +1,46 @@
+"""What test_distributed.py runs, in one process or under torchrun: `python -m tests.distributed_job FOLDER`."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import fairfront as ff
+from fairfront.training.checkpoint import Checkpoint
+from tests.support import PARITY, fitted, mlp, three
+
+
+def results(folder):
+    training, validation, test = three(rows=700, groups=3)
+    training = type(training)(
+        *(column[np.argsort(training.s)] for column in training)
+    )  # a shard lacks a group
+    rows = training.fit | {"validation": validation}
+    model, found = fitted(mlp().double(), training), {}
+    fronts = {
+        "cpt+": ff.train(
+            **rows, model=mlp().double(), references=[(1, 1), (1, 2)], epochs=4, checkpoint=folder / "state"
+        ),
+        "cpt": ff.train(
+            **rows, model=mlp(outputs=2).double(), method="cpt", references=[(1, 1)], epochs=2, batch_size=233
+        ),
+        "fair-ij": ff.repair(model, **rows, constraints=PARITY, method="fair-ij", points=4, solver="exact"),
+        "path": ff.repair(model, **rows, constraints=PARITY, points=4, solver="exact"),
+    }
+    for name, front in fronts.items():
+        found[name] = [point.predict_proba(test.X) for point in front]
+    return found | {"influence": ff.influence(model, **rows, curvature_rows=300) * 1000}
+
+
+if __name__ == "__main__":
+    folder, offer = Path(sys.argv[1]), Checkpoint.offer
+
+    def offer_or_die(self, steps, *arguments, **options):
+        if "kill" in sys.argv and os.environ["RANK"] == "1" and steps == 50 and len(arguments[2]) == 2:
+            os.kill(os.getpid(), signal.SIGKILL)
+        offer(self, steps, *arguments, **options)
+
+    Checkpoint.offer = offer_or_die
+    np.savez(folder / f"rank{os.environ['RANK']}.npz", **results(folder))

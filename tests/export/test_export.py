@@ -1,0 +1,111 @@
+import json
+
+import lightgbm
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+import pytest
+import safetensors.torch
+import skops.io
+import torch
+import xgboost
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+
+import fairfront as ff
+from tests.storage.kinds import ARRAYS, KINDS, TABLES, repaired
+from tests.support import Custom, table
+
+
+def run(path, X):
+    onnx.checker.check_model(path, full_check=True)
+    session = onnxruntime.InferenceSession(path)
+
+    def column(given):
+        values = X if isinstance(X, np.ndarray) else X[[given.name]]
+        return (
+            np.asarray(values, dtype=object).astype(str).astype(object)
+            if "string" in given.type
+            else np.asarray(values, np.float32)
+        )
+
+    return session.run(
+        ["label", "probabilities"], {given.name: column(given) for given in session.get_inputs()}
+    )
+
+
+def sparse_pipeline():
+    columns = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), ["job"]),
+        ("passthrough", ["income", "proxy"]),
+        sparse_threshold=1,
+    )
+    return repaired(make_pipeline(columns, xgboost.XGBClassifier(n_estimators=5)), TABLES)
+
+
+MORE = {
+    "sparse-pipeline": (sparse_pipeline, TABLES),
+    "array-booster": (lambda: ff.train(**ARRAYS[0].fit, threshold=0.3), ARRAYS),
+    "many-categories": (lambda: ff.train(**{**table(6000).fit, "X": coded(table(6000).X)}), TABLES),
+}
+
+
+def coded(X):
+    return X.assign(job=X.job.astype(str) + (X.income * 2).round().astype(str))
+
+
+@pytest.mark.parametrize("kind", sorted({*KINDS, *MORE} - {"scores", "black-box"}))
+def test_onnx_runtime_makes_the_points_decisions(kind, tmp_path):
+    make, parts = (KINDS | MORE)[kind][:2]
+    point, X = make()[-1], parts[2].X
+    if isinstance(X, pd.DataFrame):
+        X = coded(X) if kind == "many-categories" else X
+        X = X.assign(job=X.job.astype(object).mask(X.index % 9 == 0, "new"))
+    if kind in ("lightgbm", "xgboost", "trained-network", "trained-booster"):
+        X = X.assign(income=X.income.mask(X.index % 7 == 0))
+    point.export(tmp_path / "m.onnx")
+    labels, probabilities = run(tmp_path / "m.onnx", X)
+    np.testing.assert_allclose(probabilities, point.predict_proba(X), atol=1e-4)
+    clear = np.abs(probabilities[:, 1] - point.threshold) > 1e-4
+    assert list(labels[clear]) == list(point.predict(X)[clear])
+
+
+def test_native_files_open_in_their_own_libraries(tmp_path):
+    def check(kind, file, score):
+        point, X = KINDS[kind][0]()[-1], KINDS[kind][1][2].X
+        point.export(tmp_path / file)
+        np.testing.assert_allclose(
+            score(tmp_path / file, point.encode(X)), point.predict_proba(X)[:, 1], atol=1e-6
+        )
+
+    def module(path, X):
+        safetensors.torch.load_model(network := Custom().eval(), path)
+        return network(torch.tensor(X).float()).sigmoid().detach()
+
+    check("lightgbm", "m.txt", lambda path, X: lightgbm.Booster(model_file=path).predict(X))
+    check("trained-booster", "t.txt", lambda path, X: lightgbm.Booster(model_file=path).predict(X))
+    check("xgboost", "m.json", lambda path, X: xgboost.Booster(model_file=path).inplace_predict(X))
+    check(
+        "pipeline",
+        "m.skops",
+        lambda path, X: skops.io.load(path, trusted=["numpy.dtype"]).predict_proba(X)[:, 1],
+    )
+    check("own-module", "m.safetensors", module)
+    assert (
+        json.loads((tmp_path / "t.txt.encoding.json").read_text())["columns"][-1]["categories"][0] == "clerk"
+    )
+
+
+def test_what_has_no_such_form_is_refused_and_writes_nothing(tmp_path):
+    own_code = repaired(make_pipeline(FunctionTransformer(np.tanh), LogisticRegression()), ARRAYS)
+    for front, file in [
+        (KINDS["scores"][0](), "m.onnx"),
+        (KINDS["black-box"][0](), "m.txt"),
+        (own_code, "m.onnx"),
+    ]:
+        with pytest.raises(ff.InputError, match=r"ONNX|no file format"):
+            front[-1].export(tmp_path / file)
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,109 @@
+import moocore
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import fairfront as ff
+from benchmarks.simulation import SCENARIOS, miss_rates
+from fairfront.front.point import Point
+from tests.support import PARITY, gap, mlp, numbers, table
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_a_selected_model_exceeds_its_tolerance_in_at_most_five_runs_of_a_hundred(scenario):
+    rates = miss_rates(SCENARIOS[scenario], runs=120)
+    assert rates["missed"] <= 0.05 + 0.03  # the simulation's own error
+    assert rates["selected"] > 0.3 and rates["covered"] >= 0.92
+
+
+def test_the_plain_estimate_does_not_hold():
+    assert miss_rates(SCENARIOS["2 groups"], runs=120)["missed without a bound"] > 0.2
+
+
+def test_the_choice_is_the_best_of_those_that_passed_in_order(front):
+    point = front.select(max_gap=0.1)
+    assert gap(point.predict((new := table(40_000, 8)).X), new) < 0.1
+    verdicts = front.selection.verdicts
+    assert verdicts.count("chosen") == verdicts.count("failed") == 1
+    passed = [p for p, verdict in zip(front, verdicts) if verdict == "passed"]
+    assert passed and all(p.validation_cost > point.validation_cost for p in passed)
+    assert front.select(max_gap=0.1, confidence=None).validation_cost <= point.validation_cost
+
+
+def test_a_failure_is_never_skipped(front):
+    unlucky = Point(
+        **{k: v for k, v in vars(front[-1]).items() if k in Point.__dataclass_fields__}
+        | {"audit": front[0].audit}
+    )
+    with pytest.raises(ff.ToleranceNotMet):
+        ff.Front([*front[:8], unlucky], front.record).select(max_gap=float(front[0].audit.gap().value) - 0.03)
+
+
+def test_a_failure_says_what_can_be_shown_and_what_it_would_take(front):
+    with pytest.raises(ff.ToleranceNotMet, match="more holdout rows") as caught:
+        front.select(max_gap=round(front[-1].audit.gap().value + 0.012, 3))
+    failure = caught.value
+    assert failure.front is front and failure.group in ("F", "M") and failure.rows_needed > 1000
+    assert front.select(max_gap=failure.least_tolerance)
+    with pytest.raises(ff.ToleranceNotMet):
+        front.select(max_gap=failure.least_tolerance - 0.001)
+
+
+@pytest.mark.parametrize("favorable", [0, 1])
+def test_the_four_fifths_rule_is_on_the_favourable_outcome(favorable):
+    front, new = (
+        ff.train(**numbers(80_000, offset=-2).fit, constraints=PARITY),
+        numbers(100_000, 5, offset=-2),
+    )
+    favored = front.select(min_ratio=0.8, favorable=favorable).predict(new.X) == favorable
+    rates = [favored[new.s == group].mean() for group in (0, 1)]
+    assert 0.8 < min(rates) / max(rates) < 0.95
+
+
+@pytest.mark.parametrize(
+    ("request_", "cause"),
+    [
+        ({"min_ratio": 0.8}, "favorable"),
+        ({"max_gap": 5}, "max_gap"),
+        ({"max_gap": 0.1, "min_ratio": 0.8}, "not both"),
+        ({"max_gap": 0.1, "confidence": 95}, "confidence"),
+    ],
+)
+def test_bad_tolerances_are_refused(front, request_, cause):
+    with pytest.raises(ff.InputError, match=cause):
+        front.select(**request_)
+
+
+def test_a_constant_model_is_trivial_and_never_selected():
+    always_no = mlp()
+    always_no[2].bias.data.fill_(-3)
+    front = ff.train(
+        **numbers(1000, offset=-1).fit,
+        method="linear",
+        model=always_no, references=[(1, 500), (500, 1)],
+        fairness_scale=1,
+        constraints=PARITY,
+    )
+    assert list(front.table.trivial) == [False, True]
+    assert front.select(max_gap=1) is front[0]
+    with pytest.raises(ff.ToleranceNotMet):
+        front.select(max_gap=0.1)
+
+
+def test_fronts_add_only_on_the_same_rows(front):
+    part = numbers(600)
+    both = ff.train(**part.fit) + ff.train(**part.fit, references=[(1, 1)])
+    assert set(both.table.method) == {"repair", "cpt+"} and both.table.validation_gap.is_monotonic_decreasing
+    with pytest.raises(ff.InputError, match="same validation and holdout"):
+        both + front
+
+
+def test_the_plot_shows_every_point(front):
+    marks = front.plot().collections[1].get_offsets()
+    np.testing.assert_allclose(marks, front.table[["gap", "accuracy"]])
+
+
+@given(st.lists(st.tuples(st.floats(0, 1.2), st.floats(0, 1.2)), min_size=1, max_size=12))
+def test_hypervolume_equals_moocores(points):
+    assert ff.hypervolume(points, (1, 1.1)) == pytest.approx(moocore.hypervolume(points, ref=[1, 1.1]))

@@ -1,0 +1,181 @@
+import json
+import subprocess
+import sys
+
+import lightgbm
+import numpy as np
+import pytest
+import xgboost
+from scipy import sparse
+from scipy.special import expit
+
+import fairfront as ff
+from tests.support import PARITY, gap, numbers, original, table, three
+
+TRAINING, VALIDATION, TEST = three(table)
+CHECK = [(VALIDATION.X[:500], VALIDATION.y[:500])]
+
+
+def light(**params):
+    return lightgbm.LGBMClassifier(**{"n_estimators": 30, "num_leaves": 8, "verbose": -1} | params)
+
+
+def extreme(**params):
+    return xgboost.XGBClassifier(**{"n_estimators": 20, "max_depth": 3, "enable_categorical": True} | params)
+
+
+def stopped_light():
+    model, (X, y) = light(n_estimators=500, learning_rate=0.5), CHECK[0]
+    data = lightgbm.Dataset(TRAINING.X, TRAINING.y)
+    params = {"objective": "binary", "learning_rate": model.learning_rate, "verbose": -1}
+    stop = [lightgbm.early_stopping(10, verbose=False)]
+    return lightgbm.train(
+        params, data, 500, [data.create_valid(X, y)], callbacks=stop, keep_training_booster=True
+    )
+
+
+MODELS = {
+    "lightgbm": lambda: light().fit(*TRAINING[:2]),
+    "lightgbm scaled sigmoid": lambda: light(sigmoid=2.0).fit(*TRAINING[:2]),
+    "lightgbm dart": lambda: light(boosting_type="dart").fit(*TRAINING[:2]),
+    "lightgbm linear leaves": lambda: light(linear_tree=True).fit(*TRAINING[:2]),
+    "lightgbm stopped booster": stopped_light,
+    "xgboost": lambda: extreme().fit(*TRAINING[:2]),
+    "xgboost dart": lambda: extreme(booster="dart", rate_drop=0.2).fit(*TRAINING[:2]),
+    "xgboost stopped": lambda: extreme(n_estimators=300, early_stopping_rounds=5).fit(
+        *TRAINING[:2], eval_set=CHECK, verbose=False
+    ),
+    "xgboost booster": lambda: extreme(num_parallel_tree=2).fit(*TRAINING[:2]).get_booster(),
+}
+
+
+def probabilities(model, X):
+    if isinstance(model, xgboost.Booster):
+        return model.predict(xgboost.DMatrix(X, enable_categorical=True))
+    return model.predict_proba(X)[:, 1] if hasattr(model, "predict_proba") else model.predict(X)
+
+
+def repair(model, **options):
+    return ff.repair(
+        model, **TRAINING.fit, validation=VALIDATION, holdout=TEST, constraints=PARITY, **options
+    )
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_repaired_booster_is_the_same_kind_and_makes_the_audited_decisions(name):
+    model = MODELS[name]()
+    before = probabilities(model, TEST.X)
+    front = repair(model)
+    np.testing.assert_allclose(original(front).predict_proba(TEST.X)[:, 1], before, atol=1e-6)
+    point = front[-1]
+    assert type(point.model) is type(model)
+    after = probabilities(point.model, TEST.X)
+    np.testing.assert_allclose(after, point.predict_proba(TEST.X)[:, 1], atol=1e-6)
+    assert gap(after > 0.5, TEST) == pytest.approx(point.audit.gap().value, abs=1e-3)
+    assert point.audit.gap().value < 0.06 < 0.3 < gap(before > 0.5, TEST)
+    assert np.array_equal(probabilities(model, TEST.X), before)
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "code"),
+    [
+        (
+            "lightgbm stopped booster",
+            "m.txt",
+            "import lightgbm; p = lightgbm.Booster(model_file='m.txt').predict(X)",
+        ),
+        (
+            "xgboost stopped",
+            "m.json",
+            "import xgboost; m = xgboost.XGBClassifier(); m.load_model('m.json'); p = m.predict_proba(X)[:, 1]",
+        ),
+    ],
+)
+def test_its_own_library_alone_reloads_it(name, file, code, tmp_path):
+    point = repair(MODELS[name]())[-3]
+    point.model.save_model(tmp_path / file)
+    TEST.X.to_parquet(tmp_path / "X")
+    script = f"import sys, pandas; sys.modules['fairfront'] = None; X = pandas.read_parquet('X'); {code}; print((1 * (p > 0.5)).tolist())"
+    printed = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, check=True
+    ).stdout
+    assert json.loads(printed) == point.predict(TEST.X).tolist()
+
+
+def test_reason_codes_sum_to_the_score():
+    point = repair(MODELS["lightgbm"]())[-1]
+    np.testing.assert_allclose(
+        point.model.predict(TEST.X, pred_contrib=True).sum(axis=1), point.decision_function(TEST.X), atol=1e-8
+    )
+    point = repair(MODELS["xgboost"]())[-1]
+    codes = point.model.get_booster().predict(
+        xgboost.DMatrix(TEST.X, enable_categorical=True), pred_contribs=True
+    )
+    np.testing.assert_allclose(expit(codes.sum(axis=1)), point.predict_proba(TEST.X)[:, 1], atol=1e-4)
+
+
+def reloaded(model):
+    return xgboost.Booster(model_file=model.get_booster().save_raw())
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda: light(monotone_constraints=[1, 0, 1, 0, 0]).fit(*TRAINING[:2]),
+        lambda: extreme(monotone_constraints={"income": 1, "age": 1}).fit(*TRAINING[:2]),
+        lambda: reloaded(extreme(monotone_constraints={"income": 1, "age": 1}).fit(*TRAINING[:2])),
+    ],
+)
+def test_monotone_constraints_still_hold(fit):
+    point = repair(fit())[-1]
+    assert point.audit.gap().value < 0.06
+    for column in ("income", "age"):
+        scores = [
+            probabilities(point.model, TEST.X[:200].assign(**{column: value}))
+            for value in np.linspace(-3, 3, 25)
+        ]
+        assert np.diff(scores, axis=0).min() >= -1e-6
+
+
+@pytest.mark.parametrize("make", [light, extreme])
+def test_the_correction_reads_only_what_it_may(make):
+    with_sex = [
+        part._replace(X=part.X.assign(sex=(part.s == "M") * 1)) for part in (TRAINING, VALIDATION, TEST)
+    ]
+    model, X = make().fit(*with_sex[0][:2]), with_sex[2].X
+
+    def corrections(changed, **options):
+        front = ff.repair(model, **with_sex[0].fit, validation=with_sex[1], constraints=PARITY, **options)
+        assert any("own model reads the group column 'sex'" in note for note in front.notes)
+        return [
+            front[-1].decision_function(rows) - original(front).decision_function(rows)
+            for rows in (X, changed)
+        ]
+
+    np.testing.assert_allclose(*corrections(X.assign(sex=1 - X.sex)), atol=1e-5)
+    np.testing.assert_allclose(
+        *corrections(X.assign(proxy=0.0), correction_features=["income", "job"]), atol=1e-5
+    )
+    assert not np.allclose(*corrections(X.assign(proxy=0.0)), atol=0.1)
+
+
+@pytest.mark.parametrize("make", [light, extreme])
+def test_sparse_features_and_columns_in_another_order(make):
+    parts = [part._replace(X=sparse.csr_matrix(part.X * (part.X > 0))) for part in three(numbers)]
+    front = ff.repair(make().fit(*parts[0][:2]), **parts[0].fit, validation=parts[1], constraints=PARITY)
+    assert gap(front[-1].model.predict(parts[2].X), parts[2]) < 0.07
+    model = make().fit(*TRAINING[:2])
+    turned = [part._replace(X=part.X.iloc[:, ::-1]) for part in (TRAINING, VALIDATION)]
+    front = ff.repair(model, **turned[0].fit, validation=turned[1])
+    assert np.array_equal(original(front).predict(TEST.X), model.predict(TEST.X))
+    assert np.array_equal(
+        front[-1].predict(TEST.X.assign(job="new")), front[-1].predict(TEST.X.assign(job=None))
+    )
+
+
+def test_an_unknown_objective_is_refused():
+    model = lightgbm.train({"objective": "l2", "verbose": -1}, lightgbm.Dataset(*TRAINING[:2]), 3)
+    with pytest.raises(ff.InputError, match="objective is 'regression'"):
+        repair(model)
+    with pytest.raises(ff.InputError, match='method="path"'):
+        repair(MODELS["lightgbm"](), method="fair-ij")
