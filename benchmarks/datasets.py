@@ -32,9 +32,7 @@ def parser(description):
 def _part(table, label, group, drop=()):
     X = table.drop(columns=[group, *drop]).reset_index(drop=True)
     words = X.select_dtypes(exclude="number").columns
-    return Part(
-        X.astype(dict.fromkeys(words, "category")), np.asarray(label, dtype=int), table[group].to_numpy()
-    )
+    return Part(X.astype(dict.fromkeys(words, "category")), np.asarray(label, dtype=int), table[group].to_numpy())
 
 
 @cache

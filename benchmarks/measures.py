@@ -1,5 +1,7 @@
 """The benchmarks' own measures. They read decisions alone, and use nothing of the methods they judge."""
 
+import subprocess
+import sys
 import time
 from contextlib import contextmanager
 from types import SimpleNamespace
@@ -39,11 +41,7 @@ def price(decision_sets, base_decisions, test, constraints):
     """The mean rise in test error, in points, at fixed shares of the base model's gap."""
     assert len(decision_sets) <= 20
     base = gap_and_error(base_decisions, test, constraints)
-    points = [
-        base,
-        (0.0, constant_error(test)),
-        *(gap_and_error(d, test, constraints) for d in decision_sets),
-    ]
+    points = [base, (0.0, constant_error(test)), *(gap_and_error(d, test, constraints) for d in decision_sets)]
     gaps, errors = envelope(points).T
     return 100 * (np.interp(base[0] * np.array(SHARES[constraints]), gaps, errors).mean() - base[1])
 
@@ -58,3 +56,20 @@ def stopwatch():
 
 def show(title, table, digits=3):
     print(f"\n{title}\n{table.round(digits).to_string()}", flush=True)
+
+
+def measured_process(*command):
+    """Seconds and peak gigabytes of a command. A small launcher runs it, as a child inherits its parent's peak."""
+    launcher = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); "
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    with stopwatch() as watch:
+        done = subprocess.run([sys.executable, "-c", launcher, *map(str, command)], capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    return watch.seconds, int(done.stdout) * 1024 / 1e9
+
+
+def fairfront_command(line):
+    return measured_process(sys.executable, "-m", "fairfront", *line.split())

@@ -1,11 +1,13 @@
 """The peers, each run from a fitted model to its front. Each returns functions from test rows to decisions."""
 
 import copy
-import warnings
 
 import numpy as np
 import pandas as pd
+from fairlearn.postprocessing import ThresholdOptimizer
+from fairlearn.reductions import DemographicParity, EqualizedOdds, ExponentiatedGradient
 from lightgbm import LGBMClassifier
+from oxonfair import DataDict, FairPredictor, group_metrics
 
 POINTS = 20
 
@@ -16,10 +18,6 @@ def booster():
 
 def oxonfair(base, train, validation, constraints, mode):
     """`mode` is "inferred" or "hybrid", which are blind, or "true groups", which is not."""
-    from oxonfair import DataDict, FairPredictor
-    from oxonfair import group_metrics as metrics
-
-    warnings.filterwarnings("ignore", module="oxonfair")
     inferred = mode != "true groups" and booster().fit(train.X, train.s).predict_proba
     peer = FairPredictor(
         base.predict_proba,
@@ -27,12 +25,7 @@ def oxonfair(base, train, validation, constraints, mode):
         inferred_groups=inferred,
         use_fast="hybrid" if mode == "hybrid" else True,
     )
-    parity = constraints == "demographic_parity"
-    measure = metrics.pos_pred_rate.max_diff if parity else metrics.equalized_odds_max
-    try:
-        peer.fit(metrics.accuracy, measure, 1.0)
-    except ValueError:  # version 0.3 fails if some group is never inferred with confidence
-        peer.fit(metrics.accuracy, measure, 1.0, threshold=0)
+    _fit(peer, constraints, 1.0)
     (_, gaps), offsets = peer.frontier
     # Its models nearest to evenly spaced validation gaps.
     chosen = {np.abs(gaps - wanted).argmin() for wanted in np.linspace(gaps.min(), gaps.max(), POINTS)}
@@ -45,16 +38,29 @@ def oxonfair(base, train, validation, constraints, mode):
     return [at(offsets[..., k]) for k in sorted(chosen)]
 
 
+def oxonfair_pick(probabilities, validation, constraints, tolerance, new):
+    """Its choice for a tolerance, on `new` rows. Columns are the label's two probabilities, then the groups'."""
+    data = DataDict(validation.y, probabilities, validation.s)
+    peer = FairPredictor(lambda p: p[:, :2].copy(), data, inferred_groups=lambda p: p[:, 2:].copy())
+    _fit(peer, constraints, tolerance)
+    return np.asarray(peer.predict(DataDict(np.zeros(len(new)), new)))
+
+
+def _fit(peer, constraints, tolerance):
+    parity = constraints == "demographic_parity"
+    measure = group_metrics.pos_pred_rate.max_diff if parity else group_metrics.equalized_odds_max
+    try:
+        peer.fit(group_metrics.accuracy, measure, tolerance)
+    except ValueError:  # version 0.3 fails if some group is never inferred with confidence
+        peer.fit(group_metrics.accuracy, measure, tolerance, threshold=0)
+
+
 def _codes(X):
-    return X.apply(
-        lambda column: column.cat.codes if isinstance(column.dtype, pd.CategoricalDtype) else column
-    )
+    return X.apply(lambda column: column.cat.codes if isinstance(column.dtype, pd.CategoricalDtype) else column)
 
 
 def exponentiated_gradient(train, constraints):
     """One randomised model."""
-    from fairlearn.reductions import DemographicParity, EqualizedOdds, ExponentiatedGradient
-
     moment = DemographicParity() if constraints == "demographic_parity" else EqualizedOdds()
     peer = ExponentiatedGradient(booster(), moment).fit(_codes(train.X), train.y, sensitive_features=train.s)
     return [lambda part: peer.predict(_codes(part.X), random_state=0)]
@@ -62,10 +68,6 @@ def exponentiated_gradient(train, constraints):
 
 def threshold_optimizer(base, validation, constraints):
     """One randomised model that reads the group."""
-    from fairlearn.postprocessing import ThresholdOptimizer
-
-    peer = ThresholdOptimizer(
-        estimator=base, constraints=constraints, prefit=True, predict_method="predict_proba"
-    )
+    peer = ThresholdOptimizer(estimator=base, constraints=constraints, prefit=True, predict_method="predict_proba")
     peer.fit(validation.X, validation.y, sensitive_features=validation.s)
     return [lambda part: peer.predict(part.X, sensitive_features=part.s, random_state=0)]

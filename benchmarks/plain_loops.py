@@ -64,9 +64,7 @@ def algorithm_2(model, data, reference, solve, epochs=40, scale=1.0, seed=0):
     averages = [[torch.zeros_like(p) for p in parameters] for _ in betas]
 
     def update(objective, loss):
-        for average, gradient in zip(
-            averages[objective], torch.autograd.grad(loss, parameters, retain_graph=True)
-        ):
+        for average, gradient in zip(averages[objective], torch.autograd.grad(loss, parameters, retain_graph=True)):
             average.lerp_(gradient, 1 - betas[objective])
 
     for epoch in range(epochs):
@@ -85,9 +83,7 @@ def algorithm_2(model, data, reference, solve, epochs=40, scale=1.0, seed=0):
             else:
                 update(2, kl)
                 masks = [p.abs() > 0.1 * p.abs().max() for p in parameters]
-                pruned = torch.stack(
-                    [torch.cat([(g * m).flatten() for g, m in zip(row, masks)]) for row in averages]
-                )
+                pruned = torch.stack([torch.cat([(g * m).flatten() for g, m in zip(row, masks)]) for row in averages])
                 weights = torch.tensor(solve((pruned @ pruned.T).double().numpy())).to(pruned)
                 step = (weights @ pruned).split([p.numel() for p in parameters])
             for parameter, gradient in zip(parameters, step):
@@ -112,9 +108,7 @@ def with_penalty(model, data, strength, constraints="demographic_parity", epochs
 
         parity = constraints == "demographic_parity"
         penalty = NormLoss(
-            PositiveRate()
-            if parity
-            else StackedLinearFractionalStatistic(TruePositiveRate(), FalsePositiveRate())
+            PositiveRate() if parity else StackedLinearFractionalStatistic(TruePositiveRate(), FalsePositiveRate())
         )
     optimizer = torch.optim.Adam(model.parameters(), lr=1e-3)
     order = torch.Generator().manual_seed(seed)

@@ -70,7 +70,5 @@ def miss_rates(scenario, runs, models=12):
             except ff.ToleranceNotMet:
                 picked.append(np.nan)
         covered = np.mean([(gap := point.audit.gap()).low <= truth[point] <= gap.high for point in points])
-        outcomes.append(
-            [picked[0] >= 0, picked[0] > scenario.tolerance, picked[1] > scenario.tolerance, covered]
-        )
+        outcomes.append([picked[0] >= 0, picked[0] > scenario.tolerance, picked[1] > scenario.tolerance, covered])
     return dict(zip(["selected", "missed", "missed without a bound", "covered"], np.mean(outcomes, axis=0)))

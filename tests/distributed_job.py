@@ -14,9 +14,7 @@ from tests.support import PARITY, fitted, mlp, three
 
 def results(folder):
     training, validation, test = three(rows=700, groups=3)
-    training = type(training)(
-        *(column[np.argsort(training.s)] for column in training)
-    )  # a shard lacks a group
+    training = type(training)(*(column[np.argsort(training.s)] for column in training))  # a shard lacks a group
     rows = training.fit | {"validation": validation}
     model, found = fitted(mlp().double(), training), {}
     fronts = {

@@ -43,9 +43,7 @@ def table(rows, seed=0, **options):
     """The same rows, with a category, gaps and named groups."""
     X, y, s = numbers(rows, seed, **options)
     frame = pd.DataFrame({"income": X[:, 0], "proxy": X[:, 1], "age": X[:, 2], "noise": X[:, 4]})
-    frame["job"] = pd.Categorical(
-        np.array(["clerk", "cook", "nurse", "pilot"])[np.digitize(X[:, 3], [-1, 0, 1])]
-    )
+    frame["job"] = pd.Categorical(np.array(["clerk", "cook", "nurse", "pilot"])[np.digitize(X[:, 3], [-1, 0, 1])])
     frame.loc[frame.noise > 1.5, "age"] = np.nan
     return Part(frame, y, pd.Series(np.array(list("FMXYZ"))[s], name="sex"))
 
@@ -66,9 +64,7 @@ def smooth_gap(p, part, constraints=PARITY):
     strata = [part.y >= 0] if constraints == PARITY else [part.y == 0, part.y == 1]
     s = np.asarray(part.s)
     means = [[p[rows & (s == group)].mean() for group in np.unique(s)] for rows in strata]
-    return sum(
-        sum(abs(a - b) for a, b in combinations(row, 2)) / (len(row) * (len(row) - 1) / 2) for row in means
-    )
+    return sum(sum(abs(a - b) for a, b in combinations(row, 2)) / (len(row) * (len(row) - 1) / 2) for row in means)
 
 
 def mlp(inputs=5, units=8, outputs=1, seed=0):
@@ -106,6 +102,4 @@ def original(front):
 
 
 def same_decisions(first, second, X):
-    return len(first) == len(second) and all(
-        np.array_equal(a.predict(X), b.predict(X)) for a, b in zip(first, second)
-    )
+    return len(first) == len(second) and all(np.array_equal(a.predict(X), b.predict(X)) for a, b in zip(first, second))

@@ -30,9 +30,7 @@ def join(device: Any, *columns: np.ndarray) -> Any:
     marks = np.zeros(size())
     marks[rank()] = zlib.crc32(b"".join(column.tobytes() for column in columns))
     if len(set(total(marks))) > 1:
-        raise InputError(
-            "The processes hold different rows. Give each of them all the rows; they share the work."
-        )
+        raise InputError("The processes hold different rows. Give each of them all the rows; they share the work.")
     return device
 
 

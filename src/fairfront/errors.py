@@ -55,9 +55,7 @@ def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
 
 
 def check_between(name: str, value: Any, low: float, high: float, *, closed: bool = False) -> None:
-    if not isinstance(value, Real) or not (
-        low <= float(value) <= high if closed else low < float(value) < high
-    ):
+    if not isinstance(value, Real) or not (low <= float(value) <= high if closed else low < float(value) < high):
         bounds = f"{'at least' if closed else 'above'} {low:g}"
         if high != float("inf"):
             bounds += f" and {'at most' if closed else 'below'} {high:g}"

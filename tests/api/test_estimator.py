@@ -35,12 +35,10 @@ def test_it_works_in_pipelines_searches_and_cross_validation(routing, overlappin
     with sklearn.config_context(enable_metadata_routing=routing):
         pipeline = make_pipeline(StandardScaler(), ff.FairClassifier(constraints=PARITY))
         params = {"sensitive_features" if routing else "fairclassifier__sensitive_features": groups}
-        search = GridSearchCV(
-            pipeline, {"fairclassifier__max_gap": [0.2, 0.6]}, cv=2, error_score="raise"
-        ).fit(*TRAINING[:2], **params)
-        scores = cross_validate(pipeline, *TRAINING[:2], params=params, cv=2, error_score="raise")[
-            "test_score"
-        ]
+        search = GridSearchCV(pipeline, {"fairclassifier__max_gap": [0.2, 0.6]}, cv=2, error_score="raise").fit(
+            *TRAINING[:2], **params
+        )
+        scores = cross_validate(pipeline, *TRAINING[:2], params=params, cv=2, error_score="raise")["test_score"]
     assert search.best_params_ == {"fairclassifier__max_gap": 0.6}
     assert 0.65 < scores.mean() < search.best_score_
 
@@ -57,7 +55,5 @@ def test_it_selects_within_its_tolerance_or_raises():
 def test_a_frozen_estimator_is_repaired_and_not_changed():
     fitted = LogisticRegression().fit(*TRAINING[:2])
     weights = fitted.coef_.copy()
-    model = ff.FairClassifier(FrozenEstimator(fitted), constraints=PARITY).fit(
-        **TRAINING.fit, validation=VALIDATION
-    )
+    model = ff.FairClassifier(FrozenEstimator(fitted), constraints=PARITY).fit(**TRAINING.fit, validation=VALIDATION)
     assert gap(model.predict(TEST.X), TEST) < 0.06 and np.array_equal(fitted.coef_, weights)

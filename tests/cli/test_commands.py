@@ -71,19 +71,14 @@ def test_fit_then_predict_then_export(run, monkeypatch):
     monkeypatch.setattr(reading, "CHUNK_CELLS", 5000)
     shuffled = NEW.assign(job=NEW.job.str.upper(), id=["=1+1", *NEW.id[1:]]).iloc[:, ::-1]
     shuffled.rename(columns=str.title).to_csv("new.csv", index=False, sep=";", decimal=",")
-    for option, point in (
-        ("", front.selected()),
-        ("--point 0", front[0]),
-        ("--max-gap 0.3", front.select(0.3)),
-    ):
+    for option, point in (("", front.selected()), ("--point 0", front[0]), ("--max-gap 0.3", front.select(0.3))):
         run(f"predict front new.csv --id id --out out.csv {option}")
         written = pd.read_csv("out.csv", dtype={"Id": str})
         assert list(written.prediction) == list(point.predict(NEW))
     assert list(written.Id) == ["'=1+1", *NEW.id[1:]]
     run("export front --point 5 --out model.txt")
     np.testing.assert_allclose(
-        lightgbm.Booster(model_file="model.txt").predict(front[5].encode(NEW)),
-        front[5].predict_proba(NEW)[:, 1],
+        lightgbm.Booster(model_file="model.txt").predict(front[5].encode(NEW)), front[5].predict_proba(NEW)[:, 1]
     )
     assert "--force" in run(f"fit train.csv {TASK} --out front", 2).err
     assert "would be lost" in run("predict front new.csv --out new.csv", 2).err
@@ -102,13 +97,14 @@ def test_fit_towards_references_on_text_with_memberships(run):
         "text.csv", index=False
     )
     run(
-        "fit text.csv --text comment --label target --membership a --membership b --reference 1,2 --epochs 2 --out front"
+
+            "fit text.csv --text comment --label target --membership a --membership b "
+            "--reference 1,2 --epochs 2 --out front"
+
     )
     run("predict front text.csv --point 0 --out out.parquet")
     point = ff.load("front")[0]
-    assert point.reference == (1, 2) and list(pd.read_parquet("out.parquet").prediction) == list(
-        point.predict(X)
-    )
+    assert point.reference == (1, 2) and list(pd.read_parquet("out.parquet").prediction) == list(point.predict(X))
 
 
 def test_ctrl_c_leaves_no_half_written_output(run, tmp_path, monkeypatch):
@@ -149,9 +145,7 @@ def test_repair_a_model_file(run, file):
         source += " --allow-pickle"
     points = run(f"{command} {source} --json").json["points"]
     assert points[-1]["gap"] < 0.08
-    run(
-        f"predict front new.csv {source} --point {next(p['point'] for p in points if p['original'])} --out out.csv"
-    )
+    run(f"predict front new.csv {source} --point {next(p['point'] for p in points if p['original'])} --out out.csv")
     assert np.array_equal(pd.read_csv("out.csv").prediction == "yes", model.predict(PARTS[2].X))
 
 
@@ -169,9 +163,7 @@ def test_repair_a_column_of_scores(run):
 
 def test_influence_writes_the_most_harmful_rows(run):
     model = save_model("m.txt")
-    result = run(
-        f"influence train.csv --validation validation.csv --model m.txt {TASK} --top 50 --out rows.csv"
-    )
+    result = run(f"influence train.csv --validation validation.csv --model m.txt {TASK} --top 50 --out rows.csv")
     expected = ff.influence(model, **PARTS[0].fit, validation=PARTS[1], constraints=PARITY).nlargest(50)
     written = pd.read_csv("rows.csv")
     assert list(written.row - 1) == list(expected.index) == list(written.id)
@@ -184,13 +176,8 @@ def test_audit_gives_the_librarys_numbers_and_gates(run):
         sex=NEW.sex.mask(NEW.index % 9 == 0, " " + NEW.sex.str.lower()), decision=NEW.decision.str.title()
     ).to_excel("new.xlsx")
     result = run(f"audit new.xlsx {TASK} --prediction decision --json")
-    assert (
-        result.json["gaps"][PARITY] == pytest.approx(expected._asdict()) and "read as one value" in result.err
-    )
-    assert (
-        "is met"
-        in run(f"audit new.csv {TASK} --score score --max-gap {expected.high + 0.001} --report a.html").out
-    )
+    assert result.json["gaps"][PARITY] == pytest.approx(expected._asdict()) and "read as one value" in result.err
+    assert "is met" in run(f"audit new.csv {TASK} --score score --max-gap {expected.high + 0.001} --report a.html").out
     run(f"audit new.csv {TASK} --score score --max-gap {expected.value + 0.001}", 1)
     run(f"audit new.csv {TASK} --score score --min-ratio 0.8 --favorable yes", 1)
 
@@ -218,10 +205,7 @@ def test_a_streamed_audit_equals_one_in_memory(run, monkeypatch, groups):
         ("audit new.csv --label paid --group income --score score", "--bins income="),
         ("audit new.csv --label job --group sex --score score", "--positive"),
         ("audit new.csv --label paid --score score", "--group"),
-        (
-            "audit new.csv --label paid --group sex --score score --constraints true_positive_rate_parity",
-            "--positive",
-        ),
+        ("audit new.csv --label paid --group sex --score score --constraints true_positive_rate_parity", "--positive"),
         ("audit new.csv --label paid --group sex --score score --bogus", "--bogus"),
         ("fit train.csv --label paid --group sex --reference 1 --out front", "2 numbers"),
         ("fit train.csv --label paid --group sex --max-gap 5 --out front", "max_gap"),

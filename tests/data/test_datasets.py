@@ -18,19 +18,14 @@ def test_a_shuffled_loader_trains_as_its_arrays_do():
     options = {"model": mlp(), "method": "cpt", "references": [(1, 1)], "epochs": 2}
     expected = ff.train(**TRAINING.fit, **options)
     front = ff.train(DataLoader(dataset(TRAINING), batch_size=50, shuffle=True), **options)
-    np.testing.assert_allclose(
-        front[0].predict_proba(dataset(TEST, 1)), expected[0].predict_proba(TEST.X), atol=1e-4
-    )
+    np.testing.assert_allclose(front[0].predict_proba(dataset(TEST, 1)), expected[0].predict_proba(TEST.X), atol=1e-4)
 
 
 def test_influence_is_that_of_the_arrays():
     model = fitted(mlp(), TRAINING)
     expected = ff.influence(model, **TRAINING.fit, validation=VALIDATION)
     scores = ff.influence(
-        model,
-        dataset(TRAINING, 2),
-        sensitive_features=TRAINING.s,
-        validation=(dataset(VALIDATION), None, None),
+        model, dataset(TRAINING, 2), sensitive_features=TRAINING.s, validation=(dataset(VALIDATION), None, None)
     )
     np.testing.assert_allclose(scores, expected, atol=0.01 * expected.abs().max())
 
@@ -49,9 +44,7 @@ def test_any_module_is_repaired_from_a_dataset():
     model = fitted(Recurrent(), TRAINING)
     loaders = [DataLoader(dataset(part), batch_size=512) for part in (TRAINING, VALIDATION)]
     front = ff.repair(model, loaders[0], validation=(loaders[1], None, None), constraints=PARITY, points=5)
-    assert (
-        gap(front[-1].predict(dataset(TEST)), TEST) < 0.15 < 0.3 < gap(front[0].predict(dataset(TEST)), TEST)
-    )
+    assert gap(front[-1].predict(dataset(TEST)), TEST) < 0.15 < 0.3 < gap(front[0].predict(dataset(TEST)), TEST)
 
 
 def test_what_a_dataset_lacks_is_named():

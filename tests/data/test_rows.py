@@ -85,9 +85,7 @@ def test_names_of_labels_and_groups_do_not_matter(method):
     words = np.array(["no", "yes"])
     plain = ff.train(**TRAINING.fit, method=method)
     named = ff.train(TRAINING.X, words[TRAINING.y], sensitive_features=TRAINING.s.astype(bool), method=method)
-    assert all(
-        np.array_equal(words[a.predict(TEST.X)], b.predict(TEST.X)) for a, b in zip(plain, named, strict=True)
-    )
+    assert all(np.array_equal(words[a.predict(TEST.X)], b.predict(TEST.X)) for a, b in zip(plain, named, strict=True))
 
 
 @pytest.mark.parametrize("method", ["repair", "cpt+"])
@@ -123,9 +121,7 @@ def test_a_leak_is_named():
 
 def test_columns_are_matched_by_name_at_prediction(front):
     X, point = table(200, 9).X, front[-1]
-    assert np.array_equal(
-        point.predict(X), point.predict(X[X.columns[::-1]].assign(extra=1, job=X.job.astype(str)))
-    )
+    assert np.array_equal(point.predict(X), point.predict(X[X.columns[::-1]].assign(extra=1, job=X.job.astype(str))))
     assert np.array_equal(point.predict(X), point.predict(pl.from_pandas(X)))
     assert np.array_equal(point.predict(X.assign(job="new")), point.predict(X.assign(job=None)))
     with pytest.raises(ff.InputError, match=r"'income'.*Did you mean 'Income'"):
@@ -153,8 +149,6 @@ def test_dates_are_features():
 
 @pytest.mark.parametrize("method", ["repair", "cpt", "fair-ij"])
 def test_the_seed_fixes_the_result(method):
-    first, again, other = (
-        ff.train(**TRAINING.fit, method=method, epochs=3, random_state=seed) for seed in (0, 0, 1)
-    )
+    first, again, other = (ff.train(**TRAINING.fit, method=method, epochs=3, random_state=seed) for seed in (0, 0, 1))
     assert same_decisions(first, again, TEST.X)
     assert not same_decisions(first, other, TEST.X)

@@ -19,8 +19,7 @@ def reviews(rows, seed=0):
     y = (random.random(rows) < 0.3 + 0.4 * s).astype(int)
     tone = np.where(random.random(rows) < 0.5, "here", np.array(["awful", "lovely"])[y])
     texts = [
-        f"The {['truck', 'cat'][g]} was {t} on day {n}"
-        for g, t, n in zip(s, tone, random.integers(9999, size=rows))
+        f"The {['truck', 'cat'][g]} was {t} on day {n}" for g, t, n in zip(s, tone, random.integers(9999, size=rows))
     ]
     return Part(pd.Series(texts, name="review"), y, s)
 
@@ -70,9 +69,7 @@ def test_a_text_pipeline_is_repaired():
 
 
 def test_the_encoder_can_be_fine_tuned_and_saved(tmp_path):
-    front = ff.train(
-        **reviews(150).fit, finetune=True, method="cpt", references=[(1, 1)], epochs=1, batch_size=32
-    )
+    front = ff.train(**reviews(150).fit, finetune=True, method="cpt", references=[(1, 1)], epochs=1, batch_size=32)
     before = text.load_encoder(text.DEFAULT_ENCODER)[0].auto_model.encoder.layer[0].output.dense.weight
     assert not front[0].model.encoder.encoder.layer[0].output.dense.weight.equal(before)
     front.save(tmp_path)

@@ -32,16 +32,12 @@ def run(path, X):
             else np.asarray(values, np.float32)
         )
 
-    return session.run(
-        ["label", "probabilities"], {given.name: column(given) for given in session.get_inputs()}
-    )
+    return session.run(["label", "probabilities"], {given.name: column(given) for given in session.get_inputs()})
 
 
 def sparse_pipeline():
     columns = make_column_transformer(
-        (OneHotEncoder(handle_unknown="ignore"), ["job"]),
-        ("passthrough", ["income", "proxy"]),
-        sparse_threshold=1,
+        (OneHotEncoder(handle_unknown="ignore"), ["job"]), ("passthrough", ["income", "proxy"]), sparse_threshold=1
     )
     return repaired(make_pipeline(columns, xgboost.XGBClassifier(n_estimators=5)), TABLES)
 
@@ -77,9 +73,7 @@ def test_native_files_open_in_their_own_libraries(tmp_path):
     def check(kind, file, score):
         point, X = KINDS[kind][0]()[-1], KINDS[kind][1][2].X
         point.export(tmp_path / file)
-        np.testing.assert_allclose(
-            score(tmp_path / file, point.encode(X)), point.predict_proba(X)[:, 1], atol=1e-6
-        )
+        np.testing.assert_allclose(score(tmp_path / file, point.encode(X)), point.predict_proba(X)[:, 1], atol=1e-6)
 
     def module(path, X):
         safetensors.torch.load_model(network := Custom().eval(), path)
@@ -88,24 +82,14 @@ def test_native_files_open_in_their_own_libraries(tmp_path):
     check("lightgbm", "m.txt", lambda path, X: lightgbm.Booster(model_file=path).predict(X))
     check("trained-booster", "t.txt", lambda path, X: lightgbm.Booster(model_file=path).predict(X))
     check("xgboost", "m.json", lambda path, X: xgboost.Booster(model_file=path).inplace_predict(X))
-    check(
-        "pipeline",
-        "m.skops",
-        lambda path, X: skops.io.load(path, trusted=["numpy.dtype"]).predict_proba(X)[:, 1],
-    )
+    check("pipeline", "m.skops", lambda path, X: skops.io.load(path, trusted=["numpy.dtype"]).predict_proba(X)[:, 1])
     check("own-module", "m.safetensors", module)
-    assert (
-        json.loads((tmp_path / "t.txt.encoding.json").read_text())["columns"][-1]["categories"][0] == "clerk"
-    )
+    assert json.loads((tmp_path / "t.txt.encoding.json").read_text())["columns"][-1]["categories"][0] == "clerk"
 
 
 def test_what_has_no_such_form_is_refused_and_writes_nothing(tmp_path):
     own_code = repaired(make_pipeline(FunctionTransformer(np.tanh), LogisticRegression()), ARRAYS)
-    for front, file in [
-        (KINDS["scores"][0](), "m.onnx"),
-        (KINDS["black-box"][0](), "m.txt"),
-        (own_code, "m.onnx"),
-    ]:
+    for front, file in [(KINDS["scores"][0](), "m.onnx"), (KINDS["black-box"][0](), "m.txt"), (own_code, "m.onnx")]:
         with pytest.raises(ff.InputError, match=r"ONNX|no file format"):
             front[-1].export(tmp_path / file)
     assert not list(tmp_path.iterdir())

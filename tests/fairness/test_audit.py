@@ -37,9 +37,7 @@ def test_ratios_and_precision_equal_the_peers():
     assert result.ratio(PARITY).value == pytest.approx(
         metrics.demographic_parity_ratio(Y, DECISION, sensitive_features=S)
     )
-    assert result.ratio(ODDS).value == pytest.approx(
-        metrics.equalized_odds_ratio(Y, DECISION, sensitive_features=S)
-    )
+    assert result.ratio(ODDS).value == pytest.approx(metrics.equalized_odds_ratio(Y, DECISION, sensitive_features=S))
     flipped = metrics.demographic_parity_ratio(Y, 1 - DECISION, sensitive_features=S)
     assert result.ratio(PARITY, favorable=0).value == pytest.approx(flipped)
     assert result.by_group.precision[1] == pytest.approx(precision_score(Y[S == 1], DECISION[S == 1]))
@@ -144,9 +142,7 @@ def test_small_groups_are_shown_merged_or_left_out():
     one = audit(s=s).by_group.loc["one"]
     assert one.selection_rate_high - one.selection_rate_low > 0.9
     assert audit(s=s, min_group_size=30).by_group["size"]["(small groups)"] == 19
-    assert (
-        audit(s=s, min_group_size=30, small_groups="drop").gap() == audit(Y[19:], DECISION[19:], S[19:]).gap()
-    )
+    assert audit(s=s, min_group_size=30, small_groups="drop").gap() == audit(Y[19:], DECISION[19:], S[19:]).gap()
 
 
 def test_bins_cut_a_numeric_group():
@@ -175,14 +171,11 @@ CONTAINERS = [
 
 @given(
     order=st.permutations(range(600)),
-    names=st.lists(st.text("abc<=é", min_size=1), min_size=3, max_size=3, unique=True)
-    | st.permutations([1, 2, 7]),
+    names=st.lists(st.text("abc<=é", min_size=1), min_size=3, max_size=3, unique=True) | st.permutations([1, 2, 7]),
     containers=st.lists(st.sampled_from(CONTAINERS), min_size=3, max_size=3),
 )
 def test_row_order_group_names_and_containers_do_not_change_an_audit(order, names, containers):
-    columns = (
-        wrap(column[order].tolist()) for wrap, column in zip(containers, (Y, DECISION, np.take(names, S)))
-    )
+    columns = (wrap(column[order].tolist()) for wrap, column in zip(containers, (Y, DECISION, np.take(names, S))))
     result, expected = audit(*columns, y_score=SCORE[order]), audit(y_score=SCORE)
     np.testing.assert_allclose(result.by_group.loc[names], expected.by_group)
     assert result.gap() == pytest.approx(expected.gap())

@@ -25,9 +25,7 @@ def test_gap_and_ratio_intervals_cover_the_truth(rates, sizes, weighted):
     random, runs, covered = np.random.default_rng(0), 500, np.zeros(2)
     for _ in range(runs):
         draws = [(random.random(n) < p, random.lognormal(0, 0.8 * weighted, n)) for p, n in zip(rates, sizes)]
-        measured = Rates.of(
-            *(np.array([[np.bincount(hit, w**power, 2) for hit, w in draws]]) for power in (1, 2))
-        )
+        measured = Rates.of(*(np.array([[np.bincount(hit, w**power, 2) for hit, w in draws]]) for power in (1, 2)))
         gap, ratio = measured.gap_estimate(0.95), measured.ratio_estimate(0.95)
         covered += [gap.low <= np.ptp(rates) <= gap.high, ratio.low <= min(rates) / max(rates) <= ratio.high]
     assert (covered / runs > 0.935).all()  # 95%, less the simulation's own error

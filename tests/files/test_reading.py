@@ -123,8 +123,7 @@ def test_options_settle_what_is_ambiguous(tmp_path):
 
 def test_written_text_cannot_run_as_a_formula(tmp_path):
     write_table(
-        [pd.DataFrame({"=id": ["=1+1", "+cmd", " @x", "-2+3", "-5", "<=50K", None], "n": -1.5})],
-        tmp_path / "a.csv",
+        [pd.DataFrame({"=id": ["=1+1", "+cmd", " @x", "-2+3", "-5", "<=50K", None], "n": -1.5})], tmp_path / "a.csv"
     )
     first, numbers = zip(*csv.reader((tmp_path / "a.csv").open()))
     assert first == ("'=id", "'=1+1", "'+cmd", "' @x", "'-2+3", "-5", "<=50K", "") and numbers[1] == "-1.5"

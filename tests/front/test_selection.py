@@ -33,8 +33,7 @@ def test_the_choice_is_the_best_of_those_that_passed_in_order(front):
 
 def test_a_failure_is_never_skipped(front):
     unlucky = Point(
-        **{k: v for k, v in vars(front[-1]).items() if k in Point.__dataclass_fields__}
-        | {"audit": front[0].audit}
+        **{k: v for k, v in vars(front[-1]).items() if k in Point.__dataclass_fields__} | {"audit": front[0].audit}
     )
     with pytest.raises(ff.ToleranceNotMet):
         ff.Front([*front[:8], unlucky], front.record).select(max_gap=float(front[0].audit.gap().value) - 0.03)
@@ -52,10 +51,7 @@ def test_a_failure_says_what_can_be_shown_and_what_it_would_take(front):
 
 @pytest.mark.parametrize("favorable", [0, 1])
 def test_the_four_fifths_rule_is_on_the_favourable_outcome(favorable):
-    front, new = (
-        ff.train(**numbers(80_000, offset=-2).fit, constraints=PARITY),
-        numbers(100_000, 5, offset=-2),
-    )
+    front, new = (ff.train(**numbers(80_000, 1, offset=-2).fit, constraints=PARITY), numbers(100_000, 5, offset=-2))
     favored = front.select(min_ratio=0.8, favorable=favorable).predict(new.X) == favorable
     rates = [favored[new.s == group].mean() for group in (0, 1)]
     assert 0.8 < min(rates) / max(rates) < 0.95
@@ -81,14 +77,15 @@ def test_a_constant_model_is_trivial_and_never_selected():
     front = ff.train(
         **numbers(1000, offset=-1).fit,
         method="linear",
-        model=always_no, references=[(1, 500), (500, 1)],
+        model=always_no,
+        references=[(1, 500), (500, 1)],
         fairness_scale=1,
         constraints=PARITY,
     )
     assert list(front.table.trivial) == [False, True]
     assert front.select(max_gap=1) is front[0]
     with pytest.raises(ff.ToleranceNotMet):
-        front.select(max_gap=0.1)
+        front.select(max_gap=front[0].audit.gap().value)
 
 
 def test_fronts_add_only_on_the_same_rows(front):

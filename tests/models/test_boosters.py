@@ -29,9 +29,7 @@ def stopped_light():
     data = lightgbm.Dataset(TRAINING.X, TRAINING.y)
     params = {"objective": "binary", "learning_rate": model.learning_rate, "verbose": -1}
     stop = [lightgbm.early_stopping(10, verbose=False)]
-    return lightgbm.train(
-        params, data, 500, [data.create_valid(X, y)], callbacks=stop, keep_training_booster=True
-    )
+    return lightgbm.train(params, data, 500, [data.create_valid(X, y)], callbacks=stop, keep_training_booster=True)
 
 
 MODELS = {
@@ -56,9 +54,7 @@ def probabilities(model, X):
 
 
 def repair(model, **options):
-    return ff.repair(
-        model, **TRAINING.fit, validation=VALIDATION, holdout=TEST, constraints=PARITY, **options
-    )
+    return ff.repair(model, **TRAINING.fit, validation=VALIDATION, holdout=TEST, constraints=PARITY, **options)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -79,11 +75,7 @@ def test_a_repaired_booster_is_the_same_kind_and_makes_the_audited_decisions(nam
 @pytest.mark.parametrize(
     ("name", "file", "code"),
     [
-        (
-            "lightgbm stopped booster",
-            "m.txt",
-            "import lightgbm; p = lightgbm.Booster(model_file='m.txt').predict(X)",
-        ),
+        ("lightgbm stopped booster", "m.txt", "import lightgbm; p = lightgbm.Booster(model_file='m.txt').predict(X)"),
         (
             "xgboost stopped",
             "m.json",
@@ -95,10 +87,11 @@ def test_its_own_library_alone_reloads_it(name, file, code, tmp_path):
     point = repair(MODELS[name]())[-3]
     point.model.save_model(tmp_path / file)
     TEST.X.to_parquet(tmp_path / "X")
-    script = f"import sys, pandas; sys.modules['fairfront'] = None; X = pandas.read_parquet('X'); {code}; print((1 * (p > 0.5)).tolist())"
-    printed = subprocess.run(
-        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, check=True
-    ).stdout
+    script = (
+        f"import sys, pandas; sys.modules['fairfront'] = None; X = pandas.read_parquet('X'); "
+        f"{code}; print((1 * (p > 0.5)).tolist())"
+    )
+    printed = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, check=True).stdout
     assert json.loads(printed) == point.predict(TEST.X).tolist()
 
 
@@ -108,9 +101,7 @@ def test_reason_codes_sum_to_the_score():
         point.model.predict(TEST.X, pred_contrib=True).sum(axis=1), point.decision_function(TEST.X), atol=1e-8
     )
     point = repair(MODELS["xgboost"]())[-1]
-    codes = point.model.get_booster().predict(
-        xgboost.DMatrix(TEST.X, enable_categorical=True), pred_contribs=True
-    )
+    codes = point.model.get_booster().predict(xgboost.DMatrix(TEST.X, enable_categorical=True), pred_contribs=True)
     np.testing.assert_allclose(expit(codes.sum(axis=1)), point.predict_proba(TEST.X)[:, 1], atol=1e-4)
 
 
@@ -131,31 +122,23 @@ def test_monotone_constraints_still_hold(fit):
     assert point.audit.gap().value < 0.06
     for column in ("income", "age"):
         scores = [
-            probabilities(point.model, TEST.X[:200].assign(**{column: value}))
-            for value in np.linspace(-3, 3, 25)
+            probabilities(point.model, TEST.X[:200].assign(**{column: value})) for value in np.linspace(-3, 3, 25)
         ]
         assert np.diff(scores, axis=0).min() >= -1e-6
 
 
 @pytest.mark.parametrize("make", [light, extreme])
 def test_the_correction_reads_only_what_it_may(make):
-    with_sex = [
-        part._replace(X=part.X.assign(sex=(part.s == "M") * 1)) for part in (TRAINING, VALIDATION, TEST)
-    ]
+    with_sex = [part._replace(X=part.X.assign(sex=(part.s == "M") * 1)) for part in (TRAINING, VALIDATION, TEST)]
     model, X = make().fit(*with_sex[0][:2]), with_sex[2].X
 
     def corrections(changed, **options):
         front = ff.repair(model, **with_sex[0].fit, validation=with_sex[1], constraints=PARITY, **options)
         assert any("own model reads the group column 'sex'" in note for note in front.notes)
-        return [
-            front[-1].decision_function(rows) - original(front).decision_function(rows)
-            for rows in (X, changed)
-        ]
+        return [front[-1].decision_function(rows) - original(front).decision_function(rows) for rows in (X, changed)]
 
     np.testing.assert_allclose(*corrections(X.assign(sex=1 - X.sex)), atol=1e-5)
-    np.testing.assert_allclose(
-        *corrections(X.assign(proxy=0.0), correction_features=["income", "job"]), atol=1e-5
-    )
+    np.testing.assert_allclose(*corrections(X.assign(proxy=0.0), correction_features=["income", "job"]), atol=1e-5)
     assert not np.allclose(*corrections(X.assign(proxy=0.0)), atol=0.1)
 
 
@@ -168,9 +151,7 @@ def test_sparse_features_and_columns_in_another_order(make):
     turned = [part._replace(X=part.X.iloc[:, ::-1]) for part in (TRAINING, VALIDATION)]
     front = ff.repair(model, **turned[0].fit, validation=turned[1])
     assert np.array_equal(original(front).predict(TEST.X), model.predict(TEST.X))
-    assert np.array_equal(
-        front[-1].predict(TEST.X.assign(job="new")), front[-1].predict(TEST.X.assign(job=None))
-    )
+    assert np.array_equal(front[-1].predict(TEST.X.assign(job="new")), front[-1].predict(TEST.X.assign(job=None)))
 
 
 def test_an_unknown_objective_is_refused():

@@ -26,9 +26,7 @@ NETWORK = MLPClassifier((8, 4), activation="tanh", learning_rate_init=0.03, rand
 @pytest.mark.parametrize("model", [LogisticRegression(), NETWORK])
 def test_dense_estimators_get_new_weights(model, method):
     before = model.fit(*TRAINING[:2]).predict_proba(TEST.X)
-    front = ff.repair(
-        FrozenEstimator(model), **TRAINING.fit, validation=VALIDATION, constraints=PARITY, method=method
-    )
+    front = ff.repair(FrozenEstimator(model), **TRAINING.fit, validation=VALIDATION, constraints=PARITY, method=method)
     point = front[-1]
     assert type(point.model) is type(model)
     np.testing.assert_allclose(point.model.predict_proba(TEST.X), point.predict_proba(TEST.X))
@@ -57,9 +55,7 @@ def test_any_other_classifier_gets_a_wrapper(model):
 
 
 def test_a_column_of_scores():
-    parts = [
-        part._replace(X=part.X.assign(score=1 / (1 + np.exp(-2 * part.X.income)))) for part in three(table)
-    ]
+    parts = [part._replace(X=part.X.assign(score=1 / (1 + np.exp(-2 * part.X.income)))) for part in three(table)]
     point = ff.repair("score", **parts[0].fit, validation=parts[1], constraints=PARITY)[-1]
     assert gap(point.predict(parts[2].X), parts[2]) < 0.06
     backwards = [part._replace(y=1 - part.y) for part in parts]
@@ -69,16 +65,11 @@ def test_a_column_of_scores():
 
 @pytest.mark.parametrize(
     "last",
-    [
-        LogisticRegression(),
-        LGBMClassifier(n_estimators=20, verbose=-1),
-        RandomForestClassifier(10, min_samples_leaf=9),
-    ],
+    [LogisticRegression(), LGBMClassifier(n_estimators=20, verbose=-1), RandomForestClassifier(10, min_samples_leaf=9)],
 )
 def test_a_pipeline_stays_one_and_its_correction_is_blind(last):
     training, validation, test = (
-        part._replace(X=part.X.assign(sex=part.s), y=np.take(["bad", "good"], part.y))
-        for part in three(table)
+        part._replace(X=part.X.assign(sex=part.s), y=np.take(["bad", "good"], part.y)) for part in three(table)
     )
     columns = make_column_transformer((OneHotEncoder(), ["job", "sex"]), remainder=SimpleImputer())
     model = make_pipeline(columns, last).fit(*training[:2])
@@ -88,8 +79,7 @@ def test_a_pipeline_stays_one_and_its_correction_is_blind(last):
     assert np.array_equal(point.model.predict(test.X), point.predict(test.X))
     assert gap(point.predict(test.X) == "good", test._replace(y=TEST.y)) < 0.07
     corrections = [
-        point.decision_function(X) - original(front).decision_function(X)
-        for X in (test.X, test.X.assign(sex="F"))
+        point.decision_function(X) - original(front).decision_function(X) for X in (test.X, test.X.assign(sex="F"))
     ]
     np.testing.assert_allclose(*corrections, atol=1e-6)
 
@@ -101,11 +91,7 @@ def test_a_pipeline_stays_one_and_its_correction_is_blind(last):
         (LinearSVC().fit(*TRAINING[:2]), {}, "no probabilities"),
         (LogisticRegression().fit(TRAINING.X[:, :3], TRAINING.y), {}, "cannot score X"),
         (LogisticRegression().fit(TRAINING.X, np.arange(4000) % 3), {}, "Only binary"),
-        (
-            LogisticRegression().fit(TRAINING.X, np.take(["a", "b"], TRAINING.y)),
-            {},
-            "model predicts 'a', 'b'",
-        ),
+        (LogisticRegression().fit(TRAINING.X, np.take(["a", "b"], TRAINING.y)), {}, "model predicts 'a', 'b'"),
         (NETWORK.fit(*TRAINING[:2]), {"correction_features": [0]}, "cannot limit a network"),
         (NETWORK, {"validation": None}, "validation=.* is required"),
     ],

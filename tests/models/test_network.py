@@ -23,9 +23,7 @@ def test_a_module_in_training_mode_is_scored_in_evaluation_mode_and_left_alone(m
     state = copy.deepcopy(model.state_dict())
     front = repair(model, method=method)
     assert model.training and all(value.equal(state[name]) for name, value in model.state_dict().items())
-    np.testing.assert_allclose(
-        original(front).decision_function(TEST.X), model.eval()(INPUTS).detach(), atol=1e-6
-    )
+    np.testing.assert_allclose(original(front).decision_function(TEST.X), model.eval()(INPUTS).detach(), atol=1e-6)
     assert type(front[-1].model) is Custom
     assert np.array_equal(front[-1].model(INPUTS) > 0, front[-1].predict(TEST.X))
     assert gap(front[-1].predict(TEST.X), TEST) < 0.12
@@ -38,9 +36,7 @@ def test_a_module_in_training_mode_is_scored_in_evaluation_mode_and_left_alone(m
 def test_only_the_named_parameters_move(parameters, moved):
     model = fitted(mlp(outputs=2), TRAINING)
     repaired = repair(model, parameters=parameters)[-1].model
-    assert {
-        name for name, value in repaired.named_parameters() if not value.equal(model.get_parameter(name))
-    } == moved
+    assert {name for name, value in repaired.named_parameters() if not value.equal(model.get_parameter(name))} == moved
 
 
 class TwoHeads(nn.Module):
@@ -76,8 +72,5 @@ def test_outputs_are_read_as_the_user_says():
 @pytest.mark.parametrize("activation", [nn.ReLU(), nn.Sequential(nn.LayerNorm(8), nn.Tanh())])
 def test_a_gpu_gives_the_processors_front(method, activation):
     model = nn.Sequential(nn.Linear(5, 8), activation, nn.Linear(8, 1))
-    cpu, gpu = (
-        ff.train(**TRAINING.fit, model=model, method=method, epochs=3, device=name)
-        for name in ("cpu", "cuda")
-    )
+    cpu, gpu = (ff.train(**TRAINING.fit, model=model, method=method, epochs=3, device=name) for name in ("cpu", "cuda"))
     assert np.mean(cpu[0].predict(TEST.X) == gpu[0].predict(TEST.X)) > 0.95

@@ -44,9 +44,7 @@ def test_scores_match_leave_one_out_refits(params, constraints, weighted):
         return smooth_gap(model.predict_proba(VALIDATION.X)[:, 1], VALIDATION, constraints)
 
     model = refit(slice(None))
-    scores = ff.influence(
-        model, **TRAINING.fit, validation=VALIDATION, constraints=constraints, sample_weight=weights
-    )
+    scores = ff.influence(model, **TRAINING.fit, validation=VALIDATION, constraints=constraints, sample_weight=weights)
     correlation, slope = agreement(
         scores[:100], [measured(model) - measured(refit(np.arange(300) != n)) for n in range(100)]
     )
@@ -59,9 +57,7 @@ def dense_parts(model, loss, decay):
     theta = torch.cat([value.detach().flatten() for value in values])
 
     def logits(theta, X):
-        parts = {
-            n: part.view_as(v) for n, v, part in zip(names, values, theta.split([v.numel() for v in values]))
-        }
+        parts = {n: part.view_as(v) for n, v, part in zip(names, values, theta.split([v.numel() for v in values]))}
         return torch.func.functional_call(model, parts, torch.tensor(X))[:, 0]
 
     J, z, y = (
@@ -71,9 +67,7 @@ def dense_parts(model, loss, decay):
     )
     first = torch.func.grad(lambda z: 300 * loss(z, y))
     second = torch.func.grad(lambda z: first(z).sum())(z)
-    gradient = torch.func.grad(lambda t: smooth_gap(logits(t, VALIDATION.X).sigmoid(), VALIDATION, ODDS))(
-        theta
-    )
+    gradient = torch.func.grad(lambda t: smooth_gap(logits(t, VALIDATION.X).sigmoid(), VALIDATION, ODDS))(theta)
     return (
         (J * first(z)[:, None]).numpy(),
         ((J.T * second) @ J / 300 + decay * torch.eye(len(theta))).numpy(),
@@ -85,9 +79,7 @@ def dense_parts(model, loss, decay):
 @pytest.mark.parametrize("solver", ["exact", "cg", "woodfisher", "recurrence"])
 def test_each_solver_matches_its_dense_matrix(solver, normalised):
     model = mlp()
-    model = fitted(
-        (nn.Sequential(*model[:2], nn.LayerNorm(8), model[2]) if normalised else model).double(), TRAINING
-    )
+    model = fitted((nn.Sequential(*model[:2], nn.LayerNorm(8), model[2]) if normalised else model).double(), TRAINING)
     loss = nn.BCEWithLogitsLoss(pos_weight=torch.tensor(2.0))
     G, H, v = dense_parts(model, loss, decay=0.03)
     if solver == "recurrence":
@@ -97,17 +89,9 @@ def test_each_solver_matches_its_dense_matrix(solver, normalised):
     else:
         r = np.linalg.solve(G.T @ G / 300 + 0.03 * np.eye(len(v)) if solver == "woodfisher" else H, v)
     scores = ff.influence(
-        model,
-        **TRAINING.fit,
-        validation=VALIDATION,
-        solver=solver,
-        damping=0.01,
-        weight_decay=0.02,
-        loss=loss,
+        model, **TRAINING.fit, validation=VALIDATION, solver=solver, damping=0.01, weight_decay=0.02, loss=loss
     )
-    np.testing.assert_allclose(
-        scores, -G @ r / 300, atol=(2e-3 if solver == "cg" else 1e-5) * np.abs(scores).max()
-    )
+    np.testing.assert_allclose(scores, -G @ r / 300, atol=(2e-3 if solver == "cg" else 1e-5) * np.abs(scores).max())
 
 
 def test_an_mlp_classifier_scores_as_the_same_torch_network_does():
@@ -116,8 +100,7 @@ def test_an_mlp_classifier_scores_as_the_same_torch_network_does():
     for layer, weight, bias in zip(twin[::2], estimator.coefs_, estimator.intercepts_):
         layer.load_state_dict({"weight": torch.tensor(weight.T), "bias": torch.tensor(bias)})
     first, second = (
-        ff.influence(model, **TRAINING.fit, validation=VALIDATION, solver="exact")
-        for model in (estimator, twin)
+        ff.influence(model, **TRAINING.fit, validation=VALIDATION, solver="exact") for model in (estimator, twin)
     )
     np.testing.assert_allclose(first, second, atol=1e-10)
 
@@ -125,9 +108,7 @@ def test_an_mlp_classifier_scores_as_the_same_torch_network_does():
 def test_conjugate_gradients_do_not_mind_the_features_units():
     parts = [part._replace(X=part.X * [1e4, 1, 1e-2, 1, 1e3]) for part in (TRAINING, VALIDATION)]
     model = LogisticRegression(solver="newton-cholesky").fit(*parts[0][:2])
-    exact, cg = (
-        ff.influence(model, **parts[0].fit, validation=parts[1], solver=name) for name in ("exact", "cg")
-    )
+    exact, cg = (ff.influence(model, **parts[0].fit, validation=parts[1], solver=name) for name in ("exact", "cg"))
     np.testing.assert_allclose(cg, exact, atol=1e-4 * exact.abs().max())
 
 
@@ -159,9 +140,7 @@ def test_refitting_a_booster_without_its_top_rows_narrows_the_gap(booster):
         model = clone(booster).fit(np.delete(training.X, without, axis=0), np.delete(training.y, without))
         return smooth_gap(model.predict_proba(validation.X)[:, 1], validation)
 
-    scores = ff.influence(
-        clone(booster).fit(*training[:2]), **training.fit, validation=validation, constraints=PARITY
-    )
+    scores = ff.influence(clone(booster).fit(*training[:2]), **training.fit, validation=validation, constraints=PARITY)
     top, bottom, before = scores.nlargest(120).index, scores.nsmallest(120).index, measured([])
     for rows in (top, bottom):
         assert 0.7 < (before - measured(rows)) / scores[rows].sum() < 3  # a refit moves the splits too
@@ -195,15 +174,11 @@ def test_a_boosters_scores_match_boosting_again_on_the_same_leaves(booster):
 def test_a_fair_ij_point_is_near_a_real_refit_without_its_rows():
     training, validation, test = three(rows=3000)
     model = LogisticRegression(tol=1e-9).fit(*training[:2])
-    front = ff.repair(
-        model, **training.fit, validation=validation, holdout=test, constraints=PARITY, method="fair-ij"
-    )
+    front = ff.repair(model, **training.fit, validation=validation, holdout=test, constraints=PARITY, method="fair-ij")
     scores = ff.influence(model, **training.fit, validation=validation, constraints=PARITY)
     point = min((point for point in front if not point.original), key=lambda point: len(point.dropped))
     assert list(point.dropped) == list(scores.nlargest(len(point.dropped)).index)
-    refit = clone(model).fit(
-        np.delete(training.X, point.dropped, axis=0), np.delete(training.y, point.dropped)
-    )
+    refit = clone(model).fit(np.delete(training.X, point.dropped, axis=0), np.delete(training.y, point.dropped))
     assert np.linalg.norm(point.model.coef_ - refit.coef_) < 0.25 * np.linalg.norm(model.coef_ - refit.coef_)
     assert len(original(front).dropped) == 0
     assert front.table.query("least_gap").validation_gap.item() == front.table.validation_gap.min()

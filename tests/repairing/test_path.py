@@ -27,10 +27,7 @@ def test_every_criterion_closes_on_new_rows(constraints, groups):
     front = ff.repair(model, **training.fit, validation=validation, constraints=constraints)
     assert 15 <= len(front) <= 20 and front.table.validation_gap.is_monotonic_decreasing
     assert (
-        gap(front[-1].predict(test.X), test, constraints)
-        < 0.06
-        < 0.18
-        < gap(model.predict(test.X), test, constraints)
+        gap(front[-1].predict(test.X), test, constraints) < 0.06 < 0.18 < gap(model.predict(test.X), test, constraints)
     )
     assert np.mean(front[-1].predict(test.X) == test.y) > 0.7
 
@@ -41,9 +38,7 @@ def test_parity_costs_little_more_than_the_best_blind_rule():
     X, _, s = test = numbers(200_000, 9)
     label, group = expit(X @ [1.5, 0.3, 1.0, -0.7, 0]), expit(X[:, :2] @ [1.0, 2.0])
     rules = [2 * label - 1 > strength * (2 * group - 1) for strength in np.linspace(1, 0, 30)]
-    gaps, errors = np.array(
-        [(d[s == 1].mean() - d[s == 0].mean(), np.abs(d - label).mean()) for d in rules]
-    ).T
+    gaps, errors = np.array([(d[s == 1].mean() - d[s == 0].mean(), np.abs(d - label).mean()) for d in rules]).T
     front = ff.repair(
         LogisticRegression().fit(*training[:2]), **training.fit, validation=validation, constraints=PARITY
     )
@@ -64,9 +59,9 @@ def test_overlapping_groups():
 
     training, validation, test = three(rows=8000)
     parts = [part._replace(s=ff.Memberships(memberships(part))) for part in (training, validation)]
-    decisions = ff.repair(booster(training), **parts[0].fit, validation=parts[1], constraints=PARITY)[
-        -1
-    ].predict(test.X)
+    decisions = ff.repair(booster(training), **parts[0].fit, validation=parts[1], constraints=PARITY)[-1].predict(
+        test.X
+    )
     assert np.ptp([decisions[rows].mean() for rows in memberships(test).T]) < 0.05
 
 
@@ -81,9 +76,7 @@ def test_weights_define_the_rates():
         constraints=PARITY,
     )
     decisions = front[-1].predict(parts[2].X)
-    assert (
-        ORACLES[PARITY](parts[2].y, decisions, sensitive_features=parts[2].s, sample_weight=weights[2]) < 0.05
-    )
+    assert ORACLES[PARITY](parts[2].y, decisions, sensitive_features=parts[2].s, sample_weight=weights[2]) < 0.05
 
 
 RARE = three(rows=20_000, offset=-6.0)
@@ -127,8 +120,7 @@ def test_holdout_rows_change_no_model_and_no_order():
         for rows in (test, numbers(500, 7, offset=2))
     )
     assert all(
-        np.array_equal(a.predict_proba(test.X), b.predict_proba(test.X))
-        for a, b in zip(first, second, strict=True)
+        np.array_equal(a.predict_proba(test.X), b.predict_proba(test.X)) for a, b in zip(first, second, strict=True)
     )
 
 
@@ -139,9 +131,7 @@ def test_fair_ij_on_an_adult_network():
         for rows in (adult[:24_000], adult[24_000:36_000], adult[36_000:])
     ]
     front = ff.train(**parts[0].fit, validation=parts[1], constraints=PARITY, method="fair-ij")
-    results = [
-        (gap(d, parts[2]), np.mean(d == parts[2].y)) for d in (point.predict(parts[2].X) for point in front)
-    ]
+    results = [(gap(d, parts[2]), np.mean(d == parts[2].y)) for d in (point.predict(parts[2].X) for point in front)]
     assert results[0][0] > 0.14 and any(g < 0.02 and accuracy >= 0.825 for g, accuracy in results)
 
 

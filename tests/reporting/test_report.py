@@ -19,9 +19,7 @@ TRAINING, VALIDATION, HOLDOUT = (
 def browser():
     found = (shutil.which(name) for name in ("chromium", "chromium-browser", "google-chrome"))
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=os.environ.get("CHROMIUM") or next(filter(None, found))
-        )
+        yield playwright.chromium.launch(executable_path=os.environ.get("CHROMIUM") or next(filter(None, found)))
 
 
 @pytest.fixture(scope="module")
@@ -57,9 +55,7 @@ def test_the_picker_works_by_mouse_chart_and_keyboard(show, chosen, scripts):
     assert heading.inner_text() == f"Point {place}: repair, the chosen model"
     page.check("#point-3")
     assert heading.inner_text().startswith("Point 3:")
-    assert (
-        f"{chosen[3].audit.by_group.selection_rate['M']:.1%}" in page.locator(".panel:visible").inner_text()
-    )
+    assert f"{chosen[3].audit.by_group.selection_rate['M']:.1%}" in page.locator(".panel:visible").inner_text()
     page.keyboard.press("ArrowRight")
     assert heading.inner_text().startswith("Point 4:")
     page.click(".wide .spot-9")
@@ -71,9 +67,9 @@ def test_it_says_who_loses_and_what_the_correction_leans_on(show, chosen):
     before, after = original(chosen).predict(HOLDOUT.X), point.predict(HOLDOUT.X)
     text = show(chosen).locator(".panel:visible").inner_text()
     assert (
-        f"M: {((before > after) & men).sum():,} lose the favourable outcome (1) and {((before < after) & men).sum()} gain"
-        in text
-    )
+        f"M: {((before > after) & men).sum():,} lose the favourable outcome (1) "
+        f"and {((before < after) & men).sum()} gain"
+    ) in text
     assert f"{(before != after).sum():,} of 4,000 holdout decisions change" in text
     assert next(iter(point.change.reliance)) == "<img src=x>" and min(point.change.stand_in) > 0.85
 
@@ -98,8 +94,6 @@ def test_a_failure_or_no_choice_is_the_finding(show, front):
 
 
 def test_undefined_rates_are_said_to_be_so(show):
-    result = ff.audit(
-        [0, 0, 1, 0], np.zeros(4), sensitive_features=list("aabb"), y_score=[0.1, 0.2, 0.3, 0.4]
-    )
+    result = ff.audit([0, 0, 1, 0], np.zeros(4), sensitive_features=list("aabb"), y_score=[0.1, 0.2, 0.3, 0.4])
     text = show(result).inner_text("main")
     assert "undefined" in text and "nan" not in text.lower()

@@ -28,10 +28,7 @@ def black_box(X):
 
 def repaired(model, parts, **options):
     if hasattr(model, "fit"):
-        model.fit(
-            parts[0].X,
-            np.take(["no", "yes"], parts[0].y) if isinstance(model, LGBMClassifier) else parts[0].y,
-        )
+        model.fit(parts[0].X, np.take(["no", "yes"], parts[0].y) if isinstance(model, LGBMClassifier) else parts[0].y)
     if isinstance(model, LGBMClassifier):
         parts = [part._replace(y=np.take(["no", "yes"], part.y)) for part in parts]
     return ff.repair(model, **parts[0].fit, validation=parts[1], constraints=PARITY, points=3, **options)
@@ -52,9 +49,7 @@ def pipeline():
 # How each front is made, rows to try it on, and what `load` must be given.
 KINDS = {
     "trained-network": (
-        lambda: ff.train(
-            **TABLES[0].fit, references=[(1, 1), (1, 2)], model=lambda width: mlp(width), epochs=3
-        ),
+        lambda: ff.train(**TABLES[0].fit, references=[(1, 1), (1, 2)], model=lambda width: mlp(width), epochs=3),
         TABLES,
         None,
     ),
@@ -62,15 +57,9 @@ KINDS = {
     "module": (lambda: repaired(fitted(mlp(outputs=2), ARRAYS[0]), ARRAYS, method="fair-ij"), ARRAYS, None),
     "own-module": (lambda: repaired(custom(), ARRAYS), ARRAYS, Custom),
     "linear": (lambda: repaired(LogisticRegression(), ARRAYS), ARRAYS, None),
-    "mlp": (
-        lambda: repaired(MLPClassifier((4,), learning_rate_init=0.05, random_state=0), ARRAYS),
-        ARRAYS,
-        None,
-    ),
+    "mlp": (lambda: repaired(MLPClassifier((4,), learning_rate_init=0.05, random_state=0), ARRAYS), ARRAYS, None),
     "lightgbm": (
-        lambda: repaired(
-            LGBMClassifier(n_estimators=8, num_leaves=6, min_data_per_group=10, verbose=-1), TABLES
-        ),
+        lambda: repaired(LGBMClassifier(n_estimators=8, num_leaves=6, min_data_per_group=10, verbose=-1), TABLES),
         TABLES,
         None,
     ),

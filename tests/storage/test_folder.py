@@ -38,9 +38,7 @@ def test_a_round_trip_keeps_everything_and_unpickles_nothing(kind, tmp_path, mon
     loaded.save(tmp_path / "again")
 
 
-@pytest.mark.parametrize(
-    "folder", sorted(FIXTURES.glob("*/*")), ids=lambda path: f"{path.parent.name}/{path.name}"
-)
+@pytest.mark.parametrize("folder", sorted(FIXTURES.glob("*/*")), ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_fronts_saved_by_every_release_still_open(folder):
     _, parts, supplied = KINDS[folder.name]
     expected, found = (
@@ -64,9 +62,7 @@ def test_what_cannot_be_saved_must_be_supplied_and_must_be_the_same(tmp_path):
     ]:
         (front := repaired(model, ARRAYS)).save(tmp_path / name)
         assert same_decisions(front, ff.load(tmp_path / name, model), ARRAYS[2].X)
-        assert not any(
-            ARRAYS[0].X[7].tobytes() in path.read_bytes() for path in (tmp_path / name).rglob("*.*")
-        )
+        assert not any(ARRAYS[0].X[7].tobytes() in path.read_bytes() for path in (tmp_path / name).rglob("*.*"))
         with pytest.raises(ff.InputError, match="model="):
             ff.load(tmp_path / name)
         with pytest.raises(ff.InputError, match="is not the"):
@@ -78,18 +74,12 @@ def test_what_cannot_be_saved_must_be_supplied_and_must_be_the_same(tmp_path):
 def test_no_rows_own_values_are_saved(tmp_path):
     X, y, s = TABLES[0]
     X = X.assign(
-        name=[f"Person{n}" for n in range(600)],
-        town=["Lonelytown", *["Bigtown", "Othertown"] * 299, "Bigtown"],
+        name=[f"Person{n}" for n in range(600)], town=["Lonelytown", *["Bigtown", "Othertown"] * 299, "Bigtown"]
     )
     ff.train(
-        X.set_axis(X.name),
-        y,
-        sensitive_features=s.to_numpy(),
-        validation=(X[:300].assign(noise=0), y[:300], s[:300]),
+        X.set_axis(X.name), y, sensitive_features=s.to_numpy(), validation=(X[:300].assign(noise=0), y[:300], s[:300])
     ).save(tmp_path, report=True)
-    assert not any(
-        word in path.read_bytes() for word in (b"Person", b"Lonelytown") for path in tmp_path.rglob("*.*")
-    )
+    assert not any(word in path.read_bytes() for word in (b"Person", b"Lonelytown") for path in tmp_path.rglob("*.*"))
 
 
 def test_nothing_is_replaced_unless_forced_and_never_another_folder(front, tmp_path):
@@ -105,6 +95,10 @@ def test_nothing_is_replaced_unless_forced_and_never_another_folder(front, tmp_p
     assert mine.read_text() == "mine"
 
 
+def fatal_after(calls, function):
+    return lambda *args, **options: os._exit(1) if next(calls, None) is None else function(*args, **options)
+
+
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_a_save_killed_at_any_step_leaves_one_front_whole(tmp_path):
     """A child process exits, with no clean-up, just before its nth change to the folder."""
@@ -115,12 +109,7 @@ def test_a_save_killed_at_any_step_leaves_one_front_whole(tmp_path):
         if not (child := os.fork()):
             calls = iter(range(step))
             for name in ("replace", "unlink", "fsync", "mkdir"):
-                call = getattr(os, name)
-                setattr(
-                    os,
-                    name,
-                    lambda *a, call=call, **k: os._exit(1) if next(calls, None) is None else call(*a, **k),
-                )
+                setattr(os, name, fatal_after(calls, getattr(os, name)))
             try:
                 new.save(folder, force=True)
             finally:

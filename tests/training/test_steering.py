@@ -58,9 +58,7 @@ def test_pmtl_worked_values():
     assert rule.plan((0.8, 0.2), epoch=0).stage == 0
     assert rule.weights((0.8, 0.2), C) == pytest.approx([0.292893, -0.707107], abs=1e-6)
     assert rule.plan((0.8, 0.2), epoch=2).stage == 1
-    assert rule.weights((0.8, 0.2), C) == pytest.approx(
-        np.array([0.170319, 0.007306]) * 2 / 0.177625, abs=1e-4
-    )
+    assert rule.weights((0.8, 0.2), C) == pytest.approx(np.array([0.170319, 0.007306]) * 2 / 0.177625, abs=1e-4)
 
 
 def test_cpt_stages_memory_and_kl_gradient():
@@ -93,8 +91,6 @@ RAYS = {(1, 1): (0.632121, 0.632121), (1, 2): (0.403230, 0.806461), (3, 1): (0.8
 def test_where_each_rule_ends_on_a_concave_front(ray):
     for rule in (EPO, CPTPlus):
         assert on_the_known_front(rule(ray)) == pytest.approx(RAYS[ray], abs=0.012)
-    nearness = (
-        np.array(list(RAYS)) @ on_the_known_front(PMTL(ray, list(RAYS))) / np.linalg.norm(list(RAYS), axis=1)
-    )
+    nearness = np.array(list(RAYS)) @ on_the_known_front(PMTL(ray, list(RAYS))) / np.linalg.norm(list(RAYS), axis=1)
     assert nearness[list(RAYS).index(ray)] >= nearness.max() - 1e-3
     assert on_the_known_front(Linear(ray)).min() < 0.05

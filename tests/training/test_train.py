@@ -35,9 +35,7 @@ def by_reference(front):
 def whole_losses(point, part):
     p = point.predict_proba(part.X)[:, 1]
     fairness = sum(
-        abs(p[(part.y == y) & (part.s == g)].mean() - p[part.y == y].mean())
-        for y in (0, 1)
-        for g in set(part.s)
+        abs(p[(part.y == y) & (part.s == g)].mean() - p[part.y == y].mean()) for y in (0, 1) for g in set(part.s)
     )
     return fairness, log_loss(part.y, p)
 
@@ -51,9 +49,7 @@ def test_cpt_is_algorithm_2(activation):
     data = [column.double() for column in plain_loops.tensors(*TRAINING)]
     data[0] = torch.tensor(TRAINING.X)
     for point in front:
-        expected = plain_loops.algorithm_2(
-            copy.deepcopy(model), data, point.reference, min_norm, epochs=5, scale=1.5
-        )
+        expected = plain_loops.algorithm_2(copy.deepcopy(model), data, point.reference, min_norm, epochs=5, scale=1.5)
         for ours, theirs in zip(point.model.parameters(), expected.parameters()):
             torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=0)
 
@@ -61,13 +57,8 @@ def test_cpt_is_algorithm_2(activation):
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-5), ("auto", 0.08)])
 def test_fused_gradients_of_wide_deep_stacks_are_autograds(precision, tolerance):
     torch.manual_seed(0)
-    X, slopes = (
-        np.random.default_rng(0).normal(size=(40, 300)),
-        np.random.default_rng(1).normal(size=(3, 2, 40)),
-    )
-    module = nn.Sequential(
-        nn.Linear(300, 200), nn.ReLU(), nn.Linear(200, 7), nn.ReLU(), nn.Linear(7, 1), nn.Flatten(0)
-    )
+    X, slopes = (np.random.default_rng(0).normal(size=(40, 300)), np.random.default_rng(1).normal(size=(3, 2, 40)))
+    module = nn.Sequential(nn.Linear(300, 200), nn.ReLU(), nn.Linear(200, 7), nn.ReLU(), nn.Linear(7, 1), nn.Flatten(0))
     network = Network.of(module, X, output="logits", output_index=None, device="cpu", fitted=False).choose(
         ["0", "2", "4"], X
     )
@@ -110,17 +101,12 @@ def test_each_baseline_follows_the_ray_convention(method):
     accurate, fair = by_reference(
         train(method=method, references=[(8, 1), (1, 3)], fairness_scale=1, learning_rate=0.03, epochs=10)
     )
-    assert (
-        accurate.ray.accuracy_loss < fair.ray.accuracy_loss
-        and accurate.ray.fairness_loss > fair.ray.fairness_loss
-    )
+    assert accurate.ray.accuracy_loss < fair.ray.accuracy_loss and accurate.ray.fairness_loss > fair.ray.fairness_loss
 
 
 def test_each_ablation_changes_the_training():
     options = [{}, {"pruning": False}, {"averaging": False}]
-    fronts = [
-        train(method="cpt", references=[(1, 1)], fairness_scale=1, epochs=8, **option) for option in options
-    ]
+    fronts = [train(method="cpt", references=[(1, 1)], fairness_scale=1, epochs=8, **option) for option in options]
     assert len({front[0].ray.fairness_loss for front in fronts}) == 3
 
 
@@ -128,13 +114,7 @@ def test_a_group_that_a_batch_lacks_adds_no_term():
     model = mlp()
     nn.init.zeros_(model[2].weight)
     history = train(
-        method="linear",
-        model=model,
-        references=[(1, 1)],
-        batch_size=2,
-        epochs=1,
-        learning_rate=1e-12,
-        fairness_scale=1,
+        method="linear", model=model, references=[(1, 1)], batch_size=2, epochs=1, learning_rate=1e-12, fairness_scale=1
     )[0].history
     assert history.fairness_loss.max() < 1e-6
 
@@ -144,9 +124,7 @@ def test_the_callers_module_and_random_state_are_untouched():
     model.body[0].requires_grad_(False)
     weights, state = copy.deepcopy(model.state_dict()), torch.get_rng_state()
     point = train(model=model, references=[(1, 1)], epochs=1)[0]
-    assert torch.get_rng_state().equal(state) and all(
-        v.equal(weights[k]) for k, v in model.state_dict().items()
-    )
+    assert torch.get_rng_state().equal(state) and all(v.equal(weights[k]) for k, v in model.state_dict().items())
     assert point.model.body[0].weight.equal(model.body[0].weight) and not point.model.head.weight.equal(
         model.head.weight
     )
@@ -163,8 +141,7 @@ def test_rare_labels_do_not_collapse_a_network():
         LogisticRegression(),
         XGBClassifier(n_estimators=15, max_depth=3, enable_categorical=True),
         make_pipeline(
-            make_column_transformer((OneHotEncoder(), ["job"]), remainder=SimpleImputer()),
-            LogisticRegression(),
+            make_column_transformer((OneHotEncoder(), ["job"]), remainder=SimpleImputer()), LogisticRegression()
         ),
         lambda width: mlp(width),
     ],
@@ -173,11 +150,7 @@ def test_rare_labels_do_not_collapse_a_network():
 def test_the_users_own_model_is_fitted_and_repaired(model):
     training, _, test = three(table)
     point = ff.train(
-        training.X.assign(sex=training.s),
-        training.y,
-        sensitive_features=training.s,
-        model=model,
-        constraints=ODDS,
+        training.X.assign(sex=training.s), training.y, sensitive_features=training.s, model=model, constraints=ODDS
     )[-1]
     assert gap(point.predict(test.X), test, ODDS) < 0.1 and np.mean(point.predict(test.X) == test.y) > 0.7
     if not callable(model):
@@ -205,13 +178,7 @@ def test_bad_options_name_their_cause(options, cause):
 
 @pytest.mark.parametrize("method", ["cpt", "cpt+"])
 def test_a_resumed_run_gives_the_uninterrupted_result(method, tmp_path, monkeypatch):
-    options = {
-        "method": method,
-        "model": Custom(),
-        "references": [(1, 1), (1, 2)],
-        "epochs": 3,
-        "batch_size": 128,
-    }
+    options = {"method": method, "model": Custom(), "references": [(1, 1), (1, 2)], "epochs": 3, "batch_size": 128}
     expected, offer, offers = train(**options), checkpoint.Checkpoint.offer, []
 
     def counted(self, *arguments, **keywords):
@@ -227,8 +194,8 @@ def test_a_resumed_run_gives_the_uninterrupted_result(method, tmp_path, monkeypa
     resumed = train(**options, checkpoint=tmp_path)
     assert len(offers) == 72
     for ours, theirs in zip(resumed, expected):
-        assert np.array_equal(
-            ours.predict_proba(TEST.X), theirs.predict_proba(TEST.X)
-        ) and ours.history.equals(theirs.history)
+        assert np.array_equal(ours.predict_proba(TEST.X), theirs.predict_proba(TEST.X)) and ours.history.equals(
+            theirs.history
+        )
     with pytest.raises(ff.InputError, match="other rows, settings"):
         train(**options, checkpoint=tmp_path, learning_rate=0.5)

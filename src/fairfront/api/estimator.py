@@ -15,6 +15,7 @@ from fairfront.api.train import train
 from fairfront.data.rows import as_features
 from fairfront.errors import InputError
 from fairfront.fairness.columns import to_pandas
+from fairfront.front.point import Point
 from fairfront.front.selection import Tolerance
 
 
@@ -35,6 +36,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         point_: The selected `Point`.
     """
 
+    point_: Point
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"sensitive_features": True}
 
     def __init__(
@@ -89,8 +91,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             if known.dtype.kind == "f" and not ((known >= 0) & (known <= 1)).all():
                 check_classification_targets(known)
         shared = {
-            key: getattr(self, key)
-            for key in ("constraints", "favorable", "threshold", "objective", "pos_label")
+            key: getattr(self, key) for key in ("constraints", "favorable", "threshold", "objective", "pos_label")
         }
         shared |= {
             "sensitive_features": sensitive_features,
@@ -103,10 +104,9 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             method = "path" if self.method in ("auto", "repair") else self.method
             self.front_ = repair(self.estimator, X, y, method=method, **shared)
         else:
-            self.front_ = train(
-                X, y, model=self.estimator, method=self.method, references=self.references, **shared
-            )
-        vars(self).pop("point_", None)  # a refit that fails must not leave the old model answering
+            self.front_ = train(X, y, model=self.estimator, method=self.method, references=self.references, **shared)
+        if hasattr(self, "point_"):  # a refit that fails must not leave the old model answering
+            del self.point_
         if tolerance.is_set or not all(point.trivial for point in self.front_):
             self.point_ = self.front_.select(**vars(tolerance))
         else:

@@ -13,9 +13,7 @@ from fairfront.fairness.criteria import CRITERIA, LEAST_GROUP_ROWS, rates_of
 from fairfront.models.base import Reader
 
 
-def rows_for(
-    training: Any, validation: Any, holdout: Any, constraints: str, favorable: Any, **options: Any
-) -> Roles:
+def rows_for(training: Any, validation: Any, holdout: Any, constraints: str, favorable: Any, **options: Any) -> Roles:
     check_choice("constraints", constraints, CRITERIA)
     if not isinstance(options["seed"], Integral) or not 0 <= int(options["seed"]) < 2**31:
         raise InputError(f"random_state must be a whole number from 0 to 2**31, not {options['seed']!r}.")

@@ -124,16 +124,7 @@ def repair(
         threshold = _own_threshold(model)
     solving = SolverOptions(solver, damping, curvature_rows, random_state, step_size)
     return repaired_front(
-        predictor,
-        roles,
-        constraints,
-        method,
-        solving,
-        objective,
-        threshold,
-        favorable,
-        correction_features,
-        points,
+        predictor, roles, constraints, method, solving, objective, threshold, favorable, correction_features, points
     )
 
 
@@ -161,20 +152,14 @@ def repaired_front(
     with threadpool_limits(1 if isinstance(model, Boostable) else None, "blas"):
         goal = Goal.of(objective, threshold, roles.training)
         goal = _suited(
-            goal,
-            problem,
-            notes,
-            may_change=objective is None,
-            least_recall=LEAST_RECALL if fitted_here else 0.0,
+            goal, problem, notes, may_change=objective is None, least_recall=LEAST_RECALL if fitted_here else 0.0
         )
         search = METHODS[method](problem, goal, points)
         settings = {"model": model.describe(), "random_state": solving.seed} | (fitted_here or {})
         if correction_features is not None:
             settings["correction_features"] = [str(name) for name in correction_features]
         search = replace(search, settings=search.settings | settings, notes=notes + search.notes)
-        return build_front(
-            search, roles, goal, constraints, favorable, describe_columns(predictor.reader, roles)
-        )
+        return build_front(search, roles, goal, constraints, favorable, describe_columns(predictor.reader, roles))
 
 
 def influence(
@@ -244,9 +229,7 @@ def _rows(
     split_holdout: bool = True,
 ) -> Roles:
     if validation is None:
-        raise InputError(
-            "validation=(X, y, sensitive_features) is required: rows that the model was not trained on."
-        )
+        raise InputError("validation=(X, y, sensitive_features) is required: rows that the model was not trained on.")
     # A model that does not know its classes scores the positive label; on 0/1 labels, it scores 1.
     unnamed = not hasattr(final_step(model), "classes_") and (isinstance(model, str) or bool(pos_label))
     return rows_for(
@@ -333,6 +316,4 @@ def _barred_features(
     if not read or getattr(model, "score_column", None):
         return mask, []
     correction = "The correction does not." if blind else "The repaired networks therefore do too."
-    return mask, [
-        f"Your own model reads the group column {listing(read)}, and needs it at prediction. {correction}"
-    ]
+    return mask, [f"Your own model reads the group column {listing(read)}, and needs it at prediction. {correction}"]

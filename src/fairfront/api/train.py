@@ -24,7 +24,7 @@ from fairfront.models.base import Predictor, Reader
 from fairfront.models.estimators import is_pipeline
 from fairfront.repairing.solvers import SolverOptions
 from fairfront.training.losses import Objective
-from fairfront.training.methods import METHODS, Method
+from fairfront.training.methods import METHODS
 from fairfront.training.steering.cpt import REFERENCES
 from fairfront.training.steering.rule import Pair
 
@@ -155,9 +155,7 @@ def train(
             roles.notes.append(f"No network is trained here, so {listing(schedule)} had no effect.")
         return repaired(_fit_plain(model, roles, embedder, random_state), {})
     if model is not None and not is_network:
-        raise InputError(
-            f'{method} trains torch modules only. For a {type(model).__name__}, use method="repair".'
-        )
+        raise InputError(f'{method} trains torch modules only. For a {type(model).__name__}, use method="repair".')
 
     from fairfront.training.networks import untrained
     from fairfront.training.trainer import Trainer
@@ -168,19 +166,11 @@ def train(
     recipe = METHODS["cpt+" if method in REPAIRS else method].scheduled(features, network.size, schedule)
     folder = None if checkpoint is None else Path(checkpoint)
     trainer = Trainer(
-        network,
-        features,
-        _objective(roles.training, constraints, goal),
-        recipe,
-        random_state,
-        precision,
-        folder,
+        network, features, _objective(roles.training, constraints, goal), recipe, random_state, precision, folder
     )
     settings = {key: value for key, value in asdict(recipe).items() if key not in ("rule", "fitted_schedule")}
     if method in REPAIRS:
-        plain = {
-            key: settings[key] for key in ("epochs", "batch_size", "learning_rate", "decay", "optimizer")
-        }
+        plain = {key: settings[key] for key in ("epochs", "batch_size", "learning_rate", "decay", "optimizer")}
         return repaired(Predictor(reader, trainer.plain()[0]), plain)
     settings |= {"method": method, "model": network.describe(), "random_state": random_state}
     may_balance = objective is None and threshold is None
@@ -202,25 +192,15 @@ def _steered(
     rows, notes = roles.training, []
     _, logits = trainer.plain(brief=True)
     rare = int(rows.y.mean() < 0.5)
-    if (
-        may_balance
-        and np.mean(rows.y == rare) < 0.15
-        and np.mean((logits > 0)[rows.y == rare] == rare) <= LEAST_RECALL
-    ):
+    if may_balance and np.mean(rows.y == rare) < 0.15 and np.mean((logits > 0)[rows.y == rare] == rare) <= LEAST_RECALL:
         goal = Goal.of("balanced_accuracy", None, rows)
         notes.append(balanced_note(rows.labels.classes[rare]))
         trainer = replace(trainer, objective=_objective(rows, constraints, goal))
         _, logits = trainer.plain(brief=True)
     candidates, scale = trainer.steer(settings["method"], rays, scale, logits)
-    beyond = [
-        candidate.details["ray"].reference
-        for candidate in candidates
-        if not candidate.details["ray"].reachable
-    ]
+    beyond = [candidate.details["ray"].reference for candidate in candidates if not candidate.details["ray"].reachable]
     if beyond:
-        notes.append(
-            f"The references {listing(beyond)} are out of reach: even a plain model is fairer than they ask."
-        )
+        notes.append(f"The references {listing(beyond)} are out of reach: even a plain model is fairer than they ask.")
     return Search(reader, candidates, settings | {"fairness_scale": scale}, notes), goal
 
 
@@ -271,9 +251,7 @@ def _rays(references: Any) -> list[Pair]:
         raise InputError(
             f"references must be a list of (fairness, accuracy) pairs, such as [(1, 1), (1, 2)], not {references!r}."
         )
-    limits.check_limit(
-        len(pairs), limits.REFERENCES, "references", "Train them in turns, and add the fronts."
-    )
+    limits.check_limit(len(pairs), limits.REFERENCES, "references", "Train them in turns, and add the fronts.")
     for number in (number for pair in pairs for number in pair):
         check_between("Each number in references", number, 0, np.inf)
     return pairs

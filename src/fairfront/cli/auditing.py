@@ -99,7 +99,9 @@ def _failure(result: Audit, wanted: Wanted) -> str | None:
     gap = result.gap()
     if wanted.max_gap is not None and not (gap.value if plain else gap.high) <= wanted.max_gap:
         sizes = result.cell_rates().size.min(axis=0)
-        smallest = f" The group with the fewest rows for it is {result.groups[sizes.argmin()]!r}, with {sizes.min():,.0f}."
+        smallest = (
+            f" The group with the fewest rows for it is {result.groups[sizes.argmin()]!r}, with {sizes.min():,.0f}."
+        )
         return f"The {result.constraints} gap is {gap}, which is not shown to be within {wanted.max_gap:g}.{smallest}"
     if wanted.min_ratio is not None:
         ratio = result.ratio("demographic_parity")
@@ -119,19 +121,12 @@ def _read(
     rows = 0
     for chunk in source.file.chunks(list(dict.fromkeys(keys + measured))):
         chunk = pd.concat([chunk[words], reader(chunk[measured])], axis=1)
-        mass = Mass.of(
-            as_weights(chunk[source.weight] if source.weight else None, len(chunk), any_needed=False)
-        )
-        parts.append(
-            pd.concat([chunk[keys], pd.DataFrame(dict(zip(_SUMS, vars(mass).values())), chunk.index)], axis=1)
-        )
+        mass = Mass.of(as_weights(chunk[source.weight] if source.weight else None, len(chunk), any_needed=False))
+        parts.append(pd.concat([chunk[keys], pd.DataFrame(dict(zip(_SUMS, vars(mass).values())), chunk.index)], axis=1))
         rows += len(chunk)
         if rows > EXACT_ROWS:
             parts = [
-                _summed(
-                    pd.concat([_summed(_coarse(part, source, score, threshold), keys) for part in parts]),
-                    keys,
-                )
+                _summed(pd.concat([_summed(_coarse(part, source, score, threshold), keys) for part in parts]), keys)
             ]
             for name in set(words) - {source.label}:
                 limits.check_limit(
@@ -160,10 +155,7 @@ def _coarse(table: pd.DataFrame, source: LabelledFile, score: str | None, thresh
         coarse[score] = np.where((exact < 0) | (exact > 1), exact.round() + np.sign(exact), same_side)
     for name, edges in source.bins.items():
         coarse[name] = pd.cut(
-            table[name],
-            [-np.inf, *np.unique(edges), np.inf],
-            right=False,
-            labels=[min(edges) - 1, *np.unique(edges)],
+            table[name], [-np.inf, *np.unique(edges), np.inf], right=False, labels=[min(edges) - 1, *np.unique(edges)]
         ).astype(float)
     if source.names.membership:
         coarse |= {name: table[name].astype(float) >= RATER_SHARE for name in source.groups}

@@ -83,19 +83,14 @@ def fit(
     """
     from fairfront.cli import searching
 
-    options = {
+    options: dict[str, object] = {
         "method": method,
         "encoder": encoder,
         "finetune": finetune,
         "fairness_scale": fairness_scale,
         "epochs": epochs,
     }
-    options |= {
-        "batch_size": batch_size,
-        "learning_rate": learning_rate,
-        "device": device,
-        "checkpoint": checkpoint,
-    }
+    options |= {"batch_size": batch_size, "learning_rate": learning_rate, "device": device, "checkpoint": checkpoint}
     job = searching.Job(data, validation, out, names, wanted, search, reading, force, json)
     job.fit(text, reference, {key: value for key, value in options.items() if value is not None})
 

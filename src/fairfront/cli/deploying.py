@@ -35,9 +35,7 @@ def choose(folder: Path, source: ModelFile, wanted: Wanted, number: int | None) 
             raise InputError("Give a tolerance or --point, not both.")
         labels = front[0].audit.labels
         favorable = label_named(wanted.favorable, labels.merged or labels.classes)
-        front.select(
-            wanted.max_gap, min_ratio=wanted.min_ratio, confidence=confidence_of(wanted), favorable=favorable
-        )
+        front.select(wanted.max_gap, min_ratio=wanted.min_ratio, confidence=confidence_of(wanted), favorable=favorable)
     if number is None:
         number = front.index(front.selected() if front.selection else front.select())
         note(front_finding(front))
@@ -48,9 +46,7 @@ def choose(folder: Path, source: ModelFile, wanted: Wanted, number: int | None) 
     return Choice(front[number], number, [source.model, folder / MANIFEST, *(folder / DATA).iterdir()])
 
 
-def predict(
-    choice: Choice, data: Path, out: Path, id_column: str | None, as_json: bool, reading: Reading
-) -> None:
+def predict(choice: Choice, data: Path, out: Path, id_column: str | None, as_json: bool, reading: Reading) -> None:
     check_output(out, data, *choice.inputs)
     check_table_path(out)
     point, labels = choice.point, choice.point.audit.labels
@@ -69,12 +65,8 @@ def predict(
         for chunk in file.chunks(list(dict.fromkeys([*found.values(), *identifier]))):
             X = reader(chunk[list(found.values())].set_axis(list(found), axis=1))
             for name in words:
-                unknown[name] = unknown.get(name, 0) + int(
-                    (X[name].notna() & ~X[name].isin(words[name])).sum()
-                )
-            logits = point.decision_function(
-                X.iloc[:, 0].astype(object).fillna("") if TEXT in kinds.values() else X
-            )
+                unknown[name] = unknown.get(name, 0) + int((X[name].notna() & ~X[name].isin(words[name])).sum())
+            logits = point.decision_function(X.iloc[:, 0].astype(object).fillna("") if TEXT in kinds.values() else X)
             result = {
                 "prediction": point.decide(logits),
                 "probability": expit(logits if labels.positive_code else -logits),
@@ -99,9 +91,7 @@ def export(choice: Choice, out: Path, as_json: bool) -> None:
         f"Wrote {out}. A decision is {point.audit.labels.describe()} when its probability is above {point.threshold:g}."
     )
     if as_json:
-        print_json(
-            {"out": str(out), "point": choice.number, "threshold": point.threshold, "classes": point.classes}
-        )
+        print_json({"out": str(out), "point": choice.number, "threshold": point.threshold, "classes": point.classes})
 
 
 def _needs(point: Point) -> tuple[dict[Any, str], dict[Any, list[str]]]:
@@ -116,11 +106,7 @@ def _needs(point: Point) -> tuple[dict[Any, str], dict[Any, list[str]]]:
         return {}, {}
     model = getattr(point.predictor.model, "base", point.predictor.model)
     encoder = getattr(model, "encoder", None)
-    words = (
-        {c.name: c.categories for c in encoder.used if c.kind == CATEGORY}
-        if encoder and encoder.named
-        else {}
-    )
+    words = {c.name: c.categories for c in encoder.used if c.kind == CATEGORY} if encoder and encoder.named else {}
     known = known_categories(getattr(point.predictor.reader, "pipeline", model), reader.names)
     kinds = dict(zip(reader.names, reader.kinds))
     words |= {reader.names[place]: values for place, values in known.items()}

@@ -45,12 +45,13 @@ def influence(
     traits = common_traits(table.select_dtypes(exclude="string"), harmful.index)
     note(f"Wrote {len(rows):,} rows to {out}. Rows are numbered from 1, without the header and blank rows.")
     if as_json:
-        print_json(
-            {"out": str(out), "rows": len(rows), "total_influence": float(harmful.sum()), "in_common": traits}
-        )
+        print_json({"out": str(out), "rows": len(rows), "total_influence": float(harmful.sum()), "in_common": traits})
         return
     say(
-        f"Without the {len(harmful):,} most harmful rows, the smooth gap would fall by about {harmful.sum():.4f}. They have in common:"
+
+            f"Without the {len(harmful):,} most harmful rows, the smooth gap would fall by about {harmful.sum():.4f}. "
+            "They have in common:"
+
     )
     print_table(
         ["column", "value", "these rows", "all rows"],
@@ -70,12 +71,7 @@ def common_traits(table: pd.DataFrame, rows: pd.Index, most: int = 8) -> list[di
         among, overall = column[rows].value_counts(normalize=True), column.value_counts(normalize=True)
         value = (among - overall[among.index]).idxmax()
         traits.append(
-            {
-                "column": name,
-                "value": str(value),
-                "share": float(among[value]),
-                "overall": float(overall[value]),
-            }
+            {"column": name, "value": str(value), "share": float(among[value]), "overall": float(overall[value])}
         )
     standing = [trait for trait in traits if trait["share"] > trait["overall"] + 0.05]
     return sorted(standing, key=lambda trait: trait["overall"] - trait["share"])[:most]

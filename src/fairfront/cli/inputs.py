@@ -47,9 +47,7 @@ def open_table(path: Path, reading: Reading, expected: Collection[Any]) -> Table
 def find_all(file: TableFile, options: Sequence[str] | None) -> list[str]:
     """The columns named by an option that may be repeated, or hold several names."""
     whole = {spelling(name) for name in file.names}
-    parts = [
-        part for text in options or [] for part in ([text] if spelling(text) in whole else text.split(","))
-    ]
+    parts = [part for text in options or [] for part in ([text] if spelling(text) in whole else text.split(","))]
     return [file.find(part, among_repeats=True) for part in parts]
 
 
@@ -63,20 +61,14 @@ def check_output(out: Path, *inputs: Path | None) -> None:
 class LabelledFile:
     """A file, and its own names for the label, group and weight columns."""
 
-    def __init__(
-        self, path: Path, names: Columns, reading: Reading, also: Collection[str | None] = ()
-    ) -> None:
+    def __init__(self, path: Path, names: Columns, reading: Reading, also: Collection[str | None] = ()) -> None:
         if bool(names.group) == bool(names.membership):
-            raise InputError(
-                "Name the groups with --group, or with --membership for overlapping ones, but not both."
-            )
+            raise InputError("Name the groups with --group, or with --membership for overlapping ones, but not both.")
         expected = [names.label, names.weight, *(names.group or names.membership or []), *also]
         self.names, self.reading = names, reading
         self.file = file = open_table(path, reading, [name for name in expected if name])
         self.label, self.weight = file.find(names.label), file.find(names.weight) if names.weight else None
-        self.groups = list(
-            dict.fromkeys(file.find(name) for name in find_all(file, names.group or names.membership))
-        )
+        self.groups = list(dict.fromkeys(file.find(name) for name in find_all(file, names.group or names.membership)))
         if self.label in self.groups:
             raise InputError(f"{self.label!r} cannot be both the label and a group.")
         self.bins: dict[str, list[float]] = {}
@@ -85,9 +77,7 @@ class LabelledFile:
             if not column and len(self.groups) > 1:
                 raise InputError(f"Say which group column the bins are for: --bins COLUMN={edges}.")
             self.bins[file.find(column) if column else self.groups[0]] = numbers(edges, "--bins")
-        self.numeric = [
-            name for name in (self.weight, *self.bins, *(self.groups if names.membership else [])) if name
-        ]
+        self.numeric = [name for name in (self.weight, *self.bins, *(self.groups if names.membership else [])) if name]
 
     def interpreter(self) -> Interpreter:
         kinds = dict.fromkeys(find_all(self.file, self.reading.categorical), CATEGORY) | dict.fromkeys(
@@ -146,17 +136,10 @@ class Inputs:
         self.renames: dict[str, Any] = {}
         if model is not None and not self.text:
             self._suit(model, reader)
-        wanted = [
-            name
-            for name in file.names
-            if name in {source.label, source.weight, *source.groups, *self.features}
-        ]
+        wanted = [name for name in file.names if name in {source.label, source.weight, *source.groups, *self.features}]
         if keep_all:  # the columns that nothing reads are carried along as they are
             reader.kinds |= {name: TEXT for name in file.names if name not in wanted}
-        files = [file if place == 0 else open_table(path, reading, wanted)
-            for place, path in enumerate(paths)
-            if path
-        ]
+        files = [file if place == 0 else open_table(path, reading, wanted) for place, path in enumerate(paths) if path]
         parts = [self._whole(other, file.names if keep_all and other is file else wanted) for other in files]
         table = reader(pd.concat(parts) if len(parts) > 1 else parts[0])
         ends = iter(pd.Series([len(part) for part in parts]).cumsum())
@@ -175,20 +158,13 @@ class Inputs:
         """Read the columns under the names, and with the spellings, that the user's model knows."""
         from fairfront.cli.model_files import column_names, known_categories
 
-        file, ours = (
-            self.source.file,
-            {spelling(name).replace(" ", "_"): name for name in self.source.file.names},
-        )
+        file, ours = (self.source.file, {spelling(name).replace(" ", "_"): name for name in self.source.file.names})
         theirs = column_names(model)
-        if (
-            theirs is None
-        ):  # it reads by position, so the groups are its features only if it has room for them
+        if theirs is None:  # it reads by position, so the groups are its features only if it has room for them
             others = [name for name in self.features if name not in self.source.groups]
             self.features = others if len(others) == _width(model) else self.features
         else:
-            self.renames = {
-                ours.get(spelling(name).replace(" ", "_")) or file.find(name): name for name in theirs
-            }
+            self.renames = {ours.get(spelling(name).replace(" ", "_")) or file.find(name): name for name in theirs}
             self.features = list(self.renames)
         for place, categories in known_categories(
             model, [self.renames.get(name, name) for name in self.features]
@@ -208,11 +184,7 @@ class Inputs:
         table, source = self.tables[place], self.source
         if table is None:
             return None
-        X = (
-            table[self.text].astype(object)
-            if self.text
-            else table[self.features].rename(columns=self.renames)
-        )
+        X = table[self.text].astype(object) if self.text else table[self.features].rename(columns=self.renames)
         return (
             X,
             table[source.label],
@@ -223,17 +195,8 @@ class Inputs:
     def arguments(self) -> dict[str, Any]:
         """What `train`, `repair` and `influence` all take."""
         X, y, groups, weights = self.rows(0) or (None,) * 4
-        rows = {
-            "X": X,
-            "y": y,
-            "sensitive_features": groups,
-            "sample_weight": weights,
-            "validation": self.rows(1),
-        }
-        options = {
-            "pos_label": self.source.pos_label(self.labels),
-            "constraints": self.source.names.constraints,
-        }
+        rows = {"X": X, "y": y, "sensitive_features": groups, "sample_weight": weights, "validation": self.rows(1)}
+        options = {"pos_label": self.source.pos_label(self.labels), "constraints": self.source.names.constraints}
         return rows | options | self.source.grouping()
 
 

@@ -68,17 +68,14 @@ def read_model(source: ModelFile) -> Any:
     except InputError:
         raise
     except Exception as error:  # each library has errors of its own for a damaged file
-        raise InputError(
-            f"Cannot read the model {path}: {str(error).partition('Stack trace')[0].strip()}"
-        ) from error
+        raise InputError(f"Cannot read the model {path}: {str(error).partition('Stack trace')[0].strip()}") from error
 
 
 def column_names(model: Any) -> list[Any] | None:
     """The names of the columns that the model was fitted on, if it knows them."""
     model = getattr(model, "booster_", model)
     found = [
-        getattr(model, name, None)
-        for name in ("feature_names_in_", "feature_name", "feature_names", "feature_names_")
+        getattr(model, name, None) for name in ("feature_names_in_", "feature_name", "feature_names", "feature_names_")
     ]
     names = next((list(names() if callable(names) else names) for names in found if names is not None), None)
     return None if not names or names[0] == "Column_0" or names[:2] == ["0", "1"] else names
@@ -90,8 +87,6 @@ def known_categories(model: Any, names: list[Any]) -> dict[int, list[str]]:
     if booster is not None:
         known = booster.categories(pd.DataFrame(columns=names, dtype=float))
     else:
-        known = {
-            names.index(name): values for name, values in fitted_categories(model).items() if name in names
-        }
+        known = {names.index(name): values for name, values in fitted_categories(model).items() if name in names}
     words = {place: [value for value in values if isinstance(value, str)] for place, values in known.items()}
     return {place: values for place, values in words.items() if values}

@@ -6,9 +6,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-Constraints = Literal[
-    "equalized_odds", "demographic_parity", "true_positive_rate_parity", "false_positive_rate_parity"
-]
+Constraints = Literal["equalized_odds", "demographic_parity", "true_positive_rate_parity", "false_positive_rate_parity"]
 
 
 @Parameter(name="*", group="Labels and groups")

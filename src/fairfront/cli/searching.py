@@ -34,9 +34,7 @@ def demo(out: Path, force: bool, as_json: bool) -> None:
     }
     with ff.show_progress():
         X = adult.drop(columns="income")
-        cpt, fair_ij, path = (
-            ff.train(X, adult.income, method=name, **task) for name in ("cpt", "fair-ij", "repair")
-        )
+        cpt, fair_ij, path = (ff.train(X, adult.income, method=name, **task) for name in ("cpt", "fair-ij", "repair"))
     _finish(cpt + fair_ij + path, Tolerance(max_gap=0.05), out, force, as_json)
 
 
@@ -57,14 +55,12 @@ class Job:
         self._tolerance(self.wanted.favorable).check(self.names.constraints)
 
     def fit(self, text: str | None, references: list[str] | None, options: dict[str, Any]) -> None:
-        rays = references and [numbers(pair, "--reference", 2) for pair in references]
+        rays = [numbers(pair, "--reference", 2) for pair in references or []] or None
         self._run(ff.train, self._inputs(text=text), options | {"references": rays})
 
     def repair(self, source: ModelFile, score: str | None, text: str | None, options: dict[str, Any]) -> None:
         if (source.model is None) == (score is None):
-            raise InputError(
-                "Give the model as --model FILE, or its probabilities as --score COLUMN, but not both."
-            )
+            raise InputError("Give the model as --model FILE, or its probabilities as --score COLUMN, but not both.")
         model = read_model(source)
         inputs = self._inputs(text=text, score=score, model=model)
         self._run(ff.repair, inputs, options | {"model": inputs.score if model is None else model})
@@ -79,14 +75,9 @@ class Job:
         search = self.search
         if search.costs and search.objective:
             raise InputError("Give --objective or --costs, not both.")
-        costs = search.costs and dict(
-            zip(("false_positive", "false_negative"), numbers(search.costs, "--costs", 2))
-        )
+        costs = search.costs and dict(zip(("false_positive", "false_negative"), numbers(search.costs, "--costs", 2)))
         favorable = label_named(self.wanted.favorable, distinct(inputs.labels)[1])
-        allowed = [
-            inputs.renames.get(name, name)
-            for name in find_all(inputs.source.file, search.correction_features)
-        ]
+        allowed = [inputs.renames.get(name, name) for name in find_all(inputs.source.file, search.correction_features)]
         with ff.show_progress():
             front = find(
                 **inputs.arguments(),
@@ -113,9 +104,7 @@ def _finish(
             front.select(**vars(tolerance))
     front.save(out, force=force, report=True)
     unused = [
-        f"The column {name!r} is {how}."
-        for name, how in front.record.columns.items()
-        if how.startswith("not used")
+        f"The column {name!r} is {how}." for name, how in front.record.columns.items() if how.startswith("not used")
     ]
     for line in (*front.notes, *unused):
         if line not in (told or []):
@@ -129,9 +118,7 @@ def _finish(
             "finding": front_finding(front),
         }
         print_json(
-            without_nan(
-                summary | {"points": front.table.reset_index().to_dict("records"), "notes": front.notes}
-            )
+            without_nan(summary | {"points": front.table.reset_index().to_dict("records"), "notes": front.notes})
         )
     else:
         _print_front(front, chosen)
@@ -151,8 +138,6 @@ def _print_front(front: Front, chosen: int | None) -> None:
         ]
         for (place, row), point in zip(front.table.iterrows(), front)
     ]
-    print_table(
-        ["point", "method", "accuracy", "gap (95% interval)", "validation gap"], rows, left=2, bold=chosen
-    )
+    print_table(["point", "method", "accuracy", "gap (95% interval)", "validation gap"], rows, left=2, bold=chosen)
     if front.selection is None or chosen is not None:
         say(front_finding(front))

@@ -23,9 +23,7 @@ def print_json(result: Any) -> None:
     print(json.dumps(result, indent=2, allow_nan=False))
 
 
-def print_table(
-    header: Sequence[str], rows: Iterable[Sequence[Any]], left: int = 1, bold: int | None = None
-) -> None:
+def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], left: int = 1, bold: int | None = None) -> None:
     """The first `left` columns are text. Cells are never cut short, however narrow the terminal."""
     from rich import box
     from rich.console import Console

@@ -47,9 +47,7 @@ class Column:
         try:
             numbers = _days(values) if self.kind == DATE else pd.to_numeric(values)
         except (ValueError, TypeError) as error:
-            raise InputError(
-                f"The column {self.name!r} must hold a {self.kind} in each cell. {error}"
-            ) from error
+            raise InputError(f"The column {self.name!r} must hold a {self.kind} in each cell. {error}") from error
         with np.errstate(over="ignore"):
             result = numbers.to_numpy(dtype=np.float32, na_value=np.nan)
         return np.where(np.isinf(result), np.nan, result)
@@ -74,9 +72,7 @@ class TableEncoder:
         table = pd.DataFrame(X, copy=False)
         unused = unused or {}
         columns = [
-            Column(plain(name), UNUSED, unused[name])
-            if name in unused
-            else _fit_column(plain(name), values, layout)
+            Column(plain(name), UNUSED, unused[name]) if name in unused else _fit_column(plain(name), values, layout)
             for name, values in table.items()
         ]
         encoder = cls(columns, layout, isinstance(X, pd.DataFrame))
@@ -187,24 +183,14 @@ def is_row_id(values: pd.Series) -> bool:
 def _days(values: pd.Series) -> pd.Series:
     if pd.api.types.is_numeric_dtype(values) and values.notna().any():
         raise TypeError("It holds numbers.")
-    return (pd.to_datetime(values, format="ISO8601", utc=True) - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(
-        days=1
-    )
+    return (pd.to_datetime(values, format="ISO8601", utc=True) - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
 
 
 def _kind(values: pd.Series) -> str:
     if isinstance(values.dtype, pd.CategoricalDtype):
         return CATEGORY
     inferred = pd.api.types.infer_dtype(values, skipna=True)
-    if inferred in (
-        "floating",
-        "integer",
-        "mixed-integer-float",
-        "decimal",
-        "boolean",
-        "timedelta64",
-        "empty",
-    ):
+    if inferred in ("floating", "integer", "mixed-integer-float", "decimal", "boolean", "timedelta64", "empty"):
         return NUMBER
     if inferred in ("datetime64", "datetime", "date"):
         return DATE
@@ -223,12 +209,8 @@ def _fit_column(name: Any, values: pd.Series, layout: str) -> Column:
         counts = np.bincount(codes + 1, minlength=len(found) + 1)[1:]
         if counts.sum() >= 50 and len(found) > counts.sum() / 2:
             return Column(name, UNUSED, "nearly every row has its own value, like an id or free text")
-        kept = np.sort(
-            np.argsort(-counts, kind="stable")[: MOST_CATEGORIES if layout == "trees" else MOST_ONE_HOT]
-        )
-        kept = kept[
-            counts[kept] > (len(values) >= 50)
-        ]  # one row's own value teaches nothing, and is not ours to keep
+        kept = np.sort(np.argsort(-counts, kind="stable")[: MOST_CATEGORIES if layout == "trees" else MOST_ONE_HOT])
+        kept = kept[counts[kept] > (len(values) >= 50)]  # one row's own value teaches nothing, and is not ours to keep
         if not len(kept):
             return Column(name, UNUSED, "it is empty")
         return Column(name, kind, categories=[str(found[k]) for k in kept], gaps=bool((codes < 0).any()))

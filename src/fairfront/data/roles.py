@@ -29,9 +29,7 @@ class Given(NamedTuple):
     @classmethod
     def of(cls, role: str, parts: Any) -> "Given":
         if not isinstance(parts, tuple | list) or len(parts) not in (3, 4):
-            raise InputError(
-                f"{role} must be (X, y, sensitive_features), with sample_weight as an optional fourth."
-            )
+            raise InputError(f"{role} must be (X, y, sensitive_features), with sample_weight as an optional fourth.")
         X, y, groups, weights = (*parts, None)[:4]
         try:
             features = as_features(X)
@@ -95,9 +93,7 @@ def assign_roles(
 
     rows, start = {}, 0
     for (role, part), y, kept in zip(given.items(), codes, usable):
-        everyone = Rows(
-            part.X, y, groups.take(slice(start, start + len(y))), part.weights, np.arange(len(y)), labels
-        )
+        everyone = Rows(part.X, y, groups.take(slice(start, start + len(y))), part.weights, np.arange(len(y)), labels)
         rows[role], start = everyone.take(np.flatnonzero(kept)), start + len(y)
         if (y < 0).any():
             notes.append(f"{(y < 0).sum():,} {role} rows have no label and are left out.")
@@ -114,12 +110,10 @@ def assign_roles(
     elif holdout is None:
         halves = split(rows["validation"], [0.5, 0.5], seed) if split_holdout else [rows["validation"]] * 2
         rows["validation"], rows["holdout"] = halves
-    ungrouped = sum(int((~groups.members.any(axis=1))[part.groups.pattern].sum()) for part in rows.values())
+    ungrouped = sum(part.groups.ungrouped() for part in rows.values())
     if ungrouped:
         notes.append(f"{ungrouped:,} rows belong to no group; they count for accuracy only.")
-    index = next(
-        (v.index for v in training if isinstance(v, pd.DataFrame | pd.Series)), pd.RangeIndex(len(first.y))
-    )
+    index = next((v.index for v in training if isinstance(v, pd.DataFrame | pd.Series)), pd.RangeIndex(len(first.y)))
     return Roles(rows["training"], rows["validation"], rows["holdout"], index, off_limits, notes)
 
 
@@ -143,18 +137,14 @@ def _check_usable(role: str, rows: Rows) -> None:
         raise InputError(f"The {role} labels have one class only: {rows.labels.classes[rows.y[0]]!r}.")
     present = [name for name, size in zip(rows.groups.names, rows.groups.sizes()) if size]
     if len(present) < 2:
-        raise InputError(
-            f"The {role} rows have {f'one group only, {present[0]!r}' if present else 'no groups'}."
-        )
+        raise InputError(f"The {role} rows have {f'one group only, {present[0]!r}' if present else 'no groups'}.")
 
 
 def _all_groups(given: list[Given]) -> Any:
     """Every role's group columns in one table, so that all roles get the same groups."""
     first, *others = (group_table(part.sensitive_features) for part in given)
     kind = given[0].sensitive_features
-    if any(
-        isinstance(part.sensitive_features, Memberships) != isinstance(kind, Memberships) for part in given
-    ):
+    if any(isinstance(part.sensitive_features, Memberships) != isinstance(kind, Memberships) for part in given):
         raise InputError("Pass Memberships for every set of rows, or for none.")
     tables = [first]
     for table in others:
@@ -165,9 +155,7 @@ def _all_groups(given: list[Given]) -> Any:
         ):
             tables.append(table.set_axis(first.columns, axis=1))
         else:
-            raise InputError(
-                f"The group columns differ between roles: {listing(first)} against {listing(table)}."
-            )
+            raise InputError(f"The group columns differ between roles: {listing(first)} against {listing(table)}.")
     joined = pd.concat(tables, ignore_index=True)
     if isinstance(kind, Memberships):
         return Memberships(joined, kind.threshold, background=kind.background)

@@ -33,13 +33,7 @@ class Rows:
     def take(self, rows: np.ndarray) -> "Rows":
         if len(rows) == len(self):  # rows come sorted, so this is all of them
             return self
-        parts = (
-            take(self.X, rows),
-            self.y[rows],
-            self.groups.take(rows),
-            self.weights[rows],
-            self.position[rows],
-        )
+        parts = (take(self.X, rows), self.y[rows], self.groups.take(rows), self.weights[rows], self.position[rows])
         return Rows(*parts, self.labels)
 
     def sample(self, most: int, seed: int = 0) -> "Rows":
@@ -63,9 +57,7 @@ def as_features(X: Any) -> Any:
     """One of: a DataFrame, an array, a CSR matrix, a Series of text, or `LazyRows`."""
     X = to_pandas(X)
     if X is None or np.isscalar(X):
-        raise InputError(
-            f"X must hold one entry for each row, not {str(X)[:40]!r}. Put a single text in a list."
-        )
+        raise InputError(f"X must hold one entry for each row, not {str(X)[:40]!r}. Put a single text in a list.")
     if is_dataset(X):
         X = LazyRows.of(X)
     elif is_instance(X, "torch", "Tensor"):
@@ -90,9 +82,7 @@ def as_features(X: Any) -> Any:
     if isinstance(X, pd.DataFrame):
         limits.check_limit(X.shape[1], limits.TABLE_COLUMNS, "columns", "Pass an array or a sparse matrix.")
         if X.columns.has_duplicates:
-            raise InputError(
-                f"X has more than one column named {listing(X.columns[X.columns.duplicated()])}."
-            )
+            raise InputError(f"X has more than one column named {listing(X.columns[X.columns.duplicated()])}.")
     return X
 
 
@@ -109,9 +99,7 @@ def as_matrix(X: Any, dtype: Any = None) -> Any:
     if isinstance(X, pd.DataFrame):
         words = [name for name, column in X.items() if not pd.api.types.is_numeric_dtype(column)]
         if words:
-            raise InputError(
-                f"The model reads numbers only, and {listing(words)} holds other values. Encode it first."
-            )
+            raise InputError(f"The model reads numbers only, and {listing(words)} holds other values. Encode it first.")
         X = X.to_numpy(dtype=dtype or float, na_value=np.nan)
     if X.dtype.kind not in "biuf":
         raise InputError("The model reads numbers only, and X holds other values. Encode them first.")

@@ -30,8 +30,7 @@ def check_separate(roles: dict[str, Rows]) -> None:
         # A fresh row is in the larger set about as often as one of that set's own rows has a twin there.
         excess = seen - twins[large]
         if (
-            excess
-            > 0.25 * (1 - twins[large]) + 3 * np.sqrt(twins[large] * (1 - twins[large]) / rows) + 1 / rows
+            excess > 0.25 * (1 - twins[large]) + 3 * np.sqrt(twins[large] * (1 - twins[large]) / rows) + 1 / rows
             or np.array_equal(prints[first], prints[second])
             or _share_labelled_rows(roles[small].X, prints[small], roles[large].X, prints[large])
         ):
@@ -66,9 +65,7 @@ def _fingerprints(rows: Rows) -> pd.Index:
         try:
             marks = pd.util.hash_pandas_object(table[sorted(table.columns, key=str)], index=False).to_numpy()
         except TypeError as error:
-            raise InputError(
-                f"Each argument must be a string or a number, and X holds an {error}."
-            ) from error
+            raise InputError(f"Each argument must be a string or a number, and X holds an {error}.") from error
     return pd.Index(marks + (rows.groups.pattern * 2 + rows.y).astype(np.uint64))
 
 

@@ -69,8 +69,7 @@ class Embedder:
     def _embed(self, X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         texts = texts_of(X, self.column)
         keys = np.array(
-            [hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest() for text in texts],
-            "S16",
+            [hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest() for text in texts], "S16"
         )
         fresh = np.ones(len(texts), dtype=bool)
         parts = []
@@ -85,9 +84,7 @@ class Embedder:
         todo = np.flatnonzero(fresh)
         for start in track(range(0, len(todo), _CHUNK), "Embedding text"):
             rows = todo[start : start + _CHUNK]
-            parts.append(
-                (rows, _shared_encoder(self.encoder).encode(list(texts[rows]), show_progress_bar=False))
-            )
+            parts.append((rows, _shared_encoder(self.encoder).encode(list(texts[rows]), show_progress_bar=False)))
         matrix = np.empty((len(texts), parts[0][1].shape[1]), dtype=np.float32)
         for rows, vectors in parts:
             matrix[rows] = vectors
@@ -103,9 +100,7 @@ class Embedder:
         root = os.environ.get("FAIRFRONT_CACHE", str(home))
         if not root:
             return None
-        files = [
-            (str(path), path.stat().st_mtime_ns) for path in sorted(Path(self.encoder).resolve().rglob("*"))
-        ]
+        files = [(str(path), path.stat().st_mtime_ns) for path in sorted(Path(self.encoder).resolve().rglob("*"))]
         Path(root).mkdir(mode=0o700, parents=True, exist_ok=True)
         return Path(root) / hashlib.sha256(repr((self.encoder, files)).encode()).hexdigest()[:16]
 
@@ -124,7 +119,5 @@ class Tokens:
 
     def _tokenize(self, texts: list[str]) -> dict[str, Any]:
         return dict(
-            self.tokenizer(
-                texts, padding=True, truncation=True, max_length=self.max_length, return_tensors="pt"
-            )
+            self.tokenizer(texts, padding=True, truncation=True, max_length=self.max_length, return_tensors="pt")
         )

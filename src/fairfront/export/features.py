@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairfront.data.encoding import CATEGORY, CLIP, UNUSED, AsGiven, Column, TableEncoder
+from fairfront.data.encoding import CATEGORY, CLIP, NUMBER, UNUSED, AsGiven, Column, TableEncoder
 from fairfront.data.text import Embedder
 from fairfront.errors import InputError, require
 from fairfront.export.graph import FLOAT, OPSETS, STRING, Graph
@@ -29,10 +29,7 @@ def features(graph: Graph, reader: Any, model: Any) -> str:
     if reader.names is None:
         return columns[0]
     coded = model.categories(empty_table(reader)) if isinstance(model, Booster) else {}
-    values = [
-        graph.codes(column, coded[place]) if place in coded else column
-        for place, column in enumerate(columns)
-    ]
+    values = [graph.codes(column, coded[place]) if place in coded else column for place, column in enumerate(columns)]
     return graph.op("Concat", *values, axis=1)
 
 
@@ -56,9 +53,7 @@ def _inputs(graph: Graph, reader: AsGiven) -> list[str]:
 
 def _encoded(graph: Graph, encoder: TableEncoder) -> str:
     if encoder.named:
-        values = {
-            c.name: graph.input(str(c.name), STRING if c.kind == CATEGORY else FLOAT, 1) for c in encoder.used
-        }
+        values = {c.name: graph.input(str(c.name), STRING if c.kind == CATEGORY else FLOAT, 1) for c in encoder.used}
     elif encoder.categorical:
         raise InputError("An array with words in it has no ONNX form. Train on a table with named columns.")
     else:
@@ -88,19 +83,14 @@ def _blocks(graph: Graph, column: Column, value: str, layout: str) -> list[str]:
     if layout != "dense":
         return [filled]
     scaled = graph.op("Div", graph.op("Sub", filled, single(column.mean)), single(column.scale))
-    return [
-        graph.op("Clip", scaled, single(-CLIP), single(CLIP)),
-        *[graph.cast(missing, FLOAT)] * column.gaps,
-    ]
+    return [graph.op("Clip", scaled, single(-CLIP), single(CLIP)), *[graph.cast(missing, FLOAT)] * column.gaps]
 
 
 def _through_pipeline(graph: Graph, reader: PipelineReader) -> str:
     library = require("skl2onnx", "onnx")
     given = reader.given
     if not isinstance(given, AsGiven) or not given.shape:
-        raise InputError(
-            "Only a Pipeline that reads a table or an array has an ONNX form. Export it as .skops."
-        )
+        raise InputError("Only a Pipeline that reads a table or an array has an ONNX form. Export it as .skops.")
     types = library.common.data_types
     names = _inputs(graph, given)
     declared = [
@@ -110,27 +100,21 @@ def _through_pipeline(graph: Graph, reader: PipelineReader) -> str:
                 [None, 1 if given.names else given.shape[0]]
             ),
         )
-        for name, kind in zip(names, given.kinds or [None])
+        for name, kind in zip(names, given.kinds or [NUMBER])
     ]
     steps = reader.steps
     if not steps:
         return names[0] if len(names) == 1 else graph.op("Concat", *names, axis=1)
     by_name = type(steps[0]).__name__ == "ColumnTransformer"
     if not by_name and len(names) > 1:
-        declared, names = (
-            [("X", type(declared[0][1])([None, len(names)]))],
-            [graph.op("Concat", *names, axis=1)],
-        )
+        declared, names = ([("X", type(declared[0][1])([None, len(names)]))], [graph.op("Concat", *names, axis=1)])
     try:
         pipeline = type(reader.pipeline)([(f"step{place}", step) for place, step in enumerate(steps)])
         converted = library.convert_sklearn(
             pipeline, initial_types=declared, target_opset={"": OPSETS[""], "ai.onnx.ml": 3}
         )
     except (RuntimeError, NotImplementedError, ValueError, TypeError) as error:
-        raise InputError(
-            f"A step of the Pipeline has no ONNX form, so export it as .skops. {error}"
-        ) from error
+        raise InputError(f"A step of the Pipeline has no ONNX form, so export it as .skops. {error}") from error
     return graph.cast(
-        graph.include(converted, {inner.name: name for inner, name in zip(converted.graph.input, names)}),
-        FLOAT,
+        graph.include(converted, {inner.name: name for inner, name in zip(converted.graph.input, names)}), FLOAT
     )

@@ -32,9 +32,7 @@ class Graph:
 
     def op(self, kind: str, *inputs: Any, domain: str = "", **attributes: Any) -> str:
         names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
-        self.nodes.append(
-            helper.make_node(kind, names, [f"/{kind}_{len(self.nodes)}"], domain=domain, **attributes)
-        )
+        self.nodes.append(helper.make_node(kind, names, [f"/{kind}_{len(self.nodes)}"], domain=domain, **attributes))
         return str(self.nodes[-1].output[0])
 
     def cast(self, value: str, kind: int) -> str:
@@ -48,17 +46,13 @@ class Graph:
             else {"keys_floats": [float(c) for c in categories]}
         )
         positions = [float(place) for place in range(len(categories))]
-        return self.op(
-            "LabelEncoder", value, domain=ML, values_floats=positions, default_float=float("nan"), **keys
-        )
+        return self.op("LabelEncoder", value, domain=ML, values_floats=positions, default_float=float("nan"), **keys)
 
     def include(self, model: Any, inputs: dict[str, str]) -> str:
         """Add another model, fed by these values, and return its first output."""
         prefix = f"/part_{len(self.nodes)}/"
         part = onnx.compose.add_prefix(model, prefix).graph
-        self.nodes += [
-            helper.make_node("Identity", [value], [prefix + name]) for name, value in inputs.items()
-        ]
+        self.nodes += [helper.make_node("Identity", [value], [prefix + name]) for name, value in inputs.items()]
         self.nodes += part.node
         self.constants += part.initializer
         return str(part.output[0].name)

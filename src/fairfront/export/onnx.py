@@ -27,13 +27,8 @@ _ACTIVATIONS = {"relu": "Relu", "tanh": "Tanh", "logistic": "Sigmoid", "identity
 def to_onnx(point: Point) -> Any:
     model, reader, labels = point.predictor.model, point.predictor.reader, point.audit.labels
     model = model.fold() if isinstance(model, Corrected) else model
-    if not (
-        isinstance(model, Booster | DenseEstimator)
-        or is_instance(model, "fairfront.models.network", "Network")
-    ):
-        raise InputError(
-            f"ONNX export is for networks, linear models and boosters, and this is {model.describe()}."
-        )
+    if not (isinstance(model, Booster | DenseEstimator) or is_instance(model, "fairfront.models.network", "Network")):
+        raise InputError(f"ONNX export is for networks, linear models and boosters, and this is {model.describe()}.")
     graph = Graph()
     matrix = features(graph, reader, model)
     trial = _made_up_rows(reader) if isinstance(reader, PipelineReader) else None
@@ -52,9 +47,7 @@ def to_onnx(point: Point) -> Any:
     decision = graph.op("Greater", graph.op("Reshape", logits, [-1]), np.float64(point.goal.cut(labels)))
     numbered = all(isinstance(label, int) for label in labels.classes)
     classes = (
-        np.array(labels.classes, dtype=np.int64)
-        if numbered
-        else np.array(list(map(str, labels.classes)), dtype=object)
+        np.array(labels.classes, dtype=np.int64) if numbered else np.array(list(map(str, labels.classes)), dtype=object)
     )
     graph.output("label", graph.op("Gather", classes, graph.cast(decision, INT)), INT if numbered else STRING)
     graph.output(
@@ -64,11 +57,7 @@ def to_onnx(point: Point) -> Any:
         2,
     )
     result = graph.model(
-        {
-            "classes": json.dumps(labels.classes),
-            "threshold": str(point.threshold),
-            "positive": str(labels.positive),
-        }
+        {"classes": json.dumps(labels.classes), "threshold": str(point.threshold), "positive": str(labels.positive)}
     )
     if trial is not None:
         _check(result, point, trial)
@@ -96,10 +85,7 @@ def _trees(graph: Graph, model: Booster, matrix: str) -> str:
         if not isinstance(node, Node):
             leaves.append(node)
             return len(leaves) - 1, 1
-        place, mode = (
-            len(rows),
-            _AMONG if node.categories is not None else _AT_MOST if node.inclusive else _BELOW,
-        )
+        place, mode = (len(rows), _AMONG if node.categories is not None else _AT_MOST if node.inclusive else _BELOW)
         rows.append([mode, node.threshold, node.feature, int(node.missing_left)])
         members.extend([] if node.categories is None else [*node.categories, np.nan])
         rows[place] += [*add(node.left), *add(node.right)]
@@ -107,18 +93,10 @@ def _trees(graph: Graph, model: Booster, matrix: str) -> str:
 
     start += sum(tree for tree in trees if not isinstance(tree, Node))
     roots = [
-        add(tree)[0]
-        for tree in [t for t in trees if isinstance(t, Node)] or [Node(0, 0.0, True, None, True, 0.0, 0.0)]
+        add(tree)[0] for tree in [t for t in trees if isinstance(t, Node)] or [Node(0, 0.0, True, None, True, 0.0, 0.0)]
     ]
     modes, splits, *columns = zip(*rows)
-    names = [
-        "featureids",
-        "missing_value_tracks_true",
-        "truenodeids",
-        "trueleafs",
-        "falsenodeids",
-        "falseleafs",
-    ]
+    names = ["featureids", "missing_value_tracks_true", "truenodeids", "trueleafs", "falsenodeids", "falseleafs"]
     tensors = {
         "nodes_modes": np.array(modes, np.uint8),
         "nodes_splits": np.array(splits, float),
@@ -151,9 +129,7 @@ def _network(graph: Graph, network: Any, matrix: str, reader: Any) -> str:
             self.module = network.native().float()
 
         def forward(self, x: torch.Tensor) -> torch.Tensor:
-            return network.calling.logits(self.module, x.long() if network.calling.whole_numbers else x)[
-                :, None
-            ]
+            return network.calling.logits(self.module, x.long() if network.calling.whole_numbers else x)[:, None]
 
     example = torch.zeros(3, *reader.shape)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -178,9 +154,7 @@ def _made_up_rows(reader: PipelineReader) -> Any:
     """Rows of numbers of all sizes, and of the words that the pipeline knows."""
     given: Any = reader.given
     random = np.random.default_rng(0)
-    numbers = (
-        random.random((200, *given.shape)) * 10.0 ** random.integers(0, 3, (200, *given.shape))
-    ).round()
+    numbers = (random.random((200, *given.shape)) * 10.0 ** random.integers(0, 3, (200, *given.shape))).round()
     if given.names is None:
         return numbers
     if DATE in given.kinds:
@@ -188,9 +162,7 @@ def _made_up_rows(reader: PipelineReader) -> Any:
     known = fitted_categories(reader.pipeline)
     table = pd.DataFrame(numbers, columns=given.names)
     for name, kind in zip(given.names, given.kinds):
-        values = [value for value in known.get(name, []) if pd.notna(value)] or (
-            [""] if kind == CATEGORY else []
-        )
+        values = [value for value in known.get(name, []) if pd.notna(value)] or ([""] if kind == CATEGORY else [])
         if values:
             table[name] = random.choice(values, len(table))
     return table
@@ -201,8 +173,7 @@ def _check(model: Any, point: Point, rows: Any) -> None:
     session = require("onnxruntime", "onnx").InferenceSession(model.SerializeToString())
     columns = [rows] if isinstance(rows, np.ndarray) else [rows[[name]].to_numpy() for name in rows]
     feed = {
-        i.name: c.astype(object if "string" in i.type else np.float32)
-        for i, c in zip(session.get_inputs(), columns)
+        i.name: c.astype(object if "string" in i.type else np.float32) for i, c in zip(session.get_inputs(), columns)
     }
     if np.mean(np.abs(session.run(None, feed)[1] - point.predict_proba(rows)) > 1e-3) > 0.1:
         raise InputError("The Pipeline's ONNX form does not give the same scores. Export it as .skops.")

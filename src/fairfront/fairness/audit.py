@@ -7,14 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fairfront.errors import InputError, check_between, check_choice, listing
-from fairfront.fairness.columns import (
-    as_column,
-    as_probabilities,
-    as_table,
-    as_weights,
-    check_rows_match,
-    distinct,
-)
+from fairfront.fairness.columns import as_column, as_probabilities, as_table, as_weights, check_rows_match, distinct
 from fairfront.fairness.criteria import CRITERIA, needs_positive, rates_of
 from fairfront.fairness.groups import Bins, Grouping, Groups, raw_groups
 from fairfront.fairness.intervals import Estimate, Rates
@@ -124,13 +117,9 @@ class Audit:
         if self.missing_label:
             remarks.append(f"{self.missing_label:,} rows have no label and are left out.")
         if self.missing_group:
-            remarks.append(
-                f"{self.missing_group:,} rows belong to no group; they count only in overall figures."
-            )
+            remarks.append(f"{self.missing_group:,} rows belong to no group; they count only in overall figures.")
         for rate, groups in self.undefined.items():
-            remarks.append(
-                f"The {rate} of {listing(groups)} is undefined: there are no rows to measure it on."
-            )
+            remarks.append(f"The {rate} of {listing(groups)} is undefined: there are no rows to measure it on.")
         if self.tally.is_constant:
             remarks.append("Every decision is the same, so the gaps are zero and the ratios are undefined.")
         return remarks + self.notes
@@ -196,13 +185,12 @@ def measure(
 ) -> Audit:
     """Audit coded rows. `scores` are probabilities of the positive label."""
     truth = labels.is_positive(y)
-    ungrouped = np.bincount(groups.pattern, mass.rows, len(groups.members)) @ ~groups.members.any(axis=1)
     return Audit(
         groups.names,
         labels,
         Tally.of(groups, truth, labels.is_positive(decisions), mass),
         None if scores is None else ScoreSummary.of(groups, truth, scores, mass),
-        missing_group=int(ungrouped),
+        missing_group=groups.ungrouped(mass.rows),
         **details,
     )
 

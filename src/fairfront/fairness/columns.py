@@ -108,9 +108,7 @@ def check_rows_match(**inputs: Any) -> None:
     """Refuse inputs of different lengths, and pandas inputs whose indexes disagree."""
     given = {name: values for name, values in inputs.items() if values is not None}
     sizes = {
-        name: count_rows(
-            as_table(values, name) if np.isscalar(values) or isinstance(values, dict) else values
-        )
+        name: count_rows(as_table(values, name) if np.isscalar(values) or isinstance(values, dict) else values)
         for name, values in given.items()
     }
     if len(set(sizes.values())) > 1:

@@ -59,12 +59,7 @@ class Cells:
 
     @classmethod
     def of(
-        cls,
-        constraints: str,
-        groups: Groups,
-        positive: np.ndarray,
-        weights: np.ndarray,
-        like: "Cells | None" = None,
+        cls, constraints: str, groups: Groups, positive: np.ndarray, weights: np.ndarray, like: "Cells | None" = None
     ) -> "Cells":
         """The cells that are large enough here, or the same cells as `like`."""
         key = groups.pattern * 2 + positive

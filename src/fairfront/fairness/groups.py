@@ -48,9 +48,7 @@ class Memberships:
     def __getitem__(self, rows: Any) -> "Memberships":
         """Rows by position, which lets scikit-learn's splitters cut it."""
         rows = rows[0] if isinstance(rows, tuple) else rows
-        return Memberships(
-            getattr(self.table, "iloc", self.table)[rows], self.threshold, background=self.background
-        )
+        return Memberships(getattr(self.table, "iloc", self.table)[rows], self.threshold, background=self.background)
 
 
 @dataclass(frozen=True)
@@ -68,6 +66,9 @@ class Groups:
 
     def sizes(self, counts: np.ndarray | None = None) -> np.ndarray:
         return np.bincount(self.pattern, counts, len(self.members)) @ self.members
+
+    def ungrouped(self, counts: np.ndarray | None = None) -> int:
+        return int(np.bincount(self.pattern, counts, len(self.members)) @ ~self.members.any(axis=1))
 
     def contains(self, group: int) -> np.ndarray:
         return self.members[:, group][self.pattern]
@@ -155,8 +156,7 @@ def _intersections(table: pd.DataFrame, bins: Bins | None) -> Groups:
             raise InputError('Say which group column the bins are for: bins={"age": [25, 60]}.')
         bins = {(numeric or table.columns)[0]: bins}
     parts = [
-        _binned(column, bins[name]) if bins and name in bins else _categories(column)
-        for name, column in table.items()
+        _binned(column, bins[name]) if bins and name in bins else _categories(column) for name, column in table.items()
     ]
     codes, names = parts[0]
     for more, values in parts[1:]:
@@ -175,9 +175,7 @@ def _categories(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
             r"(^|[\W_])agep?($|[\W_])", str(column.name), re.I
         )
         if len(values) > (12 if measured else 32):
-            edges = sorted(
-                {plain(round(edge, 2)) for edge in np.quantile(values, [1 / 3, 2 / 3], method="lower")}
-            )
+            edges = sorted({plain(round(edge, 2)) for edge in np.quantile(values, [1 / 3, 2 / 3], method="lower")})
             raise InputError(
                 f"The group column {column.name!r} looks continuous: it holds {len(values):,} different numbers. "
                 f"Give bins, such as bins={{{column.name!r}: {edges}}} "

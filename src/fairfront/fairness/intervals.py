@@ -21,9 +21,7 @@ class Estimate(NamedTuple):
     high: float
 
     def __str__(self) -> str:
-        return (
-            "undefined" if np.isnan(self.value) else f"{self.value:.3f} ({self.low:.3f} to {self.high:.3f})"
-        )
+        return "undefined" if np.isnan(self.value) else f"{self.value:.3f} ({self.low:.3f} to {self.high:.3f})"
 
     def brief(self) -> str:
         return str(self).replace(" to ", "-")
@@ -66,11 +64,7 @@ class Rates:
         """Rate a less rate b, for every pair: its upper (`side` 1) or lower (-1) bound, or its value."""
         rate, down, up = self._margins(alpha)
         first, second = (up, down) if side > 0 else (down, up)
-        gaps = (
-            rate[..., :, None]
-            - rate[..., None, :]
-            + side * np.hypot(first[..., :, None], second[..., None, :])
-        )
+        gaps = rate[..., :, None] - rate[..., None, :] + side * np.hypot(first[..., :, None], second[..., None, :])
         if alpha is not None:  # nothing is known of an empty cell
             gaps = np.nan_to_num(gaps, nan=side)
         return _without_diagonal(gaps)

@@ -96,9 +96,7 @@ def read_labels(column: pd.Series, pos_label: Any = None, *, scored_is_positive:
     probability of `pos_label`. Otherwise models score the later class in sorted order.
     """
     if _has_fractions(column) and column.min() >= 0 and column.max() <= 1:
-        return Labels(
-            [0, 1], 1 if pos_label is None else _position(pos_label, [0, 1], "pos_label"), shares=True
-        )
+        return Labels([0, 1], 1 if pos_label is None else _position(pos_label, [0, 1], "pos_label"), shares=True)
     values = distinct(column)[1]
     if not values:
         raise InputError("Every label is missing.")
@@ -126,9 +124,7 @@ def read_labels(column: pd.Series, pos_label: Any = None, *, scored_is_positive:
 
 
 def _has_fractions(column: pd.Series) -> bool:
-    column = (
-        column.infer_objects() if column.dtype == object and isinstance(column.iloc[0], float) else column
-    )
+    column = column.infer_objects() if column.dtype == object and isinstance(column.iloc[0], float) else column
     if not pd.api.types.is_float_dtype(column):
         return False
     values = column.to_numpy(dtype=float, na_value=np.nan)

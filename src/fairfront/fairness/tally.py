@@ -53,8 +53,7 @@ class Tally:
     def rates(self, names: list[str]) -> Rates:
         """Strata by groups: the cells of a criterion."""
         weight, square = (
-            np.stack([_misses_and_hits(sums[:-1], name) for name in names])
-            for sums in (self.weight, self.square)
+            np.stack([_misses_and_hits(sums[:-1], name) for name in names]) for sums in (self.weight, self.square)
         )
         return Rates.of(weight, square)
 

@@ -61,14 +61,10 @@ class TableFile:
                 header, self._chunks = (
                     self._json_lines() if re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"', start) else self._delimited()
                 )
-        limits.check_limit(
-            len(header), limits.TABLE_COLUMNS, f"columns in {path}", "Leave some out of the file."
-        )
+        limits.check_limit(len(header), limits.TABLE_COLUMNS, f"columns in {path}", "Leave some out of the file.")
         self.names, self._repeated = _unique(header)
         if self._repeated:
-            self.notes.append(
-                f"More than one column is named {listing(self._repeated)}; the later ones are numbered."
-            )
+            self.notes.append(f"More than one column is named {listing(self._repeated)}; the later ones are numbered.")
 
     def find(self, wanted: Any, among_repeats: bool = False) -> str:
         """The file's own name for a column, whatever its case and spaces."""
@@ -97,9 +93,7 @@ class TableFile:
         with self._failures():
             for chunk in self._chunks(places):
                 if len(chunk):
-                    yield chunk.set_axis(columns or self.names, axis=1).set_axis(
-                        pd.RangeIndex(rows, rows + len(chunk))
-                    )
+                    yield chunk.set_axis(columns or self.names, axis=1).set_axis(pd.RangeIndex(rows, rows + len(chunk)))
                     rows += len(chunk)
         if not rows:
             raise InputError(f"{self.path} has a header but no rows.")
@@ -110,15 +104,7 @@ class TableFile:
             yield
         except InputError:
             raise
-        except (
-            OSError,
-            ValueError,
-            EOFError,
-            LookupError,
-            csv.Error,
-            zlib.error,
-            pa.ArrowException,
-        ) as error:
+        except (OSError, ValueError, EOFError, LookupError, csv.Error, zlib.error, pa.ArrowException) as error:
             raise InputError(
                 f"Cannot read {self.path}: {getattr(error, 'strerror', None) or str(error).strip()}"
             ) from error
@@ -144,14 +130,10 @@ class TableFile:
 
         # Short Western text fits many code pages equally well, and Windows-1252 is the likeliest.
         found = min(
-            from_bytes(block),
-            key=lambda m: (round(m.chaos, 1), "cp1252" not in m.could_be_from_charset),
-            default=None,
+            from_bytes(block), key=lambda m: (round(m.chaos, 1), "cp1252" not in m.could_be_from_charset), default=None
         )
         if found is None:
-            raise InputError(
-                f"{self.path} is not text, Parquet or a spreadsheet. If it is text, pass --encoding."
-            )
+            raise InputError(f"{self.path} is not text, Parquet or a spreadsheet. If it is text, pass --encoding.")
         encoding = "cp1252" if "cp1252" in found.could_be_from_charset else found.encoding
         self.notes.append(f"{self.path.name} is read as {encoding}; --encoding overrides that.")
         return encoding
@@ -159,22 +141,14 @@ class TableFile:
     def _parquet(self) -> tuple[list[str], Any]:
         from pyarrow import parquet
 
-        names = [
-            name for name in parquet.read_schema(self.path).names if not name.startswith("__index_level_")
-        ]
+        names = [name for name in parquet.read_schema(self.path).names if not name.startswith("__index_level_")]
 
         def chunks(places: list[int]) -> Iterator[pd.DataFrame]:
             file = parquet.ParquetFile(self.path, pre_buffer=False, buffer_size=2**20)
-            for batch in file.iter_batches(
-                CHUNK_CELLS // len(places), columns=[names[place] for place in places]
-            ):
+            for batch in file.iter_batches(CHUNK_CELLS // len(places), columns=[names[place] for place in places]):
                 table = batch.to_pandas(ignore_metadata=True, date_as_object=False)
                 yield table.astype(
-                    {
-                        name: "category"
-                        for name, column in table.items()
-                        if column.dtype.name in ("str", "string")
-                    }
+                    {name: "category" for name, column in table.items() if column.dtype.name in ("str", "string")}
                 )
 
         return names, chunks
@@ -186,9 +160,7 @@ class TableFile:
                     try:
                         yield from [dict(json.loads(line))] if line.strip() else []
                     except (ValueError, TypeError) as error:
-                        raise InputError(
-                            f"Line {number:,} of {self.path} is not one JSON object: {error}"
-                        ) from error
+                        raise InputError(f"Line {number:,} of {self.path} is not one JSON object: {error}") from error
 
         names = list({key: None for record in islice(records(), 10_000) for key in record})
 
@@ -196,9 +168,7 @@ class TableFile:
             lines = records()
             while batch := list(islice(lines, CHUNK_CELLS // 4 // len(names))):
                 yield _typed(
-                    pd.DataFrame(
-                        [[record.get(names[place]) for place in places] for record in batch], dtype=object
-                    )
+                    pd.DataFrame([[record.get(names[place]) for place in places] for record in batch], dtype=object)
                 )
 
         return names, chunks
@@ -211,12 +181,9 @@ class TableFile:
                 book = CalamineWorkbook.from_filelike(file)
             wanted = self.options.sheet
             if wanted is not None and wanted not in book.sheet_names:
-                raise InputError(
-                    f"{self.path} has no sheet {wanted!r}. {suggestion(wanted, book.sheet_names)}"
-                )
+                raise InputError(f"{self.path} has no sheet {wanted!r}. {suggestion(wanted, book.sheet_names)}")
             sheets = {
-                name: book.get_sheet_by_name(name).to_python()
-                for name in ([wanted] if wanted else book.sheet_names)
+                name: book.get_sheet_by_name(name).to_python() for name in ([wanted] if wanted else book.sheet_names)
             }
         except CalamineError as error:
             raise InputError(f"Cannot read {self.path} as a spreadsheet: {error}") from error
@@ -237,17 +204,13 @@ class TableFile:
         csv.field_size_limit(max(csv.field_size_limit(), 2**21))
 
         def split(separator: str) -> list[list[str]]:
-            return list(
-                islice(csv.reader(io.StringIO(head), delimiter=separator, skipinitialspace=True), _HEAD_ROWS)
-            )
+            return list(islice(csv.reader(io.StringIO(head), delimiter=separator, skipinitialspace=True), _HEAD_ROWS))
 
         def fit(separator: str) -> tuple[int, int, int]:
             """Best if it shows the expected names, and then if it gives most rows one width."""
             rows = split(separator)
             width, count = max(
-                Counter(len(row) for row in rows if len(row) > 1).items(),
-                key=lambda p: p[::-1],
-                default=(1, 0),
+                Counter(len(row) for row in rows if len(row) > 1).items(), key=lambda p: p[::-1], default=(1, 0)
             )
             return max(map(self._named, rows)), count, width
 
@@ -258,10 +221,7 @@ class TableFile:
             with self._text() as file, warnings.catch_warnings():
                 warnings.simplefilter("ignore", pd.errors.ParserWarning)  # long rows are caught below
                 list(
-                    islice(
-                        csv.reader(iter(file.readline, ""), delimiter=self.separator, skipinitialspace=True),
-                        first,
-                    )
+                    islice(csv.reader(iter(file.readline, ""), delimiter=self.separator, skipinitialspace=True), first)
                 )
                 options = {
                     "dtype": object,
@@ -272,12 +232,7 @@ class TableFile:
                 }
                 rows = CHUNK_CELLS // (len(header) + 1)
                 tables = pd.read_csv(
-                    file,
-                    sep=self.separator,
-                    header=None,
-                    names=range(len(header) + 1),
-                    chunksize=rows,
-                    **options,
+                    file, sep=self.separator, header=None, names=range(len(header) + 1), chunksize=rows, **options
                 )
                 yield from self._tidy(
                     (self._no_spill(table) for table in tables), places, lambda table: table.astype(CELLS)
@@ -289,8 +244,8 @@ class TableFile:
         spilt = table.iloc[:, -1].dropna()
         if len(spilt):
             raise InputError(
-                f"Row {spilt.index[0] + 1:,} of the data in {self.path} has more cells than there are columns; the first "
-                f"extra one is {spilt.iloc[0]!r}. Does a cell hold {self.separator!r} without quotes?"
+                f"Row {spilt.index[0] + 1:,} of the data in {self.path} has more cells than there are columns; "
+                f"the first extra one is {spilt.iloc[0]!r}. Does a cell hold {self.separator!r} without quotes?"
             )
         return table.iloc[:, :-1]
 
@@ -317,9 +272,7 @@ class TableFile:
         )
         return [str(cell) for cell in rows[top]], top + 1
 
-    def _tidy(
-        self, tables: Iterator[pd.DataFrame], places: list[int], convert: Any
-    ) -> Iterator[pd.DataFrame]:
+    def _tidy(self, tables: Iterator[pd.DataFrame], places: list[int], convert: Any) -> Iterator[pd.DataFrame]:
         """Leave out blank rows, and a row of totals at the end."""
         last = None
         for table in tables:
@@ -332,9 +285,7 @@ class TableFile:
         if last is not None:
             cells = last.iloc[-1].dropna()
             if len(cells) < last.shape[1] and _TOTAL.fullmatch(str(cells.iloc[0]).strip()):
-                self.notes.append(
-                    f"The last row of {self.path.name}, {cells.iloc[0]!r}, holds totals and is left out."
-                )
+                self.notes.append(f"The last row of {self.path.name}, {cells.iloc[0]!r}, holds totals and is left out.")
                 last = last.iloc[:-1]
             yield convert(last.iloc[:, places])
 

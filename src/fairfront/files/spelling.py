@@ -30,22 +30,15 @@ class Spellings:
 
     def __call__(self, column: pd.Series) -> pd.Series:
         codes, found = pd.factorize(column)
-        texts, counts = (
-            [str(text) for text in found.tolist()],
-            np.bincount(codes + 1, minlength=len(found) + 1)[1:],
-        )
+        texts, counts = ([str(text) for text in found.tolist()], np.bincount(codes + 1, minlength=len(found) + 1)[1:])
         names = (
-            {texts[place]: self._name(texts[place]) for place in np.lexsort((texts, -counts))}
+            {texts[place]: self._name(texts[place]) for place in np.lexsort((np.array(texts, dtype=object), -counts))}
             if texts
             else {}
         )
         categories = pd.Index(sorted({name for name in names.values() if name is not None}), dtype=object)
-        recoded = np.append(
-            categories.get_indexer(pd.Index([names[text] for text in texts], dtype=object)), -1
-        )
-        return pd.Series(
-            pd.Categorical.from_codes(recoded[codes], categories), index=column.index, name=column.name
-        )
+        recoded = np.append(categories.get_indexer(pd.Index([names[text] for text in texts], dtype=object)), -1)
+        return pd.Series(pd.Categorical.from_codes(recoded[codes], categories), index=column.index, name=column.name)
 
     def _name(self, text: str) -> str | None:
         if text in self.known:
@@ -59,6 +52,4 @@ class Spellings:
 
     def notes(self, column: Any) -> list[str]:
         merged = [(name, sorted(texts)) for name, texts in self.seen.items() if len(texts) > 1]
-        return [
-            f"In {column!r}, {listing(texts)} are read as one value, {name!r}." for name, texts in merged[:5]
-        ]
+        return [f"In {column!r}, {listing(texts)} are read as one value, {name!r}." for name, texts in merged[:5]]

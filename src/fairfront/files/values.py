@@ -15,19 +15,7 @@ from fairfront.files.spelling import GAPS, Spellings
 TEXT, LABEL = "text", "label"
 CELLS = pd.StringDtype("pyarrow")
 LABEL_GAPS = GAPS | {"na", "n/a", "#n/a", "nan", "null"}
-NUMBER_GAPS = LABEL_GAPS | {
-    "none",
-    "-",
-    "--",
-    ".",
-    "\\n",
-    "<na>",
-    "nat",
-    "#div/0!",
-    "#value!",
-    "#ref!",
-    "#num!",
-}
+NUMBER_GAPS = LABEL_GAPS | {"none", "-", "--", ".", "\\n", "<na>", "nat", "#div/0!", "#value!", "#ref!", "#num!"}
 
 _DAY_AND_MONTH = r"(\d{1,2})[./-](\d{1,2})[./-](\d{4}|\d{2})\b"
 _DATE = (
@@ -62,9 +50,7 @@ class Interpreter:
         for name, column in cells.items():
             self.kinds.setdefault(name, column.kind())
         # A column that can be read only one way shows how the file writes the others.
-        marks = {
-            name: column.marks() for name, column in cells.items() if self.kinds[name] in (NUMBER, LABEL)
-        }
+        marks = {name: column.marks() for name, column in cells.items() if self.kinds[name] in (NUMBER, LABEL)}
         shown = {fits[0] for fits in marks.values() if len(fits) == 1}
         self.decimal = self.decimal or (shown.pop() if len(shown) == 1 else None)
         read = {name: self._read(name, column, marks.get(name, [])) for name, column in cells.items()}
@@ -88,9 +74,7 @@ class Interpreter:
             return cells.spread(self._dates(name, cells))
         if kind == LABEL and set(cells.values) <= {"true", "false"}:
             return cells.spread((cells.values == "true").to_numpy(dtype=float)).astype("boolean")
-        return self.spellings.setdefault(name, Spellings(gaps=LABEL_GAPS if kind == LABEL else GAPS))(
-            cells.column
-        )
+        return self.spellings.setdefault(name, Spellings(gaps=LABEL_GAPS if kind == LABEL else GAPS))(cells.column)
 
     def _numbers(self, name: Any, cells: "_Cells", marks: list[str]) -> np.ndarray:
         if not marks:
@@ -99,14 +83,10 @@ class Interpreter:
                 f"The column {name!r} holds numbers, but {cells.where(stray)}. Mend or empty that cell; or, if the "
                 f"column holds codes, pass --categorical {name}."
             )
-        readings = [
-            _parse(cells.values, mark) for mark in ([self.decimal] if self.decimal in marks else marks)
-        ]
+        readings = [_parse(cells.values, mark) for mark in ([self.decimal] if self.decimal in marks else marks)]
         differ = readings[0] != readings[-1]
         # A point is a decimal point unless the file has the semicolons of the decimal comma's countries.
-        if differ.any() and (
-            self.separator == ";" or (self.separator != "," and "," in cells.values[differ].iloc[0])
-        ):
+        if differ.any() and (self.separator == ";" or (self.separator != "," and "," in cells.values[differ].iloc[0])):
             raise InputError(
                 f"In the column {name!r}, {cells.where(cells.values[differ])}, which may be a decimal or a number in "
                 "thousands. Name the decimal mark with --decimal."
@@ -115,9 +95,7 @@ class Interpreter:
 
     def _dates(self, name: Any, cells: "_Cells") -> np.ndarray:
         if len(stray := cells.failing(_DATE)):
-            raise InputError(
-                f"The column {name!r} holds dates, but {cells.where(stray)}. Mend or empty that cell."
-            )
+            raise InputError(f"The column {name!r} holds dates, but {cells.where(stray)}. Mend or empty that cell.")
         texts = cells.values.astype(object)
         parts = texts.str.extract(f"^{_DAY_AND_MONTH}").dropna().astype(int)
         if len(parts):
@@ -126,7 +104,10 @@ class Interpreter:
             elif self.dayfirst is None and (parts[0] != parts[1]).any():
                 unclear = cells.values[parts.index[parts[0] != parts[1]]]
                 raise InputError(
-                    f"In the column {name!r}, {cells.where(unclear)}. Is the day first? Pass --day-first or --month-first."
+
+                        f"In the column {name!r}, {cells.where(unclear)}. "
+                        "Is the day first? Pass --day-first or --month-first."
+
                 )
 
         def iso(match: re.Match[str]) -> str:
@@ -175,11 +156,7 @@ class _Cells:
 
     def spread(self, values: np.ndarray) -> pd.Series:
         """From one value for each distinct cell, to the column. Whole numbers stay whole."""
-        spread = (
-            pd.Series(values, index=self.values.index)
-            .reindex(range(self.distinct + 1))
-            .to_numpy()[self.codes]
-        )
+        spread = pd.Series(values, index=self.values.index).reindex(range(self.distinct + 1)).to_numpy()[self.codes]
         if spread.dtype == float and (np.abs(spread) < 2**53).all() and (spread == np.round(spread)).all():
             spread = spread.astype(np.int64)
         return pd.Series(spread, index=self.column.index)
@@ -190,7 +167,5 @@ def _parse(texts: pd.Series, decimal: str) -> np.ndarray:
     if not texts.str.contains(r"[^-0-9e.]" if decimal == "." else r"[^-0-9e]").any():
         return texts.astype("float64[pyarrow]").to_numpy(dtype=float)
     digits = texts.str.replace("infinity", "inf").str.replace(rf"[^-0-9einf{decimal}]", "", regex=True)
-    numbers = (
-        digits.str.replace(",", ".").str.replace("--", "-").astype("float64[pyarrow]").to_numpy(dtype=float)
-    )
+    numbers = digits.str.replace(",", ".").str.replace("--", "-").astype("float64[pyarrow]").to_numpy(dtype=float)
     return numbers / np.where(texts.str.endswith("%"), 100, 1) * np.where(texts.str.startswith("("), -1, 1)

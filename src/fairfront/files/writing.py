@@ -36,20 +36,14 @@ def write_table(chunks: Iterable[pd.DataFrame], path: Path) -> int:
         sink = stack.enter_context(pa.output_stream(draft))
         for chunk in chunks:
             if suffix == ".jsonl":
-                sink.write(
-                    chunk.to_json(
-                        orient="records", lines=True, date_format="iso", double_precision=15
-                    ).encode()
-                )
+                sink.write(chunk.to_json(orient="records", lines=True, date_format="iso", double_precision=15).encode())
             elif suffix == ".parquet":
                 table = pa.Table.from_pandas(chunk, preserve_index=False)
                 if not rows:
                     writer = stack.enter_context(parquet.ParquetWriter(sink, table.schema))
                 writer.write_table(table.cast(writer.schema))
             else:
-                options = csv.WriteOptions(
-                    include_header=not rows, delimiter="\t" if suffix == ".tsv" else ","
-                )
+                options = csv.WriteOptions(include_header=not rows, delimiter="\t" if suffix == ".tsv" else ",")
                 csv.write_csv(_for_spreadsheets(chunk), sink, options)
             rows += len(chunk)
     return rows

@@ -114,9 +114,7 @@ def _reliance(search: Search, rows: Rows, first: int) -> list[dict[str, float]]:
     # The sample as it is, then once for each column with that column shuffled.
     probe = pd.DataFrame(
         {
-            name: column.array.take(
-                np.concatenate([shuffled if copy == place else own for copy in range(-1, width)])
-            )
+            name: column.array.take(np.concatenate([shuffled if copy == place else own for copy in range(-1, width)]))
             for place, (name, column) in enumerate(sample.items())
         }
     )
@@ -124,8 +122,7 @@ def _reliance(search: Search, rows: Rows, first: int) -> list[dict[str, float]]:
     corrections = (logits - logits[first]).reshape(len(logits), width + 1, len(sample))
     moved = np.abs(corrections[:, 1:] - corrections[:, :1]).mean(axis=2)
     return [
-        {str(sample.columns[c]): float(row[c] / row.sum()) for c in np.argsort(-row) if row[c] > 1e-5}
-        for row in moved
+        {str(sample.columns[c]): float(row[c] / row.sum()) for c in np.argsort(-row) if row[c] > 1e-5} for row in moved
     ]
 
 

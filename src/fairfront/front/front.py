@@ -67,10 +67,7 @@ class Front(Sequence[Point]):
         ours, theirs = self.record, other.record
         notes = list(dict.fromkeys(ours.notes + theirs.notes))
         record = replace(
-            ours,
-            settings=ours.settings | theirs.settings,
-            notes=notes,
-            versions=ours.versions | theirs.versions,
+            ours, settings=ours.settings | theirs.settings, notes=notes, versions=ours.versions | theirs.versions
         )
         return Front([*self, *other], record)
 
@@ -104,7 +101,8 @@ class Front(Sequence[Point]):
             favorable: The outcome that people want, if it was not named when the front was made.
 
         With no tolerance, nothing is certified: the fairest point on validation rows is returned, among
-        those that keep half of the best one's gain over a constant model.
+        those that keep half of the best one's gain over a constant model. If the best one's gap may be
+        chance, it is returned itself.
 
         Raises:
             ToleranceNotMet: No point can be shown to meet it.
@@ -182,11 +180,7 @@ def _row(point: Point) -> dict[str, Any]:
         row["cost"] = point.goal.cost(tally)
     if ray := point.ray:
         row |= {"reference": ray.reference, "wanted_ratio": ray.wanted, "reached_ratio": ray.reached}
-        row |= {
-            "reachable": ray.reachable,
-            "fairness_loss": ray.fairness_loss,
-            "accuracy_loss": ray.accuracy_loss,
-        }
+        row |= {"reachable": ray.reachable, "fairness_loss": ray.fairness_loss, "accuracy_loss": ray.accuracy_loss}
     if point.removal:
         row |= {"dropped": point.removal.count, "least_gap": point.removal.least_gap}
     return row

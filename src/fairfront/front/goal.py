@@ -37,18 +37,12 @@ class Goal:
             rows.labels.require_positive("The cost of an error")
             for name, cost in objective.items():
                 check_between(f"The cost of a {name}", cost, 0, np.inf)
-            return cls(
-                "costs", threshold, float(objective["false_positive"]), float(objective["false_negative"])
-            )
+            return cls("costs", threshold, float(objective["false_positive"]), float(objective["false_negative"]))
         check_choice("objective", objective or "accuracy", ["accuracy", "balanced_accuracy"])
         if objective == "balanced_accuracy":
             share = float(np.average(rows.labels.is_positive(rows.y), weights=rows.weights))
             return cls(objective, threshold, 0.5 / (1 - share), 0.5 / share)
-        return (
-            cls("accuracy", threshold)
-            if objective or threshold == 0.5
-            else cls("accuracy", threshold).at(threshold)
-        )
+        return cls("accuracy", threshold) if objective or threshold == 0.5 else cls("accuracy", threshold).at(threshold)
 
     def at(self, probability: float) -> "Goal":
         """With the costs under which it is best to cut true probabilities at `probability`."""
@@ -80,7 +74,10 @@ class Goal:
 
     def describe(self) -> str:
         if self.name == "costs":
-            return f"a low cost of errors, where a false negative costs {self.false_negative / self.false_positive:.3g} false positives"
+            return (
+                f"a low cost of errors, where a false negative costs "
+                f"{self.false_negative / self.false_positive:.3g} false positives"
+            )
         return self.name.replace("_", " ")
 
 

@@ -147,9 +147,7 @@ class Point:
         """For a trained point, each step's losses, KL divergence and stage."""
         if self.steps is None:
             return None
-        table = pd.DataFrame(
-            self.steps.values, columns=["epoch", "fairness_loss", "accuracy_loss", "kl", "stage"]
-        )
+        table = pd.DataFrame(self.steps.values, columns=["epoch", "fairness_loss", "accuracy_loss", "kl", "stage"])
         stage = pd.Categorical.from_codes(table.stage.astype(int), self.steps.stages)
         return table.assign(epoch=table.epoch.astype(int), stage=stage).rename_axis("step")
 

@@ -38,9 +38,7 @@ class Tolerance:
         if self.min_ratio is not None:
             check_between("min_ratio", self.min_ratio, 0, 1, closed=True)
             if constraints != "demographic_parity":
-                raise InputError(
-                    f'min_ratio needs a front with constraints="demographic_parity", not {constraints!r}.'
-                )
+                raise InputError(f'min_ratio needs a front with constraints="demographic_parity", not {constraints!r}.')
             if self.favorable is None:
                 raise InputError("min_ratio needs favorable= (--favorable): the outcome that people want.")
 
@@ -51,13 +49,7 @@ class Tolerance:
     @property
     def limit(self) -> float:
         """The most unfairness allowed. A ratio's unfairness is its negative."""
-        return (
-            -self.min_ratio
-            if self.min_ratio is not None
-            else np.inf
-            if self.max_gap is None
-            else self.max_gap
-        )
+        return -self.min_ratio if self.min_ratio is not None else np.inf if self.max_gap is None else self.max_gap
 
     def pairs(self, audit: Audit, bound: bool, scale: float = 1.0) -> np.ndarray:
         """Each pair's unfairness, or its upper bound, as if there were `scale` times the rows."""
@@ -141,10 +133,12 @@ def _testing_order(points: Sequence[Point], useful: list[int], tolerance: Tolera
 
 
 def _worthwhile(points: Sequence[Point], order: list[int]) -> list[int]:
-    """The points that keep at least half of the best one's gain over a constant model."""
+    """The points that keep half of the best one's gain over a constant model; or the best, if its gap may be chance."""
     if not order:
         return []
     best = points[order[-1]]
+    if best.validation.gap().low == 0:
+        return order[-1:]
     halfway = (best.validation_cost + best.goal.constant_cost(best.validation.tally)) / 2
     return [place for place in order if points[place].validation_cost <= max(halfway, best.validation_cost)]
 
@@ -166,9 +160,7 @@ def _explain(audit: Audit, tolerance: Tolerance) -> Shortfall:
         "rate in question. "
     )
     scales = (
-        scale
-        for scale in 1.1 ** np.arange(1, 100)
-        if tolerance.unfairness(audit, scale=scale) <= tolerance.limit
+        scale for scale in 1.1 ** np.arange(1, 100) if tolerance.unfairness(audit, scale=scale) <= tolerance.limit
     )
     scale = next(scales, None)
     rows = None if scale is None else int(float(f"{(scale - 1) * audit.rows + 1:.2g}"))

@@ -57,9 +57,7 @@ def adapt(model: Any, X: Any, labels: Labels, options: NetworkOptions) -> Predic
         adapted.logits(reader(take(X, slice(0, 8))))
     except InputError:
         raise
-    except (
-        Exception
-    ) as error:  # whatever the user's model raises, it means that these features do not suit it
+    except Exception as error:  # whatever the user's model raises, it means that these features do not suit it
         raise InputError(f"The model cannot score X, of shape {X.shape}: {error}") from error
     _check_classes(adapted.classes, labels)
     return Predictor(reader, adapted)
@@ -79,9 +77,7 @@ def _given(X: Any, input_names: Any) -> AsGiven:
     if given.names is None:
         return given
     names = input_names(given.names)
-    if all(
-        str(name) == str(place) for place, name in enumerate(names)
-    ):  # CatBoost numbers an array's columns
+    if all(str(name) == str(place) for place, name in enumerate(names)):  # CatBoost numbers an array's columns
         return given
     return AsGiven.like(X, names)
 
@@ -92,9 +88,7 @@ def _check_fitted(model: Any, X: Any) -> None:
             raise InputError("A model given as a name must be a column of scores in the table X.")
         check_choice("score column", model, X.columns)
     elif isinstance(model, type) or (hasattr(model, "fit") and getattr(model, "classes_", None) is None):
-        raise InputError(
-            f"The model is not a fitted classifier: {model!r:.80}. Fit it first, or use train()."
-        )
+        raise InputError(f"The model is not a fitted classifier: {model!r:.80}. Fit it first, or use train().")
 
 
 def _known_kind(model: Any, options: NetworkOptions) -> Model | None:
@@ -164,8 +158,6 @@ def _check_classes(classes: list[Any] | None, labels: Labels) -> None:
     if classes is None:
         return
     if len(classes) != 2:
-        raise InputError(
-            f"Only binary classification is supported, and the model has {len(classes)} classes."
-        )
+        raise InputError(f"Only binary classification is supported, and the model has {len(classes)} classes.")
     if list(map(str, classes)) != list(map(str, labels.classes)) and classes not in (labels.classes, [0, 1]):
         raise InputError(f"The model predicts {listing(classes)}, and y holds {listing(labels.classes)}.")

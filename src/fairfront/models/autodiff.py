@@ -87,9 +87,7 @@ def _by_layers(network: Network, features: Any) -> LayerJacobian | None:
         for hook in hooks:
             hook.remove()
     whole, *arrays = (np.concatenate(column) for column in zip(*parts))
-    where = [
-        [network.slices.get(f"{name}.{kind}".lstrip(".")) for kind in ("weight", "bias")] for name in layers
-    ]
+    where = [[network.slices.get(f"{name}.{kind}".lstrip(".")) for kind in ("weight", "bias")] for name in layers]
     recorded = [Layer(x, signal, *slices) for x, signal, slices in zip(arrays, arrays[len(layers) :], where)]
     return LayerJacobian(recorded, network.size, whole.astype(float))
 
@@ -113,9 +111,7 @@ class AutodiffJacobian:
                     inputs = network.inputs(batch)
                     with torch.no_grad():
                         parts.append(
-                            torch.func.jvp(
-                                lambda p, x=inputs: network.run(x, p), (network.parameters,), (tangent,)
-                            )[1]
+                            torch.func.jvp(lambda p, x=inputs: network.run(x, p), (network.parameters,), (tangent,))[1]
                         )
                 rows.append(_to_numpy(torch.cat(parts)))
         return np.stack(rows).astype(float)
@@ -125,9 +121,7 @@ class AutodiffJacobian:
         moving = {name: value.detach().requires_grad_() for name, value in network.parameters.items()}
         parameters = {name: value.detach() for name, value in network.module.named_parameters()} | moving
         like = next(iter(moving.values()))
-        sums = like.new_zeros(
-            len(cotangents), network.size, dtype=torch.promote_types(like.dtype, torch.float32)
-        )
+        sums = like.new_zeros(len(cotangents), network.size, dtype=torch.promote_types(like.dtype, torch.float32))
         weights, start = torch.tensor(cotangents).to(like), 0
         for batch in batches(self.features):
             with torch.enable_grad():
@@ -147,7 +141,7 @@ class AutodiffJacobian:
 def _forward_mode() -> Iterator[None]:
     """Turn off the fused kernels for attention and recurrent layers, which have no forward derivative."""
     backends = torch.backends
-    before = backends.mkldnn.enabled, backends.cudnn.enabled, backends.mha.get_fastpath_enabled()
+    before: Any = backends.mkldnn.enabled, backends.cudnn.enabled, backends.mha.get_fastpath_enabled()
 
     def switch(mkldnn: bool, cudnn: bool, attention: bool) -> None:
         backends.mkldnn.enabled, backends.cudnn.enabled = mkldnn, cudnn  # type: ignore[assignment]

@@ -65,9 +65,7 @@ class Boostable(Model):
         """The features as the trees read them."""
 
     @abstractmethod
-    def grow(
-        self, matrix: Any, targets: np.ndarray, weights: np.ndarray, settings: TreeSettings
-    ) -> list[Any]:
+    def grow(self, matrix: Any, targets: np.ndarray, weights: np.ndarray, settings: TreeSettings) -> list[Any]:
         """One ensemble for each column of `targets`."""
 
     @abstractmethod
@@ -239,7 +237,5 @@ def logits_of(models: Sequence[Model], features: Any) -> np.ndarray:
 
 def _finite(logits: np.ndarray) -> np.ndarray:
     if np.isnan(logits).any():
-        raise InputError(
-            "The model's output is NaN on some rows. Check its weights, and X for missing values."
-        )
+        raise InputError("The model's output is NaN on some rows. Check its weights, and X for missing values.")
     return logits

@@ -48,9 +48,7 @@ def export_skops(estimator: Any, path: Path) -> None:
     import skops.io
 
     if path.suffix != ".skops":
-        raise InputError(
-            f"A {type(estimator).__name__} is exported as .skops or .onnx, not as {path.suffix!r}."
-        )
+        raise InputError(f"A {type(estimator).__name__} is exported as .skops or .onnx, not as {path.suffix!r}.")
     skops.io.dump(estimator, path)
 
 
@@ -121,9 +119,7 @@ def features_reading(reader: Any, X: Any, columns: list[Any]) -> np.ndarray:
     if not is_table(X):
         raise InputError("correction_features needs X to be a table or a dense array.")
     if not isinstance(reader, PipelineReader):
-        names = (
-            [c.name for c in reader.used] if hasattr(reader, "used") else reader.names or range(X.shape[1])
-        )
+        names = [c.name for c in reader.used] if hasattr(reader, "used") else reader.names or range(X.shape[1])
         return np.array([name in columns for name in names])
     table = pd.DataFrame(X, copy=False)
     firsts = [np.flatnonzero(~table[name].duplicated())[:2_000] for name in columns]
@@ -145,6 +141,4 @@ def _comparable(features: Any) -> Any:
         features = features.copy()
         features.data = np.nan_to_num(features.data, nan=np.inf)
         return features
-    return np.column_stack(
-        [pd.util.hash_pandas_object(c, index=False) for _, c in pd.DataFrame(features).items()]
-    )
+    return np.column_stack([pd.util.hash_pandas_object(c, index=False) for _, c in pd.DataFrame(features).items()])

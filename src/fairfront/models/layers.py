@@ -49,12 +49,8 @@ class LayerJacobian:
         for layer, some in self._blocks(len(cotangents)):
             part = cotangents[some].astype(layer.signals.dtype, copy=False)
             if layer.weight:
-                spread = np.einsum("kn,no->nko", part, layer.signals, order="C").reshape(
-                    len(layer.signals), -1
-                )
-                product = (
-                    (layer.inputs.T @ spread).T if sparse.issparse(layer.inputs) else spread.T @ layer.inputs
-                )
+                spread = np.einsum("kn,no->nko", part, layer.signals, order="C").reshape(len(layer.signals), -1)
+                product = (layer.inputs.T @ spread).T if sparse.issparse(layer.inputs) else spread.T @ layer.inputs
                 result[some, layer.weight] = product.reshape(len(part), -1)
             if layer.bias:
                 result[some, layer.bias] = part @ layer.signals

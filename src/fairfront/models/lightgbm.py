@@ -79,28 +79,19 @@ class LightGBM(Booster):
     def categories(self, features: pd.DataFrame) -> dict[int, list[Any]]:
         known = self.booster.pandas_categorical or []
         declared = self.booster.params.get("categorical_feature") or []
-        for places in (
-            non_numeric(features),
-            sorted({*declared, *self._categorical, *non_numeric(features)}),
-        ):
+        for places in (non_numeric(features), sorted({*declared, *self._categorical, *non_numeric(features)})):
             if len(places) == len(known):
                 return dict(zip(places, known))
         if known and len(features):
-            raise InputError(
-                f"The model was fitted on {len(known)} category columns. Give those the category dtype."
-            )
+            raise InputError(f"The model was fitted on {len(known)} category columns. Give those the category dtype.")
         return {}
 
     def logits(self, features: Any) -> np.ndarray:
         return self._sigmoid * self.booster.predict(self.matrix(features), raw_score=True)
 
-    def grow(
-        self, matrix: Any, targets: np.ndarray, weights: np.ndarray, settings: TreeSettings
-    ) -> list[Any]:
+    def grow(self, matrix: Any, targets: np.ndarray, weights: np.ndarray, settings: TreeSettings) -> list[Any]:
         inherited = {"monotone_constraints": self.monotone, "interaction_constraints": self._interactions}
-        return grow(
-            matrix, targets, weights, settings, self._categorical, {k: v for k, v in inherited.items() if v}
-        )
+        return grow(matrix, targets, weights, settings, self._categorical, {k: v for k, v in inherited.items() if v})
 
     @property
     def _interactions(self) -> str:
@@ -119,22 +110,12 @@ class LightGBM(Booster):
 
     def leaf_model(self, y: np.ndarray, weights: np.ndarray) -> LeafModel:
         params = self.booster.params
-        if (
-            params.get("boosting", "gbdt") not in ("gbdt", "goss")
-            or params.get("linear_tree")
-            or self._sigmoid != 1
-        ):
-            raise InputError(
-                "Influence needs plain gradient boosting: no dart, linear trees or scaled sigmoid."
-            )
+        if params.get("boosting", "gbdt") not in ("gbdt", "goss") or params.get("linear_tree") or self._sigmoid != 1:
+            raise InputError("Influence needs plain gradient boosting: no dart, linear trees or scaled sigmoid.")
         weights = class_weighted(self.estimator, y, weights)
-        start = (
-            float(logit(np.average(y, weights=weights))) if params.get("boost_from_average", True) else 0.0
-        )
+        start = float(logit(np.average(y, weights=weights))) if params.get("boost_from_average", True) else 0.0
         counts = np.bincount(y)
-        by_class = (
-            counts.max() / counts if params.get("is_unbalance") else [1, params.get("scale_pos_weight", 1)]
-        )
+        by_class = counts.max() / counts if params.get("is_unbalance") else [1, params.get("scale_pos_weight", 1)]
         values = [_numbers(tree, "leaf_value") for tree in tree_texts(self._text)]
         values[0] -= start
         return LeafModel(values, start, params.get("lambda_l2", 0.0), weights * np.asarray(by_class)[y])
@@ -148,9 +129,7 @@ class LightGBM(Booster):
             children = convert(node["left_child"]), convert(node["right_child"])
             feature, threshold = node["split_feature"], node["threshold"]
             if node["decision_type"] == "==":
-                return Node(
-                    feature, 0.0, False, [int(c) for c in str(threshold).split("||")], False, *children
-                )
+                return Node(feature, 0.0, False, [int(c) for c in str(threshold).split("||")], False, *children)
             # A feature that had no gaps in training reads a gap as zero.
             missing_left = node["default_left"] if node["missing_type"] == "NaN" else threshold >= 0
             return Node(feature, threshold, True, None, missing_left, *children)
@@ -200,9 +179,7 @@ def grow(
         "feature_pre_filter": False,
         "verbose": -1,
     }
-    data = lightgbm.Dataset(
-        matrix, targets[:, 0], weight=weights, categorical_feature=categorical, params=params
-    )
+    data = lightgbm.Dataset(matrix, targets[:, 0], weight=weights, categorical_feature=categorical, params=params)
     data.construct()
     return [lightgbm.train(params, data.set_label(target), settings.trees) for target in targets.T]
 
@@ -231,11 +208,7 @@ def scaled_trees(ensembles: list[lightgbm.Booster], scales: np.ndarray, shift: f
             tree = re.sub(rf"^{key}=.*$", f"{key}={values}", tree, flags=re.M)
         return tree
 
-    trees = [
-        rewritten(tree, scale)
-        for e, scale in zip(ensembles, scales)
-        for tree in tree_texts(e.model_to_string())
-    ]
+    trees = [rewritten(tree, scale) for e, scale in zip(ensembles, scales) for tree in tree_texts(e.model_to_string())]
     return [*trees, rewritten(_CONSTANT_TREE, 0.0, shift)]
 
 

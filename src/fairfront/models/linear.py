@@ -11,11 +11,11 @@ from scipy.special import expit
 from fairfront.data.rows import as_matrix
 from fairfront.errors import InputError
 from fairfront.models.base import Differentiable, TrainingLoss
-from fairfront.models.layers import Layer, LayerJacobian
 from fairfront.models.estimators import EstimatorFacts, class_weighted, export_skops
+from fairfront.models.layers import Layer, LayerJacobian
 
 # Each activation, and its derivative as a function of its output.
-ACTIVATIONS = {
+ACTIVATIONS: dict[str, tuple[Any, Any]] = {
     "relu": (lambda z: np.maximum(z, 0), lambda a: a > 0),
     "tanh": (np.tanh, lambda a: 1 - a**2),
     "logistic": (expit, lambda a: a * (1 - a)),
@@ -42,9 +42,7 @@ class DenseEstimator(EstimatorFacts, Differentiable):
     def stack(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """Each layer's weights (outputs by inputs) and biases."""
         if self.is_network:
-            return [
-                (weight.T, bias) for weight, bias in zip(self.estimator.coefs_, self.estimator.intercepts_)
-            ]
+            return [(weight.T, bias) for weight, bias in zip(self.estimator.coefs_, self.estimator.intercepts_)]
         return [(self.estimator.coef_, np.atleast_1d(self.estimator.intercept_))]
 
     @property
@@ -53,10 +51,7 @@ class DenseEstimator(EstimatorFacts, Differentiable):
         slices, start = {}, 0
         for place, (weight, bias) in list(enumerate(self.stack))[-1 if self.last_only else 0 :]:
             middle = start + weight.size
-            slices[place], start = (
-                (slice(start, middle), slice(middle, middle + bias.size)),
-                middle + bias.size,
-            )
+            slices[place], start = ((slice(start, middle), slice(middle, middle + bias.size)), middle + bias.size)
         return slices
 
     @property
@@ -85,9 +80,7 @@ class DenseEstimator(EstimatorFacts, Differentiable):
         for place, slices in reversed(self._slices.items()):
             layers.append(Layer(inputs[place], signals, *slices))
             if place - 1 in self._slices:
-                signals = (
-                    signals @ self.stack[place][0] * ACTIVATIONS[self.estimator.activation][1](inputs[place])
-                )
+                signals = signals @ self.stack[place][0] * ACTIVATIONS[self.estimator.activation][1](inputs[place])
         return LayerJacobian(layers, self.size, logits[:, 0].astype(float))
 
     def moved(self, change: np.ndarray) -> "DenseEstimator":
@@ -115,9 +108,7 @@ class DenseEstimator(EstimatorFacts, Differentiable):
         ridge[:-1] = strength * (1 - l1_share) / weights.sum()
         if model.solver == "liblinear":  # it penalises the intercept too
             ridge[-1] = ridge[0] / model.intercept_scaling**2
-        frozen[:-1] = (l1_share > 0) & (
-            model.coef_[0] == 0
-        )  # a small change leaves the lasso's zeros at zero
+        frozen[:-1] = (l1_share > 0) & (model.coef_[0] == 0)  # a small change leaves the lasso's zeros at zero
         frozen[-1] = not model.fit_intercept
         return TrainingLoss(cross_entropy, weights, ridge, frozen)
 

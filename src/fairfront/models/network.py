@@ -37,9 +37,7 @@ def inputs_of(features: Any, like: torch.Tensor) -> Any:
     if isinstance(features, LazyRows):
         return _placed(features.inputs(), like)
     matrix = as_matrix(features)
-    return _placed(
-        torch.tensor(np.ascontiguousarray(matrix.toarray() if sparse.issparse(matrix) else matrix)), like
-    )
+    return _placed(torch.tensor(np.ascontiguousarray(matrix.toarray() if sparse.issparse(matrix) else matrix)), like)
 
 
 def _placed(batch: Any, like: torch.Tensor) -> Any:
@@ -122,35 +120,20 @@ class Network(Differentiable):
 
     @classmethod
     def of(
-        cls,
-        module: nn.Module,
-        features: Any,
-        *,
-        output: str,
-        output_index: Any,
-        device: Any,
-        fitted: bool = True,
+        cls, module: nn.Module, features: Any, *, output: str, output_index: Any, device: Any, fitted: bool = True
     ) -> "Network":
         """A copy of the user's module, after checking that it runs and returns what `output` says."""
         check_choice("output", output, ["logits", "probabilities"])
         if not any(True for _ in module.parameters()):
             raise InputError("The module has no parameters.")
         embeds = any(isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in module.modules())
-        network = cls(
-            copy.deepcopy(module).to(pick_device(device)).eval(), Calling(output, output_index, embeds)
-        )
-        sample = take(
-            features, np.linspace(0, features.shape[0] - 1, min(features.shape[0], 256)).astype(int)
-        )
+        network = cls(copy.deepcopy(module).to(pick_device(device)).eval(), Calling(output, output_index, embeds))
+        sample = take(features, np.linspace(0, features.shape[0] - 1, min(features.shape[0], 256)).astype(int))
         try:
             with torch.no_grad():
-                raw = torch.cat(
-                    [network.calling.raw(network.module, network.inputs(b)) for b in batches(sample)]
-                )
+                raw = torch.cat([network.calling.raw(network.module, network.inputs(b)) for b in batches(sample)])
         except (RuntimeError, TypeError, IndexError) as error:
-            raise InputError(
-                f"The module cannot read features of shape {tuple(features.shape)}: {error}"
-            ) from error
+            raise InputError(f"The module cannot read features of shape {tuple(features.shape)}: {error}") from error
         if len(raw) != sample.shape[0]:
             raise InputError(f"The module returns {len(raw)} outputs for {sample.shape[0]} rows.")
         _check_output(raw, output, certain=fitted or isinstance(list(module.modules())[-1], nn.Sigmoid))
@@ -167,10 +150,7 @@ class Network(Differentiable):
     @cached_property
     def slices(self) -> dict[str, slice]:
         sizes = [self.module.get_parameter(name).numel() for name in self.moving]
-        return {
-            name: slice(int(end - size), int(end))
-            for name, size, end in zip(self.moving, sizes, np.cumsum(sizes))
-        }
+        return {name: slice(int(end - size), int(end)) for name, size, end in zip(self.moving, sizes, np.cumsum(sizes))}
 
     @property
     def size(self) -> int:
@@ -182,19 +162,12 @@ class Network(Differentiable):
 
     def unflatten(self, vector: np.ndarray) -> dict[str, torch.Tensor]:
         likes = {name: self.module.get_parameter(name) for name in self.moving}
-        return {
-            name: torch.tensor(vector[self.slices[name]]).to(like).view(like.shape)
-            for name, like in likes.items()
-        }
+        return {name: torch.tensor(vector[self.slices[name]]).to(like).view(like.shape) for name, like in likes.items()}
 
     def inputs(self, features: Any) -> Any:
         like = next(self.module.parameters())
         inputs = inputs_of(features, like)
-        return (
-            inputs.to(like.dtype)
-            if isinstance(inputs, torch.Tensor) and not self.calling.whole_numbers
-            else inputs
-        )
+        return inputs.to(like.dtype) if isinstance(inputs, torch.Tensor) and not self.calling.whole_numbers else inputs
 
     def run(self, inputs: Any, parameters: dict[str, torch.Tensor]) -> torch.Tensor:
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -205,12 +178,7 @@ class Network(Differentiable):
     def logits(self, features: Any) -> np.ndarray:
         parameters = {} if self.change is None else self.parameters
         with torch.no_grad():
-            return (
-                torch.cat([self.run(self.inputs(b), parameters) for b in batches(features)])
-                .cpu()
-                .double()
-                .numpy()
-            )
+            return torch.cat([self.run(self.inputs(b), parameters) for b in batches(features)]).cpu().double().numpy()
 
     def jacobian(self, features: Any) -> Jacobian:
         from fairfront.models.autodiff import jacobian_of
@@ -235,9 +203,7 @@ class Network(Differentiable):
 
     def parameters_reading(self, features: np.ndarray) -> np.ndarray | None:
         first, *others = (part for part in self.module.modules() if list(part.parameters(recurse=False)))
-        if others or not (
-            self.linear and isinstance(first, nn.Linear) and first.in_features == len(features)
-        ):
+        if others or not (self.linear and isinstance(first, nn.Linear) and first.in_features == len(features)):
             return None
         masks = [
             np.tile(features, first.out_features) if p.ndim == 2 else np.zeros(len(p), bool)
@@ -248,9 +214,7 @@ class Network(Differentiable):
     def training_loss(self, y: np.ndarray, weights: np.ndarray) -> TrainingLoss:
         if not callable(self.loss):
             check_choice("loss", self.loss or "bce", _CROSS_ENTROPY)
-        return TrainingLoss(
-            self._derivatives if callable(self.loss) else cross_entropy, weights, self.weight_decay
-        )
+        return TrainingLoss(self._derivatives if callable(self.loss) else cross_entropy, weights, self.weight_decay)
 
     def _derivatives(self, logits: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Differentiate the user's loss, a function of the module's output and the labels."""
@@ -260,9 +224,7 @@ class Network(Differentiable):
         value = loss(self.calling.as_output(z, self.width), target)
         summed = value.ndim or getattr(loss, "reduction", "mean") == "sum"
         (first,) = torch.autograd.grad(value.sum() if summed else value * len(y), z, create_graph=True)
-        second = (
-            torch.autograd.grad(first.sum(), z, materialize_grads=True)[0] if first.requires_grad else 0 * z
-        )
+        second = torch.autograd.grad(first.sum(), z, materialize_grads=True)[0] if first.requires_grad else 0 * z
         return first.detach().double().numpy(), second.detach().double().numpy().clip(min=0)
 
     def native(self) -> nn.Module:
@@ -290,10 +252,6 @@ def _check_output(raw: torch.Tensor, output: str, certain: bool) -> None:
     if raw.shape[1] == 2:
         inside, certain = inside and bool(((raw.sum(dim=1) - 1).abs() < 1e-2).all()), True
     if output == "probabilities" and not inside:
-        raise InputError(
-            'output="probabilities", but the module\'s outputs look like logits. Leave output= out.'
-        )
+        raise InputError('output="probabilities", but the module\'s outputs look like logits. Leave output= out.')
     if output == "logits" and inside and certain:
-        raise InputError(
-            'The module\'s outputs look like probabilities, not logits. Pass output="probabilities".'
-        )
+        raise InputError('The module\'s outputs look like probabilities, not logits. Pass output="probabilities".')

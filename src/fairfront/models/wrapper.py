@@ -42,9 +42,7 @@ class BlackBox(EstimatorFacts, Boostable):
         return cls(None if column else model, column, encoder)
 
     def input_names(self, columns: list[Any]) -> list[Any]:
-        return list(
-            getattr(self.estimator, "feature_names_", None) or super().input_names(columns)
-        )  # CatBoost's name
+        return list(getattr(self.estimator, "feature_names_", None) or super().input_names(columns))  # CatBoost's name
 
     def logits(self, features: Any) -> np.ndarray:
         if self.estimator is None:
@@ -54,20 +52,14 @@ class BlackBox(EstimatorFacts, Boostable):
             scores = as_probabilities(score(features), "The model's output")
         logits = logit(scores.clip(SCORE_CLIP, 1 - SCORE_CLIP))
         return (
-            logits
-            if self.correction is None
-            else logits + self.outputs([self.correction], self.matrix(features))[:, 0]
+            logits if self.correction is None else logits + self.outputs([self.correction], self.matrix(features))[:, 0]
         )
 
     def matrix(self, features: Any) -> Any:
         return features.astype(np.float32) if self.encoder is None else self.encoder(features)
 
-    def grow(
-        self, matrix: Any, targets: np.ndarray, weights: np.ndarray, settings: TreeSettings
-    ) -> list[Any]:
-        return lightgbm.grow(
-            matrix, targets, weights, settings, self.encoder.categorical if self.encoder else [], {}
-        )
+    def grow(self, matrix: Any, targets: np.ndarray, weights: np.ndarray, settings: TreeSettings) -> list[Any]:
+        return lightgbm.grow(matrix, targets, weights, settings, self.encoder.categorical if self.encoder else [], {})
 
     def outputs(self, ensembles: list[Any], matrix: Any) -> np.ndarray:
         return lightgbm.outputs(ensembles, matrix)
@@ -75,19 +67,14 @@ class BlackBox(EstimatorFacts, Boostable):
     def with_trees(self, ensembles: list[Any], scales: np.ndarray, shift: float) -> "BlackBox":
         trees = lightgbm.scaled_trees(ensembles, scales, shift)
         return replace(
-            self,
-            correction=lightgbm.from_text(lightgbm.with_tree_texts(ensembles[0].model_to_string(), trees)),
+            self, correction=lightgbm.from_text(lightgbm.with_tree_texts(ensembles[0].model_to_string(), trees))
         )
 
     def native(self) -> "CorrectedClassifier":
         return CorrectedClassifier(self)
 
     def describe(self) -> str:
-        return (
-            f"the score column {self.score_column!r}"
-            if self.estimator is None
-            else type(self.estimator).__name__
-        )
+        return f"the score column {self.score_column!r}" if self.estimator is None else type(self.estimator).__name__
 
 
 class CorrectedClassifier(ClassifierMixin, BaseEstimator):
@@ -117,9 +104,9 @@ class CorrectedClassifier(ClassifierMixin, BaseEstimator):
         return self.model.logits(X)
 
     def correction(self, X: Any) -> np.ndarray:
-        return self.decision_function(X) - CorrectedClassifier(
-            replace(self.model, correction=None)
-        ).decision_function(X)
+        return self.decision_function(X) - CorrectedClassifier(replace(self.model, correction=None)).decision_function(
+            X
+        )
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return expit(np.outer(self.decision_function(X), [-1, 1]))

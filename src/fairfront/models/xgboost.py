@@ -31,12 +31,8 @@ class XGBoost(Booster):
             shell, model = copy.copy(model), model.get_booster()
             del shell._Booster
         learner = json.loads(model.save_config())["learner"]
-        growth = (
-            learner["gradient_booster"].get("gbtree", learner["gradient_booster"]).get("tree_train_param", {})
-        )
-        params = {
-            key: growth.get(key, "") for key in ("monotone_constraints", "interaction_constraints", "lambda")
-        }
+        growth = learner["gradient_booster"].get("gbtree", learner["gradient_booster"]).get("tree_train_param", {})
+        params = {key: growth.get(key, "") for key in ("monotone_constraints", "interaction_constraints", "lambda")}
         params["scale_pos_weight"] = learner["objective"].get("reg_loss_param", {}).get("scale_pos_weight", 1)
         best = model.attr("best_iteration")
         document = _document(model if best is None else model[: int(best) + 1])
@@ -63,9 +59,7 @@ class XGBoost(Booster):
 
     @property
     def monotone(self) -> list[int]:
-        signs = [
-            int(sign) for sign in self.params["monotone_constraints"].strip("()").split(",") if sign.strip()
-        ]
+        signs = [int(sign) for sign in self.params["monotone_constraints"].strip("()").split(",") if sign.strip()]
         return signs if any(signs) else []
 
     @property
@@ -93,16 +87,12 @@ class XGBoost(Booster):
 
     def _data(self, matrix: Any, **columns: Any) -> xgboost.DMatrix:
         types = self.booster.feature_types
-        return xgboost.DMatrix(
-            matrix, missing=self.missing, feature_types=types, enable_categorical=True, **columns
-        )
+        return xgboost.DMatrix(matrix, missing=self.missing, feature_types=types, enable_categorical=True, **columns)
 
     def logits(self, features: Any) -> np.ndarray:
         return self.outputs([self.booster], self.matrix(features))[:, 0]
 
-    def grow(
-        self, matrix: Any, targets: np.ndarray, weights: np.ndarray, settings: TreeSettings
-    ) -> list[Any]:
+    def grow(self, matrix: Any, targets: np.ndarray, weights: np.ndarray, settings: TreeSettings) -> list[Any]:
         params = {
             "objective": "reg:squarederror",
             "base_score": 0.0,
@@ -127,9 +117,7 @@ class XGBoost(Booster):
 
     def outputs(self, ensembles: list[Any], matrix: Any) -> np.ndarray:
         options = {"predict_type": "margin", "missing": self.missing, "validate_features": False}
-        return np.column_stack(
-            [ensemble.inplace_predict(matrix, **options) for ensemble in ensembles]
-        ).astype(float)
+        return np.column_stack([ensemble.inplace_predict(matrix, **options) for ensemble in ensembles]).astype(float)
 
     def with_trees(self, ensembles: list[Any], scales: np.ndarray, shift: float) -> "XGBoost":
         document = _document(self.booster)
@@ -150,9 +138,7 @@ class XGBoost(Booster):
         return replace(self, booster=_booster(document))
 
     def leaves(self, features: Any) -> np.ndarray:
-        leaves = self.booster.predict(
-            self._data(self.matrix(features)), pred_leaf=True, validate_features=False
-        )
+        leaves = self.booster.predict(self._data(self.matrix(features)), pred_leaf=True, validate_features=False)
         return leaves.reshape(features.shape[0], -1).astype(np.int32)
 
     @property
@@ -166,9 +152,7 @@ class XGBoost(Booster):
             or forest["gbtree_model_param"]["num_parallel_tree"] != "1"
         ):
             raise InputError("Influence needs plain gradient boosting: no dart, and one tree a round.")
-        values = [
-            np.where(np.array(t["left_children"]) < 0, t["split_conditions"], 0.0) for t in forest["trees"]
-        ]
+        values = [np.where(np.array(t["left_children"]) < 0, t["split_conditions"], 0.0) for t in forest["trees"]]
         by_class = np.array([1.0, float(self.params["scale_pos_weight"])])
         return LeafModel(values, self._start, float(self.params["lambda"]), weights * by_class[y])
 
@@ -184,12 +168,8 @@ class XGBoost(Booster):
                 edge = (value + float(np.nextafter(np.float32(value), np.float32(-np.inf)))) / 2
                 return Node(feature, edge, False, None, missing_left, left, right)
             place = tree["categories_nodes"].index(node)
-            listed = tree["categories"][tree["categories_segments"][place] :][
-                : tree["categories_sizes"][place]
-            ]
-            return Node(
-                feature, 0.0, False, listed, not missing_left, right, left
-            )  # listed categories go right
+            listed = tree["categories"][tree["categories_segments"][place] :][: tree["categories_sizes"][place]]
+            return Node(feature, 0.0, False, listed, not missing_left, right, left)  # listed categories go right
 
         trees = _forest(self._learner)["trees"]
         scales = self._learner["gradient_booster"].get("weight_drop", [1.0] * len(trees))

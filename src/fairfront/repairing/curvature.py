@@ -34,9 +34,7 @@ class Derivatives:
 
     @cached_property
     def logits(self) -> np.ndarray:
-        return distributed.by_rows(
-            lambda _: np.hstack([p.logits() for p in self._parts()])[None], 1, self.rows
-        )[0]
+        return distributed.by_rows(lambda _: np.hstack([p.logits() for p in self._parts()])[None], 1, self.rows)[0]
 
     def push(self, vectors: np.ndarray) -> np.ndarray:
         """How each row's logit moves along each vector."""
@@ -85,9 +83,7 @@ class Curvature:
         # Evenly spaced draws along the cumulative curvature vary less than independent ones.
         cumulative = np.cumsum(self._bends)
         draws = (
-            (np.arange(self.most_rows) + np.random.default_rng(self.seed).random())
-            * cumulative[-1]
-            / self.most_rows
+            (np.arange(self.most_rows) + np.random.default_rng(self.seed).random()) * cumulative[-1] / self.most_rows
         )
         rows, counts = np.unique(np.searchsorted(cumulative, draws), return_counts=True)
         return self.training.of_rows(rows), counts * cumulative[-1] / self.most_rows

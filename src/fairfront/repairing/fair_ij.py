@@ -29,9 +29,7 @@ class _Removals:
     def __init__(self, problem: Problem, goal: Goal) -> None:
         self.problem, self.goal = problem, goal
         self.inverse = problem.inverse(problem.training)
-        self.gap, slopes = smooth_gap(
-            problem.validation.cells(problem.constraints), problem.validation_logits
-        )
+        self.gap, slopes = smooth_gap(problem.validation.cells(problem.constraints), problem.validation_logits)
         scores = through_parameters(problem, self.inverse, slopes)
         self.ranking = np.argsort(-scores, kind="stable")[: (scores > 0).sum()]
         self.fall = np.cumsum(scores[self.ranking])
@@ -47,29 +45,16 @@ class _Removals:
         return ParameterDirections(self.inverse(curvature.training.of_rows(dropped[rank]).pull(cotangents)))
 
     def models(self, directions: ParameterDirections, step: float) -> list[Corrected]:
-        return [
-            Corrected(self.problem.model, directions, step * unit) for unit in np.eye(len(directions.vectors))
-        ]
+        return [Corrected(self.problem.model, directions, step * unit) for unit in np.eye(len(directions.vectors))]
 
     def judge(self, models: list[Corrected]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each model's logits, gap and cost on the validation rows. A constant model's gap counts as infinite."""
         rows, labels = self.problem.validation, self.problem.validation.labels
-        logits = Search(self.problem.predictor.reader, [Candidate(model) for model in models], {}).logits(
-            rows.X
-        )
+        logits = Search(self.problem.predictor.reader, [Candidate(model) for model in models], {}).logits(rows.X)
         truth, mass = labels.is_positive(rows.y), Mass.of(rows.weights)
-        tallies = [
-            Tally.of(rows.groups, truth, labels.is_positive(self.goal.decide(z, labels)), mass)
-            for z in logits
-        ]
-        gaps = [
-            np.inf if t.is_constant else t.rates(CRITERIA[self.problem.constraints]).gap() for t in tallies
-        ]
-        return (
-            logits,
-            np.nan_to_num(gaps, nan=np.inf, posinf=np.inf),
-            np.array([self.goal.cost(t) for t in tallies]),
-        )
+        tallies = [Tally.of(rows.groups, truth, labels.is_positive(self.goal.decide(z, labels)), mass) for z in logits]
+        gaps = [np.inf if t.is_constant else t.rates(CRITERIA[self.problem.constraints]).gap() for t in tallies]
+        return (logits, np.nan_to_num(gaps, nan=np.inf, posinf=np.inf), np.array([self.goal.cost(t) for t in tallies]))
 
     def end(self) -> tuple[float, float]:
         """From a few trials: the step size, and the fall a little past the one that closes the gap."""
@@ -95,9 +80,7 @@ def fair_ij(problem: Problem, goal: Goal, points: int) -> Search:
     positions = problem.training.position[removals.ranking]
     candidates = [Candidate(problem.model, {"removal": Dropped(positions, 0), "original": True})]
     if not len(positions):
-        return Search(
-            problem.predictor.reader, candidates, {"method": "fair-ij"}, ["No training row widens the gap."]
-        )
+        return Search(problem.predictor.reader, candidates, {"method": "fair-ij"}, ["No training row widens the gap."])
     step, fall = removals.end()
     counts = removals.counts(np.linspace(0, fall, points)[1:])
     models = removals.models(removals.directions(counts), step)
@@ -107,8 +90,5 @@ def fair_ij(problem: Problem, goal: Goal, points: int) -> Search:
         candidates.append(Candidate(model, {"removal": removal}))
     settings = {"method": "fair-ij", "step_size": step} | removals.inverse.settings
     return Search(
-        problem.predictor.reader,
-        candidates,
-        settings,
-        on_validation=np.vstack([problem.validation_logits, logits]),
+        problem.predictor.reader, candidates, settings, on_validation=np.vstack([problem.validation_logits, logits])
     )

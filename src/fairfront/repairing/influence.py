@@ -56,10 +56,7 @@ def _through_leaves(problem: Problem, slopes: np.ndarray) -> np.ndarray:
     compact = np.min_scalar_type(max(map(len, values)))
     training, validation = (
         np.hstack(
-            [
-                booster.leaves(problem.predictor.reader(part)).T.astype(compact, order="C")
-                for part in chunks(rows.X)
-            ]
+            [booster.leaves(problem.predictor.reader(part)).T.astype(compact, order="C") for part in chunks(rows.X)]
         )
         for rows in (problem.training, problem.validation)
     )
@@ -76,9 +73,7 @@ def _through_leaves(problem: Problem, slopes: np.ndarray) -> np.ndarray:
         G, H = np.bincount(leaf, first, len(tree)), np.bincount(leaf, second, len(tree)) + l2 + 1e-12
         # Model files do not keep the learning rate, but the leaves give it away.
         rate = -(tree @ G) / max(G @ (G / H), 1e-300)
-        effect = (
-            np.bincount(validation_leaf, slopes, len(tree)) + np.bincount(leaf, downstream, len(tree))
-        ) / H
+        effect = (np.bincount(validation_leaf, slopes, len(tree)) + np.bincount(leaf, downstream, len(tree))) / H
         scores -= effect[leaf] * (rate * first + value * second)
         downstream -= effect[leaf] * second * (rate + value * (1 - 2 * p))
     if start:  # it started from the log-odds of the label

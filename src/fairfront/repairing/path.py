@@ -17,14 +17,7 @@ from fairfront.errors import InputError
 from fairfront.fairness.criteria import Cells
 from fairfront.front.evidence import Candidate, Search
 from fairfront.front.goal import Goal, calibration
-from fairfront.models.base import (
-    Boostable,
-    Corrected,
-    Directions,
-    ParameterDirections,
-    TreeDirections,
-    TreeSettings,
-)
+from fairfront.models.base import Boostable, Corrected, Directions, ParameterDirections, TreeDirections, TreeSettings
 from fairfront.progress import track
 from fairfront.repairing.curvature import LARGE_MODEL, Derivatives
 from fairfront.repairing.problem import Problem
@@ -79,7 +72,12 @@ def repair_path(problem: Problem, goal: Goal, points: int) -> Search:
     try:
         steering_cells = steering.cells(problem.constraints)
     except InputError:
-        return Search(problem.predictor.reader, [original], {"method": "path"}, ["There are too few validation rows to steer a repair."])
+        return Search(
+            problem.predictor.reader,
+            [original],
+            {"method": "path"},
+            ["There are too few validation rows to steer a repair."],
+        )
     # Halfway between the label and its probability: less noise than the one, less bias than the other.
     target = (steering.y + expit(slope * logits + offset)) / 2
     terrain = Terrain(
@@ -97,19 +95,10 @@ def repair_path(problem: Problem, goal: Goal, points: int) -> Search:
         if np.abs(terrain.effects[:2_000] @ (step - steps[-1])).mean() > 1e-3:
             steps.append(step)
     candidates = [Candidate(Corrected(model, fitted.directions, fitted.expand @ step)) for step in steps[1:]]
-    settings = {
-        "method": "path",
-        "directions": effects.shape[1],
-        "steering_rows": len(steering),
-    } | fitted.settings
+    settings = {"method": "path", "directions": effects.shape[1], "steering_rows": len(steering)} | fitted.settings
     known = isinstance(model, Boostable) and validation is problem.validation
     scored = problem.validation_logits + np.array(steps) @ fitted.on_validation.T if known else None
-    return Search(
-        problem.predictor.reader,
-        [original, *candidates],
-        settings,
-        on_validation=scored,
-    )
+    return Search(problem.predictor.reader, [original, *candidates], settings, on_validation=scored)
 
 
 def _contrasts(cells: Cells) -> np.ndarray:
@@ -127,9 +116,7 @@ def _halves(rows: Rows, seed: int) -> list[np.ndarray]:
     return [np.flatnonzero(first), np.flatnonzero(~first)]
 
 
-def _tree_directions(
-    problem: Problem, training: Rows, validation: Rows, cells: Cells, margins: np.ndarray
-) -> Fitted:
+def _tree_directions(problem: Problem, training: Rows, validation: Rows, cells: Cells, margins: np.ndarray) -> Fitted:
     model, seed = problem.model, problem.solving.seed
     targets = _contrasts(cells)[cells.key]
     targets /= targets.std(axis=0) + 1e-300
@@ -171,9 +158,7 @@ def _blanked(matrix: Any, barred: np.ndarray) -> Any:
 
 def _parameter_directions(problem: Problem, training: Rows, validation: Rows, cells: Cells) -> Fitted:
     model, options = problem.model, problem.solving
-    if (
-        options.damping is None and model.is_linear
-    ):  # a direction should generalise, which a bare solve may not
+    if options.damping is None and model.is_linear:  # a direction should generalise, which a bare solve may not
         options = replace(options, damping=1e-4)
     # The intercept's direction is the one that raises the mean probability.
     table = np.column_stack([_contrasts(cells), np.full(len(cells.inside), 1 / cells.weights.sum())])
@@ -191,9 +176,7 @@ def _parameter_directions(problem: Problem, training: Rows, validation: Rows, ce
             on_training[half] = inverse.curvature.training.push(vectors).T
     vectors = solved[0] if len(solved) == 1 else (solved[0] + solved[1]) / 2
     on_validation = Derivatives(model, problem.features(validation)).push(vectors).T
-    return Fitted(
-        ParameterDirections(vectors), np.eye(len(vectors)), on_validation, on_training, inverses[0].settings
-    )
+    return Fitted(ParameterDirections(vectors), np.eye(len(vectors)), on_validation, on_training, inverses[0].settings)
 
 
 def _linearise(problem: Problem, rows: Rows, fitted: Fitted, slope: float, cut: float) -> Linearise:

@@ -32,9 +32,7 @@ class SolverOptions:
 class Inverse:
     """`inverse(vectors)` solves with the curvature of a model's training loss."""
 
-    def __init__(
-        self, training: Derivatives, y: np.ndarray, loss: TrainingLoss, options: SolverOptions
-    ) -> None:
+    def __init__(self, training: Derivatives, y: np.ndarray, loss: TrainingLoss, options: SolverOptions) -> None:
         self.options = options = _with_defaults(options, training.model, loss)
         assert options.damping is not None and options.curvature_rows is not None
         self.curvature = Curvature(training, y, loss, options.damping, options.curvature_rows, options.seed)
@@ -63,13 +61,7 @@ def _with_defaults(options: SolverOptions, model: Differentiable, loss: Training
     rows = options.curvature_rows
     if rows is None:
         rows = (
-            min(1_000, max(2**27 // model.size, 8))
-            if few_gradients
-            else 200_000
-            if linear
-            else 128
-            if large
-            else 4_096
+            min(1_000, max(2**27 // model.size, 8)) if few_gradients else 200_000 if linear else 128 if large else 4_096
         )
     check_between("damping", damping, 0, np.inf, closed=not few_gradients)
     check_count("curvature_rows", rows)
@@ -79,9 +71,7 @@ def _with_defaults(options: SolverOptions, model: Differentiable, loss: Training
 def exact(curvature: Curvature) -> Solve:
     """Build the matrix, and factor it."""
     size = curvature.size
-    matrix = np.vstack(
-        [curvature.times(np.eye(min(32, size - start), size, start)) for start in range(0, size, 32)]
-    )
+    matrix = np.vstack([curvature.times(np.eye(min(32, size - start), size, start)) for start in range(0, size, 32)])
     matrix = curvature.free(matrix.T)
     # At unit diagonal the units of the features drop out, and a tiny ridge covers collinear ones.
     scale = 1 / np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), np.inf))
@@ -101,7 +91,7 @@ class ConjugateGradients:
         self.tolerance = 1e-6 if linear else 0.1 if large else 1e-2 if curvature.size > 2_000 else 1e-4
         self.iterations = 20 if large and not linear else 500
         # A linear model's features may be in any units, which scaling by the diagonal undoes.
-        diagonal = curvature.diagonal() if linear else np.ones(1, curvature.dtype)
+        diagonal: np.ndarray = curvature.diagonal() if linear else np.ones(1, curvature.dtype)
         self.scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, np.inf))
         self.residual = 0.0
         """The worst relative residual so far."""
@@ -109,9 +99,7 @@ class ConjugateGradients:
     def __call__(self, targets: np.ndarray) -> np.ndarray:
         solved, block = np.empty_like(targets), max(_BLOCK_NUMBERS // self.curvature.size, 1)
         for start in range(0, len(targets), block):
-            solved[start : start + block] = (
-                self._solve(targets[start : start + block] * self.scale) * self.scale
-            )
+            solved[start : start + block] = self._solve(targets[start : start + block] * self.scale) * self.scale
         return solved
 
     def _solve(self, targets: np.ndarray) -> np.ndarray:
@@ -130,9 +118,7 @@ class ConjugateGradients:
             residuals = residuals - steps @ products
             search = residuals - (residuals @ products.T @ inverse) @ search
         if worst > max(self.tolerance, 0.01, self.residual):
-            warnings.warn(
-                f"Conjugate gradients stopped at a residual of {worst:.2g}. Raise damping=.", stacklevel=2
-            )
+            warnings.warn(f"Conjugate gradients stopped at a residual of {worst:.2g}. Raise damping=.", stacklevel=2)
         self.residual = max(self.residual, worst)
         return solved * lengths
 
@@ -157,9 +143,7 @@ def woodfisher(curvature: Curvature) -> Solve:
 
     def solve(targets: np.ndarray) -> np.ndarray:
         scaled = targets / root
-        return (
-            scaled - linalg.lu_solve(inner, gradients @ scaled.T).T.astype(scaled.dtype) @ gradients
-        ) / root
+        return (scaled - linalg.lu_solve(inner, gradients @ scaled.T).T.astype(scaled.dtype) @ gradients) / root
 
     return solve
 

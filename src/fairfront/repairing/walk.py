@@ -58,9 +58,7 @@ class _Smoothed:
         spread, size = np.sqrt(near @ (effects @ basis) ** 2), np.sqrt(near @ effects**2)
         self.basis = basis / np.where(spread > 1e-6 * size, spread, np.inf)
         self.sign = np.sign(near @ intercept)
-        self.sums = np.vstack([weights * terrain.regrets, weights, cells.by_row(cells.means).T]).astype(
-            np.float32
-        )
+        self.sums = np.vstack([weights * terrain.regrets, weights, cells.by_row(cells.means).T]).astype(np.float32)
         self.linearise(np.zeros(len(basis)), terrain.margins, effects)
 
     def linearise(self, x: np.ndarray, margins: np.ndarray, effects: np.ndarray) -> None:
@@ -77,17 +75,13 @@ class _Smoothed:
 
     def __call__(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if self._last is None or self._last[0] != x.tobytes():
-            steep = np.tanh(
-                (self.origin + x.astype(np.float32) @ self.slopes) * np.float32(0.5 / self.temperature)
-            )
+            steep = np.tanh((self.origin + x.astype(np.float32) @ self.slopes) * np.float32(0.5 / self.temperature))
             gradients = self.sums @ (self.slopes * (1 - steep**2)).T * (0.25 / self.temperature)
             self._last = x.tobytes(), (self.sums @ (steep + 1) / 2).astype(float), gradients.astype(float)
         return self._last[1] + self._shift, self._last[2]
 
 
-def walk(
-    terrain: Terrain, steps: int, linearise: Linearise | None = None, passes: int = 1
-) -> Iterator[np.ndarray]:
+def walk(terrain: Terrain, steps: int, linearise: Linearise | None = None, passes: int = 1) -> Iterator[np.ndarray]:
     """Steps for tolerances from the model's gap down to zero, each found from the one before.
 
     `linearise` gives the true margins and effects at a step, for a model that is not linear in it.
@@ -101,15 +95,11 @@ def walk(
     _, start, *rates = smoothed(x)[0]
     # The rarer label's decisions must not vanish: "always no" has no gap, and little error on rare labels.
     flip = terrain.positive_share > 0.5
-    start, original, labelled = (
-        1 - share if flip else share for share in (start, original, terrain.positive_share)
-    )
+    start, original, labelled = (1 - share if flip else share for share in (start, original, terrain.positive_share))
     floor = KEPT_SHARE * max(start, min(original, labelled))
     band = _Band(smoothed, cells, np.array(rates), floor, flip, terrain.nonnegative)
     moves_cut = abs(terrain.best_margin) > 0.25
-    for tolerance in track(
-        np.linspace(band.gap, 0, steps + (not moves_cut))[not moves_cut :].tolist(), "Repairing"
-    ):
+    for tolerance in track(np.linspace(band.gap, 0, steps + (not moves_cut))[not moves_cut :].tolist(), "Repairing"):
         for _ in range(passes):
             before, x = x, band.solve(x, tolerance, reach=1.0 if linearise else 4.0)
             if linearise:
@@ -128,13 +118,7 @@ class _Band:
     """
 
     def __init__(
-        self,
-        smoothed: _Smoothed,
-        cells: Cells,
-        rates: np.ndarray,
-        floor: float,
-        flip: bool,
-        nonnegative: bool,
+        self, smoothed: _Smoothed, cells: Cells, rates: np.ndarray, floor: float, flip: bool, nonnegative: bool
     ) -> None:
         self.smoothed, self.floor, self.flip, self.nonnegative = smoothed, floor, flip, nonnegative
         self.strata = (cells.stratum[:, None] == np.unique(cells.stratum)).astype(float)

@@ -28,16 +28,7 @@ def draw_front(front: Front, ax: Any) -> None:
     for place, (method, points) in enumerate(table.groupby("method", sort=True)):
         color, marker = _STYLES[place % len(_STYLES)]
         ax.hlines(points[quality], points.gap_low, points.gap_high, color=color, alpha=0.25, linewidth=1.5)
-        ax.scatter(
-            points.gap,
-            points[quality],
-            s=24,
-            color=color,
-            marker=marker,
-            label=method,
-            zorder=3,
-            linewidths=0,
-        )
+        ax.scatter(points.gap, points[quality], s=24, color=color, marker=marker, label=method, zorder=3, linewidths=0)
     originals = table[table.original]
     if len(originals):
         ax.scatter(
@@ -67,6 +58,7 @@ def draw_front(front: Front, ax: Any) -> None:
     if selection and selection.tolerance.max_gap is not None:
         ax.axvline(selection.tolerance.max_gap, color=_INK, linestyle="--", linewidth=0.9, label="tolerance")
     ax.set_xlim(left=0)
+    ax.locator_params(axis="x", nbins=5)
     ax.set_xlabel(f"Gap in {criterion_name(front.constraints)} (holdout, 95% interval)")
     ax.set_ylabel({"cost": "Mean cost of errors"}.get(quality, quality.replace("_", " ").capitalize()))
     if quality != "cost":
@@ -96,8 +88,6 @@ def front_chart(front: Front, size: tuple[float, float]) -> Chart:
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": str(size)}):
         figure.savefig(buffer, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     # Inside a page it needs no prologue and no namespaces, and its group ids would repeat.
-    svg = re.sub(
-        r' xmlns(:xlink)?="[^"]*"|(?<=<g) id="[^"]*"', "", "<svg" + buffer.getvalue().partition("<svg")[2]
-    )
+    svg = re.sub(r' xmlns(:xlink)?="[^"]*"|(?<=<g) id="[^"]*"', "", "<svg" + buffer.getvalue().partition("<svg")[2])
     spots = (ax.transData + figure.transFigure.inverted()).transform(ax.front_positions)
     return Chart(svg, [(100 * x, 100 * (1 - y)) for x, y in spots])

@@ -50,18 +50,30 @@ def front_finding(front: "Front") -> str:
     if selection and selection.failure:
         return selection.failure.message
     audit, before = front[place].audit, front[place].change.before
-    criterion = criterion_name(front.constraints)
-    figures = f"On {audit.rows:,} holdout rows it has an accuracy of {accuracy(audit):.1%} and a gap of {audit.gap().value:.3f}"
+    names = [str(group) for group in audit.groups]
+    among = f"between {names[0]} and {names[1]}" if len(names) == 2 else f"among {len(names)} groups"
+    criterion = f"{criterion_name(front.constraints)} {among}"
+    figures = (
+        f"On {audit.rows:,} holdout rows it has an accuracy of {accuracy(audit):.1%} "
+        f"and a gap of {audit.gap().value:.3f}"
+    )
     if audit is not before:
-        figures += (
-            f", against {accuracy(before):.1%} and {before.gap().value:.3f} for {baseline_name(front[place])}"
-        )
+        figures += f", against {accuracy(before):.1%} and {before.gap().value:.3f} for {baseline_name(front[place])}"
     if not selection or not selection.tolerance.is_set:
-        return f"No tolerance was set, so nothing is certified. The fairest useful model for {criterion} is point {place}. {figures}."
+        return (
+            f"No tolerance was set, so nothing is certified. "
+            f"The default choice for {criterion} is point {place}. {figures}."
+        )
     tolerance = selection.tolerance
     if tolerance.confidence is None:
-        return f"Point {place} has {tolerance.describe()} in {criterion} as measured, with no guarantee for new data. {figures}."
-    return f"Point {place} meets {criterion} with {tolerance.describe()}, at {100 * tolerance.confidence:g}% confidence. {figures}."
+        return (
+            f"Point {place} has {tolerance.describe()} in {criterion} as measured, "
+            f"with no guarantee for new data. {figures}."
+        )
+    return (
+        f"Point {place} meets {criterion} with {tolerance.describe()}, "
+        f"at {100 * tolerance.confidence:g}% confidence. {figures}."
+    )
 
 
 def baseline_name(point: "Point") -> str:

@@ -30,11 +30,7 @@ def render(subject: Any) -> str:
     from fairfront.reporting.charts import front_chart
 
     charts = {"wide": front_chart(subject, (7.6, 4.2)), "narrow": front_chart(subject, (4.3, 4.0))}
-    return (
-        _templates()
-        .get_template("front.html")
-        .render(front=subject, charts=charts, shown=finding.featured(subject))
-    )
+    return _templates().get_template("front.html").render(front=subject, charts=charts, shown=finding.featured(subject))
 
 
 def notebook_view(subject: Any) -> str:
@@ -56,9 +52,7 @@ def group_changes(point: Any) -> list[dict[str, Any]]:
     before, after = change.before.table().to_dict("records"), audit.table().to_dict("records")
     favors_positive = audit.favorable is None or audit.labels.favors_positive(audit.favorable)
     rows = []
-    for name, old, new, moves in zip(
-        [*audit.groups, "Everyone"], before, after, change.moves.rows.astype(int)
-    ):
+    for name, old, new, moves in zip([*audit.groups, "Everyone"], before, after, change.moves.rows.astype(int)):
         lost, gained = (moves[1, 0], moves[0, 1]) if favors_positive else (moves[0, 1], moves[1, 0])
         rows.append({"name": name, "before": old, "after": new, "lost": int(lost), "gained": int(gained)})
     return rows

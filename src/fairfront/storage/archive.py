@@ -81,19 +81,12 @@ class Writing:
             return {"dict": [[self.write(key), self.write(item)] for key, item in value.items()]}
         if id(value) not in self._places:
             self._objects.append(self._describe(value))
-            self._places[id(value)] = (
-                len(self._objects) - 1,
-                value,
-            )  # kept alive, so that its id stays its own
+            self._places[id(value)] = (len(self._objects) - 1, value)  # kept alive, so that its id stays its own
         return {"object": self._places[id(value)][0]}
 
     def _describe(self, value: Any) -> dict[str, Any]:
         if isinstance(value, np.ndarray) and value.dtype.kind in "OU":
-            return {
-                "kind": "strings",
-                "values": self.write(value.tolist()),
-                "objects": value.dtype.kind == "O",
-            }
+            return {"kind": "strings", "values": self.write(value.tolist()), "objects": value.dtype.kind == "O"}
         if isinstance(value, np.ndarray):
             self._arrays[key := str(len(self._arrays))] = np.asarray(value, order="C")
             return {"kind": "array", "key": key}

@@ -28,9 +28,7 @@ def check_destination(path: Path, force: bool) -> None:
     if not path.exists() or (path.is_dir() and all(map(_is_leftover, path.iterdir()))):
         return
     if not _is_front(path):
-        raise InputError(
-            f"{path} exists and is not a saved front, so it is never replaced. Name a new folder."
-        )
+        raise InputError(f"{path} exists and is not a saved front, so it is never replaced. Name a new folder.")
     if not force:
         raise InputError(f"{path} already holds a front. Pass force=True (--force) to replace it.")
 
@@ -88,8 +86,7 @@ def load(path: str | os.PathLike[str], model: Any = None) -> Front:
     folder = Path(path)
     if not (folder / MANIFEST).is_file():
         raise InputError(
-            f"{folder} is not a saved front: "
-            + (f"it has no {MANIFEST}." if folder.exists() else "it does not exist.")
+            f"{folder} is not a saved front: " + (f"it has no {MANIFEST}." if folder.exists() else "it does not exist.")
         )
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
@@ -102,9 +99,7 @@ def load(path: str | os.PathLike[str], model: Any = None) -> Front:
             )
         if manifest["checksum"] != _checksum(manifest["content"]):
             raise ValueError(f"{MANIFEST} has been changed")
-        saved = Reading({name: _read(folder, name) for name in manifest["files"]}, model).start(
-            manifest["content"]
-        )
+        saved = Reading({name: _read(folder, name) for name in manifest["files"]}, model).start(manifest["content"])
         front = Front(saved["points"], saved["record"])
         front.selection = saved["selection"]
     except InputError:

@@ -131,9 +131,7 @@ def _is_plain(value: Any) -> bool:
     if isinstance(value, np.ndarray):
         return value.dtype != object or _is_plain(value.tolist())
     return (
-        value is None
-        or isinstance(value, bool | int | float | str | np.generic)
-        or type(value).__name__ in _ESTIMATORS
+        value is None or isinstance(value, bool | int | float | str | np.generic) or type(value).__name__ in _ESTIMATORS
     )
 
 
@@ -181,7 +179,5 @@ def _trial(model: Any, encoder: TableEncoder | None) -> np.ndarray | None:
         return np.asarray(
             getattr(model, "predict_proba", model)(table if encoder.named else table.to_numpy()), dtype=float
         )
-    except (
-        Exception
-    ):  # a user's model may refuse made-up rows in any way; it is then known by its class alone
+    except Exception:  # a user's model may refuse made-up rows in any way; it is then known by its class alone
         return None

@@ -38,9 +38,7 @@ def describe(value: Any, store: Store) -> tuple[str, dict[str, Any]]:
             architecture = _architecture(value)
         except _OwnClass:
             architecture = None
-        state = {
-            name: tensor.detach().cpu().contiguous().clone() for name, tensor in value.state_dict().items()
-        }
+        state = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in value.state_dict().items()}
         weights = store(safetensors.torch.save(state), ".safetensors")
         return "module", {"name": type(value).__name__, "architecture": architecture, "file": weights}
     if not hasattr(value, "backend_tokenizer"):
@@ -49,8 +47,7 @@ def describe(value: Any, store: Store) -> tuple[str, dict[str, Any]]:
         )
     backend = json.loads(value.backend_tokenizer.to_str()) | {"truncation": None, "padding": None}
     options = {
-        key: getattr(value, key)
-        for key in ("pad_token", "padding_side", "truncation_side", "model_input_names")
+        key: getattr(value, key) for key in ("pad_token", "padding_side", "truncation_side", "model_input_names")
     }
     return "tokenizer", {"file": store(json.dumps(backend).encode(), ".json"), "options": options}
 
@@ -60,8 +57,7 @@ def build(kind: str, parts: dict[str, Any], source: Source) -> Any:
     if kind == "tokenizer":
         backend = require("tokenizers", "text").Tokenizer.from_str(data.decode())
         options = {
-            key: parts["options"][key]
-            for key in ("pad_token", "padding_side", "truncation_side", "model_input_names")
+            key: parts["options"][key] for key in ("pad_token", "padding_side", "truncation_side", "model_input_names")
         }
         return require("transformers", "text").PreTrainedTokenizerFast(tokenizer_object=backend, **options)
     if kind != "module":
@@ -91,19 +87,11 @@ def _architecture(module: nn.Module) -> list[Any]:
     if name in _LAYERS and kind is getattr(nn, name):
         return [
             name,
-            {
-                key: module.bias is not None if key == "bias" else getattr(module, key)
-                for key in _LAYERS[name]
-            },
+            {key: module.bias is not None if key == "bias" else getattr(module, key) for key in _LAYERS[name]},
         ]
-    if is_instance(module, "transformers", "PreTrainedModel") and kind.__module__.startswith(
-        "transformers.models."
-    ):
+    if is_instance(module, "transformers", "PreTrainedModel") and kind.__module__.startswith("transformers.models."):
         config = json.loads(module.config.to_json_string(use_diff=False))  # type: ignore[union-attr,operator]
-        return [
-            "transformers",
-            {"class": name, "config": {k: v for k, v in config.items() if not k.startswith("_")}},
-        ]
+        return ["transformers", {"class": name, "config": {k: v for k, v in config.items() if not k.startswith("_")}}]
     raise _OwnClass
 
 

@@ -32,28 +32,17 @@ class Checkpoint:
         rules: list[Rule],
         epoch_ended: bool,
     ) -> None:
-        if (
-            self.path is None
-            or distributed.rank()
-            or not (epoch_ended or time.monotonic() - self._saved_at > PATIENCE)
-        ):
+        if self.path is None or distributed.rank() or not (epoch_ended or time.monotonic() - self._saved_at > PATIENCE):
             return
-        states = [
-            {key: value for key, value in vars(rule).items() if isinstance(value, int | float)}
-            for rule in rules
-        ]
+        states = [{key: value for key, value in vars(rule).items() if isinstance(value, int | float)} for rule in rules]
         header = json.dumps({"job": self.job, "steps": steps, "rules": states}).encode()
         saved = tensors | {f"losses/{name}": torch.tensor(values) for name, values in arrays.items()}
         saved["header"] = torch.frombuffer(bytearray(header), dtype=torch.uint8)
         with writing(self.path) as draft:
-            safetensors.torch.save_file(
-                {name: value.cpu().contiguous() for name, value in saved.items()}, draft
-            )
+            safetensors.torch.save_file({name: value.cpu().contiguous() for name, value in saved.items()}, draft)
         self._saved_at = time.monotonic()
 
-    def restore(
-        self, tensors: dict[str, torch.Tensor], arrays: dict[str, np.ndarray], rules: list[Rule]
-    ) -> int:
+    def restore(self, tensors: dict[str, torch.Tensor], arrays: dict[str, np.ndarray], rules: list[Rule]) -> int:
         """Fill in the state, and return how many steps are done."""
         if self.path is None:
             return 0
@@ -64,9 +53,7 @@ class Checkpoint:
             saved = safetensors.torch.load(content)
             header = json.loads(saved["header"].numpy().tobytes())
         except (safetensors.SafetensorError, KeyError, ValueError) as error:
-            raise InputError(
-                f"The checkpoint {self.path} is damaged ({error}). Delete it to start again."
-            ) from error
+            raise InputError(f"The checkpoint {self.path} is damaged ({error}). Delete it to start again.") from error
         if header["job"] != self.job:
             raise InputError(
                 f"The checkpoint {self.path} is of other rows, settings or starting weights. Name another folder."

@@ -96,8 +96,7 @@ class AutogradFleet(Fleet):
         frozen = {id(p): p for name, p in network.module.named_parameters() if name not in network.slices}
         self.modules = [copy.deepcopy(network.module, dict(frozen)) for _ in range(models)]
         self.moving = [
-            [module.get_parameter(name).requires_grad_() for name in network.slices]
-            for module in self.modules
+            [module.get_parameter(name).requires_grad_() for name in network.slices] for module in self.modules
         ]
         for parameters, row in zip(self.moving, self.theta):
             for parameter, where in zip(parameters, self.tensors):
@@ -108,11 +107,7 @@ class AutogradFleet(Fleet):
         return int(next(batches(self.features)).shape[0])
 
     def buffers(self) -> dict[str, torch.Tensor]:
-        return {
-            f"{k}:{name}": value
-            for k, module in enumerate(self.modules)
-            for name, value in module.named_buffers()
-        }
+        return {f"{k}:{name}": value for k, module in enumerate(self.modules) for name, value in module.named_buffers()}
 
     def _forward(self, rows: np.ndarray, learning: bool) -> torch.Tensor:
         inputs = self.network.inputs(take(self.features, rows))
@@ -126,11 +121,7 @@ class AutogradFleet(Fleet):
         for logits, parameters, weights, gradients in zip(self._logits, self.moving, cotangents, out):
             for loss in range(len(weights)):
                 parts = torch.autograd.grad(
-                    logits,
-                    parameters,
-                    weights[loss],
-                    retain_graph=loss + 1 < len(weights),
-                    materialize_grads=True,
+                    logits, parameters, weights[loss], retain_graph=loss + 1 < len(weights), materialize_grads=True
                 )
                 torch.cat([part.to_dense().reshape(-1) for part in parts], out=gradients[loss])
 

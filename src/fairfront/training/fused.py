@@ -26,18 +26,14 @@ _RESHAPES = (nn.Flatten, nn.Identity, torch.squeeze, torch.flatten, "squeeze", "
 def fleet_for(network: Network, features: Any, models: int, precision: str) -> Fleet:
     names = dense_stack(network) if len(features.shape) == 2 and not isinstance(features, LazyRows) else None
     return (
-        FusedFleet(network, features, models, names, precision)
-        if names
-        else AutogradFleet(network, features, models)
+        FusedFleet(network, features, models, names, precision) if names else AutogradFleet(network, features, models)
     )
 
 
 def dense_stack(network: Network) -> list[str] | None:
     """The names of the module's layers, if it is Linear, ReLU, ..., Linear to one logit and nothing else."""
     module = network.module
-    if network.calling.output != "logits" or any(
-        m._forward_hooks or m._forward_pre_hooks for m in module.modules()
-    ):
+    if network.calling.output != "logits" or any(m._forward_hooks or m._forward_pre_hooks for m in module.modules()):
         return None
     try:
         previous, *nodes, last = fx.symbolic_trace(module).graph.nodes
@@ -52,18 +48,14 @@ def dense_stack(network: Network) -> list[str] | None:
         names += [node.target] * (target is nn.Linear)
         previous = node
     plain = steps.rstrip(".") == "R".join("L" * len(names)) and last.args == (previous,)
-    all_move = sorted(network.moving) == sorted(
-        f"{name}.{kind}" for name in names for kind in ("weight", "bias")
-    )
+    all_move = sorted(network.moving) == sorted(f"{name}.{kind}" for name in names for kind in ("weight", "bias"))
     return names if plain and all_move and len(module.get_parameter(f"{names[-1]}.bias")) == 1 else None
 
 
 @cache
 def has_bfloat16() -> bool:
     """Whether the processor multiplies bfloat16 itself. Emulating it is slower than float32."""
-    return (
-        bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()) and torch.backends.mkldnn.is_available()
-    )
+    return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()) and torch.backends.mkldnn.is_available()
 
 
 class _Layer(NamedTuple):
@@ -73,26 +65,14 @@ class _Layer(NamedTuple):
 
 
 class FusedFleet(Fleet):
-    def __init__(
-        self, network: Network, features: Any, models: int, names: list[str], precision: str
-    ) -> None:
+    def __init__(self, network: Network, features: Any, models: int, names: list[str], precision: str) -> None:
         super().__init__(network, as_matrix(features), models)
         self.layers = [
-            _Layer(
-                network.slices[f"{n}.weight"],
-                network.slices[f"{n}.bias"],
-                network.parameters[f"{n}.weight"].shape,
-            )
+            _Layer(network.slices[f"{n}.weight"], network.slices[f"{n}.bias"], network.parameters[f"{n}.weight"].shape)
             for n in names
         ]
-        self.views = [
-            (self.theta[:, w].view(models, *shape), self.theta[:, b, None]) for w, b, shape in self.layers
-        ]
-        wide = (
-            self.layers[0].shape.numel() >= WIDE_LAYER
-            and self.theta.is_cpu
-            and self.theta.dtype == torch.float32
-        )
+        self.views = [(self.theta[:, w].view(models, *shape), self.theta[:, b, None]) for w, b, shape in self.layers]
+        wide = self.layers[0].shape.numel() >= WIDE_LAYER and self.theta.is_cpu and self.theta.dtype == torch.float32
         self.dtype = torch.bfloat16 if wide and precision == "auto" and has_bfloat16() else self.theta.dtype
         self._memory = self.theta.new_empty(0, dtype=self.dtype)
         self._first = self.theta.new_empty(self.views[0][0].shape, dtype=self.dtype)

@@ -1,5 +1,7 @@
 """From each model's losses and gradients to its step: averaging, pruning, the Gram matrix, the rule."""
 
+from typing import Any
+
 import numpy as np
 import torch
 
@@ -18,24 +20,19 @@ class Steering:
         """Models by (fairness, accuracy, derived) by parameters."""
 
     def direction(self, plans: list[Plan], losses: list[Pair], slopes: np.ndarray) -> list[torch.Tensor]:
-        """One vector a model, which must not be written to. `slopes` are the losses' derivatives in the batch's logits."""
+        """One read-only vector a model. `slopes` are the losses' derivatives in the batch's logits."""
         fleet = self.fleet
         undecided = [k for k, plan in enumerate(plans) if plan.weights is None]
         weights = np.array([plan.weights or (0.0, 0.0) for plan in plans])[:, None]
         if not undecided and not self.method.averaging:  # the weighted sum needs only one backward pass
             return list(fleet.backward(weights @ slopes)[:, 0])
         gradients = fleet.backward(slopes)
-        steering = (
-            self.averages[:, :2].lerp_(gradients, self.freshness) if self.method.averaging else gradients
-        )
+        steering = self.averages[:, :2].lerp_(gradients, self.freshness) if self.method.averaging else gradients
         considered = [self._considered(k, plans[k].derived, gradients[k], steering[k]) for k in undecided]
         # One transfer for all models: with the logits, it is all that a step brings back from a GPU.
-        grams = (
-            torch.stack([rows @ rows.T for rows in considered]).cpu().double().numpy() if undecided else []
-        )
+        grams: Any = torch.stack([rows @ rows.T for rows in considered]).cpu().double().numpy() if undecided else []
         solved = {
-            k: (self.rules[k].weights(losses[k], gram), rows)
-            for k, gram, rows in zip(undecided, grams, considered)
+            k: (self.rules[k].weights(losses[k], gram), rows) for k, gram, rows in zip(undecided, grams, considered)
         }
         return [_combine(*solved.get(k, (weights[k, 0], steering[k]))) for k in range(len(plans))]
 

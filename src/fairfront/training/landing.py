@@ -30,9 +30,9 @@ def land(fleet: Fleet, objective: Objective, wanted: np.ndarray, may_rise: np.nd
         if not off.any():
             return
         gradient, before = _log_ratio_gradient(fleet, objective, totals), fleet.theta.clone()
-        length = fleet.tensor(off * stride * -np.expm1(-miss.clip(-0.3, None))) / gradient.square().sum(
-            dim=1
-        ).clamp(min=1e-20)
+        length = fleet.tensor(off * stride * -np.expm1(-miss.clip(-0.3, None))) / gradient.square().sum(dim=1).clamp(
+            min=1e-20
+        )
         fleet.theta -= length[:, None] * gradient
         new_totals, new_miss = misses()
         better = np.abs(new_miss) < np.abs(miss)
@@ -47,8 +47,6 @@ def _log_ratio_gradient(fleet: Fleet, objective: Objective, totals: np.ndarray) 
     for start in range(0, size, fleet.scoring_batch):
         rows = np.arange(start, min(start + fleet.scoring_batch, size))
         p = expit(fleet.forward(rows, learning=False))
-        slopes = objective.slopes(
-            p, rows, totals, cells.by_row(cells.contrasts, rows), objective.weights[rows] / size
-        )
+        slopes = objective.slopes(p, rows, totals, cells.by_row(cells.contrasts, rows), objective.weights[rows] / size)
         gradient += fleet.backward(weights @ slopes)[:, 0]
     return gradient

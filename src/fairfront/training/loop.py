@@ -22,19 +22,11 @@ ADAM_MEMORY = 0.99
 
 
 def diverged(where: str) -> InputError:
-    return InputError(
-        f"Training diverged {where}. Lower learning_rate=, or scale the features to about unit size."
-    )
+    return InputError(f"Training diverged {where}. Lower learning_rate=, or scale the features to about unit size.")
 
 
 def run(
-    fleet: Fleet,
-    rules: list[Rule],
-    objective: Objective,
-    method: Method,
-    seed: int,
-    checkpoint: Checkpoint,
-    title: str,
+    fleet: Fleet, rules: list[Rule], objective: Objective, method: Method, seed: int, checkpoint: Checkpoint, title: str
 ) -> np.ndarray:
     """Train the fleet in place. Returns models by steps by (epoch, two losses, KL, stage)."""
     rows = len(objective.y)
@@ -85,25 +77,19 @@ def _descend(
 ) -> None:
     """SGD with momentum, or Adam where there is a second moment."""
     if len(moments) == 1:
-        for row, direction, velocity in zip(
-            theta, directions, moments[0]
-        ):  # a row at a time stays in the cache
+        for row, direction, velocity in zip(theta, directions, moments[0]):  # a row at a time stays in the cache
             row.sub_(torch.add(direction, velocity, alpha=MOMENTUM, out=velocity), alpha=rate)
         return
     direction = torch.stack(directions)
     mean = moments[0].lerp_(direction, 1 - MOMENTUM)
     spread = torch.add(moments[1].lerp_(direction.square_(), 1 - ADAM_MEMORY), 1e-16, out=direction).sqrt_()
-    theta.addcdiv_(
-        mean, spread, value=-rate * (1 - ADAM_MEMORY ** (step + 1)) ** 0.5 / (1 - MOMENTUM ** (step + 1))
-    )
+    theta.addcdiv_(mean, spread, value=-rate * (1 - ADAM_MEMORY ** (step + 1)) ** 0.5 / (1 - MOMENTUM ** (step + 1)))
 
 
 @contextmanager
 def _own_generator(device: torch.device) -> Iterator[Any]:
     """The device's random generator, which is put back afterwards as the caller had it."""
-    generator = (
-        torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
-    )
+    generator = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
     state = generator.get_state()
     try:
         yield generator

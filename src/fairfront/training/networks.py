@@ -39,9 +39,7 @@ def untrained(
             width = features.shape[1]
             model = model(width) if callable(model) else head(width, width if embedder else TABLE_UNITS)
             if not isinstance(model, nn.Module):
-                raise InputError(
-                    f"model must be a torch module, or a function from the number of features to one."
-                )
+                raise InputError("model must be a torch module, or a function from the number of features to one.")
         network = Network.of(
             model,
             features,
@@ -63,8 +61,4 @@ def _reader(model: Any, X: Any, off_limits: dict[Any, str], tokenizer: Any) -> R
     numeric = all(pd.api.types.is_numeric_dtype(dtype) for dtype in pd.DataFrame(X[:1]).dtypes)
     if not (isinstance(model, nn.Module) and numeric):
         return TableEncoder.fit(X, "dense", off_limits)
-    return (
-        AsGiven.like(X)
-        if isinstance(X, np.ndarray) and not off_limits
-        else TableEncoder.fit(X, "raw", off_limits)
-    )
+    return AsGiven.like(X) if isinstance(X, np.ndarray) and not off_limits else TableEncoder.fit(X, "raw", off_limits)

@@ -77,9 +77,7 @@ def fit_estimator(model: Any, roles: Roles, embedder: Reader | None, seed: int) 
     if not hasattr(model, "fit") or isinstance(model, type):
         raise InputError(f"model must be an unfitted classifier or a torch module, not {model!r:.80}.")
     training, estimator = roles.training, clone(model)
-    unseeded = [
-        key for key, value in estimator.get_params().items() if key.endswith("random_state") and value is None
-    ]
+    unseeded = [key for key, value in estimator.get_params().items() if key.endswith("random_state") and value is None]
     estimator.set_params(**dict.fromkeys(unseeded, seed))
     reader = embedder or _reader_for(estimator, training.X, roles.off_limits)
     features = reader(training.X)
@@ -93,9 +91,7 @@ def fit_estimator(model: Any, roles: Roles, embedder: Reader | None, seed: int) 
         estimator.fit(features, training.y if takes_codes else training.labels.decode(training.y), **weights)
     except (ValueError, TypeError, KeyError) as error:
         withheld = (
-            f" It is not given {listing(roles.off_limits)}: groups and ids are withheld."
-            if roles.off_limits
-            else ""
+            f" It is not given {listing(roles.off_limits)}: groups and ids are withheld." if roles.off_limits else ""
         )
         raise InputError(f"The model could not be fitted: {error}{withheld}") from error
     adapted = adapt(estimator, features, roles.labels, NetworkOptions())
@@ -112,10 +108,7 @@ def _reader_for(estimator: Any, X: Any, off_limits: dict[Any, str]) -> Reader:
     is_booster = type(estimator).__module__.startswith(("lightgbm", "xgboost"))
     takes_categories = is_booster and getattr(estimator, "enable_categorical", True)
     readable = table.select_dtypes(["number", "bool", "category"] if takes_categories else ["number", "bool"])
-    if not (
-        is_pipeline(estimator)
-        or (readable.shape == table.shape and (is_booster or table.notna().all(axis=None)))
-    ):
+    if not (is_pipeline(estimator) or (readable.shape == table.shape and (is_booster or table.notna().all(axis=None)))):
         return TableEncoder.fit(X, "dense", off_limits)
     if isinstance(X, pd.DataFrame):
         return AsGiven.like(table)

@@ -77,14 +77,10 @@ class Trainer:
             ):
                 ray = Ray(reference, fairness, accuracy, scale, reachable=True)
                 ray = replace(ray, reachable=bool(ray.wanted <= end or ray.miss >= -ON_RAY))
-                candidates.append(
-                    Candidate(network, {"ray": ray, "steps": History(steps, self.method.rule.stages)})
-                )
+                candidates.append(Candidate(network, {"ray": ray, "steps": History(steps, self.method.rule.stages)}))
         return candidates, scale
 
-    def _run(
-        self, rules: list[Rule], objective: Objective, method: Method, title: str
-    ) -> tuple[Fleet, np.ndarray]:
+    def _run(self, rules: list[Rule], objective: Objective, method: Method, title: str) -> tuple[Fleet, np.ndarray]:
         fleet = fleet_for(self.network, self.features, len(rules), self.precision)
         checkpoint = Checkpoint(None, "")
         if self.checkpoint is not None:
@@ -104,17 +100,12 @@ class Trainer:
     def _job(self) -> str:
         """What a checkpoint must share with the call that resumes it."""
         sample = take(
-            self.features,
-            sample_rows(len(self.objective.y), 32 if isinstance(self.features, LazyRows) else 1_000),
+            self.features, sample_rows(len(self.objective.y), 32 if isinstance(self.features, LazyRows) else 1_000)
         )
         cells = self.objective.cells
         inputs = self.network.inputs(sample)
-        parts = (
-            inputs.values() if isinstance(inputs, dict) else inputs if isinstance(inputs, tuple) else [inputs]
-        )
-        tensors = [
-            t.cpu().double().numpy() for t in (*parts, *self.network.parameters.values()) if hasattr(t, "cpu")
-        ]
+        parts = inputs.values() if isinstance(inputs, dict) else inputs if isinstance(inputs, tuple) else [inputs]
+        tensors = [t.cpu().double().numpy() for t in (*parts, *self.network.parameters.values()) if hasattr(t, "cpu")]
         return _digest(self.seed, self.precision, cells.key, cells.inside, *tensors)
 
 

@@ -41,7 +41,5 @@ class CPT(Rule):
 
     def memory(self) -> tuple[float, float, float]:
         """Those of the paper's nearest reference."""
-        nearest = min(
-            TABLE_4, key=lambda known: abs(math.log(known[0] * self.ray[1] / (known[1] * self.ray[0])))
-        )
+        nearest = min(TABLE_4, key=lambda known: abs(math.log(known[0] * self.ray[1] / (known[1] * self.ray[0]))))
         return 1 - TABLE_4[nearest][0], 1 - TABLE_4[nearest][1], KL_MEMORY
