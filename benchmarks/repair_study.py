@@ -76,9 +76,7 @@ if __name__ == "__main__":
     print(f"Speed over the better mode, geometric mean: {np.exp(np.log(speedups).mean()):.1f}")
     ratios = (seconds.ExponentiatedGradient / seconds.path).dropna()
     print(
-
-            f"Speed over one ExponentiatedGradient point: {ratios.min():.0f} to {ratios.max():.0f}, "
-            f"geometric mean {np.exp(np.log(ratios).mean()):.0f}"
-
+        f"Speed over one ExponentiatedGradient point: {ratios.min():.0f} to {ratios.max():.0f}, "
+        f"geometric mean {np.exp(np.log(ratios).mean()):.0f}"
     )
     show("Seconds by number of groups", growth_with_groups(arguments.data), 2)

@@ -9,8 +9,9 @@ if TYPE_CHECKING:
     from fairfront.api.estimator import FairClassifier
     from fairfront.api.repair import influence, repair
     from fairfront.api.train import train
-    from fairfront.fairness.audit import Audit, audit
+    from fairfront.fairness.audit import Audit
     from fairfront.fairness.groups import Memberships
+    from fairfront.fairness.measuring import audit
     from fairfront.front.front import Front
     from fairfront.front.hypervolume import hypervolume
     from fairfront.front.point import Point
@@ -29,7 +30,7 @@ _HOMES = {
     "Front": "front.front",
     "Memberships": "fairness.groups",
     "Point": "front.point",
-    "audit": "fairness.audit",
+    "audit": "fairness.measuring",
     "hypervolume": "front.hypervolume",
     "influence": "api.repair",
     "load": "storage.folder",

@@ -97,10 +97,8 @@ def test_fit_towards_references_on_text_with_memberships(run):
         "text.csv", index=False
     )
     run(
-
-            "fit text.csv --text comment --label target --membership a --membership b "
-            "--reference 1,2 --epochs 2 --out front"
-
+        "fit text.csv --text comment --label target --membership a --membership b "
+        "--reference 1,2 --epochs 2 --out front"
     )
     run("predict front text.csv --point 0 --out out.parquet")
     point = ff.load("front")[0]

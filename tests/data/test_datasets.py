@@ -1,8 +1,10 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 import torch
 from torch import nn
-from torch.utils.data import DataLoader, IterableDataset, TensorDataset
+from torch.utils.data import DataLoader, Dataset, IterableDataset, TensorDataset
 
 import fairfront as ff
 from tests.support import PARITY, fitted, gap, mlp, three
@@ -45,6 +47,28 @@ def test_any_module_is_repaired_from_a_dataset():
     loaders = [DataLoader(dataset(part), batch_size=512) for part in (TRAINING, VALIDATION)]
     front = ff.repair(model, loaders[0], validation=(loaders[1], None, None), constraints=PARITY, points=5)
     assert gap(front[-1].predict(dataset(TEST)), TEST) < 0.15 < 0.3 < gap(front[0].predict(dataset(TEST)), TEST)
+
+
+class Wide(Dataset):
+    """Each row's five numbers, repeated to 5,000 when it is asked for."""
+
+    def __init__(self, part):
+        self.part = part
+
+    def __len__(self):
+        return len(self.part.y)
+
+    def __getitem__(self, row):
+        return torch.tensor(self.part.X[row]).float().repeat(1000) / 30, self.part.y[row], self.part.s[row]
+
+
+def test_a_datasets_inputs_are_never_all_in_memory():
+    training, validation, _ = map(Wide, three(rows=4000))
+    tracemalloc.start()
+    ff.influence(mlp(5000, 2), training, validation=(validation, None, None), curvature_rows=64, damping=1.0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4000 * 5000 * 4 / 2
 
 
 def test_what_a_dataset_lacks_is_named():

@@ -8,6 +8,7 @@ import pytest
 import xgboost
 from scipy import sparse
 from scipy.special import expit
+from sklearn.ensemble import HistGradientBoostingClassifier
 
 import fairfront as ff
 from tests.support import PARITY, gap, numbers, original, table, three
@@ -114,6 +115,7 @@ def reloaded(model):
     [
         lambda: light(monotone_constraints=[1, 0, 1, 0, 0]).fit(*TRAINING[:2]),
         lambda: extreme(monotone_constraints={"income": 1, "age": 1}).fit(*TRAINING[:2]),
+        lambda: HistGradientBoostingClassifier(max_iter=20, monotonic_cst={"income": 1, "age": 1}).fit(*TRAINING[:2]),
         lambda: reloaded(extreme(monotone_constraints={"income": 1, "age": 1}).fit(*TRAINING[:2])),
     ],
 )

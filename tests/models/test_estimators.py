@@ -84,6 +84,13 @@ def test_a_pipeline_stays_one_and_its_correction_is_blind(last):
     np.testing.assert_allclose(*corrections, atol=1e-6)
 
 
+def test_a_group_column_that_a_pipeline_drops_is_not_needed_at_prediction():
+    training, validation, test = (part._replace(X=part.X.assign(sex=part.s)) for part in three(table))
+    model = make_pipeline(make_column_transformer(("passthrough", ["income", "proxy"])), LogisticRegression())
+    point = ff.repair(model.fit(*training[:2]), **training.fit, validation=validation)[-1]
+    assert np.array_equal(point.predict(test.X.drop(columns="sex")), point.model.predict(test.X))
+
+
 @pytest.mark.parametrize(
     ("model", "options", "cause"),
     [

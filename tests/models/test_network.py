@@ -48,6 +48,14 @@ class TwoHeads(nn.Module):
         return self.other(x), self.body(x)
 
 
+def test_an_untrained_module_is_refused_only_if_it_really_returns_probabilities():
+    timid = mlp()
+    timid[2].weight.data.mul_(0.01), timid[2].bias.data.fill_(0.5)
+    assert ff.train(**TRAINING.fit, model=timid)[0].audit.overall.accuracy > 0.7
+    with pytest.raises(ff.InputError, match="look like probabilities"):
+        ff.train(**TRAINING.fit, model=nn.Sequential(timid, nn.Sigmoid(), nn.Flatten()))
+
+
 def test_outputs_are_read_as_the_user_says():
     model = fitted(mlp(), TRAINING)
     expected, squashed = repair(model)[-1].predict(TEST.X), nn.Sequential(model, nn.Sigmoid())

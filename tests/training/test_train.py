@@ -59,9 +59,7 @@ def test_fused_gradients_of_wide_deep_stacks_are_autograds(precision, tolerance)
     torch.manual_seed(0)
     X, slopes = (np.random.default_rng(0).normal(size=(40, 300)), np.random.default_rng(1).normal(size=(3, 2, 40)))
     module = nn.Sequential(nn.Linear(300, 200), nn.ReLU(), nn.Linear(200, 7), nn.ReLU(), nn.Linear(7, 1), nn.Flatten(0))
-    network = Network.of(module, X, output="logits", output_index=None, device="cpu", fitted=False).choose(
-        ["0", "2", "4"], X
-    )
+    network = Network.of(module, X, output="logits", output_index=None, device="cpu").choose(["0", "2", "4"], X)
     fast, plain = fused.fleet_for(network, X, 3, precision), fused.AutogradFleet(network, X, 3)
     assert isinstance(fast, fused.FusedFleet)
     plain.theta.copy_(fast.theta.add_(0.01 * torch.randn_like(fast.theta)))

@@ -1,35 +1,23 @@
 """`repair` and `influence`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
-from threadpoolctl import threadpool_limits
 
 from fairfront import distributed
-from fairfront.api.record import describe_columns, rows_for
+from fairfront.api.preparation import rows_for
+from fairfront.api.repaired_front import METHODS, repaired_front
 from fairfront.data.roles import Roles
-from fairfront.data.rows import is_table
-from fairfront.data.screening import GROUP_COLUMN
-from fairfront.errors import InputError, check_between, check_choice, check_count, listing
+from fairfront.errors import InputError, check_between, check_choice
 from fairfront.fairness.groups import Bins, Grouping
-from fairfront.front.evidence import build_front
 from fairfront.front.front import Front
-from fairfront.front.goal import LEAST_RECALL, Goal, balanced_note, calibration
 from fairfront.models.adapt import NetworkOptions, adapt
-from fairfront.models.base import Boostable, Differentiable, Predictor
-from fairfront.models.estimators import features_reading, final_step
-from fairfront.repairing.curvature import LARGE_MODEL
-from fairfront.repairing.fair_ij import fair_ij
+from fairfront.models.estimators import final_step
 from fairfront.repairing.influence import influence_scores
-from fairfront.repairing.path import repair_path
 from fairfront.repairing.problem import Problem
 from fairfront.repairing.solvers import SOLVERS, SolverOptions
-
-METHODS = {"path": repair_path, "fair-ij": fair_ij}
 
 
 def repair(
@@ -128,40 +116,6 @@ def repair(
     )
 
 
-def repaired_front(
-    predictor: Predictor,
-    roles: Roles,
-    constraints: str,
-    method: str,
-    solving: SolverOptions,
-    objective: Any,
-    threshold: float | None,
-    favorable: Any,
-    correction_features: Sequence[Any] | None = None,
-    points: int | None = None,
-    fitted_here: dict[str, Any] | None = None,
-) -> Front:
-    """Repair a predictor. `fitted_here` holds its settings, if `train` made it."""
-    model = predictor.model
-    if points is None:
-        points = 8 if isinstance(model, Differentiable) and model.size >= LARGE_MODEL else 20
-    check_count("points", points, least=2)
-    barred, notes = _barred_features(predictor, roles, correction_features)
-    problem = Problem(predictor, roles.training, roles.validation, constraints, solving, barred)
-    # The walk's matrices are thin, and idle BLAS threads would spin against the trees' threads.
-    with threadpool_limits(1 if isinstance(model, Boostable) else None, "blas"):
-        goal = Goal.of(objective, threshold, roles.training)
-        goal = _suited(
-            goal, problem, notes, may_change=objective is None, least_recall=LEAST_RECALL if fitted_here else 0.0
-        )
-        search = METHODS[method](problem, goal, points)
-        settings = {"model": model.describe(), "random_state": solving.seed} | (fitted_here or {})
-        if correction_features is not None:
-            settings["correction_features"] = [str(name) for name in correction_features]
-        search = replace(search, settings=search.settings | settings, notes=notes + search.notes)
-        return build_front(search, roles, goal, constraints, favorable, describe_columns(predictor.reader, roles))
-
-
 def influence(
     model: Any,
     X: Any,
@@ -251,69 +205,3 @@ def _own_threshold(model: Any) -> float | None:
     classifier = final_step(model)
     own = getattr(classifier, "best_threshold_", getattr(classifier, "threshold", None))
     return float(own) if isinstance(own, float) and "Threshold" in type(classifier).__name__ else None
-
-
-def _suited(goal: Goal, problem: Problem, notes: list[str], may_change: bool, least_recall: float) -> Goal:
-    """Check that the scores run with the labels, and fit a default goal to how the model decides."""
-    rows, logits, labels = problem.validation, problem.validation_logits, problem.validation.labels
-    by_label = [logits[rows.y == code] for code in (0, 1)]
-    if all(len(part) > 10 for part in by_label):
-        error = np.sqrt(sum(part.var() / len(part) for part in by_label))
-        if by_label[0].mean() - by_label[1].mean() > max(5 * error, 0.5 * logits.std()):
-            raise InputError(
-                f"The model's scores are read as the probability of {labels.classes[1]!r}, but they are higher for "
-                f"{labels.classes[0]!r}. Name the label that they are for with pos_label= (--positive)."
-            )
-    if not may_change:
-        return goal
-    rare = int(np.average(problem.training.y, weights=problem.training.weights) < 0.5)
-    if np.mean(goal.decide(by_label[rare], labels) == rare) <= least_recall and len(by_label[rare]):
-        notes.append(balanced_note(labels.classes[rare]))
-        return Goal.of("balanced_accuracy", goal.threshold, problem.training)
-    slope, offset = calibration(logits, rows.y, rows.weights)
-    at_cut = float(expit(slope * goal.cut(labels) + offset))
-    at_cut = at_cut if labels.positive_code else 1 - at_cut
-    if abs(np.log(at_cut / (1 - at_cut) * goal.false_negative / goal.false_positive)) < 0.7:
-        return goal
-    goal = goal.at(at_cut)
-    notes.append(
-        f"The model decides at a true probability of about {at_cut:.2g}, so the front keeps that balance: "
-        f'{goal.describe()}. Pass objective="accuracy" to keep accuracy high instead.'
-    )
-    return goal
-
-
-def _barred_features(
-    predictor: Predictor, roles: Roles, allowed: Sequence[Any] | None
-) -> tuple[np.ndarray | None, list[str]]:
-    """The features that the correction may not read: group columns, ids, and any not `allowed`."""
-    X, reader, model = roles.training.X, predictor.reader, predictor.model
-    barred = list(roles.off_limits)
-    if allowed is not None:
-        if not is_table(X):
-            raise InputError("correction_features needs X to be a table or a dense array.")
-        allowed = [allowed] if isinstance(allowed, str) else list(allowed)
-        columns = list(pd.DataFrame(X[:1]).columns)
-        for name in allowed:
-            check_choice("column in correction_features", name, columns)
-        barred += [name for name in columns if name not in allowed]
-    mask = features_reading(reader, X, barred) if barred else np.zeros(0, dtype=bool)
-    if not mask.any():
-        return None, []
-    if mask.all():
-        raise InputError("The correction has no column left to read. It never reads a group column or an id.")
-    blind = isinstance(model, Boostable) or model.parameters_reading(mask) is not None  # type: ignore[attr-defined]
-    if allowed is not None and not blind:
-        raise InputError(
-            "correction_features cannot limit a network, whose weights all act through every input. To add "
-            "a limited correction beside it, pass a function from X to probabilities as the model."
-        )
-    read = [
-        name
-        for name, why in roles.off_limits.items()
-        if why == GROUP_COLUMN and features_reading(reader, X, [name]).any()
-    ]
-    if not read or getattr(model, "score_column", None):
-        return mask, []
-    correction = "The correction does not." if blind else "The repaired networks therefore do too."
-    return mask, [f"Your own model reads the group column {listing(read)}, and needs it at prediction. {correction}"]

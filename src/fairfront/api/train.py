@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fairfront import distributed, limits
-from fairfront.api.record import describe_columns, rows_for
-from fairfront.api.repair import repaired_front
+from fairfront.api.preparation import describe_columns, rows_for
+from fairfront.api.repaired_front import repaired_front
 from fairfront.data.roles import Roles
 from fairfront.data.rows import Rows, is_text
 from fairfront.data.text import DEFAULT_ENCODER, Embedder
@@ -131,6 +131,7 @@ def train(
         pos_label=pos_label,
         seed=random_state,
     )
+    device = distributed.join(device, roles.training.y, roles.training.groups.pattern)
     goal = Goal.of(objective, threshold, roles.training)
     embedder = _embedder(roles, model, tokenizer, str(encoder), finetune)
 
@@ -160,7 +161,6 @@ def train(
     from fairfront.training.networks import untrained
     from fairfront.training.trainer import Trainer
 
-    device = distributed.join(device, roles.training.y, roles.training.groups.pattern)
     options = NetworkOptions(output=output, output_index=output_index, tokenizer=tokenizer, device=device)
     reader, features, network = untrained(model, roles, embedder, finetune, options, random_state)
     recipe = METHODS["cpt+" if method in REPAIRS else method].scheduled(features, network.size, schedule)

@@ -12,11 +12,12 @@ from fairfront.cli.options import Columns, Reading, Wanted
 from fairfront.cli.terminal import note, print_json, print_table, say
 from fairfront.data.encoding import NUMBER
 from fairfront.errors import InputError, ToleranceNotMet, check_between
-from fairfront.fairness.audit import RATES, Audit, audit_rows
+from fairfront.fairness.audit import RATES, Audit
 from fairfront.fairness.columns import as_weights, distinct
 from fairfront.fairness.groups import Grouping
 from fairfront.fairness.intervals import Estimate
 from fairfront.fairness.labels import RATER_SHARE
+from fairfront.fairness.measuring import audit_rows
 from fairfront.fairness.scores import AUCS
 from fairfront.fairness.tally import Mass
 from fairfront.files.spelling import Spellings

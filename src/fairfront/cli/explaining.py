@@ -48,10 +48,8 @@ def influence(
         print_json({"out": str(out), "rows": len(rows), "total_influence": float(harmful.sum()), "in_common": traits})
         return
     say(
-
-            f"Without the {len(harmful):,} most harmful rows, the smooth gap would fall by about {harmful.sum():.4f}. "
-            "They have in common:"
-
+        f"Without the {len(harmful):,} most harmful rows, the smooth gap would fall by about {harmful.sum():.4f}. "
+        "They have in common:"
     )
     print_table(
         ["column", "value", "these rows", "all rows"],

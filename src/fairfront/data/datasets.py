@@ -24,6 +24,8 @@ class LazyRows:
     rows: np.ndarray
     collate: Callable[[list[Any]], Any]
     batch_size: int = 64
+    lengths: np.ndarray | None = None
+    """Of each item of the dataset, if batches are padded to their longest."""
 
     @classmethod
     def of(cls, source: Any) -> "LazyRows":
@@ -77,6 +79,14 @@ class LazyRows:
                 raise InputError(f"The Dataset's items hold no {lacking}, in the Dataset's order.")
             parts.append(np.array(np.asarray(found[0])))
         return np.concatenate(parts)
+
+
+def by_length(features: Any) -> tuple[Any, Any, Any]:
+    """The rows in an order that wastes least on padding, that order, and the one that undoes it."""
+    if not isinstance(features, LazyRows) or features.lengths is None:
+        return features, slice(None), slice(None)
+    order = np.argsort(features.lengths[features.rows], kind="stable")
+    return features[order], order, np.argsort(order)
 
 
 def is_dataset(X: Any) -> bool:

@@ -98,6 +98,10 @@ def assign_roles(
         if (y < 0).any():
             notes.append(f"{(y < 0).sum():,} {role} rows have no label and are left out.")
         _check_usable(role, rows[role])
+        if role != "training" and (part.weights == 1).all() and (rows["training"].weights != 1).any():
+            notes.append(
+                f"The {role} rows have no weights, so their rates are unweighted. A fourth item gives weights."
+            )
     screening.check_separate(rows)
     first = given["training"]
     off_limits = screening.off_limits(first.X, first.sensitive_features)

@@ -52,25 +52,29 @@ class Embedder:
     encoder: str
     column: Any = None
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self(pd.Series([""])).shape[1:]
+
     def __call__(self, X: Any) -> np.ndarray:
-        """Embed texts, reusing those that `remember` has seen."""
-        return self._embed(X)[0]
+        """Embed texts, reusing those that `remember` has seen. The points of a front share the latest result."""
+        return _latest(self, tuple(texts_of(X, self.column))).copy()
 
     def remember(self, X: Any) -> None:
         """Embed the texts that are not yet in the cache on disk, and add them to it."""
-        vectors, keys, fresh = self._embed(X)
-        folder = self._cache()
-        if folder is not None and fresh.any():
+        if (folder := self._cache()) is None:
+            return
+        vectors, keys, fresh = self._embed(texts_of(X, self.column))
+        if fresh.any():
+            folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             name = hashlib.sha256(keys[fresh].tobytes()).hexdigest()[:16]
             for suffix, values in ((".vectors.npy", vectors), (".keys.npy", keys)):
                 with writing(folder / (name + suffix)) as draft:
                     np.save(draft, values[fresh])
 
-    def _embed(self, X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        texts = texts_of(X, self.column)
-        keys = np.array(
-            [hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest() for text in texts], "S16"
-        )
+    def _embed(self, texts: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The vectors, each text's hash, and which texts were not in the cache."""
+        keys = np.array([hashlib.blake2b(t.encode(errors="replace"), digest_size=8).hexdigest() for t in texts], "S16")
         fresh = np.ones(len(texts), dtype=bool)
         parts = []
         folder = self._cache()
@@ -84,25 +88,25 @@ class Embedder:
         todo = np.flatnonzero(fresh)
         for start in track(range(0, len(todo), _CHUNK), "Embedding text"):
             rows = todo[start : start + _CHUNK]
-            parts.append((rows, _shared_encoder(self.encoder).encode(list(texts[rows]), show_progress_bar=False)))
+            parts.append(
+                (rows, _shared_encoder(self.encoder).encode([texts[r] for r in rows], show_progress_bar=False))
+            )
         matrix = np.empty((len(texts), parts[0][1].shape[1]), dtype=np.float32)
         for rows, vectors in parts:
             matrix[rows] = vectors
         return matrix, keys, fresh
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self(pd.Series([""])).shape[1:]
-
     def _cache(self) -> Path | None:
         """This encoder's cache. A folder's files are part of its name, so a changed model starts afresh."""
         home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fairfront"
         root = os.environ.get("FAIRFRONT_CACHE", str(home))
-        if not root:
-            return None
         files = [(str(path), path.stat().st_mtime_ns) for path in sorted(Path(self.encoder).resolve().rglob("*"))]
-        Path(root).mkdir(mode=0o700, parents=True, exist_ok=True)
-        return Path(root) / hashlib.sha256(repr((self.encoder, files)).encode()).hexdigest()[:16]
+        return Path(root) / hashlib.sha256(repr((self.encoder, files)).encode()).hexdigest()[:16] if root else None
+
+
+@lru_cache(maxsize=1)
+def _latest(embedder: Embedder, texts: tuple[str, ...]) -> np.ndarray:
+    return embedder._embed(texts)[0]
 
 
 @dataclass(frozen=True)
@@ -115,7 +119,7 @@ class Tokens:
 
     def __call__(self, X: Any) -> LazyRows:
         texts = texts_of(X, self.column)
-        return LazyRows(texts, np.arange(len(texts)), self._tokenize, batch_size=32)
+        return LazyRows(texts, np.arange(len(texts)), self._tokenize, 32, np.array([len(text) for text in texts]))
 
     def _tokenize(self, texts: list[str]) -> dict[str, Any]:
         return dict(

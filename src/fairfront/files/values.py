@@ -104,10 +104,8 @@ class Interpreter:
             elif self.dayfirst is None and (parts[0] != parts[1]).any():
                 unclear = cells.values[parts.index[parts[0] != parts[1]]]
                 raise InputError(
-
-                        f"In the column {name!r}, {cells.where(unclear)}. "
-                        "Is the day first? Pass --day-first or --month-first."
-
+                    f"In the column {name!r}, {cells.where(unclear)}. "
+                    "Is the day first? Pass --day-first or --month-first."
                 )
 
         def iso(match: re.Match[str]) -> str:

@@ -15,7 +15,8 @@ from scipy.special import expit
 from fairfront import __version__, distributed
 from fairfront.data.roles import Roles
 from fairfront.data.rows import Rows, is_table, take
-from fairfront.fairness.audit import Audit, measure
+from fairfront.fairness.audit import Audit
+from fairfront.fairness.measuring import measure
 from fairfront.fairness.scores import weight_below
 from fairfront.fairness.tally import Mass, Tally
 from fairfront.front.front import Front, Record

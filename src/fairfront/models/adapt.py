@@ -49,7 +49,7 @@ def adapt(model: Any, X: Any, labels: Labels, options: NetworkOptions) -> Predic
     sample = take(X, sample_rows(X.shape[0], _FITTING_ROWS))
     shell = with_final_step(model, "passthrough")
     if shell != "passthrough":
-        reader = PipelineReader(shell, _given(X, lambda columns: fitted_names(model, columns)))
+        reader = PipelineReader(shell, _given(X, lambda columns: fitted_names(shell, columns)))
     else:
         reader = _given(X, (known or _black_box(classifier, sample)).input_names)
     try:

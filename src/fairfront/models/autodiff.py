@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,17 +11,21 @@ import torch
 from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from fairfront.data.datasets import LazyRows, by_length
 from fairfront.data.rows import take
 from fairfront.models.base import Jacobian
 from fairfront.models.layers import Layer, LayerJacobian
 from fairfront.models.network import Network, batches
+
+_MOST_KEPT = 2**23
+"""The most numbers of a Dataset's inputs and activations that one Jacobian holds."""
 
 
 def jacobian_of(network: Network, features: Any) -> Jacobian:
     """By layers, where a trial on a few rows shows that to be right; otherwise by automatic differentiation."""
     few = take(features, slice(0, 4))
     by_layers = _by_layers(network, few)
-    if by_layers is not None:
+    if by_layers is not None and not (isinstance(features, LazyRows) and len(features) * by_layers.width > _MOST_KEPT):
         cotangent = np.linspace(1, 2, few.shape[0])[None]
         ours, theirs = by_layers.pull(cotangent), AutodiffJacobian(network, few).pull(cotangent)
         if np.linalg.norm(ours - theirs) <= 1e-3 * np.linalg.norm(theirs):
@@ -74,6 +79,7 @@ def _by_layers(network: Network, features: Any) -> LayerJacobian | None:
     ]
     fixed = {name: value.detach() for name, value in network.module.named_parameters()} | network.parameters
     parts = []
+    features, _, back = by_length(features)
     try:
         for batch in batches(features):
             with torch.enable_grad():
@@ -86,7 +92,7 @@ def _by_layers(network: Network, features: Any) -> LayerJacobian | None:
     finally:
         for hook in hooks:
             hook.remove()
-    whole, *arrays = (np.concatenate(column) for column in zip(*parts))
+    whole, *arrays = (np.concatenate(column)[back] for column in zip(*parts))
     where = [[network.slices.get(f"{name}.{kind}".lstrip(".")) for kind in ("weight", "bias")] for name in layers]
     recorded = [Layer(x, signal, *slices) for x, signal, slices in zip(arrays, arrays[len(layers) :], where)]
     return LayerJacobian(recorded, network.size, whole.astype(float))
@@ -103,18 +109,13 @@ class AutodiffJacobian:
         return self.network.logits(self.features)
 
     def push(self, vectors: np.ndarray) -> np.ndarray:
-        network, rows = self.network, []
-        with _forward_mode():
-            for vector in vectors:
-                tangent, parts = network.unflatten(vector), []
-                for batch in batches(self.features):
-                    inputs = network.inputs(batch)
-                    with torch.no_grad():
-                        parts.append(
-                            torch.func.jvp(lambda p, x=inputs: network.run(x, p), (network.parameters,), (tangent,))[1]
-                        )
-                rows.append(_to_numpy(torch.cat(parts)))
-        return np.stack(rows).astype(float)
+        network, parts, (features, _, back) = self.network, [], by_length(self.features)
+        tangents = [network.unflatten(vector) for vector in vectors]
+        with _forward_mode(), torch.no_grad():
+            for batch in batches(features):
+                run = partial(network.run, network.inputs(batch))
+                parts.append(torch.stack([torch.func.jvp(run, (network.parameters,), (t,))[1] for t in tangents]))
+        return _to_numpy(torch.cat(parts, dim=1)).astype(float)[:, back]
 
     def pull(self, cotangents: np.ndarray) -> np.ndarray:
         network = self.network
@@ -122,8 +123,9 @@ class AutodiffJacobian:
         parameters = {name: value.detach() for name, value in network.module.named_parameters()} | moving
         like = next(iter(moving.values()))
         sums = like.new_zeros(len(cotangents), network.size, dtype=torch.promote_types(like.dtype, torch.float32))
-        weights, start = torch.tensor(cotangents).to(like), 0
-        for batch in batches(self.features):
+        features, order, _ = by_length(self.features)
+        weights, start = torch.tensor(cotangents[:, order]).to(like), 0
+        for batch in batches(features):
             with torch.enable_grad():
                 logits = network.run(network.inputs(batch), parameters)
             for total, cotangent in zip(sums, weights[:, start : start + len(logits)]):

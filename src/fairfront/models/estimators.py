@@ -31,7 +31,17 @@ class EstimatorFacts:
 
 
 def fitted_names(estimator: Any, columns: list[Any]) -> list[Any]:
-    return [plain(name) for name in getattr(estimator, "feature_names_in_", columns)]
+    """The columns that it was fitted on, less those that a `ColumnTransformer` drops."""
+    if is_pipeline(estimator):
+        return fitted_names(estimator.steps[0][1], columns)
+    names = [plain(name) for name in getattr(estimator, "feature_names_in_", columns)]
+    if not (hasattr(estimator, "transformers_") and hasattr(estimator, "feature_names_in_")):
+        return names
+    from sklearn.utils import _safe_indexing  # public, despite its name
+
+    table = pd.DataFrame([names], columns=names)
+    kept = [_safe_indexing(table, chosen, axis=1) for _, step, chosen in estimator.transformers_ if step != "drop"]
+    return [name for name in names if any(name in np.ravel(part) for part in kept)]
 
 
 def class_weighted(estimator: Any, y: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -29,6 +29,11 @@ class LayerJacobian:
     size: int
     outputs: np.ndarray
 
+    @property
+    def width(self) -> int:
+        """How many numbers it holds for each row."""
+        return sum(layer.inputs.shape[1] + layer.signals.shape[1] for layer in self.layers)
+
     def logits(self) -> np.ndarray:
         return self.outputs
 

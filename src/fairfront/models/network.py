@@ -12,7 +12,7 @@ import torch
 from scipy import sparse
 from torch import nn
 
-from fairfront.data.datasets import LazyRows
+from fairfront.data.datasets import LazyRows, by_length
 from fairfront.data.rows import as_matrix, take
 from fairfront.errors import InputError, check_choice
 from fairfront.models.base import Differentiable, Jacobian, TrainingLoss, chunks
@@ -119,9 +119,7 @@ class Network(Differentiable):
     weight_decay: float = 0.0
 
     @classmethod
-    def of(
-        cls, module: nn.Module, features: Any, *, output: str, output_index: Any, device: Any, fitted: bool = True
-    ) -> "Network":
+    def of(cls, module: nn.Module, features: Any, *, output: str, output_index: Any, device: Any) -> "Network":
         """A copy of the user's module, after checking that it runs and returns what `output` says."""
         check_choice("output", output, ["logits", "probabilities"])
         if not any(True for _ in module.parameters()):
@@ -136,8 +134,32 @@ class Network(Differentiable):
             raise InputError(f"The module cannot read features of shape {tuple(features.shape)}: {error}") from error
         if len(raw) != sample.shape[0]:
             raise InputError(f"The module returns {len(raw)} outputs for {sample.shape[0]} rows.")
-        _check_output(raw, output, certain=fitted or isinstance(list(module.modules())[-1], nn.Sigmoid))
+        network._check_output(raw, next(batches(sample)))
         return replace(network, width=raw.shape[1])
+
+    def _check_output(self, raw: torch.Tensor, batch: Any) -> None:
+        inside = bool(
+            ((raw >= 0) & (raw <= 1)).all() and (raw.shape[1] == 1 or (raw.sum(dim=1) - 1).abs().max() < 0.01)
+        )
+        if self.calling.output == "probabilities":
+            if not inside:
+                raise InputError(
+                    'output="probabilities", but the module\'s outputs look like logits. Leave output= out.'
+                )
+        # A weak model's logits may lie in [0, 1] by chance, but they leave it when every parameter is shifted.
+        elif inside and all(self._stays_inside(batch, shift) for shift in (-1.0, 1.0)):
+            raise InputError('The module\'s outputs look like probabilities, not logits. Pass output="probabilities".')
+
+    def _stays_inside(self, batch: Any, shift: float) -> bool:
+        shifted = {name: value.detach() + shift for name, value in self.module.named_parameters()}
+        raw = self.calling.raw(self._with(shifted), self.inputs(batch))
+        return not ((raw < 0) | (raw > 1)).any()
+
+    def _with(self, parameters: dict[str, torch.Tensor]) -> Any:
+        """The module as a function, with these parameters in place of its own."""
+        if not parameters:
+            return self.module
+        return lambda *args, **kwargs: torch.func.functional_call(self.module, parameters, args, kwargs)
 
     @cached_property
     def parameters(self) -> dict[str, torch.Tensor]:
@@ -162,7 +184,9 @@ class Network(Differentiable):
 
     def unflatten(self, vector: np.ndarray) -> dict[str, torch.Tensor]:
         likes = {name: self.module.get_parameter(name) for name in self.moving}
-        return {name: torch.tensor(vector[self.slices[name]]).to(like).view(like.shape) for name, like in likes.items()}
+        return {
+            name: torch.from_numpy(vector[self.slices[name]]).to(like).view(like.shape) for name, like in likes.items()
+        }
 
     def inputs(self, features: Any) -> Any:
         like = next(self.module.parameters())
@@ -170,15 +194,18 @@ class Network(Differentiable):
         return inputs.to(like.dtype) if isinstance(inputs, torch.Tensor) and not self.calling.whole_numbers else inputs
 
     def run(self, inputs: Any, parameters: dict[str, torch.Tensor]) -> torch.Tensor:
-        def call(*args: Any, **kwargs: Any) -> Any:
-            return torch.func.functional_call(self.module, parameters, args, kwargs)
-
-        return self.calling.logits(call if parameters else self.module, inputs)
+        return self.calling.logits(self._with(parameters), inputs)
 
     def logits(self, features: Any) -> np.ndarray:
         parameters = {} if self.change is None else self.parameters
+        features, _, back = by_length(features)
         with torch.no_grad():
-            return torch.cat([self.run(self.inputs(b), parameters) for b in batches(features)]).cpu().double().numpy()
+            return (
+                torch.cat([self.run(self.inputs(b), parameters) for b in batches(features)])
+                .cpu()
+                .double()
+                .numpy()[back]
+            )
 
     def jacobian(self, features: Any) -> Jacobian:
         from fairfront.models.autodiff import jacobian_of
@@ -244,14 +271,3 @@ class Network(Differentiable):
             torch.save(self.native().state_dict(), path)
         else:
             save_model(self.native(), str(path))
-
-
-def _check_output(raw: torch.Tensor, output: str, certain: bool) -> None:
-    """An untrained module's logits may all lie in [0, 1] by chance, so that alone is not `certain`."""
-    inside = bool(((raw >= 0) & (raw <= 1)).all())
-    if raw.shape[1] == 2:
-        inside, certain = inside and bool(((raw.sum(dim=1) - 1).abs() < 1e-2).all()), True
-    if output == "probabilities" and not inside:
-        raise InputError('output="probabilities", but the module\'s outputs look like logits. Leave output= out.')
-    if output == "logits" and inside and certain:
-        raise InputError('The module\'s outputs look like probabilities, not logits. Pass output="probabilities".')

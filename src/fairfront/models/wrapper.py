@@ -55,11 +55,22 @@ class BlackBox(EstimatorFacts, Boostable):
             logits if self.correction is None else logits + self.outputs([self.correction], self.matrix(features))[:, 0]
         )
 
+    @property
+    def monotone(self) -> list[int]:
+        """scikit-learn's `monotonic_cst`, which is by name or by position."""
+        given = getattr(self.estimator, "monotonic_cst", None)
+        if given is None or self.encoder is None:
+            return []
+        signs = given if isinstance(given, dict) else dict(zip((c.name for c in self.encoder.columns), given))
+        return [int(signs.get(column.name, 0)) for column in self.encoder.used] if any(signs.values()) else []
+
     def matrix(self, features: Any) -> Any:
         return features.astype(np.float32) if self.encoder is None else self.encoder(features)
 
     def grow(self, matrix: Any, targets: np.ndarray, weights: np.ndarray, settings: TreeSettings) -> list[Any]:
-        return lightgbm.grow(matrix, targets, weights, settings, self.encoder.categorical if self.encoder else [], {})
+        constraints = {"monotone_constraints": self.monotone} if self.monotone else {}
+        categorical = self.encoder.categorical if self.encoder else []
+        return lightgbm.grow(matrix, targets, weights, settings, categorical, constraints)
 
     def outputs(self, ensembles: list[Any], matrix: Any) -> np.ndarray:
         return lightgbm.outputs(ensembles, matrix)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fairfront import distributed
+from fairfront.data.datasets import LazyRows
 from fairfront.data.rows import sample_rows, take
 from fairfront.models.base import Differentiable, Jacobian, TrainingLoss, chunks
 
@@ -24,7 +25,8 @@ class Derivatives:
         self.model, self.features, self.rows = model, features, features.shape[0]
         self.dtype = np.float32 if model.size >= LARGE_MODEL else np.float64
         self._mine = distributed.share(self.rows)
-        self._kept = list(self._make()) if self.rows <= _KEPT_ROWS else None
+        most = _CHUNK_ROWS if isinstance(features, LazyRows) else _KEPT_ROWS
+        self._kept = list(self._make()) if self.rows <= most else None
 
     def _make(self) -> Iterator[Jacobian]:
         return (self.model.jacobian(chunk) for chunk in chunks(take(self.features, self._mine), _CHUNK_ROWS))

@@ -45,6 +45,8 @@ def repair_path(problem: Problem, goal: Goal, points: int) -> Search:
         problem.training.sample(MOST_TRAINING_ROWS, seed),
         problem.validation.sample(MOST_VALIDATION_ROWS, seed),
     )
+    if (validation.weights == 1).all():  # the gap is judged without weights, so it is steered without them
+        training = replace(training, weights=np.ones(len(training)))
     logits = problem.validation_logits[np.searchsorted(problem.validation.position, validation.position)]
     slope, offset = calibration(logits, validation.y, validation.weights)
     slope = max(slope, 0.02)
@@ -210,5 +212,8 @@ def _memorised(
 def _joined(first: Rows, second: Rows) -> Rows:
     """Both sets of rows, without their features."""
     groups = replace(first.groups, pattern=np.r_[first.groups.pattern, second.groups.pattern])
-    y, weights = np.r_[first.y, second.y], np.r_[first.weights, second.weights]
+    y, weights = (
+        np.r_[first.y, second.y],
+        np.concatenate([rows.weights / rows.weights.mean() for rows in (first, second)]),
+    )
     return Rows(None, y, groups, weights, np.arange(len(y)), first.labels)

@@ -46,7 +46,6 @@ def untrained(
             output=options.output,
             output_index=options.output_index,
             device=options.device,
-            fitted=False,
         )
     trainable = [name for name, value in network.module.named_parameters() if value.requires_grad]
     if not trainable:

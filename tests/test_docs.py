@@ -1,0 +1,54 @@
+"""The README's examples, the docstrings' and examples/ all run."""
+
+import doctest
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+from fairfront.fairness import measuring
+from fairfront.front import hypervolume
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["example"])
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/from-fairlearn.md"])
+def test_a_pages_python_runs(page, capsys):
+    exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)), {})
+    assert "<Point" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("example", "writes"),
+    [
+        ("credit_lightgbm", "credit-front/report.html"),
+        ("toxicity", "toxicity-front/report.html"),
+        ("own_network", "own-network.png"),
+    ],
+)
+def test_an_example_runs(example, writes):
+    runpy.run_path(str(ROOT / "examples" / f"{example}.py"))
+    assert Path(writes).exists()
+
+
+@pytest.mark.parametrize("module", [measuring, hypervolume])
+def test_docstring_examples_hold(module):
+    assert doctest.testmod(module) == (0, 1)
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, section in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if section:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.M)
+            assert section in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
