@@ -13,7 +13,7 @@ import fairfront as ff
 IDENTITIES = ["white", "black", "asian", "latino"]
 
 
-def made_up_comments(rows=4_000):
+def made_up_comments(rows=5_000):
     """Two invented clubs stand in for identities. One draws more abuse, so a model learns to flag it."""
     random = np.random.default_rng(0)
     rovers = random.random(rows) < 0.5
@@ -40,7 +40,7 @@ with ff.show_progress():
     front = ff.train(
         comments.comment_text, comments.target, sensitive_features=mentions, constraints="false_positive_rate_parity"
     )
-point = front.select(max_gap=0.1)
+point = front.select(max_gap=0.15)
 for name, audit in {"Before": point.change.before, "After": point.audit}.items():
     print(name, audit.by_group[["size", "fpr", "tpr", "bpsn_auc"]].round(3), sep="\n")
 

@@ -48,6 +48,7 @@ FORMS = {
     "gzip": gzip.compress(TEXT.encode()),
     "title": lines("Report, final", "", "made today,,,", HEADER, *LINES),
     "blank rows and totals": lines(HEADER, "", *LINES[:5], ",,,", "  ", *LINES[5:], "Total,,5,", ",,,"),
+    "units and a footnote": lines(HEADER, ",,EUR,", *LINES, "", "Source: our ledger"),
     "header in capitals": lines(HEADER.upper().replace(",", " , "), *LINES),
     "repeated names": lines(HEADER + ",x,x", *(line + ",1,2" for line in LINES)),
     "spellings": lines(HEADER, *LINES[:2], LINES[2].replace("São Paulo", " SÃO  paulo."), *LINES[3:]),

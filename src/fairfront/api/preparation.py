@@ -10,6 +10,7 @@ from fairfront.data.roles import Roles, assign_roles
 from fairfront.data.text import Embedder, Tokens
 from fairfront.errors import InputError, check_choice, listing
 from fairfront.fairness.criteria import CRITERIA, LEAST_GROUP_ROWS, rates_of
+from fairfront.fairness.groups import SMALL_GROUP_REMEDY
 from fairfront.models.base import Reader
 
 
@@ -26,8 +27,8 @@ def rows_for(training: Any, validation: Any, holdout: Any, constraints: str, fav
     idle = [name for place, name in enumerate(roles.training.groups.names) if place not in steering]
     if idle:
         roles.notes.append(
-            f"{listing(idle)} had too few training rows to steer the fit (a group needs {LEAST_GROUP_ROWS}), "
-            "and still counts in every gap."
+            f"Groups with under {LEAST_GROUP_ROWS} training rows do not steer the fit, but count in every gap: "
+            f"{listing(idle)}. {SMALL_GROUP_REMEDY}"
         )
     return roles
 

@@ -77,7 +77,7 @@ def _suited(goal: Goal, problem: Problem, notes: list[str], may_change: bool, le
         return goal
     rare = int(np.average(problem.training.y, weights=problem.training.weights) < 0.5)
     if np.mean(goal.decide(by_label[rare], labels) == rare) <= least_recall and len(by_label[rare]):
-        notes.append(balanced_note(labels.classes[rare]))
+        notes.append(balanced_note(labels, rare))
         return Goal.of("balanced_accuracy", goal.threshold, problem.training)
     slope, offset = calibration(logits, rows.y, rows.weights)
     at_cut = float(expit(slope * goal.cut(labels) + offset))

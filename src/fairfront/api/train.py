@@ -194,7 +194,7 @@ def _steered(
     rare = int(rows.y.mean() < 0.5)
     if may_balance and np.mean(rows.y == rare) < 0.15 and np.mean((logits > 0)[rows.y == rare] == rare) <= LEAST_RECALL:
         goal = Goal.of("balanced_accuracy", None, rows)
-        notes.append(balanced_note(rows.labels.classes[rare]))
+        notes.append(balanced_note(rows.labels, rare))
         trainer = replace(trainer, objective=_objective(rows, constraints, goal))
         _, logits = trainer.plain(brief=True)
     candidates, scale = trainer.steer(settings["method"], rays, scale, logits)

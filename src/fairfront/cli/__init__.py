@@ -1,5 +1,6 @@
 """The command line. Results go to standard output, and progress and notes to standard error."""
 
+import os
 import signal
 import sys
 import warnings
@@ -22,6 +23,8 @@ def run(arguments: Sequence[str]) -> int:
     except ToleranceNotMet as error:
         note(f"Tolerance not met. {error}")
         return TOLERANCE_NOT_MET
+    except BrokenPipeError:  # whatever was reading the output, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (InputError, OSError) as error:
         note(f"Error: {error}")
         return BAD_INPUT

@@ -15,7 +15,6 @@ from fairfront.errors import InputError, ToleranceNotMet, check_between
 from fairfront.fairness.audit import RATES, Audit
 from fairfront.fairness.columns import as_weights, distinct
 from fairfront.fairness.groups import Grouping
-from fairfront.fairness.intervals import Estimate
 from fairfront.fairness.labels import RATER_SHARE
 from fairfront.fairness.measuring import audit_rows
 from fairfront.fairness.scores import AUCS
@@ -169,20 +168,20 @@ def _coarse(table: pd.DataFrame, source: LabelledFile, score: str | None, thresh
 def _print(result: Audit) -> None:
     table = pd.concat([result.by_group, result.overall.to_frame("(everyone)").T])
 
-    def show(columns: list[str], first: str) -> None:
-        rows = [
-            [
-                group,
-                f"{row[first]:,.0f}" if first == "size" else f"{row[first]:.3f}",
-                *(Estimate(row[c], row[f"{c}_low"], row[f"{c}_high"]).brief() for c in columns),
-            ]
-            for group, row in table.iterrows()
-        ]
-        print_table(["group", *(name.replace("_", " ") for name in (first, *columns))], rows)
+    def show(first: str, style: str, columns: list[str]) -> None:
+        """Each group's figures, and their intervals on the line below."""
+        rows = []
+        for group, row in table.iterrows():
+            known = [name for name in columns if not np.isnan(row[name])]
+            rows.append(
+                [group, format(row[first], style), *(f"{row[c]:.3f}" if c in known else "undefined" for c in columns)]
+            )
+            rows.append(["", "", *(f"{row[f'{c}_low']:.3f}-{row[f'{c}_high']:.3f}" * (c in known) for c in columns)])
+        print_table(["group", *(name.replace("_rate", "").replace("_", " ") for name in (first, *columns))], rows)
 
-    show(RATES, "size")
+    show("size", ",.0f", RATES)
     if result.scores is not None:
-        show(AUCS, "calibration_error")
+        show("calibration_error", ".3f", AUCS)
     ratios, level = result.ratios(), f"({100 * result.confidence:g}% interval)"
     rows = [[name, result.gap(name), ratios.get(name, "needs --positive")] for name in result.criteria]
     print_table(["criterion", f"gap {level}", f"ratio {level}"], rows)

@@ -90,6 +90,8 @@ def export(choice: Choice, out: Path, as_json: bool) -> None:
     note(
         f"Wrote {out}. A decision is {point.audit.labels.describe()} when its probability is above {point.threshold:g}."
     )
+    if isinstance(point.predictor.reader, TableEncoder) and out.suffix.lower() != ".onnx":
+        note(f"The model reads encoded columns, in the order and with the codes that {out}.encoding.json lists.")
     if as_json:
         print_json({"out": str(out), "point": choice.number, "threshold": point.threshold, "classes": point.classes})
 

@@ -134,7 +134,9 @@ class Inputs:
         reader = source.interpreter()
         reader.kinds |= {name: kind for name, kind in ((self.text, TEXT), (self.score, NUMBER)) if name}
         self.renames: dict[str, Any] = {}
-        if model is not None and not self.text:
+        if model is None:  # ties between splits fall by position, and the file's order should not matter
+            self.features.sort(key=spelling)
+        elif not self.text:
             self._suit(model, reader)
         wanted = [name for name in file.names if name in {source.label, source.weight, *source.groups, *self.features}]
         if keep_all:  # the columns that nothing reads are carried along as they are

@@ -30,7 +30,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], left: int 
     from rich.table import Table
     from rich.text import Text
 
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for place, name in enumerate(header):
         table.add_column(Text(name), justify="left" if place < left else "right", no_wrap=True)
     for place, row in enumerate(rows):

@@ -182,7 +182,7 @@ def is_row_id(values: pd.Series) -> bool:
 
 def _days(values: pd.Series) -> pd.Series:
     if pd.api.types.is_numeric_dtype(values) and values.notna().any():
-        raise TypeError("It holds numbers.")
+        raise TypeError("It holds numbers; a spreadsheet must have them formatted as dates.")
     return (pd.to_datetime(values, format="ISO8601", utc=True) - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
 
 

@@ -175,7 +175,12 @@ def _categories(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
             r"(^|[\W_])agep?($|[\W_])", str(column.name), re.I
         )
         if len(values) > (12 if measured else 32):
-            edges = sorted({plain(round(edge, 2)) for edge in np.quantile(values, [1 / 3, 2 / 3], method="lower")})
+            edges = sorted(
+                {
+                    plain(round(edge, 2))
+                    for edge in np.quantile(np.take(values, codes[codes >= 0]), [1 / 3, 2 / 3], method="lower")
+                }
+            )
             raise InputError(
                 f"The group column {column.name!r} looks continuous: it holds {len(values):,} different numbers. "
                 f"Give bins, such as bins={{{column.name!r}: {edges}}} "

@@ -12,6 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betaincinv
 
+from fairfront.fairness.criteria import LEAST_CELL_ROWS
+
 
 class Estimate(NamedTuple):
     """A measured value and its confidence interval."""
@@ -22,9 +24,6 @@ class Estimate(NamedTuple):
 
     def __str__(self) -> str:
         return "undefined" if np.isnan(self.value) else f"{self.value:.3f} ({self.low:.3f} to {self.high:.3f})"
-
-    def brief(self) -> str:
-        return str(self).replace(" to ", "-")
 
 
 @dataclass(frozen=True)
@@ -48,6 +47,11 @@ class Rates:
 
     def complement(self) -> "Rates":
         return replace(self, value=1 - self.value)
+
+    def without_small(self) -> "Rates":
+        """With the cells that are mostly noise left out, as long as some pair is left to compare."""
+        large = self.size >= LEAST_CELL_ROWS
+        return replace(self, value=np.where(large, self.value, np.nan)) if large.sum(axis=-1).max() > 1 else self
 
     def scaled(self, factor: float) -> "Rates":
         return replace(self, size=self.size * factor)

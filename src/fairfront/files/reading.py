@@ -22,12 +22,12 @@ import pyarrow as pa
 
 from fairfront import limits
 from fairfront.errors import InputError, listing, suggestion
+from fairfront.files.layout import is_footer, is_units, unique_names
 from fairfront.files.spelling import spelling
 from fairfront.files.values import CELLS
 
 CHUNK_CELLS = 2_000_000
 _HEAD_ROWS = 200
-_TOTAL = re.compile(r"(grand |sub)?(totals?|sum)\b.{0,20}", re.I)
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class TableFile:
                     self._json_lines() if re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"', start) else self._delimited()
                 )
         limits.check_limit(len(header), limits.TABLE_COLUMNS, f"columns in {path}", "Leave some out of the file.")
-        self.names, self._repeated = _unique(header)
+        self.names, self._repeated = unique_names(header)
         if self._repeated:
             self.notes.append(f"More than one column is named {listing(self._repeated)}; the later ones are numbered.")
 
@@ -273,19 +273,21 @@ class TableFile:
         return [str(cell) for cell in rows[top]], top + 1
 
     def _tidy(self, tables: Iterator[pd.DataFrame], places: list[int], convert: Any) -> Iterator[pd.DataFrame]:
-        """Leave out blank rows, and a row of totals at the end."""
+        """Leave out blank rows, units below the header, and totals or a remark at the end."""
         last = None
         for table in tables:
             unsure = table[table.iloc[:, 0].isna()]
             table = table.drop(unsure.index[unsure.isna().all(axis=1)]) if len(unsure) else table
+            if last is None and is_units(table):
+                self.notes.append(f"The row below the header of {self.path.name} holds units, and is left out.")
+                table = table.iloc[1:]
             if len(table):
                 if last is not None:
                     yield convert(last.iloc[:, places])
                 last = table
         if last is not None:
-            cells = last.iloc[-1].dropna()
-            if len(cells) < last.shape[1] and _TOTAL.fullmatch(str(cells.iloc[0]).strip()):
-                self.notes.append(f"The last row of {self.path.name}, {cells.iloc[0]!r}, holds totals and is left out.")
+            while len(last) > 1 and is_footer(last.iloc[-1]):
+                self.notes.append(f"A last row of {self.path.name}, {last.iloc[-1].dropna().iloc[0]!r}, is left out.")
                 last = last.iloc[:-1]
             yield convert(last.iloc[:, places])
 
@@ -302,14 +304,3 @@ def _typed(table: pd.DataFrame) -> pd.DataFrame:
         return numbers.astype(np.int64) if ((numbers % 1 == 0) & (numbers.abs() < 2**53)).all() else numbers
 
     return pd.DataFrame({name: column(values) for name, values in table.items()})
-
-
-def _unique(header: list[str]) -> tuple[list[str], list[str]]:
-    """Names that are neither blank nor repeated, and the ones that were repeated."""
-    names = [name.strip() or f"column {place}" for place, name in enumerate(header, start=1)]
-    seen: Counter[str] = Counter()
-    unique = []
-    for name in names:
-        seen[name] += 1
-        unique.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
-    return unique, [name for name, count in seen.items() if count > 1]

@@ -100,9 +100,7 @@ class Front(Sequence[Point]):
             confidence: How sure to be that it holds on new data. None trusts the holdout's estimate.
             favorable: The outcome that people want, if it was not named when the front was made.
 
-        With no tolerance, nothing is certified: the fairest point on validation rows is returned, among
-        those that keep half of the best one's gain over a constant model. If the best one's gap may be
-        chance, it is returned itself.
+        With no tolerance nothing is certified, and the point is about as fair as validation rows can tell.
 
         Raises:
             ToleranceNotMet: No point can be shown to meet it.

@@ -81,8 +81,9 @@ class Goal:
         return self.name.replace("_", " ")
 
 
-def balanced_note(rare: Any) -> str:
-    return f"A plain model almost never predicts {rare!r}, so the front keeps balanced accuracy high, not accuracy."
+def balanced_note(labels: Labels, rare: int) -> str:
+    name = labels.describe() if labels.merged and rare else repr(labels.classes[rare])
+    return f"A plain model almost never predicts {name}, so the front keeps balanced accuracy high, not accuracy."
 
 
 def calibration(logits: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[float, float]:

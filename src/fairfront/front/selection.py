@@ -16,12 +16,16 @@ import numpy as np
 from fairfront.errors import InputError, check_between
 from fairfront.fairness.audit import Audit
 from fairfront.fairness.groups import SMALL_GROUP_REMEDY
+from fairfront.fairness.intervals import Rates
 from fairfront.front.point import Point
+
+ONE_STANDARD_ERROR = 0.16
+"""The chance of lying more than one standard error above the mean."""
 
 
 @dataclass(frozen=True)
 class Tolerance:
-    """A bound on the gap or on the ratio. With neither, the fairest useful point is wanted."""
+    """A bound on the gap or on the ratio. With neither, the default choice is wanted."""
 
     max_gap: float | None = None
     min_ratio: float | None = None
@@ -51,15 +55,16 @@ class Tolerance:
         """The most unfairness allowed. A ratio's unfairness is its negative."""
         return -self.min_ratio if self.min_ratio is not None else np.inf if self.max_gap is None else self.max_gap
 
-    def pairs(self, audit: Audit, bound: bool, scale: float = 1.0) -> np.ndarray:
-        """Each pair's unfairness, or its upper bound, as if there were `scale` times the rows."""
-        alpha = 1 - self.confidence if bound and self.confidence is not None else None
-        if self.min_ratio is None:
-            return audit.cell_rates().scaled(scale).pair_gaps(alpha)
-        return -audit.favorable_rates(self.favorable).scaled(scale).pair_ratios(alpha)
+    def rates(self, audit: Audit) -> Rates:
+        return audit.cell_rates() if self.min_ratio is None else audit.favorable_rates(self.favorable)
 
-    def unfairness(self, audit: Audit, bound: bool = True, scale: float = 1.0) -> float:
-        worst = np.fmax.reduce(self.pairs(audit, bound, scale), axis=None)
+    def pairs(self, rates: Rates, bound: bool) -> np.ndarray:
+        """Each pair's unfairness, or its upper bound."""
+        alpha = 1 - self.confidence if bound and self.confidence is not None else None
+        return rates.pair_gaps(alpha) if self.min_ratio is None else -rates.pair_ratios(alpha)
+
+    def unfairness(self, rates: Rates, bound: bool = True) -> float:
+        worst = np.fmax.reduce(self.pairs(rates, bound), axis=None)
         return np.inf if np.isnan(worst) else float(worst)
 
     def describe(self) -> str:
@@ -94,10 +99,10 @@ class Selection:
 def choose(points: Sequence[Point], tolerance: Tolerance) -> Selection:
     verdicts = ["trivial" if point.trivial else "beaten on validation rows" for point in points]
     useful = [place for place, point in enumerate(points) if not point.trivial]
-    bounds = [tolerance.unfairness(point.audit) for point in points]
+    bounds = [tolerance.unfairness(tolerance.rates(point.audit)) for point in points]
     order = _testing_order(points, useful, tolerance)
     if not tolerance.is_set:
-        passed = _worthwhile(points, order)[:1]
+        passed = [_default_choice(points, order)] if order else []
     elif tolerance.confidence is None:
         order = sorted(useful, key=bounds.__getitem__)
         passed = [place for place in order if bounds[place] <= tolerance.limit]
@@ -122,33 +127,37 @@ def choose(points: Sequence[Point], tolerance: Tolerance) -> Selection:
 
 def _testing_order(points: Sequence[Point], useful: list[int], tolerance: Tolerance) -> list[int]:
     """From validation rows alone: the points that no other beats, from the one most likely to pass."""
-    unfairness = {place: tolerance.unfairness(points[place].validation, bound=False) for place in useful}
+    rates = {place: tolerance.rates(points[place].validation) for place in useful}
+    unfairness = {place: tolerance.unfairness(rates[place].without_small(), bound=False) for place in useful}
     order: list[int] = []
     for place in sorted(useful, key=lambda place: (unfairness[place], points[place].validation_cost)):
         if not order or points[place].validation_cost < points[order[-1]].validation_cost:
             order.append(place)
     if order and tolerance.is_set:
-        order = order[int(np.argmin([tolerance.unfairness(points[place].validation) for place in order])) :]
+        order = order[int(np.argmin([tolerance.unfairness(rates[place]) for place in order])) :]
     return order
 
 
-def _worthwhile(points: Sequence[Point], order: list[int]) -> list[int]:
-    """The points that keep half of the best one's gain over a constant model; or the best, if its gap may be chance."""
-    if not order:
-        return []
+def _default_choice(points: Sequence[Point], order: list[int]) -> int:
+    """As fair as validation rows can tell, without paying for noise or giving up most of the model's worth."""
     best = points[order[-1]]
     if best.validation.gap().low == 0:
-        return order[-1:]
-    halfway = (best.validation_cost + best.goal.constant_cost(best.validation.tally)) / 2
-    return [place for place in order if points[place].validation_cost <= max(halfway, best.validation_cost)]
+        return order[-1]
+    halfway = max(best.validation_cost, (best.validation_cost + best.goal.constant_cost(best.validation.tally)) / 2)
+    worthwhile = [place for place in order if points[place].validation_cost <= halfway]
+    rates = {place: points[place].validation.cell_rates().without_small() for place in worthwhile}
+    fairest = rates[worthwhile[0]]
+    one_error_more = np.nanmax(np.where(np.isnan(fairest.pair_gaps(None)), 0, fairest.pair_gaps(ONE_STANDARD_ERROR)))
+    return [place for place in worthwhile if not rates[place].gap() > one_error_more][-1]
 
 
 def _explain(audit: Audit, tolerance: Tolerance) -> Shortfall:
     """Say why the first point failed, and what would help."""
-    bound, estimate = tolerance.unfairness(audit), tolerance.unfairness(audit, bound=False)
-    pairs = np.nan_to_num(tolerance.pairs(audit, bound=True), nan=-np.inf)
+    rates = tolerance.rates(audit)
+    bound, estimate = tolerance.unfairness(rates), tolerance.unfairness(rates, bound=False)
+    pairs = np.nan_to_num(tolerance.pairs(rates, bound=True), nan=-np.inf)
     stratum, *pair = np.unravel_index(pairs.argmax(), pairs.shape)
-    sizes = audit.cell_rates().size[stratum]
+    sizes = rates.size[stratum]
     group = min(pair, key=sizes.__getitem__)
     # Rounded outwards, so that asking for it succeeds.
     least = abs(float(np.ceil(bound * 1e4) / 1e4))
@@ -160,7 +169,7 @@ def _explain(audit: Audit, tolerance: Tolerance) -> Shortfall:
         "rate in question. "
     )
     scales = (
-        scale for scale in 1.1 ** np.arange(1, 100) if tolerance.unfairness(audit, scale=scale) <= tolerance.limit
+        scale for scale in 1.1 ** np.arange(1, 100) if tolerance.unfairness(rates.scaled(scale)) <= tolerance.limit
     )
     scale = next(scales, None)
     rows = None if scale is None else int(float(f"{(scale - 1) * audit.rows + 1:.2g}"))

@@ -53,7 +53,10 @@ class _Removals:
         logits = Search(self.problem.predictor.reader, [Candidate(model) for model in models], {}).logits(rows.X)
         truth, mass = labels.is_positive(rows.y), Mass.of(rows.weights)
         tallies = [Tally.of(rows.groups, truth, labels.is_positive(self.goal.decide(z, labels)), mass) for z in logits]
-        gaps = [np.inf if t.is_constant else t.rates(CRITERIA[self.problem.constraints]).gap() for t in tallies]
+        gaps = [
+            np.inf if t.is_constant else t.rates(CRITERIA[self.problem.constraints]).without_small().gap()
+            for t in tallies
+        ]
         return (logits, np.nan_to_num(gaps, nan=np.inf, posinf=np.inf), np.array([self.goal.cost(t) for t in tallies]))
 
     def end(self) -> tuple[float, float]:

@@ -1,5 +1,6 @@
 """The plain scikit-learn and LightGBM models that `train(method="repair")` fits before it repairs."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -48,7 +49,12 @@ def fit_booster(roles: Roles, seed: int) -> Predictor:
         }
         for rows in (training, validation)
     )
-    dataset = lightgbm.Dataset(**data, categorical_feature=encoder.categorical if encoder else [])
+    names = [re.sub(r"\W", "_", str(column.name)) for column in encoder.used] if encoder and encoder.named else []
+    dataset = lightgbm.Dataset(
+        **data,
+        categorical_feature=encoder.categorical if encoder else [],
+        feature_name=names if names and all(names) and len(set(names)) == len(names) else "auto",
+    )
     stop = lightgbm.early_stopping(20, verbose=False, min_delta=1e-4)
     booster = lightgbm.train(params, dataset, MOST_TREES, [dataset.create_valid(**check)], callbacks=[stop])
     return Predictor(reader, LightGBM.of(booster))
