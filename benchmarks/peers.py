@@ -18,9 +18,9 @@ def booster():
 
 def oxonfair(base, train, validation, constraints, mode):
     """`mode` is "inferred" or "hybrid", which are blind, or "true groups", which is not."""
-    inferred = mode != "true groups" and booster().fit(train.X, train.s).predict_proba
+    inferred = mode != "true groups" and _remembering(booster().fit(train.X, train.s).predict_proba)
     peer = FairPredictor(
-        base.predict_proba,
+        _remembering(base.predict_proba),
         DataDict(validation.y, validation.X, validation.s),
         inferred_groups=inferred,
         use_fast="hybrid" if mode == "hybrid" else True,
@@ -44,6 +44,18 @@ def oxonfair_pick(probabilities, validation, constraints, tolerance, new):
     peer = FairPredictor(lambda p: p[:, :2].copy(), data, inferred_groups=lambda p: p[:, 2:].copy())
     _fit(peer, constraints, tolerance)
     return np.asarray(peer.predict(DataDict(np.zeros(len(new)), new)))
+
+
+def _remembering(score):
+    """Scores each table once, since every point of a front asks for the same test rows."""
+    seen = {}
+
+    def remembered(X):
+        if id(X) not in seen:
+            seen[id(X)] = X, score(X)
+        return seen[id(X)][1].copy()
+
+    return remembered
 
 
 def _fit(peer, constraints, tolerance):

@@ -73,5 +73,5 @@ if __name__ == "__main__":
         model = lightgbm.LGBMClassifier(verbose=-1).fit(source.drop(columns=["PINCP", "SEX"]), source.PINCP)
         model.booster_.save_model(Path(scratch) / "model.txt")
         small, large = (commands(source, Path(scratch), rows) for rows in (500_000, 5_000_000))
-    table = pd.concat({"500,000 rows": small, "5,000,000 rows": large}, axis=1)
-    show("Commands", table.assign(growth=large.seconds / small.seconds), 2)
+    growth = large[["seconds"]] / small[["seconds"]]
+    show("Commands", pd.concat({"500,000 rows": small, "5,000,000 rows": large, "growth": growth}, axis=1), 2)

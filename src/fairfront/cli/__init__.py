@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from fairfront.cli.commands import app
 from fairfront.errors import InputError, ToleranceNotMet
 
-TOLERANCE_NOT_MET, BAD_INPUT, INTERRUPTED = 1, 2, 130
+TOLERANCE_NOT_MET, BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -25,6 +25,7 @@ def run(arguments: Sequence[str]) -> int:
         return TOLERANCE_NOT_MET
     except BrokenPipeError:  # whatever was reading the output, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return BROKEN_PIPE
     except (InputError, OSError) as error:
         note(f"Error: {error}")
         return BAD_INPUT
