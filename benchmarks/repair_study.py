@@ -1,18 +1,29 @@
 """The repair path against oxonfair and fairlearn: price of fairness, and seconds from fitted model to front."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
 from benchmarks import datasets, peers
 from benchmarks.measures import SHARES, gap_and_error, price, show, stopwatch
 from fairfront import repair
+from fairfront.models.base import logits_of
 
 CENSUS, OTHERS = ["coverage", "income-sex", "income-race"], ["adult", "bank", "diabetes"]
 
 
 def path(base, train, validation, constraints):
     front = repair(base, train.X, train.y, sensitive_features=train.s, validation=validation, constraints=constraints)
-    return [lambda part, point=point: point.model.predict(part.X) for point in front]
+    scored = {}
+
+    def decisions(part, place):
+        """All points are scored at once. The tests check that this gives the exported boosters' decisions."""
+        if id(part) not in scored:
+            scored[id(part)] = logits_of([point.predictor.model for point in front], part.X) > 0
+        return scored[id(part)][place]
+
+    return [partial(decisions, place=place) for place in range(len(front))]
 
 
 def one_split(name, seed, arguments):

@@ -56,7 +56,8 @@ def test_any_other_classifier_gets_a_wrapper(model):
 
 def test_a_column_of_scores():
     parts = [part._replace(X=part.X.assign(score=1 / (1 + np.exp(-2 * part.X.income)))) for part in three(table)]
-    point = ff.repair("score", **parts[0].fit, validation=parts[1], constraints=PARITY)[-1]
+    training, validation = (part._replace(X=part.X.assign(sex=part.s)) for part in parts[:2])
+    point = ff.repair("score", **training.fit, validation=validation, constraints=PARITY)[-1]
     assert gap(point.predict(parts[2].X), parts[2]) < 0.06
     backwards = [part._replace(y=1 - part.y) for part in parts]
     with pytest.raises(ff.InputError, match="pos_label"):

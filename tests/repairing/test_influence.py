@@ -94,6 +94,14 @@ def test_each_solver_matches_its_dense_matrix(solver, normalised):
     np.testing.assert_allclose(scores, -G @ r / 300, atol=(2e-3 if solver == "cg" else 1e-5) * np.abs(scores).max())
 
 
+def test_a_loss_may_be_written_for_either_shape_of_output():
+    model, bce = fitted(mlp(), TRAINING), nn.functional.binary_cross_entropy_with_logits
+    expected = ff.influence(model, **TRAINING.fit, validation=VALIDATION)
+    for loss in (bce, lambda out, y: bce(out[:, 0], y), lambda out, y: bce(out, y[:, None], reduction="none")):
+        scores = ff.influence(model, **TRAINING.fit, validation=VALIDATION, loss=loss)
+        np.testing.assert_allclose(scores, expected, atol=0.01 * expected.abs().max())
+
+
 def test_an_mlp_classifier_scores_as_the_same_torch_network_does():
     estimator = MLPClassifier((8,), alpha=0, learning_rate_init=0.03, random_state=0).fit(*TRAINING[:2])
     twin = mlp().double()

@@ -1,19 +1,22 @@
 """`repair` and `influence`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fairfront import distributed
-from fairfront.api.preparation import rows_for
 from fairfront.api.repaired_front import METHODS, repaired_front
-from fairfront.data.roles import Roles
+from fairfront.api.task import Task, check_seed
+from fairfront.data.roles import NO_HOLDOUT, Roles, assign_roles
 from fairfront.errors import InputError, check_between, check_choice
+from fairfront.fairness.criteria import rates_of
 from fairfront.fairness.groups import Bins, Grouping
 from fairfront.front.front import Front
 from fairfront.models.adapt import NetworkOptions, adapt
+from fairfront.models.base import Predictor
 from fairfront.models.estimators import final_step
 from fairfront.repairing.influence import influence_scores
 from fairfront.repairing.problem import Problem
@@ -93,27 +96,16 @@ def repair(
     check_choice("method", method, METHODS)
     check_choice("solver", solver, ["auto", *SOLVERS])
     check_between("step_size", 1 if step_size is None else step_size, 0, np.inf)
-    grouping = Grouping(bins, min_group_size, small_groups)
-    roles = _rows(
-        model,
-        (X, y, sensitive_features, sample_weight),
-        validation,
-        holdout,
-        constraints,
-        grouping,
-        pos_label,
-        favorable,
-        random_state,
+    seed, rows = check_seed(random_state), (X, y, sensitive_features, sample_weight)
+    roles = _roles(model, rows, validation, holdout, Grouping(bins, min_group_size, small_groups), pos_label, seed)
+    task = Task(
+        roles, constraints, seed, favorable, objective, _own_threshold(model) if threshold is None else threshold
     )
-    device = distributed.join(device, roles.training.y, roles.training.groups.pattern)
-    options = NetworkOptions(parameters, output, output_index, loss, weight_decay, tokenizer, device)
-    predictor = adapt(model, roles.training.X, roles.labels, options)
-    if threshold is None:
-        threshold = _own_threshold(model)
-    solving = SolverOptions(solver, damping, curvature_rows, random_state, step_size)
-    return repaired_front(
-        predictor, roles, constraints, method, solving, objective, threshold, favorable, correction_features, points
+    predictor = _predictor(
+        model, roles, NetworkOptions(parameters, output, output_index, loss, weight_decay, tokenizer, device)
     )
+    solving = SolverOptions(solver, damping, curvature_rows, seed, step_size)
+    return repaired_front(task, predictor, method, solving, correction_features, points)
 
 
 def influence(
@@ -146,58 +138,35 @@ def influence(
     Rows that widen the gap score above zero. The result has the rows' order and index; a row with no
     label or no weight scores zero. The arguments are those of `repair`.
     """
-    grouping = Grouping(bins, min_group_size, small_groups)
-    roles = _rows(
-        model,
-        (X, y, sensitive_features, sample_weight),
-        validation,
-        None,
-        constraints,
-        grouping,
-        pos_label,
-        None,
-        random_state,
-        split_holdout=False,
+    seed, rows = check_seed(random_state), (X, y, sensitive_features, sample_weight)
+    roles = _roles(model, rows, validation, NO_HOLDOUT, Grouping(bins, min_group_size, small_groups), pos_label, seed)
+    rates_of(constraints, roles.labels)
+    predictor = _predictor(
+        model, roles, NetworkOptions(parameters, output, output_index, loss, weight_decay, tokenizer, device)
     )
-    device = distributed.join(device, roles.training.y, roles.training.groups.pattern)
-    options = NetworkOptions(parameters, output, output_index, loss, weight_decay, tokenizer, device)
-    predictor = adapt(model, roles.training.X, roles.labels, options)
-    solving = SolverOptions(solver, damping, curvature_rows, random_state)
+    solving = SolverOptions(solver, damping, curvature_rows, seed)
+    problem = Problem(predictor, roles.training, roles.validation, constraints, solving)
     scores = np.zeros(len(roles.index))
-    scores[roles.training.position] = influence_scores(
-        Problem(predictor, roles.training, roles.validation, constraints, solving)
-    )
+    scores[roles.training.position] = influence_scores(problem)
     return pd.Series(scores, index=roles.index, name="influence")
 
 
-def _rows(
-    model: Any,
-    training: Any,
-    validation: Any,
-    holdout: Any,
-    constraints: str,
-    grouping: Grouping,
-    pos_label: Any,
-    favorable: Any,
-    seed: int,
-    split_holdout: bool = True,
+def _roles(
+    model: Any, training: Any, validation: Any, holdout: Any, grouping: Grouping, pos_label: Any, seed: int
 ) -> Roles:
     if validation is None:
         raise InputError("validation=(X, y, sensitive_features) is required: rows that the model was not trained on.")
     # A model that does not know its classes scores the positive label; on 0/1 labels, it scores 1.
     unnamed = not hasattr(final_step(model), "classes_") and (isinstance(model, str) or bool(pos_label))
-    return rows_for(
-        training,
-        validation,
-        holdout,
-        constraints,
-        favorable,
-        grouping=grouping,
-        pos_label=pos_label,
-        seed=seed,
-        scored_is_positive=unnamed,
-        split_holdout=split_holdout,
-    )
+    return assign_roles(training, validation, holdout, grouping, pos_label, seed, scored_is_positive=unnamed)
+
+
+def _predictor(model: Any, roles: Roles, options: NetworkOptions) -> Predictor:
+    X = roles.training.X
+    if isinstance(model, str) and isinstance(X, pd.DataFrame):  # only the correction reads the other columns
+        X = X.drop(columns=[name for name in roles.off_limits if name != model])
+    device = distributed.join(options.device, roles.training.y, roles.training.groups.pattern)
+    return adapt(model, X, roles.labels, replace(options, device=device))
 
 
 def _own_threshold(model: Any) -> float | None:

@@ -9,12 +9,11 @@ import pandas as pd
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
-from fairfront.api.preparation import describe_columns
+from fairfront.api.task import Task
 from fairfront.data.roles import Roles
 from fairfront.data.rows import is_table
 from fairfront.data.screening import GROUP_COLUMN
 from fairfront.errors import InputError, check_choice, check_count, listing
-from fairfront.front.evidence import build_front
 from fairfront.front.front import Front
 from fairfront.front.goal import LEAST_RECALL, Goal, balanced_note, calibration
 from fairfront.models.base import Boostable, Differentiable, Predictor
@@ -29,58 +28,56 @@ METHODS = {"path": repair_path, "fair-ij": fair_ij}
 
 
 def repaired_front(
+    task: Task,
     predictor: Predictor,
-    roles: Roles,
-    constraints: str,
     method: str,
     solving: SolverOptions,
-    objective: Any,
-    threshold: float | None,
-    favorable: Any,
-    correction_features: Sequence[Any] | None = None,
+    correction_features: Sequence[Any] | None,
     points: int | None = None,
     fitted_here: dict[str, Any] | None = None,
 ) -> Front:
     """Repair a predictor. `fitted_here` holds its settings, if `train` made it."""
-    model = predictor.model
+    model, roles = predictor.model, task.roles
     if points is None:
         points = 8 if isinstance(model, Differentiable) and model.size >= LARGE_MODEL else 20
     check_count("points", points, least=2)
     barred, notes = _barred_features(predictor, roles, correction_features)
-    problem = Problem(predictor, roles.training, roles.validation, constraints, solving, barred)
+    problem = Problem(predictor, roles.training, roles.validation, task.constraints, solving, barred)
     # The walk's matrices are thin, and idle BLAS threads would spin against the trees' threads.
     with threadpool_limits(1 if isinstance(model, Boostable) else None, "blas"):
-        goal = Goal.of(objective, threshold, roles.training)
-        goal = _suited(
-            goal, problem, notes, may_change=objective is None, least_recall=LEAST_RECALL if fitted_here else 0.0
-        )
+        _check_orientation(problem)
+        goal = task.goal()
+        if task.objective is None:
+            goal = _suited(goal, problem, notes, LEAST_RECALL if fitted_here else 0.0)
         search = METHODS[method](problem, goal, points)
-        settings = {"model": model.describe(), "random_state": solving.seed} | (fitted_here or {})
+        settings = {"model": model.describe()} | (fitted_here or {})
         if correction_features is not None:
             settings["correction_features"] = [str(name) for name in correction_features]
-        search = replace(search, settings=search.settings | settings, notes=notes + search.notes)
-        return build_front(search, roles, goal, constraints, favorable, describe_columns(predictor.reader, roles))
+        return task.front(replace(search, settings=search.settings | settings, notes=notes + search.notes), goal)
 
 
-def _suited(goal: Goal, problem: Problem, notes: list[str], may_change: bool, least_recall: float) -> Goal:
-    """Check that the scores run with the labels, and fit a default goal to how the model decides."""
+def _check_orientation(problem: Problem) -> None:
+    logits, classes = problem.validation_logits, problem.validation.labels.classes
+    low, high = (logits[problem.validation.y == code] for code in (0, 1))
+    if min(len(low), len(high)) <= 10:
+        return
+    if low.mean() - high.mean() > max(5 * np.sqrt(low.var() / len(low) + high.var() / len(high)), logits.std() / 2):
+        raise InputError(
+            f"The model's scores are read as the probability of {classes[1]!r}, but they are higher for "
+            f"{classes[0]!r}. Name the label that they are for with pos_label= (--positive)."
+        )
+
+
+def _suited(goal: Goal, problem: Problem, notes: list[str], least_recall: float) -> Goal:
+    """A default goal, fitted to how the model decides."""
     rows, logits, labels = problem.validation, problem.validation_logits, problem.validation.labels
-    by_label = [logits[rows.y == code] for code in (0, 1)]
-    if all(len(part) > 10 for part in by_label):
-        error = np.sqrt(sum(part.var() / len(part) for part in by_label))
-        if by_label[0].mean() - by_label[1].mean() > max(5 * error, 0.5 * logits.std()):
-            raise InputError(
-                f"The model's scores are read as the probability of {labels.classes[1]!r}, but they are higher for "
-                f"{labels.classes[0]!r}. Name the label that they are for with pos_label= (--positive)."
-            )
-    if not may_change:
-        return goal
     rare = int(np.average(problem.training.y, weights=problem.training.weights) < 0.5)
-    if np.mean(goal.decide(by_label[rare], labels) == rare) <= least_recall and len(by_label[rare]):
+    found = goal.decide(logits[rows.y == rare], labels) == rare
+    if len(found) and found.mean() <= least_recall:
         notes.append(balanced_note(labels, rare))
         return Goal.of("balanced_accuracy", goal.threshold, problem.training)
     slope, offset = calibration(logits, rows.y, rows.weights)
-    at_cut = float(expit(slope * goal.cut(labels) + offset))
+    at_cut = float(expit(np.clip(slope * goal.cut(labels) + offset, -9, 9)))
     at_cut = at_cut if labels.positive_code else 1 - at_cut
     if abs(np.log(at_cut / (1 - at_cut) * goal.false_negative / goal.false_positive)) < 0.7:
         return goal
@@ -122,7 +119,7 @@ def _barred_features(
         for name, why in roles.off_limits.items()
         if why == GROUP_COLUMN and features_reading(reader, X, [name]).any()
     ]
-    if not read or getattr(model, "score_column", None):
+    if not read:
         return mask, []
     correction = "The correction does not." if blind else "The repaired networks therefore do too."
     return mask, [f"Your own model reads the group column {listing(read)}, and needs it at prediction. {correction}"]

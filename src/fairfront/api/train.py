@@ -2,34 +2,27 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from fairfront import distributed, limits
-from fairfront.api.preparation import describe_columns, rows_for
 from fairfront.api.repaired_front import repaired_front
-from fairfront.data.roles import Roles
-from fairfront.data.rows import Rows, is_text
+from fairfront.api.task import Task, check_seed
+from fairfront.data.roles import Roles, assign_roles
+from fairfront.data.rows import is_text
 from fairfront.data.text import DEFAULT_ENCODER, Embedder
 from fairfront.errors import InputError, check_between, check_choice, check_count, listing
 from fairfront.fairness.groups import Bins, Grouping
-from fairfront.front.evidence import Search, build_front
 from fairfront.front.front import Front
-from fairfront.front.goal import LEAST_RECALL, Goal, balanced_note
 from fairfront.models.adapt import NetworkOptions, is_module
-from fairfront.models.base import Predictor, Reader
+from fairfront.models.base import Predictor
 from fairfront.models.estimators import is_pipeline
 from fairfront.repairing.solvers import SolverOptions
-from fairfront.training.losses import Objective
 from fairfront.training.methods import METHODS
 from fairfront.training.steering.cpt import REFERENCES
 from fairfront.training.steering.rule import Pair
-
-if TYPE_CHECKING:
-    from fairfront.training.trainer import Trainer
 
 # The methods that fit a plain model, and how each then repairs it.
 REPAIRS = {"repair": "path", "fair-ij": "fair-ij"}
@@ -108,9 +101,9 @@ def train(
         raise InputError('References are for the methods that train towards them. Use method="cpt+".')
     if method not in REPAIRS and correction_features is not None:
         raise InputError('correction_features is for method="repair": the other methods add no correction.')
-    rays, scale = _rays(references), None if fairness_scale == "auto" else fairness_scale
-    if scale is not None:
-        check_between("fairness_scale", scale, 0, np.inf)
+    if fairness_scale != "auto":
+        check_between("fairness_scale", fairness_scale, 0, np.inf)
+    rays, scale = _rays(references), None if fairness_scale == "auto" else float(fairness_scale)
     schedule = _given(
         epochs=epochs,
         batch_size=batch_size,
@@ -120,94 +113,36 @@ def train(
         averaging=averaging,
         pruning=pruning,
     )
-    grouping = Grouping(bins, min_group_size, small_groups)
-    roles = rows_for(
-        (X, y, sensitive_features, sample_weight),
-        validation,
-        holdout,
-        constraints,
-        favorable,
-        grouping=grouping,
-        pos_label=pos_label,
-        seed=random_state,
-    )
+    seed, rows = check_seed(random_state), (X, y, sensitive_features, sample_weight)
+    roles = assign_roles(rows, validation, holdout, Grouping(bins, min_group_size, small_groups), pos_label, seed)
+    task = Task(roles, constraints, seed, favorable, objective, threshold)
     device = distributed.join(device, roles.training.y, roles.training.groups.pattern)
-    goal = Goal.of(objective, threshold, roles.training)
     embedder = _embedder(roles, model, tokenizer, str(encoder), finetune)
 
     def repaired(predictor: Predictor, settings: dict[str, Any]) -> Front:
-        solving = SolverOptions(seed=random_state)
-        return repaired_front(
-            predictor,
-            roles,
-            constraints,
-            REPAIRS[method],
-            solving,
-            objective,
-            threshold,
-            favorable,
-            correction_features,
-            fitted_here=settings | {"method": method},
-        )
+        solving, settings = SolverOptions(seed=seed), settings | {"method": method}
+        return repaired_front(task, predictor, REPAIRS[method], solving, correction_features, fitted_here=settings)
 
     is_network = finetune or is_module(model) or (callable(model) and not hasattr(model, "fit"))
     if not is_network and (method == "repair" or (method == "fair-ij" and model is not None)):
         if schedule:
             roles.notes.append(f"No network is trained here, so {listing(schedule)} had no effect.")
-        return repaired(_fit_plain(model, roles, embedder, random_state), {})
+        return repaired(_fit_plain(model, roles, embedder, seed), {})
     if model is not None and not is_network:
         raise InputError(f'{method} trains torch modules only. For a {type(model).__name__}, use method="repair".')
 
+    from fairfront.api.steered_front import objective_for, steered_front
     from fairfront.training.networks import untrained
     from fairfront.training.trainer import Trainer
 
     options = NetworkOptions(output=output, output_index=output_index, tokenizer=tokenizer, device=device)
-    reader, features, network = untrained(model, roles, embedder, finetune, options, random_state)
+    reader, features, network = untrained(model, roles, embedder, finetune, options, seed)
     recipe = METHODS["cpt+" if method in REPAIRS else method].scheduled(features, network.size, schedule)
     folder = None if checkpoint is None else Path(checkpoint)
-    trainer = Trainer(
-        network, features, _objective(roles.training, constraints, goal), recipe, random_state, precision, folder
-    )
-    settings = {key: value for key, value in asdict(recipe).items() if key not in ("rule", "fitted_schedule")}
+    trainer = Trainer(network, features, objective_for(task, task.goal()), recipe, seed, precision, folder)
     if method in REPAIRS:
-        plain = {key: settings[key] for key in ("epochs", "batch_size", "learning_rate", "decay", "optimizer")}
-        return repaired(Predictor(reader, trainer.plain()[0]), plain)
-    settings |= {"method": method, "model": network.describe(), "random_state": random_state}
-    may_balance = objective is None and threshold is None
-    search, goal = _steered(trainer, reader, roles, constraints, goal, may_balance, rays, scale, settings)
-    return build_front(search, roles, goal, constraints, favorable, describe_columns(reader, roles))
-
-
-def _steered(
-    trainer: "Trainer",
-    reader: Reader,
-    roles: Roles,
-    constraints: str,
-    goal: Goal,
-    may_balance: bool,
-    rays: list[Pair],
-    scale: Any,
-    settings: dict[str, Any],
-) -> tuple[Search, Goal]:
-    rows, notes = roles.training, []
-    _, logits = trainer.plain(brief=True)
-    rare = int(rows.y.mean() < 0.5)
-    if may_balance and np.mean(rows.y == rare) < 0.15 and np.mean((logits > 0)[rows.y == rare] == rare) <= LEAST_RECALL:
-        goal = Goal.of("balanced_accuracy", None, rows)
-        notes.append(balanced_note(rows.labels, rare))
-        trainer = replace(trainer, objective=_objective(rows, constraints, goal))
-        _, logits = trainer.plain(brief=True)
-    candidates, scale = trainer.steer(settings["method"], rays, scale, logits)
-    beyond = [candidate.details["ray"].reference for candidate in candidates if not candidate.details["ray"].reachable]
-    if beyond:
-        notes.append(f"The references {listing(beyond)} are out of reach: even a plain model is fairer than they ask.")
-    return Search(reader, candidates, settings | {"fairness_scale": scale}, notes), goal
-
-
-def _objective(rows: Rows, constraints: str, goal: Goal) -> Objective:
-    """Classes are weighted so that the goal's threshold is the best place to cut the trained model."""
-    weights = rows.weights * (goal.class_costs(rows.labels) * [1, np.exp(goal.cut(rows.labels))])[rows.y]
-    return Objective(rows.cells(constraints), rows.y, weights / weights.mean())
+        return repaired(Predictor(reader, trainer.plain()[0]), recipe.schedule)
+    return steered_front(task, trainer, reader, method, rays, scale)
 
 
 def _fit_plain(model: Any, roles: Roles, embedder: Embedder | None, seed: int) -> Predictor:

@@ -1,6 +1,7 @@
 """From files and column names to the arguments of the library's calls."""
 
 from collections.abc import Collection, Sequence
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -144,13 +145,8 @@ class Inputs:
         files = [file if place == 0 else open_table(path, reading, wanted) for place, path in enumerate(paths) if path]
         parts = [self._whole(other, file.names if keep_all and other is file else wanted) for other in files]
         table = reader(pd.concat(parts) if len(parts) > 1 else parts[0])
-        ends = iter(pd.Series([len(part) for part in parts]).cumsum())
-        self.tables: list[pd.DataFrame | None] = []
-        start = 0
-        for path in paths:
-            end = next(ends) if path else start
-            self.tables.append(table.iloc[start:end] if path else None)
-            start = end
+        pieces = (table.iloc[start:end] for start, end in pairwise(accumulate(map(len, parts), initial=0)))
+        self.tables = [next(pieces) if path else None for path in paths]
         self.labels = table[source.label]
         self.notes = [*dict.fromkeys(text for other in files for text in other.notes), *reader.notes()]
         for line in self.notes:
@@ -168,13 +164,10 @@ class Inputs:
         else:
             self.renames = {ours.get(spelling(name).replace(" ", "_")) or file.find(name): name for name in theirs}
             self.features = list(self.renames)
-        for place, categories in known_categories(
-            model, [self.renames.get(name, name) for name in self.features]
-        ).items():
-            reader.kinds[self.features[place]], reader.spellings[self.features[place]] = (
-                CATEGORY,
-                Spellings(categories),
-            )
+        known = known_categories(model, [self.renames.get(name, name) for name in self.features])
+        for place, categories in known.items():
+            reader.kinds[self.features[place]] = CATEGORY
+            reader.spellings[self.features[place]] = Spellings(categories)
 
     @staticmethod
     def _whole(file: TableFile, wanted: list[str]) -> pd.DataFrame:

@@ -77,8 +77,8 @@ class TableEncoder:
         ]
         encoder = cls(columns, layout, isinstance(X, pd.DataFrame))
         if not encoder.used:
-            reasons = "; ".join(f"{column.name!r} {column.reason}" for column in columns[:8])
-            raise InputError(f"No column is left to learn from. {reasons}".strip())
+            reasons = "; ".join(f"{column.name!r}: {column.reason}" for column in columns[:8])
+            raise InputError(f"No column is left to learn from ({reasons}). For text, pass that column alone (--text).")
         return encoder
 
     @property

@@ -16,6 +16,8 @@ from fairfront.fairness.groups import SMALL_GROUP_REMEDY, Grouping, Memberships,
 from fairfront.fairness.labels import Labels, read_labels
 
 LEAST_ROWS = 6
+NO_HOLDOUT = object()
+"""In place of a holdout, for a job that certifies nothing and can use all the validation rows."""
 
 
 class Given(NamedTuple):
@@ -68,14 +70,14 @@ def assign_roles(
     training: Any,
     validation: Any,
     holdout: Any,
-    *,
     grouping: Grouping,
     pos_label: Any,
     seed: int,
     scored_is_positive: bool = False,
-    split_holdout: bool = True,
 ) -> Roles:
     """Read every role's rows with one set of labels and groups, and split off the roles not given."""
+    split_holdout = holdout is not NO_HOLDOUT
+    holdout = holdout if split_holdout else None
     passed = {"training": training, "validation": validation, "holdout": holdout}
     given = {role: Given.of(role, parts) for role, parts in passed.items() if parts is not None}
     labels = read_labels(

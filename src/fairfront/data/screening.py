@@ -69,9 +69,14 @@ def _fingerprints(rows: Rows) -> pd.Index:
     return pd.Index(marks + (rows.groups.pattern * 2 + rows.y).astype(np.uint64))
 
 
+def _has_columns(X: Any) -> bool:
+    """A wide array is an embedding or an image, whose columns mean nothing alone."""
+    return is_table(X) and (isinstance(X, pd.DataFrame) or X.shape[1] <= 300)
+
+
 def off_limits(X: Any, sensitive_features: Any) -> dict[Any, str]:
     """The columns that are ids, or are a group column by name or under another spelling."""
-    if not is_table(X):
+    if not _has_columns(X):
         return {}
     table, groups = pd.DataFrame(X, copy=False), group_table(sensitive_features)
     named = {name for name in groups.columns if isinstance(name, str)}
@@ -99,8 +104,7 @@ def _is_copy(column: pd.Series, group: pd.Series) -> bool:
 
 def leaks(rows: Rows, skip: dict[Any, str]) -> list[str]:
     """Name, and warn of, each column that alone predicts the label almost perfectly."""
-    embedding = isinstance(rows.X, np.ndarray) and rows.X.shape[-1] > 200
-    if embedding or not is_table(rows.X) or min(rows.y.sum(), len(rows) - rows.y.sum()) < 25:
+    if not _has_columns(rows.X) or min(rows.y.sum(), len(rows) - rows.y.sum()) < 25:
         return []
     balanced = [np.flatnonzero(rows.y == label) for label in (0, 1)]
     chosen = np.concatenate([part[sample_rows(len(part), _SAMPLE // 4)] for part in balanced])

@@ -128,7 +128,7 @@ class _Cells:
         self.column = column
         self.codes, found = pd.factorize(column)
         values = pd.Series(found).astype(CELLS)
-        if not values.str.isascii().all():
+        if values.str.contains("[^ -~]").any():
             values = values.str.normalize("NFKC").str.replace("\u2212", "-").str.replace("\u2019", "'")
         values = values.str.strip().str.lower()
         self.distinct, self.values = len(values), values[~values.isin(NUMBER_GAPS)]

@@ -145,7 +145,7 @@ def _record(search: Search, roles: Roles, columns: dict[str, str]) -> Record:
         rows={role: [*map(int, rows.groups.sizes()), len(rows)] for role, rows in parts.items()},
         columns=columns,
         settings={search.settings["method"]: search.settings},
-        notes=roles.notes + search.notes,
+        notes=search.notes,
         versions={"fairfront": __version__, "python": platform.python_version()} | loaded,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         evidence=_checksum([roles.validation, roles.holdout]),

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -49,9 +50,9 @@ def adapt(model: Any, X: Any, labels: Labels, options: NetworkOptions) -> Predic
     sample = take(X, sample_rows(X.shape[0], _FITTING_ROWS))
     shell = with_final_step(model, "passthrough")
     if shell != "passthrough":
-        reader = PipelineReader(shell, _given(X, lambda columns: fitted_names(shell, columns)))
+        reader = PipelineReader(shell, _given(X, partial(fitted_names, shell)))
     else:
-        reader = _given(X, (known or _black_box(classifier, sample)).input_names)
+        reader = _given(X, known.input_names if known else partial(fitted_names, classifier))
     try:
         adapted = known or _black_box(classifier, reader(sample))
         adapted.logits(reader(take(X, slice(0, 8))))

@@ -34,7 +34,8 @@ def fitted_names(estimator: Any, columns: list[Any]) -> list[Any]:
     """The columns that it was fitted on, less those that a `ColumnTransformer` drops."""
     if is_pipeline(estimator):
         return fitted_names(estimator.steps[0][1], columns)
-    names = [plain(name) for name in getattr(estimator, "feature_names_in_", columns)]
+    catboost_names = getattr(estimator, "feature_names_", None)
+    names = [plain(name) for name in getattr(estimator, "feature_names_in_", catboost_names or columns)]
     if not (hasattr(estimator, "transformers_") and hasattr(estimator, "feature_names_in_")):
         return names
     from sklearn.utils import _safe_indexing  # public, despite its name

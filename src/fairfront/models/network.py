@@ -248,7 +248,11 @@ class Network(Differentiable):
         loss = copy.deepcopy(self.loss).cpu().float() if isinstance(self.loss, nn.Module) else self.loss
         z = torch.tensor(logits, dtype=torch.float32, requires_grad=True)
         target = torch.tensor(y, dtype=torch.float32 if self.width == 1 else torch.long)
-        value = loss(self.calling.as_output(z, self.width), target)
+        output = self.calling.as_output(z, self.width)
+        try:
+            value = loss(output, target)
+        except (IndexError, ValueError):  # it expects a column, as a module with one output unit returns
+            value = loss(output[:, None], target)
         summed = value.ndim or getattr(loss, "reduction", "mean") == "sum"
         (first,) = torch.autograd.grad(value.sum() if summed else value * len(y), z, create_graph=True)
         second = torch.autograd.grad(first.sum(), z, materialize_grads=True)[0] if first.requires_grad else 0 * z

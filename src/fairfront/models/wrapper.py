@@ -41,9 +41,6 @@ class BlackBox(EstimatorFacts, Boostable):
         encoder = TableEncoder.fit(features, "trees") if is_table(features) else None
         return cls(None if column else model, column, encoder)
 
-    def input_names(self, columns: list[Any]) -> list[Any]:
-        return list(getattr(self.estimator, "feature_names_", None) or super().input_names(columns))  # CatBoost's name
-
     def logits(self, features: Any) -> np.ndarray:
         if self.estimator is None:
             scores = as_probabilities(features[self.score_column], f"The score column {self.score_column!r}")

@@ -23,6 +23,7 @@ from fairfront.repairing.curvature import LARGE_MODEL, Derivatives
 from fairfront.repairing.problem import Problem
 from fairfront.repairing.walk import Linearise, Terrain, walk
 
+ENOUGH_CELL_ROWS = 10_000
 MOST_TRAINING_ROWS = 200_000
 MOST_VALIDATION_ROWS = 100_000
 
@@ -41,12 +42,9 @@ class Fitted(NamedTuple):
 
 def repair_path(problem: Problem, goal: Goal, points: int) -> Search:
     seed, model = problem.solving.seed, problem.model
-    training, validation = (
-        problem.training.sample(MOST_TRAINING_ROWS, seed),
-        problem.validation.sample(MOST_VALIDATION_ROWS, seed),
-    )
-    if (validation.weights == 1).all():  # the gap is judged without weights, so it is steered without them
-        training = replace(training, weights=np.ones(len(training)))
+    validation = problem.validation.sample(MOST_VALIDATION_ROWS, seed)
+    # If the gap is judged without weights, it is steered without them.
+    training = _thinned(problem.training, weighted=(validation.weights != 1).any(), seed=seed)
     logits = problem.validation_logits[np.searchsorted(problem.validation.position, validation.position)]
     slope, offset = calibration(logits, validation.y, validation.weights)
     slope = max(slope, 0.02)
@@ -101,6 +99,18 @@ def repair_path(problem: Problem, goal: Goal, points: int) -> Search:
     known = isinstance(model, Boostable) and validation is problem.validation
     scored = problem.validation_logits + np.array(steps) @ fitted.on_validation.T if known else None
     return Search(problem.predictor.reader, [original, *candidates], settings, on_validation=scored)
+
+
+def _thinned(rows: Rows, weighted: bool, seed: int) -> Rows:
+    """Every row of the small cells, and a reweighted sample of the large ones, whose rates are already sure."""
+    key = rows.groups.pattern * 2 + rows.y
+    sizes = np.bincount(key)
+    most = max(len(rows) // 6, ENOUGH_CELL_ROWS)
+    while np.minimum(sizes, most).sum() > MOST_TRAINING_ROWS and most > 10:
+        most = most * 4 // 5
+    chance = np.minimum(most / np.maximum(sizes, 1), 1)[key]
+    kept = np.flatnonzero(np.random.default_rng(seed).random(len(rows)) < chance)
+    return replace(rows, weights=(rows.weights if weighted else 1) / chance).take(kept)
 
 
 def _contrasts(cells: Cells) -> np.ndarray:

@@ -47,7 +47,8 @@ class Problem:
             )
         # The regulariser and class weights are those of the whole fit, whichever rows are used here.
         loss = self.model.training_loss(self.training.y, self.training.weights)
-        loss = loss._replace(weights=loss.weights[np.searchsorted(self.training.position, rows.position)])
+        by_class = (loss.weights / self.training.weights)[np.searchsorted(self.training.position, rows.position)]
+        loss = loss._replace(weights=rows.weights * by_class)
         barred = None if self.barred is None else self.model.parameters_reading(self.barred)
         if barred is not None:
             loss = loss._replace(frozen=barred if loss.frozen is None else barred | loss.frozen)

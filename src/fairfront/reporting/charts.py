@@ -22,7 +22,8 @@ class Chart(NamedTuple):
     """Where each point is, in percent from the left and the top."""
 
 
-def draw_front(front: Front, ax: Any) -> None:
+def draw_front(front: Front, ax: Any) -> Any:
+    """Draw on the axes, and return where each point is."""
     table, selection = front.table, front.selection
     quality = next(name for name in ("balanced_accuracy", "cost", "accuracy") if name in table)
     for place, (method, points) in enumerate(table.groupby("method", sort=True)):
@@ -66,14 +67,12 @@ def draw_front(front: Front, ax: Any) -> None:
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(alpha=0.2)
     ax.legend(loc="upper right" if quality == "cost" else "lower right", framealpha=0.85, edgecolor="none")
-    ax.front_positions = table[["gap", quality]].fillna(0).to_numpy()
+    return table[["gap", quality]].fillna(0).to_numpy()
 
 
 def _figure(front: Front, size: tuple[float, float]) -> tuple[Figure, Any]:
     figure = Figure(figsize=size, layout="constrained")
-    ax = figure.subplots()
-    draw_front(front, ax)
-    return figure, ax
+    return figure, draw_front(front, figure.subplots())
 
 
 def front_png(front: Front) -> bytes:
@@ -83,11 +82,11 @@ def front_png(front: Front) -> bytes:
 
 
 def front_chart(front: Front, size: tuple[float, float]) -> Chart:
-    figure, ax = _figure(front, size)
+    figure, positions = _figure(front, size)
     buffer = io.StringIO()
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": str(size)}):
         figure.savefig(buffer, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     # Inside a page it needs no prologue and no namespaces, and its group ids would repeat.
     svg = re.sub(r' xmlns(:xlink)?="[^"]*"|(?<=<g) id="[^"]*"', "", "<svg" + buffer.getvalue().partition("<svg")[2])
-    spots = (ax.transData + figure.transFigure.inverted()).transform(ax.front_positions)
+    spots = (figure.axes[0].transData + figure.transFigure.inverted()).transform(positions)
     return Chart(svg, [(100 * x, 100 * (1 - y)) for x, y in spots])

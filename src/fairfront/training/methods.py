@@ -32,6 +32,10 @@ class Method:
     fitted_schedule: bool = False
     """Fit the schedule to the sizes of the data and the network."""
 
+    @property
+    def schedule(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in ("epochs", "batch_size", "learning_rate", "decay", "optimizer")}
+
     def scheduled(self, features: Any, parameters: int, given: dict[str, Any]) -> "Method":
         """With the user's settings, and the method's own for the rest."""
         if not self.fitted_schedule:
