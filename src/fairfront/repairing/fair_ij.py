@@ -1,4 +1,4 @@
-"""Fair-IJ (Sattigeri et al., 2022): act as if the rows that most widen the gap had been left out.
+"""Fair-IJ (NeurIPS 2022): act as if the rows that most widen the gap had been left out.
 
 Leaving out a set of rows moves the parameters by `H^-1 sum(g_n) / N`. Two departures from Algorithm 1:
 

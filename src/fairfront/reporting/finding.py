@@ -53,12 +53,17 @@ def front_finding(front: "Front") -> str:
     names = [str(group) for group in audit.groups]
     among = f"between {names[0]} and {names[1]}" if len(names) == 2 else f"among {len(names)} groups"
     criterion = f"{criterion_name(front.constraints)} {among}"
+    by_ratio = selection is not None and selection.tolerance.min_ratio is not None
+
+    def measured(of: Audit) -> float:
+        return of.favorable_rates(selection.tolerance.favorable).ratio() if selection and by_ratio else of.gap().value
+
     figures = (
         f"On {audit.rows:,} holdout rows it has an accuracy of {accuracy(audit):.1%} "
-        f"and a gap of {audit.gap().value:.3f}"
+        f"and a {'ratio' if by_ratio else 'gap'} of {measured(audit):.3f}"
     )
     if audit is not before:
-        figures += f", against {accuracy(before):.1%} and {before.gap().value:.3f} for {baseline_name(front[place])}"
+        figures += f", against {accuracy(before):.1%} and {measured(before):.3f} for {baseline_name(front[place])}"
     if not selection or not selection.tolerance.is_set:
         return (
             f"No tolerance was set, so nothing is certified. "
