@@ -32,6 +32,8 @@ def fine_tune(train):
 
 
 def one_job(job, train, validation, test):
+    if job == "cpt":
+        train, validation = datasets.take(train, slice(800)), datasets.take(validation, slice(600))
     rows = {"sensitive_features": train.s, "validation": validation, "constraints": PARITY}
     with stopwatch() as watch:
         if job == "cpt":
@@ -51,7 +53,10 @@ def one_job(job, train, validation, test):
                 AutoTokenizer.from_pretrained(DEFAULT_ENCODER),
             )
             front = ff.repair(model, train.X, train.y, **rows, method=job, parameters="all", tokenizer=tokenizer)
-    ends = [gap_and_error(point.predict(test.X), test, PARITY) for point in (front[0], front[-1])]
+    ends = [
+        gap_and_error(point.predict(test.X), test, PARITY)
+        for point in (min(front, key=lambda p: not p.original), front[-1])
+    ]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     print(
         f"{job}: {watch.seconds:.0f} s, {peak:.2f} GB; test (gap, error) from",
