@@ -1,5 +1,6 @@
 """Seconds for each feature through the functions, the estimator and the command line, small and large."""
 
+import sys
 import tempfile
 import warnings
 from itertools import product
@@ -37,6 +38,7 @@ def timed(jobs):
         with stopwatch() as watch:
             job()
         seconds[name] = watch.seconds
+        print(f"{name}: {watch.seconds:.2f} s", file=sys.stderr)
     return seconds
 
 

@@ -20,13 +20,14 @@ def fine_tune(train):
     """An ordinary training loop, which knows nothing of fairness."""
     torch.manual_seed(0)
     tokenizer = AutoTokenizer.from_pretrained(DEFAULT_ENCODER)
-    model = AutoModelForSequenceClassification.from_pretrained(DEFAULT_ENCODER, num_labels=2).train()
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    model = AutoModelForSequenceClassification.from_pretrained(DEFAULT_ENCODER, num_labels=2).to(device).train()
     optimizer = torch.optim.AdamW(model.parameters(), 5e-5)
     for _ in range(2):
         for rows in torch.randperm(len(train.y)).split(32):
             tokens = tokenizer(list(train.X[rows]), padding=True, truncation=True, max_length=128, return_tensors="pt")
             optimizer.zero_grad()
-            model(**tokens, labels=torch.tensor(train.y[rows])).loss.backward()
+            model(**tokens.to(device), labels=torch.tensor(train.y[rows], device=device)).loss.backward()
             optimizer.step()
     model.save_pretrained(TUNED)
 

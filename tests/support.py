@@ -84,6 +84,16 @@ class Custom(nn.Module):
         return self.head(self.body(x)).squeeze(-1)
 
 
+class Recurrent(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.lstm, self.head = nn.LSTM(5, 4, batch_first=True), nn.Linear(4, 1)
+
+    def forward(self, x):
+        self.lstm.flatten_parameters()
+        return self.head(self.lstm(x[:, None])[0][:, -1])
+
+
 def fitted(module, part, steps=80):
     X = torch.tensor(part.X).to(next(module.parameters()))
     y = torch.tensor(part.y).to(X)

@@ -13,10 +13,8 @@ def torchrun(*arguments):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
-    loopback = os.environ | {
-        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
-        "CUDA_VISIBLE_DEVICES": "",
-    }
+    interface = "lo0" if sys.platform == "darwin" else "lo"
+    loopback = os.environ | {"GLOO_SOCKET_IFNAME": interface, "NCCL_SOCKET_IFNAME": interface}
     command = [sys.executable, *launcher, "-m", "tests.distributed_job", *map(str, arguments)]
     return subprocess.run(
         command, cwd=Path(__file__).parents[1], env=loopback, capture_output=True, text=True, timeout=180

@@ -22,11 +22,12 @@ def join(device: Any, *columns: np.ndarray) -> Any:
     import torch
     import torch.distributed as dist
 
-    if device is None and torch.cuda.is_available():
-        device = f"cuda:{os.environ.get('LOCAL_RANK', torch.cuda.current_device())}"
+    gpus = torch.cuda.device_count()
+    if gpus and str(device) in ("None", "cuda"):
+        device = f"cuda:{int(os.environ.get('LOCAL_RANK', torch.cuda.current_device())) % gpus}"
         torch.cuda.set_device(device)
-    if not dist.is_initialized():
-        dist.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo")
+    if not dist.is_initialized():  # NCCL needs a GPU for each process
+        dist.init_process_group("cpu:gloo,cuda:nccl" if gpus >= int(os.environ.get("LOCAL_WORLD_SIZE", 1)) else "gloo")
     marks = np.zeros(size())
     marks[rank()] = zlib.crc32(b"".join(column.tobytes() for column in columns))
     if len(set(total(marks))) > 1:

@@ -3,11 +3,10 @@ import tracemalloc
 import numpy as np
 import pytest
 import torch
-from torch import nn
 from torch.utils.data import DataLoader, Dataset, IterableDataset, TensorDataset
 
 import fairfront as ff
-from tests.support import PARITY, fitted, gap, mlp, three
+from tests.support import PARITY, Recurrent, fitted, gap, mlp, three
 
 TRAINING, VALIDATION, TEST = three(rows=900)
 
@@ -30,15 +29,6 @@ def test_influence_is_that_of_the_arrays():
         model, dataset(TRAINING, 2), sensitive_features=TRAINING.s, validation=(dataset(VALIDATION), None, None)
     )
     np.testing.assert_allclose(scores, expected, atol=0.01 * expected.abs().max())
-
-
-class Recurrent(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.lstm, self.head = nn.LSTM(5, 4, batch_first=True), nn.Linear(4, 1)
-
-    def forward(self, x):
-        return self.head(self.lstm(x[:, None])[0][:, -1])
 
 
 def test_any_module_is_repaired_from_a_dataset():

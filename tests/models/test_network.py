@@ -73,12 +73,3 @@ def test_outputs_are_read_as_the_user_says():
     ]:
         with pytest.raises(ff.InputError, match=cause):
             repair(module, **options)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("method", ["cpt", "cpt+", "repair", "fair-ij"])
-@pytest.mark.parametrize("activation", [nn.ReLU(), nn.Sequential(nn.LayerNorm(8), nn.Tanh())])
-def test_a_gpu_gives_the_processors_front(method, activation):
-    model = nn.Sequential(nn.Linear(5, 8), activation, nn.Linear(8, 1))
-    cpu, gpu = (ff.train(**TRAINING.fit, model=model, method=method, epochs=3, device=name) for name in ("cpu", "cuda"))
-    assert np.mean(cpu[0].predict(TEST.X) == gpu[0].predict(TEST.X)) > 0.95

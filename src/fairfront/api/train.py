@@ -117,7 +117,7 @@ def train(
     roles = assign_roles(rows, validation, holdout, Grouping(bins, min_group_size, small_groups), pos_label, seed)
     task = Task(roles, constraints, seed, favorable, objective, threshold)
     device = distributed.join(device, roles.training.y, roles.training.groups.pattern)
-    embedder = _embedder(roles, model, tokenizer, str(encoder), finetune)
+    embedder = _embedder(roles, model, tokenizer, str(encoder), finetune, device)
 
     def repaired(predictor: Predictor, settings: dict[str, Any]) -> Front:
         solving, settings = SolverOptions(seed=seed), settings | {"method": method}
@@ -153,7 +153,7 @@ def _fit_plain(model: Any, roles: Roles, embedder: Embedder | None, seed: int) -
     return plain.fit_head(roles, embedder) if embedder else plain.fit_booster(roles, seed)
 
 
-def _embedder(roles: Roles, model: Any, tokenizer: Any, encoder: str, finetune: bool) -> Embedder | None:
+def _embedder(roles: Roles, model: Any, tokenizer: Any, encoder: str, finetune: bool, device: Any) -> Embedder | None:
     """For text that nothing of the user's reads itself."""
     X = roles.training.X
     embeds = is_text(X) and tokenizer is None and not is_pipeline(model)
@@ -165,7 +165,10 @@ def _embedder(roles: Roles, model: Any, tokenizer: Any, encoder: str, finetune: 
         raise InputError("tokenizer= needs the torch module that reads its tokens, as model=.")
     if not embeds:
         return None
-    embedder = Embedder(str(Path(encoder).resolve()) if Path(encoder).is_dir() else encoder, X.name)
+    from fairfront.models.devices import pick_device
+
+    name = str(Path(encoder).resolve()) if Path(encoder).is_dir() else encoder
+    embedder = Embedder(name, X.name, str(pick_device(device)))
     if not finetune:
         for rows in (roles.training, roles.validation, roles.holdout):
             embedder.remember(rows.X)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fairfront.errors import InputError, is_instance
+from fairfront.fairness.columns import to_numpy
 
 LABEL_KEYS = ("labels", "label")
 GROUP_KEYS = ("sensitive_features", "group")
@@ -77,7 +78,7 @@ class LazyRows:
                 found = list(batch[place:]) if isinstance(batch, list | tuple) else []
             if not found:
                 raise InputError(f"The Dataset's items hold no {lacking}, in the Dataset's order.")
-            parts.append(np.array(np.asarray(found[0])))
+            parts.append(np.array(to_numpy(found[0])))
         return np.concatenate(parts)
 
 

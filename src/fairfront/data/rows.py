@@ -9,8 +9,8 @@ from scipy import sparse
 
 from fairfront import limits
 from fairfront.data.datasets import LazyRows, is_dataset
-from fairfront.errors import InputError, is_instance, listing
-from fairfront.fairness.columns import to_pandas
+from fairfront.errors import InputError, listing
+from fairfront.fairness.columns import to_numpy, to_pandas
 from fairfront.fairness.criteria import Cells
 from fairfront.fairness.groups import Groups
 from fairfront.fairness.labels import Labels
@@ -55,13 +55,11 @@ def take(X: Any, rows: Any) -> Any:
 
 def as_features(X: Any) -> Any:
     """One of: a DataFrame, an array, a CSR matrix, a Series of text, or `LazyRows`."""
-    X = to_pandas(X)
+    X = to_numpy(to_pandas(X))
     if X is None or np.isscalar(X):
         raise InputError(f"X must hold one entry for each row, not {str(X)[:40]!r}. Put a single text in a list.")
     if is_dataset(X):
         X = LazyRows.of(X)
-    elif is_instance(X, "torch", "Tensor"):
-        X = X.detach().cpu().numpy()
     elif sparse.issparse(X):
         X = X.tocsr()
     elif isinstance(X, dict):

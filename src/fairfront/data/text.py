@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -51,6 +51,7 @@ class Embedder:
 
     encoder: str
     column: Any = None
+    device: str | None = field(default=None, metadata={"saved": False})
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -88,9 +89,8 @@ class Embedder:
         todo = np.flatnonzero(fresh)
         for start in track(range(0, len(todo), _CHUNK), "Embedding text"):
             rows = todo[start : start + _CHUNK]
-            parts.append(
-                (rows, _shared_encoder(self.encoder).encode([texts[r] for r in rows], show_progress_bar=False))
-            )
+            encoder = _shared_encoder(self.encoder, self.device)
+            parts.append((rows, encoder.encode([texts[row] for row in rows], show_progress_bar=False)))
         matrix = np.empty((len(texts), parts[0][1].shape[1]), dtype=np.float32)
         for rows, vectors in parts:
             matrix[rows] = vectors

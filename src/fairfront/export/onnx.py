@@ -126,7 +126,7 @@ def _network(graph: Graph, network: Any, matrix: str, reader: Any) -> str:
     class Logits(torch.nn.Module):
         def __init__(self) -> None:
             super().__init__()
-            self.module = network.native().float()
+            self.module = network.native().cpu().float()
 
         def forward(self, x: torch.Tensor) -> torch.Tensor:
             return network.calling.logits(self.module, x.long() if network.calling.whole_numbers else x)[:, None]

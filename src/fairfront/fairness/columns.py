@@ -13,10 +13,13 @@ def to_pandas(values: Any) -> Any:
     return values.to_pandas() if hasattr(values, "to_pandas") else values
 
 
+def to_numpy(values: Any) -> Any:
+    """Convert torch tensors, wherever they are; leave the rest alone."""
+    return values.numpy(force=True) if is_instance(values, "torch", "Tensor") else values
+
+
 def as_table(values: Any, name: str) -> pd.DataFrame:
-    values = to_pandas(values)
-    if is_instance(values, "torch", "Tensor"):
-        values = values.detach().cpu().numpy()
+    values = to_numpy(to_pandas(values))
     if isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):
         values = pd.Series(values)
     if isinstance(values, pd.Series):

@@ -14,8 +14,9 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from fairfront.data.datasets import LazyRows, by_length
 from fairfront.data.rows import take
 from fairfront.models.base import Jacobian
+from fairfront.models.devices import batches, placed, switched_off
 from fairfront.models.layers import Layer, LayerJacobian
-from fairfront.models.network import Network, batches
+from fairfront.models.network import Network
 
 _MOST_KEPT = 2**23
 """The most numbers of a Dataset's inputs and activations that one Jacobian holds."""
@@ -124,7 +125,7 @@ class AutodiffJacobian:
         like = next(iter(moving.values()))
         sums = like.new_zeros(len(cotangents), network.size, dtype=torch.promote_types(like.dtype, torch.float32))
         features, order, _ = by_length(self.features)
-        weights, start = torch.tensor(cotangents[:, order]).to(like), 0
+        weights, start = placed(torch.tensor(cotangents[:, order]), like), 0
         for batch in batches(features):
             with torch.enable_grad():
                 logits = network.run(network.inputs(batch), parameters)
@@ -143,18 +144,13 @@ class AutodiffJacobian:
 def _forward_mode() -> Iterator[None]:
     """Turn off the fused kernels for attention and recurrent layers, which have no forward derivative."""
     backends = torch.backends
-    before: Any = backends.mkldnn.enabled, backends.cudnn.enabled, backends.mha.get_fastpath_enabled()
-
-    def switch(mkldnn: bool, cudnn: bool, attention: bool) -> None:
-        backends.mkldnn.enabled, backends.cudnn.enabled = mkldnn, cudnn  # type: ignore[assignment]
-        backends.mha.set_fastpath_enabled(attention)
-
-    switch(False, False, False)
+    fast_attention = backends.mha.get_fastpath_enabled()
+    backends.mha.set_fastpath_enabled(False)
     try:
-        with sdpa_kernel(SDPBackend.MATH):
+        with switched_off(backends.mkldnn, backends.cudnn), sdpa_kernel(SDPBackend.MATH):
             yield
     finally:
-        switch(*before)
+        backends.mha.set_fastpath_enabled(fast_attention)
 
 
 def _to_numpy(values: torch.Tensor) -> np.ndarray:

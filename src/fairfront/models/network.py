@@ -1,7 +1,7 @@
 """Any torch module, with one logit or two."""
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,99 +9,17 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy import sparse
 from torch import nn
 
-from fairfront.data.datasets import LazyRows, by_length
-from fairfront.data.rows import as_matrix, take
+from fairfront.data.datasets import by_length
+from fairfront.data.rows import take
 from fairfront.errors import InputError, check_choice
-from fairfront.models.base import Differentiable, Jacobian, TrainingLoss, chunks
+from fairfront.models.base import Differentiable, Jacobian, TrainingLoss
+from fairfront.models.calling import Calling
+from fairfront.models.devices import batches, inputs_of, on_host, pick_device, placed, switched_off
 from fairfront.models.linear import cross_entropy
 
-PROBABILITY_CLIP = 1e-7
-_BATCH_NUMBERS = 2**20
 _CROSS_ENTROPY = ("bce", "cross_entropy", "binary_cross_entropy", "log_loss")
-
-
-def pick_device(device: Any) -> torch.device:
-    """The device asked for, or else a GPU if there is one."""
-    try:
-        chosen = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-        return torch.empty(0, device=chosen).device
-    except (RuntimeError, AssertionError) as error:
-        raise InputError(f"The device {device!r} cannot be used here: {error}") from error
-
-
-def inputs_of(features: Any, like: torch.Tensor) -> Any:
-    """One batch of features, on the device and in the precision of the tensor `like`."""
-    if isinstance(features, LazyRows):
-        return _placed(features.inputs(), like)
-    matrix = as_matrix(features)
-    return _placed(torch.tensor(np.ascontiguousarray(matrix.toarray() if sparse.issparse(matrix) else matrix)), like)
-
-
-def _placed(batch: Any, like: torch.Tensor) -> Any:
-    if isinstance(batch, torch.Tensor):
-        return batch.to(like.device, like.dtype if batch.is_floating_point() else None, non_blocking=True)
-    if isinstance(batch, Mapping):
-        return {key: _placed(value, like) for key, value in batch.items()}
-    return tuple(_placed(value, like) for value in batch) if isinstance(batch, list | tuple) else batch
-
-
-def batches(features: Any) -> Iterator[Any]:
-    if isinstance(features, LazyRows):
-        return chunks(features, features.batch_size)
-    return chunks(features, max(_BATCH_NUMBERS // int(np.prod(features.shape[1:])), 32))
-
-
-@dataclass(frozen=True)
-class Calling:
-    """How a module is called, and how its output becomes one logit a row."""
-
-    output: str = "logits"
-    output_index: Any = None
-    whole_numbers: bool = False
-    """Integer inputs are indices, and stay integers."""
-
-    def raw(self, module: Any, inputs: Any) -> torch.Tensor:
-        """Rows by one or two outputs."""
-        if isinstance(inputs, torch.Tensor) and not (self.whole_numbers or inputs.is_floating_point()):
-            inputs = inputs.float()
-        result = (
-            module(**inputs)
-            if isinstance(inputs, dict)
-            else module(*inputs)
-            if isinstance(inputs, tuple)
-            else module(inputs)
-        )
-        result, index = getattr(result, "logits", result), self.output_index
-        if not isinstance(result, torch.Tensor):
-            if index is None:
-                raise InputError("The module returns several outputs. Pick one with output_index=.")
-            check_choice("output_index", index, result if isinstance(result, Mapping) else range(len(result)))
-            result, index = result[index], None
-        result = result.reshape(len(result) if result.ndim else 1, -1)
-        if index is not None:
-            check_choice("output_index", index, range(result.shape[1]))
-            return result[:, [index]]
-        if result.shape[1] > 2:
-            raise InputError(
-                f"The module returns {result.shape[1]} numbers a row. Only binary classification is supported, "
-                "with one logit or two; output_index= picks one head of several."
-            )
-        return result
-
-    def logits(self, module: Any, inputs: Any) -> torch.Tensor:
-        raw = self.raw(module, inputs)
-        if self.output == "probabilities":
-            return torch.logit(raw[:, -1], eps=PROBABILITY_CLIP)
-        return raw[:, 0] if raw.shape[1] == 1 else raw[:, 1] - raw[:, 0]
-
-    def as_output(self, logits: torch.Tensor, width: int) -> torch.Tensor:
-        """An output of the module that has these logits."""
-        if self.output == "probabilities":
-            return torch.sigmoid(logits if width == 1 else torch.stack([-logits, logits], dim=1))
-        return logits if width == 1 else torch.stack([torch.zeros_like(logits), logits], dim=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +27,7 @@ class Network(Differentiable):
     """A module of our own, in evaluation mode, that is never changed. `change` is added when it is run."""
 
     module: nn.Module
-    calling: Calling = Calling()
+    calling: Calling
     moving: list[str] = field(default_factory=list)
     """The names of the parameters that may move, in the order of the flat vector."""
     change: np.ndarray | None = None
@@ -117,6 +35,8 @@ class Network(Differentiable):
     width: int = 1
     loss: Any = field(default=None, metadata={"saved": False})
     weight_decay: float = 0.0
+    home: Any = field(default="cpu", metadata={"saved": False})
+    """The device of the user's own module, where it is handed back."""
 
     @classmethod
     def of(cls, module: nn.Module, features: Any, *, output: str, output_index: Any, device: Any) -> "Network":
@@ -125,7 +45,8 @@ class Network(Differentiable):
         if not any(True for _ in module.parameters()):
             raise InputError("The module has no parameters.")
         embeds = any(isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in module.modules())
-        network = cls(copy.deepcopy(module).to(pick_device(device)).eval(), Calling(output, output_index, embeds))
+        ours = copy.deepcopy(module).to(pick_device(device)).eval()
+        network = cls(ours, Calling(output, output_index, embeds), home=next(module.parameters()).device)
         sample = take(features, np.linspace(0, features.shape[0] - 1, min(features.shape[0], 256)).astype(int))
         try:
             with torch.no_grad():
@@ -184,28 +105,34 @@ class Network(Differentiable):
 
     def unflatten(self, vector: np.ndarray) -> dict[str, torch.Tensor]:
         likes = {name: self.module.get_parameter(name) for name in self.moving}
-        return {
-            name: torch.from_numpy(vector[self.slices[name]]).to(like).view(like.shape) for name, like in likes.items()
-        }
+        flat = placed(torch.from_numpy(vector), likes[self.moving[0]])
+        return {name: flat[self.slices[name]].to(like).view(like.shape) for name, like in likes.items()}
 
     def inputs(self, features: Any) -> Any:
         like = next(self.module.parameters())
         inputs = inputs_of(features, like)
         return inputs.to(like.dtype) if isinstance(inputs, torch.Tensor) and not self.calling.whole_numbers else inputs
 
+    @cached_property
+    def _is_recurrent(self) -> bool:
+        return any(isinstance(part, nn.RNNBase) for part in self.module.modules())
+
+    def call(self, module: Any, inputs: Any) -> torch.Tensor:
+        """One batch's logits, from this module or a copy of it."""
+        if not self._is_recurrent:
+            return self.calling.logits(module, inputs)
+        # cuDNN's recurrent layers have no derivative in evaluation mode, and move the weights that they are given.
+        with switched_off(torch.backends.cudnn):
+            return self.calling.logits(module, inputs)
+
     def run(self, inputs: Any, parameters: dict[str, torch.Tensor]) -> torch.Tensor:
-        return self.calling.logits(self._with(parameters), inputs)
+        return self.call(self._with(parameters), inputs)
 
     def logits(self, features: Any) -> np.ndarray:
         parameters = {} if self.change is None else self.parameters
         features, _, back = by_length(features)
         with torch.no_grad():
-            return (
-                torch.cat([self.run(self.inputs(b), parameters) for b in batches(features)])
-                .cpu()
-                .double()
-                .numpy()[back]
-            )
+            return on_host(torch.cat([self.run(self.inputs(batch), parameters) for batch in batches(features)]))[back]
 
     def jacobian(self, features: Any) -> Jacobian:
         from fairfront.models.autodiff import jacobian_of
@@ -263,7 +190,7 @@ class Network(Differentiable):
         with torch.no_grad():
             for name, value in self.parameters.items():
                 module.get_parameter(name).copy_(value)
-        return module.cpu()
+        return module.to(self.home)
 
     def describe(self) -> str:
         return f"{type(self.module).__name__} (torch)"
@@ -272,6 +199,6 @@ class Network(Differentiable):
         from safetensors.torch import save_model
 
         if path.suffix in (".pt", ".pth"):
-            torch.save(self.native().state_dict(), path)
+            torch.save(self.native().cpu().state_dict(), path)
         else:
-            save_model(self.native(), str(path))
+            save_model(self.native().cpu(), str(path))

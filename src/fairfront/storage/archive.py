@@ -20,7 +20,7 @@ KINDS = {
     "AsGiven": "data.encoding",
     "Audit": "fairness.audit",
     "BlackBox": "models.wrapper",
-    "Calling": "models.network",
+    "Calling": "models.calling",
     "Change": "front.point",
     "Column": "data.encoding",
     "Corrected": "models.base",

@@ -9,7 +9,7 @@ from torch import nn
 
 from fairfront.errors import InputError, is_instance, require
 from fairfront.models.defaults import TextClassifier
-from fairfront.models.network import pick_device
+from fairfront.models.devices import pick_device
 from fairfront.storage.foreign import Source, Store
 
 # Standard layers, and the attributes that are their constructors' arguments.

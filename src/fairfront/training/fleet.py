@@ -10,7 +10,8 @@ import torch
 
 from fairfront import distributed
 from fairfront.data.rows import take
-from fairfront.models.network import Network, batches
+from fairfront.models.devices import batches, on_host
+from fairfront.models.network import Network
 
 
 class Fleet(ABC):
@@ -44,7 +45,7 @@ class Fleet(ABC):
     def forward(self, rows: np.ndarray, learning: bool = True) -> np.ndarray:
         """Models by rows. Dropout and batch statistics are on while `learning`."""
         return distributed.by_rows(
-            lambda mine: _on_host(self._forward(rows[mine], learning)), len(self.theta), len(rows)
+            lambda mine: on_host(self._forward(rows[mine], learning)), len(self.theta), len(rows)
         )
 
     def backward(self, cotangents: np.ndarray) -> torch.Tensor:
@@ -68,7 +69,7 @@ class Fleet(ABC):
             starts = range(mine.start, mine.stop, self.scoring_batch)
             parts = (np.arange(start, min(start + self.scoring_batch, mine.stop)) for start in starts)
             with torch.no_grad():
-                return _on_host(torch.cat([self._forward(rows, learning=False) for rows in parts], dim=1))
+                return on_host(torch.cat([self._forward(rows, learning=False) for rows in parts], dim=1))
 
         for buffer in self.buffers().values():
             if distributed.size() > 1 and buffer.is_floating_point():
@@ -114,7 +115,7 @@ class AutogradFleet(Fleet):
         for module in self.modules:
             if module.training != learning:
                 module.train(learning)
-        self._logits = [self.network.calling.logits(module, inputs) for module in self.modules]
+        self._logits = [self.network.call(module, inputs) for module in self.modules]
         return torch.stack(self._logits).detach()
 
     def _backward(self, cotangents: torch.Tensor, out: torch.Tensor) -> None:
@@ -124,7 +125,3 @@ class AutogradFleet(Fleet):
                     logits, parameters, weights[loss], retain_graph=loss + 1 < len(weights), materialize_grads=True
                 )
                 torch.cat([part.to_dense().reshape(-1) for part in parts], out=gradients[loss])
-
-
-def _on_host(values: torch.Tensor) -> np.ndarray:
-    return values.cpu().double().numpy()

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from fairfront.models.devices import on_host
 from fairfront.training.fleet import Fleet
 from fairfront.training.methods import Method
 from fairfront.training.steering.rule import Pair, Plan, Rule
@@ -30,7 +31,7 @@ class Steering:
         steering = self.averages[:, :2].lerp_(gradients, self.freshness) if self.method.averaging else gradients
         considered = [self._considered(k, plans[k].derived, gradients[k], steering[k]) for k in undecided]
         # One transfer for all models: with the logits, it is all that a step brings back from a GPU.
-        grams: Any = torch.stack([rows @ rows.T for rows in considered]).cpu().double().numpy() if undecided else []
+        grams: Any = on_host(torch.stack([rows @ rows.T for rows in considered])) if undecided else []
         solved = {
             k: (self.rules[k].weights(losses[k], gram), rows) for k, gram, rows in zip(undecided, grams, considered)
         }

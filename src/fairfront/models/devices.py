@@ -1,0 +1,68 @@
+"""Where a torch module runs, and how rows get there."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from fairfront.data.datasets import LazyRows
+from fairfront.data.rows import as_matrix
+from fairfront.errors import InputError
+from fairfront.models.base import chunks
+
+_BATCH_NUMBERS = 2**20
+
+
+def pick_device(device: Any) -> torch.device:
+    """The device asked for, or else a GPU if there is one."""
+    default = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        chosen = torch.device(default if device is None else device)
+        if chosen.type == "cuda" and (chosen.index or 0) >= (count := torch.cuda.device_count()):
+            raise RuntimeError(f"torch finds {count} GPUs.")
+        return torch.empty(0, device=chosen).device
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(f"The device {device!r} cannot be used here: {error}") from error
+
+
+def batches(features: Any) -> Iterator[Any]:
+    if isinstance(features, LazyRows):
+        return chunks(features, features.batch_size)
+    return chunks(features, max(_BATCH_NUMBERS // int(np.prod(features.shape[1:])), 32))
+
+
+def inputs_of(features: Any, like: torch.Tensor) -> Any:
+    """One batch of features, on the device and in the precision of the tensor `like`."""
+    if isinstance(features, LazyRows):
+        return placed(features.inputs(), like)
+    matrix = as_matrix(features)
+    return placed(torch.tensor(np.ascontiguousarray(matrix.toarray() if sparse.issparse(matrix) else matrix)), like)
+
+
+def placed(batch: Any, like: torch.Tensor) -> Any:
+    """Tensors move without waiting for the device, and whole numbers stay whole."""
+    if isinstance(batch, torch.Tensor):
+        # A copy to the host that does not block may be read before it has arrived.
+        return batch.to(like.device, like.dtype if batch.is_floating_point() else None, non_blocking=batch.is_cpu)
+    if isinstance(batch, Mapping):
+        return {key: placed(value, like) for key, value in batch.items()}
+    return tuple(placed(value, like) for value in batch) if isinstance(batch, list | tuple) else batch
+
+
+def on_host(values: torch.Tensor) -> np.ndarray:
+    return values.detach().cpu().double().numpy()
+
+
+@contextmanager
+def switched_off(*backends: Any) -> Iterator[None]:
+    before = [backend.enabled for backend in backends]
+    for backend in backends:
+        backend.enabled = False
+    try:
+        yield
+    finally:
+        for backend, enabled in zip(backends, before):
+            backend.enabled = enabled
