@@ -19,7 +19,7 @@ from sklearn.preprocessing import OneHotEncoder
 import fairfront as ff
 from fairfront import cli
 from fairfront.cli import auditing
-from fairfront.files import reading
+from fairfront.files import formats
 from fairfront.front.point import Point
 from tests.data.test_text import reviews
 from tests.support import PARITY, original, table, three
@@ -68,7 +68,7 @@ def test_fit_then_predict_then_export(run, monkeypatch):
     result = run(f"fit train.csv {TASK} --drop score,decision --max-gap 0.2 --out front --json")
     front = ff.load("front")
     assert result.json["selected"] == front.index(front.selected()) and "'id' is not used" in result.err
-    monkeypatch.setattr(reading, "CHUNK_CELLS", 5000)
+    monkeypatch.setattr(formats, "CHUNK_CELLS", 5000)
     shuffled = NEW.assign(job=NEW.job.str.upper(), id=["=1+1", *NEW.id[1:]]).iloc[:, ::-1]
     shuffled.rename(columns=str.title).to_csv("new.csv", index=False, sep=";", decimal=",")
     for option, point in (("", front.selected()), ("--point 0", front[0]), ("--max-gap 0.3", front.select(0.3))):
@@ -115,7 +115,7 @@ def test_ctrl_c_leaves_no_half_written_output(run, tmp_path, monkeypatch):
             raise KeyboardInterrupt
         return decide(self, logits)
 
-    monkeypatch.setattr(reading, "CHUNK_CELLS", 5000)
+    monkeypatch.setattr(formats, "CHUNK_CELLS", 5000)
     monkeypatch.setattr(Point, "decide", interrupted)
     run("predict front new.csv --out out.csv", 130)
     assert set(tmp_path.iterdir()) == before and (tmp_path / "out.csv").read_text() == "old"
@@ -187,7 +187,7 @@ def test_a_streamed_audit_equals_one_in_memory(run, monkeypatch, groups):
     NEW.assign(weight=NEW.noise.abs()).to_csv("new.csv", index=False)
     line = f"audit new.csv --label paid --score score --weight weight --threshold 0.4321 {groups} --json"
     whole = pd.DataFrame(run(line).json["by_group"]).set_index("group")
-    monkeypatch.setattr(reading, "CHUNK_CELLS", 5000)
+    monkeypatch.setattr(formats, "CHUNK_CELLS", 5000)
     monkeypatch.setattr(auditing, "EXACT_ROWS", 500)
     streamed = pd.DataFrame(run(line).json["by_group"]).set_index("group")
     pd.testing.assert_frame_equal(streamed.iloc[:, :16], whole.iloc[:, :16])

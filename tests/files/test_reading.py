@@ -1,13 +1,17 @@
 import csv
 import gzip
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import fairfront as ff
-from fairfront.files import reading
-from fairfront.files.reading import FileOptions, TableFile
+from fairfront.files import formats, values
+from fairfront.files.reading import TableFile
+from fairfront.files.source import FileOptions
 from fairfront.files.values import Interpreter
 from fairfront.files.writing import write_table
 
@@ -69,7 +73,7 @@ def assert_clean(table):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_clean_table(form, tmp_path, monkeypatch):
-    monkeypatch.setattr(reading, "CHUNK_CELLS", 64)
+    monkeypatch.setattr(formats, "CHUNK_CELLS", 64)
     (path := tmp_path / "a [copy]*.dat").write_bytes(FORMS[form])
     assert_clean(read(path))
 
@@ -128,3 +132,26 @@ def test_written_text_cannot_run_as_a_formula(tmp_path):
     )
     first, numbers = zip(*csv.reader((tmp_path / "a.csv").open()))
     assert first == ("'=id", "'=1+1", "'+cmd", "' @x", "'-2+3", "-5", "<=50K", "") and numbers[1] == "-1.5"
+
+
+CELL = st.one_of(
+    st.integers(-99, 10**17).map(str),
+    st.floats(-1e6, 1e6).map(repr),
+    st.sampled_from(["1.234", "12.500", "007", "+3", "1E5", ".5", "5.", "inf", "nan", "NA", "?", "1,5", "a", None]),
+)
+
+
+@settings(max_examples=300)
+@given(st.lists(st.tuples(CELL, CELL), min_size=1, max_size=3), st.sampled_from(",;\t"), st.sampled_from([None, ","]))
+def test_the_short_cut_for_plain_numbers_changes_no_reading(rows, separator, decimal):
+    def outcome():
+        try:
+            return Interpreter(decimal, separator=separator)(pd.DataFrame(rows, dtype=values.CELLS)).pipe(
+                lambda table: (table.to_csv(), list(map(str, table.dtypes)))
+            )
+        except ff.InputError as error:
+            return str(error)
+
+    quick = outcome()
+    with mock.patch.object(values, "parse_plain", return_value=None):
+        assert quick == outcome()

@@ -30,12 +30,9 @@ class Spellings:
 
     def __call__(self, column: pd.Series) -> pd.Series:
         codes, found = pd.factorize(column)
-        texts, counts = ([str(text) for text in found.tolist()], np.bincount(codes + 1, minlength=len(found) + 1)[1:])
-        names = (
-            {texts[place]: self._name(texts[place]) for place in np.lexsort((np.array(texts, dtype=object), -counts))}
-            if texts
-            else {}
-        )
+        texts = [str(text) for text in found.tolist()]
+        counts = np.bincount(codes + 1, minlength=len(found) + 1)[1:].tolist()
+        names = {text: self._name(text) for _, text in sorted(zip((-count for count in counts), texts))}
         categories = pd.Index(sorted({name for name in names.values() if name is not None}), dtype=object)
         recoded = np.append(categories.get_indexer(pd.Index([names[text] for text in texts], dtype=object)), -1)
         return pd.Series(pd.Categorical.from_codes(recoded[codes], categories), index=column.index, name=column.name)

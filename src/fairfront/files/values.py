@@ -10,6 +10,7 @@ import pandas as pd
 
 from fairfront.data.encoding import CATEGORY, DATE, NUMBER
 from fairfront.errors import InputError
+from fairfront.files.numbers import PATTERNS, Plain, parse, parse_plain, whole_if_possible
 from fairfront.files.spelling import GAPS, Spellings
 
 TEXT, LABEL = "text", "label"
@@ -24,16 +25,6 @@ _DATE = (
 )
 
 
-def _number_pattern(decimal: str) -> str:
-    thousands = "," if decimal == "." else "."
-    whole = rf"(\d+|[1-9]\d{{0,2}}([{thousands} ']\d{{3}})+)"
-    digits = rf"({whole}([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d+)?"
-    return rf"([+-]?([$€£] ?)?-?({digits}|inf|infinity)( ?[%$€£])?|\([$€£]?{digits}\))"
-
-
-_NUMBERS = {decimal: _number_pattern(decimal) for decimal in ".,"}
-
-
 @dataclass
 class Interpreter:
     """Reads the columns of one file, or of several that belong together, chunk after chunk."""
@@ -46,15 +37,18 @@ class Interpreter:
     spellings: dict[Any, Spellings] = field(default_factory=dict)
 
     def __call__(self, table: pd.DataFrame) -> pd.DataFrame:
-        cells = {name: _Cells(column) for name, column in table.items() if self._needs_reading(column)}
-        for name, column in cells.items():
-            self.kinds.setdefault(name, column.kind())
+        unread = {name: column for name, column in table.items() if self._needs_reading(column)}
+        plain = {name: numbers for name, column in unread.items() if (numbers := self._plain(column))}
+        cells = {name: _Cells(column) for name, column in unread.items() if name not in plain}
+        for name in unread.keys() - self.kinds.keys():
+            self.kinds[name] = NUMBER if name in plain else cells[name].kind()
         # A column that can be read only one way shows how the file writes the others.
         marks = {name: column.marks() for name, column in cells.items() if self.kinds[name] in (NUMBER, LABEL)}
-        shown = {fits[0] for fits in marks.values() if len(fits) == 1}
+        shown = {fits[0] for fits in (*marks.values(), *(column.marks for column in plain.values())) if len(fits) == 1}
         self.decimal = self.decimal or (shown.pop() if len(shown) == 1 else None)
-        read = {name: self._read(name, column, marks.get(name, [])) for name, column in cells.items()}
-        return pd.DataFrame({name: read.get(name, column) for name, column in table.items()}, copy=False)
+        read = {name: whole_if_possible(column.values) for name, column in plain.items()}
+        read |= {name: self._read(name, column, marks.get(name, [])) for name, column in cells.items()}
+        return pd.DataFrame({name: read.get(name, column) for name, column in table.items()}, table.index, copy=False)
 
     def notes(self, columns: Collection[Any] | None = None) -> list[str]:
         chosen = {name: s for name, s in self.spellings.items() if columns is None or name in columns}
@@ -65,6 +59,10 @@ class Interpreter:
         if self.kinds.get(column.name) == TEXT:
             return False
         return column.dtype == CELLS or pd.api.types.infer_dtype(column) in ("string", "categorical")
+
+    def _plain(self, column: pd.Series) -> Plain | None:
+        may_be_numbers = column.dtype == CELLS and self.kinds.get(column.name, NUMBER) in (NUMBER, LABEL)
+        return parse_plain(column) if may_be_numbers else None
 
     def _read(self, name: Any, cells: "_Cells", marks: list[str]) -> Any:
         kind = self.kinds[name]
@@ -78,12 +76,12 @@ class Interpreter:
 
     def _numbers(self, name: Any, cells: "_Cells", marks: list[str]) -> np.ndarray:
         if not marks:
-            stray = min((cells.failing(pattern) for pattern in _NUMBERS.values()), key=len)
+            stray = min((cells.failing(pattern) for pattern in PATTERNS.values()), key=len)
             raise InputError(
                 f"The column {name!r} holds numbers, but {cells.where(stray)}. Mend or empty that cell; or, if the "
                 f"column holds codes, pass --categorical {name}."
             )
-        readings = [_parse(cells.values, mark) for mark in ([self.decimal] if self.decimal in marks else marks)]
+        readings = [parse(cells.values, mark) for mark in ([self.decimal] if self.decimal in marks else marks)]
         differ = readings[0] != readings[-1]
         # A point is a decimal point unless the file has the semicolons of the decimal comma's countries.
         if differ.any() and (self.separator == ";" or (self.separator != "," and "," in cells.values[differ].iloc[0])):
@@ -132,20 +130,23 @@ class _Cells:
             values = values.str.normalize("NFKC").str.replace("\u2212", "-").str.replace("\u2019", "'")
         values = values.str.strip().str.lower()
         self.distinct, self.values = len(values), values[~values.isin(NUMBER_GAPS)]
+        self._failing: dict[str, pd.Series] = {}
 
     def failing(self, pattern: str) -> pd.Series:
-        return self.values[~self.values.str.fullmatch(pattern).to_numpy(dtype=bool)]
+        if pattern not in self._failing:
+            self._failing[pattern] = self.values[~self.values.str.fullmatch(pattern).to_numpy(dtype=bool)]
+        return self._failing[pattern]
 
     def marks(self) -> list[str]:
         """The decimal marks with which every cell is a number."""
-        return [mark for mark, pattern in _NUMBERS.items() if not len(self.failing(pattern))]
+        return [mark for mark, pattern in PATTERNS.items() if not len(self.failing(pattern))]
 
     def kind(self) -> str:
         """Many different numbers with a stray word or two are numbers, so that the word is reported."""
         few = min(2, len(self.values) // 20)
         if len(self.values) and len(self.failing(_DATE)) <= few:
             return DATE
-        strays = min(len(self.failing(pattern)) for pattern in _NUMBERS.values())
+        strays = min(len(self.failing(pattern)) for pattern in PATTERNS.values())
         return NUMBER if strays <= few and len(self.values) and self.column.dtype == CELLS else CATEGORY
 
     def where(self, values: pd.Series) -> str:
@@ -155,15 +156,4 @@ class _Cells:
     def spread(self, values: np.ndarray) -> pd.Series:
         """From one value for each distinct cell, to the column. Whole numbers stay whole."""
         spread = pd.Series(values, index=self.values.index).reindex(range(self.distinct + 1)).to_numpy()[self.codes]
-        if spread.dtype == float and (np.abs(spread) < 2**53).all() and (spread == np.round(spread)).all():
-            spread = spread.astype(np.int64)
-        return pd.Series(spread, index=self.column.index)
-
-
-def _parse(texts: pd.Series, decimal: str) -> np.ndarray:
-    """Cells that match the decimal mark's pattern, as floats."""
-    if not texts.str.contains(r"[^-0-9e.]" if decimal == "." else r"[^-0-9e]").any():
-        return texts.astype("float64[pyarrow]").to_numpy(dtype=float)
-    digits = texts.str.replace("infinity", "inf").str.replace(rf"[^-0-9einf{decimal}]", "", regex=True)
-    numbers = digits.str.replace(",", ".").str.replace("--", "-").astype("float64[pyarrow]").to_numpy(dtype=float)
-    return numbers / np.where(texts.str.endswith("%"), 100, 1) * np.where(texts.str.startswith("("), -1, 1)
+        return pd.Series(whole_if_possible(spread), index=self.column.index)
