@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import Bounds, minimize
 from scipy.special import expit
+from threadpoolctl import ThreadpoolController
 
 from fairfront.fairness.criteria import Cells
 from fairfront.progress import track
@@ -20,6 +21,8 @@ TRUSTED_ERROR = 0.02
 """A cell whose rate is noisier than this gets the excess as slack, so that its noise is not chased."""
 KEPT_SHARE = 0.5
 """The least share of the rarer decision that a repair keeps."""
+_BLOCK_ROWS = 4_096
+"""Products over this many rows stay in the cache."""
 
 Linearise = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
@@ -68,17 +71,31 @@ class _Smoothed:
 
     def anchor(self, x: np.ndarray) -> None:
         """Shift the smooth rates so that here they are those of the decisions themselves."""
-        self._last: tuple[bytes, np.ndarray, np.ndarray] | None = None
+        self._at: bytes | None = None
         self._shift = np.zeros(len(self.sums))
-        smooth = self(x)[0]
-        self._shift[1:] = (self.sums @ (self.origin + x.astype(np.float32) @ self.slopes > 0) - smooth)[1:]
+        smooth = self.values(x)
+        self._shift[1:] = (self.sums @ (self._steep > 0) - smooth)[1:]
 
-    def __call__(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if self._last is None or self._last[0] != x.tobytes():
-            steep = np.tanh((self.origin + x.astype(np.float32) @ self.slopes) * np.float32(0.5 / self.temperature))
-            gradients = self.sums @ (self.slopes * (1 - steep**2)).T * (0.25 / self.temperature)
-            self._last = x.tobytes(), (self.sums @ (steep + 1) / 2).astype(float), gradients.astype(float)
-        return self._last[1] + self._shift, self._last[2]
+    def _move_to(self, x: np.ndarray) -> None:
+        if self._at != x.tobytes():
+            margins = self.origin + x.astype(np.float32) @ self.slopes
+            self._at, self._steep = x.tobytes(), np.tanh(margins * np.float32(0.5 / self.temperature))
+            self._values = (self.sums @ (self._steep + 1) / 2).astype(float)
+            self._gradients: np.ndarray | None = None
+
+    def values(self, x: np.ndarray) -> np.ndarray:
+        self._move_to(x)
+        return self._values + self._shift
+
+    def gradients(self, x: np.ndarray) -> np.ndarray:
+        """They cost ten times what the values do, and a line search needs none."""
+        self._move_to(x)
+        if self._gradients is None:
+            bell = 1 - self._steep**2
+            blocks = (slice(start, start + _BLOCK_ROWS) for start in range(0, len(bell), _BLOCK_ROWS))
+            total = sum(self.sums[:, rows] @ (self.slopes[:, rows] * bell[rows]).T for rows in blocks)
+            self._gradients = np.asarray(total, dtype=float) * (0.25 / self.temperature)
+        return self._gradients
 
 
 def walk(terrain: Terrain, steps: int, linearise: Linearise | None = None, passes: int = 1) -> Iterator[np.ndarray]:
@@ -89,10 +106,10 @@ def walk(terrain: Terrain, steps: int, linearise: Linearise | None = None, passe
     smoothed, cells = _Smoothed(terrain), terrain.cells
     size = len(smoothed.basis)
     x = np.zeros(size)
-    original = smoothed(x)[0][1]
+    original = smoothed.values(x)[1]
     x[-1] = -terrain.best_margin * smoothed.sign
     smoothed.anchor(x)
-    _, start, *rates = smoothed(x)[0]
+    _, start, *rates = smoothed.values(x)
     # The rarer label's decisions must not vanish: "always no" has no gap, and little error on rare labels.
     flip = terrain.positive_share > 0.5
     start, original, labelled = (1 - share if flip else share for share in (start, original, terrain.positive_share))
@@ -125,6 +142,7 @@ class _Band:
         pooled = self.strata @ ((rates * cells.sizes) @ self.strata / (cells.sizes @ self.strata))
         errors = np.sqrt(np.abs(pooled * (1 - pooled)) / cells.sizes)
         self.slack = np.maximum(errors - max(TRUSTED_ERROR, np.median(errors)), 0)
+        self.threads = ThreadpoolController()
         self.gap = max(self._edges(rates)[1], 1e-3)
 
     def _edges(self, rates: np.ndarray) -> tuple[np.ndarray, float]:
@@ -137,24 +155,26 @@ class _Band:
         unit, price = self.gap / 10, 0.03 / smoothed.bend  # the whole gap is worth 0.3 in cost
         turn = (-1 if self.flip else 1) / max(self.floor, 1e-6)
 
-        def cost(v: np.ndarray) -> tuple[float, np.ndarray]:
-            values, gradients = smoothed(v[:size])
-            gradient = np.r_[gradients[0] / smoothed.bend + 2 * ridge * v[:size], np.zeros(strata), price]
-            return values[0] / smoothed.bend + ridge @ v[:size] ** 2 + price * v[-1], gradient
+        def cost(v: np.ndarray) -> float:
+            return smoothed.values(v[:size])[0] / smoothed.bend + ridge @ v[:size] ** 2 + price * v[-1]
+
+        def cost_gradient(v: np.ndarray) -> np.ndarray:
+            slopes = smoothed.gradients(v[:size])[0] / smoothed.bend + 2 * ridge * v[:size]
+            return np.r_[slopes, np.zeros(strata), price]
 
         def room(v: np.ndarray) -> np.ndarray:
-            values = smoothed(v[:size])[0]
+            values = smoothed.values(v[:size])
             above = values[2:] - self.strata @ v[size:-1]
             kept = (1 - values[1] if self.flip else values[1]) / max(self.floor, 1e-6) - 1
             return np.r_[above + self.slack, tolerance + unit * v[-1] + self.slack - above, kept * 0.1]
 
         def room_gradient(v: np.ndarray) -> np.ndarray:
-            gradients = smoothed(v[:size])[1]
+            gradients = smoothed.gradients(v[:size])
             above = np.hstack([gradients[2:], -self.strata, np.zeros((cells, 1))])
             below = np.hstack([-gradients[2:], self.strata, np.full((cells, 1), unit)])
             return np.vstack([above, below, np.r_[0.1 * turn * gradients[1], np.zeros(strata + 1)]])
 
-        low, gap = self._edges(smoothed(x)[0][2:])
+        low, gap = self._edges(smoothed.values(x)[2:])
         least = x - reach
         if self.nonnegative:
             least[:-1] = np.maximum(least[:-1], 0)
@@ -162,7 +182,8 @@ class _Band:
         start = np.r_[x, low, max(gap - tolerance, 0) / unit]
         constraints = {"type": "ineq", "fun": room, "jac": room_gradient}
         options = {"maxiter": 30, "ftol": 1e-4}
-        found = minimize(
-            cost, start, jac=True, method="SLSQP", bounds=bounds, constraints=constraints, options=options
-        ).x
+        with self.threads.limit(limits=1, user_api="blas"):  # NumPy's and SciPy's would spin against each other
+            found = minimize(
+                cost, start, jac=cost_gradient, method="SLSQP", bounds=bounds, constraints=constraints, options=options
+            ).x
         return found[:size].clip(least, x + reach) if np.isfinite(found).all() else x
