@@ -3,10 +3,11 @@ import tracemalloc
 import numpy as np
 import pytest
 import torch
-from torch.utils.data import DataLoader, Dataset, IterableDataset, TensorDataset
+from torch import nn
+from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset, SubsetRandomSampler, TensorDataset
 
 import fairfront as ff
-from tests.support import PARITY, Recurrent, fitted, gap, mlp, three
+from tests.support import PARITY, Part, Recurrent, fitted, gap, mlp, three
 
 TRAINING, VALIDATION, TEST = three(rows=900)
 
@@ -29,6 +30,24 @@ def test_influence_is_that_of_the_arrays():
         model, dataset(TRAINING, 2), sensitive_features=TRAINING.s, validation=(dataset(VALIDATION), None, None)
     )
     np.testing.assert_allclose(scores, expected, atol=0.01 * expected.abs().max())
+
+
+@pytest.mark.parametrize(
+    "part_of",
+    [
+        Subset,
+        lambda whole, rows: DataLoader(whole, sampler=rows, batch_size=100),
+        lambda whole, rows: DataLoader(whole, sampler=SubsetRandomSampler(rows), batch_size=100),
+    ],
+)
+def test_parts_of_one_dataset_are_read_as_such_and_may_not_overlap(part_of):
+    model, whole, rows = fitted(nn.Linear(5, 1), TRAINING), dataset(TRAINING), np.arange(900)[::-1].copy()
+    training, validation = (Part(*(column[some] for column in TRAINING)) for some in (rows[:600], rows[600:]))
+    expected = ff.influence(model, **training.fit, validation=validation)
+    scores = ff.influence(model, part_of(whole, rows[:600]), validation=(part_of(whole, rows[600:]), None, None))
+    np.testing.assert_allclose(scores, expected, atol=1e-6)
+    with pytest.raises(ff.InputError, match="overlap"):
+        ff.influence(model, part_of(whole, rows[:600]), validation=(part_of(whole, rows[400:]), None, None))
 
 
 def test_any_module_is_repaired_from_a_dataset():

@@ -3,6 +3,7 @@ import copy
 import numpy as np
 import pytest
 import torch
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
@@ -54,18 +55,33 @@ def test_cpt_is_algorithm_2(activation):
             torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=0)
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-5), ("auto", 0.08)])
-def test_fused_gradients_of_wide_deep_stacks_are_autograds(precision, tolerance):
+@pytest.mark.parametrize(
+    ("precision", "density", "tolerance"),
+    [("float32", 1, 1e-5), ("auto", 1, 0.08), ("auto", 0.01, 1e-5), ("auto", 0, 1e-5)],
+)
+def test_fused_gradients_of_wide_deep_stacks_are_autograds(precision, density, tolerance):
     torch.manual_seed(0)
-    X, slopes = (np.random.default_rng(0).normal(size=(40, 300)), np.random.default_rng(1).normal(size=(3, 2, 40)))
+    random = np.random.default_rng(0)
+    X, slopes = random.normal(size=(40, 300)), random.normal(size=(3, 2, 40))
+    X = X if density == 1 else sparse.csr_matrix(X * (random.random(X.shape) < density))
     module = nn.Sequential(nn.Linear(300, 200), nn.ReLU(), nn.Linear(200, 7), nn.ReLU(), nn.Linear(7, 1), nn.Flatten(0))
     network = Network.of(module, X, output="logits", output_index=None, device="cpu").choose(["0", "2", "4"], X)
     fast, plain = fused.fleet_for(network, X, 3, precision), fused.AutogradFleet(network, X, 3)
-    assert isinstance(fast, fused.FusedFleet)
+    assert type(fast) is (fused.FusedFleet if density == 1 else fused.SparseFleet)
     plain.theta.copy_(fast.theta.add_(0.01 * torch.randn_like(fast.theta)))
     np.testing.assert_allclose(fast.forward(np.arange(40)), plain.forward(np.arange(40)), atol=tolerance)
     ours, theirs = fast.backward(slopes), plain.backward(slopes)
     assert (ours - theirs).norm() < tolerance * theirs.norm()
+
+
+def test_a_network_learns_from_wide_sparse_rows():
+    def one_hot(part):
+        places = np.digitize(part.X, np.linspace(-2, 2, 9)) * 5 + np.arange(5)
+        entries = np.full(places.size, 0.2), places.ravel(), np.arange(len(places) + 1) * 5
+        return part._replace(X=sparse.csr_matrix(entries, (len(places), 15_000)))
+
+    test, front = one_hot(TEST), ff.train(**one_hot(TRAINING).fit, references=[(2, 1)])
+    assert np.mean(front[0].predict(test.X) == test.y) > 0.72
 
 
 def test_cpt_on_adult_gives_six_models_in_the_references_order():

@@ -98,14 +98,11 @@ def repair(
     check_between("step_size", 1 if step_size is None else step_size, 0, np.inf)
     seed, rows = check_seed(random_state), (X, y, sensitive_features, sample_weight)
     roles = _roles(model, rows, validation, holdout, Grouping(bins, min_group_size, small_groups), pos_label, seed)
-    task = Task(
-        roles, constraints, seed, favorable, objective, _own_threshold(model) if threshold is None else threshold
-    )
-    predictor = _predictor(
-        model, roles, NetworkOptions(parameters, output, output_index, loss, weight_decay, tokenizer, device)
-    )
+    threshold = _own_threshold(model) if threshold is None else threshold
+    task = Task(roles, constraints, seed, favorable, objective, threshold)
+    options = NetworkOptions(parameters, output, output_index, loss, weight_decay, tokenizer, device)
     solving = SolverOptions(solver, damping, curvature_rows, seed, step_size)
-    return repaired_front(task, predictor, method, solving, correction_features, points)
+    return repaired_front(task, _predictor(model, roles, options), method, solving, correction_features, points)
 
 
 def influence(
@@ -141,11 +138,9 @@ def influence(
     seed, rows = check_seed(random_state), (X, y, sensitive_features, sample_weight)
     roles = _roles(model, rows, validation, NO_HOLDOUT, Grouping(bins, min_group_size, small_groups), pos_label, seed)
     rates_of(constraints, roles.labels)
-    predictor = _predictor(
-        model, roles, NetworkOptions(parameters, output, output_index, loss, weight_decay, tokenizer, device)
-    )
+    options = NetworkOptions(parameters, output, output_index, loss, weight_decay, tokenizer, device)
     solving = SolverOptions(solver, damping, curvature_rows, seed)
-    problem = Problem(predictor, roles.training, roles.validation, constraints, solving)
+    problem = Problem(_predictor(model, roles, options), roles.training, roles.validation, constraints, solving)
     scores = np.zeros(len(roles.index))
     scores[roles.training.position] = influence_scores(problem)
     return pd.Series(scores, index=roles.index, name="influence")

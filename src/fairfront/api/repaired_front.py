@@ -46,7 +46,7 @@ def repaired_front(
     # The walk's matrices are thin, and idle BLAS threads would spin against the trees' threads.
     with threadpool_limits(1 if isinstance(model, Boostable) else None, "blas"):
         _check_orientation(problem)
-        goal = task.goal()
+        goal = task.goal
         if task.objective is None:
             goal = _suited(goal, problem, notes, LEAST_RECALL if fitted_here else 0.0)
         search = METHODS[method](problem, goal, points)

@@ -21,13 +21,13 @@ def objective_for(task: Task, goal: Goal) -> Objective:
     """Classes are weighted so that the goal's threshold is the best place to cut the trained model."""
     rows = task.roles.training
     weights = rows.weights * (goal.class_costs(rows.labels) * [1, np.exp(goal.cut(rows.labels))])[rows.y]
-    return Objective(rows.cells(task.constraints), rows.y, weights / weights.mean())
+    return Objective(task.cells, rows.y, weights / weights.mean())
 
 
 def steered_front(
     task: Task, trainer: Trainer, reader: Reader, method: str, rays: list[Pair], scale: float | None
 ) -> Front:
-    rows, goal, notes = task.roles.training, task.goal(), []
+    rows, goal, notes = task.roles.training, task.goal, []
     _, logits = trainer.plain(brief=True)
     rare = int(rows.y.mean() < 0.5)
     found = (logits > 0)[rows.y == rare] == rare

@@ -1,6 +1,6 @@
 """What the user asks for, whichever method then does it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
@@ -10,12 +10,13 @@ from fairfront.data.encoding import TableEncoder
 from fairfront.data.roles import Roles
 from fairfront.data.text import Embedder, Tokens
 from fairfront.errors import InputError, listing
-from fairfront.fairness.criteria import LEAST_GROUP_ROWS, rates_of
+from fairfront.fairness.criteria import LEAST_GROUP_ROWS, Cells, rates_of
 from fairfront.fairness.groups import SMALL_GROUP_REMEDY
 from fairfront.front.evidence import Search, build_front
 from fairfront.front.front import Front
 from fairfront.front.goal import Goal
 from fairfront.models.base import Reader
+from fairfront.models.estimators import first_reader
 
 
 def check_seed(seed: Any) -> int:
@@ -24,7 +25,7 @@ def check_seed(seed: Any) -> int:
     return int(seed)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Task:
     roles: Roles
     constraints: str
@@ -32,23 +33,23 @@ class Task:
     favorable: Any = None
     objective: Any = None
     threshold: float | None = None
+    cells: Cells = field(init=False)
+    """Of the training rows."""
+    goal: Goal = field(init=False)
+    """As stated. A method may suit an unstated one to the model."""
 
     def __post_init__(self) -> None:
         """Refuse at once what would otherwise fail after the search."""
         rates_of(self.constraints, self.roles.labels)
-        self.roles.training.cells(self.constraints)
-        self.goal()
+        self.cells = self.roles.training.cells(self.constraints)
+        self.goal = Goal.of(self.objective, self.threshold, self.roles.training)
         if self.favorable is not None:
             self.roles.labels.favors_positive(self.favorable)
-
-    def goal(self) -> Goal:
-        return Goal.of(self.objective, self.threshold, self.roles.training)
 
     def front(self, search: Search, goal: Goal) -> Front:
         roles = self.roles
         notes = [f"The positive label is {roles.labels.describe()}.", *roles.notes]
-        steering = roles.training.cells(self.constraints).group
-        if idle := [name for place, name in enumerate(roles.training.groups.names) if place not in steering]:
+        if idle := [name for place, name in enumerate(roles.training.groups.names) if place not in self.cells.group]:
             notes.append(
                 f"Groups with under {LEAST_GROUP_ROWS} training rows do not steer the fit, but count in every gap: "
                 f"{listing(idle)}. {SMALL_GROUP_REMEDY}"
@@ -68,7 +69,7 @@ def _describe_columns(reader: Reader, roles: Roles) -> dict[str, str]:
         return {str(reader.column or "text"): f"text, {how}"}
     if not isinstance(X, pd.DataFrame):
         return {"X": f"passed to the model as given, with the shape {tuple(X.shape)}"}
-    read = getattr(reader, "given", reader).names  # type: ignore[union-attr]
+    read = first_reader(reader).names
     barred = {name: f"; no correction is fitted to it, as {why}" for name, why in roles.off_limits.items()}
     return {
         str(name): f"{dtype}, passed to the model as given{barred.get(name, '')}"

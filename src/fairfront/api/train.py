@@ -137,9 +137,9 @@ def train(
 
     options = NetworkOptions(output=output, output_index=output_index, tokenizer=tokenizer, device=device)
     reader, features, network = untrained(model, roles, embedder, finetune, options, seed)
-    recipe = METHODS["cpt+" if method in REPAIRS else method].scheduled(features, network.size, schedule)
+    recipe = METHODS["cpt+" if method in REPAIRS else method].scheduled(features, network, schedule)
     folder = None if checkpoint is None else Path(checkpoint)
-    trainer = Trainer(network, features, objective_for(task, task.goal()), recipe, seed, precision, folder)
+    trainer = Trainer(network, features, objective_for(task, task.goal), recipe, seed, precision, folder)
     if method in REPAIRS:
         return repaired(Predictor(reader, trainer.plain()[0]), recipe.schedule)
     return steered_front(task, trainer, reader, method, rays, scale)

@@ -125,9 +125,8 @@ def _read(
         parts.append(pd.concat([chunk[keys], pd.DataFrame(dict(zip(_SUMS, vars(mass).values())), chunk.index)], axis=1))
         rows += len(chunk)
         if rows > EXACT_ROWS:
-            parts = [
-                _summed(pd.concat([_summed(_coarse(part, source, score, threshold), keys) for part in parts]), keys)
-            ]
+            sums = [_summed(_coarse(part, source, score, threshold), keys) for part in parts]
+            parts = [_summed(pd.concat(sums), keys)]
             for name in set(words) - {source.label}:
                 limits.check_limit(
                     parts[0][name].nunique(),
@@ -154,9 +153,9 @@ def _coarse(table: pd.DataFrame, source: LabelledFile, score: str | None, thresh
         )
         coarse[score] = np.where((exact < 0) | (exact > 1), exact.round() + np.sign(exact), same_side)
     for name, edges in source.bins.items():
-        coarse[name] = pd.cut(
-            table[name], [-np.inf, *np.unique(edges), np.inf], right=False, labels=[min(edges) - 1, *np.unique(edges)]
-        ).astype(float)
+        cuts = np.unique(edges)
+        binned = pd.cut(table[name], [-np.inf, *cuts, np.inf], right=False, labels=[cuts[0] - 1, *cuts])
+        coarse[name] = binned.astype(float)
     if source.names.membership:
         coarse |= {name: table[name].astype(float) >= RATER_SHARE for name in source.groups}
     table = table.copy(deep=False)

@@ -8,15 +8,16 @@ import pandas as pd
 from scipy.special import expit
 
 from fairfront.cli.inputs import check_output, confidence_of, label_named, open_table
-from fairfront.cli.model_files import known_categories, read_model
+from fairfront.cli.model_files import read_model
 from fairfront.cli.options import ModelFile, Reading, Wanted
 from fairfront.cli.terminal import note, print_json
-from fairfront.data.encoding import CATEGORY, AsGiven, TableEncoder
+from fairfront.data.encoding import TableEncoder
 from fairfront.errors import InputError
 from fairfront.files.spelling import Spellings
 from fairfront.files.values import TEXT, Interpreter
 from fairfront.files.writing import check_table_path, write_table
 from fairfront.front.point import Point
+from fairfront.models.expectations import named_columns, text_column
 from fairfront.reporting.finding import front_finding, point_name
 from fairfront.storage.folder import DATA, MANIFEST, load
 
@@ -50,7 +51,8 @@ def predict(choice: Choice, data: Path, out: Path, id_column: str | None, as_jso
     check_output(out, data, *choice.inputs)
     check_table_path(out)
     point, labels = choice.point, choice.point.audit.labels
-    kinds, words = _needs(point)
+    text = text_column(point.predictor)
+    kinds, words = ({text: TEXT}, {}) if text else named_columns(point.predictor)
     file = open_table(data, reading, [name for name in (*kinds, id_column) if isinstance(name, str)])
     identifier = [file.find(id_column)] if id_column else []
     if kinds:
@@ -66,7 +68,7 @@ def predict(choice: Choice, data: Path, out: Path, id_column: str | None, as_jso
             X = reader(chunk[list(found.values())].set_axis(list(found), axis=1))
             for name in words:
                 unknown[name] = unknown.get(name, 0) + int((X[name].notna() & ~X[name].isin(words[name])).sum())
-            logits = point.decision_function(X.iloc[:, 0].astype(object).fillna("") if TEXT in kinds.values() else X)
+            logits = point.decision_function(X[text].astype(object).fillna("") if text else X)
             result = {
                 "prediction": point.decide(logits),
                 "probability": expit(logits if labels.positive_code else -logits),
@@ -74,9 +76,8 @@ def predict(choice: Choice, data: Path, out: Path, id_column: str | None, as_jso
             yield chunk[identifier].join(pd.DataFrame(result, chunk.index), lsuffix=" (id)")
 
     rows = write_table(results(), out)
-    for line in file.notes + [
-        f"{n:,} rows have a value of {name!r} that is new to the model." for name, n in unknown.items() if n
-    ]:
+    news = [f"{n:,} rows have a value of {name!r} that is new to the model." for name, n in unknown.items() if n]
+    for line in file.notes + news:
         note(line)
     note(f"Wrote {rows:,} rows to {out}. The probability is that of {labels.describe()}.")
     if as_json:
@@ -94,22 +95,3 @@ def export(choice: Choice, out: Path, as_json: bool) -> None:
         note(f"The model reads encoded columns, in the order and with the codes that {out}.encoding.json lists.")
     if as_json:
         print_json({"out": str(out), "point": choice.number, "threshold": point.threshold, "classes": point.classes})
-
-
-def _needs(point: Point) -> tuple[dict[Any, str], dict[Any, list[str]]]:
-    """The kind of each column that the point reads by name, and the words that it knows in them."""
-    reader = getattr(point.predictor.reader, "given", point.predictor.reader)
-    if isinstance(reader, TableEncoder):
-        used = reader.used if reader.named else []
-        return {c.name: c.kind for c in used}, {c.name: c.categories for c in used if c.kind == CATEGORY}
-    if not isinstance(reader, AsGiven) or not reader.shape:
-        return {getattr(reader, "column", None) or "text": TEXT}, {}
-    if reader.names is None or reader.kinds is None:
-        return {}, {}
-    model = getattr(point.predictor.model, "base", point.predictor.model)
-    encoder = getattr(model, "encoder", None)
-    words = {c.name: c.categories for c in encoder.used if c.kind == CATEGORY} if encoder and encoder.named else {}
-    known = known_categories(getattr(point.predictor.reader, "pipeline", model), reader.names)
-    kinds = dict(zip(reader.names, reader.kinds))
-    words |= {reader.names[place]: values for place, values in known.items()}
-    return kinds, {name: values for name, values in words.items() if kinds.get(name) == CATEGORY}

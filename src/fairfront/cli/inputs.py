@@ -13,7 +13,8 @@ from fairfront.data.encoding import CATEGORY, NUMBER
 from fairfront.errors import InputError
 from fairfront.fairness.columns import distinct
 from fairfront.fairness.groups import Memberships
-from fairfront.files.reading import FileOptions, TableFile
+from fairfront.files.reading import TableFile
+from fairfront.files.source import FileOptions
 from fairfront.files.spelling import Spellings, spelling
 from fairfront.files.values import LABEL, TEXT, Interpreter
 
@@ -81,14 +82,12 @@ class LabelledFile:
         self.numeric = [name for name in (self.weight, *self.bins, *(self.groups if names.membership else [])) if name]
 
     def interpreter(self) -> Interpreter:
-        kinds = dict.fromkeys(find_all(self.file, self.reading.categorical), CATEGORY) | dict.fromkeys(
-            self.numeric, NUMBER
-        )
+        kinds = dict.fromkeys(find_all(self.file, self.reading.categorical), CATEGORY)
+        kinds |= dict.fromkeys(self.numeric, NUMBER)
         if self.names.membership:  # shares, or true and false
             kinds |= dict.fromkeys(self.groups, LABEL)
-        return Interpreter(
-            self.reading.decimal, self.reading.day_first, self.file.separator, kinds | {self.label: LABEL}
-        )
+        kinds[self.label] = LABEL
+        return Interpreter(self.reading.decimal, self.reading.day_first, self.file.separator, kinds)
 
     def sensitive_features(self, table: pd.DataFrame) -> Any:
         groups = table[self.groups]
@@ -98,11 +97,9 @@ class LabelledFile:
         values = distinct(labels)[1]
         positive = [label_named(text, values) for text in self.names.positive or []]
         shares = any(isinstance(value, float) for value in values)
-        return (
-            positive
-            if len(positive) > 1 or (positive and len(values) > 2 and not shares)
-            else next(iter(positive), None)
-        )
+        if len(positive) > 1 or (positive and len(values) > 2 and not shares):
+            return positive
+        return positive[0] if positive else None
 
     def grouping(self) -> dict[str, Any]:
         return {
@@ -154,20 +151,22 @@ class Inputs:
 
     def _suit(self, model: Any, reader: Interpreter) -> None:
         """Read the columns under the names, and with the spellings, that the user's model knows."""
-        from fairfront.cli.model_files import column_names, known_categories
+        from fairfront.models.expectations import column_count, column_names, known_words
 
-        file, ours = (self.source.file, {spelling(name).replace(" ", "_"): name for name in self.source.file.names})
-        theirs = column_names(model)
-        if theirs is None:  # it reads by position, so the groups are its features only if it has room for them
-            others = [name for name in self.features if name not in self.source.groups]
-            self.features = others if len(others) == _width(model) else self.features
-        else:
-            self.renames = {ours.get(spelling(name).replace(" ", "_")) or file.find(name): name for name in theirs}
+        def key(name: Any) -> str:
+            return spelling(name).replace(" ", "_")  # as LightGBM stores it
+
+        file = self.source.file
+        if theirs := column_names(model):
+            ours = {key(name): name for name in file.names}
+            self.renames = {ours.get(key(name)) or file.find(name): name for name in theirs}
             self.features = list(self.renames)
-        known = known_categories(model, [self.renames.get(name, name) for name in self.features])
-        for place, categories in known.items():
-            reader.kinds[self.features[place]] = CATEGORY
-            reader.spellings[self.features[place]] = Spellings(categories)
+        else:  # it reads by position, so the groups are its features only if it has room for them
+            others = [name for name in self.features if name not in self.source.groups]
+            self.features = others if len(others) == column_count(model) else self.features
+        in_file = {self.renames.get(name, name): name for name in self.features}
+        for name, words in known_words(model, list(in_file)).items():
+            reader.kinds[in_file[name]], reader.spellings[in_file[name]] = CATEGORY, Spellings(words)
 
     @staticmethod
     def _whole(file: TableFile, wanted: list[str]) -> pd.DataFrame:
@@ -193,9 +192,3 @@ class Inputs:
         rows = {"X": X, "y": y, "sensitive_features": groups, "sample_weight": weights, "validation": self.rows(1)}
         options = {"pos_label": self.source.pos_label(self.labels), "constraints": self.source.names.constraints}
         return rows | options | self.source.grouping()
-
-
-def _width(model: Any) -> int | None:
-    count = getattr(model, "num_feature", getattr(model, "num_features", None))
-    first = next((p.shape[1] for p in getattr(model, "parameters", list)() if p.ndim == 2), None)
-    return count() if callable(count) else getattr(model, "n_features_in_", first)

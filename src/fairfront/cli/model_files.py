@@ -1,15 +1,10 @@
-"""Reading a user's model from a file, and what that model expects of a table."""
+"""Reading a user's model from a file."""
 
 import zipfile
 from typing import Any
 
-import pandas as pd
-
 from fairfront.cli.options import ModelFile
 from fairfront.errors import InputError, listing, require
-from fairfront.models.adapt import booster_of
-from fairfront.models.boosters import Booster
-from fairfront.models.estimators import fitted_categories
 
 # What skops does not trust by default, and ordinary tree models hold.
 _TREE_TYPES = {
@@ -69,24 +64,3 @@ def read_model(source: ModelFile) -> Any:
         raise
     except Exception as error:  # each library has errors of its own for a damaged file
         raise InputError(f"Cannot read the model {path}: {str(error).partition('Stack trace')[0].strip()}") from error
-
-
-def column_names(model: Any) -> list[Any] | None:
-    """The names of the columns that the model was fitted on, if it knows them."""
-    model = getattr(model, "booster_", model)
-    found = [
-        getattr(model, name, None) for name in ("feature_names_in_", "feature_name", "feature_names", "feature_names_")
-    ]
-    names = next((list(names() if callable(names) else names) for names in found if names is not None), None)
-    return None if not names or names[0] == "Column_0" or names[:2] == ["0", "1"] else names
-
-
-def known_categories(model: Any, names: list[Any]) -> dict[int, list[str]]:
-    """By position among `names`, the words that the model knows for each column of words."""
-    booster = model if isinstance(model, Booster) else booster_of(model)
-    if booster is not None:
-        known = booster.categories(pd.DataFrame(columns=names, dtype=float))
-    else:
-        known = {names.index(name): values for name, values in fitted_categories(model).items() if name in names}
-    words = {place: [value for value in values if isinstance(value, str)] for place, values in known.items()}
-    return {place: values for place, values in words.items() if values}

@@ -1,6 +1,6 @@
 """Inputs that are read a batch at a time, so that memory does not grow with their size."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -30,6 +30,7 @@ class LazyRows:
 
     @classmethod
     def of(cls, source: Any) -> "LazyRows":
+        from torch import Tensor
         from torch.utils import data
 
         loader = source if isinstance(source, data.DataLoader) else data.DataLoader(source, batch_size=64)
@@ -38,9 +39,15 @@ class LazyRows:
                 "An IterableDataset has no row order to match labels and scores to. "
                 "Use a Dataset with __len__ and __getitem__."
             )
-        subset = isinstance(loader.sampler, data.SubsetRandomSampler)
-        rows = np.asarray(loader.sampler.indices) if subset else np.arange(len(loader.dataset))  # type: ignore[attr-defined,arg-type]
-        return cls(loader.dataset, rows, loader.collate_fn, loader.batch_size or 64)
+        if loader.batch_sampler is None:
+            raise InputError("The DataLoader must make the batches itself. Give it a batch_size.")
+        sampler = getattr(loader.batch_sampler, "sampler", None)
+        chosen = sampler.indices if isinstance(sampler, data.SubsetRandomSampler) else sampler
+        dataset: Any = loader.dataset
+        rows = np.asarray(chosen if isinstance(chosen, Sequence | np.ndarray | Tensor) else range(len(dataset)))
+        while type(dataset) is data.Subset:  # so that two subsets which share rows are seen to
+            dataset, rows = dataset.dataset, np.asarray(dataset.indices)[rows]
+        return cls(dataset, rows, loader.collate_fn, getattr(loader.batch_sampler, "batch_size", 64))
 
     @property
     def shape(self) -> tuple[int]:
@@ -66,7 +73,8 @@ class LazyRows:
         return self._column(2, GROUP_KEYS, "group. Pass sensitive_features")
 
     def _batch(self) -> Any:
-        return self.collate([self.dataset[int(row)] for row in self.rows])
+        rows, together = self.rows.tolist(), getattr(self.dataset, "__getitems__", None)
+        return self.collate(together(rows) if together else [self.dataset[row] for row in rows])
 
     def _column(self, place: int, keys: tuple[str, ...], lacking: str) -> np.ndarray:
         parts = []

@@ -131,16 +131,7 @@ class AsGiven:
             return cls(shape=tuple(X.shape[1:]))
         names = [plain(name) for name in X.columns] if names is None else names
         dtypes = by_name(X, names, named=True).dtypes
-        stored = [getattr(dtypes[name], "categories", dtypes[name]) for name in names]
-        kinds = [
-            NUMBER
-            if pd.api.types.is_numeric_dtype(d)
-            else DATE
-            if pd.api.types.is_datetime64_any_dtype(d)
-            else CATEGORY
-            for d in stored
-        ]
-        return cls(names, kinds, (len(names),))
+        return cls(names, [_stored_kind(dtypes[name]) for name in names], (len(names),))
 
     def __call__(self, X: Any) -> Any:
         if self.names is not None:
@@ -184,6 +175,13 @@ def _days(values: pd.Series) -> pd.Series:
     if pd.api.types.is_numeric_dtype(values) and values.notna().any():
         raise TypeError("It holds numbers; a spreadsheet must have them formatted as dates.")
     return (pd.to_datetime(values, format="ISO8601", utc=True) - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
+
+
+def _stored_kind(dtype: Any) -> str:
+    stored = getattr(dtype, "categories", dtype)
+    if pd.api.types.is_numeric_dtype(stored):
+        return NUMBER
+    return DATE if pd.api.types.is_datetime64_any_dtype(stored) else CATEGORY
 
 
 def _kind(values: pd.Series) -> str:

@@ -39,8 +39,8 @@ class Rows:
     def sample(self, most: int, seed: int = 0) -> "Rows":
         return self.take(sample_rows(len(self), most, seed))
 
-    def cells(self, constraints: str, like: Cells | None = None) -> Cells:
-        return Cells.of(constraints, self.groups, self.labels.is_positive(self.y), self.weights, like)
+    def cells(self, constraints: str) -> Cells:
+        return Cells.of(constraints, self.groups, self.labels.is_positive(self.y), self.weights)
 
 
 def sample_rows(rows: int, most: int, seed: int = 0) -> np.ndarray:

@@ -28,12 +28,12 @@ def features(graph: Graph, reader: Any, model: Any) -> str:
     columns = _inputs(graph, reader)
     if reader.names is None:
         return columns[0]
-    coded = model.categories(empty_table(reader)) if isinstance(model, Booster) else {}
+    coded = model.categories(_empty_table(reader)) if isinstance(model, Booster) else {}
     values = [graph.codes(column, coded[place]) if place in coded else column for place, column in enumerate(columns)]
     return graph.op("Concat", *values, axis=1)
 
 
-def empty_table(reader: AsGiven) -> pd.DataFrame:
+def _empty_table(reader: AsGiven) -> pd.DataFrame:
     return pd.DataFrame(
         {
             name: pd.Series(dtype=object if kind == CATEGORY else float)
@@ -73,11 +73,9 @@ def _blocks(graph: Graph, column: Column, value: str, layout: str) -> list[str]:
     single = np.float32
     if column.kind == CATEGORY:
         codes = graph.codes(value, column.categories)
-        return [
-            codes
-            if layout == "trees"
-            else graph.cast(graph.op("Equal", codes, np.arange(len(column.categories), dtype=single)), FLOAT)
-        ]
+        if layout == "trees":
+            return [codes]
+        return [graph.cast(graph.op("Equal", codes, np.arange(len(column.categories), dtype=single)), FLOAT)]
     missing = graph.op("Or", graph.op("IsNaN", value), graph.op("IsInf", value))
     filled = graph.op("Where", missing, single(np.nan if layout == "trees" else column.mean), value)
     if layout != "dense":
@@ -93,13 +91,9 @@ def _through_pipeline(graph: Graph, reader: PipelineReader) -> str:
         raise InputError("Only a Pipeline that reads a table or an array has an ONNX form. Export it as .skops.")
     types = library.common.data_types
     names = _inputs(graph, given)
+    shape = [None, 1 if given.names else given.shape[0]]
     declared = [
-        (
-            name,
-            (types.StringTensorType if kind == CATEGORY else types.FloatTensorType)(
-                [None, 1 if given.names else given.shape[0]]
-            ),
-        )
+        (name, types.StringTensorType(shape) if kind == CATEGORY else types.FloatTensorType(shape))
         for name, kind in zip(names, given.kinds or [NUMBER])
     ]
     steps = reader.steps
@@ -107,7 +101,8 @@ def _through_pipeline(graph: Graph, reader: PipelineReader) -> str:
         return names[0] if len(names) == 1 else graph.op("Concat", *names, axis=1)
     by_name = type(steps[0]).__name__ == "ColumnTransformer"
     if not by_name and len(names) > 1:
-        declared, names = ([("X", type(declared[0][1])([None, len(names)]))], [graph.op("Concat", *names, axis=1)])
+        declared = [("X", type(declared[0][1])([None, len(names)]))]
+        names = [graph.op("Concat", *names, axis=1)]
     try:
         pipeline = type(reader.pipeline)([(f"step{place}", step) for place, step in enumerate(steps)])
         converted = library.convert_sklearn(

@@ -38,24 +38,16 @@ def to_onnx(point: Point) -> Any:
         if not np.isnan(gap := np.float32(0 if absent else getattr(model, "missing", np.nan))):
             matrix = graph.op("Where", graph.op("Equal", matrix, gap), np.float32(np.nan), matrix)
         logits = _trees(graph, model, matrix)
+    elif isinstance(model, DenseEstimator):
+        logits = _dense(graph, model, matrix)
     else:
-        logits = (
-            _dense(graph, model, matrix)
-            if isinstance(model, DenseEstimator)
-            else _network(graph, model, matrix, reader)
-        )
+        logits = _network(graph, model, matrix, reader)
     decision = graph.op("Greater", graph.op("Reshape", logits, [-1]), np.float64(point.goal.cut(labels)))
     numbered = all(isinstance(label, int) for label in labels.classes)
-    classes = (
-        np.array(labels.classes, dtype=np.int64) if numbered else np.array(list(map(str, labels.classes)), dtype=object)
-    )
+    classes = np.array(labels.classes, np.int64) if numbered else np.array(list(map(str, labels.classes)), object)
     graph.output("label", graph.op("Gather", classes, graph.cast(decision, INT)), INT if numbered else STRING)
-    graph.output(
-        "probabilities",
-        graph.cast(graph.op("Sigmoid", graph.op("Mul", logits, np.array([-1.0, 1.0]))), FLOAT),
-        FLOAT,
-        2,
-    )
+    probabilities = graph.op("Sigmoid", graph.op("Mul", logits, np.array([-1.0, 1.0])))
+    graph.output("probabilities", graph.cast(probabilities, FLOAT), FLOAT, 2)
     result = graph.model(
         {"classes": json.dumps(labels.classes), "threshold": str(point.threshold), "positive": str(labels.positive)}
     )
@@ -85,16 +77,15 @@ def _trees(graph: Graph, model: Booster, matrix: str) -> str:
         if not isinstance(node, Node):
             leaves.append(node)
             return len(leaves) - 1, 1
-        place, mode = (len(rows), _AMONG if node.categories is not None else _AT_MOST if node.inclusive else _BELOW)
+        place, mode = len(rows), _AMONG if node.categories is not None else _AT_MOST if node.inclusive else _BELOW
         rows.append([mode, node.threshold, node.feature, int(node.missing_left)])
         members.extend([] if node.categories is None else [*node.categories, np.nan])
         rows[place] += [*add(node.left), *add(node.right)]
         return place, 0
 
     start += sum(tree for tree in trees if not isinstance(tree, Node))
-    roots = [
-        add(tree)[0] for tree in [t for t in trees if isinstance(t, Node)] or [Node(0, 0.0, True, None, True, 0.0, 0.0)]
-    ]
+    splitting = [tree for tree in trees if isinstance(tree, Node)] or [Node(0, 0.0, True, None, True, 0.0, 0.0)]
+    roots = [add(tree)[0] for tree in splitting]
     modes, splits, *columns = zip(*rows)
     names = ["featureids", "missing_value_tracks_true", "truenodeids", "trueleafs", "falsenodeids", "falseleafs"]
     tensors = {

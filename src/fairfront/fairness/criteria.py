@@ -58,16 +58,12 @@ class Cells:
     group: np.ndarray
 
     @classmethod
-    def of(
-        cls, constraints: str, groups: Groups, positive: np.ndarray, weights: np.ndarray, like: "Cells | None" = None
-    ) -> "Cells":
-        """The cells that are large enough here, or the same cells as `like`."""
+    def of(cls, constraints: str, groups: Groups, positive: np.ndarray, weights: np.ndarray) -> "Cells":
+        """The cells that are large enough on these rows."""
         key = groups.pattern * 2 + positive
         label = np.tile([0, 1], len(groups.members))
         members = np.repeat(groups.members, 2, axis=0)
         strata = [members & np.isin(label, STRATA[rate])[:, None] for rate in CRITERIA[constraints]]
-        if like is not None:
-            return cls(key, weights, like.inside, like.around, like.stratum, like.group)
         rows = np.bincount(key, weights > 0, len(members))
         sizes = np.array([rows @ cells for cells in strata])
         large = (sizes >= LEAST_CELL_ROWS) & (rows @ members >= LEAST_GROUP_ROWS)

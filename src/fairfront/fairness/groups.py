@@ -20,6 +20,7 @@ SMALL_GROUP_REMEDY = (
     "To merge small groups or leave them out, use min_group_size= and small_groups= "
     "(--min-group-size and --small-groups on the command line)."
 )
+_AGE = re.compile(r"(^|[\W_])agep?($|[\W_])", re.I)
 
 
 class Memberships:
@@ -171,16 +172,10 @@ def _intersections(table: pd.DataFrame, bins: Bins | None) -> Groups:
 def _categories(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     codes, values = distinct(column)
     if not isinstance(column.dtype, pd.CategoricalDtype) and all(isinstance(v, int | float) for v in values):
-        measured = any(isinstance(v, float) for v in values) or re.search(
-            r"(^|[\W_])agep?($|[\W_])", str(column.name), re.I
-        )
+        measured = any(isinstance(v, float) for v in values) or _AGE.search(str(column.name))
         if len(values) > (12 if measured else 32):
-            edges = sorted(
-                {
-                    plain(round(edge, 2))
-                    for edge in np.quantile(np.take(values, codes[codes >= 0]), [1 / 3, 2 / 3], method="lower")
-                }
-            )
+            thirds = np.quantile(np.take(values, codes[codes >= 0]), [1 / 3, 2 / 3], method="lower")
+            edges = sorted({plain(round(edge, 2)) for edge in thirds})
             raise InputError(
                 f"The group column {column.name!r} looks continuous: it holds {len(values):,} different numbers. "
                 f"Give bins, such as bins={{{column.name!r}: {edges}}} "

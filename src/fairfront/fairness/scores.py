@@ -70,9 +70,8 @@ def _aucs(groups: Groups, truth: np.ndarray, score: np.ndarray, mass: Mass) -> t
     def sides(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The negative and the positive side of each AUC. The background is everyone else."""
         rest = sums[-1] - sums
-        return np.column_stack([sums[:, 0], sums[:, 0], rest[:, 0]]), np.column_stack(
-            [sums[:, 1], rest[:, 1], sums[:, 1]]
-        )
+        negatives = np.column_stack([sums[:, 0], sums[:, 0], rest[:, 0]])
+        return negatives, np.column_stack([sums[:, 1], rest[:, 1], sums[:, 1]])
 
     weight, square = (sides(sums) for sums in group_sums(groups, truth, 2, mass.weight, mass.square))
     with np.errstate(invalid="ignore", divide="ignore"):

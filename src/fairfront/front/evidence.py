@@ -65,18 +65,8 @@ def build_front(
     def audits(rows: Rows, logits: np.ndarray, scored: bool) -> list[Audit]:
         mass, sign = Mass.of(rows.weights), 1 if labels.positive_code else -1
         details = {"constraints": constraints, "favorable": favorable}
-        return [
-            measure(
-                rows.groups,
-                labels,
-                rows.y,
-                goal.decide(z, labels),
-                mass,
-                expit(sign * z) if scored else None,
-                **details,
-            )
-            for z in logits
-        ]
+        decided = ((goal.decide(z, labels), expit(sign * z) if scored else None) for z in logits)
+        return [measure(rows.groups, labels, rows.y, decisions, mass, p, **details) for decisions, p in decided]
 
     logits = search.logits(roles.validation.X) if search.on_validation is None else search.on_validation
     on_validation = audits(roles.validation, logits, scored=False)
@@ -91,17 +81,8 @@ def build_front(
         moves = Tally.of(holdout.groups, before, labels.is_positive(goal.decide(z, labels)), mass)
         change = Change(on_holdout[first], moves, reliance[place], _stand_in(z - logits[first], holdout))
         predictor = Predictor(search.reader, candidate.model)
-        points.append(
-            Point(
-                predictor,
-                search.settings["method"],
-                goal,
-                on_validation[place],
-                on_holdout[place],
-                change,
-                **candidate.details,
-            )
-        )
+        evidence = on_validation[place], on_holdout[place], change
+        points.append(Point(predictor, search.settings["method"], goal, *evidence, **candidate.details))
     return Front(points, _record(search, roles, columns))
 
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 from fairfront.data.rows import as_features
 from fairfront.fairness.audit import Audit
 from fairfront.fairness.tally import Tally
 from fairfront.front.goal import Goal
-from fairfront.models.base import Predictor
+from fairfront.models.base import Predictor, both_probabilities
+from fairfront.models.estimators import first_reader
 
 TRIVIAL_SHARE = 0.01
 """A model is trivial if its rarer decision is under this share of the rarer label."""
@@ -103,7 +103,7 @@ class Point:
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """One column for each of `classes`."""
-        return expit(np.outer(self.decision_function(X), [-1, 1]))
+        return both_probabilities(self.decision_function(X))
 
     def predict(self, X: Any) -> np.ndarray:
         """Decisions, in the labels that were given."""
@@ -115,8 +115,7 @@ class Point:
 
     def encode(self, X: Any) -> Any:
         """The features that `model` reads. For a repaired model, they are `X`'s own columns."""
-        reader = self.predictor.reader
-        return getattr(reader, "given", reader)(as_features(X))
+        return first_reader(self.predictor.reader)(as_features(X))
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write the model as ONNX if the path ends in `.onnx`, and otherwise in its library's format."""

@@ -18,6 +18,7 @@ from fairfront.models.base import Model, Predictor, Reader
 from fairfront.models.estimators import PipelineReader, final_step, fitted_names, with_final_step
 
 _FITTING_ROWS = 200_000
+_DENSE_ESTIMATORS = {"LogisticRegression": "sklearn.linear_model", "MLPClassifier": "sklearn.neural_network"}
 
 
 @dataclass(frozen=True)
@@ -74,13 +75,8 @@ def module_reader(X: Any, tokenizer: Any) -> Reader:
 
 def _given(X: Any, input_names: Any) -> AsGiven:
     """Read the columns that the model was fitted on, in its order, if it knows their names."""
-    given = AsGiven.like(X)
-    if given.names is None:
-        return given
-    names = input_names(given.names)
-    if all(str(name) == str(place) for place, name in enumerate(names)):  # CatBoost numbers an array's columns
-        return given
-    return AsGiven.like(X, names)
+    names = AsGiven.like(X).names
+    return AsGiven.like(X, names and input_names(names))
 
 
 def _check_fitted(model: Any, X: Any) -> None:
@@ -94,9 +90,7 @@ def _check_fitted(model: Any, X: Any) -> None:
 
 def _known_kind(model: Any, options: NetworkOptions) -> Model | None:
     """The adapter that hands back the same kind of object, if there is one."""
-    if is_instance(model, "sklearn.linear_model", "LogisticRegression") or is_instance(
-        model, "sklearn.neural_network", "MLPClassifier"
-    ):
+    if any(is_instance(model, module, name) for name, module in _DENSE_ESTIMATORS.items()):
         from fairfront.models.linear import DenseEstimator
 
         check_choice("parameters", options.parameters or "all", ["all", "last"])
@@ -141,9 +135,7 @@ def _network(module: Any, features: Any, options: NetworkOptions) -> Model:
     from fairfront.models.network import Network
 
     check_between("weight_decay", options.weight_decay, 0, float("inf"), closed=True)
-    network = Network.of(
-        module, features, output=options.output, output_index=options.output_index, device=options.device
-    )
+    network = Network.of(module, features, options.output, options.output_index, options.device)
     network = replace(network, loss=options.loss, weight_decay=options.weight_decay)
     names = options.parameters
     if names is None or names == "all":

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from scipy.special import expit
 
 from fairfront.data.rows import take
 from fairfront.errors import InputError
@@ -233,6 +234,10 @@ def logits_of(models: Sequence[Model], features: Any) -> np.ndarray:
         return model.fold().logits(features) if effects is None else score(model.base) + effects @ model.step
 
     return _finite(np.stack([score(model) for model in models]))
+
+
+def both_probabilities(logits: np.ndarray) -> np.ndarray:
+    return expit(np.outer(logits, [-1, 1]))
 
 
 def _finite(logits: np.ndarray) -> np.ndarray:

@@ -34,7 +34,9 @@ def fitted_names(estimator: Any, columns: list[Any]) -> list[Any]:
     """The columns that it was fitted on, less those that a `ColumnTransformer` drops."""
     if is_pipeline(estimator):
         return fitted_names(estimator.steps[0][1], columns)
-    catboost_names = getattr(estimator, "feature_names_", None)
+    catboost_names = getattr(estimator, "feature_names_", None) or []
+    if catboost_names == [str(place) for place in range(len(catboost_names))]:  # it numbers an array's columns
+        catboost_names = []
     names = [plain(name) for name in getattr(estimator, "feature_names_in_", catboost_names or columns)]
     if not (hasattr(estimator, "transformers_") and hasattr(estimator, "feature_names_in_")):
         return names
@@ -111,6 +113,11 @@ class PipelineReader:
 
     def around(self, classifier: Any) -> Any:
         return with_final_step(copy.deepcopy(self.pipeline), classifier)
+
+
+def first_reader(reader: Reader) -> Any:
+    """The reader of the user's own columns, before any steps of a pipeline."""
+    return reader.given if isinstance(reader, PipelineReader) else reader
 
 
 def fitted_categories(model: Any) -> dict[Any, list[Any]]:

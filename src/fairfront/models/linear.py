@@ -51,7 +51,8 @@ class DenseEstimator(EstimatorFacts, Differentiable):
         slices, start = {}, 0
         for place, (weight, bias) in list(enumerate(self.stack))[-1 if self.last_only else 0 :]:
             middle = start + weight.size
-            slices[place], start = ((slice(start, middle), slice(middle, middle + bias.size)), middle + bias.size)
+            slices[place] = slice(start, middle), slice(middle, middle + bias.size)
+            start = middle + bias.size
         return slices
 
     @property
@@ -96,11 +97,8 @@ class DenseEstimator(EstimatorFacts, Differentiable):
         ridge, frozen = np.zeros(self.size), np.zeros(self.size, dtype=bool)
         if self.is_network:
             # Its penalty is divided by the weight of one batch.
-            batch = (
-                len(y)
-                if model.solver == "lbfgs"
-                else min(200 if model.batch_size == "auto" else model.batch_size, len(y))
-            )
+            batch = 200 if model.batch_size == "auto" else model.batch_size
+            batch = len(y) if model.solver == "lbfgs" else min(batch, len(y))
             for where, _ in self._slices.values():
                 ridge[where] = model.alpha / (batch * weights.mean())
             return TrainingLoss(cross_entropy, weights, ridge)

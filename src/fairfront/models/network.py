@@ -39,7 +39,7 @@ class Network(Differentiable):
     """The device of the user's own module, where it is handed back."""
 
     @classmethod
-    def of(cls, module: nn.Module, features: Any, *, output: str, output_index: Any, device: Any) -> "Network":
+    def of(cls, module: nn.Module, features: Any, output: str, output_index: Any, device: Any) -> "Network":
         """A copy of the user's module, after checking that it runs and returns what `output` says."""
         check_choice("output", output, ["logits", "probabilities"])
         if not any(True for _ in module.parameters()):
@@ -59,14 +59,11 @@ class Network(Differentiable):
         return replace(network, width=raw.shape[1])
 
     def _check_output(self, raw: torch.Tensor, batch: Any) -> None:
-        inside = bool(
-            ((raw >= 0) & (raw <= 1)).all() and (raw.shape[1] == 1 or (raw.sum(dim=1) - 1).abs().max() < 0.01)
-        )
+        inside = bool(((raw >= 0) & (raw <= 1)).all())
+        inside &= raw.shape[1] == 1 or bool((raw.sum(dim=1) - 1).abs().max() < 0.01)
         if self.calling.output == "probabilities":
             if not inside:
-                raise InputError(
-                    'output="probabilities", but the module\'s outputs look like logits. Leave output= out.'
-                )
+                raise InputError("The module's outputs look like logits, not probabilities. Leave output= out.")
         # A weak model's logits may lie in [0, 1] by chance, but they leave it when every parameter is shifted.
         elif inside and all(self._stays_inside(batch, shift) for shift in (-1.0, 1.0)):
             raise InputError('The module\'s outputs look like probabilities, not logits. Pass output="probabilities".')

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import expit, logit
+from scipy.special import logit
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from fairfront.data.encoding import TableEncoder
@@ -14,7 +14,7 @@ from fairfront.data.rows import as_features, is_table
 from fairfront.errors import InputError
 from fairfront.fairness.columns import as_probabilities
 from fairfront.models import lightgbm
-from fairfront.models.base import Boostable, TreeSettings
+from fairfront.models.base import Boostable, TreeSettings, both_probabilities
 from fairfront.models.estimators import EstimatorFacts
 
 SCORE_CLIP = 1e-6
@@ -48,9 +48,9 @@ class BlackBox(EstimatorFacts, Boostable):
             score = getattr(self.estimator, "predict_proba", self.estimator)
             scores = as_probabilities(score(features), "The model's output")
         logits = logit(scores.clip(SCORE_CLIP, 1 - SCORE_CLIP))
-        return (
-            logits if self.correction is None else logits + self.outputs([self.correction], self.matrix(features))[:, 0]
-        )
+        if self.correction is None:
+            return logits
+        return logits + self.outputs([self.correction], self.matrix(features))[:, 0]
 
     @property
     def monotone(self) -> list[int]:
@@ -74,9 +74,8 @@ class BlackBox(EstimatorFacts, Boostable):
 
     def with_trees(self, ensembles: list[Any], scales: np.ndarray, shift: float) -> "BlackBox":
         trees = lightgbm.scaled_trees(ensembles, scales, shift)
-        return replace(
-            self, correction=lightgbm.from_text(lightgbm.with_tree_texts(ensembles[0].model_to_string(), trees))
-        )
+        text = lightgbm.with_tree_texts(ensembles[0].model_to_string(), trees)
+        return replace(self, correction=lightgbm.from_text(text))
 
     def native(self) -> "CorrectedClassifier":
         return CorrectedClassifier(self)
@@ -112,12 +111,11 @@ class CorrectedClassifier(ClassifierMixin, BaseEstimator):
         return self.model.logits(X)
 
     def correction(self, X: Any) -> np.ndarray:
-        return self.decision_function(X) - CorrectedClassifier(replace(self.model, correction=None)).decision_function(
-            X
-        )
+        uncorrected = CorrectedClassifier(replace(self.model, correction=None))
+        return self.decision_function(X) - uncorrected.decision_function(X)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        return expit(np.outer(self.decision_function(X), [-1, 1]))
+        return both_probabilities(self.decision_function(X))
 
     def predict(self, X: Any) -> np.ndarray:
         return self.classes_[(self.decision_function(X) > 0).astype(int)]

@@ -147,10 +147,8 @@ class XGBoost(Booster):
 
     def leaf_model(self, y: np.ndarray, weights: np.ndarray) -> LeafModel:
         forest = _forest(self._learner)
-        if (
-            "weight_drop" in self._learner["gradient_booster"]
-            or forest["gbtree_model_param"]["num_parallel_tree"] != "1"
-        ):
+        is_dart = "weight_drop" in self._learner["gradient_booster"]
+        if is_dart or forest["gbtree_model_param"]["num_parallel_tree"] != "1":
             raise InputError("Influence needs plain gradient boosting: no dart, and one tree a round.")
         values = [np.where(np.array(t["left_children"]) < 0, t["split_conditions"], 0.0) for t in forest["trees"]]
         by_class = np.array([1.0, float(self.params["scale_pos_weight"])])

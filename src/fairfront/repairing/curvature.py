@@ -84,9 +84,8 @@ class Curvature:
             return self.training, self._bends
         # Evenly spaced draws along the cumulative curvature vary less than independent ones.
         cumulative = np.cumsum(self._bends)
-        draws = (
-            (np.arange(self.most_rows) + np.random.default_rng(self.seed).random()) * cumulative[-1] / self.most_rows
-        )
+        places = np.arange(self.most_rows) + np.random.default_rng(self.seed).random()
+        draws = places * cumulative[-1] / self.most_rows
         rows, counts = np.unique(np.searchsorted(cumulative, draws), return_counts=True)
         return self.training.of_rows(rows), counts * cumulative[-1] / self.most_rows
 

@@ -57,7 +57,7 @@ class _Removals:
             np.inf if t.is_constant else t.rates(CRITERIA[self.problem.constraints]).without_small().gap()
             for t in tallies
         ]
-        return (logits, np.nan_to_num(gaps, nan=np.inf, posinf=np.inf), np.array([self.goal.cost(t) for t in tallies]))
+        return logits, np.nan_to_num(gaps, nan=np.inf, posinf=np.inf), np.array([self.goal.cost(t) for t in tallies])
 
     def end(self) -> tuple[float, float]:
         """From a few trials: the step size, and the fall a little past the one that closes the gap."""

@@ -72,12 +72,8 @@ def repair_path(problem: Problem, goal: Goal, points: int) -> Search:
     try:
         steering_cells = steering.cells(problem.constraints)
     except InputError:
-        return Search(
-            problem.predictor.reader,
-            [original],
-            {"method": "path"},
-            ["There are too few validation rows to steer a repair."],
-        )
+        note = "There are too few validation rows to steer a repair."
+        return Search(problem.predictor.reader, [original], {"method": "path"}, [note])
     # Halfway between the label and its probability: less noise than the one, less bias than the other.
     target = (steering.y + expit(slope * logits + offset)) / 2
     terrain = Terrain(
@@ -222,8 +218,6 @@ def _memorised(
 def _joined(first: Rows, second: Rows) -> Rows:
     """Both sets of rows, without their features."""
     groups = replace(first.groups, pattern=np.r_[first.groups.pattern, second.groups.pattern])
-    y, weights = (
-        np.r_[first.y, second.y],
-        np.concatenate([rows.weights / rows.weights.mean() for rows in (first, second)]),
-    )
+    y = np.r_[first.y, second.y]
+    weights = np.concatenate([rows.weights / rows.weights.mean() for rows in (first, second)])
     return Rows(None, y, groups, weights, np.arange(len(y)), first.labels)

@@ -33,7 +33,7 @@ class Inverse:
     """`inverse(vectors)` solves with the curvature of a model's training loss."""
 
     def __init__(self, training: Derivatives, y: np.ndarray, loss: TrainingLoss, options: SolverOptions) -> None:
-        self.options = options = _with_defaults(options, training.model, loss)
+        self.options = options = _with_defaults(options, training.model)
         assert options.damping is not None and options.curvature_rows is not None
         self.curvature = Curvature(training, y, loss, options.damping, options.curvature_rows, options.seed)
         self._solve = SOLVERS[options.solver](self.curvature)
@@ -48,7 +48,7 @@ class Inverse:
         return settings if residual is None else settings | {"residual": float(f"{residual:.2g}")}
 
 
-def _with_defaults(options: SolverOptions, model: Differentiable, loss: TrainingLoss) -> SolverOptions:
+def _with_defaults(options: SolverOptions, model: Differentiable) -> SolverOptions:
     check_choice("solver", options.solver, ["auto", *SOLVERS])
     linear, large = model.is_linear, model.size >= LARGE_MODEL
     solver = options.solver if options.solver != "auto" else "exact" if linear and model.size <= 500 else "cg"
@@ -59,10 +59,10 @@ def _with_defaults(options: SolverOptions, model: Differentiable, loss: Training
     if damping is None:
         damping = 1.0 if large and not linear else 0.01 if not linear else 1e-3 if few_gradients else 0.0
     rows = options.curvature_rows
-    if rows is None:
-        rows = (
-            min(1_000, max(2**27 // model.size, 8)) if few_gradients else 200_000 if linear else 128 if large else 4_096
-        )
+    if rows is None and few_gradients:
+        rows = min(1_000, max(2**27 // model.size, 8))
+    elif rows is None:
+        rows = 200_000 if linear else 128 if large else 4_096
     check_between("damping", damping, 0, np.inf, closed=not few_gradients)
     check_count("curvature_rows", rows)
     return replace(options, solver=solver, damping=damping, curvature_rows=rows)

@@ -26,9 +26,8 @@ def criterion_name(constraints: str) -> str:
 
 def point_name(point: "Point") -> str:
     if point.ray:
-        return "{} ({:g}, {:g})".format(point.method, *point.ray.reference) + " out of reach" * (
-            not point.ray.reachable
-        )
+        fairness, accuracy = point.ray.reference
+        return f"{point.method} ({fairness:g}, {accuracy:g}){'' if point.ray.reachable else ' out of reach'}"
     return f"{point.method} (original)" if point.original else point.method
 
 

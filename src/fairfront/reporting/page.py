@@ -35,15 +35,12 @@ def render(subject: Any) -> str:
 
 def notebook_view(subject: Any) -> str:
     """A fragment that takes the notebook's own style."""
+    template = _templates().get_template("notebook.html")
     if isinstance(subject, Audit):
-        return _templates().get_template("notebook.html").render(audit=subject, front=None)
+        return template.render(audit=subject, front=None)
     from fairfront.reporting.charts import front_chart
 
-    return (
-        _templates()
-        .get_template("notebook.html")
-        .render(audit=None, front=subject, chart=front_chart(subject, (6.5, 3.6)))
-    )
+    return template.render(audit=None, front=subject, chart=front_chart(subject, (6.5, 3.6)))
 
 
 def group_changes(point: Any) -> list[dict[str, Any]]:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
@@ -59,17 +59,14 @@ class _BlackBoxMark:
 
     name: str
     encoder: TableEncoder | None
-    scores: np.ndarray | None = field(default=None)
+    scores: np.ndarray | None
 
 
 def stand_ins(kind: str, owner: Any) -> dict[str, Any]:
     if kind != "BlackBox" or owner.estimator is None:
         return {}
-    return {
-        "estimator": _BlackBoxMark(
-            type(owner.estimator).__name__, owner.encoder, _trial(owner.estimator, owner.encoder)
-        )
-    }
+    model, encoder = owner.estimator, owner.encoder
+    return {"estimator": _BlackBoxMark(type(model).__name__, encoder, _trial(model, encoder))}
 
 
 def describe(value: Any, store: Store) -> tuple[str, dict[str, Any]]:
@@ -83,10 +80,8 @@ def describe(value: Any, store: Store) -> tuple[str, dict[str, Any]]:
         return _describe_pipeline(value, store)
     for name, module in _ESTIMATORS.items():
         if is_instance(value, module, name):
-            return "estimator", {
-                "name": name,
-                "state": {key: part for key, part in vars(value).items() if _is_plain(part)},
-            }
+            state = {key: part for key, part in vars(value).items() if _is_plain(part)}
+            return "estimator", {"name": name, "state": state}
     from fairfront.storage import modules
 
     return modules.describe(value, store)
@@ -102,7 +97,7 @@ def build(kind: str, parts: dict[str, Any], source: Source) -> Any:
         vars(estimator).update(parts["state"])
         return estimator
     if kind == "pipeline":
-        return load_skops(source.files[parts["file"]])
+        return import_module("skops.io").loads(source.files[parts["file"]], trusted=_HARMLESS)
     if kind == "supplied pipeline":
         pipeline = with_final_step(source.need("the fitted Pipeline that was repaired"), "passthrough")
         if not is_pipeline(pipeline) or _step_names(pipeline) != parts["steps"]:
@@ -115,12 +110,6 @@ def build(kind: str, parts: dict[str, Any], source: Source) -> Any:
     from fairfront.storage import modules
 
     return modules.build(kind, parts, source)
-
-
-def load_skops(data: bytes, trusted: list[str] | None = None) -> Any:
-    import skops.io
-
-    return skops.io.loads(data, trusted=_HARMLESS + (trusted or []))
 
 
 def _is_plain(value: Any) -> bool:
@@ -153,10 +142,11 @@ def _describe_pipeline(pipeline: Any, store: Store) -> tuple[str, dict[str, Any]
 
 def _supplied_model(mark: _BlackBoxMark, source: Source) -> Any:
     model = final_step(source.need(f"the fitted {mark.name} that was repaired"))
-    scores = _trial(model, mark.encoder) if type(model).__name__ == mark.name else None
-    if type(model).__name__ != mark.name or (
-        mark.scores is not None and (scores is None or not np.allclose(scores, mark.scores, atol=1e-5))
-    ):
+    same = type(model).__name__ == mark.name
+    if same and mark.scores is not None:
+        scores = _trial(model, mark.encoder)
+        same = scores is not None and np.allclose(scores, mark.scores, atol=1e-5)
+    if not same:
         raise InputError(
             f"The model supplied is not the {mark.name} that was repaired, so the front's figures are not its own."
         )
@@ -175,9 +165,8 @@ def _trial(model: Any, encoder: TableEncoder | None) -> np.ndarray | None:
         for place, column in enumerate(encoder.columns, start=1)
     }
     table = pd.DataFrame(columns)
+    score = getattr(model, "predict_proba", model)
     try:
-        return np.asarray(
-            getattr(model, "predict_proba", model)(table if encoder.named else table.to_numpy()), dtype=float
-        )
+        return np.asarray(score(table if encoder.named else table.to_numpy()), dtype=float)
     except Exception:  # a user's model may refuse made-up rows in any way; it is then known by its class alone
         return None

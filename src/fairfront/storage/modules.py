@@ -26,6 +26,7 @@ _LAYERS = {
     "LogSoftmax": ["dim"],
     **{name: [] for name in ("ReLU", "SiLU", "Tanh", "Sigmoid", "Identity")},
 }
+_TOKENIZER_OPTIONS = ("pad_token", "padding_side", "truncation_side", "model_input_names")
 
 
 class _OwnClass(Exception):
@@ -46,9 +47,7 @@ def describe(value: Any, store: Store) -> tuple[str, dict[str, Any]]:
             f"A {type(value).__name__} cannot be saved. A tokenizer must be one of Hugging Face's fast ones."
         )
     backend = json.loads(value.backend_tokenizer.to_str()) | {"truncation": None, "padding": None}
-    options = {
-        key: getattr(value, key) for key in ("pad_token", "padding_side", "truncation_side", "model_input_names")
-    }
+    options = {key: getattr(value, key) for key in _TOKENIZER_OPTIONS}
     return "tokenizer", {"file": store(json.dumps(backend).encode(), ".json"), "options": options}
 
 
@@ -56,9 +55,7 @@ def build(kind: str, parts: dict[str, Any], source: Source) -> Any:
     data = source.files[parts["file"]]
     if kind == "tokenizer":
         backend = require("tokenizers", "text").Tokenizer.from_str(data.decode())
-        options = {
-            key: parts["options"][key] for key in ("pad_token", "padding_side", "truncation_side", "model_input_names")
-        }
+        options = {key: parts["options"][key] for key in _TOKENIZER_OPTIONS}
         return require("transformers", "text").PreTrainedTokenizerFast(tokenizer_object=backend, **options)
     if kind != "module":
         raise ValueError(f"it holds an object of the unknown kind {kind!r}")

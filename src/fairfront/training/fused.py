@@ -10,24 +10,30 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import fx, nn
 
 from fairfront.data.datasets import LazyRows
 from fairfront.data.rows import as_matrix
+from fairfront.models.devices import placed
 from fairfront.models.network import Network
 from fairfront.training.fleet import AutogradFleet, Fleet
 
 WIDE_LAYER = 50_000
 """From this many weights, a layer's products are worth a change of kernel or precision."""
+SPARSE_SHARE = 0.05
+"""Features with fewer entries than this are multiplied as they are, and others are made dense."""
 _RELUS = (nn.ReLU, torch.relu, nn.functional.relu, "relu")
 _RESHAPES = (nn.Flatten, nn.Identity, torch.squeeze, torch.flatten, "squeeze", "flatten", "view", "reshape")
 
 
 def fleet_for(network: Network, features: Any, models: int, precision: str) -> Fleet:
     names = dense_stack(network) if len(features.shape) == 2 and not isinstance(features, LazyRows) else None
-    return (
-        FusedFleet(network, features, models, names, precision) if names else AutogradFleet(network, features, models)
-    )
+    if not names:
+        return AutogradFleet(network, features, models)
+    if sparse.issparse(features) and features.nnz < SPARSE_SHARE * math.prod(features.shape):
+        return SparseFleet(network, features, models, names, "float32")
+    return FusedFleet(network, features, models, names, precision)
 
 
 def dense_stack(network: Network) -> list[str] | None:
@@ -94,27 +100,61 @@ class FusedFleet(Fleet):
             self._memory = self._memory.new_empty(math.prod(shape))
         return self._memory[: math.prod(shape)].view(shape)
 
-    def _forward(self, rows: np.ndarray, learning: bool) -> torch.Tensor:
-        batch = self.features[rows]
+    def _first_sums(self, batch: Any) -> torch.Tensor:
+        """The first layer of all models, without its biases: units by rows."""
         batch = torch.from_numpy(batch if isinstance(batch, np.ndarray) else batch.toarray())
-        self.inputs = [batch.to(self.theta.device, self.dtype, non_blocking=True)]
-        (weight, bias), *deeper = self.views
-        z = self._product(self._first.copy_(weight).flatten(0, 1), self.inputs[0].T).view(*bias.shape[:2], -1)
+        self.batch = batch.to(self.theta.device, self.dtype, non_blocking=True)
+        return self._product(self._first.copy_(self.views[0][0]).flatten(0, 1), self.batch.T)
+
+    def _first_gradients(self, deltas: torch.Tensor, out: torch.Tensor) -> None:
+        """Fill in models by losses by units by features."""
+        out.copy_(self._product(deltas, self.batch).view(out.shape))
+
+    def _forward(self, rows: np.ndarray, learning: bool) -> torch.Tensor:
+        (_, bias), *deeper = self.views
+        z, self.hidden = self._first_sums(self.features[rows]).view(*bias.shape[:2], -1), []
         z += bias.to(self.dtype)
         for weight, bias in deeper:
-            self.inputs.append(z.relu_())
+            self.hidden.append(z.relu_())
             z = torch.baddbmm(bias.to(self.dtype), weight.to(self.dtype), z)
         return z[:, 0].clone()
 
     def _backward(self, cotangents: torch.Tensor, out: torch.Tensor) -> None:
         cotangents, signal = cotangents.to(self.dtype)[:, :, None], None
         for depth in reversed(range(len(self.layers))):
-            layer, inputs = self.layers[depth], self.inputs[depth]
+            layer = self.layers[depth]
             deltas = cotangents if signal is None else cotangents * signal[:, None]
             out[:, :, layer.bias] = deltas.sum(dim=-1)
             if depth == 0:
-                out[:, :, layer.weight] = self._product(deltas.flatten(0, 2), inputs).view(*out.shape[:2], -1)
+                self._first_gradients(deltas.flatten(0, 2), out[:, :, layer.weight].unflatten(2, layer.shape))
                 return
+            inputs = self.hidden[depth - 1]
             out[:, :, layer.weight] = (deltas.flatten(1, 2) @ inputs.mT).view(*out.shape[:2], -1)
             weight = self.views[depth][0].to(self.dtype).mT
             signal = inputs.sign_().mul_(weight if signal is None else weight @ signal)
+
+
+class SparseFleet(FusedFleet):
+    """The first layer reads only the entries that a row has."""
+
+    @property
+    def scoring_batch(self) -> int:
+        return 4_096
+
+    def _first_sums(self, batch: Any) -> torch.Tensor:
+        used = np.bincount(batch.indices, minlength=batch.shape[1]) > 0
+        columns, places = np.flatnonzero(used), (np.cumsum(used) - 1)[batch.indices]
+        self.batch = sparse.csr_array((batch.data, places, batch.indptr), (batch.shape[0], len(columns)))
+        self.columns = placed(torch.from_numpy(columns), self.theta)
+        return _times_sparse(self.views[0][0][..., self.columns].flatten(0, 1), self.batch)
+
+    def _first_gradients(self, deltas: torch.Tensor, out: torch.Tensor) -> None:
+        gradients = _times_sparse(deltas, self.batch.T.tocsr())
+        out.zero_().index_copy_(3, self.columns, gradients.unflatten(0, out.shape[:3]))
+
+
+def _times_sparse(dense: torch.Tensor, matrix: Any) -> torch.Tensor:
+    """`dense @ matrix.T`, as weighted sums of embeddings: torch's quickest sparse product."""
+    parts = matrix.indices.astype(np.int64), matrix.indptr[:-1].astype(np.int64), matrix.data.astype(float)
+    indices, offsets, values = (placed(torch.from_numpy(part), dense) for part in parts)
+    return nn.functional.embedding_bag(indices, dense.T.contiguous(), offsets, mode="sum", per_sample_weights=values).T

@@ -30,10 +30,8 @@ def land(fleet: Fleet, objective: Objective, wanted: np.ndarray, may_rise: np.nd
         if not off.any():
             return
         gradient, before = _log_ratio_gradient(fleet, objective, totals), fleet.theta.clone()
-        length = fleet.tensor(off * stride * -np.expm1(-miss.clip(-0.3, None))) / gradient.square().sum(dim=1).clamp(
-            min=1e-20
-        )
-        fleet.theta -= length[:, None] * gradient
+        fall = fleet.tensor(off * stride * -np.expm1(-miss.clip(-0.3, None)))
+        fleet.theta -= (fall / gradient.square().sum(dim=1).clamp(min=1e-20))[:, None] * gradient
         new_totals, new_miss = misses()
         better = np.abs(new_miss) < np.abs(miss)
         fleet.theta.copy_(torch.where(fleet.tensor(better)[:, None] > 0, fleet.theta, before))

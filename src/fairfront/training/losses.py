@@ -61,10 +61,8 @@ class BatchLosses:
 
     def __call__(self, logits: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         objective, p = self.objective, expit(logits)
-        contrasts, shares = (
-            objective.cells.batch_contrasts(rows),
-            objective.weights[rows] / objective.weights[rows].sum(),
-        )
+        contrasts = objective.cells.batch_contrasts(rows)
+        shares = objective.weights[rows] / objective.weights[rows].sum()
         totals = np.column_stack([p @ contrasts, objective.row_losses(logits, rows) @ shares])
         return objective.losses(totals), objective.slopes(p, rows, totals, contrasts, shares)
 

@@ -36,16 +36,17 @@ class Method:
     def schedule(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in ("epochs", "batch_size", "learning_rate", "decay", "optimizer")}
 
-    def scheduled(self, features: Any, parameters: int, given: dict[str, Any]) -> "Method":
+    def scheduled(self, features: Any, network: Any, given: dict[str, Any]) -> "Method":
         """With the user's settings, and the method's own for the rest."""
         if not self.fitted_schedule:
             return replace(self, **given)
         rows = features.shape[0]
         batch = given.get("batch_size", getattr(features, "batch_size", min(max(rows // 48, 32), 4_096)))
-        epochs = given.get(
-            "epochs", min(max(math.ceil(400 * batch / rows), min(math.ceil(6_000 * batch / rows), 10)), 100)
-        )
-        rate = min(max(150 / parameters, 5e-5), 0.01) if given.get("optimizer", "adam") == "adam" else 0.02
+        few, many = math.ceil(400 * batch / rows), math.ceil(6_000 * batch / rows)
+        epochs = given.get("epochs", min(max(few, min(many, 10)), 100))
+        # Large models of tokens or images are often pretrained. Those of wide tables start from nothing.
+        least = 1e-3 if len(features.shape) == 2 and not network.calling.whole_numbers else 5e-5
+        rate = min(max(150 / network.size, least), 0.01) if given.get("optimizer", "adam") == "adam" else 0.02
         fitted = {"batch_size": batch, "epochs": epochs, "learning_rate": rate, "decay": 0.06 ** (1 / epochs)}
         return replace(self, **(fitted | given))
 

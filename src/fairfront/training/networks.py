@@ -40,13 +40,7 @@ def untrained(
             model = model(width) if callable(model) else head(width, width if embedder else TABLE_UNITS)
             if not isinstance(model, nn.Module):
                 raise InputError("model must be a torch module, or a function from the number of features to one.")
-        network = Network.of(
-            model,
-            features,
-            output=options.output,
-            output_index=options.output_index,
-            device=options.device,
-        )
+        network = Network.of(model, features, options.output, options.output_index, options.device)
     trainable = [name for name, value in network.module.named_parameters() if value.requires_grad]
     if not trainable:
         raise InputError("No parameter of the module requires a gradient, so there is nothing to train.")

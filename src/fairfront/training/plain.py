@@ -87,19 +87,14 @@ def fit_estimator(model: Any, roles: Roles, embedder: Reader | None, seed: int) 
     estimator.set_params(**dict.fromkeys(unseeded, seed))
     reader = embedder or _reader_for(estimator, training.X, roles.off_limits)
     features = reader(training.X)
-    weights = {}
-    if (training.weights != 1).any():
-        weights[f"{estimator.steps[-1][0]}__sample_weight" if is_pipeline(estimator) else "sample_weight"] = (
-            training.weights
-        )
+    keyword = f"{estimator.steps[-1][0]}__sample_weight" if is_pipeline(estimator) else "sample_weight"
+    weights = {keyword: training.weights} if (training.weights != 1).any() else {}
     takes_codes = type(final_step(estimator)).__module__.startswith("xgboost")
     try:
         estimator.fit(features, training.y if takes_codes else training.labels.decode(training.y), **weights)
     except (ValueError, TypeError, KeyError) as error:
-        withheld = (
-            f" It is not given {listing(roles.off_limits)}: groups and ids are withheld." if roles.off_limits else ""
-        )
-        raise InputError(f"The model could not be fitted: {error}{withheld}") from error
+        withheld = f" It is not given {listing(roles.off_limits)}: groups and ids are withheld."
+        raise InputError(f"The model could not be fitted: {error}{withheld if roles.off_limits else ''}") from error
     adapted = adapt(estimator, features, roles.labels, NetworkOptions())
     if not is_pipeline(estimator):
         return Predictor(reader, adapted.model)

@@ -72,9 +72,8 @@ class Trainer:
             if self.method.whole_data:
                 land(fleet, objective, wanted, may_rise=wanted <= end)
             losses = self.objective.losses(self.objective.totals(self._scores(fleet)))
-            for reference, network, steps, (fairness, accuracy) in zip(
-                rays, fleet.networks(), history, losses.tolist()
-            ):
+            trained = zip(rays, fleet.networks(), history, losses.tolist())
+            for reference, network, steps, (fairness, accuracy) in trained:
                 ray = Ray(reference, fairness, accuracy, scale, reachable=True)
                 ray = replace(ray, reachable=bool(ray.wanted <= end or ray.miss >= -ON_RAY))
                 candidates.append(Candidate(network, {"ray": ray, "steps": History(steps, self.method.rule.stages)}))
@@ -99,11 +98,8 @@ class Trainer:
     @cached_property
     def _job(self) -> str:
         """What a checkpoint must share with the call that resumes it."""
-        sample = take(
-            self.features, sample_rows(len(self.objective.y), 32 if isinstance(self.features, LazyRows) else 1_000)
-        )
-        cells = self.objective.cells
-        inputs = self.network.inputs(sample)
+        rows = sample_rows(len(self.objective.y), 32 if isinstance(self.features, LazyRows) else 1_000)
+        cells, inputs = self.objective.cells, self.network.inputs(take(self.features, rows))
         parts = inputs.values() if isinstance(inputs, dict) else inputs if isinstance(inputs, tuple) else [inputs]
         tensors = [t.cpu().double().numpy() for t in (*parts, *self.network.parameters.values()) if hasattr(t, "cpu")]
         return _digest(self.seed, self.precision, cells.key, cells.inside, *tensors)
