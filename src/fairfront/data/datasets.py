@@ -90,12 +90,12 @@ class LazyRows:
         return np.concatenate(parts)
 
 
-def by_length(features: Any) -> tuple[Any, Any, Any]:
-    """The rows in an order that wastes least on padding, that order, and the one that undoes it."""
+def by_length(features: Any, rows: slice = slice(None)) -> tuple[Any, Any]:
+    """The order of these rows that wastes least on padding, and the one that undoes it."""
     if not isinstance(features, LazyRows) or features.lengths is None:
-        return features, slice(None), slice(None)
-    order = np.argsort(features.lengths[features.rows], kind="stable")
-    return features[order], order, np.argsort(order)
+        return slice(None), slice(None)
+    order = np.argsort(features.lengths[features.rows[rows]], kind="stable")
+    return order, np.argsort(order)
 
 
 def is_dataset(X: Any) -> bool:

@@ -80,7 +80,7 @@ def _by_layers(network: Network, features: Any) -> LayerJacobian | None:
     ]
     fixed = {name: value.detach() for name, value in network.module.named_parameters()} | network.parameters
     parts = []
-    features, _, back = by_length(features)
+    _, back = by_length(features)
     try:
         for batch in batches(features):
             with torch.enable_grad():
@@ -110,10 +110,10 @@ class AutodiffJacobian:
         return self.network.logits(self.features)
 
     def push(self, vectors: np.ndarray) -> np.ndarray:
-        network, parts, (features, _, back) = self.network, [], by_length(self.features)
+        network, parts, (_, back) = self.network, [], by_length(self.features)
         tangents = [network.unflatten(vector) for vector in vectors]
         with _forward_mode(), torch.no_grad():
-            for batch in batches(features):
+            for batch in batches(self.features):
                 run = partial(network.run, network.inputs(batch))
                 parts.append(torch.stack([torch.func.jvp(run, (network.parameters,), (t,))[1] for t in tangents]))
         return _to_numpy(torch.cat(parts, dim=1)).astype(float)[:, back]
@@ -124,9 +124,9 @@ class AutodiffJacobian:
         parameters = {name: value.detach() for name, value in network.module.named_parameters()} | moving
         like = next(iter(moving.values()))
         sums = like.new_zeros(len(cotangents), network.size, dtype=torch.promote_types(like.dtype, torch.float32))
-        features, order, _ = by_length(self.features)
+        order, _ = by_length(self.features)
         weights, start = placed(torch.tensor(cotangents[:, order]), like), 0
-        for batch in batches(features):
+        for batch in batches(self.features):
             with torch.enable_grad():
                 logits = network.run(network.inputs(batch), parameters)
             for total, cotangent in zip(sums, weights[:, start : start + len(logits)]):

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from fairfront.data.datasets import LazyRows
+from fairfront.data.datasets import LazyRows, by_length
 from fairfront.data.rows import as_matrix
 from fairfront.errors import InputError
 from fairfront.models.base import chunks
@@ -29,8 +29,9 @@ def pick_device(device: Any) -> torch.device:
 
 
 def batches(features: Any) -> Iterator[Any]:
+    """In the order of `by_length`."""
     if isinstance(features, LazyRows):
-        return chunks(features, features.batch_size)
+        return chunks(features[by_length(features)[0]], features.batch_size)
     return chunks(features, max(_BATCH_NUMBERS // int(np.prod(features.shape[1:])), 32))
 
 

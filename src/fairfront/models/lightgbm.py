@@ -43,6 +43,11 @@ class LightGBM(Booster):
         found = re.search(rf"^{key}=(.*)$", self._text.partition("\nTree=")[0], re.M)
         return found[1] if found else ""
 
+    def _setting(self, key: str) -> str:
+        """A training parameter. Before LightGBM 4.7, a booster that is read from text has them only there."""
+        found = re.search(rf"^\[{key}: (.*)\]$", self._text, re.M)
+        return found[1] if found else ""
+
     @cached_property
     def _sigmoid(self) -> float:
         """The logit is this times the trees' sum."""
@@ -78,7 +83,7 @@ class LightGBM(Booster):
 
     def categories(self, features: pd.DataFrame) -> dict[int, list[Any]]:
         known = self.booster.pandas_categorical or []
-        declared = self.booster.params.get("categorical_feature") or []
+        declared = [int(place) for place in self._setting("categorical_feature").split(",") if place.isdigit()]
         for places in (non_numeric(features), sorted({*declared, *self._categorical, *non_numeric(features)})):
             if len(places) == len(known):
                 return dict(zip(places, known))
@@ -90,13 +95,9 @@ class LightGBM(Booster):
         return self._sigmoid * self.booster.predict(self.matrix(features), raw_score=True)
 
     def grow(self, matrix: Any, targets: np.ndarray, weights: np.ndarray, settings: TreeSettings) -> list[Any]:
-        inherited = {"monotone_constraints": self.monotone, "interaction_constraints": self._interactions}
+        interactions = self._setting("interaction_constraints")
+        inherited = {"monotone_constraints": self.monotone, "interaction_constraints": interactions}
         return grow(matrix, targets, weights, settings, self._categorical, {k: v for k, v in inherited.items() if v})
-
-    @property
-    def _interactions(self) -> str:
-        found = re.search(r"^\[interaction_constraints: (.*)\]$", self._text, re.M)
-        return found[1] if found else ""
 
     def outputs(self, ensembles: list[Any], matrix: Any) -> np.ndarray:
         return outputs(ensembles, matrix)
@@ -109,16 +110,18 @@ class LightGBM(Booster):
         return self.booster.predict(self.matrix(features), pred_leaf=True).reshape(features.shape[0], -1)
 
     def leaf_model(self, y: np.ndarray, weights: np.ndarray) -> LeafModel:
-        params = self.booster.params
-        if params.get("boosting", "gbdt") not in ("gbdt", "goss") or params.get("linear_tree") or self._sigmoid != 1:
+        def number(key: str, default: float = 0) -> float:
+            return float(self._setting(key) or default)
+
+        if self._setting("boosting") == "dart" or number("linear_tree") or self._sigmoid != 1:
             raise InputError("Influence needs plain gradient boosting: no dart, linear trees or scaled sigmoid.")
         weights = class_weighted(self.estimator, y, weights)
-        start = float(logit(np.average(y, weights=weights))) if params.get("boost_from_average", True) else 0.0
+        start = float(logit(np.average(y, weights=weights))) if number("boost_from_average", 1) else 0.0
         counts = np.bincount(y)
-        by_class = counts.max() / counts if params.get("is_unbalance") else [1, params.get("scale_pos_weight", 1)]
+        by_class = counts.max() / counts if number("is_unbalance") else [1, number("scale_pos_weight", 1)]
         values = [_numbers(tree, "leaf_value") for tree in tree_texts(self._text)]
         values[0] -= start
-        return LeafModel(values, start, params.get("lambda_l2", 0.0), weights * np.asarray(by_class)[y])
+        return LeafModel(values, start, number("lambda_l2"), weights * np.asarray(by_class)[y])
 
     def trees(self) -> tuple[list[Node | float], float]:
         def convert(node: dict[str, Any]) -> Node | float:

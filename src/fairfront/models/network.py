@@ -127,7 +127,7 @@ class Network(Differentiable):
 
     def logits(self, features: Any) -> np.ndarray:
         parameters = {} if self.change is None else self.parameters
-        features, _, back = by_length(features)
+        _, back = by_length(features)
         with torch.no_grad():
             return on_host(torch.cat([self.run(self.inputs(batch), parameters) for batch in batches(features)]))[back]
 

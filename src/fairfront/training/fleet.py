@@ -9,7 +9,9 @@ import numpy as np
 import torch
 
 from fairfront import distributed
+from fairfront.data.datasets import by_length
 from fairfront.data.rows import take
+from fairfront.models.base import chunks
 from fairfront.models.devices import batches, on_host
 from fairfront.models.network import Network
 
@@ -66,10 +68,10 @@ class Fleet(ABC):
         """Every row's logits, in evaluation mode."""
 
         def score(mine: slice) -> np.ndarray:
-            starts = range(mine.start, mine.stop, self.scoring_batch)
-            parts = (np.arange(start, min(start + self.scoring_batch, mine.stop)) for start in starts)
+            order, back = by_length(self.features, mine)
+            parts = chunks(np.arange(mine.start, mine.stop)[order], self.scoring_batch)
             with torch.no_grad():
-                return on_host(torch.cat([self._forward(rows, learning=False) for rows in parts], dim=1))
+                return on_host(torch.cat([self._forward(rows, learning=False) for rows in parts], dim=1))[:, back]
 
         for buffer in self.buffers().values():
             if distributed.size() > 1 and buffer.is_floating_point():
@@ -124,4 +126,4 @@ class AutogradFleet(Fleet):
                 parts = torch.autograd.grad(
                     logits, parameters, weights[loss], retain_graph=loss + 1 < len(weights), materialize_grads=True
                 )
-                torch.cat([part.to_dense().reshape(-1) for part in parts], out=gradients[loss])
+                torch.cat([part.detach().to_dense().reshape(-1) for part in parts], out=gradients[loss])
