@@ -4,6 +4,7 @@ Every process is given the same rows and computes on its own share of them. Sums
 all processes hold the same figures and take the same decisions. In one process, all of this is a no-op.
 """
 
+import atexit
 import os
 import sys
 import zlib
@@ -28,11 +29,18 @@ def join(device: Any, *columns: np.ndarray) -> Any:
         torch.cuda.set_device(device)
     if not dist.is_initialized():  # NCCL needs a GPU for each process
         dist.init_process_group("cpu:gloo,cuda:nccl" if gpus >= int(os.environ.get("LOCAL_WORLD_SIZE", 1)) else "gloo")
+        atexit.register(_leave)
     marks = np.zeros(size())
     marks[rank()] = zlib.crc32(b"".join(column.tobytes() for column in columns))
     if len(set(total(marks))) > 1:
         raise InputError("The processes hold different rows. Give each of them all the rows; they share the work.")
     return device
+
+
+def _leave() -> None:
+    """A transport thread that outlives the interpreter aborts the process."""
+    if group := _group():
+        group.destroy_process_group()
 
 
 def _group() -> Any:
