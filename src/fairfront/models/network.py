@@ -22,9 +22,18 @@ from fairfront.models.linear import cross_entropy
 _CROSS_ENTROPY = ("bce", "cross_entropy", "binary_cross_entropy", "log_loss")
 
 
+@torch.no_grad()
+def copy_of(module: nn.Module, made: dict[int, Any] | None = None) -> nn.Module:
+    """A deep copy, but for the parts that are already `made`, by id."""
+    result = copy.deepcopy(module, made)
+    for new, old in zip(result.parameters(), module.parameters()):
+        new.requires_grad = old.requires_grad  # TorchScript's copies forget it
+    return result
+
+
 @dataclass(frozen=True, eq=False)
 class Network(Differentiable):
-    """A module of our own, in evaluation mode, that is never changed. `change` is added when it is run."""
+    """A module of our own, in evaluation mode, that is never changed. `change` is added to a copy of it."""
 
     module: nn.Module
     calling: Calling
@@ -45,7 +54,11 @@ class Network(Differentiable):
         if not any(True for _ in module.parameters()):
             raise InputError("The module has no parameters.")
         embeds = any(isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in module.modules())
-        ours = copy.deepcopy(module).to(pick_device(device)).eval()
+        try:
+            ours = copy_of(module)
+        except (RuntimeError, TypeError) as error:
+            raise InputError(f"The module cannot be copied, and yours is never changed: {error}") from error
+        ours = ours.to(pick_device(device)).eval()
         network = cls(ours, Calling(output, output_index, embeds), home=next(module.parameters()).device)
         sample = take(features, np.linspace(0, features.shape[0] - 1, min(features.shape[0], 256)).astype(int))
         try:
@@ -69,27 +82,46 @@ class Network(Differentiable):
             raise InputError('The module\'s outputs look like probabilities, not logits. Pass output="probabilities".')
 
     def _stays_inside(self, batch: Any, shift: float) -> bool:
-        shifted = {name: value.detach() + shift for name, value in self.module.named_parameters()}
-        raw = self.calling.raw(self._with(shifted), self.inputs(batch))
+        shifted = self.copy_with({name: value + shift for name, value in self._own.items()})
+        raw = self.calling.raw(shifted, self.inputs(batch))
         return not ((raw < 0) | (raw > 1)).any()
 
-    def _with(self, parameters: dict[str, torch.Tensor]) -> Any:
-        """The module as a function, with these parameters in place of its own."""
-        if not parameters:
-            return self.module
-        return lambda *args, **kwargs: torch.func.functional_call(self.module, parameters, args, kwargs)
+    @cached_property
+    def _own(self) -> dict[str, torch.Tensor]:
+        return {name: value.detach() for name, value in self.module.named_parameters()}
+
+    def copy_with(self, values: dict[str, torch.Tensor]) -> nn.Module:
+        """A module whose named parameters are these very tensors. It shares the others, which take no gradient."""
+        tensors = self._own | values
+        made = {id(old): nn.Parameter(tensors[name]) for name, old in self.module.named_parameters()}
+        module = copy_of(self.module, made)
+        for name, parameter in module.named_parameters():
+            parameter.data = tensors[name]  # TorchScript makes copies of its own
+            parameter.requires_grad_(name in values)
+        return module
+
+    def in_precision(self, least: torch.dtype) -> "Network":
+        """This network, or a copy with at least that precision."""
+        dtypes = {value.dtype for value in self._own.values()}
+        if all(dtype.itemsize >= least.itemsize for dtype in dtypes):
+            return self
+        return replace(self, module=copy_of(self.module).to(least))
 
     @cached_property
     def parameters(self) -> dict[str, torch.Tensor]:
         """The moving parameters' present values."""
-        own = dict(self.module.named_parameters())
         if self.change is None:
-            return {name: own[name].detach() for name in self.moving}
-        return {name: own[name].detach() + part for name, part in self.unflatten(self.change).items()}
+            return {name: self._own[name] for name in self.moving}
+        return {name: self._own[name] + part for name, part in self.unflatten(self.change).items()}
+
+    @cached_property
+    def present(self) -> nn.Module:
+        """The module with the change made. Each network has its own, so that threads may share a front."""
+        return self.copy_with(self.parameters)
 
     @cached_property
     def slices(self) -> dict[str, slice]:
-        sizes = [self.module.get_parameter(name).numel() for name in self.moving]
+        sizes = [self._own[name].numel() for name in self.moving]
         return {name: slice(int(end - size), int(end)) for name, size, end in zip(self.moving, sizes, np.cumsum(sizes))}
 
     @property
@@ -100,9 +132,10 @@ class Network(Differentiable):
     def is_linear(self) -> bool:
         return self.linear
 
-    def unflatten(self, vector: np.ndarray) -> dict[str, torch.Tensor]:
-        likes = {name: self.module.get_parameter(name) for name in self.moving}
-        flat = placed(torch.from_numpy(vector), likes[self.moving[0]])
+    def unflatten(self, vector: np.ndarray | torch.Tensor) -> dict[str, torch.Tensor]:
+        """By name, views of a flat vector, or of its copy on the module's device."""
+        likes = {name: self._own[name] for name in self.moving}
+        flat = placed(torch.as_tensor(vector), likes[self.moving[0]])
         return {name: flat[self.slices[name]].to(like).view(like.shape) for name, like in likes.items()}
 
     def inputs(self, features: Any) -> Any:
@@ -122,19 +155,16 @@ class Network(Differentiable):
         with switched_off(torch.backends.cudnn):
             return self.calling.logits(module, inputs)
 
-    def run(self, inputs: Any, parameters: dict[str, torch.Tensor]) -> torch.Tensor:
-        return self.call(self._with(parameters), inputs)
-
     def logits(self, features: Any) -> np.ndarray:
-        parameters = {} if self.change is None else self.parameters
         _, back = by_length(features)
         with torch.no_grad():
-            return on_host(torch.cat([self.run(self.inputs(batch), parameters) for batch in batches(features)]))[back]
+            parts = [self.call(self.present, self.inputs(batch)) for batch in batches(features)]
+        return on_host(torch.cat(parts))[back]
 
     def jacobian(self, features: Any) -> Jacobian:
         from fairfront.models.autodiff import jacobian_of
 
-        return jacobian_of(self, features)
+        return jacobian_of(self.in_precision(torch.float32), features)  # a mean's gradient vanishes in less
 
     def moved(self, change: np.ndarray) -> "Network":
         return replace(self, change=change if self.change is None else self.change + change)
@@ -167,6 +197,7 @@ class Network(Differentiable):
             check_choice("loss", self.loss or "bce", _CROSS_ENTROPY)
         return TrainingLoss(self._derivatives if callable(self.loss) else cross_entropy, weights, self.weight_decay)
 
+    @torch.enable_grad()
     def _derivatives(self, logits: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Differentiate the user's loss, a function of the module's output and the labels."""
         loss = copy.deepcopy(self.loss).cpu().float() if isinstance(self.loss, nn.Module) else self.loss
@@ -183,10 +214,10 @@ class Network(Differentiable):
         return first.detach().double().numpy(), second.detach().double().numpy().clip(min=0)
 
     def native(self) -> nn.Module:
-        module = copy.deepcopy(self.module)
-        with torch.no_grad():
-            for name, value in self.parameters.items():
-                module.get_parameter(name).copy_(value)
+        module = copy_of(self.module)
+        for name, parameter in module.named_parameters():
+            if name in self.parameters:
+                parameter.detach().copy_(self.parameters[name])
         return module.to(self.home)
 
     def describe(self) -> str:

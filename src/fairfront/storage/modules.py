@@ -1,6 +1,5 @@
 """Torch modules and tokenizers. Weights are always saved; an architecture only if it is a standard one."""
 
-import copy
 import json
 from typing import Any
 
@@ -10,6 +9,7 @@ from torch import nn
 from fairfront.errors import InputError, is_instance, require
 from fairfront.models.defaults import TextClassifier
 from fairfront.models.devices import pick_device
+from fairfront.models.network import copy_of
 from fairfront.storage.foreign import Source, Store
 
 # Standard layers, and the attributes that are their constructors' arguments.
@@ -63,21 +63,33 @@ def build(kind: str, parts: dict[str, Any], source: Source) -> Any:
         module = _module(*parts["architecture"])
     else:
         supplied = source.need(f"your own torch class, {parts['name']}")
-        module = supplied() if isinstance(supplied, type) else copy.deepcopy(supplied)
+        supplied = supplied() if isinstance(supplied, type) else supplied
+        if not isinstance(supplied, nn.Module):
+            raise InputError(f"The model supplied is a {type(supplied).__name__}, not a torch {parts['name']}.")
+        module = copy_of(supplied)
     try:
-        module.load_state_dict(safetensors.torch.load(data), assign=True)
-    except (RuntimeError, AttributeError) as error:
+        _fill(module, safetensors.torch.load(data))
+    except RuntimeError as error:
         raise InputError(
             f"The saved weights are those of a {parts['name']}, and do not fit the model supplied: {error}"
         ) from error
     return module.to(pick_device(None)).eval()
 
 
+def _fill(module: nn.Module, state: dict[str, Any]) -> None:
+    """In place, so that tied weights stay tied, and in the precision that was saved."""
+    for name, tensor in module.state_dict(keep_vars=True).items():
+        if name in state and tensor.dtype != state[name].dtype:
+            tensor.data = tensor.data.to(state[name].dtype)
+    module.load_state_dict(state)
+
+
 def _architecture(module: nn.Module) -> list[Any]:
     kind, name = type(module), type(module).__name__
     if module._forward_hooks or module._forward_pre_hooks:
         raise _OwnClass
-    if kind is nn.Sequential:
+    tied = len(list(module.parameters())) < len(list(module.named_parameters(remove_duplicate=False)))
+    if kind is nn.Sequential and not tied:
         return [name, {key: _architecture(part) for key, part in module._modules.items() if part is not None}]
     if kind is TextClassifier:
         return [name, _architecture(module.get_submodule("encoder"))]

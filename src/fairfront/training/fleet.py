@@ -1,6 +1,5 @@
 """Several copies of one network, whose parameters are the rows of one matrix."""
 
-import copy
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any
@@ -13,7 +12,7 @@ from fairfront.data.datasets import by_length
 from fairfront.data.rows import take
 from fairfront.models.base import chunks
 from fairfront.models.devices import batches, on_host
-from fairfront.models.network import Network
+from fairfront.models.network import Network, copy_of
 
 
 class Fleet(ABC):
@@ -44,6 +43,7 @@ class Fleet(ABC):
         """What changes in training apart from `theta`, such as batch-norm statistics."""
         return {}
 
+    @torch.enable_grad()
     def forward(self, rows: np.ndarray, learning: bool = True) -> np.ndarray:
         """Models by rows. Dropout and batch statistics are on while `learning`."""
         return distributed.by_rows(
@@ -80,14 +80,14 @@ class Fleet(ABC):
 
     def networks(self) -> list[Network]:
         """The trained models, each with a module of its own."""
-        modules = [copy.deepcopy(self.network.module) for _ in self.theta]
-        with torch.no_grad():
-            for module, row in zip(modules, self.theta):
-                for name, where in self.network.slices.items():
-                    module.get_parameter(name).copy_(row[where].view_as(module.get_parameter(name)))
-            for key, buffer in self.buffers().items():
-                model, name = key.split(":", 1)
-                modules[int(model)].get_buffer(name).copy_(buffer)
+        modules, buffers = [copy_of(self.network.module) for _ in self.theta], self.buffers()
+        for model, (module, row) in enumerate(zip(modules, self.theta)):
+            trained = self.network.unflatten(row)
+            for name, parameter in module.named_parameters():
+                if name in trained:
+                    parameter.detach().copy_(trained[name])
+            for name, buffer in module.named_buffers():
+                buffer.copy_(buffers.get(f"{model}:{name}", buffer))
         return [replace(self.network, module=module) for module in modules]
 
 
@@ -96,14 +96,8 @@ class AutogradFleet(Fleet):
 
     def __init__(self, network: Network, features: Any, models: int) -> None:
         super().__init__(network, features, models)
-        frozen = {id(p): p for name, p in network.module.named_parameters() if name not in network.slices}
-        self.modules = [copy.deepcopy(network.module, dict(frozen)) for _ in range(models)]
-        self.moving = [
-            [module.get_parameter(name).requires_grad_() for name in network.slices] for module in self.modules
-        ]
-        for parameters, row in zip(self.moving, self.theta):
-            for parameter, where in zip(parameters, self.tensors):
-                parameter.data = row[where].view(parameter.shape)
+        self.modules = [network.copy_with(network.unflatten(row)) for row in self.theta]
+        self.moving = [[p for p in module.parameters() if p.requires_grad] for module in self.modules]
 
     @property
     def scoring_batch(self) -> int:

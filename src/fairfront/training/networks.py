@@ -41,6 +41,7 @@ def untrained(
             if not isinstance(model, nn.Module):
                 raise InputError("model must be a torch module, or a function from the number of features to one.")
         network = Network.of(model, features, options.output, options.output_index, options.device)
+    network = network.in_precision(torch.float32)  # small steps are lost in less
     trainable = [name for name, value in network.module.named_parameters() if value.requires_grad]
     if not trainable:
         raise InputError("No parameter of the module requires a gradient, so there is nothing to train.")
