@@ -50,4 +50,5 @@ point.export("credit-model.txt")
 # From here on, LightGBM alone gives the decisions and their reasons.
 deployed, (new, _, _) = lightgbm.Booster(model_file="credit-model.txt"), applicants(5, seed=2)
 reasons = deployed.predict(new, pred_contrib=True)[:, :-1]
-print(new.assign(declined=deployed.predict(new) > 0.3, main_reason=new.columns[reasons.argmax(axis=1)]))
+decisions = new.assign(declined=deployed.predict(new) > 0.3, main_reason=new.columns[reasons.argmax(axis=1)])
+print(decisions.round(2).to_string())

@@ -165,7 +165,11 @@ def test_influence_writes_the_most_harmful_rows(run):
     expected = ff.influence(model, **PARTS[0].fit, validation=PARTS[1], constraints=PARITY).nlargest(50)
     written = pd.read_csv("rows.csv")
     assert list(written.row - 1) == list(expected.index) == list(written.id)
-    assert "have in common" in result.out and "proxy" in result.out
+    assert "have in common" in result.out
+    result = run(f"influence train.csv --validation validation.csv --model m.txt {TASK} --top 50 --out rows.csv --json")
+    trait = next(trait for trait in result.json["in_common"] if trait["column"] == "proxy")
+    inside = PARTS[0].X.proxy.round(9).between(*(round(float(end), 9) for end in trait["value"].split(" to ")))
+    assert (trait["share"], trait["overall"]) == pytest.approx((inside[expected.index].mean(), inside.mean()))
 
 
 def test_audit_gives_the_librarys_numbers_and_gates(run):

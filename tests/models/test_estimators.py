@@ -9,6 +9,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassif
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -52,6 +53,21 @@ def test_any_other_classifier_gets_a_wrapper(model):
     assert np.array_equal(wrapper.predict(TEST.X), front[-1].predict(TEST.X))
     assert gap(wrapper.predict(TEST.X), TEST) < 0.07
     assert wrapper.score(*TEST[:2]) > model.score(*TEST[:2]) - 0.13
+
+
+def test_a_search_is_repaired_as_its_best_model_and_reads_single_records():
+    training, validation, test = three(table, rows=1500)
+    search = GridSearchCV(LGBMClassifier(n_estimators=20, verbose=-1), {"num_leaves": [2, 8]}, cv=2)
+    rows = training.fit | {"validation": validation, "constraints": PARITY}
+    trained, front = ff.train(**rows, model=search), ff.repair(search.fit(*training[:2]), **rows)
+    assert type(front[-1].model) is type(trained[-1].model) is LGBMClassifier
+    assert np.array_equal(original(front).predict(test.X), search.predict(test.X))
+    X = test.X[:40].assign(job=test.X.job.mask(test.X.index % 7 == 0))
+    records = X.astype(object).where(X.notna(), None).to_dict("records")
+    for point in (front[-1], ff.train(**rows)[-1]):
+        expected = point.decision_function(X)
+        np.testing.assert_allclose(point.decision_function(records), expected)
+        np.testing.assert_allclose([point.decision_function(record)[0] for record in records], expected)
 
 
 def test_a_column_of_scores():

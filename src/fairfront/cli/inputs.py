@@ -151,12 +151,13 @@ class Inputs:
 
     def _suit(self, model: Any, reader: Interpreter) -> None:
         """Read the columns under the names, and with the spellings, that the user's model knows."""
+        from fairfront.models.estimators import unwrapped
         from fairfront.models.expectations import column_count, column_names, known_words
 
         def key(name: Any) -> str:
             return spelling(name).replace(" ", "_")  # as LightGBM stores it
 
-        file = self.source.file
+        file, model = self.source.file, unwrapped(model)
         if theirs := column_names(model):
             ours = {key(name): name for name in file.names}
             self.renames = {ours.get(key(name)) or file.find(name): name for name in theirs}

@@ -62,7 +62,9 @@ def as_features(X: Any) -> Any:
         X = LazyRows.of(X)
     elif sparse.issparse(X):
         X = X.tocsr()
-    elif isinstance(X, dict):
+    elif isinstance(X, dict):  # columns, or one record
+        X = pd.DataFrame(X if any(map(np.ndim, X.values())) else [X])
+    elif isinstance(X, list | tuple) and X and all(isinstance(record, dict) for record in X):
         X = pd.DataFrame(X)
     elif isinstance(X, list | tuple) and X and all(text is None or isinstance(text, str) for text in X):
         X = pd.Series(X)

@@ -73,7 +73,16 @@ class Booster(EstimatorFacts, Boostable):
 
 
 def non_numeric(features: pd.DataFrame) -> list[int]:
-    return [place for place, dtype in enumerate(features.dtypes) if not pd.api.types.is_numeric_dtype(dtype)]
+    """A column of nothing but None, as a single record may give, shows no kind."""
+    return [
+        place
+        for place, (_, column) in enumerate(features.items())
+        if not pd.api.types.is_numeric_dtype(column) and not _is_untyped(column)
+    ]
+
+
+def _is_untyped(column: pd.Series) -> bool:
+    return column.dtype == object and len(column) > 0 and column.iloc[0] is None and bool(column.isna().all())
 
 
 def evident_monotony(trees: list[Node | float], features: int) -> list[int]:

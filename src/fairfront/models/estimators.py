@@ -70,17 +70,23 @@ def is_pipeline(model: Any) -> bool:
     return type(model).__name__ == "Pipeline" and type(model).__module__ == "sklearn.pipeline"
 
 
-def final_step(model: Any) -> Any:
-    """The classifier inside any pipelines and frozen wrappers."""
+def unwrapped(model: Any) -> Any:
+    """The model inside a `FrozenEstimator`, or the best one of a fitted search such as `GridSearchCV`."""
     if type(model).__name__ == "FrozenEstimator":
-        return final_step(model.estimator)
+        return unwrapped(model.estimator)
+    is_search = type(model).__module__.startswith("sklearn.model_selection") and hasattr(model, "best_estimator_")
+    return unwrapped(model.best_estimator_) if is_search else model
+
+
+def final_step(model: Any) -> Any:
+    """The classifier inside any pipelines and wrappers."""
+    model = unwrapped(model)
     return final_step(model.steps[-1][1]) if is_pipeline(model) else model
 
 
 def with_final_step(model: Any, step: Any) -> Any:
     """A shallow copy of the pipeline that ends in `step`."""
-    if type(model).__name__ == "FrozenEstimator":
-        return with_final_step(model.estimator, step)
+    model = unwrapped(model)
     if not is_pipeline(model):
         return step
     pipeline = copy.copy(model)

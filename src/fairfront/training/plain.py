@@ -18,7 +18,7 @@ from fairfront.data.rows import is_table
 from fairfront.errors import InputError, listing
 from fairfront.models.adapt import NetworkOptions, adapt
 from fairfront.models.base import Predictor, Reader
-from fairfront.models.estimators import final_step, is_pipeline
+from fairfront.models.estimators import PipelineReader, final_step, is_pipeline
 from fairfront.models.lightgbm import LightGBM
 from fairfront.models.linear import DenseEstimator
 
@@ -85,20 +85,21 @@ def fit_estimator(model: Any, roles: Roles, embedder: Reader | None, seed: int) 
     training, estimator = roles.training, clone(model)
     unseeded = [key for key, value in estimator.get_params().items() if key.endswith("random_state") and value is None]
     estimator.set_params(**dict.fromkeys(unseeded, seed))
-    reader = embedder or _reader_for(estimator, training.X, roles.off_limits)
+    inner = estimator.estimator if type(estimator).__name__.endswith("SearchCV") else estimator
+    reader = embedder or _reader_for(inner, training.X, roles.off_limits)
     features = reader(training.X)
-    keyword = f"{estimator.steps[-1][0]}__sample_weight" if is_pipeline(estimator) else "sample_weight"
+    keyword = f"{inner.steps[-1][0]}__sample_weight" if is_pipeline(inner) else "sample_weight"
     weights = {keyword: training.weights} if (training.weights != 1).any() else {}
-    takes_codes = type(final_step(estimator)).__module__.startswith("xgboost")
+    takes_codes = type(final_step(inner)).__module__.startswith("xgboost")
     try:
         estimator.fit(features, training.y if takes_codes else training.labels.decode(training.y), **weights)
     except (ValueError, TypeError, KeyError) as error:
         withheld = f" It is not given {listing(roles.off_limits)}: groups and ids are withheld."
         raise InputError(f"The model could not be fitted: {error}{withheld if roles.off_limits else ''}") from error
     adapted = adapt(estimator, features, roles.labels, NetworkOptions())
-    if not is_pipeline(estimator):
-        return Predictor(reader, adapted.model)
-    return Predictor(replace(adapted.reader, given=reader), adapted.model)  # type: ignore[type-var]
+    if isinstance(adapted.reader, PipelineReader):
+        reader = replace(adapted.reader, given=reader)
+    return Predictor(reader, adapted.model)
 
 
 def _reader_for(estimator: Any, X: Any, off_limits: dict[Any, str]) -> Reader:
