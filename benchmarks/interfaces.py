@@ -8,14 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import skops.io
 from scipy import sparse
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 import fairfront as ff
 from benchmarks import datasets, peers
-from benchmarks.measures import fairfront_command, show, stopwatch
+from benchmarks.measures import fairfront_command, measured_process, show, stopwatch
 
 
 def rows_of(rows, groups, is_sparse, seed):
@@ -38,17 +37,18 @@ def timed(jobs):
         with stopwatch() as watch:
             job()
         seconds[name] = watch.seconds
-        print(f"{name}: {watch.seconds:.2f} s", file=sys.stderr)
     return seconds
 
 
 def in_python(train, validation, folder):
     rows = {"X": train.X, "y": train.y, "sensitive_features": train.s, "validation": validation}
     trees, linear = peers.booster().fit(train.X, train.y), LogisticRegression().fit(train.X, train.y)
-    skops.io.dump(trees, folder / "trees.skops")
-    front, scores, estimator = (ff.repair(trees, **rows), linear.predict_proba(train.X)[:, 1], ff.FairClassifier())
+    trees.booster_.save_model(folder / "trees.txt")
+    front, scores, estimator = ff.repair(trees, **rows), linear.predict_proba(train.X)[:, 1], ff.FairClassifier()
     return timed(
         {
+            "yardstick: LightGBM's fit": lambda: peers.booster().fit(train.X, train.y),
+            "yardstick: its predict": lambda: trees.predict(train.X),
             "train": lambda: ff.train(**rows),
             "train, cpt+": lambda: ff.train(**rows, method="cpt+"),
             "repair, trees": lambda: ff.repair(trees, **rows),
@@ -77,13 +77,15 @@ def on_the_command_line(train, validation, folder):
     both = f"{data} --drop p --validation {folder}/validation.csv"
     lines = {
         "fit": f"fit {both} --out {folder}/front",
-        "repair": f"repair {both} --model {folder}/trees.skops --out {folder}/repaired",
-        "influence": f"influence {both} --model {folder}/trees.skops --out {folder}/rows.csv",
+        "repair": f"repair {both} --model {folder}/trees.txt --out {folder}/repaired",
+        "influence": f"influence {both} --model {folder}/trees.txt --out {folder}/rows.csv",
         "audit": f"audit {data} --score p",
         "predict": f"predict {folder}/front {folder}/train.csv --out {folder}/out.csv",
         "export": f"export {folder}/front --out {folder}/out.onnx",
     }
-    return {f"fairfront {name}": fairfront_command(line)[0] for name, line in lines.items()}
+    reading = measured_process(sys.executable, "-c", f"import pandas; pandas.read_csv('{folder}/train.csv')")[0]
+    seconds = {f"fairfront {name}": fairfront_command(line)[0] for name, line in lines.items()}
+    return {"yardstick: a script that calls read_csv": reading} | seconds
 
 
 if __name__ == "__main__":

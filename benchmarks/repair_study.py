@@ -8,7 +8,7 @@ import pandas as pd
 from benchmarks import datasets, peers
 from benchmarks.measures import SHARES, gap_and_error, price, show, stopwatch
 from fairfront import repair
-from fairfront.models.base import logits_of
+from fairfront.models.corrections import logits_of
 
 CENSUS, OTHERS = ["coverage", "income-sex", "income-race"], ["adult", "bank", "diabetes"]
 

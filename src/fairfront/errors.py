@@ -1,11 +1,8 @@
 """The two errors that a user handles, and the checks that word the commonest ones."""
 
 import difflib
-import sys
 from collections.abc import Collection, Iterable
-from importlib import import_module
 from numbers import Integral, Real
-from types import ModuleType
 from typing import Any
 
 
@@ -65,19 +62,3 @@ def check_between(name: str, value: Any, low: float, high: float, *, closed: boo
 def check_count(name: str, value: Any, least: int = 1) -> None:
     if not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-
-
-def require(module: str, extra: str) -> ModuleType:
-    """Import an optional dependency, or say which extra brings it."""
-    try:
-        return import_module(module)
-    except ImportError as error:
-        raise InputError(
-            f"This needs {module}, which is not installed. Install the extra fairfront[{extra}]: "
-            f'in a clone, pip install ".[{extra}]".'
-        ) from error
-
-
-def is_instance(value: Any, module: str, name: str) -> bool:
-    """`isinstance` for a heavy library's class, without importing that library."""
-    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))

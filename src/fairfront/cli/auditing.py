@@ -1,31 +1,25 @@
-"""`audit`. A large file is summed as it is read, so memory does not grow with it."""
+"""`audit`: measuring a file of decisions, and gating on a tolerance."""
 
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
 
-from fairfront import limits
-from fairfront.cli.inputs import LabelledFile, check_output, confidence_of, label_named
+from fairfront.cli.arguments import check_output, confidence_of, label_named
+from fairfront.cli.inputs import LabelledFile
 from fairfront.cli.options import Columns, Reading, Wanted
+from fairfront.cli.summing import SUMS, summed_rows
 from fairfront.cli.terminal import note, print_json, print_table, say
 from fairfront.data.encoding import NUMBER
 from fairfront.errors import InputError, ToleranceNotMet, check_between
 from fairfront.fairness.audit import RATES, Audit
-from fairfront.fairness.columns import as_weights, distinct
+from fairfront.fairness.columns import distinct
 from fairfront.fairness.groups import Grouping
-from fairfront.fairness.labels import RATER_SHARE
 from fairfront.fairness.measuring import audit_rows
 from fairfront.fairness.scores import AUCS
 from fairfront.fairness.tally import Mass
 from fairfront.files.spelling import Spellings
-from fairfront.files.values import LABEL, LABEL_GAPS, Interpreter
-
-EXACT_ROWS = 1_000_000
-"""Past this, scores are rounded to 0.01 in log-odds for the AUCs and calibration. Decisions stay exact."""
-_SUMS = [0, 1, 2]
-"""The columns for rows, weight and squared weight. A file's own columns are named by text."""
+from fairfront.files.values import LABEL, LABEL_GAPS
 
 
 def audit(
@@ -49,14 +43,14 @@ def audit(
     reader = source.interpreter()
     reader.kinds |= {name: kind for name, kind in ((prediction, LABEL), (score, NUMBER)) if name}
     reader.spellings |= dict.fromkeys([source.label, prediction or source.label], Spellings(gaps=LABEL_GAPS))
-    table = _read(source, reader, prediction, score, threshold)
+    table = summed_rows(source, reader, prediction, score, threshold)
     truth = table[source.label]
     result = audit_rows(
         truth,
         table[prediction] if prediction else None,
         table[score] if score else None,
         source.sensitive_features(table),
-        Mass(*(table[column].to_numpy() for column in _SUMS)),
+        Mass(*(table[column].to_numpy() for column in SUMS)),
         Grouping(**source.grouping()),
         pos_label=source.pos_label(truth),
         favorable=label_named(wanted.favorable, distinct(truth)[1]),
@@ -108,60 +102,6 @@ def _failure(result: Audit, wanted: Wanted) -> str | None:
         if not (ratio.value if plain else ratio.low) >= wanted.min_ratio:
             return f"The ratio is {ratio}, which is not shown to be at least {wanted.min_ratio:g}."
     return None
-
-
-def _read(
-    source: LabelledFile, reader: Interpreter, prediction: str | None, score: str | None, threshold: float
-) -> pd.DataFrame:
-    """The rows of a small file, or the distinct rows of a large one, each with its `_SUMS`."""
-    keys = list(dict.fromkeys(name for name in (source.label, prediction, score, *source.groups) if name))
-    measured = list(dict.fromkeys(name for name in (score, *source.numeric) if name))
-    words = [name for name in keys if name not in measured]
-    parts: list[pd.DataFrame] = []
-    rows = 0
-    for chunk in source.file.chunks(list(dict.fromkeys(keys + measured))):
-        chunk = pd.concat([chunk[words], reader(chunk[measured])], axis=1)
-        mass = Mass.of(as_weights(chunk[source.weight] if source.weight else None, len(chunk), any_needed=False))
-        parts.append(pd.concat([chunk[keys], pd.DataFrame(dict(zip(_SUMS, vars(mass).values())), chunk.index)], axis=1))
-        rows += len(chunk)
-        if rows > EXACT_ROWS:
-            sums = [_summed(_coarse(part, source, score, threshold), keys) for part in parts]
-            parts = [_summed(pd.concat(sums), keys)]
-            for name in set(words) - {source.label}:
-                limits.check_limit(
-                    parts[0][name].nunique(),
-                    10 * limits.AUDIT_GROUPS,
-                    f"different values in {name!r}",
-                    "Pass scores as --score, and cut a numeric group with --bins.",
-                )
-    table = pd.concat(parts, ignore_index=True)
-    return pd.concat([table.drop(columns=words), reader(table[words])], axis=1)
-
-
-def _summed(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    return table.groupby(keys, dropna=False, observed=True, sort=False).sum().reset_index()
-
-
-def _coarse(table: pd.DataFrame, source: LabelledFile, score: str | None, threshold: float) -> pd.DataFrame:
-    """Numbers with only as much detail as the audit reads, so that rows become alike."""
-    coarse = {}
-    if score:
-        exact = table[score].to_numpy(dtype=float, na_value=np.nan)
-        rounded = expit(logit(exact).round(2))
-        same_side = np.where(
-            exact > threshold, np.maximum(rounded, np.nextafter(threshold, 1)), np.minimum(rounded, threshold)
-        )
-        coarse[score] = np.where((exact < 0) | (exact > 1), exact.round() + np.sign(exact), same_side)
-    for name, edges in source.bins.items():
-        cuts = np.unique(edges)
-        binned = pd.cut(table[name], [-np.inf, *cuts, np.inf], right=False, labels=[cuts[0] - 1, *cuts])
-        coarse[name] = binned.astype(float)
-    if source.names.membership:
-        coarse |= {name: table[name].astype(float) >= RATER_SHARE for name in source.groups}
-    table = table.copy(deep=False)
-    for name, values in coarse.items():
-        table[name] = values
-    return table
 
 
 def _print(result: Audit) -> None:

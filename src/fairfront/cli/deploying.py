@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 from scipy.special import expit
 
-from fairfront.cli.inputs import check_output, confidence_of, label_named, open_table
+from fairfront.cli.arguments import check_output, confidence_of, label_named
+from fairfront.cli.inputs import open_table
 from fairfront.cli.model_files import read_model
 from fairfront.cli.options import ModelFile, Reading, Wanted
 from fairfront.cli.terminal import note, print_json

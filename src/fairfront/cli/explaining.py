@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 import fairfront as ff
-from fairfront.cli.inputs import Inputs, check_output
+from fairfront.cli.arguments import check_output
+from fairfront.cli.inputs import Inputs
 from fairfront.cli.model_files import read_model
 from fairfront.cli.options import Columns, ModelFile, Reading
 from fairfront.cli.terminal import note, print_json, print_table, say

@@ -7,7 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from fairfront.cli.options import Columns, Reading, Wanted
+from fairfront.cli.arguments import label_named, numbers
+from fairfront.cli.options import Columns, Reading
 from fairfront.cli.terminal import note
 from fairfront.data.encoding import CATEGORY, NUMBER
 from fairfront.errors import InputError
@@ -17,28 +18,6 @@ from fairfront.files.reading import TableFile
 from fairfront.files.source import FileOptions
 from fairfront.files.spelling import Spellings, spelling
 from fairfront.files.values import LABEL, TEXT, Interpreter
-
-
-def numbers(text: str, option: str, count: int | None = None) -> list[float]:
-    try:
-        values = [float(part) for part in text.replace(":", ",").split(",")]
-    except ValueError:
-        values = []
-    if not values or len(values) != (count or len(values)):
-        raise InputError(f"{option} takes {count or 'some'} numbers separated by commas, not {text!r}.")
-    return [int(value) if value.is_integer() else value for value in values]
-
-
-def confidence_of(wanted: Wanted) -> float | None:
-    return None if wanted.confidence.lower() == "none" else numbers(wanted.confidence, "--confidence", 1)[0]
-
-
-def label_named(text: str | None, labels: Collection[Any]) -> Any:
-    """The label that a word on the command line means, however it is spelt."""
-    if text is None:
-        return None
-    same = (label for label in labels if spelling(text) == spelling(label))
-    return next((label for label in labels if str(label) == text), next(same, text))
 
 
 def open_table(path: Path, reading: Reading, expected: Collection[Any]) -> TableFile:
@@ -51,13 +30,6 @@ def find_all(file: TableFile, options: Sequence[str] | None) -> list[str]:
     whole = {spelling(name) for name in file.names}
     parts = [part for text in options or [] for part in ([text] if spelling(text) in whole else text.split(","))]
     return [file.find(part, among_repeats=True) for part in parts]
-
-
-def check_output(out: Path, *inputs: Path | None) -> None:
-    if out.is_dir():
-        raise InputError(f"{out} is a folder. Name a file to write.")
-    if out.exists() and any(path is not None and path.exists() and out.samefile(path) for path in inputs):
-        raise InputError(f"{out} is one of the inputs, and would be lost. Name another file to write.")
 
 
 class LabelledFile:

@@ -4,7 +4,8 @@ import zipfile
 from typing import Any
 
 from fairfront.cli.options import ModelFile
-from fairfront.errors import InputError, listing, require
+from fairfront.errors import InputError, listing
+from fairfront.optional import require
 
 # What skops does not trust by default, and ordinary tree models hold.
 _TREE_TYPES = {

@@ -8,7 +8,8 @@ from typing import Any
 
 import fairfront as ff
 from fairfront import distributed
-from fairfront.cli.inputs import Inputs, confidence_of, find_all, label_named, numbers
+from fairfront.cli.arguments import confidence_of, label_named, numbers
+from fairfront.cli.inputs import Inputs, find_all
 from fairfront.cli.model_files import read_model
 from fairfront.cli.options import Columns, ModelFile, Reading, Searching, Wanted
 from fairfront.cli.terminal import note, print_json, print_table, say

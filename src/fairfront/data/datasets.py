@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fairfront.errors import InputError, is_instance
+from fairfront.errors import InputError
 from fairfront.fairness.columns import to_numpy
+from fairfront.optional import is_instance
 
 LABEL_KEYS = ("labels", "label")
 GROUP_KEYS = ("sensitive_features", "group")

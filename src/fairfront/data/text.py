@@ -13,7 +13,8 @@ import pandas as pd
 from fairfront.atomic import writing
 from fairfront.data.datasets import LazyRows
 from fairfront.data.rows import is_text
-from fairfront.errors import InputError, require, suggestion
+from fairfront.errors import InputError, suggestion
+from fairfront.optional import require
 from fairfront.progress import track
 
 DEFAULT_ENCODER = "sentence-transformers/paraphrase-MiniLM-L3-v2"

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from fairfront.atomic import writing
 from fairfront.data.encoding import TableEncoder
-from fairfront.errors import require
 from fairfront.front.point import Point
 from fairfront.models.estimators import PipelineReader, export_skops
+from fairfront.optional import require
 
 
 def export(point: Point, path: str | os.PathLike[str]) -> None:

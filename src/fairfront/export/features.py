@@ -7,10 +7,11 @@ import pandas as pd
 
 from fairfront.data.encoding import CATEGORY, CLIP, NUMBER, UNUSED, AsGiven, Column, TableEncoder
 from fairfront.data.text import Embedder
-from fairfront.errors import InputError, require
+from fairfront.errors import InputError
 from fairfront.export.graph import FLOAT, OPSETS, STRING, Graph
 from fairfront.models.boosters import Booster
 from fairfront.models.estimators import PipelineReader
+from fairfront.optional import require
 
 
 def features(graph: Graph, reader: Any, model: Any) -> str:

@@ -11,14 +11,15 @@ from onnx import numpy_helper
 from scipy import sparse
 
 from fairfront.data.encoding import CATEGORY, DATE
-from fairfront.errors import InputError, is_instance, require
+from fairfront.errors import InputError
 from fairfront.export.features import features
 from fairfront.export.graph import DOUBLE, FLOAT, INT, ML, OPSETS, STRING, Graph
 from fairfront.front.point import Point
-from fairfront.models.base import Corrected
 from fairfront.models.boosters import Booster, Node
+from fairfront.models.corrections import Corrected
 from fairfront.models.estimators import PipelineReader, fitted_categories
 from fairfront.models.linear import DenseEstimator
+from fairfront.optional import is_instance, require
 
 _AT_MOST, _BELOW, _AMONG = 0, 1, 6
 _ACTIVATIONS = {"relu": "Relu", "tanh": "Tanh", "logistic": "Sigmoid", "identity": "Identity"}

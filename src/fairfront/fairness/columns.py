@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairfront.errors import InputError, is_instance
+from fairfront.errors import InputError
+from fairfront.optional import is_instance
 
 
 def to_pandas(values: Any) -> Any:

@@ -22,7 +22,8 @@ from fairfront.fairness.tally import Mass, Tally
 from fairfront.front.front import Front, Record
 from fairfront.front.goal import Goal
 from fairfront.front.point import Change, Point
-from fairfront.models.base import Model, Predictor, Reader, chunks, logits_of
+from fairfront.models.base import Model, Predictor, Reader, chunks
+from fairfront.models.corrections import logits_of
 
 _LIBRARIES = ["numpy", "scipy", "pandas", "sklearn", "lightgbm", "xgboost", "torch", "sentence_transformers"]
 _PROBE_ROWS = 4_000

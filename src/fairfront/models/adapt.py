@@ -12,10 +12,11 @@ from fairfront.data.datasets import LazyRows
 from fairfront.data.encoding import AsGiven
 from fairfront.data.rows import is_text, sample_rows, take
 from fairfront.data.text import Tokens
-from fairfront.errors import InputError, check_between, check_choice, is_instance, listing
+from fairfront.errors import InputError, check_between, check_choice, listing
 from fairfront.fairness.labels import Labels
 from fairfront.models.base import Model, Predictor, Reader
 from fairfront.models.estimators import PipelineReader, final_step, fitted_names, with_final_step
+from fairfront.optional import is_instance
 
 _FITTING_ROWS = 200_000
 _DENSE_ESTIMATORS = {"LogisticRegression": "sklearn.linear_model", "MLPClassifier": "sklearn.neural_network"}

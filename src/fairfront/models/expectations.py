@@ -6,8 +6,9 @@ import pandas as pd
 
 from fairfront.data.encoding import CATEGORY, AsGiven, TableEncoder
 from fairfront.models.adapt import booster_of
-from fairfront.models.base import Corrected, Predictor
+from fairfront.models.base import Predictor
 from fairfront.models.boosters import Booster
+from fairfront.models.corrections import Corrected
 from fairfront.models.estimators import first_reader, fitted_categories, fitted_names
 
 

@@ -15,7 +15,7 @@ from fairfront.fairness.tally import Mass, Tally
 from fairfront.front.evidence import Candidate, Search
 from fairfront.front.goal import Goal
 from fairfront.front.point import Dropped
-from fairfront.models.base import Corrected, ParameterDirections
+from fairfront.models.corrections import Corrected, ParameterDirections
 from fairfront.repairing.influence import smooth_gap, through_parameters
 from fairfront.repairing.problem import Problem
 

@@ -9,9 +9,10 @@ import numpy as np
 
 from fairfront import __version__
 from fairfront.atomic import writing
-from fairfront.errors import InputError, is_instance
+from fairfront.errors import InputError
 from fairfront.fairness.audit import Audit
 from fairfront.fairness.criteria import CRITERIA
+from fairfront.optional import is_instance
 from fairfront.reporting import finding
 
 

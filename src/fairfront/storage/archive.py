@@ -23,7 +23,7 @@ KINDS = {
     "Calling": "models.calling",
     "Change": "front.point",
     "Column": "data.encoding",
-    "Corrected": "models.base",
+    "Corrected": "models.corrections",
     "DenseEstimator": "models.linear",
     "Dropped": "front.point",
     "Embedder": "data.text",
@@ -32,7 +32,7 @@ KINDS = {
     "Labels": "fairness.labels",
     "LightGBM": "models.lightgbm",
     "Network": "models.network",
-    "ParameterDirections": "models.base",
+    "ParameterDirections": "models.corrections",
     "PipelineReader": "models.estimators",
     "Point": "front.point",
     "Predictor": "models.base",
@@ -45,7 +45,7 @@ KINDS = {
     "Tally": "fairness.tally",
     "Tokens": "data.text",
     "Tolerance": "front.selection",
-    "TreeDirections": "models.base",
+    "TreeDirections": "models.corrections",
     "XGBoost": "models.xgboost",
 }
 

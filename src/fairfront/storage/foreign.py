@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from fairfront.data.encoding import CATEGORY, NUMBER, TableEncoder
-from fairfront.errors import InputError, is_instance, require
+from fairfront.errors import InputError
 from fairfront.models.estimators import final_step, is_pipeline, with_final_step
+from fairfront.optional import is_instance, require
 
 Store = Callable[[bytes, str], str]
 

@@ -6,10 +6,11 @@ from typing import Any
 import safetensors.torch
 from torch import nn
 
-from fairfront.errors import InputError, is_instance, require
+from fairfront.errors import InputError
 from fairfront.models.defaults import TextClassifier
 from fairfront.models.devices import pick_device
 from fairfront.models.network import copy_of
+from fairfront.optional import is_instance, require
 from fairfront.storage.foreign import Source, Store
 
 # Standard layers, and the attributes that are their constructors' arguments.

@@ -1,0 +1,71 @@
+"""A large file of decisions is summed as it is read, so that memory does not grow with it."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit
+
+from fairfront import limits
+from fairfront.cli.inputs import LabelledFile
+from fairfront.fairness.columns import as_weights
+from fairfront.fairness.labels import RATER_SHARE
+from fairfront.fairness.tally import Mass
+from fairfront.files.values import Interpreter
+
+EXACT_ROWS = 1_000_000
+"""Past this, scores are rounded to 0.01 in log-odds for the AUCs and calibration. Decisions stay exact."""
+SUMS = [0, 1, 2]
+"""The columns for rows, weight and squared weight. A file's own columns are named by text."""
+
+
+def summed_rows(
+    source: LabelledFile, reader: Interpreter, prediction: str | None, score: str | None, threshold: float
+) -> pd.DataFrame:
+    """The rows of a small file, or the distinct rows of a large one, each with its `SUMS`."""
+    keys = list(dict.fromkeys(name for name in (source.label, prediction, score, *source.groups) if name))
+    measured = list(dict.fromkeys(name for name in (score, *source.numeric) if name))
+    words = [name for name in keys if name not in measured]
+    parts: list[pd.DataFrame] = []
+    rows = 0
+    for chunk in source.file.chunks(list(dict.fromkeys(keys + measured))):
+        chunk = pd.concat([chunk[words], reader(chunk[measured])], axis=1)
+        mass = Mass.of(as_weights(chunk[source.weight] if source.weight else None, len(chunk), any_needed=False))
+        parts.append(pd.concat([chunk[keys], pd.DataFrame(dict(zip(SUMS, vars(mass).values())), chunk.index)], axis=1))
+        rows += len(chunk)
+        if rows > EXACT_ROWS:
+            sums = [_summed(_coarse(part, source, score, threshold), keys) for part in parts]
+            parts = [_summed(pd.concat(sums), keys)]
+            for name in set(words) - {source.label}:
+                limits.check_limit(
+                    parts[0][name].nunique(),
+                    10 * limits.AUDIT_GROUPS,
+                    f"different values in {name!r}",
+                    "Pass scores as --score, and cut a numeric group with --bins.",
+                )
+    table = pd.concat(parts, ignore_index=True)
+    return pd.concat([table.drop(columns=words), reader(table[words])], axis=1)
+
+
+def _summed(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    return table.groupby(keys, dropna=False, observed=True, sort=False).sum().reset_index()
+
+
+def _coarse(table: pd.DataFrame, source: LabelledFile, score: str | None, threshold: float) -> pd.DataFrame:
+    """Numbers with only as much detail as the audit reads, so that rows become alike."""
+    coarse = {}
+    if score:
+        exact = table[score].to_numpy(dtype=float, na_value=np.nan)
+        rounded = expit(logit(exact).round(2))
+        same_side = np.where(
+            exact > threshold, np.maximum(rounded, np.nextafter(threshold, 1)), np.minimum(rounded, threshold)
+        )
+        coarse[score] = np.where((exact < 0) | (exact > 1), exact.round() + np.sign(exact), same_side)
+    for name, edges in source.bins.items():
+        cuts = np.unique(edges)
+        binned = pd.cut(table[name], [-np.inf, *cuts, np.inf], right=False, labels=[cuts[0] - 1, *cuts])
+        coarse[name] = binned.astype(float)
+    if source.names.membership:
+        coarse |= {name: table[name].astype(float) >= RATER_SHARE for name in source.groups}
+    table = table.copy(deep=False)
+    for name, values in coarse.items():
+        table[name] = values
+    return table

@@ -1,0 +1,95 @@
+"""A model after a step along a few directions. The points of a repaired front share a base and its directions."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fairfront.models.base import Boostable, Differentiable, Model, checked_logits
+
+
+class Directions(ABC):
+    """A few corrections of one model, which a step combines."""
+
+    @abstractmethod
+    def fold(self, base: Any, step: np.ndarray) -> Model: ...
+
+    @abstractmethod
+    def effects(self, base: Any, features: Any) -> np.ndarray | None:
+        """Rows by directions, if the corrected logits are exactly `logits + effects @ step`."""
+
+
+@dataclass(frozen=True, eq=False)
+class TreeDirections(Directions):
+    """One ensemble a direction, and the intercept as the last."""
+
+    ensembles: list[Any]
+
+    def fold(self, base: Boostable, step: np.ndarray) -> Model:
+        used = np.flatnonzero(step[:-1])
+        return base.with_trees([self.ensembles[k] for k in used], step[used], float(step[-1]))
+
+    def effects(self, base: Boostable, features: Any) -> np.ndarray:
+        outputs = base.outputs(self.ensembles, base.matrix(features))
+        return np.column_stack([outputs, np.ones(len(outputs))])
+
+
+@dataclass(frozen=True, eq=False)
+class ParameterDirections(Directions):
+    vectors: np.ndarray
+
+    def fold(self, base: Differentiable, step: np.ndarray) -> Model:
+        return base.moved(step.astype(self.vectors.dtype) @ self.vectors)
+
+    def effects(self, base: Differentiable, features: Any) -> None:
+        return None  # scoring each moved model is as quick, and keeps its own rounding
+
+
+@dataclass(frozen=True, eq=False)
+class Corrected(Model):
+    """A model after a step. Many of these share one base and one set of directions."""
+
+    base: Model
+    directions: Directions
+    step: np.ndarray
+
+    def fold(self) -> Model:
+        return self.directions.fold(self.base, self.step)
+
+    @cached_property
+    def _kept(self) -> Model:
+        return self.fold()
+
+    def logits(self, features: Any) -> np.ndarray:
+        return self._kept.logits(features)
+
+    def native(self) -> Any:
+        return self.fold().native()
+
+    def export(self, path: Path) -> None:
+        self.fold().export(path)
+
+    def describe(self) -> str:
+        return self.base.describe()
+
+
+def logits_of(models: Sequence[Model], features: Any) -> np.ndarray:
+    """Models by rows. Models that share a base and its trees are scored together."""
+    shared: dict[int, Any] = {}
+
+    def once(owner: object, compute: Callable[[], Any]) -> Any:
+        if id(owner) not in shared:
+            shared[id(owner)] = compute()
+        return shared[id(owner)]
+
+    def score(model: Model) -> np.ndarray:
+        if not isinstance(model, Corrected):
+            return once(model, lambda: model.logits(features))
+        effects = once(model.directions, lambda: model.directions.effects(model.base, features))
+        return model.fold().logits(features) if effects is None else score(model.base) + effects @ model.step
+
+    return checked_logits(np.stack([score(model) for model in models]))
