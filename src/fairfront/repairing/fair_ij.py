@@ -39,11 +39,10 @@ class _Removals:
         return np.unique(np.minimum(np.searchsorted(self.fall, falls) + 1, len(self.ranking)))
 
     def directions(self, counts: np.ndarray) -> ParameterDirections:
-        curvature = self.inverse.curvature
-        weights = curvature.shares * curvature.slopes
-        layers = map(np.sort, np.split(self.ranking, counts)[:-1])  # the rows that each k adds to the one before
-        sums = np.vstack([curvature.training.of_rows(rows).pull(weights[None, rows]) for rows in layers])
-        return ParameterDirections(self.inverse(np.cumsum(sums, axis=0, out=sums)))
+        curvature, dropped = self.inverse.curvature, self.ranking[: counts[-1]]
+        rank = np.argsort(dropped)
+        cotangents = (rank < counts[:, None]) * (curvature.shares * curvature.slopes)[dropped[rank]]
+        return ParameterDirections(self.inverse(curvature.training.of_rows(dropped[rank]).pull(cotangents)))
 
     def models(self, directions: ParameterDirections, step: float) -> list[Corrected]:
         return [Corrected(self.problem.model, directions, step * unit) for unit in np.eye(len(directions.vectors))]
