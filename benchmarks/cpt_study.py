@@ -13,7 +13,7 @@ import fairfront as ff
 from benchmarks import datasets, plain_loops
 from benchmarks.measures import constant_error, gap_and_error, show
 from fairfront.data.text import DEFAULT_ENCODER, Embedder
-from fairfront.training.steering.cpt import CPT, REFERENCES
+from fairfront.methods.steered.rules.cpt import CPT, REFERENCES
 
 ODDS = "equalized_odds"
 METHODS = {name: {"method": name} for name in ("linear", "mgda", "pmtl", "epo")} | {

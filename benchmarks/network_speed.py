@@ -8,7 +8,7 @@ from benchmarks import datasets
 from benchmarks import plain_loops as loops
 from benchmarks.measures import constant_error, gap_and_error, price, show, stopwatch
 from fairfront.data.text import DEFAULT_ENCODER, Embedder
-from fairfront.training.steering.min_norm import min_norm
+from fairfront.methods.steered.rules.min_norm import min_norm
 
 PARITY = "demographic_parity"
 STRENGTHS = [0, 0.02, 0.05, 0.1, 0.2, 0.5]

@@ -11,7 +11,7 @@ from fairlearn.metrics import demographic_parity_difference, equalized_odds_diff
 import fairfront as ff
 from benchmarks import datasets
 from benchmarks.measures import fairfront_command, show, stopwatch
-from fairfront.files.writing import write_table
+from fairfront.io.tables.writing import write_table
 
 TASK = "--label PINCP --group SEX --constraints demographic_parity"
 

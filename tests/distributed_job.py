@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import fairfront as ff
-from fairfront.training.checkpoint import Checkpoint
+from fairfront.methods.steered.checkpoint import Checkpoint
 from tests.support import PARITY, fitted, mlp, three
 
 

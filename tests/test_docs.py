@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from fairfront.fairness import measuring
+from fairfront.auditing import measuring
 from fairfront.front import hypervolume
 
 ROOT = Path(__file__).parents[1]

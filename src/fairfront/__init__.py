@@ -9,33 +9,33 @@ if TYPE_CHECKING:
     from fairfront.api.estimator import FairClassifier
     from fairfront.api.repair import influence, repair
     from fairfront.api.train import train
-    from fairfront.fairness.audit import Audit
-    from fairfront.fairness.groups import Memberships
-    from fairfront.fairness.measuring import audit
+    from fairfront.auditing.audit import Audit
+    from fairfront.auditing.measuring import audit
+    from fairfront.core.groups import Memberships
     from fairfront.front.front import Front
     from fairfront.front.hypervolume import hypervolume
     from fairfront.front.point import Point
+    from fairfront.io.page import report
+    from fairfront.io.store import load
     from fairfront.models.wrapper import CorrectedClassifier
     from fairfront.progress import show_progress
-    from fairfront.reporting.page import report
-    from fairfront.storage.folder import load
 
 __version__ = "0.1.0"
 
 # Each name is imported on first use, so that `--help` is instant and an audit never loads torch.
 _HOMES = {
-    "Audit": "fairness.audit",
+    "Audit": "auditing.audit",
     "CorrectedClassifier": "models.wrapper",
     "FairClassifier": "api.estimator",
     "Front": "front.front",
-    "Memberships": "fairness.groups",
+    "Memberships": "core.groups",
     "Point": "front.point",
-    "audit": "fairness.measuring",
+    "audit": "auditing.measuring",
     "hypervolume": "front.hypervolume",
     "influence": "api.repair",
-    "load": "storage.folder",
+    "load": "io.store",
     "repair": "api.repair",
-    "report": "reporting.page",
+    "report": "io.page",
     "show_progress": "progress",
     "train": "api.train",
 }

@@ -19,8 +19,8 @@ from sklearn.preprocessing import OneHotEncoder
 import fairfront as ff
 from fairfront import cli
 from fairfront.cli import summing
-from fairfront.files import formats
 from fairfront.front.point import Point
+from fairfront.io.tables import formats
 from tests.data.test_text import reviews
 from tests.support import PARITY, original, table, three
 

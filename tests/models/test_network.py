@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 import fairfront as ff
-from fairfront.models.network import Network
+from fairfront.models.torch.network import Network
 from tests.support import PARITY, Custom, fitted, gap, mlp, original, same_decisions, three
 
 TRAINING, VALIDATION, TEST = three(rows=2000)

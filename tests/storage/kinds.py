@@ -14,7 +14,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from xgboost import XGBClassifier
 
 import fairfront as ff
-from fairfront.storage.folder import VERSION
+from fairfront.io.store import VERSION
 from tests.support import PARITY, Custom, fitted, mlp, table, three
 
 FIXTURES = Path(__file__).parent / "fixtures"

@@ -12,8 +12,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import fairfront as ff
-from fairfront.reporting.page import render
-from fairfront.storage import folder as storage
+from fairfront.io import store as storage
+from fairfront.io.page import render
 from tests.storage.kinds import ARRAYS, FIXTURES, KINDS, TABLES, answers, repaired
 from tests.support import mlp, same_decisions
 

@@ -12,9 +12,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fairfront.api.repair import repair
 from fairfront.api.train import train
+from fairfront.core.columns import to_pandas
 from fairfront.data.rows import as_features
 from fairfront.errors import InputError
-from fairfront.fairness.columns import to_pandas
 from fairfront.front.point import Point
 from fairfront.front.selection import Tolerance
 

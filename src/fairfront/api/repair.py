@@ -10,17 +10,17 @@ import pandas as pd
 from fairfront import distributed
 from fairfront.api.repaired_front import METHODS, repaired_front
 from fairfront.api.task import Task, check_seed
+from fairfront.core.constraints import rates_of
+from fairfront.core.groups import Bins, Grouping
 from fairfront.data.roles import NO_HOLDOUT, Roles, assign_roles
 from fairfront.errors import InputError, check_between, check_choice
-from fairfront.fairness.criteria import rates_of
-from fairfront.fairness.groups import Bins, Grouping
 from fairfront.front.front import Front
+from fairfront.methods.influence import influence_scores
+from fairfront.methods.problem import Problem
+from fairfront.methods.solvers import SOLVERS, SolverOptions
 from fairfront.models.adapt import NetworkOptions, adapt
 from fairfront.models.base import Predictor
 from fairfront.models.estimators import final_step
-from fairfront.repairing.influence import influence_scores
-from fairfront.repairing.problem import Problem
-from fairfront.repairing.solvers import SOLVERS, SolverOptions
 
 
 def repair(

@@ -16,13 +16,13 @@ from fairfront.data.screening import GROUP_COLUMN
 from fairfront.errors import InputError, check_choice, check_count, listing
 from fairfront.front.front import Front
 from fairfront.front.goal import LEAST_RECALL, Goal, balanced_note, calibration
+from fairfront.methods.curvature import LARGE_MODEL
+from fairfront.methods.fair_ij import fair_ij
+from fairfront.methods.path.search import repair_path
+from fairfront.methods.problem import Problem
+from fairfront.methods.solvers import SolverOptions
 from fairfront.models.base import Boostable, Differentiable, Predictor
 from fairfront.models.estimators import features_reading
-from fairfront.repairing.curvature import LARGE_MODEL
-from fairfront.repairing.fair_ij import fair_ij
-from fairfront.repairing.path import repair_path
-from fairfront.repairing.problem import Problem
-from fairfront.repairing.solvers import SolverOptions
 
 METHODS = {"path": repair_path, "fair-ij": fair_ij}
 

@@ -9,10 +9,10 @@ from fairfront.errors import listing
 from fairfront.front.evidence import Search
 from fairfront.front.front import Front
 from fairfront.front.goal import LEAST_RECALL, Goal, balanced_note
+from fairfront.methods.steered.losses import Objective
+from fairfront.methods.steered.rules.rule import Pair
+from fairfront.methods.steered.trainer import Trainer
 from fairfront.models.base import Reader
-from fairfront.training.losses import Objective
-from fairfront.training.steering.rule import Pair
-from fairfront.training.trainer import Trainer
 
 RARE_SHARE = 0.15
 

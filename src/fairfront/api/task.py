@@ -6,12 +6,12 @@ from typing import Any
 
 import pandas as pd
 
+from fairfront.core.constraints import LEAST_GROUP_ROWS, Cells, rates_of
+from fairfront.core.groups import SMALL_GROUP_REMEDY
 from fairfront.data.encoding import TableEncoder
 from fairfront.data.roles import Roles
 from fairfront.data.text import Embedder, Tokens
 from fairfront.errors import InputError, listing
-from fairfront.fairness.criteria import LEAST_GROUP_ROWS, Cells, rates_of
-from fairfront.fairness.groups import SMALL_GROUP_REMEDY
 from fairfront.front.evidence import Search, build_front
 from fairfront.front.front import Front
 from fairfront.front.goal import Goal

@@ -10,19 +10,19 @@ import numpy as np
 from fairfront import distributed, limits
 from fairfront.api.repaired_front import repaired_front
 from fairfront.api.task import Task, check_seed
+from fairfront.core.groups import Bins, Grouping
 from fairfront.data.roles import Roles, assign_roles
 from fairfront.data.rows import is_text
 from fairfront.data.text import DEFAULT_ENCODER, Embedder
 from fairfront.errors import InputError, check_between, check_choice, check_count, listing
-from fairfront.fairness.groups import Bins, Grouping
 from fairfront.front.front import Front
+from fairfront.methods.solvers import SolverOptions
+from fairfront.methods.steered.recipes import METHODS
+from fairfront.methods.steered.rules.cpt import REFERENCES
+from fairfront.methods.steered.rules.rule import Pair
 from fairfront.models.adapt import NetworkOptions, is_module
 from fairfront.models.base import Predictor
 from fairfront.models.estimators import is_pipeline
-from fairfront.repairing.solvers import SolverOptions
-from fairfront.training.methods import METHODS
-from fairfront.training.steering.cpt import REFERENCES
-from fairfront.training.steering.rule import Pair
 
 # The methods that fit a plain model, and how each then repairs it.
 REPAIRS = {"repair": "path", "fair-ij": "fair-ij"}
@@ -132,8 +132,8 @@ def train(
         raise InputError(f'{method} trains torch modules only. For a {type(model).__name__}, use method="repair".')
 
     from fairfront.api.steered_front import objective_for, steered_front
-    from fairfront.training.networks import untrained
-    from fairfront.training.trainer import Trainer
+    from fairfront.methods.steered.networks import untrained
+    from fairfront.methods.steered.trainer import Trainer
 
     options = NetworkOptions(output=output, output_index=output_index, tokenizer=tokenizer, device=device)
     reader, features, network = untrained(model, roles, embedder, finetune, options, seed)
@@ -146,7 +146,7 @@ def train(
 
 
 def _fit_plain(model: Any, roles: Roles, embedder: Embedder | None, seed: int) -> Predictor:
-    from fairfront.training import plain
+    from fairfront.methods import plain
 
     if model is not None:
         return plain.fit_estimator(model, roles, embedder, seed)
@@ -165,7 +165,7 @@ def _embedder(roles: Roles, model: Any, tokenizer: Any, encoder: str, finetune: 
         raise InputError("tokenizer= needs the torch module that reads its tokens, as model=.")
     if not embeds:
         return None
-    from fairfront.models.devices import pick_device
+    from fairfront.models.torch.devices import pick_device
 
     name = str(Path(encoder).resolve()) if Path(encoder).is_dir() else encoder
     embedder = Embedder(name, X.name, str(pick_device(device)))

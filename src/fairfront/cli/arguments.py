@@ -6,7 +6,7 @@ from typing import Any
 
 from fairfront.cli.options import Wanted
 from fairfront.errors import InputError
-from fairfront.files.spelling import spelling
+from fairfront.io.tables.spelling import spelling
 
 
 def numbers(text: str, option: str, count: int | None = None) -> list[float]:

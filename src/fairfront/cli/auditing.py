@@ -5,21 +5,21 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from fairfront.auditing.audit import RATES, Audit
+from fairfront.auditing.measuring import audit_rows
+from fairfront.auditing.scores import AUCS
 from fairfront.cli.arguments import check_output, confidence_of, label_named
 from fairfront.cli.inputs import LabelledFile
 from fairfront.cli.options import Columns, Reading, Wanted
 from fairfront.cli.summing import SUMS, summed_rows
 from fairfront.cli.terminal import note, print_json, print_table, say
+from fairfront.core.columns import distinct
+from fairfront.core.groups import Grouping
+from fairfront.core.moments import Mass
 from fairfront.data.encoding import NUMBER
 from fairfront.errors import InputError, ToleranceNotMet, check_between
-from fairfront.fairness.audit import RATES, Audit
-from fairfront.fairness.columns import distinct
-from fairfront.fairness.groups import Grouping
-from fairfront.fairness.measuring import audit_rows
-from fairfront.fairness.scores import AUCS
-from fairfront.fairness.tally import Mass
-from fairfront.files.spelling import Spellings
-from fairfront.files.values import LABEL, LABEL_GAPS
+from fairfront.io.tables.spelling import Spellings
+from fairfront.io.tables.values import LABEL, LABEL_GAPS
 
 
 def audit(
@@ -69,7 +69,7 @@ def audit(
     else:
         _print(result)
     if report:
-        from fairfront.reporting.page import report as write_report
+        from fairfront.io.page import report as write_report
 
         write_report(result, report)
     if failure:

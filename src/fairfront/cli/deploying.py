@@ -14,13 +14,13 @@ from fairfront.cli.options import ModelFile, Reading, Wanted
 from fairfront.cli.terminal import note, print_json
 from fairfront.data.encoding import TableEncoder
 from fairfront.errors import InputError
-from fairfront.files.spelling import Spellings
-from fairfront.files.values import TEXT, Interpreter
-from fairfront.files.writing import check_table_path, write_table
+from fairfront.front.finding import front_finding, point_name
 from fairfront.front.point import Point
+from fairfront.io.store import DATA, MANIFEST, load
+from fairfront.io.tables.spelling import Spellings
+from fairfront.io.tables.values import TEXT, Interpreter
+from fairfront.io.tables.writing import check_table_path, write_table
 from fairfront.models.expectations import named_columns, text_column
-from fairfront.reporting.finding import front_finding, point_name
-from fairfront.storage.folder import DATA, MANIFEST, load
 
 
 class Choice(NamedTuple):

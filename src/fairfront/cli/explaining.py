@@ -13,7 +13,7 @@ from fairfront.cli.model_files import read_model
 from fairfront.cli.options import Columns, ModelFile, Reading
 from fairfront.cli.terminal import note, print_json, print_table, say
 from fairfront.errors import InputError, check_count
-from fairfront.files.writing import check_table_path, write_table
+from fairfront.io.tables.writing import check_table_path, write_table
 
 
 def influence(

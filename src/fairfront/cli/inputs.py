@@ -10,14 +10,14 @@ import pandas as pd
 from fairfront.cli.arguments import label_named, numbers
 from fairfront.cli.options import Columns, Reading
 from fairfront.cli.terminal import note
+from fairfront.core.columns import distinct
+from fairfront.core.groups import Memberships
 from fairfront.data.encoding import CATEGORY, NUMBER
 from fairfront.errors import InputError
-from fairfront.fairness.columns import distinct
-from fairfront.fairness.groups import Memberships
-from fairfront.files.reading import TableFile
-from fairfront.files.source import FileOptions
-from fairfront.files.spelling import Spellings, spelling
-from fairfront.files.values import LABEL, TEXT, Interpreter
+from fairfront.io.tables.reading import TableFile
+from fairfront.io.tables.source import FileOptions
+from fairfront.io.tables.spelling import Spellings, spelling
+from fairfront.io.tables.values import LABEL, TEXT, Interpreter
 
 
 def open_table(path: Path, reading: Reading, expected: Collection[Any]) -> TableFile:

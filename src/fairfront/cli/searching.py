@@ -8,19 +8,19 @@ from typing import Any
 
 import fairfront as ff
 from fairfront import distributed
+from fairfront.auditing.audit import without_nan
 from fairfront.cli.arguments import confidence_of, label_named, numbers
 from fairfront.cli.inputs import Inputs, find_all
 from fairfront.cli.model_files import read_model
 from fairfront.cli.options import Columns, ModelFile, Reading, Searching, Wanted
 from fairfront.cli.terminal import note, print_json, print_table, say
+from fairfront.core.columns import distinct
 from fairfront.data.demo import load_adult
 from fairfront.errors import InputError, ToleranceNotMet
-from fairfront.fairness.audit import without_nan
-from fairfront.fairness.columns import distinct
+from fairfront.front.finding import front_finding, point_name
 from fairfront.front.front import Front
 from fairfront.front.selection import Tolerance
-from fairfront.reporting.finding import front_finding, point_name
-from fairfront.storage.folder import PICTURE, REPORT, check_destination
+from fairfront.io.store import PICTURE, REPORT, check_destination
 
 
 def demo(out: Path, force: bool, as_json: bool) -> None:

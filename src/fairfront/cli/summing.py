@@ -6,10 +6,10 @@ from scipy.special import expit, logit
 
 from fairfront import limits
 from fairfront.cli.inputs import LabelledFile
-from fairfront.fairness.columns import as_weights
-from fairfront.fairness.labels import RATER_SHARE
-from fairfront.fairness.tally import Mass
-from fairfront.files.values import Interpreter
+from fairfront.core.columns import as_weights
+from fairfront.core.moments import Mass
+from fairfront.core.target import RATER_SHARE
+from fairfront.io.tables.values import Interpreter
 
 EXACT_ROWS = 1_000_000
 """Past this, scores are rounded to 0.01 in log-odds for the AUCs and calibration. Decisions stay exact."""

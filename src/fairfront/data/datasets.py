@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from fairfront.core.columns import to_numpy
 from fairfront.errors import InputError
-from fairfront.fairness.columns import to_numpy
 from fairfront.optional import is_instance
 
 LABEL_KEYS = ("labels", "label")

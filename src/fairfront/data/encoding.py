@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from fairfront.core.columns import distinct, plain
 from fairfront.errors import InputError, listing, suggestion
-from fairfront.fairness.columns import distinct, plain
 
 NUMBER, DATE, CATEGORY, UNUSED = "number", "date", "category", "unused"
 MOST_CATEGORIES = 1_000

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from fairfront import limits
+from fairfront.core.columns import as_column, as_weights, check_rows_match
+from fairfront.core.groups import SMALL_GROUP_REMEDY, Grouping, Memberships, group_table, raw_groups
+from fairfront.core.target import Labels, read_labels
 from fairfront.data import screening
 from fairfront.data.datasets import LazyRows
 from fairfront.data.rows import Rows, as_features
 from fairfront.errors import InputError, listing
-from fairfront.fairness.columns import as_column, as_weights, check_rows_match
-from fairfront.fairness.groups import SMALL_GROUP_REMEDY, Grouping, Memberships, group_table, raw_groups
-from fairfront.fairness.labels import Labels, read_labels
 
 LEAST_ROWS = 6
 NO_HOLDOUT = object()

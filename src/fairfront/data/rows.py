@@ -8,12 +8,12 @@ import pandas as pd
 from scipy import sparse
 
 from fairfront import limits
+from fairfront.core.columns import to_numpy, to_pandas
+from fairfront.core.constraints import Cells
+from fairfront.core.groups import Groups
+from fairfront.core.target import Labels
 from fairfront.data.datasets import LazyRows, is_dataset
 from fairfront.errors import InputError, listing
-from fairfront.fairness.columns import to_numpy, to_pandas
-from fairfront.fairness.criteria import Cells
-from fairfront.fairness.groups import Groups
-from fairfront.fairness.labels import Labels
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from fairfront.auditing.scores import weight_below
+from fairfront.core.groups import group_table
 from fairfront.data.datasets import LazyRows
 from fairfront.data.encoding import is_row_id
 from fairfront.data.rows import Rows, is_table, sample_rows
 from fairfront.errors import InputError
-from fairfront.fairness.groups import group_table
-from fairfront.fairness.scores import weight_below
 
 GROUP_COLUMN = "it is a group column"
 ROW_ID = "it is a row id"

@@ -13,12 +13,12 @@ import pandas as pd
 from scipy.special import expit
 
 from fairfront import __version__, distributed
+from fairfront.auditing.audit import Audit
+from fairfront.auditing.measuring import measure
+from fairfront.auditing.scores import weight_below
+from fairfront.core.moments import Mass, Tally
 from fairfront.data.roles import Roles
 from fairfront.data.rows import Rows, is_table, take
-from fairfront.fairness.audit import Audit
-from fairfront.fairness.measuring import measure
-from fairfront.fairness.scores import weight_below
-from fairfront.fairness.tally import Mass, Tally
 from fairfront.front.front import Front, Record
 from fairfront.front.goal import Goal
 from fairfront.front.point import Change, Point

@@ -130,7 +130,7 @@ class Front(Sequence[Point]):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw holdout accuracy against gap, with intervals, and return the Matplotlib axes."""
-        from fairfront.reporting.charts import draw_front
+        from fairfront.io.charts import draw_front
 
         if ax is None:
             from matplotlib import pyplot
@@ -144,7 +144,7 @@ class Front(Sequence[Point]):
 
         `report` puts report.html and front.png in it too.
         """
-        from fairfront.storage.folder import save
+        from fairfront.io.store import save
 
         save(self, path, force=force, report=report)
 
@@ -153,7 +153,7 @@ class Front(Sequence[Point]):
         return f"Front of {len(self)} models for {self.constraints}\n{table}"
 
     def _repr_html_(self) -> str:
-        from fairfront.reporting.page import notebook_view
+        from fairfront.io.page import notebook_view
 
         return notebook_view(self)
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit
 
+from fairfront.core.moments import Tally
+from fairfront.core.target import Labels
 from fairfront.data.rows import Rows
 from fairfront.errors import InputError, check_between, check_choice
-from fairfront.fairness.labels import Labels
-from fairfront.fairness.tally import Tally
 
 LEAST_RECALL = 0.05
 """A model that `train` fitted is held to balanced accuracy if it finds less of the rarer label than this."""

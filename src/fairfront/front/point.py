@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairfront.auditing.audit import Audit
+from fairfront.core.moments import Tally
 from fairfront.data.rows import as_features
-from fairfront.fairness.audit import Audit
-from fairfront.fairness.tally import Tally
 from fairfront.front.goal import Goal
 from fairfront.models.base import Predictor, both_probabilities
 from fairfront.models.estimators import first_reader
@@ -119,7 +119,7 @@ class Point:
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write the model as ONNX if the path ends in `.onnx`, and otherwise in its library's format."""
-        from fairfront.export import export
+        from fairfront.models.export import export
 
         export(self, path)
 

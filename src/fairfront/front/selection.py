@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
+from fairfront.auditing.audit import Audit
+from fairfront.core.groups import SMALL_GROUP_REMEDY
+from fairfront.core.intervals import Rates
 from fairfront.errors import InputError, check_between
-from fairfront.fairness.audit import Audit
-from fairfront.fairness.groups import SMALL_GROUP_REMEDY
-from fairfront.fairness.intervals import Rates
 from fairfront.front.point import Point
 
 ONE_STANDARD_ERROR = 0.16

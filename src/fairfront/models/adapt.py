@@ -8,12 +8,12 @@ from typing import Any
 
 import pandas as pd
 
+from fairfront.core.target import Labels
 from fairfront.data.datasets import LazyRows
 from fairfront.data.encoding import AsGiven
 from fairfront.data.rows import is_text, sample_rows, take
 from fairfront.data.text import Tokens
 from fairfront.errors import InputError, check_between, check_choice, listing
-from fairfront.fairness.labels import Labels
 from fairfront.models.base import Model, Predictor, Reader
 from fairfront.models.estimators import PipelineReader, final_step, fitted_names, with_final_step
 from fairfront.optional import is_instance
@@ -132,8 +132,8 @@ def _black_box(model: Any, features: Any) -> Model:
 
 
 def _network(module: Any, features: Any, options: NetworkOptions) -> Model:
-    from fairfront.models.autodiff import last_layer
-    from fairfront.models.network import Network
+    from fairfront.models.torch.autodiff import last_layer
+    from fairfront.models.torch.network import Network
 
     check_between("weight_decay", options.weight_decay, 0, float("inf"), closed=True)
     network = Network.of(module, features, options.output, options.output_index, options.device)

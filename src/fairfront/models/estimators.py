@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from fairfront.core.columns import plain
 from fairfront.data.encoding import by_name
 from fairfront.data.rows import is_table, sample_rows, take
 from fairfront.errors import InputError
-from fairfront.fairness.columns import plain
 from fairfront.models.base import Reader
 
 

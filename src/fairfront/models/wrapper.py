@@ -9,10 +9,10 @@ from scipy import sparse
 from scipy.special import logit
 from sklearn.base import BaseEstimator, ClassifierMixin
 
+from fairfront.core.columns import as_probabilities
 from fairfront.data.encoding import TableEncoder
 from fairfront.data.rows import as_features, is_table
 from fairfront.errors import InputError
-from fairfront.fairness.columns import as_probabilities
 from fairfront.models import lightgbm
 from fairfront.models.base import Boostable, TreeSettings, both_probabilities
 from fairfront.models.estimators import EstimatorFacts

@@ -1,0 +1,84 @@
+"""What scores show beyond decisions: ranking quality and calibration, by group."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from fairfront.core.groups import Groups
+from fairfront.core.moments import Mass, group_sums
+
+CALIBRATION_BINS = 10
+AUCS = ["auc", "bpsn_auc", "bnsp_auc"]
+
+
+@dataclass(frozen=True)
+class ScoreSummary:
+    """By group; the last group is everyone."""
+
+    auc: np.ndarray
+    """Groups by the three AUCs of Borkan et al. (2019): subgroup, BPSN and BNSP."""
+    auc_error: np.ndarray
+    """Their standard errors, by Hanley and McNeil's formula."""
+    rows: np.ndarray
+    weight: np.ndarray
+    predicted: np.ndarray
+    observed: np.ndarray
+    """These four are sums by group and score bin."""
+
+    @classmethod
+    def of(cls, groups: Groups, truth: np.ndarray, score: np.ndarray, mass: Mass) -> "ScoreSummary":
+        bins = np.minimum(score * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(np.intp)
+        weight = mass.weight
+        sums = group_sums(groups, bins, CALIBRATION_BINS, mass.rows, weight, weight * score, weight * truth)
+        return cls(*_aucs(groups, truth, score, mass), *sums)
+
+    @property
+    def calibration_error(self) -> np.ndarray:
+        """The weighted mean, over score bins, of the distance between mean score and share positive."""
+        with np.errstate(invalid="ignore"):
+            return np.abs(self.predicted - self.observed).sum(axis=1) / self.weight.sum(axis=1)
+
+    def auc_bounds(self, confidence: float) -> tuple[np.ndarray, np.ndarray]:
+        margin = ndtri((1 + confidence) / 2) * self.auc_error
+        return np.maximum(self.auc - margin, 0), np.minimum(self.auc + margin, 1)
+
+
+def weight_below(sorted_scores: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """For each row, the weight of the rows that score lower, with ties counting half."""
+    level = np.zeros(len(sorted_scores), dtype=np.intp)
+    np.cumsum(sorted_scores[1:] != sorted_scores[:-1], out=level[1:])
+    at_level = np.bincount(level, weight)
+    return (np.cumsum(at_level) - at_level / 2)[level]
+
+
+def _aucs(groups: Groups, truth: np.ndarray, score: np.ndarray, mass: Mass) -> tuple[np.ndarray, np.ndarray]:
+    order = np.argsort(score)
+    score, ranked = score[order], groups.take(order)
+    positive = (mass.weight * truth)[order]
+    negative = mass.weight[order] - positive
+    # The weight of rightly ordered pairs that each row is in, against everyone.
+    as_positive = positive * weight_below(score, negative)
+    as_negative = negative * (positive.sum() - weight_below(score, positive))
+    pairs = np.zeros((len(groups.names) + 1, 3))
+    pairs[-1, 0] = as_positive.sum()
+    for group in range(len(groups.names)):
+        rows = np.flatnonzero(ranked.contains(group))
+        within = (positive[rows] * weight_below(score[rows], negative[rows])).sum()
+        pairs[group] = within, as_negative[rows].sum() - within, as_positive[rows].sum() - within
+
+    def sides(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The negative and the positive side of each AUC. The background is everyone else."""
+        rest = sums[-1] - sums
+        negatives = np.column_stack([sums[:, 0], sums[:, 0], rest[:, 0]])
+        return negatives, np.column_stack([sums[:, 1], rest[:, 1], sums[:, 1]])
+
+    weight, square = (sides(sums) for sums in group_sums(groups, truth, 2, mass.weight, mass.square))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        auc = np.where(weight[0] * weight[1] > 0, pairs / (weight[0] * weight[1]), np.nan).clip(0, 1)
+        negatives, positives = (w**2 / s for w, s in zip(weight, square))
+        # Shrunk towards a half, so that a perfect ranking of a few rows still has an error.
+        fewer = np.minimum(negatives, positives)
+        a = (auc * fewer + 1) / (fewer + 2)
+        spread = (positives - 1) * (a / (2 - a) - a**2) + (negatives - 1) * (2 * a**2 / (1 + a) - a**2)
+        return auc, np.sqrt((a * (1 - a) + spread) / (negatives * positives))

@@ -1,0 +1,1 @@
+"""Targets, decisions, groups, rates and their bounds. Nothing here knows of models or files."""

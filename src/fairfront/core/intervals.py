@@ -1,0 +1,121 @@
+"""Confidence bounds for rates, and for the gaps and ratios between them.
+
+Each rate gets an exact binomial (Clopper-Pearson) bound at its effective size, which is sound for
+small cells and for rates near 0. Two rates' margins add in squares (Newcombe's method). Rows that two
+groups share can only raise the covariance of their rates, so treating groups as independent errs on
+the safe side.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import betaincinv
+
+from fairfront.core.constraints import LEAST_CELL_ROWS
+
+
+class Estimate(NamedTuple):
+    """A measured value and its confidence interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return "undefined" if np.isnan(self.value) else f"{self.value:.3f} ({self.low:.3f} to {self.high:.3f})"
+
+
+@dataclass(frozen=True)
+class Rates:
+    """Rates and their effective sizes, with groups on the last axis. An empty cell's rate is NaN."""
+
+    value: np.ndarray
+    size: np.ndarray
+
+    @classmethod
+    def of(cls, weight: np.ndarray, square: np.ndarray) -> "Rates":
+        """From the sums of weights and of squared weights, for misses and hits on the last axis."""
+        total = weight.sum(axis=-1)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            rate = weight[..., 1] / total
+            variance = (square[..., 0] * rate**2 + square[..., 1] * (1 - rate) ** 2) / total**2
+            # Kish's size is too hopeful when heavy rows decide the rate, and the sample's variance
+            # is too hopeful when no heavy row happened to be hit. Take the lesser.
+            size = np.fmin(total**2 / square.sum(axis=-1), rate * (1 - rate) / variance)
+        return cls(rate, np.nan_to_num(size))
+
+    def complement(self) -> "Rates":
+        return replace(self, value=1 - self.value)
+
+    def without_small(self) -> "Rates":
+        """With the cells that are mostly noise left out, as long as some pair is left to compare."""
+        large = self.size >= LEAST_CELL_ROWS
+        return replace(self, value=np.where(large, self.value, np.nan)) if large.sum(axis=-1).max() > 1 else self
+
+    def scaled(self, factor: float) -> "Rates":
+        return replace(self, size=self.size * factor)
+
+    def bounds(self, alpha: float) -> tuple[np.ndarray, np.ndarray]:
+        """Each rate's lower and upper bound, each wrong with probability at most `alpha`."""
+        hits = np.nan_to_num(self.value) * self.size
+        misses = self.size - hits
+        low = np.where(hits > 0, betaincinv(hits, misses + 1, alpha), 0.0)
+        high = np.where(misses > 0, betaincinv(hits + 1, misses, 1 - alpha), 1.0)
+        return low, high
+
+    def pair_gaps(self, alpha: float | None, side: int = 1) -> np.ndarray:
+        """Rate a less rate b, for every pair: its upper (`side` 1) or lower (-1) bound, or its value."""
+        rate, down, up = self._margins(alpha)
+        first, second = (up, down) if side > 0 else (down, up)
+        gaps = rate[..., :, None] - rate[..., None, :] + side * np.hypot(first[..., :, None], second[..., None, :])
+        if alpha is not None:  # nothing is known of an empty cell
+            gaps = np.nan_to_num(gaps, nan=side)
+        return _without_diagonal(gaps)
+
+    def pair_ratios(self, alpha: float | None, side: int = -1) -> np.ndarray:
+        """Rate a over rate b, for every pair: the rho at which the bound on `a - rho b` is zero."""
+        rate, down, up = self._margins(alpha)
+        first, second = (up, down) if side > 0 else (down, up)
+        a, b = rate[..., :, None], rate[..., None, :]
+        spare_a, spare_b = a**2 - first[..., :, None] ** 2, b**2 - second[..., None, :] ** 2
+        root = a * b + np.sqrt(np.maximum((a * b) ** 2 - spare_a * spare_b, 0))
+        with np.errstate(invalid="ignore", divide="ignore"):
+            ratios = root / spare_b if side > 0 else spare_a / root
+            if alpha is None:
+                return _without_diagonal(a / b)
+        return _without_diagonal(np.nan_to_num(ratios, nan=np.inf if side > 0 else 0.0))
+
+    def _margins(self, alpha: float | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        low, high = (self.value, self.value) if alpha is None else self.bounds(alpha)
+        return self.value, self.value - low, high - self.value
+
+    def gap(self) -> float:
+        """The largest rate less the smallest, in the stratum where that is greatest."""
+        return float(np.fmax.reduce(self.pair_gaps(None), axis=None))
+
+    def ratio(self) -> float:
+        return float(np.fmin.reduce(self.pair_ratios(None), axis=None))
+
+    def gap_estimate(self, confidence: float) -> Estimate:
+        far, near = self._error_rates(confidence)
+        low, high = np.nanmax(self.pair_gaps(near, -1)), np.nanmax(self.pair_gaps(far))
+        return Estimate(self.gap(), max(float(low), 0.0), min(float(high), 1.0))
+
+    def ratio_estimate(self, confidence: float) -> Estimate:
+        far, near = self._error_rates(confidence)
+        low, high = np.nanmin(self.pair_ratios(far)), np.nanmin(self.pair_ratios(near, 1))
+        return Estimate(self.ratio(), max(float(low), 0.0), min(float(high), 1.0))
+
+    def _error_rates(self, confidence: float) -> tuple[float, float]:
+        """For the interval's end far from parity, and its end near parity.
+
+        The far end fails only if the truly worst pair's bound does. The near end is the most extreme
+        of all pairs, so they must share its error rate, or a fair model with many groups looks unfair.
+        """
+        pairs = self.value.size * (self.value.shape[-1] - 1) / 2
+        return (1 - confidence) / 2, (1 - confidence) / 2 / pairs
+
+
+def _without_diagonal(pairs: np.ndarray) -> np.ndarray:
+    return np.where(np.eye(pairs.shape[-1], dtype=bool), np.nan, pairs)

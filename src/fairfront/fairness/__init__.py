@@ -1,1 +1,0 @@
-"""Labels, groups, criteria and the audit. Nothing here knows of models."""

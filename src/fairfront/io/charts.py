@@ -1,0 +1,92 @@
+"""The picture of a front."""
+
+import io
+import re
+from typing import Any, NamedTuple
+
+import matplotlib
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from fairfront.front.finding import criterion_name
+from fairfront.front.front import Front
+
+# Okabe and Ito's colours, with a marker each, so that methods differ for every reader and in print.
+_STYLES = list(zip(["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555"], "osD^vPX"))
+_INK = "#1c2430"
+
+
+class Chart(NamedTuple):
+    svg: str
+    spots: list[tuple[float, float]]
+    """Where each point is, in percent from the left and the top."""
+
+
+def draw_front(front: Front, ax: Any) -> Any:
+    """Draw on the axes, and return where each point is."""
+    table, selection = front.table, front.selection
+    quality = next(name for name in ("balanced_accuracy", "cost", "accuracy") if name in table)
+    for place, (method, points) in enumerate(table.groupby("method", sort=True)):
+        color, marker = _STYLES[place % len(_STYLES)]
+        ax.hlines(points[quality], points.gap_low, points.gap_high, color=color, alpha=0.25, linewidth=1.5)
+        ax.scatter(points.gap, points[quality], s=24, color=color, marker=marker, label=method, zorder=3, linewidths=0)
+    originals = table[table.original]
+    if len(originals):
+        ax.scatter(
+            originals.gap,
+            originals[quality],
+            s=90,
+            marker="s",
+            facecolors="none",
+            edgecolors=_INK,
+            linewidths=0.8,
+            label="original",
+            zorder=4,
+        )
+    if selection and selection.chosen is not None:
+        chosen = table.iloc[selection.chosen]
+        ax.scatter(
+            chosen.gap,
+            chosen[quality],
+            s=170,
+            marker="*",
+            color=_INK,
+            edgecolors="white",
+            linewidths=0.5,
+            label="chosen",
+            zorder=5,
+        )
+    if selection and selection.tolerance.max_gap is not None:
+        ax.axvline(selection.tolerance.max_gap, color=_INK, linestyle="--", linewidth=0.9, label="tolerance")
+    ax.set_xlim(left=0)
+    ax.locator_params(axis="x", nbins=5)
+    ax.set_xlabel(f"Gap in {criterion_name(front.constraints)} (holdout, 95% interval)")
+    ax.set_ylabel({"cost": "Mean cost of errors"}.get(quality, quality.replace("_", " ").capitalize()))
+    if quality != "cost":
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(alpha=0.2)
+    ax.legend(loc="upper right" if quality == "cost" else "lower right", framealpha=0.85, edgecolor="none")
+    return table[["gap", quality]].fillna(0).to_numpy()
+
+
+def _figure(front: Front, size: tuple[float, float]) -> tuple[Figure, Any]:
+    figure = Figure(figsize=size, layout="constrained")
+    return figure, draw_front(front, figure.subplots())
+
+
+def front_png(front: Front) -> bytes:
+    buffer = io.BytesIO()
+    _figure(front, (7.5, 4.4))[0].savefig(buffer, format="png", dpi=130)
+    return buffer.getvalue()
+
+
+def front_chart(front: Front, size: tuple[float, float]) -> Chart:
+    figure, positions = _figure(front, size)
+    buffer = io.StringIO()
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": str(size)}):
+        figure.savefig(buffer, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+    # Inside a page it needs no prologue and no namespaces, and its group ids would repeat.
+    svg = re.sub(r' xmlns(:xlink)?="[^"]*"|(?<=<g) id="[^"]*"', "", "<svg" + buffer.getvalue().partition("<svg")[2])
+    spots = (figure.axes[0].transData + figure.transFigure.inverted()).transform(positions)
+    return Chart(svg, [(100 * x, 100 * (1 - y)) for x, y in spots])

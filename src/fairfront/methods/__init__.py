@@ -1,0 +1,1 @@
+"""The ways to find fairer models. `registry` lists them."""

@@ -1,0 +1,1 @@
+"""The repair path. `search` has its formula."""

@@ -1,0 +1,66 @@
+"""From each model's losses and gradients to its step: averaging, pruning, the Gram matrix, the rule."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from fairfront.methods.steered.copies import Fleet
+from fairfront.methods.steered.recipes import Method
+from fairfront.methods.steered.rules.rule import Pair, Plan, Rule
+from fairfront.models.torch.devices import on_host
+
+
+class Steering:
+    def __init__(self, fleet: Fleet, rules: list[Rule], method: Method) -> None:
+        self.fleet, self.rules, self.method = fleet, rules, method
+        self.memory = [rule.memory() if method.averaging else (0.0, 0.0, 0.0) for rule in rules]
+        self.freshness = 1 - fleet.tensor(np.array(self.memory))[:, :2, None]
+        models, size = fleet.theta.shape
+        self.averages = fleet.theta.new_zeros(models, 3 if method.averaging else 0, size)
+        """Models by (fairness, accuracy, derived) by parameters."""
+
+    def direction(self, plans: list[Plan], losses: list[Pair], slopes: np.ndarray) -> list[torch.Tensor]:
+        """One read-only vector a model. `slopes` are the losses' derivatives in the batch's logits."""
+        fleet = self.fleet
+        undecided = [k for k, plan in enumerate(plans) if plan.weights is None]
+        weights = np.array([plan.weights or (0.0, 0.0) for plan in plans])[:, None]
+        if not undecided and not self.method.averaging:  # the weighted sum needs only one backward pass
+            return list(fleet.backward(weights @ slopes)[:, 0])
+        gradients = fleet.backward(slopes)
+        steering = self.averages[:, :2].lerp_(gradients, self.freshness) if self.method.averaging else gradients
+        considered = [self._considered(k, plans[k].derived, gradients[k], steering[k]) for k in undecided]
+        # One transfer for all models: with the logits, it is all that a step brings back from a GPU.
+        grams: Any = on_host(torch.stack([rows @ rows.T for rows in considered])) if undecided else []
+        solved = {
+            k: (self.rules[k].weights(losses[k], gram), rows) for k, gram, rows in zip(undecided, grams, considered)
+        }
+        return [_combine(*solved.get(k, (weights[k, 0], steering[k]))) for k in range(len(plans))]
+
+    def _considered(
+        self, k: int, derived: Pair | None, gradients: torch.Tensor, steering: torch.Tensor
+    ) -> torch.Tensor:
+        """The gradients whose Gram matrix the rule sees, and which its weights then combine."""
+        if derived is not None:
+            third = _combine(np.array(derived), gradients)
+            if self.method.averaging:
+                self.averages[k, 2].lerp_(third, 1 - self.memory[k][2])
+            steering = self.averages[k] if self.method.averaging else torch.cat([steering, third[None]])
+        if not self.method.pruning:
+            return steering
+        # CPT's Algorithm 1: a threshold for each tensor, as a share of its largest weight.
+        mask = self.fleet.theta[k].abs()
+        for where in self.fleet.tensors:
+            mask[where].gt_(self.method.pruning * mask[where].amax())
+        return steering * mask
+
+
+def _combine(weights: np.ndarray, rows: torch.Tensor) -> torch.Tensor:
+    """`weights @ rows`, reading only the rows that count. These passes over memory bound the loop's speed."""
+    (first, weight), *others = [pair for pair in enumerate(weights.tolist()) if pair[1]] or [(0, 0.0)]
+    if weight == 1 and not others:
+        return rows[first]
+    combined = rows[first] * weight
+    for other, weight in others:
+        combined.add_(rows[other], alpha=weight)
+    return combined

@@ -1,0 +1,97 @@
+"""The one training loop. It runs all references together, and never asks for a method's name."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+from fairfront import distributed
+from fairfront.errors import InputError
+from fairfront.methods.steered.checkpoint import Checkpoint
+from fairfront.methods.steered.copies import Fleet
+from fairfront.methods.steered.gradients import Steering
+from fairfront.methods.steered.losses import BatchLosses, Objective, TrackedLosses
+from fairfront.methods.steered.recipes import Method
+from fairfront.methods.steered.rules.rule import Rule, divergence
+from fairfront.progress import track
+
+MOMENTUM = 0.9
+ADAM_MEMORY = 0.99
+
+
+def diverged(where: str) -> InputError:
+    return InputError(f"Training diverged {where}. Lower learning_rate=, or scale the features to about unit size.")
+
+
+def run(
+    fleet: Fleet, rules: list[Rule], objective: Objective, method: Method, seed: int, checkpoint: Checkpoint, title: str
+) -> np.ndarray:
+    """Train the fleet in place. Returns models by steps by (epoch, two losses, KL, stage)."""
+    rows = len(objective.y)
+    starts = range(0, max(rows - 1, 1), method.batch_size)  # a last batch of one row joins the one before
+    steering = Steering(fleet, rules, method)
+    losses_of = TrackedLosses(objective) if method.whole_data else BatchLosses(objective)
+    moments = fleet.theta.new_zeros(2 if method.optimizer == "adam" else 1, *fleet.theta.shape)
+    history = np.zeros((len(rules), method.epochs * len(starts), 5), dtype=np.float32)
+    tensors = {
+        "theta": fleet.theta,
+        "moments": moments,
+        "averages": steering.averages,
+        "history": torch.from_numpy(history),
+    }
+    tensors |= fleet.buffers()
+    done, order = checkpoint.restore(tensors, losses_of.state, rules), None
+
+    with _own_generator(fleet.theta.device) as generator:
+        for step in track(range(done, history.shape[1]), title):
+            epoch, batch = divmod(step, len(starts))
+            if batch == 0 or order is None:
+                order = np.random.default_rng([seed, epoch]).permutation(rows)
+            if batch == 0 and isinstance(losses_of, TrackedLosses):
+                losses_of.snapshot(fleet.scores())
+            # Dropout is seeded by the step, so that a resumed run draws what the first would have.
+            generator.manual_seed((seed * 1_000_003 + step) * distributed.size() + distributed.rank())
+            chosen = order[starts[batch] : None if batch + 1 == len(starts) else starts[batch + 1]]
+
+            logits = fleet.forward(chosen)
+            if not np.abs(logits).max() < 1e15:
+                raise diverged(f"in epoch {epoch + 1}")
+            values, slopes = losses_of(logits, chosen)
+            losses = [(fairness, accuracy) for fairness, accuracy in values.tolist()]
+            plans = [rule.plan(pair, epoch) for rule, pair in zip(rules, losses)]
+            direction = steering.direction(plans, losses, slopes)
+            _descend(fleet.theta, direction, moments, method.learning_rate * method.decay**epoch, step)
+
+            history[:, step] = [
+                (epoch, *pair, divergence(pair, rule.ray)[0], plan.stage)
+                for pair, rule, plan in zip(losses, rules, plans)
+            ]
+            checkpoint.offer(step + 1, tensors, losses_of.state, rules, epoch_ended=batch + 1 == len(starts))
+    return history
+
+
+def _descend(
+    theta: torch.Tensor, directions: list[torch.Tensor], moments: torch.Tensor, rate: float, step: int
+) -> None:
+    """SGD with momentum, or Adam where there is a second moment."""
+    if len(moments) == 1:
+        for row, direction, velocity in zip(theta, directions, moments[0]):  # a row at a time stays in the cache
+            row.sub_(torch.add(direction, velocity, alpha=MOMENTUM, out=velocity), alpha=rate)
+        return
+    direction = torch.stack(directions)
+    mean = moments[0].lerp_(direction, 1 - MOMENTUM)
+    spread = torch.add(moments[1].lerp_(direction.square_(), 1 - ADAM_MEMORY), 1e-16, out=direction).sqrt_()
+    theta.addcdiv_(mean, spread, value=-rate * (1 - ADAM_MEMORY ** (step + 1)) ** 0.5 / (1 - MOMENTUM ** (step + 1)))
+
+
+@contextmanager
+def _own_generator(device: torch.device) -> Iterator[Any]:
+    """The device's random generator, which is put back afterwards as the caller had it."""
+    generator = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+    state = generator.get_state()
+    try:
+        yield generator
+    finally:
+        generator.set_state(state)

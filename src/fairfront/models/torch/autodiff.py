@@ -1,0 +1,160 @@
+"""The Jacobian of a torch module's logits in its moving parameters."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.func import functional_call, jvp
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from fairfront.data.datasets import LazyRows, by_length
+from fairfront.data.rows import take
+from fairfront.models.base import Jacobian
+from fairfront.models.layers import Layer, LayerJacobian
+from fairfront.models.torch.devices import batches, on_host, placed, switched_off
+from fairfront.models.torch.network import Network
+
+_MOST_KEPT = 2**23
+"""The most numbers of a Dataset's inputs and activations that one Jacobian holds."""
+_DIFFERENCE = 1e-6
+"""The length of a central difference's step, in float64."""
+
+
+def jacobian_of(network: Network, features: Any) -> Jacobian:
+    """By layers, where a trial on a few rows shows that to be right; otherwise by automatic differentiation."""
+    few = take(features, slice(0, 4))
+    by_layers = _by_layers(network, few)
+    if by_layers is not None and not (isinstance(features, LazyRows) and len(features) * by_layers.width > _MOST_KEPT):
+        cotangent = np.linspace(1, 2, few.shape[0])[None]
+        ours, theirs = by_layers.pull(cotangent), AutodiffJacobian(network, few).pull(cotangent)
+        if np.linalg.norm(ours - theirs) <= 1e-3 * np.linalg.norm(theirs):
+            return _by_layers(network, features) or AutodiffJacobian(network, features)
+    return AutodiffJacobian(network, features)
+
+
+def is_linear(network: Network, features: Any) -> bool:
+    """Whether the logits follow a straight line when the parameters do."""
+    if len({name.rpartition(".")[0] for name in network.moving}) > 1:
+        return False
+    step = np.random.default_rng(0).normal(size=network.size) / np.sqrt(network.size)
+    back, here, ahead = (network.moved(sign * step).logits(features) for sign in (-1, 0, 1))
+    return bool(np.abs(back + ahead - 2 * here).max() <= 1e-3 * np.abs(ahead - back).max())
+
+
+def last_layer(network: Network, features: Any) -> list[str]:
+    """The parameters of the last layer to run that the logits depend on."""
+    module = network.copy_with({name: value.detach() for name, value in network.module.named_parameters()})
+    layers = [name for name, _ in module.named_modules()]  # TorchScript takes no hooks, and keeps this order
+    for name, part in module.named_modules():
+        if not isinstance(part, torch.jit.ScriptModule):
+            part.register_forward_hook(lambda *_, name=name: layers.append(name))
+    names, leaves = zip(*module.named_parameters())
+    with torch.enable_grad():
+        total = network.call(module, network.inputs(take(features, slice(0, 4)))).sum()
+    gradients = torch.autograd.grad(total, leaves, materialize_grads=True)
+    used = [name for name, gradient in zip(names, gradients) if gradient.to_dense().any()]
+    by_layer = ([name for name in used if name.rpartition(".")[0] == layer] for layer in reversed(layers))
+    return next((names for names in by_layer if names), used)
+
+
+def _by_layers(network: Network, features: Any) -> LayerJacobian | None:
+    """Record each `nn.Linear`'s inputs and signals, if only such layers move and each sees a row once."""
+    owners = {name.rpartition(".")[0] for name in network.moving}
+    if any(type(part) is not nn.Linear for name, part in network.module.named_modules() if name in owners):
+        return None
+    module = network.copy_with(network.parameters)
+    layers = {name: part for name, part in module.named_modules() if name in owners}
+    seen: dict[str, list[tuple[torch.Tensor, torch.Tensor]]] = {name: [] for name in layers}
+
+    def record(name: str, args: tuple[torch.Tensor, ...], output: torch.Tensor) -> torch.Tensor:
+        seen[name].append((args[0].detach(), output))
+        return output.clone()  # the next step may work in place
+
+    for name, layer in layers.items():
+        layer.register_forward_hook(lambda _, args, output, name=name: record(name, args, output))
+    parts = []
+    _, back = by_length(features)
+    for batch in batches(features):
+        with torch.enable_grad():
+            logits = network.call(module, network.inputs(batch))
+        if any(len(calls) != 1 or calls[0][0].shape[:-1] != logits.shape for calls in seen.values()):
+            return None
+        inputs, outputs = zip(*(calls.pop() for calls in seen.values()))
+        signals = torch.autograd.grad(logits, outputs, torch.ones_like(logits), materialize_grads=True)
+        parts.append([values.numpy(force=True) for values in (logits, *inputs, *signals)])
+    whole, *arrays = (np.concatenate(column)[back] for column in zip(*parts))
+    where = [[network.slices.get(f"{name}.{kind}".lstrip(".")) for kind in ("weight", "bias")] for name in layers]
+    recorded = [Layer(x, signal, *slices) for x, signal, slices in zip(arrays, arrays[len(layers) :], where)]
+    return LayerJacobian(recorded, network.size, whole.astype(float))
+
+
+@dataclass(frozen=True)
+class AutodiffJacobian:
+    """Runs the module a batch at a time for each product, and keeps nothing between them."""
+
+    network: Network
+    features: Any
+
+    def logits(self) -> np.ndarray:
+        return self.network.logits(self.features)
+
+    def push(self, vectors: np.ndarray) -> np.ndarray:
+        try:
+            return self._push_forward(vectors)
+        except RuntimeError:  # EmbeddingBag, TorchScript and many custom functions have no forward derivative
+            return self._push_by_differences(vectors)
+
+    def _push_forward(self, vectors: np.ndarray) -> np.ndarray:
+        network, parts, (_, back) = self.network, [], by_length(self.features)
+        module, tangents = network.copy_with(network.parameters), [network.unflatten(vector) for vector in vectors]
+
+        def run(inputs: Any, parameters: dict[str, torch.Tensor]) -> torch.Tensor:
+            return network.call(lambda *args, **kwargs: functional_call(module, parameters, args, kwargs), inputs)
+
+        with _forward_mode(), torch.no_grad():
+            for batch in batches(self.features):
+                at = partial(run, network.inputs(batch))
+                parts.append(torch.stack([jvp(at, (network.parameters,), (tangent,))[1] for tangent in tangents]))
+        return on_host(torch.cat(parts, dim=1))[:, back]
+
+    def _push_by_differences(self, vectors: np.ndarray) -> np.ndarray:
+        network, slopes = self.network.in_precision(torch.float64), []
+        for vector in vectors:
+            step = _DIFFERENCE / max(float(np.linalg.norm(vector)), 1e-30)
+            ahead, behind = (network.moved(sign * step * vector.astype(float)) for sign in (1, -1))
+            slopes.append((ahead.logits(self.features) - behind.logits(self.features)) / (2 * step))
+        return np.array(slopes)
+
+    def pull(self, cotangents: np.ndarray) -> np.ndarray:
+        network, (order, _) = self.network, by_length(self.features)
+        moving = [parameter for parameter in network.present.parameters() if parameter.requires_grad]
+        sums = moving[0].new_zeros(len(cotangents), network.size)
+        weights, start = placed(torch.tensor(cotangents[:, order]), sums), 0
+        for batch in batches(self.features):
+            with torch.enable_grad():
+                logits = network.call(network.present, network.inputs(batch))
+            for total, cotangent in zip(sums, weights[:, start : start + len(logits)]):
+                gradients = torch.autograd.grad(logits, moving, cotangent, retain_graph=True, allow_unused=True)
+                for where, gradient in zip(network.slices.values(), gradients):
+                    if gradient is not None:
+                        total[where] += gradient.to_dense().reshape(-1)
+            start += len(logits)
+        return sums.numpy(force=True)
+
+
+@contextmanager
+def _forward_mode() -> Iterator[None]:
+    """Turn off the fused kernels for attention and recurrent layers, which have no forward derivative."""
+    backends = torch.backends
+    fast_attention = backends.mha.get_fastpath_enabled()
+    backends.mha.set_fastpath_enabled(False)
+    try:
+        with switched_off(backends.mkldnn, backends.cudnn), sdpa_kernel(SDPBackend.MATH):
+            yield
+    finally:
+        backends.mha.set_fastpath_enabled(fast_attention)

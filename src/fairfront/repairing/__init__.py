@@ -1,1 +1,0 @@
-"""Repairing a fitted model without refitting it: influence, Fair-IJ, and the path."""

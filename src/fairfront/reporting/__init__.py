@@ -1,1 +1,0 @@
-"""The record of a search, for people: a finding, a chart, and one offline HTML page."""

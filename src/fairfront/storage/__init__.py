@@ -1,1 +1,0 @@
-"""Saving and loading fronts, without pickle. docs/storage.md describes the format."""
