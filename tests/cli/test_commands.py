@@ -18,7 +18,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import fairfront as ff
 from fairfront import cli
-from fairfront.cli import summing
+from fairfront.cli import streamed_sums
 from fairfront.front.point import Point
 from fairfront.io.tables import formats
 from tests.data.test_text import reviews
@@ -192,7 +192,7 @@ def test_a_streamed_audit_equals_one_in_memory(run, monkeypatch, groups):
     line = f"audit new.csv --label paid --score score --weight weight --threshold 0.4321 {groups} --json"
     whole = pd.DataFrame(run(line).json["by_group"]).set_index("group")
     monkeypatch.setattr(formats, "CHUNK_CELLS", 5000)
-    monkeypatch.setattr(summing, "EXACT_ROWS", 500)
+    monkeypatch.setattr(streamed_sums, "EXACT_ROWS", 500)
     streamed = pd.DataFrame(run(line).json["by_group"]).set_index("group")
     pd.testing.assert_frame_equal(streamed.iloc[:, :16], whole.iloc[:, :16])
     pd.testing.assert_frame_equal(streamed, whole, atol=5e-3)

@@ -1,4 +1,7 @@
-"""The command line. Results go to standard output, and progress and notes to standard error."""
+"""The command line. Results go to standard output, and progress and notes to standard error.
+
+Each command imports its work when it runs, so that `--help` is instant.
+"""
 
 import os
 import signal
@@ -6,16 +9,37 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from fairfront.cli.commands import app
+from cyclopts import App, Parameter
+
+from fairfront import __version__
+from fairfront.cli.audit import audit
+from fairfront.cli.demo import demo
+from fairfront.cli.export import export
+from fairfront.cli.fit import fit
+from fairfront.cli.influence import influence
+from fairfront.cli.predict import predict
+from fairfront.cli.repair import repair
+from fairfront.cli.terminal import note
 from fairfront.errors import InputError, ToleranceNotMet
 
 TOLERANCE_NOT_MET, BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
 
+app = App(
+    name="fairfront",
+    help="Find the fairness-accuracy front of a classifier, and show that the chosen point holds.",
+    help_epilogue="Exit codes: 0 done, 1 tolerance not met, 2 bad input.",
+    help_format="plaintext",
+    version=__version__,
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+    suppress_keyboard_interrupt=False,
+)
+for place, command in enumerate((demo, fit, repair, audit, influence, predict, export)):
+    app.command(sort_key=place)(command)  # type: ignore[type-var]
+
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command, and return its exit code."""
-    from fairfront.cli.terminal import note
-
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")

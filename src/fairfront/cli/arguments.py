@@ -6,7 +6,6 @@ from typing import Any
 
 from fairfront.cli.options import Wanted
 from fairfront.errors import InputError
-from fairfront.io.tables.spelling import spelling
 
 
 def numbers(text: str, option: str, count: int | None = None) -> list[float]:
@@ -25,6 +24,8 @@ def confidence_of(wanted: Wanted) -> float | None:
 
 def label_named(text: str | None, labels: Collection[Any]) -> Any:
     """The label that a word on the command line means, however it is spelt."""
+    from fairfront.io.tables.spelling import spelling
+
     if text is None:
         return None
     same = (label for label in labels if spelling(text) == spelling(label))

@@ -6,8 +6,6 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-Constraints = Literal["equalized_odds", "demographic_parity", "true_positive_rate_parity", "false_positive_rate_parity"]
-
 
 @Parameter(name="*", group="Labels and groups")
 @dataclass(frozen=True, kw_only=True)
@@ -30,8 +28,8 @@ class Columns:
     """Groups with fewer rows are merged, or left out."""
     small_groups: Literal["merge", "drop"] = "merge"
     """What happens to groups under --min-group-size."""
-    constraints: Constraints = "equalized_odds"
-    """The fairness criterion."""
+    constraints: str = "equalized_odds"
+    """The fairness criterion, such as demographic_parity."""
     drop: list[str] | None = None
     """A column that is not a feature. Repeat it, or separate names with commas."""
 

@@ -1,4 +1,4 @@
-"""`demo`, `fit` and `repair`: find a front, choose on it, save it and print it."""
+"""What `demo`, `fit` and `repair` share: find a front, choose on it, save it and print it."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -6,41 +6,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import fairfront as ff
 from fairfront import distributed
 from fairfront.auditing.audit import without_nan
 from fairfront.cli.arguments import confidence_of, label_named, numbers
 from fairfront.cli.inputs import Inputs, find_all
-from fairfront.cli.model_files import read_model
-from fairfront.cli.options import Columns, ModelFile, Reading, Searching, Wanted
+from fairfront.cli.options import Columns, Reading, Searching, Wanted
 from fairfront.cli.terminal import note, print_json, print_table, say
 from fairfront.core.columns import distinct
-from fairfront.data.demo import load_adult
 from fairfront.errors import InputError, ToleranceNotMet
 from fairfront.front.finding import front_finding, point_name
 from fairfront.front.front import Front
 from fairfront.front.selection import Tolerance
 from fairfront.io.store import PICTURE, REPORT, check_destination
-
-
-def demo(out: Path, force: bool, as_json: bool) -> None:
-    check_destination(out, force)
-    adult = load_adult()
-    note("Adult: 48,842 people in the 1994 US census. Who earns over $50K, with demographic parity by sex?")
-    task = {
-        "sensitive_features": adult.sex,
-        "constraints": "demographic_parity",
-        "pos_label": ">50K",
-        "favorable": ">50K",
-    }
-    with ff.show_progress():
-        X = adult.drop(columns="income")
-        cpt, fair_ij, path = (ff.train(X, adult.income, method=name, **task) for name in ("cpt", "fair-ij", "repair"))
-    _finish(cpt + fair_ij + path, Tolerance(max_gap=0.05), out, force, as_json)
+from fairfront.progress import show_progress
 
 
 @dataclass(frozen=True)
-class Job:
+class Search:
     data: Path
     validation: Path | None
     out: Path
@@ -55,31 +37,20 @@ class Job:
         check_destination(self.out, self.force)
         self._tolerance(self.wanted.favorable).check(self.names.constraints)
 
-    def fit(self, text: str | None, references: list[str] | None, options: dict[str, Any]) -> None:
-        rays = [numbers(pair, "--reference", 2) for pair in references or []] or None
-        self._run(ff.train, self._inputs(text=text), options | {"references": rays})
-
-    def repair(self, source: ModelFile, score: str | None, text: str | None, options: dict[str, Any]) -> None:
-        if (source.model is None) == (score is None):
-            raise InputError("Give the model as --model FILE, or its probabilities as --score COLUMN, but not both.")
-        model = read_model(source)
-        inputs = self._inputs(text=text, score=score, model=model)
-        self._run(ff.repair, inputs, options | {"model": inputs.score if model is None else model})
-
-    def _inputs(self, **options: Any) -> Inputs:
+    def inputs(self, **options: Any) -> Inputs:
         return Inputs([self.data, self.validation, self.search.holdout], self.names, self.reading, **options)
 
     def _tolerance(self, favorable: Any) -> Tolerance:
         return Tolerance(self.wanted.max_gap, self.wanted.min_ratio, confidence_of(self.wanted), favorable)
 
-    def _run(self, find: Callable[..., Front], inputs: Inputs, options: dict[str, Any]) -> None:
+    def run(self, find: Callable[..., Front], inputs: Inputs, **options: Any) -> None:
         search = self.search
         if search.costs and search.objective:
             raise InputError("Give --objective or --costs, not both.")
         costs = search.costs and dict(zip(("false_positive", "false_negative"), numbers(search.costs, "--costs", 2)))
         favorable = label_named(self.wanted.favorable, distinct(inputs.labels)[1])
         allowed = [inputs.renames.get(name, name) for name in find_all(inputs.source.file, search.correction_features)]
-        with ff.show_progress():
+        with show_progress():
             front = find(
                 **inputs.arguments(),
                 holdout=inputs.rows(2),
@@ -91,10 +62,10 @@ class Job:
                 **options,
             )
         front.notes.extend(inputs.notes)
-        _finish(front, self._tolerance(favorable), self.out, self.force, self.as_json, told=inputs.notes)
+        finish(front, self._tolerance(favorable), self.out, self.force, self.as_json, told=inputs.notes)
 
 
-def _finish(
+def finish(
     front: Front, tolerance: Tolerance, out: Path, force: bool, as_json: bool, told: list[str] | None = None
 ) -> None:
     """The front is saved whether or not the tolerance is met."""

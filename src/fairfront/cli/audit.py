@@ -1,0 +1,92 @@
+"""`fairfront audit`."""
+
+from pathlib import Path
+
+from fairfront.cli.arguments import check_output, confidence_of, label_named
+from fairfront.cli.options import Columns, Reading, Wanted
+from fairfront.cli.terminal import note, print_json, say
+from fairfront.errors import InputError, ToleranceNotMet, check_between
+
+
+def audit(
+    data: Path,
+    /,
+    *,
+    names: Columns,
+    prediction: str | None = None,
+    score: str | None = None,
+    threshold: float = 0.5,
+    report: Path | None = None,
+    json: bool = False,
+    wanted: Wanted = Wanted(),
+    reading: Reading = Reading(),
+) -> None:
+    """Measure any model's decisions by group. With a tolerance, exit with 1 unless it is shown to hold.
+
+    Args:
+        data: A file of any size.
+        prediction: The column of decisions.
+        score: The column of probabilities of the positive label.
+        threshold: Without --prediction, a score above this is a positive decision.
+        report: Also write this HTML file.
+        json: Print the results as JSON.
+    """
+    from fairfront.auditing.measuring import audit_rows
+    from fairfront.cli.audit_results import print_audit, why_not_met
+    from fairfront.cli.inputs import LabelledFile
+    from fairfront.cli.streamed_sums import SUMS, summed_rows
+    from fairfront.core.columns import distinct
+    from fairfront.core.groups import Grouping
+    from fairfront.core.moments import Mass
+    from fairfront.data.encoding import NUMBER
+    from fairfront.io.tables.spelling import Spellings
+    from fairfront.io.tables.values import LABEL, LABEL_GAPS
+
+    if prediction is None and score is None:
+        raise InputError("Name the decisions with --prediction, or the probabilities with --score.")
+    for name, value in (("--max-gap", wanted.max_gap), ("--min-ratio", wanted.min_ratio)):
+        check_between(name, 0 if value is None else value, 0, 1, closed=True)
+    if wanted.min_ratio is not None and wanted.favorable is None:
+        raise InputError("--min-ratio needs --favorable: the outcome that people want.")
+    if report:
+        check_output(report, data)
+    source = LabelledFile(data, names, reading, [prediction, score])
+    prediction, score = (source.file.find(name) if name else None for name in (prediction, score))
+    if {prediction, score} & {*source.groups, source.weight} - {None} or score == source.label:
+        raise InputError("The --prediction and --score columns cannot also be a group, the weight or the label.")
+    reader = source.interpreter()
+    reader.kinds |= {name: kind for name, kind in ((prediction, LABEL), (score, NUMBER)) if name}
+    reader.spellings |= dict.fromkeys([source.label, prediction or source.label], Spellings(gaps=LABEL_GAPS))
+    table = summed_rows(source, reader, prediction, score, threshold)
+    truth = table[source.label]
+    result = audit_rows(
+        truth,
+        table[prediction] if prediction else None,
+        table[score] if score else None,
+        source.sensitive_features(table),
+        Mass(*(table[column].to_numpy() for column in SUMS)),
+        Grouping(**source.grouping()),
+        pos_label=source.pos_label(truth),
+        favorable=label_named(wanted.favorable, distinct(truth)[1]),
+        threshold=threshold,
+        confidence=confidence_of(wanted) or 0.95,
+        constraints=names.constraints,
+    )
+    result.notes.extend(source.file.notes + reader.notes([source.label, *source.groups]))
+    result.gap()  # a criterion that needs --positive is refused before anything is printed
+    failure = why_not_met(result, wanted)
+    for line in result.remarks():
+        note(line)
+    gated = wanted.max_gap is not None or wanted.min_ratio is not None
+    if json:
+        print_json(result.to_dict() | ({"passed": failure is None} if gated else {}))
+    else:
+        print_audit(result)
+    if report:
+        from fairfront.io.page import report as write_report
+
+        write_report(result, report)
+    if failure:
+        raise ToleranceNotMet(failure)
+    if gated and not json:
+        say("The tolerance is met.")

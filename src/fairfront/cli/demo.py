@@ -1,0 +1,35 @@
+"""`fairfront demo`."""
+
+from pathlib import Path
+
+from fairfront.cli.terminal import note
+from fairfront.progress import show_progress
+
+
+def demo(*, out: Path = Path("fairfront-demo"), force: bool = False, json: bool = False) -> None:
+    """Find the front of the Adult census table, with CPT, Fair-IJ and the repair path.
+
+    Args:
+        out: The folder for the front, its picture and its report.
+        force: Replace a front that is already there.
+        json: Print the results as JSON.
+    """
+    from fairfront.api.train import train
+    from fairfront.cli.search import finish
+    from fairfront.data.demo import load_adult
+    from fairfront.front.selection import Tolerance
+    from fairfront.io.store import check_destination
+
+    check_destination(out, force)
+    adult = load_adult()
+    note("Adult: 48,842 people in the 1994 US census. Who earns over $50K, with demographic parity by sex?")
+    task = {
+        "sensitive_features": adult.sex,
+        "constraints": "demographic_parity",
+        "pos_label": ">50K",
+        "favorable": ">50K",
+    }
+    with show_progress():
+        X = adult.drop(columns="income")
+        cpt, fair_ij, path = (train(X, adult.income, method=name, **task) for name in ("cpt", "fair-ij", "repair"))
+    finish(cpt + fair_ij + path, Tolerance(max_gap=0.05), out, force, json)

@@ -1,0 +1,61 @@
+"""`fairfront fit`."""
+
+from pathlib import Path
+
+from fairfront.cli.arguments import numbers
+from fairfront.cli.options import Columns, Reading, Searching, Wanted
+
+
+def fit(
+    data: Path,
+    /,
+    *,
+    out: Path,
+    names: Columns,
+    text: str | None = None,
+    encoder: str | None = None,
+    finetune: bool = False,
+    validation: Path | None = None,
+    method: str = "auto",
+    reference: list[str] | None = None,
+    fairness_scale: float | None = None,
+    epochs: int | None = None,
+    batch_size: int | None = None,
+    learning_rate: float | None = None,
+    device: str | None = None,
+    checkpoint: Path | None = None,
+    force: bool = False,
+    json: bool = False,
+    wanted: Wanted = Wanted(),
+    search: Searching = Searching(),
+    reading: Reading = Reading(),
+) -> None:
+    """Train a front of classifiers on a file.
+
+    Args:
+        data: A CSV, TSV, Parquet, JSON Lines or xlsx file.
+        out: The folder for the front, its picture and its report.
+        text: A column of text, which is then the only feature.
+        encoder: The name or folder of a sentence-transformers model.
+        finetune: Train the text encoder too.
+        validation: A file of rows that steer the search. By default, DATA is split 60/20/20.
+        method: Such as cpt or fair-ij. By default repair, or cpt+ with --reference.
+        reference: A ray of fairness and accuracy losses, such as 1,2. Repeat it.
+        fairness_scale: What the fairness loss is multiplied by.
+        epochs: For a network.
+        batch_size: For a network.
+        learning_rate: For a network.
+        device: Where a network runs. By default, a GPU if there is one.
+        checkpoint: A folder where training saves its state, and from which it resumes.
+        force: Replace a front that is already there.
+        json: Print the results as JSON.
+    """
+    from fairfront.api.train import train
+    from fairfront.cli.search import Search
+
+    rays = [numbers(pair, "--reference", 2) for pair in reference or []] or None
+    options = {"encoder": encoder, "references": rays, "fairness_scale": fairness_scale, "checkpoint": checkpoint}
+    network = {"epochs": epochs, "batch_size": batch_size, "learning_rate": learning_rate, "device": device}
+    given = {key: value for key, value in (options | network).items() if value is not None}
+    job = Search(data, validation, out, names, wanted, search, reading, force, json)
+    job.run(train, job.inputs(text=text), method=method, finetune=finetune, **given)

@@ -1,0 +1,38 @@
+"""Choosing the point of a saved front that `predict` and `export` use."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from fairfront.cli.arguments import confidence_of, label_named
+from fairfront.cli.model_files import read_model
+from fairfront.cli.options import ModelFile, Wanted
+from fairfront.cli.terminal import note
+from fairfront.errors import InputError
+from fairfront.front.finding import front_finding, point_name
+from fairfront.front.point import Point
+from fairfront.io.store import DATA, MANIFEST, load
+
+
+class Choice(NamedTuple):
+    point: Point
+    number: int
+    inputs: list[Path | None]
+    """The files that it came from, which no output may replace."""
+
+
+def choose(folder: Path, source: ModelFile, wanted: Wanted, number: int | None) -> Choice:
+    front = load(folder, read_model(source))
+    if wanted.max_gap is not None or wanted.min_ratio is not None:
+        if number is not None:
+            raise InputError("Give a tolerance or --point, not both.")
+        labels = front[0].audit.labels
+        favorable = label_named(wanted.favorable, labels.merged or labels.classes)
+        front.select(wanted.max_gap, min_ratio=wanted.min_ratio, confidence=confidence_of(wanted), favorable=favorable)
+    if number is None:
+        number = front.index(front.selected() if front.selection else front.select())
+        note(front_finding(front))
+    elif not 0 <= number < len(front):
+        raise InputError(f"--point must be from 0 to {len(front) - 1}, not {number}.")
+    else:
+        note(f"Point {number}: {point_name(front[number])}. Its holdout gap is {front[number].audit.gap()}.")
+    return Choice(front[number], number, [source.model, folder / MANIFEST, *(folder / DATA).iterdir()])
