@@ -1,6 +1,9 @@
 """Checks on the rows before anything is fitted: shared rows, group columns, ids and label leaks."""
 
+import shlex
 import warnings
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Any
 
@@ -10,14 +13,90 @@ from scipy import sparse
 
 from fairfront.auditing.scores import weight_below
 from fairfront.core.groups import group_table
+from fairfront.data import recodings
 from fairfront.data.datasets import LazyRows
 from fairfront.data.encoding import is_row_id
+from fairfront.data.identifiers import Identity, identity
 from fairfront.data.rows import Rows, is_table, sample_rows
-from fairfront.errors import InputError
+from fairfront.errors import InputError, check_choice, listing
 
 GROUP_COLUMN = "it is a group column"
 ROW_ID = "it is a row id"
+PERSON_ID = "it points to persons"
+DROPPED = "you dropped it"
 _SAMPLE = 2_000
+_MOST_COLUMNS = 300
+"""A wider array is an embedding or an image, whose columns mean nothing alone."""
+
+
+@dataclass(frozen=True)
+class Screening:
+    """The verdicts on the columns of `X`."""
+
+    withheld: dict[Any, str] = field(default_factory=dict)
+    """The columns that nothing we fit may read, and why."""
+    kept: dict[Any, str] = field(default_factory=dict)
+    """The columns that the user keeps, and why we would withhold them."""
+    identities: dict[Any, Identity] = field(default_factory=dict)
+
+
+def screen(
+    X: Any,
+    y: np.ndarray,
+    attributes: Sequence[np.ndarray],
+    named: Collection[Any] = (),
+    keep: Collection[Any] = (),
+    drop: Collection[Any] = (),
+    own_model: bool = False,
+) -> Screening:
+    """Find the columns that are groups or ids, and refuse those that the rows cannot settle.
+
+    Args:
+        X, y: The rows, and their label codes.
+        attributes: Ways to group the rows, as codes with -1 for a blank. The first is the groups compared.
+        named: The names of the columns that the user passed as groups.
+        keep, drop: The user's own verdicts.
+        own_model: The user's model reads what it reads, so a doubtful id is lost to the correction only.
+    """
+    if not is_table(X):
+        if keep or drop:
+            raise InputError("keep and drop name columns, so X must be a table or a dense array.")
+        return Screening()
+    table = pd.DataFrame(X, copy=False)
+    for option, names in (("keep", keep), ("drop", drop)):
+        for name in names:
+            check_choice(f"column in {option}", name, table.columns)
+    if both := [name for name in keep if name in drop]:
+        raise InputError(f"{listing(both)} cannot be both kept and dropped.")
+    screened = table if _has_columns(X) else table.iloc[:, :0]
+    try:
+        identities = {name: found for name, c in screened.items() if (found := identity(c, y, attributes[0]))}
+        shares = recodings.likeness(screened, attributes)
+    except TypeError as error:
+        raise InputError(f"Each argument must be a string or a number, and X holds an {error}.") from error
+    shares |= {name: 1.0 for name in table.columns if name in named}
+    reasons = dict.fromkeys(shares, GROUP_COLUMN)
+    for name, found in identities.items():
+        if name not in named and (name not in shares or found is Identity.PERSON):
+            reasons[name] = ROW_ID if found in (Identity.ROW, Identity.DOUBTFUL) else PERSON_ID
+    for name, reason in reasons.items():
+        if name in keep or name in drop:
+            continue
+        if reason == GROUP_COLUMN and shares[name] < recodings.COPY:
+            _ask(name, f"may be a copy of a group, with which it shares {shares[name]:.0%} of its variance")
+        if reason == ROW_ID and identities[name] is Identity.DOUBTFUL and not own_model:
+            _ask(name, "gives each row its own number, as an id does, yet predicts the label, as a rank does")
+    withheld = {name: reasons.get(name, DROPPED) for name in table.columns if name in reasons or name in drop}
+    kept = {name: withheld.pop(name) for name in keep if name in withheld}
+    return Screening(withheld, kept, identities)
+
+
+def _ask(name: Any, doubt: str) -> None:
+    quoted = shlex.quote(str(name))
+    raise InputError(
+        f"The column {name!r} {doubt}. Pass keep=[{name!r}] to use it, or drop=[{name!r}] to withhold it "
+        f"(--keep {quoted} or --drop {quoted} on the command line)."
+    )
 
 
 def check_separate(roles: dict[str, Rows]) -> None:
@@ -70,8 +149,7 @@ def _fingerprints(rows: Rows) -> pd.Index:
 
 
 def _has_columns(X: Any) -> bool:
-    """A wide array is an embedding or an image, whose columns mean nothing alone."""
-    return is_table(X) and (isinstance(X, pd.DataFrame) or X.shape[1] <= 300)
+    return is_table(X) and (isinstance(X, pd.DataFrame) or X.shape[1] <= _MOST_COLUMNS)
 
 
 def off_limits(X: Any, sensitive_features: Any) -> dict[Any, str]:
