@@ -1,9 +1,10 @@
 """Writing a file so that it appears whole or not at all."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fairfront.errors import InputError
@@ -30,11 +31,30 @@ def flush(path: Path) -> None:
 
 @contextmanager
 def writing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """A path to write to, which takes the place of `path` if the block ends well."""
+    """A path to write to, whose content goes to `path` if the block ends well. Permissions, links and pipes are kept."""
     target = Path(path)
     if target.is_dir():
         raise InputError(f"{target} is a folder. Name a file to write.")
-    with drafting(target) as draft:
+    # A pipe or a device cannot be renamed over, and a file's other hard links would keep the old content.
+    in_place = target.exists() and (not target.is_file() or target.stat().st_nlink != 1)
+    real = Path(os.path.realpath(target))
+    folder = Path(tempfile.gettempdir()) if in_place else real.parent
+    with drafting(folder / target.name) as draft:  # under the name given, whose suffix says the format
         yield draft
+        if in_place:
+            with draft.open("rb") as content, target.open("wb") as sink:
+                shutil.copyfileobj(content, sink)
+            return
         flush(draft)
-        draft.replace(target)
+        if real.exists():
+            _copy_access(real, draft)
+        draft.replace(real)
+
+
+def _copy_access(old: Path, new: Path) -> None:
+    status = old.stat()
+    for owner in (-1, status.st_uid):  # only root may give a file away, but any member may set its group
+        with suppress(OSError, AttributeError):
+            os.chown(new, owner, status.st_gid)
+    shutil.copystat(old, new)  # the mode, and access control lists
+    os.utime(new)
