@@ -1,8 +1,6 @@
-import json
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import joblib
 import lightgbm
@@ -17,10 +15,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import fairfront as ff
-from fairfront import cli
 from fairfront.cli import streamed_sums
 from fairfront.front.point import Point
-from fairfront.io.tables import formats
 from tests.data.test_text import reviews
 from tests.support import PARITY, original, table, three
 
@@ -38,22 +34,10 @@ def as_file(part):
 TRAINING, VALIDATION, NEW = map(as_file, PARTS)
 
 
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(autouse=True)
+def files(run):
     for name, rows in {"train": TRAINING, "validation": VALIDATION, "new": NEW}.items():
         rows.to_csv(f"{name}.csv", index=False)
-
-    def command(line, code=0):
-        try:
-            found = cli.run(line.split())
-        except SystemExit as stop:
-            found = stop.code
-        out, err = capsys.readouterr()
-        assert found == code, err
-        return SimpleNamespace(out=out, err=err, json=json.loads(out) if "--json" in line else None)
-
-    return command
 
 
 def test_the_demo(run):
@@ -68,7 +52,6 @@ def test_fit_then_predict_then_export(run, monkeypatch):
     result = run(f"fit train.csv {TASK} --drop score,decision --max-gap 0.2 --out front --json")
     front = ff.load("front")
     assert result.json["selected"] == front.index(front.selected()) and "'id' is not used" in result.err
-    monkeypatch.setattr(formats, "CHUNK_CELLS", 5000)
     shuffled = NEW.assign(job=NEW.job.str.upper(), id=["=1+1", *NEW.id[1:]]).iloc[:, ::-1]
     shuffled.rename(columns=str.title).to_csv("new.csv", index=False, sep=";", decimal=",")
     for option, point in (("", front.selected()), ("--point 0", front[0]), ("--max-gap 0.3", front.select(0.3))):
@@ -115,7 +98,6 @@ def test_ctrl_c_leaves_no_half_written_output(run, tmp_path, monkeypatch):
             raise KeyboardInterrupt
         return decide(self, logits)
 
-    monkeypatch.setattr(formats, "CHUNK_CELLS", 5000)
     monkeypatch.setattr(Point, "decide", interrupted)
     run("predict front new.csv --out out.csv", 130)
     assert set(tmp_path.iterdir()) == before and (tmp_path / "out.csv").read_text() == "old"
@@ -177,7 +159,7 @@ def test_audit_gives_the_librarys_numbers_and_gates(run):
     NEW.assign(
         sex=NEW.sex.mask(NEW.index % 9 == 0, " " + NEW.sex.str.lower()), decision=NEW.decision.str.title()
     ).to_excel("new.xlsx")
-    result = run(f"audit new.xlsx {TASK} --prediction decision --json")
+    result = run(f"audit new.xlsx {TASK} --prediction decision --merge-spellings --json")
     assert result.json["gaps"][PARITY] == pytest.approx(expected._asdict()) and "read as one value" in result.err
     assert "is met" in run(f"audit new.csv {TASK} --score score --max-gap {expected.high + 0.001} --report a.html").out
     run(f"audit new.csv {TASK} --score score --max-gap {expected.value + 0.001}", 1)
@@ -191,7 +173,6 @@ def test_a_streamed_audit_equals_one_in_memory(run, monkeypatch, groups):
     NEW.assign(weight=NEW.noise.abs()).to_csv("new.csv", index=False)
     line = f"audit new.csv --label paid --score score --weight weight --threshold 0.4321 {groups} --json"
     whole = pd.DataFrame(run(line).json["by_group"]).set_index("group")
-    monkeypatch.setattr(formats, "CHUNK_CELLS", 5000)
     monkeypatch.setattr(streamed_sums, "EXACT_ROWS", 500)
     streamed = pd.DataFrame(run(line).json["by_group"]).set_index("group")
     pd.testing.assert_frame_equal(streamed.iloc[:, :16], whole.iloc[:, :16])

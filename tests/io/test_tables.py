@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fairfront as ff
-from fairfront.io.tables import formats, values
+from fairfront.io.tables import delimited, source, values
 from fairfront.io.tables.reading import TableFile
-from fairfront.io.tables.source import FileOptions
+from fairfront.io.tables.source import Source
 from fairfront.io.tables.values import Interpreter
 from fairfront.io.tables.writing import write_table
 
@@ -28,7 +28,7 @@ HEADER, *LINES = TEXT.splitlines()
 
 
 def read(path, options=None, **conventions):
-    file = TableFile(path, FileOptions(**options or {}), ["label", "région"])
+    file = TableFile(Source(path, ["label", "région"], **options or {}))
     cells = pd.concat(file.chunks([file.find(name) for name in CLEAN])).set_axis(CLEAN.columns, axis=1)
     return Interpreter(separator=file.separator, **conventions)(cells)
 
@@ -51,7 +51,7 @@ FORMS = {
     "windows": TEXT.encode("cp1252"),
     "gzip": gzip.compress(TEXT.encode()),
     "title": lines("Report, final", "", "made today,,,", HEADER, *LINES),
-    "blank rows and totals": lines(HEADER, "", *LINES[:5], ",,,", "  ", *LINES[5:], "Total,,5,", ",,,"),
+    "blank rows and totals": lines(HEADER, "", *LINES[:5], "  ", *LINES[5:], f"Total,,{CLEAN.amount.sum()},", ",,,"),
     "units and a footnote": lines(HEADER, ",,EUR,", *LINES, "", "Source: our ledger"),
     "header in capitals": lines(HEADER.upper().replace(",", " , "), *LINES),
     "repeated names": lines(HEADER + ",x,x", *(line + ",1,2" for line in LINES)),
@@ -73,7 +73,7 @@ def assert_clean(table):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_clean_table(form, tmp_path, monkeypatch):
-    monkeypatch.setattr(formats, "CHUNK_CELLS", 64)
+    monkeypatch.setattr(source, "CHUNK_CELLS", 64)
     (path := tmp_path / "a [copy]*.dat").write_bytes(FORMS[form])
     assert_clean(read(path))
 
@@ -105,8 +105,8 @@ def test_the_sheet_with_the_columns_is_found(tmp_path):
         (FORMS["gzip"][:-30], "Cannot read"),
         (FORMS["parquet"][:-30], "Cannot read"),
         (b"PK\x03\x04 broken", "spreadsheet"),
-        (lines(HEADER, *LINES, "1,Zürich, Süd,5.5,2021-01-01"), "Row 41.*more cells"),
-        (lines(HEADER, *LINES, "1,NA,about 5,2021-01-01"), "row 41 of its data has 'about 5'"),
+        (lines(HEADER, *LINES, "1,Zürich, Süd,5.5,2021-01-01"), "Row 41.* 5 cells"),
+        (lines(HEADER, *LINES, "1,NA,about 5,2021-01-01"), "row 41 of the data has 'about 5'"),
         (lines(HEADER, *LINES, "1,NA,5,2021-02-31"), "2021-02-31"),
         (lines(HEADER, "1,a,1,01/02/2024", "0,b,2,03/04/2024"), "--day-first"),
         (lines("label;région;amount;joined", "1;a;1,234;", "0;b;2,500;"), "--decimal"),
@@ -122,8 +122,8 @@ def test_what_is_broken_or_ambiguous_names_its_cause(content, cause, tmp_path):
 
 def test_options_settle_what_is_ambiguous(tmp_path):
     (path := tmp_path / "a.csv").write_bytes(lines("label;région;amount;joined", "1;a;1,234;01/02/2024"))
-    assert read(path, decimal=",", dayfirst=True).iloc[0, 2:].tolist() == [1.234, pd.Timestamp("2024-02-01")]
-    assert read(path, decimal=".", dayfirst=False).iloc[0, 2:].tolist() == [1234, pd.Timestamp("2024-01-02")]
+    assert read(path, decimal=",", day_first=True).iloc[0, 2:].tolist() == [1.234, pd.Timestamp("2024-02-01")]
+    assert read(path, decimal=".", day_first=False).iloc[0, 2:].tolist() == [1234, pd.Timestamp("2024-01-02")]
 
 
 def test_written_text_cannot_run_as_a_formula(tmp_path):
@@ -146,12 +146,75 @@ CELL = st.one_of(
 def test_the_short_cut_for_plain_numbers_changes_no_reading(rows, separator, decimal):
     def outcome():
         try:
-            return Interpreter(decimal, separator=separator)(pd.DataFrame(rows, dtype=values.CELLS)).pipe(
+            return Interpreter(decimal=decimal, separator=separator)(pd.DataFrame(rows, dtype=values.CELLS)).pipe(
                 lambda table: (table.to_csv(), list(map(str, table.dtypes)))
             )
         except ff.InputError as error:
             return str(error)
 
     quick = outcome()
-    with mock.patch.object(values, "parse_plain", return_value=None):
+    with mock.patch.object(values, "bare_numbers", return_value=None):
         assert quick == outcome()
+
+
+def cells_of(tmp_path, *rows, **options):
+    (path := tmp_path / "a.csv").write_bytes(lines(*rows))
+    file = TableFile(Source(path, ["a"], **options))
+    return pd.concat(file.chunks(file.names)).fillna("").to_numpy().tolist()
+
+
+NUMBERS = [f"p{n},{n},{n}.5" for n in range(1, 7)]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "rows"),
+    [
+        ([], ["Total,21,24"], 6),
+        ([], ["Summe,21,", ",,", "Source: our ledger", "* checked twice"], 6),
+        ([], ["a,b,c", "# made by a script", "q,1,"], 7),
+        ([",EUR,-"], [], 6),
+        ([], ["Total Wine,3,"], 7),
+        ([], ["q"], 7),
+        ([",NA,?"], [], 7),
+        ([",,"], [], 7),
+    ],
+)
+def test_layout_is_left_out_and_what_could_be_data_is_kept(tmp_path, before, after, rows):
+    assert len(cells_of(tmp_path, "a,b,c", *before, *NUMBERS, *after)) == rows
+
+
+def test_a_last_row_that_may_be_data_is_asked_about(tmp_path):
+    rows = ["a,b,c", *NUMBERS, "Total,3,4"]
+    with pytest.raises(ff.InputError, match="--footer 0 or --footer 1"):
+        cells_of(tmp_path, *rows)
+    assert [len(cells_of(tmp_path, *rows, footer=count)) for count in (0, 1)] == [7, 6]
+
+
+def test_given_names_cost_no_row(tmp_path):
+    assert cells_of(tmp_path, "1,,", "x,a,z", columns=list("abc")) == [["1", "", ""], ["x", "a", "z"]]
+    assert cells_of(tmp_path, "A,B,C", "x,y,z", columns=list("abc")) == [["x", "y", "z"]]
+
+
+def test_irregular_rows_keep_their_place_in_a_long_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(source, "CHUNK_CELLS", 64)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 256)
+    rows = [str(n) if n == 700 else f'{n},"x\ny"\n' if n == 20 else f"{n},z" for n in range(1000)]
+    assert [int(row[0]) for row in cells_of(tmp_path, "a,b", *rows)] == list(range(1000))
+    assert cells_of(tmp_path, "a, b", '1, "x, y"', '2, "z"') == [["1", "x, y"], ["2", "z"]]
+    assert cells_of(tmp_path, "a", "1", "", "3", "", "") == [["1"], [""], ["3"]]
+
+
+@pytest.mark.parametrize("rows", [["a,b", '1,"x', "2,y", "3,z"], ["a b c", "1 2 3", "1 3"]])
+def test_an_unclosed_quote_or_a_cell_lost_among_spaces_is_refused(tmp_path, rows):
+    with pytest.raises(ff.InputError, match=r"end of data|2 cells"):
+        cells_of(tmp_path, *rows)
+
+
+def test_a_features_codes_are_kept_and_a_stated_kind_is_obeyed():
+    table = pd.DataFrame({"zip": ["02134", "10001"] * 5, "day": "20240131", "icd": ["1.1", "1.10"] * 5}, dtype="string")
+    table = table.astype(values.CELLS)
+    with pytest.raises(ff.InputError, match="--numeric icd or --categorical icd"):
+        Interpreter()(table)
+    assert Interpreter({"icd": "category"})(table).iloc[1].tolist() == ["10001", 20240131, "1.10"]
+    stated = Interpreter({"zip": "number", "day": "date", "icd": "number"})(table)
+    assert stated.iloc[0].tolist() == [2134, pd.Timestamp("2024-01-31"), 1.1]

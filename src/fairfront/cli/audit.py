@@ -39,8 +39,7 @@ def audit(
     from fairfront.core.groups import Grouping
     from fairfront.core.moments import Mass
     from fairfront.data.encoding import NUMBER
-    from fairfront.io.tables.spelling import Spellings
-    from fairfront.io.tables.values import LABEL, LABEL_GAPS
+    from fairfront.io.tables.values import LABEL
 
     if prediction is None and score is None:
         raise InputError("Name the decisions with --prediction, or the probabilities with --score.")
@@ -52,11 +51,11 @@ def audit(
         check_output(report, data)
     source = LabelledFile(data, names, reading, [prediction, score])
     prediction, score = (source.file.find(name) if name else None for name in (prediction, score))
-    if {prediction, score} & {*source.groups, source.weight} - {None} or score == source.label:
-        raise InputError("The --prediction and --score columns cannot also be a group, the weight or the label.")
+    if {prediction, score} & {*source.groups, source.weight, source.label} - {None}:
+        raise InputError("The --prediction and --score columns cannot also be the label, a group or the weight.")
     reader = source.interpreter()
     reader.kinds |= {name: kind for name, kind in ((prediction, LABEL), (score, NUMBER)) if name}
-    reader.spellings |= dict.fromkeys([source.label, prediction or source.label], Spellings(gaps=LABEL_GAPS))
+    reader.spellings[prediction or source.label] = reader.spellings[source.label]
     table = summed_rows(source, reader, prediction, score, threshold)
     truth = table[source.label]
     result = audit_rows(
@@ -72,7 +71,7 @@ def audit(
         confidence=confidence_of(wanted) or 0.95,
         constraints=names.constraints,
     )
-    result.notes.extend(source.file.notes + reader.notes([source.label, *source.groups]))
+    result.notes.extend(source.file.notes + reader.notes())
     result.gap()  # a criterion that needs --positive is refused before anything is printed
     failure = why_not_met(result, wanted)
     for line in result.remarks():

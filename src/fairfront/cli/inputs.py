@@ -1,7 +1,9 @@
 """From files and column names to the arguments of the library's calls."""
 
-from collections.abc import Collection, Sequence
-from itertools import accumulate, pairwise
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +14,34 @@ from fairfront.cli.options import Columns, Reading
 from fairfront.cli.terminal import note
 from fairfront.core.columns import distinct
 from fairfront.core.groups import Memberships
-from fairfront.data.encoding import CATEGORY, NUMBER
-from fairfront.errors import InputError
+from fairfront.data.encoding import CATEGORY, DATE, NUMBER
+from fairfront.errors import InputError, check_count
 from fairfront.io.tables.reading import TableFile
-from fairfront.io.tables.source import FileOptions
-from fairfront.io.tables.spelling import Spellings, spelling
-from fairfront.io.tables.values import LABEL, TEXT, Interpreter
+from fairfront.io.tables.source import Source
+from fairfront.io.tables.spelling import LABEL_GAPS, Spellings, spelling
+from fairfront.io.tables.values import GROUP, LABEL, TEXT, Interpreter
+
+MISSPELT = 0.85
+"""Two words this alike, by difflib's ratio, differ by about one letter in seven."""
 
 
 def open_table(path: Path, reading: Reading, expected: Collection[Any]) -> TableFile:
     names = None if reading.columns is None else [name.strip() for name in reading.columns.split(",")]
-    return TableFile(path, FileOptions(names, reading.sheet, reading.encoding), expected)
+    check_count("--footer", reading.footer or 0, least=0)
+    return TableFile(Source(path, expected, names, reading.sheet, reading.encoding, reading.footer))
+
+
+def interpreter(file: TableFile, reading: Reading) -> Interpreter:
+    """A reader of the file's cells that knows what the user has stated."""
+    merge = "all" if reading.merge_spellings else "words"
+    reader = Interpreter({}, file.separator, reading.decimal, reading.day_first, reading.last_year, merge)
+    for kind, option in ((CATEGORY, reading.categorical), (NUMBER, reading.numeric), (DATE, reading.date)):
+        for name in find_all(file, option):
+            if reader.kinds.setdefault(name, kind) != kind:
+                raise InputError(f"The column {name!r} cannot be both a {reader.kinds[name]} and a {kind}.")
+            if kind == CATEGORY and not reading.merge_spellings:
+                reader.spellings[name] = Spellings("none")
+    return reader
 
 
 def find_all(file: TableFile, options: Sequence[str] | None) -> list[str]:
@@ -54,12 +73,29 @@ class LabelledFile:
         self.numeric = [name for name in (self.weight, *self.bins, *(self.groups if names.membership else [])) if name]
 
     def interpreter(self) -> Interpreter:
-        kinds = dict.fromkeys(find_all(self.file, self.reading.categorical), CATEGORY)
-        kinds |= dict.fromkeys(self.numeric, NUMBER)
-        if self.names.membership:  # shares, or true and false
-            kinds |= dict.fromkeys(self.groups, LABEL)
-        kinds[self.label] = LABEL
-        return Interpreter(self.reading.decimal, self.reading.day_first, self.file.separator, kinds)
+        reader = interpreter(self.file, self.reading)
+        reader.kinds = dict.fromkeys(self.groups, GROUP) | reader.kinds | dict.fromkeys(self.numeric, NUMBER)
+        reader.kinds[self.label] = LABEL
+        reader.spellings[self.label] = Spellings("none" if self.label in reader.spellings else "all", gaps=LABEL_GAPS)
+        return reader
+
+    def chunks(self, file: TableFile, columns: list[str]) -> Iterator[pd.DataFrame]:
+        """The rows of this file or a companion, under this one's names, without those that --drop-label names."""
+        unwanted = {spelling(label) for label in self.names.drop_label or []}
+        counts: Counter[str] = Counter()
+        for chunk in file.chunks([file.find(name, among_repeats=True) for name in columns]):
+            chunk = chunk.set_axis(columns, axis=1)
+            if unwanted:
+                labels = chunk[self.label].astype(object).map(cache(spelling), na_action="ignore")
+                counts.update(labels.value_counts().to_dict())
+                chunk = chunk[~labels.isin(unwanted)]
+            yield chunk
+        for label in sorted(unwanted):
+            if not counts[label] and (close := get_close_matches(label, counts.keys() - unwanted, 1, MISSPELT)):
+                raise InputError(f"No row of {file.path} has the label {label!r}. Did you mean {close[0]!r}?")
+            file.notes.append(f"{counts[label]:,} rows of {file.path.name} have the label {label!r}, and are left out.")
+        if counts and not (+counts).keys() - unwanted:
+            raise InputError(f"--drop-label leaves no labelled row of {file.path}.")
 
     def sensitive_features(self, table: pd.DataFrame) -> Any:
         groups = table[self.groups]
@@ -112,11 +148,13 @@ class Inputs:
         if keep_all:  # the columns that nothing reads are carried along as they are
             reader.kinds |= {name: TEXT for name in file.names if name not in wanted}
         files = [file if place == 0 else open_table(path, reading, wanted) for place, path in enumerate(paths) if path]
-        parts = [self._whole(other, file.names if keep_all and other is file else wanted) for other in files]
-        table = reader(pd.concat(parts) if len(parts) > 1 else parts[0])
-        pieces = (table.iloc[start:end] for start, end in pairwise(accumulate(map(len, parts), initial=0)))
-        self.tables = [next(pieces) if path else None for path in paths]
-        self.labels = table[source.label]
+        parts = []
+        for other in files:
+            reader.separator = other.separator
+            parts.append(reader(pd.concat(source.chunks(other, file.names if keep_all and other is file else wanted))))
+        alike = iter(_with_same_categories(parts))
+        self.tables = [next(alike) if path else None for path in paths]
+        self.labels = pd.concat(part[source.label] for part in parts)
         self.notes = [*dict.fromkeys(text for other in files for text in other.notes), *reader.notes()]
         for line in self.notes:
             note(line)
@@ -129,7 +167,7 @@ class Inputs:
         def key(name: Any) -> str:
             return spelling(name).replace(" ", "_")  # as LightGBM stores it
 
-        file, model = self.source.file, unwrapped(model)
+        file, model, reader.find_codes = self.source.file, unwrapped(model), False
         if theirs := column_names(model):
             ours = {key(name): name for name in file.names}
             self.renames = {ours.get(key(name)) or file.find(name): name for name in theirs}
@@ -139,12 +177,7 @@ class Inputs:
             self.features = others if len(others) == column_count(model) else self.features
         in_file = {self.renames.get(name, name): name for name in self.features}
         for name, words in known_words(model, list(in_file)).items():
-            reader.kinds[in_file[name]], reader.spellings[in_file[name]] = CATEGORY, Spellings(words)
-
-    @staticmethod
-    def _whole(file: TableFile, wanted: list[str]) -> pd.DataFrame:
-        found = [file.find(name, among_repeats=True) for name in wanted]
-        return pd.concat(file.chunks(found)).set_axis(wanted, axis=1)
+            reader.kinds[in_file[name]], reader.spellings[in_file[name]] = CATEGORY, Spellings(reader.merge, words)
 
     def rows(self, place: int) -> tuple[Any, Any, Any, Any] | None:
         """`(X, y, sensitive_features, sample_weight)` of one file."""
@@ -165,3 +198,13 @@ class Inputs:
         rows = {"X": X, "y": y, "sensitive_features": groups, "sample_weight": weights, "validation": self.rows(1)}
         options = {"pos_label": self.source.pos_label(self.labels), "constraints": self.source.names.constraints}
         return rows | options | self.source.grouping()
+
+
+def _with_same_categories(tables: list[pd.DataFrame]) -> list[pd.DataFrame]:
+    """Some models read a category by its code, which must then be the same in every file."""
+    for name in tables[0].select_dtypes("category"):
+        coded = [table for table in tables if name in table and table[name].dtype == "category"]
+        found = dict.fromkeys(value for table in coded for value in table[name].cat.categories)
+        for table in coded:
+            table[name] = table[name].cat.set_categories(list(found))
+    return tables

@@ -30,6 +30,8 @@ class Columns:
     """What happens to groups under --min-group-size."""
     constraints: str = "equalized_odds"
     """The fairness criterion, such as demographic_parity."""
+    drop_label: list[str] | None = None
+    """Leave out the rows with this label, such as withdrawn. Repeat it."""
     drop: list[str] | None = None
     """A column that is not a feature. Repeat it, or separate names with commas."""
 
@@ -41,6 +43,14 @@ class Reading:
     """Names for a file that has no header, separated by commas."""
     categorical: list[str] | None = None
     """A column whose numbers are codes. Repeat it, or separate names with commas."""
+    numeric: list[str] | None = None
+    """A column of numbers, even if they look like codes."""
+    date: list[str] | None = None
+    """A column of dates, even if they look like numbers (20240131)."""
+    merge_spellings: bool = False
+    """Read codes that differ only in case, such as m and M, as one value."""
+    footer: int | None = None
+    """How many rows at the end are not data, where the file leaves it unclear."""
     sheet: str | None = None
     """The sheet of a spreadsheet."""
     encoding: str | None = None
@@ -49,6 +59,8 @@ class Reading:
     """The decimal mark, where the file leaves it unclear."""
     day_first: Annotated[bool | None, Parameter(negative="--month-first")] = None
     """The order of day and month, where the file leaves it unclear."""
+    last_year: int | None = None
+    """The last year that two digits can mean: with 2030, 31 is 1931."""
 
 
 @Parameter(name="*", group="Tolerance")

@@ -35,10 +35,10 @@ def predict(
     import pandas as pd
     from scipy.special import expit
 
-    from fairfront.cli.inputs import open_table
+    from fairfront.cli.inputs import interpreter, open_table
     from fairfront.cli.saved_point import choose
     from fairfront.io.tables.spelling import Spellings
-    from fairfront.io.tables.values import TEXT, Interpreter
+    from fairfront.io.tables.values import TEXT
     from fairfront.io.tables.writing import check_table_path, write_table
     from fairfront.models.expectations import named_columns, text_column
 
@@ -54,8 +54,9 @@ def predict(
         found = {name: file.find(name, among_repeats=True) for name in kinds}
     else:  # the model reads columns by position
         found = dict(enumerate(name for name in file.names if name not in identifier))
-    reader = Interpreter(reading.decimal, reading.day_first, file.separator, dict(kinds))
-    reader.spellings |= {name: Spellings(values) for name, values in words.items()}
+    reader = interpreter(file, reading)
+    reader.kinds, reader.find_codes = dict(kinds), False
+    reader.spellings = {name: Spellings(reader.merge, values) for name, values in words.items()}
     unknown: dict[Any, int] = {}
 
     def results() -> Iterator[pd.DataFrame]:

@@ -26,7 +26,7 @@ def summed_rows(
     words = [name for name in keys if name not in measured]
     parts: list[pd.DataFrame] = []
     rows = 0
-    for chunk in source.file.chunks(list(dict.fromkeys(keys + measured))):
+    for chunk in source.chunks(source.file, list(dict.fromkeys(keys + measured))):
         chunk = pd.concat([chunk[words], reader(chunk[measured])], axis=1)
         mass = Mass.of(as_weights(chunk[source.weight] if source.weight else None, len(chunk), any_needed=False))
         parts.append(pd.concat([chunk[keys], pd.DataFrame(dict(zip(SUMS, vars(mass).values())), chunk.index)], axis=1))

@@ -2,10 +2,9 @@
 
 import csv
 import re
-import zlib
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -13,47 +12,46 @@ import pyarrow as pa
 
 from fairfront import limits
 from fairfront.errors import InputError, listing, suggestion
-from fairfront.io.tables.formats import find_table
-from fairfront.io.tables.layout import unique_names
-from fairfront.io.tables.source import FileOptions, Source
+from fairfront.io.tables.delimited import read_delimited
+from fairfront.io.tables.formats import read_json_lines, read_parquet, read_spreadsheet
+from fairfront.io.tables.layout import named
+from fairfront.io.tables.source import Found, Source
 from fairfront.io.tables.spelling import spelling
 
 
 class TableFile:
-    """`expected` names some of its columns, which tells the header from a title."""
-
-    def __init__(self, path: Path, options: FileOptions, expected: Collection[Any] = ()) -> None:
-        self.path, self.expected = path, {spelling(name) for name in expected}
-        source = Source(path, options, self.expected)
-        self.notes = source.notes
+    def __init__(self, source: Source) -> None:
+        self.path, self.notes = source.path, source.notes
         with self._failures():
-            header, self._chunks, self.separator = find_table(source)
-        limits.check_limit(len(header), limits.TABLE_COLUMNS, f"columns in {path}", "Leave some out of the file.")
-        self.names, self._repeated = unique_names(header)
-        if self._repeated:
-            self.notes.append(f"More than one column is named {listing(self._repeated)}; the later ones are numbered.")
+            header, self._chunks, self.separator = _open(source)
+        limits.check_limit(len(header), limits.TABLE_COLUMNS, f"columns in {self.path}", "Leave some out of the file.")
+        numbers = any(re.fullmatch(r"\s*-?[\d.]+", n) and n != str(place) for place, n in enumerate(header))
+        if numbers and not source.columns and not named(source, header):
+            raise InputError(f"{self.path} seems to have no header: name its columns with --columns.")
+        self.names: list[str] = []
+        self._counts: Counter[str] = Counter()
+        for name in (name.strip() or f"column {place}" for place, name in enumerate(header, start=1)):
+            self._counts[name] += 1
+            self.names.append(name if self._counts[name] == 1 else f"{name} ({self._counts[name]})")
+        if repeated := [name for name, count in self._counts.items() if count > 1]:
+            self.notes.append(f"More than one column is named {listing(repeated)}; the later ones are numbered.")
 
     def find(self, wanted: Any, among_repeats: bool = False) -> str:
         """The file's own name for a column, whatever its case and spaces."""
         found = [wanted] if wanted in self.names else [n for n in self.names if spelling(n) == spelling(wanted)]
-        if len(found) > 1 or (found and found[0] in self._repeated and not among_repeats):
-            raise InputError(
-                f"{self.path} has more than one column named {wanted!r}. Rename one, or name all with --columns."
-            )
-        if found:
-            return found[0]
-        hint = suggestion(wanted, self.names)
-        if any(re.fullmatch(r"[\d.]+", n) for n in self.names) and not self.expected & set(map(spelling, self.names)):
-            hint = "It seems to have no header: name its columns with --columns."
-        raise InputError(f"{self.path} has no column {wanted!r}. {hint}")
+        if not found:
+            raise InputError(f"{self.path} has no column {wanted!r}. {suggestion(wanted, self.names)}")
+        if len(found) > 1 or (self._counts[found[0]] > 1 and not among_repeats):
+            raise InputError(f"{self.path} has more than one column named {wanted!r}. Rename one.")
+        return found[0]
 
-    def chunks(self, columns: list[str] | None = None) -> Iterator[pd.DataFrame]:
-        """The rows in order, without blank ones. Cells of a text file are `CELLS`, still to be interpreted."""
-        rows, places = 0, [self.names.index(name) for name in columns or self.names]
+    def chunks(self, columns: list[str]) -> Iterator[pd.DataFrame]:
+        """The rows in order, numbered from 0, with their cells still to be interpreted."""
+        rows = 0
         with self._failures():
-            for chunk in self._chunks(places):
+            for chunk in self._chunks([self.names.index(name) for name in columns]):
                 if len(chunk):
-                    yield chunk.set_axis(columns or self.names, axis=1).set_axis(pd.RangeIndex(rows, rows + len(chunk)))
+                    yield chunk.set_axis(columns, axis=1).set_axis(pd.RangeIndex(rows, rows + len(chunk)))
                     rows += len(chunk)
         if not rows:
             raise InputError(f"{self.path} has a header but no rows.")
@@ -64,7 +62,19 @@ class TableFile:
             yield
         except InputError:
             raise
-        except (OSError, ValueError, EOFError, LookupError, csv.Error, zlib.error, pa.ArrowException) as error:
-            raise InputError(
-                f"Cannot read {self.path}: {getattr(error, 'strerror', None) or str(error).strip()}"
-            ) from error
+        except (OSError, ValueError, LookupError, csv.Error, pa.ArrowException) as error:
+            reason = getattr(error, "strerror", None) or str(error).strip()
+            raise InputError(f"Cannot read {self.path}: {reason}") from error
+
+
+def _open(source: Source) -> Found:
+    """The format is known by the first bytes, whatever the suffix says."""
+    if source.path.is_dir():
+        return read_parquet(source)
+    with source.bytes() as file:
+        start = file.read(4096)
+    if start.startswith(b"PAR1"):
+        return read_parquet(source)
+    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return read_spreadsheet(source)
+    return read_json_lines(source) if re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"', start) else read_delimited(source)

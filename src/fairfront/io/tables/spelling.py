@@ -8,10 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairfront.errors import listing
-
 GAPS = {"", "?"}
 """Missing in any column. Among words, `NA` may be a region and `None` a category."""
+LABEL_GAPS = GAPS | {"na", "n/a", "#n/a", "nan", "null"}
+_WORD = re.compile(r"[^\W\d_]{4}")
+"""Case means nothing in a word, but it does in a code such as `Aa` or `AAA`, which is shorter."""
+
+
+def written(value: Any) -> str:
+    """A cell as a reader sees it: spaces around it and its Unicode form do not show."""
+    return unicodedata.normalize("NFC", str(value)).strip()
 
 
 def spelling(value: Any) -> str:
@@ -21,32 +27,33 @@ def spelling(value: Any) -> str:
 
 
 class Spellings:
-    """Gives all spellings of a value one spelling: one that a model knows, or else the commonest."""
+    """Gives the spellings of a value one name: one that a model knows, or else the commonest.
 
-    def __init__(self, known: Iterable[str] = (), gaps: set[str] = GAPS) -> None:
-        self.known, self.gaps = set(known), gaps
-        self.chosen = {spelling(value): value for value in sorted(self.known)}
-        self.seen: dict[str, set[str]] = {}
+    `merge` says which are merged: those of `"all"` values, of `"words"` but not codes, or of `"none"`.
+    """
+
+    def __init__(self, merge: str, known: Iterable[str] = (), gaps: set[str] = GAPS) -> None:
+        self.merge, self.known, self.gaps = merge, set(known), gaps
+        self.names = {self._key(value): value for value in sorted(self.known)}
+        self.respelt = 0
 
     def __call__(self, column: pd.Series) -> pd.Series:
         codes, found = pd.factorize(column)
         texts = [str(text) for text in found.tolist()]
         counts = np.bincount(codes + 1, minlength=len(found) + 1)[1:].tolist()
         names = {text: self._name(text) for _, text in sorted(zip((-count for count in counts), texts))}
-        categories = pd.Index(sorted({name for name in names.values() if name is not None}), dtype=object)
-        recoded = np.append(categories.get_indexer(pd.Index([names[text] for text in texts], dtype=object)), -1)
-        return pd.Series(pd.Categorical.from_codes(recoded[codes], categories), index=column.index, name=column.name)
+        self.respelt += sum(count for text, count in zip(texts, counts) if names[text] not in (None, written(text)))
+        recoded, categories = pd.factorize(np.array([*(names[text] for text in texts), None], object), sort=True)
+        values = pd.Categorical.from_codes(recoded[codes], pd.Index(categories, dtype=object))
+        return pd.Series(values, column.index, name=column.name)
+
+    def _key(self, text: str) -> str:
+        is_word = _WORD.search(text) and not re.search(r"\d", text)
+        return spelling(text) if self.merge == "all" or (self.merge == "words" and is_word) else written(text)
 
     def _name(self, text: str) -> str | None:
         if text in self.known:
             return text
-        key = spelling(text)
-        if key in self.gaps and key not in self.chosen:
+        if (key := self._key(text)) not in self.names and key in self.gaps:
             return None
-        name = self.chosen.setdefault(key, unicodedata.normalize("NFC", text.strip()))
-        self.seen.setdefault(name, {name} & self.known).add(text)
-        return name
-
-    def notes(self, column: Any) -> list[str]:
-        merged = [(name, sorted(texts)) for name, texts in self.seen.items() if len(texts) > 1]
-        return [f"In {column!r}, {listing(texts)} are read as one value, {name!r}." for name, texts in merged[:5]]
+        return self.names.setdefault(key, written(text))

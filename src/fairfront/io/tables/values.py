@@ -1,159 +1,152 @@
-"""Reading text cells as numbers, dates and categories. What could be read two ways is refused."""
+"""Reading cells as the kind of value that their column holds. What could be read two ways is refused."""
 
-import re
-from collections.abc import Collection
+import shlex
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from fairfront.data.encoding import CATEGORY, DATE, NUMBER
-from fairfront.errors import InputError
-from fairfront.io.tables.numbers import PATTERNS, Plain, parse, parse_plain, whole_if_possible
-from fairfront.io.tables.spelling import GAPS, Spellings
+from fairfront.errors import InputError, listing
+from fairfront.io.tables.dates import DATE_PATTERN, read_dates
+from fairfront.io.tables.numbers import CELLS, PATTERNS, bare_numbers, readings, tidied, typed
+from fairfront.io.tables.spelling import LABEL_GAPS, Spellings, spelling
 
-TEXT, LABEL = "text", "label"
-CELLS = pd.StringDtype("pyarrow")
-LABEL_GAPS = GAPS | {"na", "n/a", "#n/a", "nan", "null"}
-NUMBER_GAPS = LABEL_GAPS | {"none", "-", "--", ".", "\\n", "<na>", "nat", "#div/0!", "#value!", "#ref!", "#num!"}
-
-_DAY_AND_MONTH = r"(\d{1,2})[./-](\d{1,2})[./-](\d{4}|\d{2})\b"
-_DATE = (
-    rf"(\d{{4}}[./-]\d{{1,2}}[./-]\d{{1,2}}|{_DAY_AND_MONTH}|\d{{1,2}}[ -][a-z]{{3,9}}\.?[ ,-]+\d{{2,4}}"
-    r"|[a-z]{3,9}\.? \d{1,2},? \d{4})([ t]\d{1,2}:\d\d.*)?"
-)
+TEXT, LABEL, GROUP = "text", "label", "group"
+"""Text is left as it is. Labels and groups are numbers if every cell is one, and otherwise words."""
+SAMPLE_ROWS = 5_000
+"""Enough rows to tell codes, which repeat, from measurements, and to see how numbers are written."""
 
 
 @dataclass
 class Interpreter:
     """Reads the columns of one file, or of several that belong together, chunk after chunk."""
 
-    decimal: str | None = None
-    dayfirst: bool | None = None
-    separator: str = ""
     kinds: dict[Any, str] = field(default_factory=dict)
     """What some columns must be. The first chunk decides the others."""
+    separator: str = ""
+    decimal: str | None = None
+    day_first: bool | None = None
+    last_year: int | None = None
+    merge: str = "words"
+    find_codes: bool = True
+    """Whether numbers may turn out to be codes. A model that does not know them as words reads them as numbers."""
     spellings: dict[Any, Spellings] = field(default_factory=dict)
 
     def __call__(self, table: pd.DataFrame) -> pd.DataFrame:
-        unread = {name: column for name, column in table.items() if self._needs_reading(column)}
-        plain = {name: numbers for name, column in unread.items() if (numbers := self._plain(column))}
-        cells = {name: _Cells(column) for name, column in unread.items() if name not in plain}
-        for name in unread.keys() - self.kinds.keys():
-            self.kinds[name] = NUMBER if name in plain else cells[name].kind()
-        # A column that can be read only one way shows how the file writes the others.
-        marks = {name: column.marks() for name, column in cells.items() if self.kinds[name] in (NUMBER, LABEL)}
-        shown = {fits[0] for fits in (*marks.values(), *(column.marks for column in plain.values())) if len(fits) == 1}
-        self.decimal = self.decimal or (shown.pop() if len(shown) == 1 else None)
-        read = {name: whole_if_possible(column.values) for name, column in plain.items()}
-        read |= {name: self._read(name, column, marks.get(name, [])) for name, column in cells.items()}
-        return pd.DataFrame({name: read.get(name, column) for name, column in table.items()}, table.index, copy=False)
+        columns = {name: _cells_or_values(column, self.kinds.get(name)) for name, column in table.items()}
+        cells = {name: c for name, c in columns.items() if c.dtype == CELLS and self.kinds.get(name) != TEXT}
+        self.decimal = self.decimal or _decimal_shown([c for n, c in cells.items() if self.kinds.get(n) != CATEGORY])
+        for name, column in cells.items():
+            kind = self._kind(column, may_be_numbers=not isinstance(table[name].dtype, pd.ArrowDtype))
+            self.kinds.setdefault(name, kind)
+            columns[name] = {NUMBER: self._numbers, DATE: self._dates, CATEGORY: self._words}[kind](column)
+        return pd.DataFrame(columns, table.index, copy=False)
 
-    def notes(self, columns: Collection[Any] | None = None) -> list[str]:
-        chosen = {name: s for name, s in self.spellings.items() if columns is None or name in columns}
-        return [note for name, spellings in chosen.items() for note in spellings.notes(name)]
+    def notes(self) -> list[str]:
+        """They give no values, since a saved front keeps them."""
+        how = "differ from another only in case, spaces or a final full stop, and are read as one value with it"
+        return [f"In {name!r}, {s.respelt:,} cells {how}." for name, s in self.spellings.items() if s.respelt]
 
-    def _needs_reading(self, column: pd.Series) -> bool:
-        """A typed column is taken as it is, and a typed file's words are categories unless they are dates."""
-        if self.kinds.get(column.name) == TEXT:
-            return False
-        return column.dtype == CELLS or pd.api.types.infer_dtype(column) in ("string", "categorical")
-
-    def _plain(self, column: pd.Series) -> Plain | None:
-        may_be_numbers = column.dtype == CELLS and self.kinds.get(column.name, NUMBER) in (NUMBER, LABEL)
-        return parse_plain(column) if may_be_numbers else None
-
-    def _read(self, name: Any, cells: "_Cells", marks: list[str]) -> Any:
-        kind = self.kinds[name]
-        if kind == NUMBER or (kind == LABEL and marks):
-            return cells.spread(self._numbers(name, cells, marks))
-        if kind == DATE:
-            return cells.spread(self._dates(name, cells))
-        if kind == LABEL and set(cells.values) <= {"true", "false"}:
-            return cells.spread((cells.values == "true").to_numpy(dtype=float)).astype("boolean")
-        return self.spellings.setdefault(name, Spellings(gaps=LABEL_GAPS if kind == LABEL else GAPS))(cells.column)
-
-    def _numbers(self, name: Any, cells: "_Cells", marks: list[str]) -> np.ndarray:
-        if not marks:
-            stray = min((cells.failing(pattern) for pattern in PATTERNS.values()), key=len)
-            raise InputError(
-                f"The column {name!r} holds numbers, but {cells.where(stray)}. Mend or empty that cell; or, if the "
-                f"column holds codes, pass --categorical {name}."
-            )
-        readings = [parse(cells.values, mark) for mark in ([self.decimal] if self.decimal in marks else marks)]
-        differ = readings[0] != readings[-1]
-        # A point is a decimal point unless the file has the semicolons of the decimal comma's countries.
-        if differ.any() and (self.separator == ";" or (self.separator != "," and "," in cells.values[differ].iloc[0])):
-            raise InputError(
-                f"In the column {name!r}, {cells.where(cells.values[differ])}, which may be a decimal or a number in "
-                "thousands. Name the decimal mark with --decimal."
-            )
-        return readings[0]
-
-    def _dates(self, name: Any, cells: "_Cells") -> np.ndarray:
-        if len(stray := cells.failing(_DATE)):
-            raise InputError(f"The column {name!r} holds dates, but {cells.where(stray)}. Mend or empty that cell.")
-        texts = cells.values.astype(object)
-        parts = texts.str.extract(f"^{_DAY_AND_MONTH}").dropna().astype(int)
-        if len(parts):
-            if (parts[0] > 12).any() != (parts[1] > 12).any():
-                self.dayfirst = bool((parts[0] > 12).any())
-            elif self.dayfirst is None and (parts[0] != parts[1]).any():
-                unclear = cells.values[parts.index[parts[0] != parts[1]]]
-                raise InputError(
-                    f"In the column {name!r}, {cells.where(unclear)}. "
-                    "Is the day first? Pass --day-first or --month-first."
-                )
-
-        def iso(match: re.Match[str]) -> str:
-            day, month = (match[1], match[2]) if self.dayfirst else (match[2], match[1])
-            return f"{'' if len(match[3]) == 4 else '19' if match[3] >= '69' else '20'}{match[3]}-{month:0>2}-{day:0>2}"
-
-        texts = texts.str.replace(f"^{_DAY_AND_MONTH}", iso, regex=True).str.upper()
-        dates = pd.to_datetime(texts, format="mixed", utc=True, errors="coerce")
-        if dates.isna().any():
-            raise InputError(
-                f"The column {name!r} holds dates, but {cells.where(cells.values[dates.isna()])}, which is not one."
-            )
-        return dates.dt.tz_localize(None).to_numpy()
-
-
-class _Cells:
-    """A column's distinct cells, in lower case and without those that mark a gap."""
-
-    def __init__(self, column: pd.Series) -> None:
-        self.column = column
-        self.codes, found = pd.factorize(column)
-        values = pd.Series(found).astype(CELLS)
-        if values.str.contains("[^ -~]").any():
-            values = values.str.normalize("NFKC").str.replace("\u2212", "-").str.replace("\u2019", "'")
-        values = values.str.strip().str.lower()
-        self.distinct, self.values = len(values), values[~values.isin(NUMBER_GAPS)]
-        self._failing: dict[str, pd.Series] = {}
-
-    def failing(self, pattern: str) -> pd.Series:
-        if pattern not in self._failing:
-            self._failing[pattern] = self.values[~self.values.str.fullmatch(pattern).to_numpy(dtype=bool)]
-        return self._failing[pattern]
-
-    def marks(self) -> list[str]:
-        """The decimal marks with which every cell is a number."""
-        return [mark for mark, pattern in PATTERNS.items() if not len(self.failing(pattern))]
-
-    def kind(self) -> str:
-        """Many different numbers with a stray word or two are numbers, so that the word is reported."""
-        few = min(2, len(self.values) // 20)
-        if len(self.values) and len(self.failing(_DATE)) <= few:
+    def _kind(self, column: pd.Series, may_be_numbers: bool) -> str:
+        if (role := self.kinds.get(column.name)) in (NUMBER, DATE, CATEGORY):
+            return role
+        sample = column if role else _sample(column)
+        cells = _distinct(sample)
+        measured = role is None and len(cells) > len(sample) / 2
+        # One stray in twenty is a mistake to report. More are a sign of codes, as are three among values that repeat.
+        strays = 0 if role else min(len(cells) // 20, len(cells) if measured else 2)
+        if role is None and len(cells) and (~cells.str.fullmatch(DATE_PATTERN)).sum() <= strays:
             return DATE
-        strays = min(len(self.failing(pattern)) for pattern in PATTERNS.values())
-        return NUMBER if strays <= few and len(self.values) and self.column.dtype == CELLS else CATEGORY
+        numbers = min(readings(cells), key=lambda reading: np.isnan(reading).sum())
+        if not may_be_numbers or np.isnan(numbers).sum() > strays:
+            return CATEGORY
+        if role == LABEL or measured or not (role or self.find_codes):
+            return NUMBER
+        merged = cells[pd.Index(numbers).duplicated() & ~cells.duplicated()]
+        if cells.str.fullmatch(r"0\d+|\d{16,}").any() or (role and len(merged)):  # a float holds 15 digits
+            return CATEGORY
+        if len(merged) and not np.isnan(numbers).any():
+            name = shlex.quote(str(column.name))
+            _refuse(column, merged, f"is also written another way. Pass --numeric {name} or --categorical {name}")
+        return NUMBER
 
-    def where(self, values: pd.Series) -> str:
-        row = int(np.argmax(self.codes == values.index[0]))
-        return f"row {self.column.index[row] + 1:,} of its data has {self.column.iloc[row]!r}"
+    def _words(self, column: pd.Series) -> pd.Series:
+        role = self.kinds[column.name]
+        default = Spellings("all", gaps=LABEL_GAPS) if role == LABEL else Spellings(self.merge)
+        words = (spellings := self.spellings.setdefault(column.name, default))(column)
+        names = pd.Series(list(spellings.names.values()) if role == GROUP else [], dtype=object)
+        if len(alike := names[names.map(spelling).duplicated(keep=False)]):
+            raise InputError(
+                f"The column {column.name!r} holds {listing(alike)}. Pass --merge-spellings if spelling does not "
+                f"tell groups apart, or --categorical {shlex.quote(str(column.name))} if it does."
+            )
+        return words
 
-    def spread(self, values: np.ndarray) -> pd.Series:
-        """From one value for each distinct cell, to the column. Whole numbers stay whole."""
-        spread = pd.Series(values, index=self.values.index).reindex(range(self.distinct + 1)).to_numpy()[self.codes]
-        return pd.Series(whole_if_possible(spread), index=self.column.index)
+    def _numbers(self, column: pd.Series) -> pd.Series:
+        numbers = bare_numbers(column)
+        if numbers is None or (self.decimal != "." and column.str.contains(".", regex=False).any()):
+            both = readings(cells := _distinct(column))
+            strays = np.isnan(both)
+            if strays.any(axis=1).all():
+                stray, name = cells[min(strays, key=sum)], shlex.quote(str(column.name))
+                _refuse(column, stray, f"is not a number. Mend it; or, for codes, fit with --categorical {name}")
+            # Where commas separate the cells, they are not the decimal mark.
+            if not (strays.any() or self.decimal or self.separator == ",") and (differ := both[0] != both[1]).any():
+                _refuse(column, cells[differ], "may be a decimal or in thousands. Pass --decimal '.' or --decimal ','")
+            reading = both[strays.any(axis=1).argmin() if strays.any() else int(self.decimal == ",")]
+            numbers = pd.Series(reading, cells.index).reindex(column).to_numpy()
+            if len(cells) and cells.isin(["true", "false"]).all():
+                return pd.Series(numbers, column.index).astype("boolean" if np.isnan(numbers).any() else bool)
+        whole = (numbers == numbers.round()).all() and (np.abs(numbers) < 2**53).all()
+        return pd.Series(numbers.astype(np.int64) if whole else numbers, column.index, copy=False)
+
+    def _dates(self, column: pd.Series) -> pd.Series:
+        cells = _distinct(column)
+        both = [read_dates(cells, day_first, self.last_year) for day_first in (False, True)]
+        if all(unread := [dates.isna().any() for dates in both]):
+            stray = cells[min((dates.isna() for dates in both), key=sum)]
+            _refuse(column, stray, "is not clearly a date. Mend it; or, for a two-digit year, pass --last-year YEAR")
+        if any(unread):
+            self.day_first = bool(unread[0])
+        elif self.day_first is None and (differ := both[0] != both[1]).any():
+            _refuse(column, cells[differ], "may be read two ways. Pass --day-first or --month-first")
+        return both[bool(self.day_first)].reindex(column).set_axis(column.index)
+
+
+def _cells_or_values(column: pd.Series, kind: str | None) -> pd.Series:
+    """A typed column as pandas would read it; or as text cells if it holds words, or is wanted as another kind."""
+    if column.dtype == object:
+        column = typed(column.where(column.notna(), None).tolist()).set_axis(column.index).rename(column.name)
+    if column.dtype == CELLS or kind == TEXT:
+        return column
+    values = pa.array(column).to_pandas(date_as_object=False, integer_object_nulls=kind in (CATEGORY, GROUP))
+    values = values.set_axis(column.index).rename(column.name)
+    if pd.api.types.infer_dtype(values) == "string" or (kind == DATE and values.dtype.kind == "i"):
+        return values.astype(CELLS)
+    return values.astype("category") if kind == CATEGORY else values
+
+
+def _decimal_shown(columns: list[pd.Series]) -> str | None:
+    """A column of numbers that can be read only one way shows how the file writes the others."""
+    heads = [_distinct(_sample(column)) for column in columns]
+    fits = [[mark for mark, pattern in PATTERNS.items() if head.str.fullmatch(pattern).all()] for head in heads]
+    shown = {marks[0] for marks in fits if len(marks) == 1}
+    return shown.pop() if len(shown) == 1 else None
+
+
+def _sample(column: pd.Series) -> pd.Series:
+    return column.iloc[:: len(column) // SAMPLE_ROWS + 1].dropna()
+
+
+def _distinct(column: pd.Series) -> pd.Series:
+    """From each cell that is not a gap, to its tidied form."""
+    cells = column.dropna().unique()
+    return tidied(pd.Series(cells, cells)).dropna()
+
+
+def _refuse(column: pd.Series, cells: pd.Series, why: str) -> NoReturn:
+    row = column.isin(cells.index[:1]).idxmax() + 1
+    raise InputError(f"In the column {column.name!r}, row {row:,} of the data has {cells.index[0]!r}, which {why}.")

@@ -1,5 +1,6 @@
 """Writing tables, whole or not at all, with text that no spreadsheet will run."""
 
+import json
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
@@ -36,7 +37,8 @@ def write_table(chunks: Iterable[pd.DataFrame], path: Path) -> int:
         sink = stack.enter_context(pa.output_stream(draft))
         for chunk in chunks:
             if suffix == ".jsonl":
-                sink.write(chunk.to_json(orient="records", lines=True, date_format="iso", double_precision=15).encode())
+                records = pa.Table.from_pandas(chunk, preserve_index=False).to_pylist()
+                sink.write("".join(json.dumps(record, default=str) + "\n" for record in records).encode())
             elif suffix == ".parquet":
                 table = pa.Table.from_pandas(chunk, preserve_index=False)
                 if not rows:
