@@ -31,7 +31,7 @@ def flush(path: Path) -> None:
 
 @contextmanager
 def writing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """A path to write to, whose content goes to `path` if the block ends well. Permissions, links and pipes are kept."""
+    """A draft whose content goes to `path` if the block ends well. Permissions, links and pipes are kept."""
     target = Path(path)
     if target.is_dir():
         raise InputError(f"{target} is a folder. Name a file to write.")

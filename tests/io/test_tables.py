@@ -190,6 +190,16 @@ def test_a_last_row_that_may_be_data_is_asked_about(tmp_path):
     assert [len(cells_of(tmp_path, *rows, footer=count)) for count in (0, 1)] == [7, 6]
 
 
+def test_a_lone_name_at_the_end_is_not_taken_for_a_remark(tmp_path):
+    with pytest.raises(ff.InputError, match="--footer"):
+        cells_of(tmp_path, "a,b", "Acme,1", "Bolt,2", "Sum Wai Lee,")
+
+
+def test_one_columns_order_of_dates_does_not_overrule_the_users():
+    table = pd.DataFrame({"clear": ["01/31/2024"], "unclear": ["01/02/2024"]}, dtype=values.CELLS)
+    assert Interpreter(day_first=True)(table).iloc[0].dt.strftime("%m-%d").tolist() == ["01-31", "02-01"]
+
+
 def test_given_names_cost_no_row(tmp_path):
     assert cells_of(tmp_path, "1,,", "x,a,z", columns=list("abc")) == [["1", "", ""], ["x", "a", "z"]]
     assert cells_of(tmp_path, "A,B,C", "x,y,z", columns=list("abc")) == [["x", "y", "z"]]

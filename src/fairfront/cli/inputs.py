@@ -89,7 +89,8 @@ class LabelledFile:
                 labels = chunk[self.label].astype(object).map(cache(spelling), na_action="ignore")
                 counts.update(labels.value_counts().to_dict())
                 chunk = chunk[~labels.isin(unwanted)]
-            yield chunk
+            if len(chunk):
+                yield chunk
         for label in sorted(unwanted):
             if not counts[label] and (close := get_close_matches(label, counts.keys() - unwanted, 1, MISSPELT)):
                 raise InputError(f"No row of {file.path} has the label {label!r}. Did you mean {close[0]!r}?")
@@ -150,7 +151,7 @@ class Inputs:
         files = [file if place == 0 else open_table(path, reading, wanted) for place, path in enumerate(paths) if path]
         parts = []
         for other in files:
-            reader.separator = other.separator
+            reader.separator, reader.decimal = other.separator, reading.decimal
             parts.append(reader(pd.concat(source.chunks(other, file.names if keep_all and other is file else wanted))))
         alike = iter(_with_same_categories(parts))
         self.tables = [next(alike) if path else None for path in paths]

@@ -28,9 +28,10 @@ def read_dates(cells: pd.Series, day_first: bool, last_year: int | None) -> pd.S
             return f"{day} {month} {year}"
         return f"{year}-{month:0>2}-{day:0>2}" if day_first else f"{year}-{day:0>2}-{month:0>2}"
 
-    texts = cells.where(cells.str.fullmatch(rf"{DATE_PATTERN}|\d{{8}}", na=False)).astype(object)
+    texts = cells.where(cells.str.fullmatch(rf"{DATE_PATTERN}|\d{{8}}", na=False))
     for pattern in (_NUMERIC, _WITH_MONTH_NAME):
-        texts = texts.str.replace(f"^{pattern}", in_full, regex=True)
+        if texts.str.match(pattern).any():
+            texts = texts.str.replace(f"^{pattern}", in_full, regex=True)
     texts = texts.str.upper()
     iso = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce").dt.as_unit("us")
     rest = texts[iso.isna() & ~texts.str.match(r"\d{4}\D?(1[3-9]|[2-9]\d)", na=True)]  # pandas would swap these

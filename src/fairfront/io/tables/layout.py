@@ -15,7 +15,8 @@ from fairfront.io.tables.spelling import spelling
 EDGE_ROWS = 200
 """Headers and footers are looked for among this many rows at each end: far more than a person types."""
 _TOTAL = r"(grand |sub)?(totals?|sum|summe|gesamt)\b:?"
-_REMARK = r"[#*`].*|.*\S \S.*"
+_MARKED = r"[#*`(]|\w+: "
+_REMARK = rf"(?:{_MARKED}|.*\S \S).*"
 
 
 def named(source: Source, row: Sequence[Any]) -> int:
@@ -84,12 +85,13 @@ def _is_units(chunk: pd.DataFrame) -> bool:
 
 
 def _ends_in_footer(source: Source, rows: pd.DataFrame, read: Callable[[], Iterator[pd.DataFrame]]) -> bool:
-    """Whether the last row cannot be data: it holds its columns' sums, or it is prose alone below other values."""
+    """Whether the last row cannot be data: it holds its columns' sums, or a lone remark unlike the cells above."""
     cells = rows.iloc[-1].dropna()
     first, others = spelling(cells.iloc[0]), cells.iloc[1:]
     above = rows[cells.index[0]].iloc[:-1].dropna().map(spelling).astype(object)
     if others.empty and rows.shape[1] > 1 and re.fullmatch(f"{_REMARK}|{_TOTAL}", first) and not _is_number(first):
-        if not above.iloc[:-3].str.fullmatch(_REMARK).any():  # a remark may run to a few lines
+        body = above.iloc[: max(len(above) - 3, 1)]  # a remark may run to a few lines
+        if not body.str.fullmatch(_REMARK).any() and (re.match(_MARKED, first) or body.str.contains(r"\d").all()):
             return True
     elif re.match(_TOTAL, first) and first not in set(above) and len(others) and all(map(_is_number, others)):
         # With the row itself counted in, a column's sum is twice its total.

@@ -61,7 +61,7 @@ class Source:
         sample += b"\0" * (len(sample) % 2 and b"\n\0" in sample)  # the other half of a UTF-16 line end
         # Bytes are seldom valid UTF-8 by chance. Short text fits many code pages, and Windows-1252 is the likeliest.
         ranked = [
-            (name != "utf_8", round(match.chaos, 1), -match.multi_byte_usage, name != "cp1252", place, name)
+            (name != "utf_8", round(match.chaos, 1), name != "cp1252", place, name)
             for place, match in enumerate(from_bytes(sample, threshold=1, preemptive_behaviour=False))
             for name in match.could_be_from_charset
         ]

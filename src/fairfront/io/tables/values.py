@@ -108,12 +108,16 @@ class Interpreter:
         both = [read_dates(cells, day_first, self.last_year) for day_first in (False, True)]
         if all(unread := [dates.isna().any() for dates in both]):
             stray = cells[min((dates.isna() for dates in both), key=sum)]
-            _refuse(column, stray, "is not clearly a date. Mend it; or, for a two-digit year, pass --last-year YEAR")
-        if any(unread):
-            self.day_first = bool(unread[0])
+            _refuse(
+                column,
+                stray,
+                "is no clear date. Write it as 2024-01-31; or, for a two-digit year, pass --last-year YEAR",
+            )
+        if any(unread):  # the column shows its order, and that of the columns that do not
+            self.day_first = bool(unread[0]) if self.day_first is None else self.day_first
         elif self.day_first is None and (differ := both[0] != both[1]).any():
             _refuse(column, cells[differ], "may be read two ways. Pass --day-first or --month-first")
-        return both[bool(self.day_first)].reindex(column).set_axis(column.index)
+        return both[bool(unread[0] if any(unread) else self.day_first)].reindex(column).set_axis(column.index)
 
 
 def _cells_or_values(column: pd.Series, kind: str | None) -> pd.Series:
