@@ -88,7 +88,9 @@ def what_auto_means(folder, name, seed):
             train.X, train.y, sensitive_features=train.s, validation=validation, constraints=PARITY, method=method
         )
         features = front[0].encode(test.X)
-        points[method] = [gap_and_error(point.predictor.model.logits(features) > 0, test, PARITY) for point in front]
+        points[method] = [
+            gap_and_error(point.predictor.model.scores(features)[:, 0] > 0, test, PARITY) for point in front
+        ]
     corner = max(gap for found in points.values() for gap, _ in found), constant_error(test)
     return {"data": name} | {method: ff.hypervolume(found, corner) for method, found in points.items()}
 

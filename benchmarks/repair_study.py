@@ -8,7 +8,7 @@ import pandas as pd
 from benchmarks import datasets, peers
 from benchmarks.measures import SHARES, gap_and_error, price, show, stopwatch
 from fairfront import repair
-from fairfront.models.corrections import logits_of
+from fairfront.models.corrections import scores_of
 
 CENSUS, OTHERS = ["coverage", "income-sex", "income-race"], ["adult", "bank", "diabetes"]
 
@@ -20,7 +20,9 @@ def path(base, train, validation, constraints):
     def decisions(part, place):
         """All points are scored at once. The tests check that this gives the exported boosters' decisions."""
         if id(part) not in scored:
-            scored[id(part)] = logits_of([point.predictor.model for point in front], part.X) > 0
+            scored[id(part)] = (
+                scores_of([point.predictor.model for point in front], front[0].encode(part.X))[..., 0] > 0
+            )
         return scored[id(part)][place]
 
     return [partial(decisions, place=place) for place in range(len(front))]

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 import fairfront as ff
+from fairfront.core.costs import Costs
 from fairfront.front.front import Front
-from fairfront.front.goal import Goal
 from fairfront.front.point import Point
 
 
@@ -59,9 +59,9 @@ def miss_rates(scenario, runs, models=12):
         return [ff.audit(y, draw < rate[kind], **options) for rate in rates]
 
     # False positives are free, so the wider a model's gap the better it looks: selection is pushed to the limit.
-    goal, outcomes = Goal("costs", 0.5, 0.0, 1.0), []
+    costs, outcomes = Costs("costs", 0.0, 1.0), []
     for _ in range(runs):
-        points = [Point(None, "simulated", goal, *pair, None) for pair in zip(audits(), audits())]
+        points = [Point(None, None, costs, *pair, None) for pair in zip(audits(), audits())]
         truth = dict(zip(points, true_gaps))
         picked = []
         for confidence in (0.95, None):

@@ -4,9 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fairfront.errors import InputError, ToleranceNotMet
+from fairfront.version import __version__
 
 if TYPE_CHECKING:
     from fairfront.api.estimator import FairClassifier
+    from fairfront.api.files import load, report
     from fairfront.api.repair import influence, repair
     from fairfront.api.train import train
     from fairfront.auditing.audit import Audit
@@ -15,17 +17,13 @@ if TYPE_CHECKING:
     from fairfront.front.front import Front
     from fairfront.front.hypervolume import hypervolume
     from fairfront.front.point import Point
-    from fairfront.io.page import report
-    from fairfront.io.store import load
-    from fairfront.models.wrapper import CorrectedClassifier
+    from fairfront.models.black_box import CorrectedClassifier
     from fairfront.progress import show_progress
-
-__version__ = "0.1.0"
 
 # Each name is imported on first use, so that `--help` is instant and an audit never loads torch.
 _HOMES = {
     "Audit": "auditing.audit",
-    "CorrectedClassifier": "models.wrapper",
+    "CorrectedClassifier": "models.black_box",
     "FairClassifier": "api.estimator",
     "Front": "front.front",
     "Memberships": "core.groups",
@@ -33,9 +31,9 @@ _HOMES = {
     "audit": "auditing.measuring",
     "hypervolume": "front.hypervolume",
     "influence": "api.repair",
-    "load": "io.store",
+    "load": "api.files",
     "repair": "api.repair",
-    "report": "io.page",
+    "report": "api.files",
     "show_progress": "progress",
     "train": "api.train",
 }
@@ -49,6 +47,7 @@ __all__ = [
     "Memberships",
     "Point",
     "ToleranceNotMet",
+    "__version__",
     "audit",
     "hypervolume",
     "influence",

@@ -16,17 +16,16 @@ import numpy as np
 from fairfront.errors import InputError
 
 
-def join(device: Any, *columns: np.ndarray) -> Any:
-    """Join the job if there is one, check that all hold the same rows, and return this process's device."""
+def join(device: Any, *columns: np.ndarray) -> None:
+    """Join the job if there is one, pick this process's GPU, and check that all hold the same rows."""
     if int(os.environ.get("WORLD_SIZE", "1")) == 1 and size() == 1:
-        return device
+        return
     import torch
     import torch.distributed as dist
 
     gpus = torch.cuda.device_count()
     if gpus and str(device) in ("None", "cuda"):
-        device = f"cuda:{int(os.environ.get('LOCAL_RANK', torch.cuda.current_device())) % gpus}"
-        torch.cuda.set_device(device)
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", torch.cuda.current_device())) % gpus)
     if not dist.is_initialized():  # NCCL needs a GPU for each process
         dist.init_process_group("cpu:gloo,cuda:nccl" if gpus >= int(os.environ.get("LOCAL_WORLD_SIZE", 1)) else "gloo")
         atexit.register(_leave)
@@ -34,7 +33,6 @@ def join(device: Any, *columns: np.ndarray) -> Any:
     marks[rank()] = zlib.crc32(b"".join(column.tobytes() for column in columns))
     if len(set(total(marks))) > 1:
         raise InputError("The processes hold different rows. Give each of them all the rows; they share the work.")
-    return device
 
 
 def _leave() -> None:
@@ -73,11 +71,11 @@ def total(values: Any) -> Any:
     return shared.to(tensor.device) if isinstance(values, torch.Tensor) else shared.cpu().numpy()
 
 
-def by_rows(compute: Callable[[slice], np.ndarray], lead: int, rows: int) -> np.ndarray:
-    """A `lead` by `rows` array, of which each process computes its share of the rows."""
+def by_rows(compute: Callable[[slice], np.ndarray], lead: int, rows: int, *outputs: int) -> np.ndarray:
+    """An array of `lead` by `rows` by any `outputs`, of which each process computes its share of the rows."""
     if size() == 1:
         return compute(slice(0, rows))
-    mine, whole = share(rows), np.zeros((lead, rows))
+    mine, whole = share(rows), np.zeros((lead, rows, *outputs))
     if mine.stop > mine.start:
         whole[:, mine] = compute(mine)
     return total(whole)

@@ -83,7 +83,7 @@ def test_other_labels_give_the_same_gaps_and_need_naming_only_where_it_matters(n
 def test_several_positive_labels_and_shares_of_raters():
     three = np.where(Y, np.where(X[:, 4] > 0, "soon", "late"), "never")
     assert audit(three, pos_label=["soon", "late"]).gap() == audit().gap()
-    assert audit(np.where(Y, 0.5, 0.4) + Y * (X[:, 4] > 0) * 0.3).gap() == audit().gap()
+    assert audit(np.where(Y, 0.5, 0.4) + Y * (X[:, 4] > 0) * 0.3, label_threshold=0.5).gap() == audit().gap()
 
 
 @pytest.mark.parametrize(
@@ -98,8 +98,12 @@ def test_several_positive_labels_and_shares_of_raters():
         ({"y": pd.Series(Y), "s": pd.Series(S).sample(frac=1, random_state=0)}, "index"),
         ({"y": Y + 1}, "not one of the labels"),
         ({"sample_weight": -WEIGHTS}, "negative"),
-        ({"y_score": SCORE * 3}, "probabilities"),
-        ({"decisions": np.where(X[:, 0] > 2, np.nan, DECISION)}, "missing"),
+        ({"decisions": None, "y_score": SCORE * 3}, "threshold="),
+        ({"decisions": np.full(600, np.nan)}, "Every decision is missing"),
+        ({"y": SCORE}, "label_threshold=0.5"),
+        (dict.fromkeys(["y", "decisions"], pd.Series(DECISION, name="approved")), "one column"),
+        ({"y": None, "constraints": ODDS}, "needs true labels"),
+        ({"decisions": None, "y_score": 1 - SCORE}, "pos_label"),
         ({"s": "sex"}, "one value for each row"),
         ({"y": [], "decisions": [], "s": []}, "no rows"),
     ],
@@ -114,7 +118,7 @@ def test_too_many_groups_are_refused():
         audit(np.tile(Y, 2), np.tile(DECISION, 2), np.arange(1200).astype(str))
 
 
-def test_missing_groups_count_for_accuracy_and_missing_labels_for_nothing():
+def test_missing_groups_count_for_accuracy_and_missing_labels_for_the_selection_rate():
     s = S.astype(object)
     s[:10], s[10:20], s[20:30] = None, np.nan, " "
     result = audit(s=s)
@@ -123,6 +127,7 @@ def test_missing_groups_count_for_accuracy_and_missing_labels_for_nothing():
     assert result.gap() == audit(Y[30:], DECISION[30:], S[30:]).gap()
     unlabelled = audit(np.where(np.arange(600) < 30, np.nan, Y))
     assert (unlabelled.missing_label, unlabelled.gap()) == (30, result.gap())
+    assert unlabelled.gap(PARITY) == audit().gap(PARITY)
 
 
 def test_a_group_without_positives_is_named_and_does_not_make_a_perfect_model_unfair():

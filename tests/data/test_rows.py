@@ -149,6 +149,7 @@ def test_dates_are_features():
 
 @pytest.mark.parametrize("method", ["repair", "cpt", "fair-ij"])
 def test_the_seed_fixes_the_result(method):
-    first, again, other = (ff.train(**TRAINING.fit, method=method, epochs=3, random_state=seed) for seed in (0, 0, 1))
+    short = {} if method == "repair" else {"epochs": 3}
+    first, again, other = (ff.train(**TRAINING.fit, method=method, random_state=seed, **short) for seed in (0, 0, 1))
     assert same_decisions(first, again, TEST.X)
     assert not same_decisions(first, other, TEST.X)

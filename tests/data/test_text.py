@@ -41,7 +41,9 @@ def test_the_default_head_is_the_papers_and_jigsaws_format_is_read():
         {"white": np.where(TRAINING.s, 0.8, np.nan), "black": np.where(TRAINING.X.index % 3, np.nan, 0.5)}
     )
     toxicity = TRAINING.y * 0.5 + 0.2
-    front = ff.train(TRAINING.X, toxicity, sensitive_features=ff.Memberships(shares), method="cpt", epochs=1)
+    front = ff.train(
+        TRAINING.X, toxicity, sensitive_features=ff.Memberships(shares), label_threshold=0.5, method="cpt", epochs=1
+    )
     assert [tuple(p.shape) for p in front[0].model.parameters()] == [(384, 384), (384,), (1, 384), (1,)]
     assert front[0].audit.groups == ["white", "black"]
 

@@ -71,7 +71,7 @@ def test_it_says_who_loses_and_what_the_correction_leans_on(show, chosen):
         f"and {((before < after) & men).sum()} gain"
     ) in text
     assert f"{(before != after).sum():,} of 4,000 holdout decisions change" in text
-    assert next(iter(point.change.reliance)) == "<img src=x>" and min(point.change.stand_in) > 0.85
+    assert next(iter(point.change.reliance)) == "<img src=x>" and min(point.change.proxy_auc) > 0.85
 
 
 @pytest.mark.parametrize("of_audit", [False, True])

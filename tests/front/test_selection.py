@@ -92,8 +92,24 @@ def test_fronts_add_only_on_the_same_rows(front):
     part = numbers(600)
     both = ff.train(**part.fit) + ff.train(**part.fit, references=[(1, 1)])
     assert set(both.table.method) == {"repair", "cpt+"} and both.table.validation_gap.is_monotonic_decreasing
-    with pytest.raises(ff.InputError, match="same validation and holdout"):
-        both + front
+    for other, cause in [
+        (front, "same columns"),
+        (ff.train(**part.fit, random_state=1), "same validation and holdout"),
+        (ff.train(**part._replace(X=part.X[::-1]).fit), "same validation and holdout"),
+        (ff.train(**part.fit, threshold=0.3), "threshold"),
+    ]:
+        with pytest.raises(ff.InputError, match=cause):
+            both + other
+
+
+def test_added_fronts_keep_each_sides_record(tmp_path):
+    rows = table(600).fit
+    short, long, trees = (*(ff.train(**rows, references=[(1, 1)], epochs=n) for n in (1, 2)), ff.train(**rows))
+    (short + long + trees).save(tmp_path)
+    added = ff.load(tmp_path)
+    assert [added.record.settings[run]["epochs"] for run in ("cpt+", "cpt+ (2)")] == [1, 2]
+    assert sorted(point.search.settings.get("epochs", 0) for point in added)[-2:] == [1, 2]
+    assert added.record.settings["repair"] == trees.record.settings["repair"]
 
 
 def test_the_plot_shows_every_point(front):

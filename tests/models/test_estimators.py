@@ -13,7 +13,6 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder
-from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 import fairfront as ff
@@ -112,7 +111,7 @@ def test_a_group_column_that_a_pipeline_drops_is_not_needed_at_prediction():
     ("model", "options", "cause"),
     [
         (LogisticRegression(), {}, "not a fitted"),
-        (LinearSVC().fit(*TRAINING[:2]), {}, "no probabilities"),
+        (object(), {}, "no probabilities"),
         (LogisticRegression().fit(TRAINING.X[:, :3], TRAINING.y), {}, "cannot score X"),
         (LogisticRegression().fit(TRAINING.X, np.arange(4000) % 3), {}, "Only binary"),
         (LogisticRegression().fit(TRAINING.X, np.take(["a", "b"], TRAINING.y)), {}, "model predicts 'a', 'b'"),

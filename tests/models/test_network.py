@@ -132,8 +132,8 @@ def test_an_awkward_module_has_the_right_derivatives_and_is_trained_repaired_and
     expected = np.array([torch.cat([part.to_dense().ravel() for part in row]).numpy() for row in gradients])
     network = Network.of(model, TEST.X, "logits", None, None).choose(list(dict(model.named_parameters())), TEST.X)
     jacobian, vectors = network.jacobian(TEST.X[:9]), np.random.default_rng(0).normal(size=(2, network.size))
-    np.testing.assert_allclose(jacobian.pull(np.eye(9)), expected, atol=1e-4)
-    np.testing.assert_allclose(jacobian.push(vectors), vectors @ expected.T, atol=1e-3)
+    np.testing.assert_allclose(jacobian.vjp(np.eye(9)), expected, atol=1e-4)
+    np.testing.assert_allclose(jacobian.jvp(vectors), vectors @ expected.T, atol=1e-3)
 
     front = repair(model)
     assert gap(front[-1].predict(TEST.X), TEST) < gap(original(front).predict(TEST.X), TEST) / 2

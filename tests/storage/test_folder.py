@@ -13,7 +13,6 @@ from sklearn.pipeline import make_pipeline
 
 import fairfront as ff
 from fairfront.io import store as storage
-from fairfront.io.page import render
 from tests.storage.kinds import ARRAYS, FIXTURES, KINDS, TABLES, answers, repaired
 from tests.support import mlp, same_decisions
 
@@ -29,7 +28,7 @@ def test_a_round_trip_keeps_everything_and_unpickles_nothing(kind, tmp_path, mon
     loaded = ff.load(tmp_path / "front", model=supplied)
     monkeypatch.undo()
     assert answers(loaded, X) == answers(front, X) and same_decisions(front, loaded, X)
-    assert render(loaded) == render(front)
+    assert loaded.page() == front.page()
     assert loaded.index(loaded.select(max_gap=0.5)) == front.index(front.select(max_gap=0.5))
     assert type(loaded[-1].model) is type(front[-1].model)
     if hasattr(front[-1].model, "predict_proba"):
@@ -133,7 +132,7 @@ def edit_manifest(change):
 
 
 def name_a_program(manifest):
-    manifest["content"]["objects"].append({"kind": "Popen", "fields": {"file": manifest["files"][0]}})
+    manifest["content"]["record"]["predictors"][0]["model"]["kind"] = "subprocess.Popen"
     manifest["checksum"] = storage._checksum(manifest["content"])
 
 
@@ -146,13 +145,13 @@ def name_a_program(manifest):
         (lambda folder: next((folder / "data").iterdir()).unlink(), "damaged"),
         (lambda folder: next((folder / "data").iterdir()).write_bytes(b"x"), "checksum"),
         (edit_manifest(lambda manifest: manifest.update(version=99)), "newer fairfront"),
-        (edit_manifest(lambda manifest: manifest["content"]["objects"].pop()), "has been changed"),
+        (edit_manifest(lambda manifest: manifest["content"]["record"]["points"].pop()), "has been changed"),
         (edit_manifest(lambda manifest: manifest["files"].append("../manifest.json")), "not the name"),
         (edit_manifest(name_a_program), "unknown kind"),
     ],
 )
 def test_a_damaged_or_newer_front_is_named_as_such(damage, cause, tmp_path):
-    damage(folder := shutil.copytree(FIXTURES / "v1/linear", tmp_path / "front"))
+    damage(folder := shutil.copytree(FIXTURES / "v2/linear", tmp_path / "front"))
     with pytest.raises(ff.InputError, match=cause):
         ff.load(folder)
 

@@ -34,6 +34,11 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
     Attributes:
         front_: The whole `Front`.
         point_: The selected `Point`.
+
+    Example:
+        >>> fair = ff.FairClassifier(constraints="demographic_parity", max_gap=0.2)
+        >>> fair.fit(X, y, sensitive_features=sex).score(X, y) > 0.7
+        True
     """
 
     point_: Point
@@ -80,6 +85,8 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         validation: Any = None,
         holdout: Any = None,
     ) -> "FairClassifier":
+        for name in ("point_", "front_", "classes_"):  # a refit that fails must not leave the old model answering
+            self.__dict__.pop(name, None)
         tolerance = Tolerance(self.max_gap, self.min_ratio, self.confidence, self.favorable)
         tolerance.check(self.constraints)
         X = self._checked(X, reset=True)
@@ -88,7 +95,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         if not isinstance(y, pd.Series | pd.DataFrame) and not hasattr(y, "to_pandas"):
             y = column_or_1d(y, warn=True)
             known = y[~pd.isna(y)]
-            if known.dtype.kind == "f" and not ((known >= 0) & (known <= 1)).all():
+            if known.dtype.kind == "f" and "label_threshold" not in (self.options or {}) and len(np.unique(known)) > 2:
                 check_classification_targets(known)
         shared = {
             key: getattr(self, key) for key in ("constraints", "favorable", "threshold", "objective", "pos_label")
@@ -101,18 +108,18 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         }
         shared |= {"random_state": self.random_state or 0} | (self.options or {})
         if type(self.estimator).__name__ == "FrozenEstimator":
+            if self.references is not None:
+                raise InputError("A FrozenEstimator is repaired, not trained, so references= has no use. Leave it out.")
             method = "path" if self.method in ("auto", "repair") else self.method
             self.front_ = repair(self.estimator, X, y, method=method, **shared)
         else:
             self.front_ = train(X, y, model=self.estimator, method=self.method, references=self.references, **shared)
-        if hasattr(self, "point_"):  # a refit that fails must not leave the old model answering
-            del self.point_
         if tolerance.is_set or not all(point.trivial for point in self.front_):
             self.point_ = self.front_.select(**vars(tolerance))
         else:
             warnings.warn("Every model on the front gives nearly everyone the same decision.", stacklevel=2)
             self.point_ = min(self.front_, key=lambda point: point.validation_cost)
-        self.classes_ = np.sort(self.point_.audit.labels.decode(np.arange(2)))
+        self.classes_ = np.sort(self.point_.audit.target.decode(np.arange(2)))
         return self
 
     def predict(self, X: Any) -> np.ndarray:

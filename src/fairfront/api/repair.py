@@ -1,26 +1,18 @@
 """`repair` and `influence`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairfront import distributed
-from fairfront.api.repaired_front import METHODS, repaired_front
-from fairfront.api.task import Task, check_seed
-from fairfront.core.constraints import rates_of
-from fairfront.core.groups import Bins, Grouping
-from fairfront.data.roles import NO_HOLDOUT, Roles, assign_roles
-from fairfront.errors import InputError, check_between, check_choice
+from fairfront.api.request import find_front, options_of, problem_of
+from fairfront.core.groups import Bins
+from fairfront.data.roles import NO_HOLDOUT
 from fairfront.front.front import Front
 from fairfront.methods.influence import influence_scores
-from fairfront.methods.problem import Problem
-from fairfront.methods.solvers import SOLVERS, SolverOptions
-from fairfront.models.adapt import NetworkOptions, adapt
-from fairfront.models.base import Predictor
-from fairfront.models.estimators import final_step
+from fairfront.methods.problem import Options
+from fairfront.methods.repair import Repair, adapted
 
 
 def repair(
@@ -35,6 +27,7 @@ def repair(
     holdout: Any = None,
     sample_weight: Any = None,
     pos_label: Any = None,
+    label_threshold: float | None = None,
     favorable: Any = None,
     threshold: float | None = None,
     objective: str | dict[str, float] | None = None,
@@ -70,8 +63,10 @@ def repair(
         holdout: Rows that only certify and report. By default, half of the validation rows.
         sample_weight: The training rows' weights.
         pos_label: The positive label, or a list of the labels that count as positive.
+        label_threshold: Labels that are numbers, such as shares of raters, are positive from this one up.
         favorable: The outcome that people want, for ratios and the report.
-        threshold: The probability of the positive label above which a decision is positive; 0.5 if None.
+        threshold: The probability of the positive label above which a decision is positive. By default,
+            the model's own rule.
         objective: What to keep high: `"accuracy"`, `"balanced_accuracy"`, or the costs
             `{"false_positive": 1, "false_negative": 5}`. By default, the balance of errors that the
             model strikes at its threshold.
@@ -92,17 +87,18 @@ def repair(
         tokenizer: Turns a column of text into a module's inputs.
         device: Where a module runs. By default, a GPU if there is one.
         random_state: Seeds the split and every sample.
+
+    Returns:
+        The front: the original model, and fairer versions of it. An option that the method or the model has no
+        use for is refused.
+
+    Example:
+        >>> model = LogisticRegression().fit(X, y)
+        >>> front = ff.repair(model, X, y, sensitive_features=sex, validation=validation)
+        >>> type(front.select().model).__name__
+        'LogisticRegression'
     """
-    check_choice("method", method, METHODS)
-    check_choice("solver", solver, ["auto", *SOLVERS])
-    check_between("step_size", 1 if step_size is None else step_size, 0, np.inf)
-    seed, rows = check_seed(random_state), (X, y, sensitive_features, sample_weight)
-    roles = _roles(model, rows, validation, holdout, Grouping(bins, min_group_size, small_groups), pos_label, seed)
-    threshold = _own_threshold(model) if threshold is None else threshold
-    task = Task(roles, constraints, seed, favorable, objective, threshold)
-    options = NetworkOptions(parameters, output, output_index, loss, weight_decay, tokenizer, device)
-    solving = SolverOptions(solver, damping, curvature_rows, seed, step_size)
-    return repaired_front(task, _predictor(model, roles, options), method, solving, correction_features, points)
+    return find_front(repair, locals(), fitted=True)
 
 
 def influence(
@@ -115,6 +111,7 @@ def influence(
     constraints: str = "equalized_odds",
     sample_weight: Any = None,
     pos_label: Any = None,
+    label_threshold: float | None = None,
     bins: Bins | None = None,
     min_group_size: int | None = None,
     small_groups: str = "merge",
@@ -132,40 +129,21 @@ def influence(
 ) -> pd.Series:
     """For each training row, how far the smooth gap on the validation rows would fall without it.
 
-    Rows that widen the gap score above zero. The result has the rows' order and index; a row with no
-    label or no weight scores zero. The arguments are those of `repair`.
+    The arguments are those of `repair`.
+
+    Returns:
+        A score for each row, with the rows' order and index. Rows that widen the gap score above zero, and a
+        row with no label or no weight scores zero.
+
+    Example:
+        >>> model = LogisticRegression().fit(X, y)
+        >>> harm = ff.influence(model, X, y, sensitive_features=sex, validation=validation)
+        >>> bool(harm.max() > 0)
+        True
     """
-    seed, rows = check_seed(random_state), (X, y, sensitive_features, sample_weight)
-    roles = _roles(model, rows, validation, NO_HOLDOUT, Grouping(bins, min_group_size, small_groups), pos_label, seed)
-    rates_of(constraints, roles.labels)
-    options = NetworkOptions(parameters, output, output_index, loss, weight_decay, tokenizer, device)
-    solving = SolverOptions(solver, damping, curvature_rows, seed)
-    problem = Problem(_predictor(model, roles, options), roles.training, roles.validation, constraints, solving)
+    arguments = locals() | {"holdout": NO_HOLDOUT}
+    given = options_of(influence, arguments)
+    (problem, roles), options = problem_of(arguments, given, fitted=True), Options("influence", given)
     scores = np.zeros(len(roles.index))
-    scores[roles.training.position] = influence_scores(problem)
+    scores[roles.training.position] = influence_scores(Repair.of(problem, adapted(problem, options), options))
     return pd.Series(scores, index=roles.index, name="influence")
-
-
-def _roles(
-    model: Any, training: Any, validation: Any, holdout: Any, grouping: Grouping, pos_label: Any, seed: int
-) -> Roles:
-    if validation is None:
-        raise InputError("validation=(X, y, sensitive_features) is required: rows that the model was not trained on.")
-    # A model that does not know its classes scores the positive label; on 0/1 labels, it scores 1.
-    unnamed = not hasattr(final_step(model), "classes_") and (isinstance(model, str) or bool(pos_label))
-    return assign_roles(training, validation, holdout, grouping, pos_label, seed, scored_is_positive=unnamed)
-
-
-def _predictor(model: Any, roles: Roles, options: NetworkOptions) -> Predictor:
-    X = roles.training.X
-    if isinstance(model, str) and isinstance(X, pd.DataFrame):  # only the correction reads the other columns
-        X = X.drop(columns=[name for name in roles.off_limits if name != model])
-    device = distributed.join(options.device, roles.training.y, roles.training.groups.pattern)
-    return adapt(model, X, roles.labels, replace(options, device=device))
-
-
-def _own_threshold(model: Any) -> float | None:
-    """The threshold of scikit-learn's `TunedThresholdClassifierCV` or `FixedThresholdClassifier`."""
-    classifier = final_step(model)
-    own = getattr(classifier, "best_threshold_", getattr(classifier, "threshold", None))
-    return float(own) if isinstance(own, float) and "Threshold" in type(classifier).__name__ else None

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
+from fairfront.core.columns import weight_below
 from fairfront.core.groups import Groups
 from fairfront.core.moments import Mass, group_sums
 
@@ -28,9 +29,10 @@ class ScoreSummary:
 
     @classmethod
     def of(cls, groups: Groups, truth: np.ndarray, score: np.ndarray, mass: Mass) -> "ScoreSummary":
-        bins = np.minimum(score * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(np.intp)
-        weight = mass.weight
-        sums = group_sums(groups, bins, CALIBRATION_BINS, mass.rows, weight, weight * score, weight * truth)
+        bins = (score * CALIBRATION_BINS).clip(0, CALIBRATION_BINS - 1).astype(np.intp)
+        probable = score.min() >= 0 and score.max() <= 1  # scores on another scale have no calibration
+        weight = mass.weight * probable
+        sums = group_sums(groups, bins, CALIBRATION_BINS, mass.rows * probable, weight, weight * score, weight * truth)
         return cls(*_aucs(groups, truth, score, mass), *sums)
 
     @property
@@ -42,14 +44,6 @@ class ScoreSummary:
     def auc_bounds(self, confidence: float) -> tuple[np.ndarray, np.ndarray]:
         margin = ndtri((1 + confidence) / 2) * self.auc_error
         return np.maximum(self.auc - margin, 0), np.minimum(self.auc + margin, 1)
-
-
-def weight_below(sorted_scores: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """For each row, the weight of the rows that score lower, with ties counting half."""
-    level = np.zeros(len(sorted_scores), dtype=np.intp)
-    np.cumsum(sorted_scores[1:] != sorted_scores[:-1], out=level[1:])
-    at_level = np.bincount(level, weight)
-    return (np.cumsum(at_level) - at_level / 2)[level]
 
 
 def _aucs(groups: Groups, truth: np.ndarray, score: np.ndarray, mass: Mass) -> tuple[np.ndarray, np.ndarray]:

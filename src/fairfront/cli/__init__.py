@@ -11,7 +11,6 @@ from collections.abc import Sequence
 
 from cyclopts import App, Parameter
 
-from fairfront import __version__
 from fairfront.cli.audit import audit
 from fairfront.cli.demo import demo
 from fairfront.cli.export import export
@@ -21,6 +20,7 @@ from fairfront.cli.predict import predict
 from fairfront.cli.repair import repair
 from fairfront.cli.terminal import note
 from fairfront.errors import InputError, ToleranceNotMet
+from fairfront.version import __version__
 
 TOLERANCE_NOT_MET, BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
 

@@ -31,14 +31,14 @@ def audit(
         report: Also write this HTML file.
         json: Print the results as JSON.
     """
-    from fairfront.auditing.measuring import audit_rows
+    from fairfront.auditing.measuring import Request
     from fairfront.cli.audit_results import print_audit, why_not_met
     from fairfront.cli.inputs import LabelledFile
     from fairfront.cli.streamed_sums import SUMS, summed_rows
     from fairfront.core.columns import distinct
     from fairfront.core.groups import Grouping
     from fairfront.core.moments import Mass
-    from fairfront.data.encoding import NUMBER
+    from fairfront.data.schema import NUMBER
     from fairfront.io.tables.values import LABEL
 
     if prediction is None and score is None:
@@ -58,18 +58,20 @@ def audit(
     reader.spellings[prediction or source.label] = reader.spellings[source.label]
     table = summed_rows(source, reader, prediction, score, threshold)
     truth = table[source.label]
-    result = audit_rows(
-        truth,
-        table[prediction] if prediction else None,
-        table[score] if score else None,
-        source.sensitive_features(table),
-        Mass(*(table[column].to_numpy() for column in SUMS)),
-        Grouping(**source.grouping()),
+    request = Request(
+        constraints=names.constraints,
         pos_label=source.pos_label(truth),
         favorable=label_named(wanted.favorable, distinct(truth)[1]),
         threshold=threshold,
         confidence=confidence_of(wanted) or 0.95,
-        constraints=names.constraints,
+        grouping=Grouping(**source.grouping()),
+    )
+    result = request.audit(
+        truth,
+        table[prediction] if prediction else None,
+        table[[score]] if score else None,
+        source.sensitive_features(table),
+        Mass(*(table[column].to_numpy() for column in SUMS)),
     )
     result.notes.extend(source.file.notes + reader.notes())
     result.gap()  # a criterion that needs --positive is refused before anything is printed
@@ -82,7 +84,7 @@ def audit(
     else:
         print_audit(result)
     if report:
-        from fairfront.io.page import report as write_report
+        from fairfront.api.files import report as write_report
 
         write_report(result, report)
     if failure:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from fairfront.auditing.audit import RATES, Audit
+from fairfront.auditing.audit import Audit
 from fairfront.auditing.scores import AUCS
 from fairfront.cli.arguments import confidence_of
 from fairfront.cli.options import Wanted
@@ -41,7 +41,7 @@ def print_audit(result: Audit) -> None:
             rows.append(["", "", *(f"{row[f'{c}_low']:.3f}-{row[f'{c}_high']:.3f}" * (c in known) for c in columns)])
         print_table(["group", *(name.replace("_rate", "").replace("_", " ") for name in (first, *columns))], rows)
 
-    show("size", ",.0f", RATES)
+    show("size", ",.0f", result.rate_names)
     if result.scores is not None:
         show("calibration_error", ".3f", AUCS)
     ratios, level = result.ratios(), f"({100 * result.confidence:g}% interval)"

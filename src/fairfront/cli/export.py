@@ -32,8 +32,9 @@ def export(
     check_output(out, *choice.inputs)
     chosen = choice.point
     chosen.export(out)
-    positive = chosen.audit.labels.describe()
-    note(f"Wrote {out}. A decision is {positive} when its probability is above {chosen.threshold:g}.")
+    note(f"Wrote {out}. The decision is {chosen.predictor.describe_rule()}.")
+    if out.suffix.lower() != ".onnx":
+        note(f"{out}.decision.json holds that rule.")
     if isinstance(chosen.predictor.reader, TableEncoder) and out.suffix.lower() != ".onnx":
         note(f"The model reads encoded columns, in the order and with the codes that {out}.encoding.json lists.")
     if json:

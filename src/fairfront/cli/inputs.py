@@ -14,7 +14,7 @@ from fairfront.cli.options import Columns, Reading
 from fairfront.cli.terminal import note
 from fairfront.core.columns import distinct
 from fairfront.core.groups import Memberships
-from fairfront.data.encoding import CATEGORY, DATE, NUMBER
+from fairfront.data.schema import CATEGORY, DATE, NUMBER
 from fairfront.errors import InputError, check_count
 from fairfront.io.tables.reading import TableFile
 from fairfront.io.tables.source import Source
@@ -162,8 +162,8 @@ class Inputs:
 
     def _suit(self, model: Any, reader: Interpreter) -> None:
         """Read the columns under the names, and with the spellings, that the user's model knows."""
-        from fairfront.models.estimators import unwrapped
         from fairfront.models.expectations import column_count, column_names, known_words
+        from fairfront.models.scikit import unwrapped
 
         def key(name: Any) -> str:
             return spelling(name).replace(" ", "_")  # as LightGBM stores it

@@ -45,7 +45,7 @@ def predict(
     choice = choose(front, source, wanted, point)
     check_output(out, data, *choice.inputs)
     check_table_path(out)
-    chosen, labels = choice.point, choice.point.audit.labels
+    chosen, labels = choice.point, choice.point.audit.target
     text = text_column(chosen.predictor)
     kinds, words = ({text: TEXT}, {}) if text else named_columns(chosen.predictor)
     file = open_table(data, reading, [name for name in (*kinds, id) if isinstance(name, str)])

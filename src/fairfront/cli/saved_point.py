@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from fairfront.api.files import load
 from fairfront.cli.arguments import confidence_of, label_named
 from fairfront.cli.model_files import read_model
 from fairfront.cli.options import ModelFile, Wanted
 from fairfront.cli.terminal import note
 from fairfront.errors import InputError
-from fairfront.front.finding import front_finding, point_name
 from fairfront.front.point import Point
-from fairfront.io.store import DATA, MANIFEST, load
+from fairfront.io.store import DATA, MANIFEST
 
 
 class Choice(NamedTuple):
@@ -25,14 +25,14 @@ def choose(folder: Path, source: ModelFile, wanted: Wanted, number: int | None) 
     if wanted.max_gap is not None or wanted.min_ratio is not None:
         if number is not None:
             raise InputError("Give a tolerance or --point, not both.")
-        labels = front[0].audit.labels
+        labels = front[0].audit.target
         favorable = label_named(wanted.favorable, labels.merged or labels.classes)
         front.select(wanted.max_gap, min_ratio=wanted.min_ratio, confidence=confidence_of(wanted), favorable=favorable)
     if number is None:
         number = front.index(front.selected() if front.selection else front.select())
-        note(front_finding(front))
+        note(front.finding())
     elif not 0 <= number < len(front):
         raise InputError(f"--point must be from 0 to {len(front) - 1}, not {number}.")
     else:
-        note(f"Point {number}: {point_name(front[number])}. Its holdout gap is {front[number].audit.gap()}.")
+        note(f"Point {number}: {front[number].name}. Its holdout gap is {front[number].audit.gap()}.")
     return Choice(front[number], number, [source.model, folder / MANIFEST, *(folder / DATA).iterdir()])

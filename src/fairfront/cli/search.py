@@ -14,7 +14,6 @@ from fairfront.cli.options import Columns, Reading, Searching, Wanted
 from fairfront.cli.terminal import note, print_json, print_table, say
 from fairfront.core.columns import distinct
 from fairfront.errors import InputError, ToleranceNotMet
-from fairfront.front.finding import front_finding, point_name
 from fairfront.front.front import Front
 from fairfront.front.selection import Tolerance
 from fairfront.io.store import PICTURE, REPORT, check_destination
@@ -87,7 +86,7 @@ def finish(
             "out": str(out),
             "constraints": front.constraints,
             "selected": chosen,
-            "finding": front_finding(front),
+            "finding": front.finding(),
         }
         print_json(
             without_nan(summary | {"points": front.table.reset_index().to_dict("records"), "notes": front.notes})
@@ -103,7 +102,7 @@ def _print_front(front: Front, chosen: int | None) -> None:
     rows = [
         [
             f"{place}{' *' if place == chosen else ''}",
-            point_name(point) + " (trivial)" * point.trivial,
+            point.name + " (trivial)" * point.trivial,
             f"{row.accuracy:.1%}",
             point.audit.gap(),
             f"{row.validation_gap:.3f}",
@@ -112,4 +111,4 @@ def _print_front(front: Front, chosen: int | None) -> None:
     ]
     print_table(["point", "method", "accuracy", "gap (95% interval)", "validation gap"], rows, left=2, bold=chosen)
     if front.selection is None or chosen is not None:
-        say(front_finding(front))
+        say(front.finding())

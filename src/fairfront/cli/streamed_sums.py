@@ -8,7 +8,6 @@ from fairfront import limits
 from fairfront.cli.inputs import LabelledFile
 from fairfront.core.columns import as_weights
 from fairfront.core.moments import Mass
-from fairfront.core.target import RATER_SHARE
 from fairfront.io.tables.values import Interpreter
 
 EXACT_ROWS = 1_000_000
@@ -64,7 +63,7 @@ def _coarse(table: pd.DataFrame, source: LabelledFile, score: str | None, thresh
         binned = pd.cut(table[name], [-np.inf, *cuts, np.inf], right=False, labels=[cuts[0] - 1, *cuts])
         coarse[name] = binned.astype(float)
     if source.names.membership:
-        coarse |= {name: table[name].astype(float) >= RATER_SHARE for name in source.groups}
+        coarse |= {name: table[name].astype(float) >= 0.5 for name in source.groups}
     table = table.copy(deep=False)
     for name, values in coarse.items():
         table[name] = values

@@ -1,5 +1,7 @@
 """Turning the containers that users pass into pandas columns whose rows are known to match."""
 
+import re
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,11 @@ def to_numpy(values: Any) -> Any:
 
 def as_table(values: Any, name: str) -> pd.DataFrame:
     values = to_numpy(to_pandas(values))
+    if _is_list_of_columns(values):
+        check_rows_match(**{f"{name}[{place}]": column for place, column in enumerate(values)})
+        names = [place if column.name is None else column.name for place, column in enumerate(values)]
+        names = names if len(set(names)) == len(names) else list(range(len(names)))
+        return pd.DataFrame({name: column.array for name, column in zip(names, values)}, values[0].index)
     if isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):
         values = pd.Series(values)
     if isinstance(values, pd.Series):
@@ -36,6 +43,10 @@ def as_table(values: Any, name: str) -> pd.DataFrame:
     except (ValueError, TypeError) as error:
         raise InputError(f"{name} is not a column or a table: {error}") from error
     return table.set_axis([name], axis=1) if list(table.columns) == [0] else table
+
+
+def _is_list_of_columns(values: Any) -> bool:
+    return isinstance(values, list | tuple) and len(values) > 0 and all(isinstance(v, pd.Series) for v in values)
 
 
 def as_column(values: Any, name: str) -> pd.Series:
@@ -100,6 +111,12 @@ def plain(value: Any) -> Any:
     return value if isinstance(value, bool | int | float | str) else str(value)
 
 
+def spelling(value: Any) -> str:
+    """What two values share if they differ only in case, spaces, Unicode form, or a final `.` or `.0`."""
+    text = " ".join(unicodedata.normalize("NFKC", str(value)).split()).casefold()
+    return re.sub(r"(?<=\d)\.0+$|(?<=.)\.$", "", text)
+
+
 def sort_key(value: Any) -> tuple[Any, ...]:
     return (1, value.casefold(), value) if isinstance(value, str) else (0, value)
 
@@ -110,11 +127,14 @@ def count_rows(values: Any) -> int:
 
 def check_rows_match(**inputs: Any) -> None:
     """Refuse inputs of different lengths, and pandas inputs whose indexes disagree."""
-    given = {name: values for name, values in inputs.items() if values is not None}
-    sizes = {
-        name: count_rows(as_table(values, name) if np.isscalar(values) or isinstance(values, dict) else values)
-        for name, values in given.items()
+    given = {
+        name: as_table(values, name)
+        if np.isscalar(values) or isinstance(values, dict) or _is_list_of_columns(values)
+        else values
+        for name, values in inputs.items()
+        if values is not None
     }
+    sizes = {name: count_rows(values) for name, values in given.items()}
     if len(set(sizes.values())) > 1:
         counts = ", ".join(f"{name} has {size:,}" for name, size in sizes.items())
         raise InputError(f"The inputs have different numbers of rows: {counts}.")
@@ -133,3 +153,11 @@ def _only_one_is_labelled(first: pd.Index, second: pd.Index) -> bool:
     """Whether one index is the default 0, 1, 2... and the other is not those same labels reordered."""
     default = pd.RangeIndex(len(first))
     return any(a.equals(default) and not default.isin(b).all() for a, b in ((first, second), (second, first)))
+
+
+def weight_below(sorted_scores: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """For each row, the weight of the rows that score lower, with ties counting half."""
+    level = np.zeros(len(sorted_scores), dtype=np.intp)
+    np.cumsum(sorted_scores[1:] != sorted_scores[:-1], out=level[1:])
+    at_level = np.bincount(level, weight)
+    return (np.cumsum(at_level) - at_level / 2)[level]

@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betaincinv
 
-from fairfront.core.constraints import LEAST_CELL_ROWS
+LEAST_CELL_ROWS = 10
+"""A rate of fewer rows is mostly noise, so it neither steers a fit nor orders a front."""
 
 
 class Estimate(NamedTuple):
@@ -32,18 +33,14 @@ class Rates:
 
     value: np.ndarray
     size: np.ndarray
+    variance: np.ndarray
 
     @classmethod
-    def of(cls, weight: np.ndarray, square: np.ndarray) -> "Rates":
-        """From the sums of weights and of squared weights, for misses and hits on the last axis."""
-        total = weight.sum(axis=-1)
-        with np.errstate(invalid="ignore", divide="ignore"):
-            rate = weight[..., 1] / total
-            variance = (square[..., 0] * rate**2 + square[..., 1] * (1 - rate) ** 2) / total**2
-            # Kish's size is too hopeful when heavy rows decide the rate, and the sample's variance
-            # is too hopeful when no heavy row happened to be hit. Take the lesser.
-            size = np.fmin(total**2 / square.sum(axis=-1), rate * (1 - rate) / variance)
-        return cls(rate, np.nan_to_num(size))
+    def of(cls, value: np.ndarray, variance: np.ndarray, kish_size: np.ndarray) -> "Rates":
+        # Kish's size is too hopeful when heavy rows decide the rate, and the sample's variance
+        # is too hopeful when no heavy row happened to be hit. Take the lesser.
+        by_variance = np.where((value > 0) & (value < 1), value * (1 - value) / variance, np.nan)
+        return cls(value, np.nan_to_num(np.fmin(kish_size, by_variance)), variance)
 
     def complement(self) -> "Rates":
         return replace(self, value=1 - self.value)
@@ -54,7 +51,7 @@ class Rates:
         return replace(self, value=np.where(large, self.value, np.nan)) if large.sum(axis=-1).max() > 1 else self
 
     def scaled(self, factor: float) -> "Rates":
-        return replace(self, size=self.size * factor)
+        return replace(self, size=self.size * factor, variance=self.variance / factor)
 
     def bounds(self, alpha: float) -> tuple[np.ndarray, np.ndarray]:
         """Each rate's lower and upper bound, each wrong with probability at most `alpha`."""

@@ -1,42 +1,123 @@
-"""The two classes of a label column, and which of them is positive."""
+"""What a model predicts: one of two labels, one of several, or a number. Scores are rows by outputs."""
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, log_softmax, logit, softmax
 
-from fairfront.core.columns import distinct, plain, sort_key
+from fairfront.core.columns import as_numbers, distinct, plain
 from fairfront.errors import InputError, listing, suggestion
 
-RATER_SHARE = 0.5
+
+class Target(ABC):
+    @abstractmethod
+    def encode(self, column: pd.Series, name: str) -> np.ndarray:
+        """The labels as `y`."""
+
+    @abstractmethod
+    def decode(self, decisions: np.ndarray) -> np.ndarray:
+        """Decisions in the user's own labels."""
+
+    @property
+    @abstractmethod
+    def terms(self) -> np.ndarray:
+        """Label codes by outcomes: which of the terms of `core.rates` take a row's `1 - d` and its `d`."""
+
+    def label_codes(self, y: np.ndarray) -> np.ndarray:
+        """Each row's place in `terms`. The last is for rows with no label."""
+        return y % y.dtype.type(len(self.terms))
+
+    @abstractmethod
+    def expected(self, scores: np.ndarray) -> np.ndarray:
+        """The inverse link: each outcome's probability, or the predicted number."""
+
+    @abstractmethod
+    def observed(self, y: np.ndarray) -> np.ndarray:
+        """The labels in the form of `expected`."""
+
+    @abstractmethod
+    def loss(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Each row's training loss. Its derivative in the scores is `expected - observed`."""
+
+    @abstractmethod
+    def curvature(self, expected: np.ndarray) -> np.ndarray:
+        """Rows by outputs by outputs: the loss's second derivative, which is also the slope of `expected`."""
+
+    @abstractmethod
+    def constant(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The scores of the best model that reads no feature."""
+
+    def require_positive(self, what: str) -> None:  # noqa: B027
+        """Refuse what depends on a positive label that nobody named."""
 
 
 @dataclass(frozen=True)
-class Labels:
-    """A row's code is its position in `classes`, or -1 without a label. Models score `classes[1]`."""
+class Classes(Target):
+    """A row's `y` is its position in `classes`, or -1 without a label."""
 
     classes: list[Any]
+
+    def encode(self, column: pd.Series, name: str) -> np.ndarray:
+        codes, values = distinct(column)
+        return np.array([*(self.code(value, name) for value in values), -1], dtype=np.int8)[codes]
+
+    def code(self, value: Any, name: str) -> int:
+        return position(value, self.classes, name)
+
+    def decode(self, decisions: np.ndarray) -> np.ndarray:
+        mixed = len({type(label) for label in self.classes}) > 1
+        return np.array(self.classes, dtype=object if mixed else None)[decisions.astype(np.intp)]
+
+    @cached_property
+    def terms(self) -> np.ndarray:
+        label = np.vstack([np.eye(len(self.classes), dtype=np.intp), np.full(len(self.classes), 2)])
+        return 2 * label[..., None] + [0, 1]
+
+    def expected(self, scores: np.ndarray) -> np.ndarray:
+        return softmax(scores, axis=-1)
+
+    def observed(self, y: np.ndarray) -> np.ndarray:
+        return y[:, None] == np.arange(len(self.classes))
+
+    def loss(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return -(log_softmax(scores, axis=-1) * self.observed(y)).sum(axis=-1)
+
+    def curvature(self, expected: np.ndarray) -> np.ndarray:
+        return expected[..., None] * (np.eye(expected.shape[-1]) - expected[..., None, :])
+
+    def constant(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return np.log(weights @ self.observed(y) / weights.sum())
+
+
+@dataclass(frozen=True)
+class Binary(Classes):
+    """Two classes, with one output: the log-odds of `classes[1]`."""
+
     positive_code: int = 1
     assumed: bool = False
     """Nobody said which class is positive, and no convention does."""
     merged: list[Any] | None = None
     """The values that count as class 1, when the column holds more than two."""
-    shares: bool = False
-    """The column holds shares of raters."""
+    label_threshold: float | None = None
+    """The column holds numbers, which count as class 1 from this one up."""
 
     @property
     def positive(self) -> Any:
         return self.classes[self.positive_code]
 
+    def reversed(self) -> "Binary":
+        """The same labels, for a model that scores the other one."""
+        return replace(self, classes=self.classes[::-1], positive_code=1 - self.positive_code)
+
     def describe(self) -> str:
-        if self.shares:
-            return f"a share of raters {'of at least' if self.positive_code else 'below'} {RATER_SHARE}"
+        if self.label_threshold is not None:
+            return f"a label {'of at least' if self.positive else 'below'} {self.label_threshold:g}"
         name = " or ".join(map(repr, self.merged or [self.positive]))
         return f"{name} (assumed)" if self.assumed else name
-
-    def is_positive(self, codes: np.ndarray) -> np.ndarray:
-        return codes == self.positive_code
 
     def require_positive(self, what: str) -> None:
         if self.assumed:
@@ -47,93 +128,78 @@ class Labels:
 
     def favors_positive(self, favorable: Any) -> bool:
         """Whether the user's favourable outcome is the positive label."""
-        if self.merged and plain(favorable) in self.merged:
-            return True
-        return _position(favorable, self.classes, "favorable") == self.positive_code
+        merged = self.merged is not None and plain(favorable) in self.merged
+        return merged or position(favorable, self.classes, "favorable") == self.positive_code
 
     def encode(self, column: pd.Series, name: str) -> np.ndarray:
-        if self.shares:
-            shares = column.to_numpy(dtype=float, na_value=np.nan)
-            return np.where(np.isnan(shares), -1, shares >= RATER_SHARE).astype(np.int8)
-        codes, values = distinct(column)
-        if self.merged:
-            table = [int(value in self.merged) for value in values]
-        else:
-            table = [_position(value, self.classes, name) for value in values]
-        return np.array([*table, -1], dtype=np.int8)[codes]
+        if self.label_threshold is None:
+            return super().encode(column, name)
+        numbers = as_numbers(column, f"{name}, to be cut at label_threshold,")
+        return np.where(np.isnan(numbers), -1, numbers >= self.label_threshold).astype(np.int8)
 
-    def encode_decisions(self, column: pd.Series, name: str) -> np.ndarray:
-        """Decisions come as labels, or as 0 and 1 for negative and positive where that cannot be misread."""
-        if _has_fractions(column) and not any(isinstance(label, float) for label in self.classes):
-            raise InputError(
-                f"{name} holds scores, not decisions. Pass them as y_score= (--score on the command line), "
-                "or cut them at your threshold first."
-            )
-        codes, values = distinct(column)
-        if (codes < 0).any():
-            raise InputError(f"{name} is missing on {(codes < 0).sum():,} rows.")
-        words = self.merged or self.classes
-        if set(values) <= {0, 1} and all(isinstance(word, str) for word in words):
-            self.require_positive(f"Reading 0 and 1 in {name}")
-            table = [self.positive_code if value else 1 - self.positive_code for value in values]
-        elif self.merged:
-            if set(values) <= {0, 1} and not set(values) & set(self.merged):
-                raise InputError(f"{name} holds 0 and 1, and the positive labels are {listing(self.merged)}.")
-            table = [int(value in self.merged) for value in values]
-        else:
-            table = [_position(value, self.classes, name) for value in values]
-        return np.array(table, dtype=np.int8)[codes]
+    def code(self, value: Any, name: str) -> int:
+        return int(value in self.merged) if self.merged else super().code(value, name)
 
-    def decode(self, codes: np.ndarray) -> np.ndarray:
-        mixed = len({type(label) for label in self.classes}) > 1
-        return np.array(self.classes, dtype=object if mixed else None)[codes.astype(np.intp)]
+    @cached_property
+    def terms(self) -> np.ndarray:
+        is_positive = np.arange(2) == self.positive_code
+        return (2 * np.append(is_positive, 2)[:, None] + is_positive)[:, None]
+
+    def expected(self, scores: np.ndarray) -> np.ndarray:
+        return expit(scores)
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        """One column for each of `classes`."""
+        return expit(scores * [-1, 1])
+
+    def observed(self, y: np.ndarray) -> np.ndarray:
+        return y[:, None]
+
+    def loss(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+        logits = scores[..., 0]
+        return np.maximum(logits, 0) + np.log1p(np.exp(-np.abs(logits))) - logits * y
+
+    def curvature(self, expected: np.ndarray) -> np.ndarray:
+        return (expected * (1 - expected))[..., None]
+
+    def constant(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return logit(weights @ self.observed(y) / weights.sum())
 
 
-def read_labels(column: pd.Series, pos_label: Any = None, *, scored_is_positive: bool = False) -> Labels:
-    """Find the classes of a label column.
+class Number(Target):
+    """A row's `y` is its number, or NaN. The loss is half the squared error."""
 
-    `scored_is_positive` is for scores that come with no list of classes: they are then the
-    probability of `pos_label`. Otherwise models score the later class in sorted order.
-    """
-    if _has_fractions(column) and column.min() >= 0 and column.max() <= 1:
-        return Labels([0, 1], 1 if pos_label is None else _position(pos_label, [0, 1], "pos_label"), shares=True)
-    values = distinct(column)[1]
-    if not values:
-        raise InputError("Every label is missing.")
-    if isinstance(pos_label, list | tuple | set):
-        merged = sorted((values[_position(value, values, "pos_label")] for value in pos_label), key=sort_key)
-        if len(values) > 2 or len(merged) != 1:
-            return Labels([0, 1], merged=merged)
-        pos_label = merged[0]
-    if len(values) > 2:
-        raise InputError(
-            f"Only binary classification is supported, and the label has {len(values):,} classes: "
-            f"{listing(values)}. List those that count as positive: pos_label=[...] (--positive on the "
-            "command line)."
-        )
-    if set(values) <= {0, 1}:
-        values = [False, True] if isinstance(values[0], bool) else [0, 1]
-    elif len(values) == 1:
-        raise InputError(f"The label has one class only: {values[0]!r}.")
-    if pos_label is None:
-        return Labels(values, assumed=values not in ([0, 1], [-1, 1]))
-    position = _position(pos_label, values, "pos_label")
-    if scored_is_positive:
-        return Labels([values[1 - position], values[position]])
-    return Labels(values, position)
+    terms = np.array([[[0, 1]], [[4, 5]]])
+
+    def encode(self, column: pd.Series, name: str) -> np.ndarray:
+        return as_numbers(column, name)
+
+    def decode(self, decisions: np.ndarray) -> np.ndarray:
+        return decisions
+
+    def label_codes(self, y: np.ndarray) -> np.ndarray:
+        return np.isnan(y).astype(np.int8)
+
+    def expected(self, scores: np.ndarray) -> np.ndarray:
+        return scores
+
+    def observed(self, y: np.ndarray) -> np.ndarray:
+        return y[:, None]
+
+    def loss(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return (scores[..., 0] - y) ** 2 / 2
+
+    def curvature(self, expected: np.ndarray) -> np.ndarray:
+        return np.ones_like(expected)[..., None]
+
+    def constant(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return weights @ self.observed(y) / weights.sum()
 
 
-def _has_fractions(column: pd.Series) -> bool:
-    column = column.infer_objects() if column.dtype == object and isinstance(column.iloc[0], float) else column
-    if not pd.api.types.is_float_dtype(column):
-        return False
-    values = column.to_numpy(dtype=float, na_value=np.nan)
-    return bool((values > np.floor(values)).any())
-
-
-def _position(value: Any, classes: list[Any], name: str) -> int:
+def position(value: Any, classes: list[Any], name: str) -> int:
+    """Labels are matched by value, and 1, 1.0, True and "1" are one value."""
     value = plain(value)
-    for position, label in enumerate(classes):
+    for place, label in enumerate(classes):
         if value == label or str(value) == str(label):
-            return position
+            return place
     raise InputError(f"{name} holds {value!r}, which is not one of the labels. {suggestion(value, classes)}")

@@ -9,7 +9,8 @@ import pandas as pd
 from fairfront import limits
 from fairfront.core.columns import as_column, as_weights, check_rows_match
 from fairfront.core.groups import SMALL_GROUP_REMEDY, Grouping, Memberships, group_table, raw_groups
-from fairfront.core.target import Labels, read_labels
+from fairfront.core.labels import read_target
+from fairfront.core.target import Binary
 from fairfront.data import screening
 from fairfront.data.datasets import LazyRows
 from fairfront.data.rows import Rows, as_features
@@ -62,8 +63,8 @@ class Roles:
     notes: list[str]
 
     @property
-    def labels(self) -> Labels:
-        return self.training.labels
+    def target(self) -> Binary:
+        return self.training.target
 
 
 def assign_roles(
@@ -73,19 +74,16 @@ def assign_roles(
     grouping: Grouping,
     pos_label: Any,
     seed: int,
-    scored_is_positive: bool = False,
+    label_threshold: float | None = None,
 ) -> Roles:
     """Read every role's rows with one set of labels and groups, and split off the roles not given."""
     split_holdout = holdout is not NO_HOLDOUT
     holdout = holdout if split_holdout else None
     passed = {"training": training, "validation": validation, "holdout": holdout}
     given = {role: Given.of(role, parts) for role, parts in passed.items() if parts is not None}
-    labels = read_labels(
-        pd.concat([pd.Series(part.y.unique()) for part in given.values()]),
-        pos_label,
-        scored_is_positive=scored_is_positive,
-    )
-    codes = [labels.encode(part.y, "y") for part in given.values()]
+    labels = pd.concat([pd.Series(part.y.unique()) for part in given.values()])
+    target = read_target(labels, pos_label, label_threshold)
+    codes = [target.encode(part.y, "y") for part in given.values()]
     usable = [(y >= 0) & (part.weights > 0) for y, part in zip(codes, given.values())]
     for role, count in zip(given, map(np.count_nonzero, usable)):
         if count < LEAST_ROWS:
@@ -95,7 +93,7 @@ def assign_roles(
 
     rows, start = {}, 0
     for (role, part), y, kept in zip(given.items(), codes, usable):
-        everyone = Rows(part.X, y, groups.take(slice(start, start + len(y))), part.weights, np.arange(len(y)), labels)
+        everyone = Rows(part.X, y, groups.take(slice(start, start + len(y))), part.weights, np.arange(len(y)), target)
         rows[role], start = everyone.take(np.flatnonzero(kept)), start + len(y)
         if (y < 0).any():
             notes.append(f"{(y < 0).sum():,} {role} rows have no label and are left out.")
@@ -140,7 +138,7 @@ def split(rows: Rows, shares: list[float], seed: int) -> list[Rows]:
 
 def _check_usable(role: str, rows: Rows) -> None:
     if role != "holdout" and rows.y.min() == rows.y.max():
-        raise InputError(f"The {role} labels have one class only: {rows.labels.classes[rows.y[0]]!r}.")
+        raise InputError(f"The {role} labels have one class only: {rows.target.classes[rows.y[0]]!r}.")
     present = [name for name, size in zip(rows.groups.names, rows.groups.sizes()) if size]
     if len(present) < 2:
         raise InputError(f"The {role} rows have {f'one group only, {present[0]!r}' if present else 'no groups'}.")

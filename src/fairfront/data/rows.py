@@ -1,6 +1,7 @@
 """Features, labels, groups and weights that belong together."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,12 @@ import pandas as pd
 from scipy import sparse
 
 from fairfront import limits
+from fairfront.core.cells import Cells
 from fairfront.core.columns import to_numpy, to_pandas
-from fairfront.core.constraints import Cells
+from fairfront.core.constraints import Constraint
 from fairfront.core.groups import Groups
-from fairfront.core.target import Labels
+from fairfront.core.moments import Mass, Moments
+from fairfront.core.target import Binary
 from fairfront.data.datasets import LazyRows, is_dataset
 from fairfront.errors import InputError, listing
 
@@ -25,7 +28,7 @@ class Rows:
     weights: np.ndarray
     position: np.ndarray
     """Where each row stood in the user's input."""
-    labels: Labels
+    target: Binary
 
     def __len__(self) -> int:
         return len(self.y)
@@ -34,13 +37,21 @@ class Rows:
         if len(rows) == len(self):  # rows come sorted, so this is all of them
             return self
         parts = (take(self.X, rows), self.y[rows], self.groups.take(rows), self.weights[rows], self.position[rows])
-        return Rows(*parts, self.labels)
+        return Rows(*parts, self.target)
 
     def sample(self, most: int, seed: int = 0) -> "Rows":
         return self.take(sample_rows(len(self), most, seed))
 
-    def cells(self, constraints: str) -> Cells:
-        return Cells.of(constraints, self.groups, self.labels.is_positive(self.y), self.weights)
+    def coded_as(self, target: Binary) -> "Rows":
+        """With the codes of a model that may list the two classes the other way round."""
+        y = self.y if target.classes == self.target.classes else np.where(self.y < 0, self.y, 1 - self.y)
+        return replace(self, y=y, target=target)
+
+    def cells(self, constraints: Sequence[Constraint]) -> Cells:
+        return Cells.of(constraints, self.groups, self.target, self.y, self.weights)
+
+    def moments(self, outcomes: np.ndarray) -> Moments:
+        return Moments.of(self.groups, self.target, self.y, outcomes, Mass.of(self.weights))
 
 
 def sample_rows(rows: int, most: int, seed: int = 0) -> np.ndarray:
@@ -96,11 +107,12 @@ def is_table(X: Any) -> bool:
 
 def as_matrix(X: Any, dtype: Any = None) -> Any:
     """Features for a model that reads only finite numbers."""
-    if isinstance(X, pd.DataFrame):
-        words = [name for name, column in X.items() if not pd.api.types.is_numeric_dtype(column)]
-        if words:
+    if isinstance(X, pd.DataFrame) or X.dtype == object:
+        table = pd.DataFrame(X).infer_objects()
+        stored = ((name, getattr(column.dtype, "categories", column)) for name, column in table.items())
+        if words := [name for name, values in stored if not pd.api.types.is_numeric_dtype(values)]:
             raise InputError(f"The model reads numbers only, and {listing(words)} holds other values. Encode it first.")
-        X = X.to_numpy(dtype=dtype or float, na_value=np.nan)
+        X = table.to_numpy(dtype=dtype or float, na_value=np.nan)
     if X.dtype.kind not in "biuf":
         raise InputError("The model reads numbers only, and X holds other values. Encode them first.")
     values = X.data if sparse.issparse(X) else X

@@ -1,5 +1,6 @@
 """Checks on the rows before anything is fitted: shared rows, group columns, ids and label leaks."""
 
+import re
 import shlex
 import warnings
 from collections.abc import Collection, Sequence
@@ -11,11 +12,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fairfront.auditing.scores import weight_below
+from fairfront.core.columns import weight_below
 from fairfront.core.groups import group_table
 from fairfront.data import recodings
 from fairfront.data.datasets import LazyRows
-from fairfront.data.encoding import is_row_id
 from fairfront.data.identifiers import Identity, identity
 from fairfront.data.rows import Rows, is_table, sample_rows
 from fairfront.errors import InputError, check_choice, listing
@@ -208,3 +208,17 @@ def _separates(column: pd.Series, y: np.ndarray) -> bool:
     order = np.argsort(score)
     auc = y[order] @ weight_below(score[order], 1 - y[order]) / (y.sum() * (1 - y).sum())
     return bool(abs(auc - 0.5) > 0.49)
+
+
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|ids|uuid|key|nbr|no|number|index|unnamed)($|[\W_]))|[a-z]I[dD]$")
+
+
+def is_row_id(values: pd.Series) -> bool:
+    """Whether a column of whole numbers counts the rows, or is named as an id and seldom repeats."""
+    if not pd.api.types.is_integer_dtype(values) or values.count() < 20:
+        return False
+    sample = values.iloc[:: max(len(values) // 5_000, 1)].dropna()
+    share = sample.nunique() / max(len(sample), 1)
+    if _ID_NAME.search(str(values.name)):
+        return bool(share > 0.5)
+    return bool(share == 1 and int(values.max()) - int(values.min()) < 4 * len(values) and values.is_unique)

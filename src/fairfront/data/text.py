@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -52,7 +52,7 @@ class Embedder:
 
     encoder: str
     column: Any = None
-    device: str | None = field(default=None, metadata={"saved": False})
+    device: str | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -3,88 +3,108 @@
 import hashlib
 import platform
 import sys
+import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
-from fairfront import __version__, distributed
+from fairfront import distributed
 from fairfront.auditing.audit import Audit
 from fairfront.auditing.measuring import measure
-from fairfront.auditing.scores import weight_below
-from fairfront.core.moments import Mass, Tally
+from fairfront.core.columns import weight_below
+from fairfront.core.constraints import Constraint
+from fairfront.core.costs import Costs
+from fairfront.core.moments import Mass
+from fairfront.data.encoding import TableEncoder
 from fairfront.data.roles import Roles
 from fairfront.data.rows import Rows, is_table, take
-from fairfront.front.front import Front, Record
-from fairfront.front.goal import Goal
+from fairfront.data.text import Embedder, Tokens
+from fairfront.front.front import Front
 from fairfront.front.point import Change, Point
-from fairfront.models.base import Model, Predictor, Reader, chunks
-from fairfront.models.corrections import logits_of
+from fairfront.front.record import Record, SearchRecord
+from fairfront.models.base import Model, Reader, chunks
+from fairfront.models.corrections import Corrected, scores_of
+from fairfront.models.pipelines import first_reader
+from fairfront.models.predictor import Predictor
+from fairfront.version import __version__
 
 _LIBRARIES = ["numpy", "scipy", "pandas", "sklearn", "lightgbm", "xgboost", "torch", "sentence_transformers"]
-_PROBE_ROWS = 4_000
+_PROBE_ROWS, _HASHED_ROWS = 4_000, 64
 _MOST_PROBED_COLUMNS = 200
 
 
 @dataclass(frozen=True)
 class Candidate:
-    model: Model
+    """A model, and what its method says of it. The fields are those of `Point`."""
+
+    model: Model | Corrected
+    original: bool = False
+    label: str = ""
+    figures: dict[str, Any] = field(default_factory=dict)
     details: dict[str, Any] = field(default_factory=dict)
-    """The `Point` fields that only some methods fill."""
 
 
 @dataclass(frozen=True)
 class Search:
-    """What a method returns. A repair's first candidate is the original."""
+    """What a method returns."""
 
-    reader: Reader
+    predictor: Predictor
+    """The reader, target and decision that the candidates share."""
     candidates: list[Candidate]
+    costs: Costs
     settings: dict[str, Any]
     notes: list[str] = field(default_factory=list)
     on_validation: np.ndarray | None = None
-    """The candidates' logits on the validation rows, if the method already has them."""
+    """The candidates' scores on the validation rows, if the method already has them."""
+    method: str = ""
 
-    def logits(self, X: Any) -> np.ndarray:
-        """Candidates by rows."""
-        models = [candidate.model for candidate in self.candidates]
+    def scores(self, X: Any) -> np.ndarray:
+        return scores_of_all(self.predictor.reader, [candidate.model for candidate in self.candidates], X)
 
-        def score(rows: slice) -> np.ndarray:
-            return np.hstack([logits_of(models, self.reader(chunk)) for chunk in chunks(take(X, rows))])
 
-        return distributed.by_rows(score, len(models), X.shape[0])
+def scores_of_all(reader: Reader, models: Sequence[Model | Corrected], X: Any) -> np.ndarray:
+    """Models by rows by outputs."""
+
+    def score(rows: slice) -> np.ndarray:
+        return np.hstack([scores_of(models, reader(chunk)) for chunk in chunks(take(X, rows))])
+
+    return distributed.by_rows(score, len(models), X.shape[0], 1)
 
 
 def build_front(
-    search: Search, roles: Roles, goal: Goal, constraints: str, favorable: Any, columns: dict[str, str]
+    search: Search, roles: Roles, constraint: Constraint, favorable: Any, notes: list[str], seed: int
 ) -> Front:
-    labels, holdout = roles.labels, roles.holdout
+    target, decision = search.predictor.target, search.predictor.decision
+    validation, holdout = roles.validation.coded_as(target), roles.holdout.coded_as(target)
 
-    def audits(rows: Rows, logits: np.ndarray, scored: bool) -> list[Audit]:
-        mass, sign = Mass.of(rows.weights), 1 if labels.positive_code else -1
-        details = {"constraints": constraints, "favorable": favorable}
-        decided = ((goal.decide(z, labels), expit(sign * z) if scored else None) for z in logits)
-        return [measure(rows.groups, labels, rows.y, decisions, mass, p, **details) for decisions, p in decided]
+    def audit(rows: Rows, mass: Mass, scores: np.ndarray, summarised: bool) -> Audit:
+        positive = target.expected(scores if target.positive_code else -scores)[:, 0] if summarised else None
+        details = {"constraint": constraint, "favorable": favorable}
+        return measure(rows.groups, target, rows.y, decision.outcomes(scores), mass, positive, **details)
 
-    logits = search.logits(roles.validation.X) if search.on_validation is None else search.on_validation
-    on_validation = audits(roles.validation, logits, scored=False)
-    logits = search.logits(holdout.X)
-    on_holdout = audits(holdout, logits, scored=True)
-    repaired = search.candidates[0].details.get("original")
-    first = 0 if repaired else int(np.argmin([goal.cost(audit.tally) for audit in on_validation]))
-    before = labels.is_positive(goal.decide(logits[first], labels))
-    reliance, mass = _reliance(search, holdout, first), Mass.of(holdout.weights)
-    points = []
-    for place, (candidate, z) in enumerate(zip(search.candidates, logits)):
-        moves = Tally.of(holdout.groups, before, labels.is_positive(goal.decide(z, labels)), mass)
-        change = Change(on_holdout[first], moves, reliance[place], _stand_in(z - logits[first], holdout))
-        predictor = Predictor(search.reader, candidate.model)
-        evidence = on_validation[place], on_holdout[place], change
-        points.append(Point(predictor, search.settings["method"], goal, *evidence, **candidate.details))
-    return Front(points, _record(search, roles, columns))
+    scores, mass = search.on_validation, Mass.of(validation.weights)
+    on_validation = [
+        audit(validation, mass, z, False) for z in (search.scores(validation.X) if scores is None else scores)
+    ]
+    scores, mass = search.scores(holdout.X), Mass.of(holdout.weights)
+    on_holdout = [audit(holdout, mass, z, True) for z in scores]
+    originals = [place for place, candidate in enumerate(search.candidates) if candidate.original]
+    first = originals[0] if originals else int(np.argmin([search.costs.mean(a.moments) for a in on_validation]))
+    before, reliance = replace(holdout, y=decision.decide(scores[first])), _reliance(search, holdout, first)
+    record, points = _search_record(search, roles, seed), []
+    for place, (candidate, z) in enumerate(zip(search.candidates, scores)):
+        moves, proxy_auc = before.moments(decision.outcomes(z)), _proxy_auc((z - scores[first])[:, 0], holdout)
+        change = Change(on_holdout[first], bool(originals), moves, reliance[place], proxy_auc)
+        own = dict(vars(candidate))
+        predictor = search.predictor.with_model(own.pop("model"))
+        points.append(Point(predictor, record, search.costs, on_validation[place], on_holdout[place], change, **own))
+    parts = {"training": roles.training, "validation": roles.validation, "holdout": roles.holdout}
+    sizes = {role: [*map(int, rows.groups.sizes()), len(rows)] for role, rows in parts.items()}
+    return Front(points, Record(sizes, _checksums(roles), notes + search.notes, [record]))
 
 
 def _reliance(search: Search, rows: Rows, first: int) -> list[dict[str, float]]:
@@ -101,15 +121,15 @@ def _reliance(search: Search, rows: Rows, first: int) -> list[dict[str, float]]:
             for place, (name, column) in enumerate(sample.items())
         }
     )
-    logits = search.logits(probe if isinstance(rows.X, pd.DataFrame) else probe.to_numpy(rows.X.dtype))
-    corrections = (logits - logits[first]).reshape(len(logits), width + 1, len(sample))
+    scores = search.scores(probe if isinstance(rows.X, pd.DataFrame) else probe.to_numpy(rows.X.dtype))
+    corrections = (scores - scores[first]).reshape(len(scores), width + 1, len(sample))
     moved = np.abs(corrections[:, 1:] - corrections[:, :1]).mean(axis=2)
     return [
         {str(sample.columns[c]): float(row[c] / row.sum()) for c in np.argsort(-row) if row[c] > 1e-5} for row in moved
     ]
 
 
-def _stand_in(correction: np.ndarray, rows: Rows) -> list[float]:
+def _proxy_auc(correction: np.ndarray, rows: Rows) -> list[float]:
     stride = slice(None, None, len(rows) // 50_000 + 1)
     correction = correction[stride].round(5)  # a constant shift stands in for nothing, whatever its rounding
     order = np.argsort(correction)
@@ -120,23 +140,57 @@ def _stand_in(correction: np.ndarray, rows: Rows) -> list[float]:
     return np.maximum(auc, 1 - auc).tolist()
 
 
-def _record(search: Search, roles: Roles, columns: dict[str, str]) -> Record:
-    parts = {"training": roles.training, "validation": roles.validation, "holdout": roles.holdout}
+def _search_record(search: Search, roles: Roles, seed: int) -> SearchRecord:
     loaded = {name: str(sys.modules[name].__version__) for name in _LIBRARIES if name in sys.modules}
-    return Record(
-        rows={role: [*map(int, rows.groups.sizes()), len(rows)] for role, rows in parts.items()},
-        columns=columns,
-        settings={search.settings["method"]: search.settings},
-        notes=search.notes,
-        versions={"fairfront": __version__, "python": platform.python_version()} | loaded,
-        created=datetime.now(UTC).isoformat(timespec="seconds"),
-        evidence=_checksum([roles.validation, roles.holdout]),
+    return SearchRecord(
+        search.method,
+        search.settings | {"random_state": seed},
+        _describe_columns(first_reader(search.predictor.reader), roles),
+        {"fairfront": __version__, "python": platform.python_version()} | loaded,
+        datetime.now(UTC).isoformat(timespec="seconds"),
     )
 
 
-def _checksum(parts: Sequence[Rows]) -> str:
-    digest = hashlib.sha256()
-    for rows in parts:
-        for column in (rows.y, rows.groups.pattern, rows.weights):
-            digest.update(column.tobytes())
-    return digest.hexdigest()[:16]
+def _describe_columns(reader: Any, roles: Roles) -> dict[str, str]:
+    X = roles.training.X
+    if isinstance(reader, TableEncoder):
+        return {str(column.name): column.describe() for column in reader.schema.columns}
+    if isinstance(reader, Embedder | Tokens):
+        how = f"embedded by {reader.encoder}" if isinstance(reader, Embedder) else "tokenised"
+        return {str(reader.column or "text"): f"text, {how}"}
+    if not isinstance(X, pd.DataFrame):
+        return {"X": f"passed to the model as given, with the shape {tuple(X.shape)}"}
+    barred = {name: f"; no correction is fitted to it, as {why}" for name, why in roles.off_limits.items()}
+    return {
+        str(name): f"{dtype}, passed to the model as given{barred.get(name, '')}"
+        if name in reader.names
+        else "not used: the model does not read it"
+        for name, dtype in X.dtypes.items()
+    }
+
+
+def _checksums(roles: Roles) -> dict[str, str]:
+    """Of all that is judged on, of the training labels, and of a sample of every role's features."""
+    judged = [
+        part for rows in (roles.validation, roles.holdout) for part in (rows.y, rows.groups.pattern, rows.weights)
+    ]
+    parts = {"labels": judged, "training": [roles.training.y, roles.training.groups.pattern]}
+    if isinstance(X := roles.training.X, pd.DataFrame | pd.Series) or is_table(X):
+        samples = (
+            pd.DataFrame(rows.sample(_HASHED_ROWS).X) for rows in (roles.training, roles.validation, roles.holdout)
+        )
+        parts["columns"] = [np.array(sorted(map(str, pd.DataFrame(X[:1]).columns)))]
+        parts["features"] = [_hashes(table[sorted(table.columns, key=str)[:_MOST_PROBED_COLUMNS]]) for table in samples]
+    return {
+        name: hashlib.sha256(b"".join(map(np.ndarray.tobytes, arrays))).hexdigest()[:16]
+        for name, arrays in parts.items()
+    }
+
+
+def _hashes(table: pd.DataFrame) -> np.ndarray:
+    """Whichever width the numbers have, and whether words are text or categories."""
+    cells = (
+        c.to_numpy(np.float32, na_value=np.nan) if c.dtype.kind in "biuf" else c.to_numpy(str, na_value="")
+        for _, c in table.items()
+    )
+    return np.array([zlib.crc32(np.array(column.tolist()).tobytes()) for column in cells])

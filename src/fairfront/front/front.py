@@ -2,48 +2,40 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
 import pandas as pd
 
+from fairfront import distributed
 from fairfront.errors import InputError, ToleranceNotMet
+from fairfront.front.finding import front_finding, front_view
 from fairfront.front.hypervolume import hypervolume
 from fairfront.front.point import Point
+from fairfront.front.record import Record
 from fairfront.front.selection import Selection, Tolerance, choose
-
-
-@dataclass(frozen=True)
-class Record:
-    """What a reviewer needs in order to repeat the search."""
-
-    rows: dict[str, list[int]]
-    """For each role, the rows in each group and then in all."""
-    columns: dict[str, str]
-    settings: dict[str, dict[str, Any]]
-    """By method."""
-    notes: list[str]
-    versions: dict[str, str]
-    created: str
-    evidence: str
-    """A checksum of the validation and holdout labels, groups and weights."""
+from fairfront.io import page, store
+from fairfront.io.records import fields_of
 
 
 class Front(Sequence[Point]):
-    """Points from the widest validation gap to the narrowest.
+    """Points from the widest validation gap to the narrowest. `train`, `repair` and `load` return one.
 
     Attributes:
         record: The rows of each role, how each column was read, settings, notes and versions.
         selection: The outcome of the latest `select`, which the report shows and `save` keeps.
+
+    Example:
+        >>> bool(front[0].validation_gap > front[-1].validation_gap)
+        True
     """
 
-    def __init__(self, points: Iterable[Point], record: Record) -> None:
-        self._points = tuple(
-            sorted(points, key=lambda point: (-np.nan_to_num(point.validation_gap), not point.original))
-        )
-        self.record = record
-        self.selection: Selection | None = None
+    def __init__(self, points: Iterable[Point], record: Record, selection: Selection | None = None) -> None:
+        if selection is None:  # a selection knows the points by their positions
+            points = sorted(points, key=lambda point: (-np.nan_to_num(point.validation_gap), not point.original))
+        self._points = tuple(points)
+        self.record, self.selection = record, selection
 
     @overload
     def __getitem__(self, position: int) -> Point: ...
@@ -58,17 +50,12 @@ class Front(Sequence[Point]):
         return len(self._points)
 
     def __add__(self, other: "Front") -> "Front":
-        """One front with the points of both, which must have been judged on the same rows."""
-        alike = (self.record.evidence, self.constraints, self[0].goal, self[0].audit.labels)
-        if alike != (other.record.evidence, other.constraints, other[0].goal, other[0].audit.labels):
+        """One front with the points and records of both, which must be of the same rows, columns and task."""
+        record = self.record + other.record
+        if _task(self[0]) != _task(other[0]):
             raise InputError(
-                "Fronts can be added only with the same validation and holdout rows, criterion and objective."
+                "Fronts can be added only with the same criterion, positive label, threshold and objective."
             )
-        ours, theirs = self.record, other.record
-        notes = list(dict.fromkeys(ours.notes + theirs.notes))
-        record = replace(
-            ours, settings=ours.settings | theirs.settings, notes=notes, versions=ours.versions | theirs.versions
-        )
         return Front([*self, *other], record)
 
     @property
@@ -100,10 +87,15 @@ class Front(Sequence[Point]):
             confidence: How sure to be that it holds on new data. None trusts the holdout's estimate.
             favorable: The outcome that people want, if it was not named when the front was made.
 
-        With no tolerance nothing is certified, and the point is about as fair as validation rows can tell.
+        Returns:
+            The point. With no tolerance nothing is certified, and it is about as fair as validation rows can tell.
 
         Raises:
             ToleranceNotMet: No point can be shown to meet it.
+
+        Example:
+            >>> front.select(max_gap=0.2).audit.gap().value < 0.2
+            True
         """
         favorable = self[0].audit.favorable if favorable is None else favorable
         tolerance = Tolerance(max_gap, min_ratio, confidence, favorable)
@@ -124,8 +116,8 @@ class Front(Sequence[Point]):
 
         The default reference is a constant model's error and the widest gap on the front.
         """
-        points = np.array([[1 - np.trace(p.audit.tally.shares), p.audit.cell_rates().gap()] for p in self])
-        constant = self[0].audit.tally.shares.sum(axis=1).min()
+        points = np.array([[1 - p.audit.accuracy, p.audit.cell_rates().gap()] for p in self])
+        constant = self[0].audit.moments.confusion.sum(axis=1).min()
         return hypervolume(points, (constant, points[:, 1].max()) if reference is None else reference)
 
     def plot(self, ax: Any = None) -> Any:
@@ -136,49 +128,73 @@ class Front(Sequence[Point]):
             from matplotlib import pyplot
 
             ax = pyplot.subplots(figsize=(7, 4.4), layout="constrained")[1]
-        draw_front(self, ax)
+        draw_front(self._chart(), ax)
         return ax
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False, report: bool = False) -> None:
         """Write a folder that `load` opens. `force` replaces a saved front, and never anything else.
 
-        `report` puts report.html and front.png in it too.
+        `report` puts report.html and front.png in it too. Every model is read back and compared first.
         """
-        from fairfront.io.store import save
+        from fairfront.front.saving import check_saved, front_record
 
-        save(self, path, force=force, report=report)
+        if distributed.rank():  # every process holds the same front, and the first writes it
+            return
+        views = {}
+        if report:
+            from fairfront.io.charts import front_png
+
+            views = {store.REPORT: self.page().encode(errors="replace"), store.PICTURE: front_png(self._chart())}
+        record = front_record(self, self.record, self.selection)
+        store.write(Path(path), record, views, force, check=lambda saved: check_saved(self, saved))
+
+    def finding(self) -> str:
+        """The result of the latest `select`, in plain sentences."""
+        return front_finding(self, self.selection)
+
+    def page(self) -> str:
+        """The report, as HTML."""
+        from fairfront.io.charts import front_chart
+
+        charts = {"wide": front_chart(self._chart(), (7.6, 4.2)), "narrow": front_chart(self._chart(), (4.3, 4.0))}
+        record = fields_of(self.record, "rows notes columns settings versions")
+        record |= {"created": self.record.searches[0].created, "threshold": self[0].predictor.describe_rule()}
+        return page.render("front.html", front=front_view(self, self.selection), record=record, charts=charts)
+
+    def _chart(self) -> dict[str, Any]:
+        chosen, max_gap = (self.selection.chosen, self.selection.tolerance.max_gap) if self.selection else (None, None)
+        return {"table": self.table, "criterion": self[0].audit.constraint.words, "chosen": chosen, "max_gap": max_gap}
 
     def __repr__(self) -> str:
         table = self.table.to_string(float_format="{:.3f}".format)
         return f"Front of {len(self)} models for {self.constraints}\n{table}"
 
     def _repr_html_(self) -> str:
-        from fairfront.io.page import notebook_view
+        from fairfront.io.charts import front_chart
 
-        return notebook_view(self)
+        chart = front_chart(self._chart(), (6.5, 3.6))
+        return page.render("notebook.html", audit=None, front=front_view(self, self.selection), chart=chart)
+
+
+def _task(point: Point) -> tuple[Any, ...]:
+    audit, costs = point.audit, point.costs
+    balance = round(point.threshold, 9), round(costs.false_negative / costs.false_positive, 9)
+    return audit.constraint, audit.groups, audit.target.positive, costs.name, balance
 
 
 def _row(point: Point) -> dict[str, Any]:
-    gap, tally = point.audit.gap(), point.audit.tally
+    gap, cost = point.audit.gap(), point.costs.mean(point.audit.moments)
     row = {
         "method": point.method,
-        "accuracy": np.trace(tally.shares),
+        "accuracy": point.audit.accuracy,
         "gap": gap.value,
         "gap_low": gap.low,
         "gap_high": gap.high,
-        "selection_rate": tally.shares[:, 1].sum(),
-        "validation_accuracy": np.trace(point.validation.tally.shares),
+        "selection_rate": point.audit.moments.selection_rate,
+        "validation_accuracy": point.validation.accuracy,
         "validation_gap": point.validation_gap,
         "original": point.original,
         "trivial": point.trivial,
     }
-    if point.goal.name == "balanced_accuracy":
-        row["balanced_accuracy"] = 1 - point.goal.cost(tally)
-    if point.goal.name == "costs":
-        row["cost"] = point.goal.cost(tally)
-    if ray := point.ray:
-        row |= {"reference": ray.reference, "wanted_ratio": ray.wanted, "reached_ratio": ray.reached}
-        row |= {"reachable": ray.reachable, "fairness_loss": ray.fairness_loss, "accuracy_loss": ray.accuracy_loss}
-    if point.removal:
-        row |= {"dropped": point.removal.count, "least_gap": point.removal.least_gap}
-    return row
+    quality = {"balanced_accuracy": {"balanced_accuracy": 1 - cost}, "costs": {"cost": cost}}
+    return row | quality.get(point.costs.name, {}) | point.figures

@@ -1,64 +1,24 @@
 """One model on a front, with the evidence about it."""
 
+import copy
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from fairfront.auditing.audit import Audit
-from fairfront.core.moments import Tally
+from fairfront.core.costs import Costs
+from fairfront.core.moments import Moments
 from fairfront.data.rows import as_features
-from fairfront.front.goal import Goal
-from fairfront.models.base import Predictor, both_probabilities
-from fairfront.models.estimators import first_reader
+from fairfront.front.record import SearchRecord
+from fairfront.models.pipelines import first_reader
+from fairfront.models.predictor import Predictor
 
 TRIVIAL_SHARE = 0.01
 """A model is trivial if its rarer decision is under this share of the rarer label."""
-
-
-@dataclass(frozen=True)
-class Ray:
-    """How a trained model stands to its reference. Losses are over all training rows."""
-
-    reference: tuple[float, float]
-    fairness_loss: float
-    accuracy_loss: float
-    fairness_scale: float
-    reachable: bool
-    """False if the ray lies beyond the end of the front, past the plain model."""
-
-    @property
-    def wanted(self) -> float:
-        return self.reference[0] / self.reference[1]
-
-    @property
-    def reached(self) -> float:
-        return self.fairness_scale * self.fairness_loss / self.accuracy_loss
-
-    @property
-    def miss(self) -> float:
-        return self.reached / self.wanted - 1
-
-
-@dataclass(frozen=True)
-class History:
-    """What the steering rule saw and did at each step of training."""
-
-    values: np.ndarray
-    """Steps by epoch, scaled fairness loss, accuracy loss, KL, and position in `stages`."""
-    stages: list[str]
-
-
-@dataclass(frozen=True)
-class Dropped:
-    """The first `count` of the training rows, ranked from the most harmful."""
-
-    ranking: np.ndarray
-    count: int
-    least_gap: bool = False
 
 
 @dataclass(frozen=True)
@@ -66,100 +26,126 @@ class Change:
     """How a model differs from the one that it is compared with, on holdout rows."""
 
     before: Audit
-    moves: Tally
-    """By group, decision before and decision after."""
+    from_original: bool
+    """Otherwise it is compared with the most accurate model of its search."""
+    moves: Moments
+    """With the decisions before in place of labels."""
     reliance: dict[str, float]
-    """Each column's share in the difference of their logits."""
-    stand_in: list[float]
-    """For each group, how well that difference alone tells the group from the rest, as an AUC."""
+    """Each column's share in the difference of their scores."""
+    proxy_auc: list[float]
+    """For each group, how well that difference alone tells the group from the rest."""
+
+    @property
+    def baseline(self) -> str:
+        return "the original model" if self.from_original else "the most accurate model trained with it"
+
+
+def _detail(name: str) -> Any:
+    def read(point: "Point") -> Any:
+        value = point.details.get(name)
+        return SimpleNamespace(**value) if isinstance(value, dict) else copy.copy(value)
+
+    return property(read)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Point:
-    """A deterministic classifier.
+    """A deterministic classifier on a front.
 
     Attributes:
-        method: The method that found it.
         original: Whether it is the model that a repair started from.
         audit: Its `Audit` on the holdout rows.
         validation: Its `Audit` on the validation rows.
-        ray: For a trained point, the wanted and the reached ratio of its losses.
+        change: How it differs from the original: `before` is that model's audit, and `reliance` each
+            column's share in the correction.
+        details: What its method reports of it. `reference`, `ray`, `history` and `dropped` read it, and are
+            None where the method has no such thing.
+
+    Example:
+        >>> point = front.select(max_gap=0.2)
+        >>> bool((point.predict(X) == point.model.predict(point.encode(X))).all())
+        True
     """
 
     predictor: Predictor
-    method: str
-    goal: Goal
+    search: SearchRecord
+    costs: Costs
     validation: Audit
     audit: Audit
     change: Change
     original: bool = False
-    ray: Ray | None = None
-    steps: History | None = None
-    removal: Dropped | None = None
+    label: str = ""
+    """What tells it from the other points of its method."""
+    figures: dict[str, Any] = field(default_factory=dict)
+    """Its method's own columns in the front's table."""
+    details: dict[str, Any] = field(default_factory=dict)
+
+    reference, ray, history, dropped = map(_detail, ("reference", "ray", "history", "dropped"))
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """The log-odds of `classes[1]`."""
-        return self.predictor.logits(as_features(X))
+        """The log-odds of `classes[1]`, for each row of `X`."""
+        return self.predictor.scores_of_new(X)[:, 0]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """One column for each of `classes`."""
-        return both_probabilities(self.decision_function(X))
+        """For each row of `X`, the probability of each of `classes`."""
+        return self.predictor.target.probabilities(self.predictor.scores_of_new(X))
 
     def predict(self, X: Any) -> np.ndarray:
-        """Decisions, in the labels that were given."""
+        """The decision for each row of `X`, in the labels that were given."""
         return self.decide(self.decision_function(X))
 
     def decide(self, logits: np.ndarray) -> np.ndarray:
-        labels = self.audit.labels
-        return labels.decode(self.goal.decide(logits, labels))
+        """The decisions for what `decision_function` returned."""
+        return self.predictor.labels(logits[:, None])
 
     def encode(self, X: Any) -> Any:
         """The features that `model` reads. For a repaired model, they are `X`'s own columns."""
         return first_reader(self.predictor.reader)(as_features(X))
 
     def export(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as ONNX if the path ends in `.onnx`, and otherwise in its library's format."""
+        """Write the model to run without fairfront, once the file has been read back and compared.
+
+        Args:
+            path: A `.onnx` file, or one in the format of the model's library. The second kind gets its
+                decision rule beside it, as `PATH.decision.json`.
+        """
         from fairfront.models.export import export
 
-        export(self, path)
+        export(self.predictor, path)
 
     @cached_property
     def model(self) -> Any:
-        """The model as its own library's object."""
-        return self.predictor.native()
+        """The model as its library's object. If its `predict` gives labels, they are this point's decisions.
+
+        An estimator that cannot hold the threshold or the labels comes inside scikit-learn's wrappers for them.
+        """
+        from fairfront.models.checks import handed_back
+
+        return handed_back(self.predictor)
+
+    @property
+    def method(self) -> str:
+        return self.search.method
+
+    @property
+    def name(self) -> str:
+        return f"{self.method} {'(original)' if self.original else self.label}".strip()
 
     @property
     def classes(self) -> list[Any]:
-        return self.audit.labels.classes
+        return self.audit.target.classes
 
     @property
     def threshold(self) -> float:
-        return self.goal.threshold
-
-    @property
-    def reference(self) -> tuple[float, float] | None:
-        """The (fairness, accuracy) pair that it was trained towards."""
-        return self.ray.reference if self.ray else None
-
-    @property
-    def history(self) -> pd.DataFrame | None:
-        """For a trained point, each step's losses, KL divergence and stage."""
-        if self.steps is None:
-            return None
-        table = pd.DataFrame(self.steps.values, columns=["epoch", "fairness_loss", "accuracy_loss", "kl", "stage"])
-        stage = pd.Categorical.from_codes(table.stage.astype(int), self.steps.stages)
-        return table.assign(epoch=table.epoch.astype(int), stage=stage).rename_axis("step")
-
-    @property
-    def dropped(self) -> np.ndarray | None:
-        """For a Fair-IJ point, the positions in `X` of the rows that it leaves out."""
-        return self.removal.ranking[: self.removal.count].copy() if self.removal else None
+        """Where the probability of the positive label is cut."""
+        return self.predictor.threshold
 
     @property
     def trivial(self) -> bool:
         """Whether it gives all validation rows, or all but a handful, the same decision."""
-        shares = self.validation.tally.shares
-        return bool(shares.sum(axis=0).min() <= TRIVIAL_SHARE * shares.sum(axis=1).min())
+        moments = self.validation.moments
+        rarer = min(moments.selection_rate, 1 - moments.selection_rate)
+        return bool(rarer <= TRIVIAL_SHARE * moments.confusion.sum(axis=1).min())
 
     @cached_property
     def validation_gap(self) -> float:
@@ -167,9 +153,7 @@ class Point:
 
     @property
     def validation_cost(self) -> float:
-        return self.goal.cost(self.validation.tally)
+        return self.costs.mean(self.validation.moments)
 
     def __repr__(self) -> str:
-        reference = f" {self.reference}" if self.reference else " (original)" if self.original else ""
-        accuracy = self.audit.overall["accuracy"]
-        return f"<Point {self.method}{reference}: holdout accuracy {accuracy:.3f}, gap {self.audit.gap()}>"
+        return f"<Point {self.name}: holdout accuracy {self.audit.accuracy:.3f}, gap {self.audit.gap()}>"

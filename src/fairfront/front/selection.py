@@ -143,7 +143,7 @@ def _default_choice(points: Sequence[Point], order: list[int]) -> int:
     best = points[order[-1]]
     if best.validation.gap().low == 0:
         return order[-1]
-    halfway = max(best.validation_cost, (best.validation_cost + best.goal.constant_cost(best.validation.tally)) / 2)
+    halfway = max(best.validation_cost, (best.validation_cost + best.costs.of_constant(best.validation.moments)) / 2)
     worthwhile = [place for place in order if points[place].validation_cost <= halfway]
     rates = {place: points[place].validation.cell_rates().without_small() for place in worthwhile}
     fairest = rates[worthwhile[0]]

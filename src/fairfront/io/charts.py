@@ -1,4 +1,4 @@
-"""The picture of a front."""
+"""The picture of a front, from a record of its `table`, `criterion`, `chosen` point and `max_gap`."""
 
 import io
 import re
@@ -7,9 +7,6 @@ from typing import Any, NamedTuple
 import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
-
-from fairfront.front.finding import criterion_name
-from fairfront.front.front import Front
 
 # Okabe and Ito's colours, with a marker each, so that methods differ for every reader and in print.
 _STYLES = list(zip(["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555"], "osD^vPX"))
@@ -22,9 +19,9 @@ class Chart(NamedTuple):
     """Where each point is, in percent from the left and the top."""
 
 
-def draw_front(front: Front, ax: Any) -> Any:
+def draw_front(front: dict[str, Any], ax: Any) -> Any:
     """Draw on the axes, and return where each point is."""
-    table, selection = front.table, front.selection
+    table = front["table"]
     quality = next(name for name in ("balanced_accuracy", "cost", "accuracy") if name in table)
     for place, (method, points) in enumerate(table.groupby("method", sort=True)):
         color, marker = _STYLES[place % len(_STYLES)]
@@ -43,8 +40,8 @@ def draw_front(front: Front, ax: Any) -> Any:
             label="original",
             zorder=4,
         )
-    if selection and selection.chosen is not None:
-        chosen = table.iloc[selection.chosen]
+    if front["chosen"] is not None:
+        chosen = table.iloc[front["chosen"]]
         ax.scatter(
             chosen.gap,
             chosen[quality],
@@ -56,11 +53,11 @@ def draw_front(front: Front, ax: Any) -> Any:
             label="chosen",
             zorder=5,
         )
-    if selection and selection.tolerance.max_gap is not None:
-        ax.axvline(selection.tolerance.max_gap, color=_INK, linestyle="--", linewidth=0.9, label="tolerance")
+    if front["max_gap"] is not None:
+        ax.axvline(front["max_gap"], color=_INK, linestyle="--", linewidth=0.9, label="tolerance")
     ax.set_xlim(left=0)
     ax.locator_params(axis="x", nbins=5)
-    ax.set_xlabel(f"Gap in {criterion_name(front.constraints)} (holdout, 95% interval)")
+    ax.set_xlabel(f"Gap in {front['criterion']} (holdout, 95% interval)")
     ax.set_ylabel({"cost": "Mean cost of errors"}.get(quality, quality.replace("_", " ").capitalize()))
     if quality != "cost":
         ax.yaxis.set_major_formatter(PercentFormatter(1))
@@ -70,18 +67,18 @@ def draw_front(front: Front, ax: Any) -> Any:
     return table[["gap", quality]].fillna(0).to_numpy()
 
 
-def _figure(front: Front, size: tuple[float, float]) -> tuple[Figure, Any]:
+def _figure(front: dict[str, Any], size: tuple[float, float]) -> tuple[Figure, Any]:
     figure = Figure(figsize=size, layout="constrained")
     return figure, draw_front(front, figure.subplots())
 
 
-def front_png(front: Front) -> bytes:
+def front_png(front: dict[str, Any]) -> bytes:
     buffer = io.BytesIO()
     _figure(front, (7.5, 4.4))[0].savefig(buffer, format="png", dpi=130)
     return buffer.getvalue()
 
 
-def front_chart(front: Front, size: tuple[float, float]) -> Chart:
+def front_chart(front: dict[str, Any], size: tuple[float, float]) -> Chart:
     figure, positions = _figure(front, size)
     buffer = io.StringIO()
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": str(size)}):

@@ -6,25 +6,26 @@ is the one step that turns the old front into the new.
 
 import hashlib
 import json
-import os
 import re
 import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from fairfront import distributed
-from fairfront.atomic import DRAFT_PREFIX, drafting, writing
-from fairfront.errors import InputError
-from fairfront.front.front import Front
-from fairfront.io.archive import Reading, Writing
+from filelock import FileLock
 
-FORMAT, VERSION = "fairfront", 1
-MANIFEST, DATA, REPORT, PICTURE = "manifest.json", "data", "report.html", "front.png"
+from fairfront.atomic import DRAFT_PREFIX, writing
+from fairfront.errors import InputError
+from fairfront.io import migration, records
+
+FORMAT, VERSION = "fairfront", 2
+MANIFEST, DATA, REPORT, PICTURE, LOCK = "manifest.json", "data", "report.html", "front.png", ".lock"
 _DATA_FILE = re.compile(r"[0-9a-f]{32}\.(safetensors|txt|json|skops)")
 
 
 def check_destination(path: Path, force: bool) -> None:
-    """Refuse early, before a long search, what `save` would refuse."""
+    """Refuse early, before a long search, what `write` would refuse."""
     if not path.exists() or (path.is_dir() and all(map(_is_leftover, path.iterdir()))):
         return
     if not _is_front(path):
@@ -33,83 +34,62 @@ def check_destination(path: Path, force: bool) -> None:
         raise InputError(f"{path} already holds a front. Pass force=True (--force) to replace it.")
 
 
-def save(front: Front, path: str | os.PathLike[str], *, force: bool, report: bool) -> None:
-    if distributed.rank():  # every process holds the same front, and the first writes it
-        return
-    folder = Path(path)
+def write(folder: Path, record: Any, views: dict[str, bytes], force: bool, check: Callable[[Any], None]) -> None:
+    """`check` is given the record as it reads back, and nothing is written if it raises."""
     check_destination(folder, force)
-    archive = Writing()
-    content = archive.finish({"points": list(front), "record": front.record, "selection": front.selection})
-    manifest = {
-        "format": FORMAT,
-        "version": VERSION,
-        "files": sorted(archive.files),
-        "checksum": _checksum(content),
-        "content": content,
-    }
-    views = {}
-    if report:
-        from fairfront.io.charts import front_png
-        from fairfront.io.page import render
-
-        views = {REPORT: render(front).encode(), PICTURE: front_png(front)}
-    files = {f"{DATA}/{name}": data for name, data in archive.files.items()}
-    files |= {MANIFEST: json.dumps(manifest, allow_nan=False).encode()} | views
-    if folder.exists():
-        _write(folder, files)
-    else:
-        with drafting(folder) as draft:
-            _write(draft, files)
-            draft.rename(folder)
+    content, data = records.encode(record)
+    manifest = {"format": FORMAT, "version": VERSION, "files": sorted(data), "checksum": _checksum(content)}
+    text = json.dumps(manifest | {"content": content}, allow_nan=False)
+    check(records.decode(json.loads(text)["content"], data))
+    files = {f"{DATA}/{name}": file for name, file in data.items()} | {MANIFEST: text.encode()} | views
+    with FileLock(folder / LOCK):  # two saves at once would clear each other's files
+        check_destination(folder, force)
+        for name, file in files.items():
+            with writing(folder / name) as draft:
+                draft.write_bytes(file)
+        old = [path for path in (folder / DATA).iterdir() if _DATA_FILE.fullmatch(path.name)]
+        for stale in (*old, folder / REPORT, folder / PICTURE):
+            if stale.relative_to(folder).as_posix() not in files:
+                stale.unlink(missing_ok=True)
+        for abandoned in (*folder.glob(f"{DRAFT_PREFIX}*"), *(folder / DATA).glob(f"{DRAFT_PREFIX}*")):
+            shutil.rmtree(abandoned)
 
 
-def _write(folder: Path, files: dict[str, bytes]) -> None:
-    for name, data in files.items():
-        with writing(folder / name) as draft:
-            draft.write_bytes(data)
-    old = [path for path in (folder / DATA).iterdir() if _DATA_FILE.fullmatch(path.name)]
-    for stale in (*old, folder / REPORT, folder / PICTURE):
-        if stale.relative_to(folder).as_posix() not in files:
-            stale.unlink(missing_ok=True)
-    for abandoned in (*folder.glob(f"{DRAFT_PREFIX}*"), *(folder / DATA).glob(f"{DRAFT_PREFIX}*")):
-        shutil.rmtree(abandoned)
-
-
-def load(path: str | os.PathLike[str], model: Any = None) -> Front:
-    """Open a saved front. Nothing in the folder is run as code.
-
-    Args:
-        path: The folder that `Front.save` or a command wrote.
-        model: What the folder cannot hold: an instance of your own torch class (or the class, if it
-            takes no arguments), or the fitted classifier or pipeline that was repaired.
-    """
-    folder = Path(path)
+@contextmanager
+def reading(folder: Path) -> Iterator[Any]:
+    """The saved record, in today's form. What goes wrong with it inside the block is reported as damage."""
     if not (folder / MANIFEST).is_file():
-        raise InputError(
-            f"{folder} is not a saved front: " + (f"it has no {MANIFEST}." if folder.exists() else "it does not exist.")
-        )
+        cause = f"it has no {MANIFEST}." if folder.exists() else "it does not exist."
+        raise InputError(f"{folder} is not a saved front: {cause}")
     try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
-        if manifest["format"] != FORMAT:
-            raise InputError(f"{folder} is not a saved front.")
-        if manifest["version"] > VERSION:
-            raise InputError(
-                f"{folder} has format version {manifest['version']}, from a newer fairfront. This one reads up to "
-                f"version {VERSION}: upgrade it."
-            )
-        if manifest["checksum"] != _checksum(manifest["content"]):
-            raise ValueError(f"{MANIFEST} has been changed")
-        saved = Reading({name: _read(folder, name) for name in manifest["files"]}, model).start(manifest["content"])
-        front = Front(saved["points"], saved["record"])
-        front.selection = saved["selection"]
+        yield _read(folder)
     except InputError:
         raise
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(f"The saved front {folder} is damaged: {error}") from error
-    return front
 
 
-def _read(folder: Path, name: str) -> bytes:
+def _read(folder: Path) -> Any:
+    manifest = json.loads(text := (folder / MANIFEST).read_bytes())
+    if manifest["format"] != FORMAT:
+        raise InputError(f"{folder} is not a saved front.")
+    if manifest["version"] > VERSION:
+        raise InputError(
+            f"{folder} has format version {manifest['version']}, from a newer fairfront. This one reads up to "
+            f"version {VERSION}: upgrade it."
+        )
+    if manifest["checksum"] != _checksum(manifest["content"]):
+        raise ValueError(f"{MANIFEST} has been changed")
+    try:
+        files = {name: _data_file(folder, name) for name in manifest["files"]}
+    except FileNotFoundError:
+        if (folder / MANIFEST).read_bytes() == text:
+            raise
+        return _read(folder)  # it was replaced meanwhile
+    return (migration.from_version_1 if manifest["version"] == 1 else records.decode)(manifest["content"], files)
+
+
+def _data_file(folder: Path, name: str) -> bytes:
     if not _DATA_FILE.fullmatch(name):
         raise ValueError(f"{name!r} is not the name of a data file")
     data = (folder / DATA / name).read_bytes()
@@ -130,7 +110,7 @@ def _is_front(path: Path) -> bool:
 
 
 def _is_leftover(entry: Path) -> bool:
-    """Whether it can only be what a killed save left in an empty folder."""
+    """Whether it can only be what a killed or running save left in an empty folder."""
     if entry.name == DATA and entry.is_dir():
         return all(_DATA_FILE.fullmatch(part.name) or _is_leftover(part) for part in entry.iterdir())
-    return entry.name.startswith(DRAFT_PREFIX)
+    return entry.name == LOCK or entry.name.startswith(DRAFT_PREFIX)

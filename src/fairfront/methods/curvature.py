@@ -38,17 +38,17 @@ class Derivatives:
     def logits(self) -> np.ndarray:
         return distributed.by_rows(lambda _: np.hstack([p.logits() for p in self._parts()])[None], 1, self.rows)[0]
 
-    def push(self, vectors: np.ndarray) -> np.ndarray:
+    def jvp(self, vectors: np.ndarray) -> np.ndarray:
         """How each row's logit moves along each vector."""
         return distributed.by_rows(
-            lambda _: np.hstack([p.push(vectors) for p in self._parts()]), len(vectors), self.rows
+            lambda _: np.hstack([p.jvp(vectors) for p in self._parts()]), len(vectors), self.rows
         )
 
-    def pull(self, cotangents: np.ndarray) -> np.ndarray:
+    def vjp(self, cotangents: np.ndarray) -> np.ndarray:
         """The gradient of each weighted sum of the rows' logits."""
         sums = np.zeros((len(cotangents), self.model.size), self.dtype)
         for place, part in enumerate(self._parts()):
-            sums += part.pull(cotangents[:, self._mine][:, place * _CHUNK_ROWS :][:, :_CHUNK_ROWS])
+            sums += part.vjp(cotangents[:, self._mine][:, place * _CHUNK_ROWS :][:, :_CHUNK_ROWS])
         return distributed.total(sums)
 
     def of_rows(self, rows: np.ndarray) -> "Derivatives":
@@ -74,16 +74,16 @@ class Curvature:
         first, second = self.loss.derivatives(self.training.logits, self.y)
         self.shares = self.loss.weights / self.loss.weights.sum()
         self.slopes = first
-        self._bends = second * self.shares
+        self._curvatures = second * self.shares
         self.size, self.dtype = self.training.model.size, self.training.dtype
         self.ridge = np.asarray(self.loss.ridge + self.damping, self.dtype)
 
     @cached_property
     def _sample(self) -> tuple[Derivatives, np.ndarray]:
         if len(self.y) <= self.most_rows:
-            return self.training, self._bends
+            return self.training, self._curvatures
         # Evenly spaced draws along the cumulative curvature vary less than independent ones.
-        cumulative = np.cumsum(self._bends)
+        cumulative = np.cumsum(self._curvatures)
         places = np.arange(self.most_rows) + np.random.default_rng(self.seed).random()
         draws = places * cumulative[-1] / self.most_rows
         rows, counts = np.unique(np.searchsorted(cumulative, draws), return_counts=True)
@@ -94,16 +94,16 @@ class Curvature:
         return vectors if self.loss.frozen is None else vectors * ~self.loss.frozen
 
     def times(self, vectors: np.ndarray) -> np.ndarray:
-        rows, bends = self._sample
-        products = rows.pull(rows.push(vectors) * bends)
+        rows, curvatures = self._sample
+        products = rows.vjp(rows.jvp(vectors) * curvatures)
         products += self.ridge * vectors
         return self.free(products)
 
     def diagonal(self, probes: int = 16) -> np.ndarray:
         """An estimate, from random signs on the rows."""
-        rows, bends = self._sample
-        signs = np.random.default_rng(self.seed).choice([-1.0, 1.0], (probes, len(bends)))
-        return (rows.pull(signs * np.sqrt(bends)) ** 2).mean(axis=0) + self.ridge
+        rows, curvatures = self._sample
+        signs = np.random.default_rng(self.seed).choice([-1.0, 1.0], (probes, len(curvatures)))
+        return (rows.vjp(signs * np.sqrt(curvatures)) ** 2).mean(axis=0) + self.ridge
 
     def row_gradients(self, most: int) -> np.ndarray:
         """The loss gradients of a few random rows, scaled by the root of their weights."""
@@ -112,5 +112,5 @@ class Curvature:
         gradients = np.empty((len(chosen), self.size), self.dtype)
         for start in range(0, len(chosen), 16):
             block = slice(start, start + 16)
-            gradients[block] = self.free(self.training.of_rows(chosen[block]).pull(np.diag(scales[block])))
+            gradients[block] = self.free(self.training.of_rows(chosen[block]).vjp(np.diag(scales[block])))
         return gradients

@@ -7,58 +7,60 @@ difference in mean probability, summed over label strata.
 import numpy as np
 from scipy.special import expit
 
-from fairfront.core.constraints import Cells
+from fairfront.core.rates import quotient
 from fairfront.errors import InputError
 from fairfront.methods.curvature import Derivatives
-from fairfront.methods.problem import Problem
+from fairfront.methods.repair import Repair
 from fairfront.methods.solvers import Inverse
 from fairfront.models.base import Differentiable, chunks
 from fairfront.models.boosters import Booster
 
 
-def smooth_gap(cells: Cells, logits: np.ndarray) -> tuple[float, np.ndarray]:
-    """The smooth gap, and its derivative in each row's logit."""
-    p = expit(logits)
-    rates, present = cells.rates(p), cells.sizes > 0
-    paired = (cells.stratum[:, None] == cells.stratum) & present & present[:, None]
+def smooth_gap(repair: Repair) -> tuple[float, np.ndarray]:
+    """The smooth gap on the validation rows, and its derivative in each row's logit."""
+    cells, target = repair.validation.cells(repair.constraints), repair.predictor.target
+    sums = cells.sums(expected := target.expected(repair.validation_scores))
+    rates = quotient(sums)[0][: len(cells)]
+    paired = cells.stratum[:, None] == cells.stratum
     count = paired.sum(axis=1)
-    slopes = (np.sign(rates[:, None] - rates) * paired).sum(axis=1) / np.maximum(count * (count - 1) / 2, 1)
-    return float(slopes @ rates), cells.by_row(cells.means @ slopes) * p * (1 - p)
+    signs = (np.sign(rates[:, None] - rates) * paired).sum(axis=1) / (count * (count - 1) / 2)
+    slopes = cells.by_row(cells.key_slopes(sums, np.pad(signs, (0, len(sums) - len(cells)))))
+    return float(signs @ rates), slopes[:, 0] * target.curvature(expected)[:, 0, 0]
 
 
-def influence_scores(problem: Problem) -> np.ndarray:
-    _, slopes = smooth_gap(problem.validation.cells(problem.constraints), problem.validation_logits)
-    if isinstance(problem.model, Booster):
-        return _through_leaves(problem, slopes)
-    if isinstance(problem.model, Differentiable):
-        return through_parameters(problem, problem.inverse(problem.training), slopes)
+def influence_scores(repair: Repair) -> np.ndarray:
+    _, slopes = smooth_gap(repair)
+    if isinstance(repair.model, Booster):
+        return _through_leaves(repair, slopes)
+    if isinstance(repair.model, Differentiable):
+        return through_parameters(repair, repair.inverse(repair.training), slopes)
     raise InputError(
-        f"Influence needs the training loss, and that of {problem.model.describe()} is unknown. It works for torch "
+        f"Influence needs the training loss, and that of {repair.model.describe()} is unknown. It works for torch "
         "modules, LogisticRegression, MLPClassifier, LightGBM and XGBoost."
     )
 
 
-def through_parameters(problem: Problem, inverse: Inverse, slopes: np.ndarray) -> np.ndarray:
+def through_parameters(repair: Repair, inverse: Inverse, slopes: np.ndarray) -> np.ndarray:
     """`-g_n . H^-1 grad M / N` for all rows n at once, as one Jacobian-vector product."""
-    gradient = Derivatives(problem.model, problem.features(problem.validation)).pull(slopes[None])
+    gradient = Derivatives(repair.model, repair.features(repair.validation)).vjp(slopes[None])
     curvature = inverse.curvature
-    return -curvature.shares * curvature.slopes * curvature.training.push(inverse(gradient))[0]
+    return -curvature.shares * curvature.slopes * curvature.training.jvp(inverse(gradient))[0]
 
 
-def _through_leaves(problem: Problem, slopes: np.ndarray) -> np.ndarray:
+def _through_leaves(repair: Repair, slopes: np.ndarray) -> np.ndarray:
     """Differentiate boosting with its splits held fixed, from the last tree back to the first.
 
     A leaf's value is `-rate * G / (H + l2)`. A row's weight moves it directly, and through the scores
     that earlier trees gave the leaf's rows.
     """
-    booster, y = problem.model, problem.training.y
-    values, start, l2, weights = booster.leaf_model(y, problem.training.weights)
+    booster, y = repair.model, repair.training.y
+    values, start, l2, weights = booster.leaf_model(y, repair.training.weights)
     compact = np.min_scalar_type(max(map(len, values)))
     training, validation = (
         np.hstack(
-            [booster.leaves(problem.predictor.reader(part)).T.astype(compact, order="C") for part in chunks(rows.X)]
+            [booster.leaves(repair.predictor.reader(part)).T.astype(compact, order="C") for part in chunks(rows.X)]
         )
-        for rows in (problem.training, problem.validation)
+        for rows in (repair.training, repair.validation)
     )
     logits = np.full(len(y), start)
     for tree, leaf in zip(values, training):

@@ -1,55 +1,57 @@
-"""What every repair starts from."""
+"""What every method is given: the problem, and the options that the user set."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, fields, replace
+from typing import Any, TypeVar
 
-import numpy as np
-
-from fairfront import distributed
-from fairfront.data.rows import Rows, take
+from fairfront.core.constraints import Constraint
+from fairfront.core.costs import Costs
+from fairfront.core.decision import Threshold
+from fairfront.data.rows import Rows
 from fairfront.errors import InputError
-from fairfront.methods.curvature import Derivatives
-from fairfront.methods.solvers import Inverse, SolverOptions
-from fairfront.models.base import Differentiable, Predictor
+from fairfront.models.predictor import Predictor
+
+T = TypeVar("T")
+
+
+class Options:
+    """Each is taken by the step that uses it, so none can be recorded as applied when it was not."""
+
+    def __init__(self, method: str, given: dict[str, Any]) -> None:
+        self.method, self.left = method, dict(given)
+
+    def take(self, kind: type[T], *only: str) -> T:
+        """The dataclass `kind`, with the options that are its fields."""
+        names = only or [field.name for field in fields(kind)]  # type: ignore[arg-type]
+        return kind(**{name: self.left.pop(name) for name in names if name in self.left})
+
+    def refuse_rest(self, model: str) -> None:
+        """Call it once all are taken, and before the work starts."""
+        if unused := [f"{name}=" for name, value in self.left.items() if (name, str(value)) != ("device", "cpu")]:
+            raise InputError(f"{self.method} does not use {' or '.join(unused)} with {model}. Leave that out.")
 
 
 @dataclass(frozen=True)
 class Problem:
-    """A fitted model and the rows that may shape its repair. Holdout rows are not among them."""
+    """The holdout's labels and groups are not in it, so no method can see them."""
 
-    predictor: Predictor
+    model: Any
+    """As the user passed it."""
+    fitted: bool
     training: Rows
     validation: Rows
-    constraints: str
-    solving: SolverOptions
-    barred: np.ndarray | None = None
-    """A mask of the features that a correction may not read."""
+    others: list[Any]
+    """The features of the validation and holdout rows, for a reader to know their spellings."""
+    off_limits: dict[Any, str]
+    """The columns of `X` that nothing we fit may read, and why."""
+    constraints: list[Constraint]
+    seed: int
+    costs: Costs | None = None
+    threshold: float | None = None
+    """These two are None unless the user stated them."""
 
-    @property
-    def model(self) -> Any:
-        return self.predictor.model
-
-    def features(self, rows: Rows) -> Any:
-        return self.predictor.reader(rows.X)
-
-    @cached_property
-    def validation_logits(self) -> np.ndarray:
-        X = self.validation.X
-        return distributed.by_rows(lambda rows: self.predictor.logits(take(X, rows))[None], 1, X.shape[0])[0]
-
-    def inverse(self, rows: Rows, options: SolverOptions | None = None) -> Inverse:
-        """The inverse curvature on some training rows, over the parameters that may move."""
-        if not isinstance(self.model, Differentiable):
-            raise InputError(
-                f"Fair-IJ moves a model's parameters, and {self.model.describe()} has none that it can reach. "
-                'Use method="path".'
-            )
-        # The regulariser and class weights are those of the whole fit, whichever rows are used here.
-        loss = self.model.training_loss(self.training.y, self.training.weights)
-        by_class = (loss.weights / self.training.weights)[np.searchsorted(self.training.position, rows.position)]
-        loss = loss._replace(weights=rows.weights * by_class)
-        barred = None if self.barred is None else self.model.parameters_reading(self.barred)
-        if barred is not None:
-            loss = loss._replace(frozen=barred if loss.frozen is None else barred | loss.frozen)
-        return Inverse(Derivatives(self.model, self.features(rows)), rows.y, loss, options or self.solving)
+    def deciding(self, predictor: Predictor) -> Predictor:
+        """The predictor with the user's threshold, if there is one, in place of its own."""
+        if self.threshold is None:
+            return predictor
+        rule = Threshold(float(self.threshold), predictor.target.positive_code, rounding=predictor.base.rounding)
+        return replace(predictor, decision=rule)

@@ -26,7 +26,9 @@ class SolverOptions:
     damping: float | None = None
     curvature_rows: int | None = None
     seed: int = 0
-    step_size: float | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("solver", self.solver, ["auto", *SOLVERS])
 
 
 class Inverse:
@@ -49,7 +51,6 @@ class Inverse:
 
 
 def _with_defaults(options: SolverOptions, model: Differentiable) -> SolverOptions:
-    check_choice("solver", options.solver, ["auto", *SOLVERS])
     linear, large = model.is_linear, model.size >= LARGE_MODEL
     solver = options.solver if options.solver != "auto" else "exact" if linear and model.size <= 500 else "cg"
     if solver == "exact":

@@ -1,49 +1,88 @@
 """What the rest of the package may ask of a model.
 
-A `Model` scores features. It takes corrections either as appended trees (`Boostable`) or as new
-parameters (`Differentiable`). A `Predictor` puts it behind the reader that makes its features.
+A `Model` is one library's adapter. It scores features, and takes corrections either as appended trees
+(`Boostable`) or as new parameters (`Differentiable`).
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
-from scipy.special import expit
 
+from fairfront.core.decision import FLOAT64_ROUNDING
 from fairfront.data.rows import take
 from fairfront.errors import InputError
+from fairfront.io.records import File
 
 Reader = Callable[[Any], Any]
 CHUNK_ROWS = 65_536
 
 
 class Model(ABC):
+    kind: ClassVar[str]
+    """Its name in a saved front."""
+
     @abstractmethod
-    def logits(self, features: Any) -> np.ndarray:
-        """The log-odds of class 1, in float64."""
+    def scores(self, features: Any) -> np.ndarray:
+        """Rows by outputs, in float64."""
 
     @abstractmethod
     def native(self) -> Any:
         """The model as its own library's object."""
 
-    def export(self, path: Path) -> None:
-        """Write the model in its library's own format."""
-        raise InputError("This model has no file format of its own. Export it as .onnx, or save the front.")
+    @abstractmethod
+    def record(self) -> dict[str, Any]:
+        """The model as a plain record, which `from_record` reads."""
+
+    @classmethod
+    @abstractmethod
+    def from_record(cls, record: dict[str, Any], supplied: Any) -> "Model":
+        """`supplied` is the user's own object, for what a record cannot hold."""
+
+    @property
+    def users_object(self) -> Any:
+        """What `from_record` may need to be supplied with."""
+        return None
+
+    def ask(self, native: Any, features: Any) -> np.ndarray:
+        """Class 1's probabilities from an object of the library, by its public interface alone."""
+        return native.predict_proba(features)[:, 1]
+
+    def write(self, path: Path) -> Any:
+        """Write the model in its library's own format, and return what the library reads back."""
+        raise InputError("This model has no file format of its own. Save the front, and deploy that.")
+
+    def to_onnx(self, graph: Any, features: str, reader: Any) -> str:
+        """Add the model to a graph, and return the name of its scores."""
+        raise InputError(f"ONNX export is for networks, linear models and boosters, and this is {self.describe()}.")
 
     def describe(self) -> str:
         return type(self.native()).__name__
 
     @property
     def classes(self) -> list[Any] | None:
-        """The labels that the model was fitted on, if it knows them."""
+        """The labels that the model was fitted on, in its order, if it knows them."""
         return None
+
+    @property
+    def rounding(self) -> float:
+        """How far rounding may move a probability, as a share of itself."""
+        return FLOAT64_ROUNDING
+
+    @property
+    def tolerance(self) -> float:
+        """How far two computations of a probability may differ and be the same model's."""
+        return 1e-4
 
     def input_names(self, columns: list[Any]) -> list[Any]:
         """Which of a table's columns the model reads, in its order."""
         return columns
+
+    def reading(self, features: Any) -> "Model":
+        """The model, knowing how it reads the columns of its training features."""
+        return self
 
 
 class TreeSettings(NamedTuple):
@@ -76,6 +115,12 @@ class Boostable(Model):
     def with_trees(self, ensembles: list[Any], scales: np.ndarray, shift: float) -> "Model":
         """This model with the scaled ensembles and a constant added."""
 
+    @abstractmethod
+    def ensemble_file(self, ensemble: Any) -> File: ...
+
+    @abstractmethod
+    def ensemble_from(self, file: File) -> Any: ...
+
     @property
     def monotone(self) -> list[int]:
         """The model's monotone constraints by feature, or nothing."""
@@ -87,11 +132,11 @@ class Jacobian(Protocol):
 
     def logits(self) -> np.ndarray: ...
 
-    def push(self, vectors: np.ndarray) -> np.ndarray:
-        """k by parameters, to k by rows."""
+    def jvp(self, vectors: np.ndarray) -> np.ndarray:
+        """Jacobian-vector products: k by parameters, to k by rows."""
 
-    def pull(self, cotangents: np.ndarray) -> np.ndarray:
-        """k by rows, to k by parameters."""
+    def vjp(self, cotangents: np.ndarray) -> np.ndarray:
+        """Vector-Jacobian products: k by rows, to k by parameters."""
 
 
 class TrainingLoss(NamedTuple):
@@ -132,31 +177,19 @@ class Differentiable(Model):
         return None
 
 
-@dataclass(frozen=True, eq=False)
-class Predictor:
-    reader: Reader
-    model: Model
-
-    def logits(self, X: Any) -> np.ndarray:
-        parts = [self.model.logits(self.reader(chunk)) for chunk in chunks(X)]
-        return checked_logits(np.concatenate(parts))
-
-    def native(self) -> Any:
-        wrap = getattr(self.reader, "around", None)
-        return wrap(self.model.native()) if wrap else self.model.native()
-
-
 def chunks(X: Any, size: int = CHUNK_ROWS) -> Iterator[Any]:
     rows = X.shape[0]
     for start in range(0, rows, size):
         yield X if rows <= size else take(X, slice(start, start + size))
 
 
-def both_probabilities(logits: np.ndarray) -> np.ndarray:
-    return expit(np.outer(logits, [-1, 1]))
-
-
-def checked_logits(logits: np.ndarray) -> np.ndarray:
-    if np.isnan(logits).any():
+def checked_scores(scores: np.ndarray) -> np.ndarray:
+    if np.isnan(scores).any():
         raise InputError("The model's output is NaN on some rows. Check its weights, and X for missing values.")
-    return logits
+    return scores
+
+
+def need(supplied: Any, what: str) -> Any:
+    if supplied is None:
+        raise InputError(f"This front needs {what}, which it cannot hold. Pass it as load(path, model=...) (--model).")
+    return supplied

@@ -1,14 +1,18 @@
 """What the LightGBM and XGBoost adapters share."""
 
 from abc import abstractmethod
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from fairfront.core.columns import plain, spelling
+from fairfront.data.encoding import AsGiven
+from fairfront.data.schema import CATEGORY, ORDERED
 from fairfront.errors import InputError
 from fairfront.models.base import Boostable
-from fairfront.models.estimators import EstimatorFacts
+from fairfront.models.scikit import EstimatorFacts
 
 
 class Node(NamedTuple):
@@ -37,10 +41,13 @@ class Booster(EstimatorFacts, Boostable):
     """A booster that has been cut at its best iteration. `estimator` is its scikit-learn shell, if any."""
 
     booster: Any
+    coded: dict[int, list[Any]] | None
+    """By position, the columns of a table that it reads as codes, and their categories in code order.
+    None where a saved front does not say, so that each table is asked."""
 
     @abstractmethod
     def categories(self, features: pd.DataFrame) -> dict[int, list[Any]]:
-        """By position, the columns that the booster reads as codes, and their categories in code order."""
+        """What `coded` is, for this table."""
 
     @abstractmethod
     def leaves(self, features: Any) -> np.ndarray:
@@ -53,16 +60,46 @@ class Booster(EstimatorFacts, Boostable):
     def trees(self) -> tuple[list[Node | float], float]:
         """The trees, and the constant that is added to their sum."""
 
+    def reading(self, features: Any) -> "Booster":
+        return replace(self, coded=self.categories(features) if isinstance(features, pd.DataFrame) else {})  # type: ignore[type-var]
+
+    def given(self, given: AsGiven, features: Any) -> AsGiven:
+        """The reader with the booster's own categories in its schema, whichever type the user's columns have."""
+        if not (self.coded and given.schema):
+            return given
+        columns = list(given.schema.columns)
+        for place, categories in self.coded.items():
+            column, values = columns[place], {*texts(categories), *texts(features.iloc[:, place].dropna().unique())}
+            exact, dtype = (
+                len(set(map(spelling, values))) < len(values),
+                ORDERED if column.dtype == ORDERED else CATEGORY,
+            )
+            column = replace(column, kind=CATEGORY, dtype=dtype, categories=list(map(plain, categories)), complete=True)
+            columns[place] = replace(column, exact=column.exact or exact)
+        return replace(given, schema=replace(given.schema, columns=columns))
+
+    def gap_marker(self, reader: Any) -> float:
+        """The value that stands for a missing one."""
+        return np.nan
+
+    def to_onnx(self, graph: Any, features: str, reader: Any) -> str:
+        if not np.isnan(marker := self.gap_marker(reader)):
+            features = graph.double(features)
+            features = graph.op("Where", graph.op("Equal", features, np.float64(marker)), np.float64(np.nan), features)
+        return graph.trees(features, *self.trees())
+
     def matrix(self, features: Any) -> Any:
         """Tables become codes once, so that the model and all its corrections read the same ones."""
         if not isinstance(features, pd.DataFrame):
-            return features
-        categories = self.categories(features)
+            return (
+                pd.DataFrame(features).to_numpy(dtype=float, na_value=np.nan) if features.dtype == object else features
+            )
+        coded = self.categories(features) if self.coded is None else self.coded
         matrix = np.empty(features.shape, order="F")
         for place, (name, column) in enumerate(features.items()):
-            if place in categories:
+            if place in coded:
                 codes, found = pd.factorize(column)
-                known = np.append(pd.Index(categories[place]).get_indexer(found), -1)
+                known = np.append(pd.Index(texts(coded[place])).get_indexer(texts(found)), -1)
                 matrix[:, place] = np.where(known < 0, np.nan, known)[codes]
                 continue
             try:
@@ -72,17 +109,18 @@ class Booster(EstimatorFacts, Boostable):
         return np.ascontiguousarray(matrix)
 
 
+def texts(values: Any) -> list[str]:
+    return [str(plain(value)) for value in values]
+
+
 def non_numeric(features: pd.DataFrame) -> list[int]:
-    """A column of nothing but None, as a single record may give, shows no kind."""
-    return [
-        place
-        for place, (_, column) in enumerate(features.items())
-        if not pd.api.types.is_numeric_dtype(column) and not _is_untyped(column)
-    ]
-
-
-def _is_untyped(column: pd.Series) -> bool:
-    return column.dtype == object and len(column) > 0 and column.iloc[0] is None and bool(column.isna().all())
+    """Objects that are all booleans or numbers count as numeric."""
+    kinds = (
+        pd.api.types.infer_dtype(column) if column.dtype == object else column.dtype.kind
+        for _, column in features.items()
+    )
+    numeric = ("b", "i", "u", "f", "boolean", "integer", "floating", "mixed-integer-float", "decimal")
+    return [place for place, kind in enumerate(kinds) if kind not in numeric]
 
 
 def evident_monotony(trees: list[Node | float], features: int) -> list[int]:

@@ -4,12 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fairfront.models.base import Boostable, Differentiable, Model, checked_logits
+from fairfront.models.base import Boostable, Differentiable, Model, checked_scores
 
 
 class Directions(ABC):
@@ -20,7 +19,7 @@ class Directions(ABC):
 
     @abstractmethod
     def effects(self, base: Any, features: Any) -> np.ndarray | None:
-        """Rows by directions, if the corrected logits are exactly `logits + effects @ step`."""
+        """Rows by directions, if the corrected scores are exactly `scores + effects @ step`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +49,7 @@ class ParameterDirections(Directions):
 
 
 @dataclass(frozen=True, eq=False)
-class Corrected(Model):
+class Corrected:
     """A model after a step. Many of these share one base and one set of directions."""
 
     base: Model
@@ -64,21 +63,12 @@ class Corrected(Model):
     def _kept(self) -> Model:
         return self.fold()
 
-    def logits(self, features: Any) -> np.ndarray:
-        return self._kept.logits(features)
-
-    def native(self) -> Any:
-        return self.fold().native()
-
-    def export(self, path: Path) -> None:
-        self.fold().export(path)
-
-    def describe(self) -> str:
-        return self.base.describe()
+    def scores(self, features: Any) -> np.ndarray:
+        return self._kept.scores(features)
 
 
-def logits_of(models: Sequence[Model], features: Any) -> np.ndarray:
-    """Models by rows. Models that share a base and its trees are scored together."""
+def scores_of(models: Sequence[Model | Corrected], features: Any) -> np.ndarray:
+    """Models by rows by outputs. Models that share a base and its trees are scored together."""
     shared: dict[int, Any] = {}
 
     def once(owner: object, compute: Callable[[], Any]) -> Any:
@@ -86,10 +76,10 @@ def logits_of(models: Sequence[Model], features: Any) -> np.ndarray:
             shared[id(owner)] = compute()
         return shared[id(owner)]
 
-    def score(model: Model) -> np.ndarray:
+    def score(model: Model | Corrected) -> np.ndarray:
         if not isinstance(model, Corrected):
-            return once(model, lambda: model.logits(features))
+            return once(model, lambda: model.scores(features))
         effects = once(model.directions, lambda: model.directions.effects(model.base, features))
-        return model.fold().logits(features) if effects is None else score(model.base) + effects @ model.step
+        return model.fold().scores(features) if effects is None else score(model.base) + effects @ model.step[:, None]
 
-    return checked_logits(np.stack([score(model) for model in models]))
+    return checked_scores(np.stack([score(model) for model in models]))

@@ -4,12 +4,13 @@ from typing import Any
 
 import pandas as pd
 
-from fairfront.data.encoding import CATEGORY, AsGiven, TableEncoder
+from fairfront.data.encoding import AsGiven, TableEncoder
+from fairfront.data.schema import CATEGORY, NUMBER
 from fairfront.models.adapt import booster_of
-from fairfront.models.base import Predictor
 from fairfront.models.boosters import Booster
-from fairfront.models.corrections import Corrected
-from fairfront.models.estimators import first_reader, fitted_categories, fitted_names
+from fairfront.models.pipelines import first_reader, fitted_categories
+from fairfront.models.predictor import Predictor
+from fairfront.models.scikit import fitted_names
 
 
 def column_names(model: Any) -> list[Any]:
@@ -38,25 +39,16 @@ def known_words(model: Any, names: list[Any]) -> dict[Any, list[str]]:
 
 def named_columns(predictor: Predictor) -> tuple[dict[Any, str], dict[Any, list[str]]]:
     """The kind of each column that a predictor reads by name, and the words that it knows in them."""
-    reader = first_reader(predictor.reader)
-    if isinstance(reader, TableEncoder):
-        return {column.name: column.kind for column in reader.used if reader.named}, _words(reader)
-    if not isinstance(reader, AsGiven) or reader.names is None or reader.kinds is None:
-        return {}, {}
-    model = predictor.model.base if isinstance(predictor.model, Corrected) else predictor.model
-    kinds = dict(zip(reader.names, reader.kinds))
-    words = _words(getattr(model, "encoder", None))
-    words |= known_words(getattr(predictor.reader, "pipeline", model), reader.names)
-    return kinds, {name: values for name, values in words.items() if kinds.get(name) == CATEGORY}
+    columns = predictor.schema.used if predictor.schema and predictor.schema.named else []
+    kinds = {c.name: NUMBER if c.kind == CATEGORY and not c.is_text else c.kind for c in columns}
+    return kinds, {column.name: column.categories for column in columns if column.is_text and column.categories}
 
 
 def text_column(predictor: Predictor) -> Any:
     """The name of the column of text that a predictor reads, or None if it reads a table."""
     reader = first_reader(predictor.reader)
-    is_table = isinstance(reader, TableEncoder) or (isinstance(reader, AsGiven) and reader.shape)
-    return None if is_table else getattr(reader, "column", None) or "text"
-
-
-def _words(encoder: TableEncoder | None) -> dict[Any, list[str]]:
-    used = encoder.used if encoder and encoder.named else []
-    return {column.name: column.categories for column in used if column.kind == CATEGORY}
+    return (
+        None
+        if isinstance(reader, TableEncoder | AsGiven) and reader.shape
+        else getattr(reader, "column", None) or "text"
+    )

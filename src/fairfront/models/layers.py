@@ -37,7 +37,7 @@ class LayerJacobian:
     def logits(self) -> np.ndarray:
         return self.outputs
 
-    def push(self, vectors: np.ndarray) -> np.ndarray:
+    def jvp(self, vectors: np.ndarray) -> np.ndarray:
         result = np.zeros((len(vectors), len(self.outputs)))
         for layer, some in self._blocks(len(vectors)):
             part = vectors[some].astype(layer.signals.dtype, copy=False)
@@ -49,7 +49,7 @@ class LayerJacobian:
                 result[some] += part[:, layer.bias] @ layer.signals.T
         return result
 
-    def pull(self, cotangents: np.ndarray) -> np.ndarray:
+    def vjp(self, cotangents: np.ndarray) -> np.ndarray:
         result = np.zeros((len(cotangents), self.size))
         for layer, some in self._blocks(len(cotangents)):
             part = cotangents[some].astype(layer.signals.dtype, copy=False)

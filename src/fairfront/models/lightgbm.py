@@ -13,18 +13,36 @@ import pandas as pd
 from scipy.special import logit
 
 from fairfront.errors import InputError
+from fairfront.io.records import File
 from fairfront.models.base import TreeSettings
 from fairfront.models.boosters import Booster, LeafModel, Node, non_numeric
-from fairfront.models.estimators import class_weighted
+from fairfront.models.scikit import class_weighted, estimator_from, estimator_record
 
 _END = "end of trees"
 _CONSTANT_TREE = "num_leaves=1\nnum_cat=0\nleaf_value=0\nleaf_count=1\nis_linear=0\nshrinkage=1\n\n\n"
 
 
+class LightGBMTrees:
+    """For adapters whose corrections are LightGBM's trees."""
+
+    def outputs(self, ensembles: list[Any], matrix: Any) -> np.ndarray:
+        return np.column_stack([ensemble.predict(matrix, raw_score=True) for ensemble in ensembles])
+
+    @staticmethod
+    def ensemble_file(ensemble: Any) -> File:
+        return File(ensemble.model_to_string().encode(), ".txt")
+
+    @staticmethod
+    def ensemble_from(file: File) -> Any:
+        return from_text(file.data.decode())
+
+
 @dataclass(frozen=True, eq=False)
-class LightGBM(Booster):
+class LightGBM(LightGBMTrees, Booster):
+    kind = "lightgbm"
     booster: lightgbm.Booster
     estimator: Any = None
+    coded: dict[int, list[Any]] | None = None
 
     @classmethod
     def of(cls, model: Any) -> "LightGBM":
@@ -34,6 +52,13 @@ class LightGBM(Booster):
         shell = copy.copy(model)
         shell._Booster = None
         return cls(from_text(model.booster_.model_to_string()), copy.deepcopy(shell))
+
+    def as_classifier(self, classes: np.ndarray) -> "LightGBM":
+        """A bare booster in an `LGBMClassifier`, whose `predict` gives these labels."""
+        shell = lightgbm.LGBMClassifier(n_estimators=1, verbose=-1)
+        shell.fit(np.zeros((2, self.booster.num_feature())), [0, 1])
+        shell._Booster, shell._classes, shell._le.classes_ = None, classes, classes
+        return replace(self, estimator=shell.set_params(n_estimators=self.booster.num_trees()))
 
     @cached_property
     def _text(self) -> str:
@@ -84,23 +109,24 @@ class LightGBM(Booster):
     def categories(self, features: pd.DataFrame) -> dict[int, list[Any]]:
         known = self.booster.pandas_categorical or []
         declared = [int(place) for place in self._setting("categorical_feature").split(",") if place.isdigit()]
-        for places in (non_numeric(features), sorted({*declared, *self._categorical, *non_numeric(features)})):
+        typed = [place for place, dtype in enumerate(features.dtypes) if isinstance(dtype, pd.CategoricalDtype)]
+        for places in (typed, non_numeric(features), sorted({*declared, *self._categorical, *non_numeric(features)})):
             if len(places) == len(known):
                 return dict(zip(places, known))
         if known and len(features):
             raise InputError(f"The model was fitted on {len(known)} category columns. Give those the category dtype.")
         return {}
 
-    def logits(self, features: Any) -> np.ndarray:
-        return self._sigmoid * self.booster.predict(self.matrix(features), raw_score=True)
+    def scores(self, features: Any) -> np.ndarray:
+        return self._sigmoid * self.outputs([self.booster], self.matrix(features))
+
+    def ask(self, native: Any, features: Any) -> np.ndarray:
+        return native.predict(features) if isinstance(native, lightgbm.Booster) else super().ask(native, features)
 
     def grow(self, matrix: Any, targets: np.ndarray, weights: np.ndarray, settings: TreeSettings) -> list[Any]:
         interactions = self._setting("interaction_constraints")
         inherited = {"monotone_constraints": self.monotone, "interaction_constraints": interactions}
         return grow(matrix, targets, weights, settings, self._categorical, {k: v for k, v in inherited.items() if v})
-
-    def outputs(self, ensembles: list[Any], matrix: Any) -> np.ndarray:
-        return outputs(ensembles, matrix)
 
     def with_trees(self, ensembles: list[Any], scales: np.ndarray, shift: float) -> "LightGBM":
         added = scaled_trees(ensembles, scales / self._sigmoid, shift / self._sigmoid)
@@ -150,8 +176,16 @@ class LightGBM(Booster):
     def describe(self) -> str:
         return "LightGBM booster" if self.estimator is None else type(self.estimator).__name__
 
-    def export(self, path: Path) -> None:
+    def write(self, path: Path) -> Any:
         self.booster.save_model(path)
+        return lightgbm.Booster(model_file=path)
+
+    def record(self) -> dict[str, Any]:
+        return {"file": self.ensemble_file(self.booster), "estimator": estimator_record(self.estimator)}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any], supplied: Any) -> "LightGBM":
+        return cls(cls.ensemble_from(record["file"]), estimator_from(record["estimator"]))
 
 
 def from_text(text: str) -> lightgbm.Booster:
@@ -185,10 +219,6 @@ def grow(
     data = lightgbm.Dataset(matrix, targets[:, 0], weight=weights, categorical_feature=categorical, params=params)
     data.construct()
     return [lightgbm.train(params, data.set_label(target), settings.trees) for target in targets.T]
-
-
-def outputs(ensembles: list[lightgbm.Booster], matrix: Any) -> np.ndarray:
-    return np.column_stack([ensemble.predict(matrix, raw_score=True) for ensemble in ensembles])
 
 
 def tree_texts(text: str) -> list[str]:

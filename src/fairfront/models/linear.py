@@ -2,24 +2,24 @@
 
 import copy
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
+from fairfront.core.decision import FLOAT32_ROUNDING
 from fairfront.data.rows import as_matrix
 from fairfront.errors import InputError
 from fairfront.models.base import Differentiable, TrainingLoss
-from fairfront.models.estimators import EstimatorFacts, class_weighted, export_skops
 from fairfront.models.layers import Layer, LayerJacobian
+from fairfront.models.scikit import EstimatorFacts, class_weighted, estimator_from, estimator_record
 
-# Each activation, and its derivative as a function of its output.
-ACTIVATIONS: dict[str, tuple[Any, Any]] = {
-    "relu": (lambda z: np.maximum(z, 0), lambda a: a > 0),
-    "tanh": (np.tanh, lambda a: 1 - a**2),
-    "logistic": (expit, lambda a: a * (1 - a)),
-    "identity": (lambda z: z, np.ones_like),
+# Each activation, its derivative as a function of its output, and its name in ONNX.
+ACTIVATIONS: dict[str, tuple[Any, Any, str]] = {
+    "relu": (lambda z: np.maximum(z, 0), lambda a: a > 0, "Relu"),
+    "tanh": (np.tanh, lambda a: 1 - a**2, "Tanh"),
+    "logistic": (expit, lambda a: a * (1 - a), "Sigmoid"),
+    "identity": (lambda z: z, np.ones_like, "Identity"),
 }
 
 
@@ -30,9 +30,15 @@ def cross_entropy(logits: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.nda
 
 @dataclass(frozen=True, eq=False)
 class DenseEstimator(EstimatorFacts, Differentiable):
+    kind = "dense layers"
     estimator: Any
     last_only: bool = False
     """Only the last layer's parameters move."""
+
+    @classmethod
+    def of(cls, model: Any, last_only: bool) -> "DenseEstimator":
+        estimator = copy.deepcopy(model)
+        return cls(estimator.densify() if hasattr(estimator, "densify") else estimator, last_only)
 
     @property
     def is_network(self) -> bool:
@@ -71,8 +77,12 @@ class DenseEstimator(EstimatorFacts, Differentiable):
             values.append(z if place == len(self.stack) else ACTIVATIONS[self.estimator.activation][0](z))
         return values
 
-    def logits(self, features: Any) -> np.ndarray:
-        return self._forward(features)[-1][:, 0].astype(float)
+    @property
+    def rounding(self) -> float:
+        return FLOAT32_ROUNDING if self.stack[0][0].dtype == np.float32 else super().rounding
+
+    def scores(self, features: Any) -> np.ndarray:
+        return self._forward(features)[-1].astype(float)
 
     def jacobian(self, features: Any) -> LayerJacobian:
         *inputs, logits = self._forward(features)
@@ -116,8 +126,20 @@ class DenseEstimator(EstimatorFacts, Differentiable):
     def native(self) -> Any:
         return copy.deepcopy(self.estimator)
 
-    def export(self, path: Path) -> None:
-        export_skops(self.estimator, path)
+    def record(self) -> dict[str, Any]:
+        return {"estimator": estimator_record(self.estimator), "last_only": self.last_only}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any], supplied: Any) -> "DenseEstimator":
+        return cls(estimator_from(record["estimator"]), record["last_only"])
+
+    def to_onnx(self, graph: Any, features: str, reader: Any) -> str:
+        for place, (weight, bias) in enumerate(self.stack):
+            if place:
+                features = graph.op(ACTIVATIONS[self.estimator.activation][2], graph.single(features))
+            product = graph.op("MatMul", graph.double(features), weight.T.astype(float))
+            features = graph.op("Add", product, bias.astype(float))
+        return features
 
 
 def _penalty(model: Any) -> tuple[float, float]:

@@ -12,17 +12,23 @@ import pandas as pd
 import xgboost
 from scipy.special import logit
 
+from fairfront.core.decision import FLOAT32_ROUNDING
 from fairfront.errors import InputError
+from fairfront.io.records import File
 from fairfront.models.base import TreeSettings
-from fairfront.models.boosters import Booster, LeafModel, Node, evident_monotony, non_numeric
+from fairfront.models.boosters import Booster, LeafModel, Node, evident_monotony
+from fairfront.models.pipelines import gives_sparse
+from fairfront.models.scikit import estimator_from, estimator_record
 
 
 @dataclass(frozen=True, eq=False)
 class XGBoost(Booster):
+    kind = "xgboost"
     booster: xgboost.Booster
     estimator: Any
     params: dict[str, Any]
     """The training parameters that corrections and influence need. A model file does not hold them."""
+    coded: dict[int, list[Any]] | None = None
 
     @classmethod
     def of(cls, model: Any) -> "XGBoost":
@@ -34,7 +40,7 @@ class XGBoost(Booster):
         growth = learner["gradient_booster"].get("gbtree", learner["gradient_booster"]).get("tree_train_param", {})
         params = {key: growth.get(key, "") for key in ("monotone_constraints", "interaction_constraints", "lambda")}
         params["scale_pos_weight"] = learner["objective"].get("reg_loss_param", {}).get("scale_pos_weight", 1)
-        best = model.attr("best_iteration")
+        best = model.attr("best_iteration") if learner["gradient_booster"]["name"] != "gblinear" else None
         document = _document(model if best is None else model[: int(best) + 1])
         document["learner"]["attributes"] = {}
         adapter = cls(_booster(document), copy.deepcopy(shell), params)
@@ -71,26 +77,46 @@ class XGBoost(Booster):
         """The value that stands for a gap."""
         return getattr(self.estimator, "missing", np.nan)
 
+    @property
+    def rounding(self) -> float:
+        return FLOAT32_ROUNDING
+
+    def gap_marker(self, reader: Any) -> float:
+        """To XGBoost, the cells that a sparse matrix leaves out are missing."""
+        return 0.0 if gives_sparse(reader) else self.missing
+
     def input_names(self, columns: list[Any]) -> list[Any]:
         spelled = {str(column): column for column in columns}
         return [spelled.get(name, name) for name in self.booster.feature_names or spelled]
 
-    @cached_property
-    def _categories(self) -> dict[int, list[Any]]:
-        stored = self.booster.get_categories(export_to_arrow=True)
-        columns = [] if stored.empty() else stored.to_arrow()
-        return {place: values.to_pylist() for place, (_, values) in enumerate(columns) if values is not None}
-
     def categories(self, features: pd.DataFrame) -> dict[int, list[Any]]:
-        typed = [p for p in non_numeric(features) if isinstance(features.dtypes.iloc[p], pd.CategoricalDtype)]
-        return self._categories or {place: list(features.iloc[:, place].cat.categories) for place in typed}
+        """XGBoost garbles the names that it stores if any is not ASCII. The table's own are then used."""
+        stored, coded = self.booster.get_categories(export_to_arrow=True), {}
+        known = [None] * features.shape[1] if stored.empty() else [values for _, values in stored.to_arrow()]
+        for place, (values, (_, column)) in enumerate(zip(known, features.items())):
+            if values is not None and (
+                values.type != "string" or b"".join(values.view("binary").to_pylist()).isascii()
+            ):
+                coded[place] = values.to_pylist()
+            elif values is not None or isinstance(column.dtype, pd.CategoricalDtype):
+                coded[place] = column.astype("category").cat.categories.tolist()
+        return coded
 
     def _data(self, matrix: Any, **columns: Any) -> xgboost.DMatrix:
         types = self.booster.feature_types
         return xgboost.DMatrix(matrix, missing=self.missing, feature_types=types, enable_categorical=True, **columns)
 
-    def logits(self, features: Any) -> np.ndarray:
-        return self.outputs([self.booster], self.matrix(features))[:, 0]
+    def scores(self, features: Any) -> np.ndarray:
+        return self.outputs([self.booster], self.matrix(features))
+
+    def ask(self, native: Any, features: Any) -> np.ndarray:
+        if isinstance(native, xgboost.Booster):
+            best = native.attr("best_iteration")
+            data = xgboost.DMatrix(features, missing=self.missing, enable_categorical=True)
+            return native.predict(
+                data, iteration_range=(0, 0 if best is None else int(best) + 1), validate_features=False
+            )
+        return super().ask(native, features)
 
     def grow(self, matrix: Any, targets: np.ndarray, weights: np.ndarray, settings: TreeSettings) -> list[Any]:
         params = {
@@ -183,8 +209,25 @@ class XGBoost(Booster):
     def describe(self) -> str:
         return "XGBoost booster" if self.estimator is None else type(self.estimator).__name__
 
-    def export(self, path: Path) -> None:
+    def write(self, path: Path) -> Any:
         path.write_bytes(self.booster.save_raw("ubj" if path.suffix == ".ubj" else "json"))
+        return xgboost.Booster(model_file=bytearray(path.read_bytes()))
+
+    @staticmethod
+    def ensemble_file(ensemble: Any) -> File:
+        return File(bytes(ensemble.save_raw("json")), ".json")
+
+    @staticmethod
+    def ensemble_from(file: File) -> Any:
+        return xgboost.Booster(model_file=bytearray(file.data))
+
+    def record(self) -> dict[str, Any]:
+        estimator = estimator_record(self.estimator)
+        return {"file": self.ensemble_file(self.booster), "estimator": estimator, "parameters": self.params}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any], supplied: Any) -> "XGBoost":
+        return cls(cls.ensemble_from(record["file"]), estimator_from(record["estimator"]), record["parameters"])
 
 
 def _document(booster: xgboost.Booster) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fairfront.data.encoding import CATEGORY, DATE, NUMBER
+from fairfront.data.schema import CATEGORY, DATE, NUMBER
 from fairfront.errors import InputError, listing
 from fairfront.io.tables.dates import DATE_PATTERN, read_dates
 from fairfront.io.tables.numbers import CELLS, PATTERNS, bare_numbers, readings, tidied, typed

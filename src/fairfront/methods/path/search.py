@@ -1,45 +1,61 @@
-"""The repair path: one direction for each signed cell difference, then a walk among them."""
+"""The repair path: one direction for each signed cell difference, then a walk among them.
+
+The corrected scores are `F + E W`, with `F` the model's own. Column `j` of `E` is the Newton step that moves
+the difference `D_j`, a cell's rate less its stratum's, at least cost in training loss:
+
+    parameters:  E_j = J H^-1 grad D_j             (J the scores' Jacobian, H the loss's curvature)
+    trees:       E_j = argmin sum_n h_n (E_j(x_n) - a_nj)^2   (a_nj the slope of D_j in row n's outcome)
+
+where `h_n` is largest near the threshold. The last column is the intercept. `walk` then finds `W` for each
+tolerance. Fair-IJ is the case of one direction, whose step is made of dropped rows.
+"""
 
 from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit
 
+from fairfront.core.costs import Costs, calibration
+from fairfront.core.decision import Threshold
 from fairfront.data.rows import Rows
 from fairfront.errors import InputError
 from fairfront.front.evidence import Candidate, Search
-from fairfront.front.goal import Goal, calibration
 from fairfront.methods.curvature import LARGE_MODEL, Derivatives
 from fairfront.methods.path.directions import Fitted, parameter_directions, tree_directions
-from fairfront.methods.path.walk import Linearise, Terrain, walk
-from fairfront.methods.problem import Problem
+from fairfront.methods.path.walk import Linearise, SteeringRows, walk
+from fairfront.methods.repair import Repair, RepairOptions
 from fairfront.models.base import Boostable
 from fairfront.models.corrections import Corrected, ParameterDirections
 
 ENOUGH_CELL_ROWS = 10_000
 MOST_TRAINING_ROWS = 200_000
 MOST_VALIDATION_ROWS = 100_000
+"""A rate of 10,000 rows is sure to 0.005 and these limits keep the walk's time flat on large tables."""
+LEAST_SLOPE = 0.02
+"""Of the calibration, so that a model that is no better than chance still has a scale."""
+MEMORISED = 0.6
+"""A model whose squared error on its training rows is under this share of that on new ones has memorised them."""
 
 
-def repair_path(problem: Problem, goal: Goal, points: int) -> Search:
-    seed, model = problem.solving.seed, problem.model
-    validation = problem.validation.sample(MOST_VALIDATION_ROWS, seed)
+def repair_path(repair: Repair, costs: Costs, options: RepairOptions) -> Search:
+    seed, model, predictor = repair.solving.seed, repair.model, repair.predictor
+    validation = repair.validation.sample(MOST_VALIDATION_ROWS, seed)
     # If the gap is judged without weights, it is steered without them.
-    training = _thinned(problem.training, weighted=(validation.weights != 1).any(), seed=seed)
-    logits = problem.validation_logits[np.searchsorted(problem.validation.position, validation.position)]
+    training = _thinned(repair.training, weighted=(validation.weights != 1).any(), seed=seed)
+    logits = repair.validation_scores[np.searchsorted(repair.validation.position, validation.position), 0]
     slope, offset = calibration(logits, validation.y, validation.weights)
-    slope = max(slope, 0.02)
-    costs, cut = goal.class_costs(training.labels), goal.cut(training.labels)
-    best_cut = (np.log(costs[0] / costs[1]) - offset) / slope
-    cells = training.cells(problem.constraints)
+    slope = max(slope, LEAST_SLOPE)
+    by_class, cut = costs.by_class(training.target), predictor.decision.cut
+    best_cut = (np.log(by_class[0] / by_class[1]) - offset) / slope
+    cells = training.cells(repair.constraints)
 
     adds_up = isinstance(model, Boostable) or model.is_linear
-    training_logits = problem.predictor.logits(training.X) if adds_up else None
+    training_logits = predictor.scores(training.X)[:, 0] if adds_up else None
     if isinstance(model, Boostable):
         assert training_logits is not None
-        fitted = tree_directions(problem, training, validation, cells, slope * (training_logits - best_cut))
+        fitted = tree_directions(repair, training, validation, cells, slope * (training_logits - best_cut))
     else:
-        fitted = parameter_directions(problem, training, validation, cells)
+        fitted = parameter_directions(repair, training, validation, cells)
 
     steering, effects = validation, fitted.on_validation
     if (
@@ -49,33 +65,34 @@ def repair_path(problem: Problem, goal: Goal, points: int) -> Search:
     ):
         steering = _joined(training, validation)
         logits, effects = np.r_[training_logits, logits], np.vstack([fitted.on_training, effects])
-    original = Candidate(model, {"original": True})
+    original = Candidate(model, original=True)
     try:
-        steering_cells = steering.cells(problem.constraints)
+        steering_cells = steering.cells(repair.constraints)
     except InputError:
         note = "There are too few validation rows to steer a repair."
-        return Search(problem.predictor.reader, [original], {"method": "path"}, [note])
+        return Search(predictor, [original], costs, {}, [note])
     # Halfway between the label and its probability: less noise than the one, less bias than the other.
     target = (steering.y + expit(slope * logits + offset)) / 2
-    terrain = Terrain(
-        margins=slope * (logits - cut),
+    rows = SteeringRows(
+        scores=slope * (logits - cut)[:, None],
         effects=slope * effects,
-        regrets=(costs[0] * (1 - target) - costs[1] * target) / costs.mean(),
+        decision=Threshold(),
         cells=steering_cells,
-        best_margin=slope * (best_cut - cut),
-        positive_share=float(np.average(steering.y, weights=steering.weights)),
+        linear_cost=(by_class[0] * (1 - target) - by_class[1] * target)[:, None] / by_class.mean(),
+        best_shift=np.array([slope * (cut - best_cut)]),
+        label_shares=np.array([np.average(steering.y, weights=steering.weights)]),
         nonnegative=isinstance(model, Boostable) and bool(model.monotone),
     )
-    linearise = None if adds_up else _linearise(problem, validation, fitted, slope, cut)
+    linearise = None if adds_up else _linearise(repair, validation, fitted, slope, cut)
     steps = [np.zeros(effects.shape[1])]
-    for step in walk(terrain, points - 1, linearise, passes=1 if adds_up or model.size >= LARGE_MODEL else 3):
-        if np.abs(terrain.effects[:2_000] @ (step - steps[-1])).mean() > 1e-3:
-            steps.append(step)
+    for step in walk(rows, (options.points or 0) - 1, linearise, 1 if adds_up or model.size >= LARGE_MODEL else 3):
+        if np.abs(rows.effects[:2_000] @ (step[:, 0] - steps[-1])).mean() > 1e-3:  # else it is the same model
+            steps.append(step[:, 0])
     candidates = [Candidate(Corrected(model, fitted.directions, fitted.expand @ step)) for step in steps[1:]]
-    settings = {"method": "path", "directions": effects.shape[1], "steering_rows": len(steering)} | fitted.settings
-    known = isinstance(model, Boostable) and validation is problem.validation
-    scored = problem.validation_logits + np.array(steps) @ fitted.on_validation.T if known else None
-    return Search(problem.predictor.reader, [original, *candidates], settings, on_validation=scored)
+    settings = {"directions": effects.shape[1], "steering_rows": len(steering)} | fitted.settings
+    known = isinstance(model, Boostable) and validation is repair.validation
+    scored = repair.validation_scores + (np.array(steps) @ fitted.on_validation.T)[..., None] if known else None
+    return Search(predictor, [original, *candidates], costs, settings, on_validation=scored)
 
 
 def _thinned(rows: Rows, weighted: bool, seed: int) -> Rows:
@@ -90,19 +107,19 @@ def _thinned(rows: Rows, weighted: bool, seed: int) -> Rows:
     return replace(rows, weights=(rows.weights if weighted else 1) / chance).take(kept)
 
 
-def _linearise(problem: Problem, rows: Rows, fitted: Fitted, slope: float, cut: float) -> Linearise:
+def _linearise(repair: Repair, rows: Rows, fitted: Fitted, slope: float, cut: float) -> Linearise:
     """For a large model, effects are taken afresh at every third step only; margins always are."""
-    features, directions = problem.features(rows), fitted.directions
+    features, directions = repair.features(rows), fitted.directions
     assert isinstance(directions, ParameterDirections)
     effects, calls = fitted.on_validation, 0
 
     def linearise(step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         nonlocal effects, calls
-        derivatives = Derivatives(directions.fold(problem.model, step), features)  # type: ignore[arg-type]
+        derivatives = Derivatives(directions.fold(repair.model, step[:, 0]), features)  # type: ignore[arg-type]
         calls += 1
-        if problem.model.size < LARGE_MODEL or calls % 3 == 0:
-            effects = derivatives.push(directions.vectors).T
-        return slope * (derivatives.logits - cut), slope * effects
+        if repair.model.size < LARGE_MODEL or calls % 3 == 0:
+            effects = derivatives.jvp(directions.vectors).T
+        return slope * (derivatives.logits - cut)[:, None], slope * effects
 
     return linearise
 
@@ -115,7 +132,7 @@ def _memorised(
         np.average((expit(slope * logits + offset) - rows.y) ** 2, weights=rows.weights)
         for rows, logits in ((training, seen), (validation, unseen))
     ]
-    return bool(errors[0] < 0.6 * errors[1])
+    return bool(errors[0] < MEMORISED * errors[1])
 
 
 def _joined(first: Rows, second: Rows) -> Rows:
@@ -123,4 +140,4 @@ def _joined(first: Rows, second: Rows) -> Rows:
     groups = replace(first.groups, pattern=np.r_[first.groups.pattern, second.groups.pattern])
     y = np.r_[first.y, second.y]
     weights = np.concatenate([rows.weights / rows.weights.mean() for rows in (first, second)])
-    return Rows(None, y, groups, weights, np.arange(len(y)), first.labels)
+    return Rows(None, y, groups, weights, np.arange(len(y)), first.target)

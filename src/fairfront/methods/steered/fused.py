@@ -1,4 +1,4 @@
-"""The fast fleet, for stacks of dense layers with ReLU between them.
+"""Fast replicas, for stacks of dense layers with ReLU between them.
 
 All models go through the first layer in one matrix product. With one logit a row, every loss's backward
 signal is a multiple of the same one, so that is computed once. Activations are models by units by rows.
@@ -15,7 +15,7 @@ from torch import fx, nn
 
 from fairfront.data.datasets import LazyRows
 from fairfront.data.rows import as_matrix
-from fairfront.methods.steered.copies import AutogradFleet, Fleet
+from fairfront.methods.steered.replicas import AutogradReplicas, Replicas
 from fairfront.models.torch.devices import placed
 from fairfront.models.torch.network import Network
 
@@ -27,13 +27,13 @@ _RELUS = (nn.ReLU, torch.relu, nn.functional.relu, "relu")
 _RESHAPES = (nn.Flatten, nn.Identity, torch.squeeze, torch.flatten, "squeeze", "flatten", "view", "reshape")
 
 
-def fleet_for(network: Network, features: Any, models: int, precision: str) -> Fleet:
+def replicas_for(network: Network, features: Any, models: int, precision: str) -> Replicas:
     names = dense_stack(network) if len(features.shape) == 2 and not isinstance(features, LazyRows) else None
     if not names:
-        return AutogradFleet(network, features, models)
+        return AutogradReplicas(network, features, models)
     if sparse.issparse(features) and features.nnz < SPARSE_SHARE * math.prod(features.shape):
-        return SparseFleet(network, features, models, names, "float32")
-    return FusedFleet(network, features, models, names, precision)
+        return SparseReplicas(network, features, models, names, "float32")
+    return FusedReplicas(network, features, models, names, precision)
 
 
 def dense_stack(network: Network) -> list[str] | None:
@@ -70,7 +70,7 @@ class _Layer(NamedTuple):
     shape: torch.Size
 
 
-class FusedFleet(Fleet):
+class FusedReplicas(Replicas):
     def __init__(self, network: Network, features: Any, models: int, names: list[str], precision: str) -> None:
         super().__init__(network, as_matrix(features), models)
         self.layers = [
@@ -134,7 +134,7 @@ class FusedFleet(Fleet):
             signal = inputs.sign_().mul_(weight if signal is None else weight @ signal)
 
 
-class SparseFleet(FusedFleet):
+class SparseReplicas(FusedReplicas):
     """The first layer reads only the entries that a row has."""
 
     @property

@@ -5,30 +5,30 @@ from typing import Any
 import numpy as np
 import torch
 
-from fairfront.methods.steered.copies import Fleet
-from fairfront.methods.steered.recipes import Method
+from fairfront.methods.steered.recipes import Recipe
+from fairfront.methods.steered.replicas import Replicas
 from fairfront.methods.steered.rules.rule import Pair, Plan, Rule
 from fairfront.models.torch.devices import on_host
 
 
 class Steering:
-    def __init__(self, fleet: Fleet, rules: list[Rule], method: Method) -> None:
-        self.fleet, self.rules, self.method = fleet, rules, method
-        self.memory = [rule.memory() if method.averaging else (0.0, 0.0, 0.0) for rule in rules]
-        self.freshness = 1 - fleet.tensor(np.array(self.memory))[:, :2, None]
-        models, size = fleet.theta.shape
-        self.averages = fleet.theta.new_zeros(models, 3 if method.averaging else 0, size)
+    def __init__(self, replicas: Replicas, rules: list[Rule], recipe: Recipe) -> None:
+        self.replicas, self.rules, self.recipe = replicas, rules, recipe
+        self.memory = [rule.memory() if recipe.averaging else (0.0, 0.0, 0.0) for rule in rules]
+        self.freshness = 1 - replicas.tensor(np.array(self.memory))[:, :2, None]
+        models, size = replicas.theta.shape
+        self.averages = replicas.theta.new_zeros(models, 3 if recipe.averaging else 0, size)
         """Models by (fairness, accuracy, derived) by parameters."""
 
     def direction(self, plans: list[Plan], losses: list[Pair], slopes: np.ndarray) -> list[torch.Tensor]:
         """One read-only vector a model. `slopes` are the losses' derivatives in the batch's logits."""
-        fleet = self.fleet
+        replicas = self.replicas
         undecided = [k for k, plan in enumerate(plans) if plan.weights is None]
         weights = np.array([plan.weights or (0.0, 0.0) for plan in plans])[:, None]
-        if not undecided and not self.method.averaging:  # the weighted sum needs only one backward pass
-            return list(fleet.backward(weights @ slopes)[:, 0])
-        gradients = fleet.backward(slopes)
-        steering = self.averages[:, :2].lerp_(gradients, self.freshness) if self.method.averaging else gradients
+        if not undecided and not self.recipe.averaging:  # the weighted sum needs only one backward pass
+            return list(replicas.backward((weights @ slopes[..., 0])[..., None])[:, 0])
+        gradients = replicas.backward(slopes)
+        steering = self.averages[:, :2].lerp_(gradients, self.freshness) if self.recipe.averaging else gradients
         considered = [self._considered(k, plans[k].derived, gradients[k], steering[k]) for k in undecided]
         # One transfer for all models: with the logits, it is all that a step brings back from a GPU.
         grams: Any = on_host(torch.stack([rows @ rows.T for rows in considered])) if undecided else []
@@ -43,15 +43,15 @@ class Steering:
         """The gradients whose Gram matrix the rule sees, and which its weights then combine."""
         if derived is not None:
             third = _combine(np.array(derived), gradients)
-            if self.method.averaging:
+            if self.recipe.averaging:
                 self.averages[k, 2].lerp_(third, 1 - self.memory[k][2])
-            steering = self.averages[k] if self.method.averaging else torch.cat([steering, third[None]])
-        if not self.method.pruning:
+            steering = self.averages[k] if self.recipe.averaging else torch.cat([steering, third[None]])
+        if not self.recipe.pruning:
             return steering
         # CPT's Algorithm 1: a threshold for each tensor, as a share of its largest weight.
-        mask = self.fleet.theta[k].abs()
-        for where in self.fleet.tensors:
-            mask[where].gt_(self.method.pruning * mask[where].amax())
+        mask = self.replicas.theta[k].abs()
+        for where in self.replicas.tensors:
+            mask[where].gt_(self.recipe.pruning * mask[where].amax())
         return steering * mask
 
 

@@ -10,10 +10,10 @@ import torch
 from fairfront import distributed
 from fairfront.errors import InputError
 from fairfront.methods.steered.checkpoint import Checkpoint
-from fairfront.methods.steered.copies import Fleet
 from fairfront.methods.steered.gradients import Steering
-from fairfront.methods.steered.losses import BatchLosses, Objective, TrackedLosses
-from fairfront.methods.steered.recipes import Method
+from fairfront.methods.steered.losses import BatchLosses, Losses, TrackedLosses
+from fairfront.methods.steered.recipes import Recipe
+from fairfront.methods.steered.replicas import Replicas
 from fairfront.methods.steered.rules.rule import Rule, divergence
 from fairfront.progress import track
 
@@ -26,43 +26,49 @@ def diverged(where: str) -> InputError:
 
 
 def run(
-    fleet: Fleet, rules: list[Rule], objective: Objective, method: Method, seed: int, checkpoint: Checkpoint, title: str
+    replicas: Replicas,
+    rules: list[Rule],
+    losses_of_all: Losses,
+    recipe: Recipe,
+    seed: int,
+    checkpoint: Checkpoint,
+    title: str,
 ) -> np.ndarray:
-    """Train the fleet in place. Returns models by steps by (epoch, two losses, KL, stage)."""
-    rows = len(objective.y)
-    starts = range(0, max(rows - 1, 1), method.batch_size)  # a last batch of one row joins the one before
-    steering = Steering(fleet, rules, method)
-    losses_of = TrackedLosses(objective) if method.whole_data else BatchLosses(objective)
-    moments = fleet.theta.new_zeros(2 if method.optimizer == "adam" else 1, *fleet.theta.shape)
-    history = np.zeros((len(rules), method.epochs * len(starts), 5), dtype=np.float32)
+    """Train the replicas in place. Returns models by steps by (epoch, two losses, KL, stage)."""
+    rows = len(losses_of_all.y)
+    starts = range(0, max(rows - 1, 1), recipe.batch_size)  # a last batch of one row joins the one before
+    steering = Steering(replicas, rules, recipe)
+    losses_of = TrackedLosses(losses_of_all) if recipe.whole_data else BatchLosses(losses_of_all)
+    moments = replicas.theta.new_zeros(2 if recipe.optimizer == "adam" else 1, *replicas.theta.shape)
+    history = np.zeros((len(rules), recipe.epochs * len(starts), 5), dtype=np.float32)
     tensors = {
-        "theta": fleet.theta,
+        "theta": replicas.theta,
         "moments": moments,
         "averages": steering.averages,
         "history": torch.from_numpy(history),
     }
-    tensors |= fleet.buffers()
+    tensors |= replicas.buffers()
     done, order = checkpoint.restore(tensors, losses_of.state, rules), None
 
-    with _own_generator(fleet.theta.device) as generator:
+    with _own_generator(replicas.theta.device) as generator:
         for step in track(range(done, history.shape[1]), title):
             epoch, batch = divmod(step, len(starts))
             if batch == 0 or order is None:
                 order = np.random.default_rng([seed, epoch]).permutation(rows)
             if batch == 0 and isinstance(losses_of, TrackedLosses):
-                losses_of.snapshot(fleet.scores())
+                losses_of.snapshot(replicas.scores())
             # Dropout is seeded by the step, so that a resumed run draws what the first would have.
             generator.manual_seed((seed * 1_000_003 + step) * distributed.size() + distributed.rank())
             chosen = order[starts[batch] : None if batch + 1 == len(starts) else starts[batch + 1]]
 
-            logits = fleet.forward(chosen)
+            logits = replicas.forward(chosen)
             if not np.abs(logits).max() < 1e15:
                 raise diverged(f"in epoch {epoch + 1}")
             values, slopes = losses_of(logits, chosen)
             losses = [(fairness, accuracy) for fairness, accuracy in values.tolist()]
             plans = [rule.plan(pair, epoch) for rule, pair in zip(rules, losses)]
             direction = steering.direction(plans, losses, slopes)
-            _descend(fleet.theta, direction, moments, method.learning_rate * method.decay**epoch, step)
+            _descend(replicas.theta, direction, moments, recipe.learning_rate * recipe.decay**epoch, step)
 
             history[:, step] = [
                 (epoch, *pair, divergence(pair, rule.ray)[0], plan.stage)

@@ -1,89 +1,102 @@
-"""The two losses of several models at once, and their derivatives in the logits.
+"""The two losses of several models at once, and their derivatives in the scores.
 
-Accuracy is binary cross-entropy. Fairness is CPT's Eq. 3 on probabilities: the sum over cells of the
-distance between the cell's mean probability and its stratum's.
+Accuracy is the target's own loss. Fairness is CPT's Eq. 3 on probabilities: the sum over cells of the
+distance between the cell's rate and its stratum's. Scores are models by rows by outputs.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
-from fairfront.core.constraints import Cells
+from fairfront.core.cells import Cells
+from fairfront.core.target import Target
 from fairfront.methods.steered.rules.rule import LEAST_LOSS
 
 TRACKING_MEMORY = 0.7
+"""The drift is a mean over about three batches: more would lag behind the model, and fewer would be noisy."""
 
 
 @dataclass(frozen=True)
-class Objective:
+class Losses:
+    """Totals are, for each model, the cells' sums laid flat and then the accuracy loss."""
+
     cells: Cells
+    target: Target
     y: np.ndarray
     weights: np.ndarray
     """In the accuracy loss, with a mean of one."""
     scale: float = 1.0
     """What the fairness loss is multiplied by."""
 
-    def row_losses(self, logits: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
-        return np.maximum(logits, 0) + np.log1p(np.exp(-np.abs(logits))) - logits * self.y[rows]
+    def totals(self, scores: np.ndarray) -> np.ndarray:
+        """Over all rows."""
+        sums = np.array([self.cells.sums(self.target.expected(z)) for z in scores])
+        return _flat(sums, np.array([self.target.loss(z, self.y) @ self.weights / len(z) for z in scores]))
 
-    def totals(self, logits: np.ndarray) -> np.ndarray:
-        """Models by signed cell differences, then the accuracy loss, over all rows."""
-        return np.array(
-            [
-                [*self.cells.differences(expit(z)), self.row_losses(z, slice(None)) @ self.weights / len(z)]
-                for z in logits
-            ]
-        )
-
-    def losses(self, totals: np.ndarray) -> np.ndarray:
+    def values(self, totals: np.ndarray) -> np.ndarray:
         """Models by (fairness, accuracy)."""
+        return self._values(totals, self.cells.differences(_sums(totals)))
+
+    def _values(self, totals: np.ndarray, differences: np.ndarray) -> np.ndarray:
         losses = np.empty((len(totals), 2))
-        losses[:, 0], losses[:, 1] = self.scale * np.abs(totals[:, :-1]).sum(axis=1), totals[:, -1]
+        losses[:, 0], losses[:, 1] = self.scale * np.abs(differences).sum(axis=1), totals[:, -1]
         return np.maximum(losses, LEAST_LOSS)
 
-    def slopes(
-        self, p: np.ndarray, rows: np.ndarray, totals: np.ndarray, contrasts: np.ndarray, shares: np.ndarray
-    ) -> np.ndarray:
-        """Models by losses by rows."""
-        slopes = np.empty((len(p), 2, len(rows)))
-        slopes[:, 0] = self.scale * np.sign(totals[:, :-1]) @ contrasts.T * p * (1 - p)
-        slopes[:, 1] = (p - self.y[rows]) * shares
-        return slopes
+    def with_slopes(
+        self, totals: np.ndarray, expected: np.ndarray, rows: np.ndarray, stands_for: float, shares: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The values, and their derivatives as models by losses by rows by outputs.
+
+        Each row counts `stands_for` times in the cells' sums, and for its share of the accuracy loss.
+        """
+        cells, sums = self.cells, _sums(totals)
+        differences = cells.differences(sums)
+        signs = np.sign(differences) @ cells.contrasts * (self.scale * stands_for)
+        fairness = cells.by_row(cells.key_slopes(sums, signs), rows)
+        slopes = np.empty((len(expected), 2, *expected.shape[1:]))
+        np.einsum("...m,...mk->...k", fairness, self.target.curvature(expected), out=slopes[:, 0])
+        slopes[:, 1] = (expected - self.target.observed(self.y[rows])) * shares[:, None]
+        return self._values(totals, differences), slopes
+
+
+def _flat(sums: np.ndarray, accuracy: np.ndarray) -> np.ndarray:
+    return np.concatenate([sums.reshape(len(sums), -1), accuracy[:, None]], axis=1)
+
+
+def _sums(totals: np.ndarray) -> np.ndarray:
+    return totals[:, :-1].reshape(len(totals), -1, 2)
 
 
 class BatchLosses:
     """As published: a batch stands for the data. Its noisy means overstate the fairness loss."""
 
-    def __init__(self, objective: Objective) -> None:
-        self.objective = objective
+    def __init__(self, losses: Losses) -> None:
+        self.losses = losses
         self.state: dict[str, np.ndarray] = {}
 
-    def __call__(self, logits: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        objective, p = self.objective, expit(logits)
-        contrasts = objective.cells.batch_contrasts(rows)
-        shares = objective.weights[rows] / objective.weights[rows].sum()
-        totals = np.column_stack([p @ contrasts, objective.row_losses(logits, rows) @ shares])
-        return objective.losses(totals), objective.slopes(p, rows, totals, contrasts, shares)
+    def __call__(self, scores: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        losses, expected = self.losses, self.losses.target.expected(scores)
+        shares = losses.weights[rows] / losses.weights[rows].sum()
+        totals = _flat(losses.cells.batch_sums(expected, rows), losses.target.loss(scores, losses.y[rows]) @ shares)
+        return losses.with_slopes(totals, expected, rows, 1.0, shares)
 
 
 class TrackedLosses(BatchLosses):
     """Whole-data losses: a snapshot of all rows, plus how far recent batches have moved from it.
 
-    The snapshot is a control variate. Signed differences are tracked, and absolute values taken last,
-    so that noise does not add up as it does in a batch's loss.
+    The snapshot is a control variate. Sums are tracked, and absolute values taken last, so that noise
+    does not add up as it does in a batch's loss.
     """
 
-    def snapshot(self, logits: np.ndarray) -> None:
-        totals = self.objective.totals(logits)
-        self.state = {"logits": logits.astype(np.float32), "totals": totals, "drift": np.zeros_like(totals)}
+    def snapshot(self, scores: np.ndarray) -> None:
+        totals = self.losses.totals(scores)
+        self.state = {"scores": scores.astype(np.float32), "totals": totals, "drift": np.zeros_like(totals)}
 
-    def __call__(self, logits: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        objective, state, p = self.objective, self.state, expit(logits)
-        contrasts = objective.cells.by_row(objective.cells.contrasts, rows) * (len(objective.y) / len(rows))
-        shares, then = objective.weights[rows] / len(rows), state["logits"][:, rows]
-        change = objective.row_losses(logits, rows) - objective.row_losses(then, rows)
-        drift = np.column_stack([(p - expit(then)) @ contrasts, change @ shares])
+    def __call__(self, scores: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        losses, state, target, y = self.losses, self.state, self.losses.target, self.losses.y[rows]
+        expected, then = target.expected(scores), state["scores"][:, rows]
+        stands_for, shares = len(losses.y) / len(rows), losses.weights[rows] / len(rows)
+        moved = losses.cells.shift(expected - target.expected(then), rows) * stands_for
+        drift = _flat(moved, (target.loss(scores, y) - target.loss(then, y)) @ shares)
         state["drift"] += (1 - TRACKING_MEMORY) * (drift - state["drift"])
-        totals = state["totals"] + state["drift"]
-        return objective.losses(totals), objective.slopes(p, rows, totals, contrasts, shares)
+        return losses.with_slopes(state["totals"] + state["drift"], expected, rows, stands_for, shares)

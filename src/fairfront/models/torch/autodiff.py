@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import nn
-from torch.func import functional_call, jvp
+from torch.func import functional_call
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from fairfront.data.datasets import LazyRows, by_length
@@ -17,7 +17,7 @@ from fairfront.data.rows import take
 from fairfront.models.base import Jacobian
 from fairfront.models.layers import Layer, LayerJacobian
 from fairfront.models.torch.devices import batches, on_host, placed, switched_off
-from fairfront.models.torch.network import Network
+from fairfront.models.torch.module import Module
 
 _MOST_KEPT = 2**23
 """The most numbers of a Dataset's inputs and activations that one Jacobian holds."""
@@ -25,19 +25,19 @@ _DIFFERENCE = 1e-6
 """The length of a central difference's step, in float64."""
 
 
-def jacobian_of(network: Network, features: Any) -> Jacobian:
+def jacobian_of(network: Module, features: Any) -> Jacobian:
     """By layers, where a trial on a few rows shows that to be right; otherwise by automatic differentiation."""
     few = take(features, slice(0, 4))
     by_layers = _by_layers(network, few)
     if by_layers is not None and not (isinstance(features, LazyRows) and len(features) * by_layers.width > _MOST_KEPT):
         cotangent = np.linspace(1, 2, few.shape[0])[None]
-        ours, theirs = by_layers.pull(cotangent), AutodiffJacobian(network, few).pull(cotangent)
+        ours, theirs = by_layers.vjp(cotangent), AutodiffJacobian(network, few).vjp(cotangent)
         if np.linalg.norm(ours - theirs) <= 1e-3 * np.linalg.norm(theirs):
             return _by_layers(network, features) or AutodiffJacobian(network, features)
     return AutodiffJacobian(network, features)
 
 
-def is_linear(network: Network, features: Any) -> bool:
+def is_linear(network: Module, features: Any) -> bool:
     """Whether the logits follow a straight line when the parameters do."""
     if len({name.rpartition(".")[0] for name in network.moving}) > 1:
         return False
@@ -46,7 +46,7 @@ def is_linear(network: Network, features: Any) -> bool:
     return bool(np.abs(back + ahead - 2 * here).max() <= 1e-3 * np.abs(ahead - back).max())
 
 
-def last_layer(network: Network, features: Any) -> list[str]:
+def last_layer(network: Module, features: Any) -> list[str]:
     """The parameters of the last layer to run that the logits depend on."""
     module = network.copy_with({name: value.detach() for name, value in network.module.named_parameters()})
     layers = [name for name, _ in module.named_modules()]  # TorchScript takes no hooks, and keeps this order
@@ -62,7 +62,7 @@ def last_layer(network: Network, features: Any) -> list[str]:
     return next((names for names in by_layer if names), used)
 
 
-def _by_layers(network: Network, features: Any) -> LayerJacobian | None:
+def _by_layers(network: Module, features: Any) -> LayerJacobian | None:
     """Record each `nn.Linear`'s inputs and signals, if only such layers move and each sees a row once."""
     owners = {name.rpartition(".")[0] for name in network.moving}
     if any(type(part) is not nn.Linear for name, part in network.module.named_modules() if name in owners):
@@ -97,19 +97,19 @@ def _by_layers(network: Network, features: Any) -> LayerJacobian | None:
 class AutodiffJacobian:
     """Runs the module a batch at a time for each product, and keeps nothing between them."""
 
-    network: Network
+    network: Module
     features: Any
 
     def logits(self) -> np.ndarray:
         return self.network.logits(self.features)
 
-    def push(self, vectors: np.ndarray) -> np.ndarray:
+    def jvp(self, vectors: np.ndarray) -> np.ndarray:
         try:
-            return self._push_forward(vectors)
+            return self._jvp_forward(vectors)
         except RuntimeError:  # EmbeddingBag, TorchScript and many custom functions have no forward derivative
-            return self._push_by_differences(vectors)
+            return self._jvp_by_differences(vectors)
 
-    def _push_forward(self, vectors: np.ndarray) -> np.ndarray:
+    def _jvp_forward(self, vectors: np.ndarray) -> np.ndarray:
         network, parts, (_, back) = self.network, [], by_length(self.features)
         module, tangents = network.copy_with(network.parameters), [network.unflatten(vector) for vector in vectors]
 
@@ -119,10 +119,12 @@ class AutodiffJacobian:
         with _forward_mode(), torch.no_grad():
             for batch in batches(self.features):
                 at = partial(run, network.inputs(batch))
-                parts.append(torch.stack([jvp(at, (network.parameters,), (tangent,))[1] for tangent in tangents]))
+                parts.append(
+                    torch.stack([torch.func.jvp(at, (network.parameters,), (tangent,))[1] for tangent in tangents])
+                )
         return on_host(torch.cat(parts, dim=1))[:, back]
 
-    def _push_by_differences(self, vectors: np.ndarray) -> np.ndarray:
+    def _jvp_by_differences(self, vectors: np.ndarray) -> np.ndarray:
         network, slopes = self.network.in_precision(torch.float64), []
         for vector in vectors:
             step = _DIFFERENCE / max(float(np.linalg.norm(vector)), 1e-30)
@@ -130,7 +132,7 @@ class AutodiffJacobian:
             slopes.append((ahead.logits(self.features) - behind.logits(self.features)) / (2 * step))
         return np.array(slopes)
 
-    def pull(self, cotangents: np.ndarray) -> np.ndarray:
+    def vjp(self, cotangents: np.ndarray) -> np.ndarray:
         network, (order, _) = self.network, by_length(self.features)
         moving = [parameter for parameter in network.present.parameters() if parameter.requires_grad]
         sums = moving[0].new_zeros(len(cotangents), network.size)

@@ -1,178 +1,57 @@
-"""Any torch module, with one logit or two."""
+"""The adapter for any torch module with one logit or two."""
 
 import copy
+import logging
+import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import safetensors.torch
 import torch
+from scipy.special import expit
 from torch import nn
 
-from fairfront.data.datasets import by_length
 from fairfront.data.rows import take
 from fairfront.errors import InputError, check_choice
 from fairfront.models.base import Differentiable, Jacobian, TrainingLoss
 from fairfront.models.linear import cross_entropy
+from fairfront.models.torch.autodiff import is_linear, jacobian_of
 from fairfront.models.torch.calling import Calling
-from fairfront.models.torch.devices import batches, inputs_of, on_host, pick_device, placed, switched_off
+from fairfront.models.torch.module import Module, copy_of, tolerance_of
+from fairfront.models.torch.saving import module_from, module_record
+from fairfront.optional import require
 
 _CROSS_ENTROPY = ("bce", "cross_entropy", "binary_cross_entropy", "log_loss")
 
 
-@torch.no_grad()
-def copy_of(module: nn.Module, made: dict[int, Any] | None = None) -> nn.Module:
-    """A deep copy, but for the parts that are already `made`, by id."""
-    result = copy.deepcopy(module, made)
-    for new, old in zip(result.parameters(), module.parameters()):
-        new.requires_grad = old.requires_grad  # TorchScript's copies forget it
-    return result
-
-
 @dataclass(frozen=True, eq=False)
-class Network(Differentiable):
-    """A module of our own, in evaluation mode, that is never changed. `change` is added to a copy of it."""
-
-    module: nn.Module
-    calling: Calling
-    moving: list[str] = field(default_factory=list)
-    """The names of the parameters that may move, in the order of the flat vector."""
-    change: np.ndarray | None = None
-    linear: bool = False
-    width: int = 1
-    loss: Any = field(default=None, metadata={"saved": False})
+class Network(Module, Differentiable):
+    kind = "torch"
+    loss: Any = None
     weight_decay: float = 0.0
-    home: Any = field(default="cpu", metadata={"saved": False})
-    """The device of the user's own module, where it is handed back."""
-
-    @classmethod
-    def of(cls, module: nn.Module, features: Any, output: str, output_index: Any, device: Any) -> "Network":
-        """A copy of the user's module, after checking that it runs and returns what `output` says."""
-        check_choice("output", output, ["logits", "probabilities"])
-        if not any(True for _ in module.parameters()):
-            raise InputError("The module has no parameters.")
-        embeds = any(isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in module.modules())
-        try:
-            ours = copy_of(module)
-        except (RuntimeError, TypeError) as error:
-            raise InputError(f"The module cannot be copied, and yours is never changed: {error}") from error
-        ours = ours.to(pick_device(device)).eval()
-        network = cls(ours, Calling(output, output_index, embeds), home=next(module.parameters()).device)
-        sample = take(features, np.linspace(0, features.shape[0] - 1, min(features.shape[0], 256)).astype(int))
-        try:
-            with torch.no_grad():
-                raw = torch.cat([network.calling.raw(network.module, network.inputs(b)) for b in batches(sample)])
-        except (RuntimeError, TypeError, IndexError) as error:
-            raise InputError(f"The module cannot read features of shape {tuple(features.shape)}: {error}") from error
-        if len(raw) != sample.shape[0]:
-            raise InputError(f"The module returns {len(raw)} outputs for {sample.shape[0]} rows.")
-        network._check_output(raw, next(batches(sample)))
-        return replace(network, width=raw.shape[1])
-
-    def _check_output(self, raw: torch.Tensor, batch: Any) -> None:
-        inside = bool(((raw >= 0) & (raw <= 1)).all())
-        inside &= raw.shape[1] == 1 or bool((raw.sum(dim=1) - 1).abs().max() < 0.01)
-        if self.calling.output == "probabilities":
-            if not inside:
-                raise InputError("The module's outputs look like logits, not probabilities. Leave output= out.")
-        # A weak model's logits may lie in [0, 1] by chance, but they leave it when every parameter is shifted.
-        elif inside and all(self._stays_inside(batch, shift) for shift in (-1.0, 1.0)):
-            raise InputError('The module\'s outputs look like probabilities, not logits. Pass output="probabilities".')
-
-    def _stays_inside(self, batch: Any, shift: float) -> bool:
-        shifted = self.copy_with({name: value + shift for name, value in self._own.items()})
-        raw = self.calling.raw(shifted, self.inputs(batch))
-        return not ((raw < 0) | (raw > 1)).any()
-
-    @cached_property
-    def _own(self) -> dict[str, torch.Tensor]:
-        return {name: value.detach() for name, value in self.module.named_parameters()}
-
-    def copy_with(self, values: dict[str, torch.Tensor]) -> nn.Module:
-        """A module whose named parameters are these very tensors. It shares the others, which take no gradient."""
-        tensors = self._own | values
-        made = {id(old): nn.Parameter(tensors[name]) for name, old in self.module.named_parameters()}
-        module = copy_of(self.module, made)
-        for name, parameter in module.named_parameters():
-            parameter.data = tensors[name]  # TorchScript makes copies of its own
-            parameter.requires_grad_(name in values)
-        return module
-
-    def in_precision(self, least: torch.dtype) -> "Network":
-        """This network, or a copy with at least that precision."""
-        dtypes = {value.dtype for value in self._own.values()}
-        if all(dtype.itemsize >= least.itemsize for dtype in dtypes):
-            return self
-        return replace(self, module=copy_of(self.module).to(least))
-
-    @cached_property
-    def parameters(self) -> dict[str, torch.Tensor]:
-        """The moving parameters' present values."""
-        if self.change is None:
-            return {name: self._own[name] for name in self.moving}
-        return {name: self._own[name] + part for name, part in self.unflatten(self.change).items()}
-
-    @cached_property
-    def present(self) -> nn.Module:
-        """The module with the change made. Each network has its own, so that threads may share a front."""
-        return self.copy_with(self.parameters)
-
-    @cached_property
-    def slices(self) -> dict[str, slice]:
-        sizes = [self._own[name].numel() for name in self.moving]
-        return {name: slice(int(end - size), int(end)) for name, size, end in zip(self.moving, sizes, np.cumsum(sizes))}
-
-    @property
-    def size(self) -> int:
-        return self.slices[self.moving[-1]].stop
 
     @property
     def is_linear(self) -> bool:
         return self.linear
 
-    def unflatten(self, vector: np.ndarray | torch.Tensor) -> dict[str, torch.Tensor]:
-        """By name, views of a flat vector, or of its copy on the module's device."""
-        likes = {name: self._own[name] for name in self.moving}
-        flat = placed(torch.as_tensor(vector), likes[self.moving[0]])
-        return {name: flat[self.slices[name]].to(like).view(like.shape) for name, like in likes.items()}
+    @property
+    def tolerance(self) -> float:
+        return tolerance_of(next(self.module.parameters()).dtype)
 
-    def inputs(self, features: Any) -> Any:
-        like = next(self.module.parameters())
-        inputs = inputs_of(features, like)
-        return inputs.to(like.dtype) if isinstance(inputs, torch.Tensor) and not self.calling.whole_numbers else inputs
+    def scores(self, features: Any) -> np.ndarray:
+        return self.logits(features)[:, None]
 
-    @cached_property
-    def _is_recurrent(self) -> bool:
-        return any(isinstance(part, nn.RNNBase) for part in self.module.modules())
-
-    def call(self, module: Any, inputs: Any) -> torch.Tensor:
-        """One batch's logits, from this module or a copy of it."""
-        if not self._is_recurrent:
-            return self.calling.logits(module, inputs)
-        # cuDNN's recurrent layers have no derivative in evaluation mode, and move the weights that they are given.
-        with switched_off(torch.backends.cudnn):
-            return self.calling.logits(module, inputs)
-
-    def logits(self, features: Any) -> np.ndarray:
-        _, back = by_length(features)
-        with torch.no_grad():
-            parts = [self.call(self.present, self.inputs(batch)) for batch in batches(features)]
-        return on_host(torch.cat(parts))[back]
+    def ask(self, native: Any, features: Any) -> np.ndarray:
+        return expit(Module(native, self.calling).logits(features))
 
     def jacobian(self, features: Any) -> Jacobian:
-        from fairfront.models.torch.autodiff import jacobian_of
-
         return jacobian_of(self.in_precision(torch.float32), features)  # a mean's gradient vanishes in less
 
-    def moved(self, change: np.ndarray) -> "Network":
-        return replace(self, change=change if self.change is None else self.change + change)
-
-    def choose(self, names: Sequence[str], features: Any) -> "Network":
+    def choose(self, names: Sequence[str], features: Any) -> Self:
         """Let these parameters move. A name may also be a submodule's."""
-        from fairfront.models.torch.autodiff import is_linear
-
         own = [name for name, _ in self.module.named_parameters()]
         for name in names:
             check_choice("parameter", name, own + [part for part, _ in self.module.named_modules() if part])
@@ -223,10 +102,54 @@ class Network(Differentiable):
     def describe(self) -> str:
         return f"{type(self.module).__name__} (torch)"
 
-    def export(self, path: Path) -> None:
-        from safetensors.torch import save_model
-
+    def write(self, path: Path) -> Any:
+        reloaded = copy_of(self.module)
         if path.suffix in (".pt", ".pth"):
             torch.save(self.native().cpu().state_dict(), path)
+            reloaded.load_state_dict(torch.load(path, weights_only=True))
         else:
-            save_model(self.native().cpu(), str(path))
+            safetensors.torch.save_model(self.native().cpu(), str(path))
+            safetensors.torch.load_model(reloaded, path)
+        return reloaded
+
+    def to_onnx(self, graph: Any, features: str, reader: Any) -> str:
+        require("onnxscript", "onnx")
+        logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+        options: Any = {"input_names": ["x"], "dynamic_shapes": ({0: "rows"},), "opset_version": graph.OPSETS[""]}
+        module = _Scores(self.native().cpu().float(), self.calling).eval()
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                program = torch.onnx.export(
+                    module, (torch.zeros(3, *reader.shape),), dynamo=True, verbose=False, **options
+                )
+        except torch.onnx.OnnxExporterError as error:
+            raise InputError(f"torch cannot convert this module to ONNX: {error.__cause__ or error}") from error
+        assert program is not None
+        return graph.double(graph.include(program.model_proto, {"x": graph.single(features)}))
+
+    @property
+    def users_object(self) -> Any:
+        return self.module
+
+    def record(self) -> dict[str, Any]:
+        calling = self.calling
+        return module_record(self.module if self.change is None else self.native()) | {
+            "output": calling.output,
+            "output_index": calling.output_index,
+            "whole_numbers": calling.whole_numbers,
+            "moving": self.moving,
+        }
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any], supplied: Any) -> "Network":
+        calling = Calling(record["output"], record["output_index"], record["whole_numbers"])
+        return cls(module_from(record, supplied), calling, record["moving"])
+
+
+class _Scores(nn.Module):
+    def __init__(self, module: nn.Module, calling: Calling) -> None:
+        super().__init__()
+        self.module, self.calling = module, calling
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.calling.logits(self.module, x.long() if self.calling.whole_numbers else x)[:, None]

@@ -1,16 +1,18 @@
-"""Torch modules and tokenizers. Weights are always saved; an architecture only if it is a standard one."""
+"""Torch modules as records. Weights are always saved; an architecture only if it is a standard one."""
 
 import json
 from typing import Any
 
 import safetensors.torch
+import torch
 from torch import nn
 
 from fairfront.errors import InputError
-from fairfront.io.foreign import Source, Store
+from fairfront.io.records import File
+from fairfront.models.base import need
 from fairfront.models.torch.defaults import TextClassifier
 from fairfront.models.torch.devices import pick_device
-from fairfront.models.torch.network import copy_of
+from fairfront.models.torch.module import copy_of
 from fairfront.optional import is_instance, require
 
 # Standard layers, and the attributes that are their constructors' arguments.
@@ -27,52 +29,41 @@ _LAYERS = {
     "LogSoftmax": ["dim"],
     **{name: [] for name in ("ReLU", "SiLU", "Tanh", "Sigmoid", "Identity")},
 }
-_TOKENIZER_OPTIONS = ("pad_token", "padding_side", "truncation_side", "model_input_names")
 
 
 class _OwnClass(Exception):
     """The module holds code of the user's."""
 
 
-def describe(value: Any, store: Store) -> tuple[str, dict[str, Any]]:
-    if isinstance(value, nn.Module):
-        try:
-            architecture = _architecture(value)
-        except _OwnClass:
-            architecture = None
-        state = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in value.state_dict().items()}
-        weights = store(safetensors.torch.save(state), ".safetensors")
-        return "module", {"name": type(value).__name__, "architecture": architecture, "file": weights}
-    if not hasattr(value, "backend_tokenizer"):
-        raise InputError(
-            f"A {type(value).__name__} cannot be saved. A tokenizer must be one of Hugging Face's fast ones."
-        )
-    backend = json.loads(value.backend_tokenizer.to_str()) | {"truncation": None, "padding": None}
-    options = {key: getattr(value, key) for key in _TOKENIZER_OPTIONS}
-    return "tokenizer", {"file": store(json.dumps(backend).encode(), ".json"), "options": options}
+def module_record(module: nn.Module) -> dict[str, Any]:
+    try:
+        architecture = _architecture(module)
+        with torch.device("meta"):
+            if repr(_module(*architecture)) != repr(module):  # a standard class whose parts were replaced
+                raise _OwnClass
+    except _OwnClass:
+        architecture = None
+    state = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in module.state_dict().items()}
+    weights = File(safetensors.torch.save(state), ".safetensors")
+    return {"class": type(module).__name__, "architecture": architecture, "file": weights}
 
 
-def build(kind: str, parts: dict[str, Any], source: Source) -> Any:
-    data = source.files[parts["file"]]
-    if kind == "tokenizer":
-        backend = require("tokenizers", "text").Tokenizer.from_str(data.decode())
-        options = {key: parts["options"][key] for key in _TOKENIZER_OPTIONS}
-        return require("transformers", "text").PreTrainedTokenizerFast(tokenizer_object=backend, **options)
-    if kind != "module":
-        raise ValueError(f"it holds an object of the unknown kind {kind!r}")
-    if parts["architecture"] is not None:
-        module = _module(*parts["architecture"])
+def module_from(record: dict[str, Any], supplied: Any) -> nn.Module:
+    name = record["class"]
+    if record["architecture"] is not None:
+        with torch.random.fork_rng(devices=[]):
+            module = _module(*record["architecture"])
     else:
-        supplied = source.need(f"your own torch class, {parts['name']}")
+        supplied = need(supplied, f"your own torch class, {name}")
         supplied = supplied() if isinstance(supplied, type) else supplied
         if not isinstance(supplied, nn.Module):
-            raise InputError(f"The model supplied is a {type(supplied).__name__}, not a torch {parts['name']}.")
+            raise InputError(f"The model supplied is a {type(supplied).__name__}, not a torch {name}.")
         module = copy_of(supplied)
     try:
-        _fill(module, safetensors.torch.load(data))
+        _fill(module, safetensors.torch.load(record["file"].data))
     except RuntimeError as error:
         raise InputError(
-            f"The saved weights are those of a {parts['name']}, and do not fit the model supplied: {error}"
+            f"The saved weights are those of a {name}, and do not fit the model supplied: {error}"
         ) from error
     return module.to(pick_device(None)).eval()
 

@@ -1,0 +1,47 @@
+"""A rate is a ratio of two weighted sums of per-row terms.
+
+With `y` a row's label and `d` its outcome, the six terms are `(1-y)(1-d)`, `(1-y)d`, `y(1-d)` and `yd`,
+and `1-d` and `d` for a row with no label. Decisions as `d` give the metric, and probabilities or
+smoothed decisions give the loss. With a predicted number as `d`, the selection rate is its mean.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+TERMS = 6
+TN, FP, FN, TP, UNLABELLED_NO, UNLABELLED_YES = np.eye(TERMS)
+LABELLED, UNLABELLED = TN + FP + FN + TP, UNLABELLED_NO + UNLABELLED_YES
+
+
+class Rate(NamedTuple):
+    """Its name in a sentence, and the terms that its two sums count."""
+
+    words: str
+    numerator: np.ndarray
+    denominator: np.ndarray
+
+    @property
+    def needs_labels(self) -> bool:
+        return not self.denominator @ UNLABELLED
+
+
+RATES = {
+    "selection_rate": Rate("selection rate", FP + TP + UNLABELLED_YES, LABELLED + UNLABELLED),
+    "tpr": Rate("true-positive rate", TP, TP + FN),
+    "fpr": Rate("false-positive rate", FP, FP + TN),
+    "precision": Rate("precision", TP, TP + FP),
+    "accuracy": Rate("accuracy", TP + TN, LABELLED),
+}
+
+
+def quotient(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From numerators and denominators on the last axis, the rates and their derivatives in both.
+
+    The derivatives give a loss its gradient and a bound its variance. All are zero where there are no rows.
+    """
+    slopes = np.empty(sums.shape)
+    slopes[..., 0] = 1 / np.where(sums[..., 1] > 0, sums[..., 1], np.inf)
+    rates = sums[..., 0] / np.where(sums[..., 1] > 0, sums[..., 1], np.inf)
+    slopes[..., 1] = -rates * slopes[..., 0]
+    return rates, slopes

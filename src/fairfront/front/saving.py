@@ -1,0 +1,130 @@
+"""A front's parts as one plain record, and back. docs/format.md describes the record."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fairfront.auditing.audit import Audit
+from fairfront.auditing.scores import ScoreSummary
+from fairfront.core.constraints import Constraint
+from fairfront.core.costs import Costs
+from fairfront.core.moments import Moments
+from fairfront.errors import InputError
+from fairfront.front.point import Change, Point
+from fairfront.front.record import Record, SearchRecord
+from fairfront.front.selection import Selection, Shortfall, Tolerance
+from fairfront.io.records import fields_of
+from fairfront.models import saving
+from fairfront.models.checks import disagreement
+from fairfront.models.corrections import Corrected, scores_of
+
+_MOMENTS = "rows sums squares"
+_AUDIT = "groups confidence favorable missing_group missing_label notes"
+
+
+def front_record(points: Sequence[Point], record: Record, selection: Selection | None) -> dict[str, Any]:
+    tables: dict[str, dict[int, Any]] = {"searches": {}, "predictors": {}, "directions": {}, "audits": {}}
+
+    def place(table: str, part: Any, describe: Any, *arguments: Any) -> int:
+        """What several points share is written once."""
+        if id(part) not in tables[table]:
+            tables[table][id(part)] = describe(*arguments)
+        return list(tables[table]).index(id(part))
+
+    def search(part: SearchRecord) -> int:
+        return place("searches", part, fields_of, part, "method settings columns versions created")
+
+    def audit(part: Audit) -> int:
+        return place("audits", part, _audit_record, part)
+
+    def point(point: Point) -> dict[str, Any]:
+        model, base, change = point.predictor.model, point.predictor.base, point.change
+        step, directions = (model.step, model.directions) if isinstance(model, Corrected) else (None, None)
+        return fields_of(point, "original label figures details") | {
+            "search": search(point.search),
+            "predictor": place("predictors", base, saving.predictor_record, point.predictor),
+            "directions": directions and place("directions", directions, saving.directions_record, directions, base),
+            "step": step,
+            "costs": fields_of(point.costs, "name false_positive false_negative"),
+            "validation": audit(point.validation),
+            "holdout": audit(point.audit),
+            "change": fields_of(change, "from_original reliance proxy_auc")
+            | {"before": audit(change.before), "moves": fields_of(change.moves, _MOMENTS)},
+        }
+
+    for part in record.searches:
+        search(part)
+    written = {"points": list(map(point, points)), "selection": selection and _selection_record(selection)}
+    return fields_of(record, "rows checksums notes") | written | {k: list(t.values()) for k, t in tables.items()}
+
+
+def _audit_record(audit: Audit) -> dict[str, Any]:
+    scores = audit.scores and fields_of(audit.scores, "auc auc_error rows weight predicted observed")
+    return fields_of(audit, _AUDIT) | {
+        "criterion": audit.constraints,
+        "moments": fields_of(audit.moments, _MOMENTS),
+        "scores": scores,
+    }
+
+
+def _selection_record(selection: Selection) -> dict[str, Any]:
+    return fields_of(selection, "chosen verdicts bounds") | {
+        "tolerance": fields_of(selection.tolerance, "max_gap min_ratio confidence favorable"),
+        "failure": selection.failure and fields_of(selection.failure, "message least_tolerance group rows_needed"),
+    }
+
+
+def front_parts(saved: dict[str, Any], supplied: Sequence[Any]) -> tuple[list[Point], Record, Selection | None]:
+    searches = [SearchRecord(**search) for search in saved["searches"]]
+    predictors = [saving.predictor_from(predictor, supplied) for predictor in saved["predictors"]]
+    audits: dict[int, Audit] = {}
+    directions: dict[int, Any] = {}
+
+    def point(entry: dict[str, Any]) -> Point:
+        predictor, change, used = predictors[entry["predictor"]], entry["change"], entry["directions"]
+        for place in {entry["validation"], entry["holdout"], change["before"]} - set(audits):
+            audits[place] = _audit_from(saved["audits"][place], predictor.target)
+        if used is not None:
+            if used not in directions:
+                directions[used] = saving.directions_from(saved["directions"][used], predictor.base)
+            predictor = predictor.with_model(Corrected(predictor.base, directions[used], entry["step"]))
+        change = Change(**change | {"before": audits[change["before"]], "moves": Moments(**change["moves"])})
+        evidence = Costs(**entry["costs"]), audits[entry["validation"]], audits[entry["holdout"]], change
+        own = {key: entry[key] for key in ("original", "label", "figures", "details")}
+        return Point(predictor, searches[entry["search"]], *evidence, **own)
+
+    if chosen := saved["selection"]:
+        failure = chosen["failure"] and Shortfall(**chosen["failure"])
+        chosen = Selection(**chosen | {"tolerance": Tolerance(**chosen["tolerance"]), "failure": failure})
+    return (
+        list(map(point, saved["points"])),
+        Record(saved["rows"], saved["checksums"], saved["notes"], searches),
+        chosen,
+    )
+
+
+def _audit_from(saved: dict[str, Any], target: Any) -> Audit:
+    parts = (
+        Moments(**saved["moments"]),
+        Constraint(saved["criterion"]),
+        saved["scores"] and ScoreSummary(**saved["scores"]),
+    )
+    details = {key: saved[key] for key in _AUDIT.split()}
+    return Audit(details.pop("groups"), target, *parts, **details)
+
+
+def check_saved(points: Sequence[Point], saved: dict[str, Any]) -> None:
+    """Refuse a record whose points, read back, would not score and decide as these do."""
+    by_base: dict[int, list[int]] = {}
+    for place, point in enumerate(points):
+        by_base.setdefault(id(point.predictor.base), []).append(place)
+    try:
+        loaded = front_parts(saved, [saving.to_supply(points[places[0]].predictor) for places in by_base.values()])[0]
+    except Exception as error:  # whatever stops it now would stop `load`
+        raise InputError(f"The front could not be read back, so it is not saved: {error}") from error
+    for places in by_base.values():
+        ours, theirs = ([side[place].predictor for place in places] for side in (points, loaded))
+        for X, _ in ours[0].with_model(ours[0].base).trials():
+            expected, found = (scores_of([p.model for p in side], side[0].reader(X)) for side in (ours, theirs))
+            for a, b in zip(expected, found):
+                if fault := disagreement(ours[0], a, theirs[0].target.expected(b)[:, 0], theirs[0].labels(b)):
+                    raise InputError(f"Read back, the front's model {fault} than before, so it is not saved.")

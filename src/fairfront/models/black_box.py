@@ -1,0 +1,222 @@
+"""Models known only by their answers. They are corrected by trees that stand beside them."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import expit, logit
+from sklearn.base import BaseEstimator, ClassifierMixin
+
+from fairfront.core.columns import as_numbers, as_probabilities, as_table, plain, to_numpy
+from fairfront.core.decision import FLOAT32_ROUNDING, FLOAT64_ROUNDING, Threshold
+from fairfront.core.target import Binary
+from fairfront.data.encoding import TableEncoder
+from fairfront.data.rows import as_features, is_table, take
+from fairfront.data.schema import Schema
+from fairfront.errors import InputError
+from fairfront.models import lightgbm
+from fairfront.models.base import Boostable, TreeSettings, need
+from fairfront.models.scikit import EstimatorFacts, layers
+
+SCORE_CLIP = 1e-6
+"""Probabilities of 0 and 1 have no log-odds."""
+_TIE = 1e-5
+"""Within this of the cut, in log-odds, a float32 probability may be a tie."""
+_LIBRARIES = ("sklearn.", "lightgbm.", "xgboost.", "catboost.")
+"""Their `predict` holds no rule of its own that some rows could fail to show."""
+
+
+@dataclass(frozen=True, eq=False)
+class BlackBox(EstimatorFacts, lightgbm.LightGBMTrees, Boostable):
+    kind = "black box"
+    estimator: Any
+    """A classifier, a function from X to probabilities, or None."""
+    score_column: Any
+    """Without an estimator, the column of X that holds the probabilities."""
+    encoder: TableEncoder | None
+    """How the correction reads a table. Other arrays go to it as they are."""
+    method: str = "__call__"
+    margins: bool = False
+    """The method gives log-odds, or the like, and not probabilities."""
+    own_rule: dict[str, Any] | None = None
+    """Scores from `low` to `high` are put on the side of `cut` where the model's `predict` has them: above
+    it if that gives `label`. So its ties, and any rule that overrides its scores, are kept."""
+    single: bool = False
+    """It answers in float32."""
+    correction: Any = None
+
+    @classmethod
+    def of(cls, model: Any, features: Any, method: str | None = None) -> "BlackBox":
+        if not (isinstance(features, pd.DataFrame | np.ndarray) or sparse.issparse(features)):
+            raise InputError(
+                "A model known only by its scores needs a table or an array for its correction to read. "
+                "For text, put the vectoriser and the classifier in a Pipeline."
+            )
+        encoder = TableEncoder.fit(features, "trees") if is_table(features) else None
+        if isinstance(model, str):
+            return cls(None, model, encoder)
+        methods = ["predict_proba", "decision_function", "__call__"]
+        method = method or next((name for name in methods if hasattr(model, name)), None)
+        if method is None:
+            raise InputError(
+                f"A {type(model).__name__} gives no probabilities or scores. Pass a classifier with predict_proba or "
+                "decision_function, a function from X to probabilities, or the name of a column of scores."
+            )
+        answers = np.asarray(to_numpy(getattr(model, method)(take(features, slice(0, 500)))))
+        raw = method == "predict_proba" and (answers.min() < 0 or answers.max() > 1)  # XGBoost's logitraw
+        return cls(
+            model, None, encoder, method, raw or method == "decision_function", None, answers.dtype == np.float32
+        )
+
+    def deciding(self, features: Any) -> tuple["BlackBox", Threshold]:
+        """The threshold that the model's own `predict` shows on these rows, and the model that follows it."""
+        stated = getattr(self.estimator, "get_probability_threshold", lambda: 0.5)()  # CatBoost's
+        decision, scores = Threshold(stated), self.scores(features)[:, 0]
+        labels = predicted_labels(self.estimator, features)
+        if labels is None:
+            return self, decision
+        label = self.classes[1] if self.classes else labels[scores.argmax()] if len(set(labels)) > 1 else 1
+        low, high = scores[labels != label].max(initial=-np.inf), scores[labels == label].min(initial=np.inf)
+        explained = low - _TIE <= decision.cut <= high + _TIE
+        if not explained and -np.inf < low <= high < np.inf:
+            rounded = (round(float(expit((low + high) / 2)), digits) for digits in range(1, 17))
+            decision = Threshold(next((p for p in rounded if low <= logit(p) <= high), float(expit(low))))
+        trusted = explained and type(self.estimator).predict.__module__.startswith(_LIBRARIES)
+        reach = _TIE if trusted else np.inf
+        rule = {"low": decision.cut - reach, "high": decision.cut + reach, "cut": decision.cut, "label": plain(label)}
+        return replace(self, own_rule=rule), decision
+
+    @property
+    def rounding(self) -> float:
+        return FLOAT32_ROUNDING if self.single else FLOAT64_ROUNDING
+
+    def scores(self, features: Any) -> np.ndarray:
+        if self.estimator is None:
+            answers, name = features[self.score_column], f"The score column {self.score_column!r}"
+        else:
+            answers, name = getattr(self.estimator, self.method)(features), "The model's output"
+        if self.margins:
+            scores = as_numbers(as_table(answers, name).iloc[:, -1], name).copy()
+        else:
+            scores = logit(as_probabilities(answers, name).clip(SCORE_CLIP, 1 - SCORE_CLIP))
+        if (rule := self.own_rule) and len(rows := np.flatnonzero((scores >= rule["low"]) & (scores <= rule["high"]))):
+            above = np.ravel(self.estimator.predict(take(features, rows))) == rule["label"]
+            distance = np.maximum(np.abs(scores[rows] - rule["cut"]), _TIE)
+            scores[rows] = rule["cut"] + np.where(above, distance, -distance)
+        correction = 0.0 if self.correction is None else self.outputs([self.correction], self.matrix(features))
+        return scores[:, None] + correction
+
+    @property
+    def monotone(self) -> list[int]:
+        """scikit-learn's `monotonic_cst`, which is by name or by position."""
+        given = getattr(self.estimator, "monotonic_cst", None)
+        if given is None or self.encoder is None:
+            return []
+        schema = self.encoder.schema
+        signs = given if isinstance(given, dict) else dict(zip(schema.names, given))
+        return [int(signs.get(column.name, 0)) for column in schema.used] if any(signs.values()) else []
+
+    def matrix(self, features: Any) -> Any:
+        return self.encoder(features) if self.encoder else features.reshape(features.shape[0], -1).astype(np.float32)
+
+    def grow(self, matrix: Any, targets: np.ndarray, weights: np.ndarray, settings: TreeSettings) -> list[Any]:
+        constraints = {"monotone_constraints": self.monotone} if self.monotone else {}
+        categorical = self.encoder.categorical if self.encoder else []
+        return lightgbm.grow(matrix, targets, weights, settings, categorical, constraints)
+
+    def with_trees(self, ensembles: list[Any], scales: np.ndarray, shift: float) -> "BlackBox":
+        trees = lightgbm.scaled_trees(ensembles, scales, shift)
+        header = ensembles[0].model_to_string()
+        return replace(self, correction=lightgbm.from_text(lightgbm.with_tree_texts(header, trees)))
+
+    def native(self) -> Any:
+        return self.estimator
+
+    def describe(self) -> str:
+        return f"the score column {self.score_column!r}" if self.estimator is None else type(self.estimator).__name__
+
+    @property
+    def users_object(self) -> Any:
+        return self.estimator
+
+    def record(self) -> dict[str, Any]:
+        """The model itself may hold code or rows, so only its class is named."""
+        return {
+            "class": None if self.estimator is None else type(self.estimator).__name__,
+            "score_column": self.score_column,
+            "schema": self.encoder and self.encoder.schema.record(),
+            "method": self.method,
+            "margins": self.margins,
+            "own_rule": self.own_rule,
+            "float32": self.single,
+        }
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any], supplied: Any) -> "BlackBox":
+        name, estimator, method = record["class"], None, record["method"]
+        if name is not None:
+            wrong = InputError(f"The model supplied is not the {name} that was repaired.")
+            parts = layers(need(supplied, f"the fitted {name} that was repaired"))
+            if (estimator := next((part for part in parts[::-1] if type(part).__name__ == name), None)) is None:
+                raise wrong
+            method = method or ("predict_proba" if hasattr(estimator, "predict_proba") else "__call__")
+            if (trial := record.get("trial")) and not np.allclose(
+                getattr(estimator, method)(trial[0]), trial[1], atol=1e-5
+            ):
+                raise wrong
+        encoder = record["schema"] and TableEncoder(Schema.from_record(record["schema"]), "trees")
+        settings = (record[key] for key in ("margins", "own_rule", "float32"))
+        return cls(estimator, record["score_column"], encoder, method, *settings)
+
+
+def predicted_labels(model: Any, features: Any) -> np.ndarray | None:
+    """What the model's `predict` gives, if that is one label a row. Keras's and a booster's give probabilities."""
+    if not hasattr(model, "predict") or not (hasattr(model, "predict_proba") or hasattr(model, "decision_function")):
+        return None
+    labels = np.asarray(to_numpy(model.predict(features)))
+    return labels.ravel() if labels.size == features.shape[0] and len(pd.unique(labels.ravel())) <= 2 else None
+
+
+class CorrectedClassifier(ClassifierMixin, BaseEstimator):
+    """A fitted classifier, or a column of scores, plus a correction to its log-odds.
+
+    It is `point.model` for a model that cannot take the correction itself, and its `predict` is the point's.
+    `correction(X)` is the amount added.
+
+    Example:
+        >>> score = lambda X: 1 / (1 + np.exp(-X[:, 0]))
+        >>> point = ff.repair(score, X, y, sensitive_features=sex, validation=validation).select()
+        >>> point.model.correction(X).shape == y.shape
+        True
+    """
+
+    def __init__(self, model: BlackBox, target: Binary, decision: Threshold) -> None:
+        self.model, self.target, self.decision = model, target, decision
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self.target.decode(np.arange(2))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def fit(self, X: Any, y: Any) -> None:
+        raise InputError("A corrected classifier is already fitted. Fit the original again, then repair it.")
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        X, schema = as_features(X), self.model.encoder and self.model.encoder.schema
+        if schema and schema.named and isinstance(X, pd.DataFrame):
+            X = X[[name for name in schema.names if name in X.columns]]
+        return self.model.scores(X)[:, 0]
+
+    def correction(self, X: Any) -> np.ndarray:
+        uncorrected = CorrectedClassifier(replace(self.model, correction=None), self.target, self.decision)
+        return self.decision_function(X) - uncorrected.decision_function(X)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self.target.probabilities(self.decision_function(X)[:, None])
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.target.decode(self.decision.decide(self.decision_function(X)[:, None]))
