@@ -6,10 +6,13 @@ import runpy
 import sys
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
 
-from fairfront.auditing import measuring
-from fairfront.front import hypervolume
+import fairfront as ff
+from tests.support import table, three
 
 ROOT = Path(__file__).parents[1]
 
@@ -39,9 +42,16 @@ def test_an_example_runs(example, writes):
     assert Path(writes).exists()
 
 
-@pytest.mark.parametrize("module", [measuring, hypervolume])
-def test_docstring_examples_hold(module):
-    assert doctest.testmod(module) == (0, 1)
+@pytest.mark.parametrize("name", [name for name in ff.__all__ if name != "__version__"])
+def test_each_public_docstring_has_an_example_that_holds(name, front):
+    training, validation, _ = three()
+    rows = {"X": training.X, "y": training.y, "sex": training.s, "validation": validation}
+    if name == "Point":
+        rows["X"] = table(50).X
+    names = rows | {"ff": ff, "np": np, "pd": pd, "LogisticRegression": LogisticRegression, "front": front}
+    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS)
+    results = [runner.run(test) for test in doctest.DocTestFinder().find(getattr(ff, name), name, globs=names)]
+    assert sum(result.attempted for result in results) and not any(result.failed for result in results)
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)

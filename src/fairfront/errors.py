@@ -7,7 +7,13 @@ from typing import Any
 
 
 class InputError(ValueError):
-    """The input cannot give a right answer. The message names the cause."""
+    """The input cannot give a right answer. The message names the cause.
+
+    Example:
+        >>> ff.audit([0, 1], [0, 1], sensitive_features=["a", "a"])
+        Traceback (most recent call last):
+        fairfront.errors.InputError: The rows have one group only, 'a', and a gap needs at least two.
+    """
 
 
 class ToleranceNotMet(Exception):
@@ -18,6 +24,12 @@ class ToleranceNotMet(Exception):
         group: The group that limits it.
         rows_needed: About how many more holdout rows it would take, or None if more would not help.
         front: The front that was searched.
+
+    Example:
+        >>> try:
+        ...     point = front.select(max_gap=0.001)
+        ... except ff.ToleranceNotMet as failure:
+        ...     point = front.select(max_gap=failure.least_tolerance)
     """
 
     def __init__(

@@ -11,7 +11,12 @@ _bars: ContextVar[Any] = ContextVar("bars", default=None)
 
 @contextmanager
 def show_progress() -> Iterator[None]:
-    """Draw progress bars for the calls made inside this `with` block."""
+    """Draw progress bars for the calls made inside this `with` block.
+
+    Example:
+        >>> with ff.show_progress():
+        ...     front = ff.train(X, y, sensitive_features=sex)
+    """
     from rich.console import Console
     from rich.progress import Progress
 

@@ -30,6 +30,11 @@ class Memberships:
         table: One column a group, holding booleans or shares. An empty cell is not a member.
         threshold: A row is a member from this value up.
         background: Make the rows that are in no group a group of their own.
+
+    Example:
+        >>> mentions = ff.Memberships(pd.DataFrame({"cats": [1, 1, 0], "dogs": [0, 1, 1]}))
+        >>> ff.audit(y_pred=[1, 1, 0], sensitive_features=mentions).by_group.selection_rate.to_dict()
+        {'cats': 1.0, 'dogs': 0.5}
     """
 
     def __init__(self, table: Any, threshold: float = 0.5, *, background: bool = False) -> None:

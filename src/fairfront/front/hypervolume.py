@@ -10,8 +10,15 @@ from fairfront.errors import InputError
 def hypervolume(points: Any, reference: Any) -> float:
     """The area between the points and `reference`, where lower is better in both objectives.
 
+    Args:
+        points: Pairs of numbers, such as (error, gap).
+        reference: The worst pair that counts.
+
+    Returns:
+        The area.
+
     Example:
-        >>> hypervolume([[0.5, 0.5], [0.25, 0.75]], reference=[1, 1])
+        >>> ff.hypervolume([[0.5, 0.5], [0.25, 0.75]], reference=[1, 1])
         0.3125
     """
     corner, values = np.asarray(reference, dtype=float), np.asarray(points, dtype=float)

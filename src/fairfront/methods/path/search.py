@@ -20,12 +20,13 @@ from fairfront.core.decision import Threshold
 from fairfront.data.rows import Rows
 from fairfront.errors import InputError
 from fairfront.front.evidence import Candidate, Search
-from fairfront.methods.curvature import LARGE_MODEL, Derivatives
-from fairfront.methods.path.directions import Fitted, parameter_directions, tree_directions
-from fairfront.methods.path.walk import Linearise, SteeringRows, walk
+from fairfront.methods.curvature import LARGE_MODEL
+from fairfront.methods.path.parameters import linearised, parameter_directions
+from fairfront.methods.path.trees import tree_directions
+from fairfront.methods.path.walk import SteeringRows, walk
 from fairfront.methods.repair import Repair, RepairOptions
 from fairfront.models.base import Boostable
-from fairfront.models.corrections import Corrected, ParameterDirections
+from fairfront.models.corrections import Corrected
 
 ENOUGH_CELL_ROWS = 10_000
 MOST_TRAINING_ROWS = 200_000
@@ -83,7 +84,7 @@ def repair_path(repair: Repair, costs: Costs, options: RepairOptions) -> Search:
         label_shares=np.array([np.average(steering.y, weights=steering.weights)]),
         nonnegative=isinstance(model, Boostable) and bool(model.monotone),
     )
-    linearise = None if adds_up else _linearise(repair, validation, fitted, slope, cut)
+    linearise = None if adds_up else linearised(repair, validation, fitted, slope, cut)
     steps = [np.zeros(effects.shape[1])]
     for step in walk(rows, (options.points or 0) - 1, linearise, 1 if adds_up or model.size >= LARGE_MODEL else 3):
         if np.abs(rows.effects[:2_000] @ (step[:, 0] - steps[-1])).mean() > 1e-3:  # else it is the same model
@@ -105,23 +106,6 @@ def _thinned(rows: Rows, weighted: bool, seed: int) -> Rows:
     chance = np.minimum(most / np.maximum(sizes, 1), 1)[key]
     kept = np.flatnonzero(np.random.default_rng(seed).random(len(rows)) < chance)
     return replace(rows, weights=(rows.weights if weighted else 1) / chance).take(kept)
-
-
-def _linearise(repair: Repair, rows: Rows, fitted: Fitted, slope: float, cut: float) -> Linearise:
-    """For a large model, effects are taken afresh at every third step only; margins always are."""
-    features, directions = repair.features(rows), fitted.directions
-    assert isinstance(directions, ParameterDirections)
-    effects, calls = fitted.on_validation, 0
-
-    def linearise(step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        nonlocal effects, calls
-        derivatives = Derivatives(directions.fold(repair.model, step[:, 0]), features)  # type: ignore[arg-type]
-        calls += 1
-        if repair.model.size < LARGE_MODEL or calls % 3 == 0:
-            effects = derivatives.jvp(directions.vectors).T
-        return slope * (derivatives.logits - cut)[:, None], slope * effects
-
-    return linearise
 
 
 def _memorised(
