@@ -16,7 +16,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import fairfront as ff
 from fairfront.cli import streamed_sums
-from fairfront.front.point import Point
+from fairfront.models.predictor import Predictor
 from tests.data.test_text import reviews
 from tests.support import PARITY, original, table, three
 
@@ -91,14 +91,14 @@ def test_fit_towards_references_on_text_with_memberships(run):
 def test_ctrl_c_leaves_no_half_written_output(run, tmp_path, monkeypatch):
     run(f"fit train.csv {TASK} --out front")
     (tmp_path / "out.csv").write_text("old")
-    before, chunks, decide = set(tmp_path.iterdir()), iter(range(2)), Point.decide
+    before, chunks, decide = set(tmp_path.iterdir()), iter(range(2)), Predictor.labels
 
     def interrupted(self, logits):
         if next(chunks, None) is None:
             raise KeyboardInterrupt
         return decide(self, logits)
 
-    monkeypatch.setattr(Point, "decide", interrupted)
+    monkeypatch.setattr(Predictor, "labels", interrupted)
     run("predict front new.csv --out out.csv", 130)
     assert set(tmp_path.iterdir()) == before and (tmp_path / "out.csv").read_text() == "old"
 

@@ -11,6 +11,7 @@ import pytest
 from pyarrow import parquet
 
 import fairfront as ff
+from fairfront.cli import streamed_sums
 
 AUDIT = "--label y --prediction d --group g --constraints demographic_parity --json"
 
@@ -99,6 +100,39 @@ def test_a_broken_formula_is_not_a_gap(run, saved):
     assert "'#REF!'" in run(f"predict {saved[0]} new.csv --out out.csv", 2).err
 
 
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"job": np.tile(["1", "2", "3"], 100)}, "never seen"),
+        ({"income": np.arange(300) + 1000.0}, "another unit"),
+        ({"born": None}, "missing in every row"),
+    ],
+)
+def test_a_column_that_means_something_else_is_refused_from_a_file_and_from_python(run, saved, change, cause):
+    (X := people(300, 1)[0].assign(**change)).to_csv("new.csv")
+    assert cause in run(f"predict {saved[0]} new.csv --out out.csv", 2).err and not Path("out.csv").exists()
+    with pytest.raises(ff.InputError, match=cause):
+        saved[1].predict(X)
+
+
+def test_a_sorted_file_is_judged_whole(predict, saved):
+    X = people(5000, 1)[0]
+    X.loc[4700:, "job"] = np.tile(["new", "newer"], 150)
+    X.loc[4700:, "born"] = None
+    X.to_csv("new.csv")
+    assert predict("new.csv") == saved[1].predict(X).tolist()
+
+
+@pytest.mark.parametrize(("fitted", "new"), [("{}%", "{}"), ("{}", "{}%")])
+def test_a_percent_sign_that_comes_or_goes_is_refused(run, fitted, new):
+    X, y, sex = people(400, 0)
+    rate = (15 + 4 * X.income.fillna(0)).round(1)
+    pd.DataFrame({"rate": rate.map(fitted.format), "y": y, "sex": sex}).to_csv("train.csv", index=False)
+    pd.DataFrame({"rate": rate.map(new.format)}).to_csv("new.csv", index=False)
+    run("fit train.csv --label y --group sex --out front")
+    assert "another unit" in run("predict front new.csv --point 0 --out out.csv", 2).err
+
+
 def test_predict_writes_one_row_for_each(predict, saved):
     X = people(6, 1)[0].astype({"owner": object})
     X.iloc[2] = None
@@ -164,6 +198,32 @@ def test_several_columns_as_a_list(run):
 def test_one_column_cannot_be_both_label_and_decision(run):
     decisions_by(list("abc")).to_csv("a.csv", index=False)
     assert "cannot also be" in run("audit a.csv --label d --prediction D --group g --max-gap 0.05", 2).err
+
+
+def test_an_audit_needs_no_label(run):
+    decisions_by(list("abc")).replace({"d": {0: "declined", 1: "approved"}}).to_csv("a.csv", index=False)
+    line = "audit a.csv --prediction d --group g"
+    assert sizes_and_gap(run(f"{line} --json")) == (dict.fromkeys("abc", 100), 0.6)
+    assert "0.250" in run(f"{line} --min-ratio 0.8 --favorable Approved", 1).err
+    assert "needs true labels" in run(f"{line} --constraints equalized_odds", 2).err
+    assert "--label" in run("fit a.csv --group g --out front", 2).err
+
+
+@pytest.mark.parametrize("exact_rows", [100, 10**6])
+@pytest.mark.parametrize("inclusive", [False, True])
+def test_streamed_sums_keep_gaps_scales_and_ties(run, monkeypatch, exact_rows, inclusive):
+    monkeypatch.setattr(streamed_sums, "EXACT_ROWS", exact_rows)
+    X, y, sex = people(3000, 0)
+    share = (0.5 * y + X.index % 50 / 100).where(X.index % 7 > 0)
+    table = pd.DataFrame({"share": share, "score": (600 + 30 * X.income).round(), "g": sex})
+    table.to_csv("a.csv", index=False)
+    options = {"threshold": 601, "inclusive": inclusive, "label_threshold": 0.5}
+    expected = ff.audit(table.share, y_score=table.score, sensitive_features=sex, **options).to_dict()
+    line = "audit a.csv --label share --label-threshold 0.5 --score score --threshold 601 --group g --json"
+    found = run(line + " --inclusive" * inclusive).json
+    for key in ("rows", "missing_label", "missing_decision", "gaps"):
+        assert found[key] == expected[key] and found[key]
+    assert found["overall"]["auc"] == pytest.approx(expected["overall"]["auc"], abs=1e-3)
 
 
 def test_a_model_file_reads_booleans_and_padded_numbers_as_it_was_fitted(run):

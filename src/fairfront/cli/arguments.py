@@ -24,7 +24,7 @@ def confidence_of(wanted: Wanted) -> float | None:
 
 def label_named(text: str | None, labels: Collection[Any]) -> Any:
     """The label that a word on the command line means, however it is spelt."""
-    from fairfront.io.tables.spelling import spelling
+    from fairfront.core.columns import spelling
 
     if text is None:
         return None

@@ -11,7 +11,7 @@ def fit(
     /,
     *,
     out: Path,
-    names: Columns,
+    names: Columns = Columns(),
     text: str | None = None,
     encoder: str | None = None,
     finetune: bool = False,

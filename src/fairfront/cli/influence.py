@@ -16,7 +16,7 @@ def influence(
     *,
     validation: Path,
     out: Path,
-    names: Columns,
+    names: Columns = Columns(),
     source: ModelFile = ModelFile(),
     text: str | None = None,
     top: int = 100,

@@ -12,13 +12,13 @@ import pandas as pd
 from fairfront.cli.arguments import label_named, numbers
 from fairfront.cli.options import Columns, Reading
 from fairfront.cli.terminal import note
-from fairfront.core.columns import distinct
+from fairfront.core.columns import distinct, spelling
 from fairfront.core.groups import Memberships
 from fairfront.data.schema import CATEGORY, DATE, NUMBER
 from fairfront.errors import InputError, check_count
 from fairfront.io.tables.reading import TableFile
 from fairfront.io.tables.source import Source
-from fairfront.io.tables.spelling import LABEL_GAPS, Spellings, spelling
+from fairfront.io.tables.spelling import LABEL_GAPS, Spellings
 from fairfront.io.tables.values import GROUP, LABEL, TEXT, Interpreter
 
 MISSPELT = 0.85
@@ -60,7 +60,9 @@ class LabelledFile:
         expected = [names.label, names.weight, *(names.group or names.membership or []), *also]
         self.names, self.reading = names, reading
         self.file = file = open_table(path, reading, [name for name in expected if name])
-        self.label, self.weight = file.find(names.label), file.find(names.weight) if names.weight else None
+        self.label, self.weight = (file.find(name) if name else None for name in (names.label, names.weight))
+        if self.label is None and (names.drop_label or names.label_threshold is not None):
+            raise InputError("--drop-label and --label-threshold need --label, the column of true labels.")
         self.groups = list(dict.fromkeys(file.find(name) for name in find_all(file, names.group or names.membership)))
         if self.label in self.groups:
             raise InputError(f"{self.label!r} cannot be both the label and a group.")
@@ -75,7 +77,7 @@ class LabelledFile:
     def interpreter(self) -> Interpreter:
         reader = interpreter(self.file, self.reading)
         reader.kinds = dict.fromkeys(self.groups, GROUP) | reader.kinds | dict.fromkeys(self.numeric, NUMBER)
-        reader.kinds[self.label] = LABEL
+        reader.kinds[self.label] = LABEL if self.names.label_threshold is None else NUMBER
         reader.spellings[self.label] = Spellings("none" if self.label in reader.spellings else "all", gaps=LABEL_GAPS)
         return reader
 
@@ -102,11 +104,13 @@ class LabelledFile:
         groups = table[self.groups]
         return Memberships(groups, background=self.names.background) if self.names.membership else groups
 
+    def classes(self, labels: pd.Series) -> list[Any]:
+        return distinct(labels)[1] if self.names.label_threshold is None else [0, 1]
+
     def pos_label(self, labels: pd.Series) -> Any:
-        values = distinct(labels)[1]
+        values = self.classes(labels)
         positive = [label_named(text, values) for text in self.names.positive or []]
-        shares = any(isinstance(value, float) for value in values)
-        if len(positive) > 1 or (positive and len(values) > 2 and not shares):
+        if len(positive) > 1 or (positive and len(values) > 2):
             return positive
         return positive[0] if positive else None
 
@@ -133,6 +137,8 @@ class Inputs:
         keep_all: bool = False,
     ) -> None:
         assert paths[0] is not None
+        if names.label is None:
+            raise InputError("Name the column of true labels with --label.")
         self.source = source = LabelledFile(paths[0], names, reading, [text, score])
         file = source.file
         self.text, self.score = (file.find(name) if name else None for name in (text, score))
@@ -197,8 +203,10 @@ class Inputs:
         """What `train`, `repair` and `influence` all take."""
         X, y, groups, weights = self.rows(0) or (None,) * 4
         rows = {"X": X, "y": y, "sensitive_features": groups, "sample_weight": weights, "validation": self.rows(1)}
-        options = {"pos_label": self.source.pos_label(self.labels), "constraints": self.source.names.constraints}
-        return rows | options | self.source.grouping()
+        names = self.source.names
+        options = {"pos_label": self.source.pos_label(self.labels), "label_threshold": names.label_threshold}
+        criterion = {"constraints": names.constraints} if names.constraints else {}
+        return rows | options | criterion | self.source.grouping()
 
 
 def _with_same_categories(tables: list[pd.DataFrame]) -> list[pd.DataFrame]:

@@ -10,8 +10,10 @@ from cyclopts import Parameter
 @Parameter(name="*", group="Labels and groups")
 @dataclass(frozen=True, kw_only=True)
 class Columns:
-    label: str
-    """The column of true labels."""
+    label: str | None = None
+    """The column of true labels. Only an audit can do without it."""
+    label_threshold: float | None = None
+    """Labels that are numbers, such as shares of raters, are positive from this one up."""
     group: list[str] | None = None
     """A column of groups. Repeat it for intersections."""
     membership: list[str] | None = None
@@ -28,8 +30,8 @@ class Columns:
     """Groups with fewer rows are merged, or left out."""
     small_groups: Literal["merge", "drop"] = "merge"
     """What happens to groups under --min-group-size."""
-    constraints: str = "equalized_odds"
-    """The fairness criterion, such as demographic_parity."""
+    constraints: str | None = None
+    """The fairness criterion. By default equalized_odds, or demographic_parity without labels."""
     drop_label: list[str] | None = None
     """Leave out the rows with this label, such as withdrawn. Repeat it."""
     drop: list[str] | None = None

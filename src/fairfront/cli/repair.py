@@ -13,7 +13,7 @@ def repair(
     *,
     validation: Path,
     out: Path,
-    names: Columns,
+    names: Columns = Columns(),
     source: ModelFile = ModelFile(),
     score: str | None = None,
     text: str | None = None,

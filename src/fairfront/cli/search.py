@@ -12,7 +12,6 @@ from fairfront.cli.arguments import confidence_of, label_named, numbers
 from fairfront.cli.inputs import Inputs, find_all
 from fairfront.cli.options import Columns, Reading, Searching, Wanted
 from fairfront.cli.terminal import note, print_json, print_table, say
-from fairfront.core.columns import distinct
 from fairfront.errors import InputError, ToleranceNotMet
 from fairfront.front.front import Front
 from fairfront.front.selection import Tolerance
@@ -34,7 +33,7 @@ class Search:
 
     def __post_init__(self) -> None:
         check_destination(self.out, self.force)
-        self._tolerance(self.wanted.favorable).check(self.names.constraints)
+        self._tolerance(self.wanted.favorable).check(self.names.constraints or "equalized_odds")
 
     def inputs(self, **options: Any) -> Inputs:
         return Inputs([self.data, self.validation, self.search.holdout], self.names, self.reading, **options)
@@ -47,7 +46,7 @@ class Search:
         if search.costs and search.objective:
             raise InputError("Give --objective or --costs, not both.")
         costs = search.costs and dict(zip(("false_positive", "false_negative"), numbers(search.costs, "--costs", 2)))
-        favorable = label_named(self.wanted.favorable, distinct(inputs.labels)[1])
+        favorable = label_named(self.wanted.favorable, inputs.source.classes(inputs.labels))
         allowed = [inputs.renames.get(name, name) for name in find_all(inputs.source.file, search.correction_features)]
         with show_progress():
             front = find(

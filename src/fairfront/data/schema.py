@@ -24,7 +24,8 @@ OTHER_UNIT = 5.0
 _TELLING_ROWS = 20
 _EPOCH, _DAY = pd.Timestamp(0, tz="UTC"), pd.Timedelta(days=1)
 _TRUTHS = {"true": 1.0, "false": 0.0}
-_SAMPLE = 2_000
+SAMPLE_ROWS = 2_000
+"""Enough to know a share or a quantile to about one point in a hundred."""
 _SAVED = "name kind reason dtype gaps mean scale typical categories complete exact new_share".split()  # noqa: SIM905
 _MADE_UP_ROWS, _GENERATOR = 1_009, 11
 """A prime above the number of categories, and a root that gives each column its own order of the rows."""
@@ -203,7 +204,7 @@ class Schema:
     def check(self, X: Any) -> None:
         """Refuse a column that means something else than it did at fit. A few rows cannot show that."""
         if X.shape[0] >= _TELLING_ROWS:
-            table = self.table(take(X, slice(None, None, X.shape[0] // _SAMPLE + 1)))
+            table = self.table(take(X, slice(None, None, X.shape[0] // SAMPLE_ROWS + 1)))
             for column in self.used:
                 (_check_categories if column.kind == CATEGORY else _check_numbers)(column, table[column.name])
 
@@ -238,7 +239,8 @@ def _check_numbers(column: Column, values: pd.Series) -> None:
     low, high = column.typical[0], column.typical[-1]
     if column.kind == NUMBER and len(np.unique(known)) >= _TELLING_ROWS / 2:
         smaller, larger = known[len(known) // 4], known[3 * len(known) // 4]
-        if smaller > OTHER_UNIT * max(-low, high) or larger < low / OTHER_UNIT**2:
+        middle = column.typical[len(column.typical) // 2]
+        if smaller > OTHER_UNIT * max(-low, high) or larger < low / OTHER_UNIT**2 or known[-1] < middle / OTHER_UNIT**2:
             raise InputError(
                 f"The column {column.name!r} seems to be in another unit: half of it lies from {smaller:g} to "
                 f"{larger:g} in size, and at fit it ran from about {low:g} to {high:g}. Give it the unit of the fit."
@@ -315,7 +317,7 @@ def _with_range(column: Column, values: pd.Series) -> Column:
     if not len(known):
         return replace(column, reason="it is empty", gaps=True)
     mean, scale = float(known.mean()), float(known.std()) or 1.0
-    sample = np.sort(known[:: len(known) // _SAMPLE + 1])
+    sample = np.sort(known[:: len(known) // SAMPLE_ROWS + 1])
     picks = sample[(np.linspace(0.01, 0.99, 25) * len(sample)).astype(int)]
     shared = np.searchsorted(sample, picks, "right") - np.searchsorted(sample, picks) >= 5
     typical = np.unique(np.where(shared, picks, picks.round(1 - int(np.floor(np.log10(scale))))))

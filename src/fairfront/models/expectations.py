@@ -5,7 +5,6 @@ from typing import Any
 import pandas as pd
 
 from fairfront.data.encoding import AsGiven, TableEncoder
-from fairfront.data.schema import CATEGORY, NUMBER
 from fairfront.models.adapt import booster_of
 from fairfront.models.boosters import Booster
 from fairfront.models.pipelines import first_reader, fitted_categories
@@ -35,13 +34,6 @@ def known_words(model: Any, names: list[Any]) -> dict[Any, list[str]]:
         known = {names[place]: values for place, values in by_place.items()}
     words = {name: [value for value in known.get(name, []) if isinstance(value, str)] for name in names}
     return {name: values for name, values in words.items() if values}
-
-
-def named_columns(predictor: Predictor) -> tuple[dict[Any, str], dict[Any, list[str]]]:
-    """The kind of each column that a predictor reads by name, and the words that it knows in them."""
-    columns = predictor.schema.used if predictor.schema and predictor.schema.named else []
-    kinds = {c.name: NUMBER if c.kind == CATEGORY and not c.is_text else c.kind for c in columns}
-    return kinds, {column.name: column.categories for column in columns if column.is_text and column.categories}
 
 
 def text_column(predictor: Predictor) -> Any:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairfront.core.columns import spelling
 from fairfront.errors import InputError
 from fairfront.io.tables.numbers import MISSING, PATTERNS, readings
 from fairfront.io.tables.source import Source
-from fairfront.io.tables.spelling import spelling
 
 EDGE_ROWS = 200
 """Headers and footers are looked for among this many rows at each end: far more than a person types."""

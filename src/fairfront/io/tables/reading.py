@@ -11,12 +11,12 @@ import pandas as pd
 import pyarrow as pa
 
 from fairfront import limits
+from fairfront.core.columns import spelling
 from fairfront.errors import InputError, listing, suggestion
 from fairfront.io.tables.delimited import read_delimited
 from fairfront.io.tables.formats import read_json_lines, read_parquet, read_spreadsheet
 from fairfront.io.tables.layout import named
 from fairfront.io.tables.source import Found, Source
-from fairfront.io.tables.spelling import spelling
 
 
 class TableFile:

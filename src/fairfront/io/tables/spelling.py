@@ -2,11 +2,14 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from fairfront.core.columns import spelling
 
 GAPS = {"", "?"}
 """Missing in any column. Among words, `NA` may be a region and `None` a category."""
@@ -20,12 +23,6 @@ def written(value: Any) -> str:
     return unicodedata.normalize("NFC", str(value)).strip()
 
 
-def spelling(value: Any) -> str:
-    """What two cells share if they differ only in case, spaces, Unicode form, or a final `.` or `.0`."""
-    text = " ".join(unicodedata.normalize("NFKC", str(value)).split()).casefold()
-    return re.sub(r"(?<=\d)\.0+$|(?<=.)\.$", "", text)
-
-
 class Spellings:
     """Gives the spellings of a value one name: one that a model knows, or else the commonest.
 
@@ -34,15 +31,19 @@ class Spellings:
 
     def __init__(self, merge: str, known: Iterable[str] = (), gaps: set[str] = GAPS) -> None:
         self.merge, self.known, self.gaps = merge, set(known), gaps
+        if self.known:  # whoever fitted the model read as gaps the marks that it does not know
+            self.gaps = (LABEL_GAPS | {"none"}) - set(map(spelling, self.known))
         self.names = {self._key(value): value for value in sorted(self.known)}
-        self.respelt = 0
+        self.respelt: Counter[Any] = Counter()
 
     def __call__(self, column: pd.Series) -> pd.Series:
         codes, found = pd.factorize(column)
         texts = [str(text) for text in found.tolist()]
         counts = np.bincount(codes + 1, minlength=len(found) + 1)[1:].tolist()
         names = {text: self._name(text) for _, text in sorted(zip((-count for count in counts), texts))}
-        self.respelt += sum(count for text, count in zip(texts, counts) if names[text] not in (None, written(text)))
+        self.respelt[column.name] += sum(
+            n for text, n in zip(texts, counts) if names[text] not in (None, written(text))
+        )
         recoded, categories = pd.factorize(np.array([*(names[text] for text in texts), None], object), sort=True)
         values = pd.Categorical.from_codes(recoded[codes], pd.Index(categories, dtype=object))
         return pd.Series(values, column.index, name=column.name)
@@ -54,6 +55,6 @@ class Spellings:
     def _name(self, text: str) -> str | None:
         if text in self.known:
             return text
-        if (key := self._key(text)) not in self.names and key in self.gaps:
+        if (key := self._key(text)) not in self.names and spelling(text) in self.gaps:
             return None
         return self.names.setdefault(key, written(text))

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from fairfront.core.columns import spelling
 from fairfront.data.schema import CATEGORY, DATE, NUMBER
 from fairfront.errors import InputError, listing
 from fairfront.io.tables.dates import DATE_PATTERN, read_dates
 from fairfront.io.tables.numbers import CELLS, PATTERNS, bare_numbers, readings, tidied, typed
-from fairfront.io.tables.spelling import LABEL_GAPS, Spellings, spelling
+from fairfront.io.tables.spelling import LABEL_GAPS, Spellings
 
 TEXT, LABEL, GROUP = "text", "label", "group"
 """Text is left as it is. Labels and groups are numbers if every cell is one, and otherwise words."""
@@ -48,7 +49,7 @@ class Interpreter:
     def notes(self) -> list[str]:
         """They give no values, since a saved front keeps them."""
         how = "differ from another only in case, spaces or a final full stop, and are read as one value with it"
-        return [f"In {name!r}, {s.respelt:,} cells {how}." for name, s in self.spellings.items() if s.respelt]
+        return [f"In {name!r}, {n:,} cells {how}." for name, s in self.spellings.items() if (n := s.respelt[name])]
 
     def _kind(self, column: pd.Series, may_be_numbers: bool) -> str:
         if (role := self.kinds.get(column.name)) in (NUMBER, DATE, CATEGORY):
