@@ -5,14 +5,14 @@ difference in mean probability, summed over label strata.
 """
 
 import numpy as np
-from scipy.special import expit
 
 from fairfront.core.rates import quotient
 from fairfront.errors import InputError
 from fairfront.methods.curvature import Derivatives
+from fairfront.methods.leaf_influence import through_leaves
 from fairfront.methods.repair import Repair
 from fairfront.methods.solvers import Inverse
-from fairfront.models.base import Differentiable, chunks
+from fairfront.models.base import Differentiable
 from fairfront.models.boosters import Booster
 
 
@@ -31,7 +31,7 @@ def smooth_gap(repair: Repair) -> tuple[float, np.ndarray]:
 def influence_scores(repair: Repair) -> np.ndarray:
     _, slopes = smooth_gap(repair)
     if isinstance(repair.model, Booster):
-        return _through_leaves(repair, slopes)
+        return through_leaves(repair, slopes)
     if isinstance(repair.model, Differentiable):
         return through_parameters(repair, repair.inverse(repair.training), slopes)
     raise InputError(
@@ -45,40 +45,3 @@ def through_parameters(repair: Repair, inverse: Inverse, slopes: np.ndarray) -> 
     gradient = Derivatives(repair.model, repair.features(repair.validation)).vjp(slopes[None])
     curvature = inverse.curvature
     return -curvature.shares * curvature.slopes * curvature.training.jvp(inverse(gradient))[0]
-
-
-def _through_leaves(repair: Repair, slopes: np.ndarray) -> np.ndarray:
-    """Differentiate boosting with its splits held fixed, from the last tree back to the first.
-
-    A leaf's value is `-rate * G / (H + l2)`. A row's weight moves it directly, and through the scores
-    that earlier trees gave the leaf's rows.
-    """
-    booster, y = repair.model, repair.training.y
-    values, start, l2, weights = booster.leaf_model(y, repair.training.weights)
-    compact = np.min_scalar_type(max(map(len, values)))
-    training, validation = (
-        np.hstack(
-            [booster.leaves(repair.predictor.reader(part)).T.astype(compact, order="C") for part in chunks(rows.X)]
-        )
-        for rows in (repair.training, repair.validation)
-    )
-    logits = np.full(len(y), start)
-    for tree, leaf in zip(values, training):
-        logits += tree[leaf]
-    scores, downstream = np.zeros(len(y)), np.zeros(len(y))
-    for tree, leaf, validation_leaf in zip(values[::-1], training[::-1], validation[::-1]):
-        leaf = leaf.astype(np.intp)
-        value = tree[leaf]
-        logits -= value
-        p = expit(logits)
-        first, second = weights * (p - y), weights * p * (1 - p)
-        G, H = np.bincount(leaf, first, len(tree)), np.bincount(leaf, second, len(tree)) + l2 + 1e-12
-        # Model files do not keep the learning rate, but the leaves give it away.
-        rate = -(tree @ G) / max(G @ (G / H), 1e-300)
-        effect = (np.bincount(validation_leaf, slopes, len(tree)) + np.bincount(leaf, downstream, len(tree))) / H
-        scores -= effect[leaf] * (rate * first + value * second)
-        downstream -= effect[leaf] * second * (rate + value * (1 - 2 * p))
-    if start:  # it started from the log-odds of the label
-        p = expit(start)
-        scores += (downstream.sum() + slopes.sum()) * weights * (y - p) / (weights.sum() * p * (1 - p))
-    return scores

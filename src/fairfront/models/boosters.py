@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from fairfront.core.columns import plain, spelling
+from fairfront.core.target import Target
 from fairfront.data.encoding import AsGiven
 from fairfront.data.schema import CATEGORY, ORDERED
 from fairfront.errors import InputError
 from fairfront.models.base import Boostable
+from fairfront.models.objectives import Objective
 from fairfront.models.scikit import EstimatorFacts
 
 
@@ -31,10 +33,18 @@ class LeafModel(NamedTuple):
     """A booster as Newton steps on fixed leaves, which is what influence differentiates."""
 
     values: list[np.ndarray]
-    """Each tree's leaf values, without the starting score."""
-    start: float
-    l2: float
+    """Each tree's leaf values, without the starting scores. A round has one tree for each output."""
+    objective: Objective
     weights: np.ndarray
+    start: np.ndarray
+    start_weights: np.ndarray | None
+    """Those of the labels' mean from which the start was fitted, or None if it was given."""
+    l1: float
+    l2: list[Any]
+    """By tree: one number, or one for each leaf."""
+    limit: float
+    unfollowed: list[str]
+    """The settings in use that can make a leaf's value something else."""
 
 
 class Booster(EstimatorFacts, Boostable):
@@ -54,7 +64,7 @@ class Booster(EstimatorFacts, Boostable):
         """Rows by trees: the leaf that each row falls in."""
 
     @abstractmethod
-    def leaf_model(self, y: np.ndarray, weights: np.ndarray) -> LeafModel: ...
+    def leaf_model(self, target: Target, y: np.ndarray, weights: np.ndarray) -> LeafModel: ...
 
     @abstractmethod
     def trees(self) -> tuple[list[Node | float], float]:

@@ -10,12 +10,13 @@ from typing import Any
 import lightgbm
 import numpy as np
 import pandas as pd
-from scipy.special import logit
 
+from fairfront.core.target import Target
 from fairfront.errors import InputError
 from fairfront.io.records import File
 from fairfront.models.base import TreeSettings
 from fairfront.models.boosters import Booster, LeafModel, Node, non_numeric
+from fairfront.models.objectives import Objective
 from fairfront.models.scikit import class_weighted, estimator_from, estimator_record
 
 _END = "end of trees"
@@ -135,19 +136,44 @@ class LightGBM(LightGBMTrees, Booster):
     def leaves(self, features: Any) -> np.ndarray:
         return self.booster.predict(self.matrix(features), pred_leaf=True).reshape(features.shape[0], -1)
 
-    def leaf_model(self, y: np.ndarray, weights: np.ndarray) -> LeafModel:
-        def number(key: str, default: float = 0) -> float:
-            return float(self._setting(key) or default)
+    def _number(self, key: str, default: float = 0) -> float:
+        return float(self._setting(key) or default)
 
+    def leaf_model(self, target: Target, y: np.ndarray, weights: np.ndarray) -> LeafModel:
+        number, trees = self._number, tree_texts(self._text)
         if self._setting("boosting") == "dart" or number("linear_tree") or self._sigmoid != 1:
             raise InputError("Influence needs plain gradient boosting: no dart, linear trees or scaled sigmoid.")
         weights = class_weighted(self.estimator, y, weights)
-        start = float(logit(np.average(y, weights=weights))) if number("boost_from_average", 1) else 0.0
-        counts = np.bincount(y)
-        by_class = counts.max() / counts if number("is_unbalance") else [1, number("scale_pos_weight", 1)]
-        values = [_numbers(tree, "leaf_value") for tree in tree_texts(self._text)]
-        values[0] -= start
-        return LeafModel(values, start, number("lambda_l2"), weights * np.asarray(by_class)[y])
+        averaged = weights if number("boost_from_average", 1) else None
+        start = target.constant(y, weights) * (averaged is not None)
+        if self.objective == "binary":
+            counts = np.bincount(y)
+            by_class = counts.max() / counts if number("is_unbalance") else [1, number("scale_pos_weight", 1)]
+            weights = weights * np.asarray(by_class)[y]
+        values = [_numbers(tree, "leaf_value") for tree in trees]
+        for first, score in zip(values, start):
+            first -= score
+        bagged = number("bagging_freq") and min(number(f"{n}bagging_fraction", 1) for n in ("", "pos_", "neg_")) < 1
+        used = {
+            "row sampling": bagged or "goss" in (self._setting("data_sample_strategy"), self._setting("boosting")),
+            "path_smooth": number("path_smooth"),
+            "monotone_constraints": self.monotone,
+            "use_quantized_grad": number("use_quantized_grad"),
+        }
+        penalties = number("lambda_l1"), list(map(self._leaf_l2, trees)), max(number("max_delta_step"), 0) or np.inf
+        return LeafModel(values, Objective(), weights, start, averaged, *penalties, [n for n in used if used[n]])
+
+    def _leaf_l2(self, tree: str) -> np.ndarray:
+        """A split of many categories against many adds `cat_l2` for its own leaves."""
+        bins = np.array(
+            [1 if info[0] == "[" else info.count(":") + 1 for info in self._header("feature_infos").split()]
+        )
+        many = bins[_numbers(tree, "split_feature").astype(int)] > self._number("max_cat_to_onehot", 4)
+        l2 = np.full(len(many) + 1, self._number("lambda_l2"))
+        for side in ("left_child", "right_child"):
+            children = _numbers(tree, side).astype(int)
+            l2[~children[many & (children < 0)]] += self._number("cat_l2", 10)
+        return l2
 
     def trees(self) -> tuple[list[Node | float], float]:
         def convert(node: dict[str, Any]) -> Node | float:

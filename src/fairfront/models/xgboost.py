@@ -13,12 +13,16 @@ import xgboost
 from scipy.special import logit
 
 from fairfront.core.decision import FLOAT32_ROUNDING
+from fairfront.core.target import Target
 from fairfront.errors import InputError
 from fairfront.io.records import File
 from fairfront.models.base import TreeSettings
 from fairfront.models.boosters import Booster, LeafModel, Node, evident_monotony
+from fairfront.models.objectives import Objective
 from fairfront.models.pipelines import gives_sparse
 from fairfront.models.scikit import estimator_from, estimator_record
+
+_KEPT_PARAMETERS = ("monotone_constraints", "interaction_constraints", "lambda", "alpha", "max_delta_step", "subsample")
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +42,7 @@ class XGBoost(Booster):
             del shell._Booster
         learner = json.loads(model.save_config())["learner"]
         growth = learner["gradient_booster"].get("gbtree", learner["gradient_booster"]).get("tree_train_param", {})
-        params = {key: growth.get(key, "") for key in ("monotone_constraints", "interaction_constraints", "lambda")}
+        params = {key: growth.get(key, "") for key in _KEPT_PARAMETERS}
         params["scale_pos_weight"] = learner["objective"].get("reg_loss_param", {}).get("scale_pos_weight", 1)
         best = model.attr("best_iteration") if learner["gradient_booster"]["name"] != "gblinear" else None
         document = _document(model if best is None else model[: int(best) + 1])
@@ -171,14 +175,18 @@ class XGBoost(Booster):
     def _start(self) -> float:
         return float(logit(float(self._learner["learner_model_param"]["base_score"].strip("[]"))))
 
-    def leaf_model(self, y: np.ndarray, weights: np.ndarray) -> LeafModel:
-        forest = _forest(self._learner)
+    def leaf_model(self, target: Target, y: np.ndarray, weights: np.ndarray) -> LeafModel:
+        forest, params = _forest(self._learner), self.params
         is_dart = "weight_drop" in self._learner["gradient_booster"]
         if is_dart or forest["gbtree_model_param"]["num_parallel_tree"] != "1":
             raise InputError("Influence needs plain gradient boosting: no dart, and one tree a round.")
         values = [np.where(np.array(t["left_children"]) < 0, t["split_conditions"], 0.0) for t in forest["trees"]]
-        by_class = np.array([1.0, float(self.params["scale_pos_weight"])])
-        return LeafModel(values, self._start, float(self.params["lambda"]), weights * by_class[y])
+        weights = weights * np.where(y == 1, float(params["scale_pos_weight"]), 1)
+        averaged = weights if self._learner["learner_model_param"]["boost_from_average"] == "1" else None
+        used = {"subsample": float(params["subsample"]) < 1, "monotone_constraints": self.monotone}
+        l2, limit = [float(params["lambda"])] * len(values), float(params["max_delta_step"]) or np.inf
+        penalties = float(params["alpha"]), l2, limit, [name for name in used if used[name]]
+        return LeafModel(values, Objective(), weights, np.array([self._start]), averaged, *penalties)
 
     def trees(self) -> tuple[list[Node | float], float]:
         def convert(tree: dict[str, Any], node: int, scale: float) -> Node | float:
