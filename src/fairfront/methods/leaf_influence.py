@@ -6,8 +6,6 @@ derivative is taken from the last round back to the first, and is given only if 
 model's own leaves.
 """
 
-from typing import Any
-
 import numpy as np
 
 from fairfront.core.target import Binary, Classes, Target
@@ -74,10 +72,12 @@ def _start_slopes(fit: LeafModel, target: Target, y: np.ndarray) -> np.ndarray:
         return np.zeros((len(y), len(fit.start)))
     shares = fit.start_weights / fit.start_weights.sum()
     mean = shares @ target.observed(y)
-    slope: Any = mean if isinstance(target, Classes) or fit.objective.power else 1.0  # of the inverse link
-    if isinstance(target, Binary):  # or else XGBoost took one Newton step from zero, where the slope is 1/4
-        slope = mean * (1 - mean) if np.allclose(target.expected(fit.start), mean, rtol=1e-5) else 0.25
-    return shares[:, None] * (target.observed(y) - mean) / slope
+    if np.allclose(target.expected(fit.start), mean, rtol=1e-5):
+        link = mean * (1 - mean) if isinstance(target, Binary) else mean
+        slope = 1 / link if isinstance(target, Classes) or fit.objective.power else 1.0
+    else:  # XGBoost may take one Newton step from zero; any other start was given
+        slope = 4.0 * np.allclose(fit.start, 4 * mean - 2, atol=1e-5)
+    return slope * shares[:, None] * (target.observed(y) - mean)
 
 
 def _refusal(fit: LeafModel, misfit: float) -> InputError:

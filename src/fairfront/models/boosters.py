@@ -38,7 +38,7 @@ class LeafModel(NamedTuple):
     weights: np.ndarray
     start: np.ndarray
     start_weights: np.ndarray | None
-    """Those of the labels' mean from which the start was fitted, or None if it was given."""
+    """Those of the labels' mean from which the start may have been fitted, or None if it was given."""
     l1: float
     l2: list[Any]
     """By tree: one number, or one for each leaf."""

@@ -165,9 +165,8 @@ class LightGBM(LightGBMTrees, Booster):
 
     def _leaf_l2(self, tree: str) -> np.ndarray:
         """A split of many categories against many adds `cat_l2` for its own leaves."""
-        bins = np.array(
-            [1 if info[0] == "[" else info.count(":") + 1 for info in self._header("feature_infos").split()]
-        )
+        infos = self._header("feature_infos").split()
+        bins = np.array([1 if info[0] == "[" else info.count(":") + 1 for info in infos])
         many = bins[_numbers(tree, "split_feature").astype(int)] > self._number("max_cat_to_onehot", 4)
         l2 = np.full(len(many) + 1, self._number("lambda_l2"))
         for side in ("left_child", "right_child"):

@@ -44,12 +44,14 @@ class XGBoost(Booster):
         growth = learner["gradient_booster"].get("gbtree", learner["gradient_booster"]).get("tree_train_param", {})
         params = {key: growth.get(key, "") for key in _KEPT_PARAMETERS}
         params["scale_pos_weight"] = learner["objective"].get("reg_loss_param", {}).get("scale_pos_weight", 1)
+        # A booster that was read from a file lists no metrics, and has forgotten how it was trained.
+        remembers = bool(learner.get("metrics"))
+        params["given_start"] = remembers and learner["learner_model_param"]["boost_from_average"] == "0"
         best = model.attr("best_iteration") if learner["gradient_booster"]["name"] != "gblinear" else None
         document = _document(model if best is None else model[: int(best) + 1])
         document["learner"]["attributes"] = {}
         adapter = cls(_booster(document), copy.deepcopy(shell), params)
-        # A booster that was read from a file lists no metrics, and has forgotten its constraints.
-        if not learner.get("metrics") and not adapter.monotone and adapter.takes_trees:
+        if not remembers and not adapter.monotone and adapter.takes_trees:
             signs = evident_monotony(adapter.trees()[0], model.num_features())
             params["monotone_constraints"] = f"({','.join(map(str, signs))})"
         return adapter
@@ -182,7 +184,7 @@ class XGBoost(Booster):
             raise InputError("Influence needs plain gradient boosting: no dart, and one tree a round.")
         values = [np.where(np.array(t["left_children"]) < 0, t["split_conditions"], 0.0) for t in forest["trees"]]
         weights = weights * np.where(y == 1, float(params["scale_pos_weight"]), 1)
-        averaged = weights if self._learner["learner_model_param"]["boost_from_average"] == "1" else None
+        averaged = None if params["given_start"] else weights
         used = {"subsample": float(params["subsample"]) < 1, "monotone_constraints": self.monotone}
         l2, limit = [float(params["lambda"])] * len(values), float(params["max_delta_step"]) or np.inf
         penalties = float(params["alpha"]), l2, limit, [name for name in used if used[name]]
