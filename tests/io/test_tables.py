@@ -228,3 +228,14 @@ def test_a_features_codes_are_kept_and_a_stated_kind_is_obeyed():
     assert Interpreter({"icd": "category"})(table).iloc[1].tolist() == ["10001", 20240131, "1.10"]
     stated = Interpreter({"zip": "number", "day": "date", "icd": "number"})(table)
     assert stated.iloc[0].tolist() == [2134, pd.Timestamp("2024-01-31"), 1.1]
+
+
+def test_a_rare_word_counts_wherever_it_stands():
+    table = pd.DataFrame({"remark": [None, "late"] + [None] * 3 * values.SAMPLE_ROWS}, dtype=values.CELLS)
+    assert Interpreter()(table).remark.dropna().tolist() == ["late"]
+
+
+def test_labels_that_a_file_stores_as_text_are_still_numbers(tmp_path):
+    pd.DataFrame({"y": ["0", "1"], "code": ["0", "1"]}).to_parquet(path := tmp_path / "a.parquet")
+    cells = next(TableFile(Source(path)).chunks(["y", "code"]))
+    assert Interpreter({"y": values.LABEL})(cells).iloc[1].tolist() == [1, "1"]

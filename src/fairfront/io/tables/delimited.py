@@ -13,18 +13,20 @@ from pyarrow import csv as arrow_csv
 from fairfront.errors import InputError
 from fairfront.io.tables.layout import EDGE_ROWS, data_rows, find_header, named
 from fairfront.io.tables.numbers import CELLS
-from fairfront.io.tables.source import SAMPLE_BYTES, Found, Source, chunk_rows
+from fairfront.io.tables.source import OBJECT_CELLS, SAMPLE_BYTES, Found, Source, chunk_rows
 
 SEPARATORS = ",;\t| "
 BLOCK_BYTES = 2**20
 """Arrow reads dozens of blocks ahead, so larger ones cost memory."""
+LONGEST_CELL = 2**24
+"""A cell may hold a whole document."""
 _NO_ROW = re.compile(r"\s*$|#\s|```")
 
 
 def read_delimited(source: Source) -> Found:
     with source.text() as file:
         head = file.readlines(SAMPLE_BYTES)
-    csv.field_size_limit(max(csv.field_size_limit(), 2**24))  # whole documents can be cells
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
 
     def fit(separator: str) -> tuple[int, bool, int]:
         """Best if it shows the expected names, and then if it gives most rows the header's width."""
@@ -39,7 +41,7 @@ def read_delimited(source: Source) -> Found:
         raise InputError(f"--columns gives {len(header)} names, and {source.path} has {width} columns.")
     preamble = _split(head, separator)
     list(islice(preamble, first))
-    skipped, size = preamble.line_num, chunk_rows(len(header))  # type: ignore[attr-defined]
+    skipped = preamble.line_num  # type: ignore[attr-defined]
 
     def chunks() -> Iterator[pd.DataFrame]:
         """Arrow reads for as long as the rows are regular, and the slower `csv` module reads on from there."""
@@ -57,7 +59,7 @@ def read_delimited(source: Source) -> Found:
         with source.text() as file:
             rows = _split(islice(file, skipped, None), separator, strict=True)
             rest = islice(enumerate((row for row in rows if row or len(header) == 1), start=1), done, None)
-            while batch := list(islice(rest, size // 8)):  # Python's strings are about eight times Arrow's size
+            while batch := list(islice(rest, chunk_rows(OBJECT_CELLS * len(header)))):
                 cells = [fitted(number, row) for number, row in batch if not is_layout(row)]
                 yield pd.DataFrame(cells, columns=range(len(header)), dtype=CELLS).replace("", None)
 

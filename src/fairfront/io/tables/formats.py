@@ -11,7 +11,7 @@ import pyarrow as pa
 from fairfront.errors import InputError, listing, suggestion
 from fairfront.io.tables.layout import EDGE_ROWS, data_rows, find_header, named
 from fairfront.io.tables.numbers import typed
-from fairfront.io.tables.source import Found, Source, chunk_rows
+from fairfront.io.tables.source import OBJECT_CELLS, Found, Source, chunk_rows
 
 NAMING_RECORDS = 10_000
 """The keys of this many records are the columns. A rarer key is too sparse to learn from."""
@@ -53,7 +53,7 @@ def read_json_lines(source: Source) -> Found:
 
     def chunks(places: list[int]) -> Iterator[pd.DataFrame]:
         lines = records()
-        while batch := list(islice(lines, chunk_rows(len(names)) // 8)):
+        while batch := list(islice(lines, chunk_rows(OBJECT_CELLS * len(names)))):
             yield pd.DataFrame({place: typed([record.get(names[place]) for record in batch]) for place in places})
 
     return Found(names, chunks)

@@ -18,6 +18,8 @@ from fairfront.io.tables.formats import read_json_lines, read_parquet, read_spre
 from fairfront.io.tables.layout import named
 from fairfront.io.tables.source import Found, Source
 
+_HINTS = {UnicodeDecodeError: ". Name its encoding with --encoding.", csv.Error: ". Is a quote left unclosed?"}
+
 
 class TableFile:
     def __init__(self, source: Source) -> None:
@@ -64,7 +66,7 @@ class TableFile:
             raise
         except (OSError, ValueError, LookupError, csv.Error, pa.ArrowException) as error:
             reason = getattr(error, "strerror", None) or str(error).strip()
-            raise InputError(f"Cannot read {self.path}: {reason}") from error
+            raise InputError(f"Cannot read {self.path}: {reason}{_HINTS.get(type(error), '')}") from error
 
 
 def _open(source: Source) -> Found:

@@ -18,6 +18,8 @@ SAMPLE_BYTES = 2**20
 """Enough to hold the header and the first rows of the widest table allowed."""
 CHUNK_CELLS = 2_000_000
 """About 50 MB of text: memory stays small, and the work for each chunk is not felt."""
+OBJECT_CELLS = 8
+"""A cell that is a Python object takes the memory of about this many in Arrow."""
 
 
 def chunk_rows(width: int) -> int:

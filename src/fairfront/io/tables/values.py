@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from fairfront.core.columns import spelling
-from fairfront.data.schema import CATEGORY, DATE, NUMBER
+from fairfront.data.schema import CATEGORY, DATE, MOST_CATEGORIES, NUMBER
 from fairfront.errors import InputError, listing
 from fairfront.io.tables.dates import DATE_PATTERN, read_dates
 from fairfront.io.tables.numbers import CELLS, PATTERNS, bare_numbers, readings, tidied, typed
@@ -54,15 +54,16 @@ class Interpreter:
     def _kind(self, column: pd.Series, may_be_numbers: bool) -> str:
         if (role := self.kinds.get(column.name)) in (NUMBER, DATE, CATEGORY):
             return role
-        sample = column if role else _sample(column)
-        cells = _distinct(sample)
-        measured = role is None and len(cells) > len(sample) / 2
+        cells = _distinct(sample := _sample(column))
+        if role or not (measured := len(cells) > len(sample) / 2):  # values that repeat are quick to list in full
+            cells = _distinct(column)
+            measured = role is None and len(cells) > MOST_CATEGORIES
         # One stray in twenty is a mistake to report. More are a sign of codes, as are three among values that repeat.
         strays = 0 if role else min(len(cells) // 20, len(cells) if measured else 2)
         if role is None and len(cells) and (~cells.str.fullmatch(DATE_PATTERN)).sum() <= strays:
             return DATE
         numbers = min(readings(cells), key=lambda reading: np.isnan(reading).sum())
-        if not may_be_numbers or np.isnan(numbers).sum() > strays:
+        if not (may_be_numbers or role == LABEL) or np.isnan(numbers).sum() > strays:
             return CATEGORY
         if role == LABEL or measured or not (role or self.find_codes):
             return NUMBER
@@ -108,12 +109,8 @@ class Interpreter:
         cells = _distinct(column)
         both = [read_dates(cells, day_first, self.last_year) for day_first in (False, True)]
         if all(unread := [dates.isna().any() for dates in both]):
-            stray = cells[min((dates.isna() for dates in both), key=sum)]
-            _refuse(
-                column,
-                stray,
-                "is no clear date. Write it as 2024-01-31; or, for a two-digit year, pass --last-year YEAR",
-            )
+            advice = "Write it as 2024-01-31; or, for a two-digit year, pass --last-year YEAR"
+            _refuse(column, cells[min((dates.isna() for dates in both), key=sum)], f"is no clear date. {advice}")
         if any(unread):  # the column shows its order, and that of the columns that do not
             self.day_first = bool(unread[0]) if self.day_first is None else self.day_first
         elif self.day_first is None and (differ := both[0] != both[1]).any():
@@ -143,7 +140,7 @@ def _decimal_shown(columns: list[pd.Series]) -> str | None:
 
 
 def _sample(column: pd.Series) -> pd.Series:
-    return column.iloc[:: len(column) // SAMPLE_ROWS + 1].dropna()
+    return column.iloc[:: len(column) // SAMPLE_ROWS + 1]
 
 
 def _distinct(column: pd.Series) -> pd.Series:
