@@ -50,6 +50,10 @@ def test_it_selects_within_its_tolerance_or_raises():
         model.set_params(max_gap=0.001).fit(**TRAINING.fit)
     with pytest.raises(sklearn.exceptions.NotFittedError):
         model.predict(TEST.X)
+    with pytest.raises(ff.InputError):
+        model.set_params(max_gap=None).fit(**TRAINING.fit).fit(TRAINING.X, TRAINING.y, sensitive_features=[0] * 4000)
+    with pytest.raises(sklearn.exceptions.NotFittedError):
+        model.predict(TEST.X)
 
 
 def test_a_frozen_estimator_is_repaired_and_not_changed():

@@ -2,10 +2,12 @@ import json
 import os
 import pickle
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.impute import KNNImputer
 from sklearn.linear_model import LogisticRegression
@@ -161,3 +163,37 @@ def test_histories_and_dropped_rows_are_kept(tmp_path):
     trained.save(tmp_path / "a"), dropped.save(tmp_path / "b")
     pd.testing.assert_frame_equal(ff.load(tmp_path / "a")[0].history, trained[0].history)
     assert list(ff.load(tmp_path / "b")[-1].dropped) == list(dropped[-1].dropped)
+
+
+def test_saves_at_the_same_moment_leave_one_whole_front(tmp_path):
+    fronts = [ff.load(FIXTURES / "v1" / kind) for kind in ("linear", "mlp")]
+    with ThreadPoolExecutor(2) as pool:
+        for _ in range(5):
+            list(pool.map(lambda front: front.save(tmp_path, force=True), fronts))
+            assert any(ff.load(tmp_path).table.equals(front.table) for front in fronts)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_version_1_front_keeps_its_table_and_choice_and_saves_again(kind, tmp_path):
+    _, parts, supplied = KINDS[kind]
+    old = ff.load(FIXTURES / "v1" / kind, supplied)
+    stored = old.selection
+    old.save(tmp_path, report=True)
+    new = ff.load(tmp_path, supplied)
+    assert new.table.equals(old.table) and same_decisions(old, new, parts[2].X)
+    new.select(max_gap=0.6)
+    assert (new.selection.chosen, new.selection.verdicts) == (stored.chosen, stored.verdicts)
+    assert new.selection.bounds == pytest.approx(stored.bounds)
+
+
+def test_a_standard_class_with_a_part_replaced_must_be_supplied(tmp_path):
+    from transformers import BertConfig, BertForSequenceClassification
+
+    config = BertConfig(vocab_size=20, hidden_size=4, num_hidden_layers=1, num_attention_heads=1, intermediate_size=4)
+    model = BertForSequenceClassification(config)
+    model.bert.pooler.activation = torch.nn.ReLU()
+    parts = [part._replace(X=(part.X * 3 + 10).clip(0, 19).astype(int)) for part in ARRAYS]
+    (front := repaired(model, parts, parameters="last")).save(tmp_path)
+    assert same_decisions(front, ff.load(tmp_path, model), parts[2].X)
+    with pytest.raises(ff.InputError, match="model="):
+        ff.load(tmp_path)

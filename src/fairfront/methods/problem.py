@@ -54,4 +54,4 @@ class Problem:
         if self.threshold is None:
             return predictor
         rule = Threshold(float(self.threshold), predictor.target.positive_code, rounding=predictor.base.rounding)
-        return replace(predictor, decision=rule)
+        return replace(predictor, model=predictor.base.by_scores_alone(), decision=rule)

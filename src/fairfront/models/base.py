@@ -80,6 +80,10 @@ class Model(ABC):
         """Which of a table's columns the model reads, in its order."""
         return columns
 
+    def by_scores_alone(self) -> "Model":
+        """The model without any rule that its own `predict` adds to its scores."""
+        return self
+
     def reading(self, features: Any) -> "Model":
         """The model, knowing how it reads the columns of its training features."""
         return self

@@ -88,6 +88,9 @@ class BlackBox(EstimatorFacts, lightgbm.LightGBMTrees, Boostable):
         rule = {"low": decision.cut - reach, "high": decision.cut + reach, "cut": decision.cut, "label": plain(label)}
         return replace(self, own_rule=rule), decision
 
+    def by_scores_alone(self) -> "BlackBox":
+        return replace(self, own_rule=None)
+
     @property
     def rounding(self) -> float:
         return FLOAT32_ROUNDING if self.single else FLOAT64_ROUNDING

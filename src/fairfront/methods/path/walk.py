@@ -194,7 +194,11 @@ class _Band:
     def solve(self, x: np.ndarray, tolerance: float, reach: float) -> np.ndarray:
         smoothed, size, (cells, strata) = self.smoothed, len(x), self.strata.shape
         moving = np.arange(size) < size - smoothed.shape[1]  # all but the intercept
-        ridge, unit, price = RIDGE * moving, self.gap / 10, OVERSHOOT_PRICE / smoothed.curvature
+        ridge, unit, price = (
+            RIDGE * moving,
+            self.gap / 10,
+            OVERSHOOT_PRICE * (1 + 9 * smoothed.rows.quadratic_cost) / smoothed.curvature,
+        )
         template = np.zeros((2 * cells + len(self.kept_slope), size + strata + 1))
         template[: 2 * cells, size:-1], template[cells : 2 * cells, -1] = np.vstack([-self.strata, self.strata]), unit
 

@@ -1,0 +1,122 @@
+"""The core on each kind of target, against oracles that share no code with it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy import sparse, stats
+from scipy.optimize import linprog
+from scipy.special import expit, softmax
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.metrics import precision_score, recall_score
+
+import fairfront as ff
+from fairfront.core import constraints
+from fairfront.core.cells import Cells
+from fairfront.core.constraints import Constraint
+from fairfront.core.decision import Argmax, Identity
+from fairfront.core.groups import Grouping
+from fairfront.core.moments import Mass, Moments
+from fairfront.core.rates import RATES
+from fairfront.core.target import Binary, Classes, Number
+from fairfront.methods.path.walk import SteeringRows, walk
+from fairfront.methods.steered.losses import BatchLosses, Losses
+from tests.support import PARITY, numbers, three
+
+X, Y, S = numbers(4000)
+RANDOM = np.random.default_rng(0)
+GROUPS, WEIGHTS = Grouping().read(S, np.ones(4000))[0], RANDOM.uniform(0.5, 2, 4000)
+AMOUNT = X @ [1.5, 0.3, 1.0, -0.7, 0] + RANDOM.normal(size=4000)
+GRADE, GRADES = np.digitize(AMOUNT, [-1, 1]).astype(np.int8), Classes(["low", "middle", "high"])
+
+
+def test_each_class_is_measured_against_the_rest():
+    decided = np.digitize(X[:, 0], [-0.5, 0.5])
+    moments = Moments.of(GROUPS, GRADES, GRADE, Argmax().outcomes(np.eye(3)[decided]), Mass.of(WEIGHTS))
+    for name, oracle in {"tpr": recall_score, "precision": precision_score}.items():
+        expected = [oracle(GRADE[g == S], decided[g == S], average=None, sample_weight=WEIGHTS[g == S]) for g in (0, 1)]
+        np.testing.assert_allclose(moments.rate(RATES[name]).value[:, :2].T, expected)
+
+
+def test_a_mean_has_its_standard_error_and_moments_add():
+    def moments(rows):
+        return Moments.of(GROUPS.take(rows), Number(), AMOUNT[rows], X[rows, :1], Mass.of(np.ones(4000)[rows]))
+
+    means = (moments(slice(0, 1500)) + moments(slice(1500, None))).rate(RATES["selection_rate"])
+    np.testing.assert_allclose(means.value[0, :2], [X[g == S, 0].mean() for g in (0, 1)])
+    np.testing.assert_allclose(np.sqrt(means.variance[0, :2]), [stats.sem(X[g == S, 0], ddof=0) for g in (0, 1)])
+
+
+@pytest.mark.parametrize(
+    ("target", "y", "criterion"),
+    [
+        (Binary([0, 1], positive_code=0), Y, "equalized_odds"),
+        (Binary([0, 1]), Y, "by precision"),
+        (GRADES, GRADE, "equalized_odds"),
+        (Number(), AMOUNT, PARITY),
+    ],
+)
+def test_the_training_losses_and_their_slopes_are_autograds(target, y, criterion, monkeypatch):
+    monkeypatch.setitem(constraints.CRITERIA, "by precision", ["precision"])
+    z = torch.tensor(RANDOM.normal(size=(4000, 3 if target is GRADES else 1)), requires_grad=True)
+    w, labels = torch.tensor(WEIGHTS), torch.tensor(y)
+    if isinstance(target, Number):
+        d, truth, loss = z, None, (z[:, 0] - labels) ** 2 / 2
+    elif target is GRADES:
+        d, truth = z.softmax(1), torch.eye(3)[labels.long()]
+        loss = torch.nn.functional.cross_entropy(z, labels.long(), reduction="none")
+    else:
+        d, truth = z.sigmoid(), labels[:, None].double()
+        loss = torch.nn.functional.binary_cross_entropy_with_logits(z, truth, reduction="none")[:, 0]
+    ratios = {PARITY: lambda: [(d, d * 0 + 1)], "by precision": lambda: [(truth * d, d)]}.get(
+        criterion, lambda: [(truth * d, truth), ((1 - truth) * d, 1 - truth)]
+    )()
+    inside = [w * torch.tensor(g == S) for g in (0, 1)]
+    fairness = sum((v @ a / (v @ b.double()) - w @ a / (w @ b.double())).abs().sum() for a, b in ratios for v in inside)
+    expected = [fairness, loss @ w / w.sum()]
+
+    cells = Cells.of([Constraint(criterion)], GROUPS, target, y, WEIGHTS)
+    values, slopes = BatchLosses(Losses(cells, target, y, WEIGHTS))(z.detach().numpy()[None], np.arange(4000))
+    for value, slope, oracle in zip(values[0], slopes[0], expected):
+        assert value == pytest.approx(oracle.item())
+        np.testing.assert_allclose(slope, torch.autograd.grad(oracle, z, retain_graph=True)[0], atol=1e-12)
+
+
+def test_the_walk_ends_at_the_least_squares_fit_with_equal_means():
+    design = np.column_stack([X, np.ones(4000)])
+    scores = LinearRegression().fit(X, AMOUNT).predict(X)[:, None] / AMOUNT.std()
+    y, cells = AMOUNT / AMOUNT.std(), Cells.of([Constraint(PARITY)], GROUPS, Number(), AMOUNT, np.ones(4000))
+    rows = SteeringRows(scores, design, Identity(), cells, -2 * y[:, None], np.zeros(1), None, quadratic_cost=1)
+    fair = (scores + design @ list(walk(rows, 5))[-1])[:, 0]
+    contrast = design[S == 1].mean(axis=0) - design[S == 0].mean(axis=0)
+    system = np.block([[design.T @ design, contrast[:, None]], [contrast, 0]])
+    best = design @ np.linalg.solve(system, np.append(design.T @ y, 0))[:-1]
+    assert abs(fair[S == 1].mean() - fair[S == 0].mean()) < 2e-3
+    assert np.mean((fair - y) ** 2) == pytest.approx(np.mean((best - y) ** 2), rel=0.01)
+
+
+def test_the_walk_evens_out_every_class():
+    scores, design = LogisticRegression().fit(X, GRADE).decision_function(X), np.column_stack([X, np.ones(4000)])
+    cells = Cells.of([Constraint(PARITY)], GROUPS, GRADES, GRADE, np.ones(4000))
+    rows = SteeringRows(scores, design, Argmax(), cells, 1 - softmax(scores, 1), np.zeros(3), np.bincount(GRADE) / 4000)
+    decided = [z.argmax(axis=1) for z in (scores, scores + design @ list(walk(rows, 8))[-1])]
+    before, after = (pd.crosstab(S, d, normalize="index").diff().abs().max(axis=None) for d in decided)
+    assert after < 0.02 < 0.3 < before
+    # The best blind rule, as a linear program: the chance of each group is known.
+    lean, errors = 2 * expit(X[:, :2] @ [1.0, 2.0]) - 1, 1 - softmax(scores, 1)
+    equal = sparse.vstack(
+        [sparse.kron(sparse.eye(4000), np.ones((1, 3))), sparse.kron([lean - lean.mean()], np.eye(3))]
+    )
+    best = linprog(errors.ravel() / 4000, A_eq=equal, b_eq=np.r_[np.ones(4000), 0, 0, 0]).fun
+    assert errors[np.arange(4000), decided[1]].mean() < best + 0.02
+
+
+def test_a_new_criterion_is_one_row_of_one_table(monkeypatch, tmp_path):
+    monkeypatch.setitem(constraints.CRITERIA, "rate_and_recall_parity", ["selection_rate", "tpr"])
+    training, validation, test = three()
+    front = ff.train(**training.fit, validation=validation, constraints="rate_and_recall_parity")
+    front.save(tmp_path, report=True)
+    decided = ff.load(tmp_path).select(max_gap=0.2).predict(test.X)
+    for rows in (test.y >= 0, test.y == 1):
+        assert abs(decided[rows & (test.s == 0)].mean() - decided[rows & (test.s == 1)].mean()) < 0.2
+    assert "rate and recall parity" in (tmp_path / "report.html").read_text()

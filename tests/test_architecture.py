@@ -1,0 +1,39 @@
+"""Imports point one way, those inside functions too."""
+
+import ast
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+import fairfront
+
+ROOT = Path(fairfront.__file__).parent
+LAYERS = ["core", "data", "io", "models", "auditing", "front", "methods", "api", "cli"]
+MODULES = {
+    ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in ROOT.rglob("*.py")
+}
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names if alias.name in MODULES)
+        elif isinstance(node, ast.ImportFrom) and node.module in MODULES:
+            for alias in node.names:
+                yield name if (name := f"{node.module}.{alias.name}") in MODULES else node.module
+
+
+GRAPH = {name: set(imports(path)) for name, path in MODULES.items()}
+
+
+def test_there_is_no_import_circle():
+    assert len(list(TopologicalSorter(GRAPH).static_order())) == len(MODULES)
+
+
+def test_no_layer_imports_a_later_one():
+    def layer(module):
+        folder = module.split(".")[1]
+        return LAYERS.index(folder) if folder in LAYERS else -1
+
+    checked = {name: used for name, used in GRAPH.items() if name not in ("fairfront", "fairfront.__main__")}
+    assert not [(name, other) for name, used in checked.items() for other in used if layer(other) > layer(name)]
