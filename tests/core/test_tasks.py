@@ -96,14 +96,15 @@ def test_the_walk_ends_at_the_least_squares_fit_with_equal_means():
 
 
 def test_the_walk_evens_out_every_class():
-    scores, design = LogisticRegression().fit(X, GRADE).decision_function(X), np.column_stack([X, np.ones(4000)])
+    scores, lean = LogisticRegression().fit(X, GRADE).decision_function(X), 2 * expit(X[:, :2] @ [1.0, 2.0]) - 1
+    design = np.column_stack([lean, lean * scores[:, 0], X, np.ones(4000)])
     cells = Cells.of([Constraint(PARITY)], GROUPS, GRADES, GRADE, np.ones(4000))
     rows = SteeringRows(scores, design, Argmax(), cells, 1 - softmax(scores, 1), np.zeros(3), np.bincount(GRADE) / 4000)
     decided = [z.argmax(axis=1) for z in (scores, scores + design @ list(walk(rows, 8))[-1])]
     before, after = (pd.crosstab(S, d, normalize="index").diff().abs().max(axis=None) for d in decided)
     assert after < 0.02 < 0.3 < before
     # The best blind rule, as a linear program: the chance of each group is known.
-    lean, errors = 2 * expit(X[:, :2] @ [1.0, 2.0]) - 1, 1 - softmax(scores, 1)
+    errors = 1 - softmax(scores, 1)
     equal = sparse.vstack(
         [sparse.kron(sparse.eye(4000), np.ones((1, 3))), sparse.kron([lean - lean.mean()], np.eye(3))]
     )
