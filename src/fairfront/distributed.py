@@ -71,13 +71,16 @@ def total(values: Any) -> Any:
     return shared.to(tensor.device) if isinstance(values, torch.Tensor) else shared.cpu().numpy()
 
 
-def by_rows(compute: Callable[[slice], np.ndarray], lead: int, rows: int, *outputs: int) -> np.ndarray:
-    """An array of `lead` by `rows` by any `outputs`, of which each process computes its share of the rows."""
+def by_rows(compute: Callable[[slice], np.ndarray], lead: int, rows: int) -> np.ndarray:
+    """An array of `lead` by `rows` by some outputs, of which each process computes its share of the rows."""
     if size() == 1:
         return compute(slice(0, rows))
-    mine, whole = share(rows), np.zeros((lead, rows, *outputs))
-    if mine.stop > mine.start:
-        whole[:, mine] = compute(mine)
+    mine = share(rows)
+    part = compute(mine) if mine.stop > mine.start else np.zeros((lead, 0, 0))
+    outputs = part.shape[2] if rows >= size() else int(total(np.array([part.shape[2] * (rank() == size() - 1)]))[0])
+    whole = np.zeros((lead, rows, outputs))
+    if part.size:
+        whole[:, mine] = part
     return total(whole)
 
 

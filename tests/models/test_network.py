@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 import fairfront as ff
+from fairfront.core.target import Binary
 from fairfront.models.torch.network import Network
 from tests.support import PARITY, Custom, fitted, gap, mlp, original, same_decisions, three
 
@@ -67,7 +68,7 @@ def test_outputs_are_read_as_the_user_says():
         (squashed, {}, "look like probabilities"),
         (model, {"output": "probabilities"}, "look like logits"),
         (TwoHeads(model), {}, "output_index"),
-        (mlp(outputs=3), {}, "Only binary"),
+        (mlp(outputs=3), {}, "one logit or two"),
         (mlp(inputs=4), {}, "cannot read features"),
         (model, {"parameters": ["2.wieght"]}, "Did you mean '2.weight'"),
         (model, {"loss": "hinge"}, "Unknown loss"),
@@ -130,10 +131,12 @@ def test_an_awkward_module_has_the_right_derivatives_and_is_trained_repaired_and
         model = ff.train(**TRAINING.fit, model=AWKWARD[kind](), references=[(9, 1)], epochs=4)[0].model
     gradients = [torch.autograd.grad(z, list(model.parameters()), retain_graph=True) for z in model(INPUTS[:9]).ravel()]
     expected = np.array([torch.cat([part.to_dense().ravel() for part in row]).numpy() for row in gradients])
-    network = Network.of(model, TEST.X, "logits", None, None).choose(list(dict(model.named_parameters())), TEST.X)
+    network = Network.of(model, TEST.X, Binary([0, 1]), "logits", None, None).choose(
+        list(dict(model.named_parameters())), TEST.X
+    )
     jacobian, vectors = network.jacobian(TEST.X[:9]), np.random.default_rng(0).normal(size=(2, network.size))
-    np.testing.assert_allclose(jacobian.vjp(np.eye(9)), expected, atol=1e-4)
-    np.testing.assert_allclose(jacobian.jvp(vectors), vectors @ expected.T, atol=1e-3)
+    np.testing.assert_allclose(jacobian.vjp(np.eye(9)[..., None]), expected, atol=1e-4)
+    np.testing.assert_allclose(jacobian.jvp(vectors)[..., 0], vectors @ expected.T, atol=1e-3)
 
     front = repair(model)
     assert gap(front[-1].predict(TEST.X), TEST) < gap(original(front).predict(TEST.X), TEST) / 2

@@ -72,7 +72,7 @@ def scores_of_all(reader: Reader, models: Sequence[Model | Corrected], X: Any) -
     def score(rows: slice) -> np.ndarray:
         return np.hstack([scores_of(models, reader(chunk)) for chunk in chunks(take(X, rows))])
 
-    return distributed.by_rows(score, len(models), X.shape[0], 1)
+    return distributed.by_rows(score, len(models), X.shape[0])
 
 
 def build_front(

@@ -19,7 +19,7 @@ _KEPT_ROWS = 250_000
 
 
 class Derivatives:
-    """The Jacobian of all rows' logits, a chunk at a time, with each process taking its share."""
+    """The Jacobian of all rows' scores, a chunk at a time, with each process taking its share."""
 
     def __init__(self, model: Differentiable, features: Any) -> None:
         self.model, self.features, self.rows = model, features, features.shape[0]
@@ -35,17 +35,17 @@ class Derivatives:
         return self._make() if self._kept is None else iter(self._kept)
 
     @cached_property
-    def logits(self) -> np.ndarray:
-        return distributed.by_rows(lambda _: np.hstack([p.logits() for p in self._parts()])[None], 1, self.rows)[0]
+    def scores(self) -> np.ndarray:
+        return distributed.by_rows(lambda _: np.vstack([p.scores() for p in self._parts()])[None], 1, self.rows)[0]
 
     def jvp(self, vectors: np.ndarray) -> np.ndarray:
-        """How each row's logit moves along each vector."""
+        """Vectors by rows by outputs: how the scores move along each vector."""
         return distributed.by_rows(
             lambda _: np.hstack([p.jvp(vectors) for p in self._parts()]), len(vectors), self.rows
         )
 
     def vjp(self, cotangents: np.ndarray) -> np.ndarray:
-        """The gradient of each weighted sum of the rows' logits."""
+        """The gradient of each weighted sum of the scores."""
         sums = np.zeros((len(cotangents), self.model.size), self.dtype)
         for place, part in enumerate(self._parts()):
             sums += part.vjp(cotangents[:, self._mine][:, place * _CHUNK_ROWS :][:, :_CHUNK_ROWS])
@@ -71,10 +71,10 @@ class Curvature:
     seed: int
 
     def __post_init__(self) -> None:
-        first, second = self.loss.derivatives(self.training.logits, self.y)
+        first, second = self.loss.derivatives(self.training.scores, self.y)
         self.shares = self.loss.weights / self.loss.weights.sum()
         self.slopes = first
-        self._curvatures = second * self.shares
+        self._curvatures = second * self.shares[:, None, None]
         self.size, self.dtype = self.training.model.size, self.training.dtype
         self.ridge = np.asarray(self.loss.ridge + self.damping, self.dtype)
 
@@ -83,11 +83,13 @@ class Curvature:
         if len(self.y) <= self.most_rows:
             return self.training, self._curvatures
         # Evenly spaced draws along the cumulative curvature vary less than independent ones.
-        cumulative = np.cumsum(self._curvatures)
+        sizes = np.einsum("nkk->n", self._curvatures)
+        cumulative = np.cumsum(sizes)
         places = np.arange(self.most_rows) + np.random.default_rng(self.seed).random()
         draws = places * cumulative[-1] / self.most_rows
         rows, counts = np.unique(np.searchsorted(cumulative, draws), return_counts=True)
-        return self.training.of_rows(rows), counts * cumulative[-1] / self.most_rows
+        scales = counts * cumulative[-1] / self.most_rows / sizes[rows].clip(min=1e-300)
+        return self.training.of_rows(rows), self._curvatures[rows] * scales[:, None, None]
 
     def free(self, vectors: np.ndarray) -> np.ndarray:
         """The vectors with their frozen parameters zeroed."""
@@ -95,22 +97,26 @@ class Curvature:
 
     def times(self, vectors: np.ndarray) -> np.ndarray:
         rows, curvatures = self._sample
-        products = rows.vjp(rows.jvp(vectors) * curvatures)
+        moved, scalar = rows.jvp(vectors), curvatures.shape[1] == 1
+        products = rows.vjp(
+            moved * curvatures[..., 0] if scalar else (moved.swapaxes(0, 1) @ curvatures).swapaxes(0, 1)
+        )
         products += self.ridge * vectors
         return self.free(products)
 
     def diagonal(self, probes: int = 16) -> np.ndarray:
         """An estimate, from random signs on the rows."""
         rows, curvatures = self._sample
-        signs = np.random.default_rng(self.seed).choice([-1.0, 1.0], (probes, len(curvatures)))
-        return (rows.vjp(signs * np.sqrt(curvatures)) ** 2).mean(axis=0) + self.ridge
+        signs = np.random.default_rng(self.seed).choice([-1.0, 1.0], (probes, rows.rows, self.slopes.shape[1]))
+        return (rows.vjp(signs * np.sqrt(np.einsum("nkk->nk", curvatures))) ** 2).mean(axis=0) + self.ridge
 
     def row_gradients(self, most: int) -> np.ndarray:
         """The loss gradients of a few random rows, scaled by the root of their weights."""
         chosen = sample_rows(len(self.y), most, self.seed)
-        scales = self.slopes[chosen] * np.sqrt(self.shares[chosen] / self.shares[chosen].mean())
+        scales = self.slopes[chosen] * np.sqrt(self.shares[chosen] / self.shares[chosen].mean())[:, None]
         gradients = np.empty((len(chosen), self.size), self.dtype)
         for start in range(0, len(chosen), 16):
             block = slice(start, start + 16)
-            gradients[block] = self.free(self.training.of_rows(chosen[block]).vjp(np.diag(scales[block])))
+            cotangents = np.eye(len(chosen[block]))[..., None] * scales[block]
+            gradients[block] = self.free(self.training.of_rows(chosen[block]).vjp(cotangents))
         return gradients

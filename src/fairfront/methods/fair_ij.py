@@ -56,7 +56,7 @@ class _Removals:
     def directions(self, counts: np.ndarray) -> ParameterDirections:
         curvature, dropped = self.inverse.curvature, self.ranking[: counts[-1]]
         rank = np.argsort(dropped)
-        cotangents = (rank < counts[:, None]) * (curvature.shares * curvature.slopes)[dropped[rank]]
+        cotangents = (rank < counts[:, None])[..., None] * (curvature.shares[:, None] * curvature.slopes)[dropped[rank]]
         return ParameterDirections(self.inverse(curvature.training.of_rows(dropped[rank]).vjp(cotangents)))
 
     def models(self, directions: ParameterDirections, step: float) -> list[Corrected]:

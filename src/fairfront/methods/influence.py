@@ -17,7 +17,7 @@ from fairfront.models.boosters import Booster
 
 
 def smooth_gap(repair: Repair) -> tuple[float, np.ndarray]:
-    """The smooth gap on the validation rows, and its derivative in each row's logit."""
+    """The smooth gap on the validation rows, and its derivative in each row's scores."""
     cells, target = repair.validation.cells(repair.constraints), repair.predictor.target
     sums = cells.sums(expected := target.expected(repair.validation_scores))
     rates = quotient(sums)[0][: len(cells)]
@@ -25,7 +25,7 @@ def smooth_gap(repair: Repair) -> tuple[float, np.ndarray]:
     count = paired.sum(axis=1)
     signs = (np.sign(rates[:, None] - rates) * paired).sum(axis=1) / (count * (count - 1) / 2)
     slopes = cells.by_row(cells.key_slopes(sums, np.pad(signs, (0, len(sums) - len(cells)))))
-    return float(signs @ rates), slopes[:, 0] * target.curvature(expected)[:, 0, 0]
+    return float(signs @ rates), np.einsum("nm,nmk->nk", slopes, target.curvature(expected))
 
 
 def influence_scores(repair: Repair) -> np.ndarray:
@@ -36,7 +36,7 @@ def influence_scores(repair: Repair) -> np.ndarray:
         return through_parameters(repair, repair.inverse(repair.training), slopes)
     raise InputError(
         f"Influence needs the training loss, and that of {repair.model.describe()} is unknown. It works for torch "
-        "modules, LogisticRegression, MLPClassifier, LightGBM and XGBoost."
+        "modules, scikit-learn's linear models and perceptrons, LightGBM and XGBoost."
     )
 
 
@@ -44,4 +44,4 @@ def through_parameters(repair: Repair, inverse: Inverse, slopes: np.ndarray) -> 
     """`-g_n . H^-1 grad M / N` for all rows n at once, as one Jacobian-vector product."""
     gradient = Derivatives(repair.model, repair.features(repair.validation)).vjp(slopes[None])
     curvature = inverse.curvature
-    return -curvature.shares * curvature.slopes * curvature.training.jvp(inverse(gradient))[0]
+    return -curvature.shares * (curvature.slopes * curvature.training.jvp(inverse(gradient))[0]).sum(axis=1)

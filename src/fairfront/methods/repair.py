@@ -19,10 +19,12 @@ from fairfront.data.screening import GROUP_COLUMN
 from fairfront.errors import InputError, check_choice, check_count, listing
 from fairfront.front.evidence import Search
 from fairfront.methods.curvature import LARGE_MODEL, Derivatives
+from fairfront.methods.head import through_head
 from fairfront.methods.problem import Options, Problem
 from fairfront.methods.solvers import Inverse, SolverOptions
-from fairfront.models.adapt import NetworkOptions, adapt, is_dense_estimator, is_module
+from fairfront.models.adapt import NetworkOptions, adapt, is_module
 from fairfront.models.base import Boostable, Differentiable
+from fairfront.models.linear import is_dense_estimator
 from fairfront.models.pipelines import features_reading
 from fairfront.models.predictor import Predictor
 from fairfront.models.scikit import final_step
@@ -69,7 +71,7 @@ class Repair:
     @cached_property
     def validation_scores(self) -> np.ndarray:
         X = self.validation.X
-        return distributed.by_rows(lambda rows: self.predictor.scores(take(X, rows))[None], 1, X.shape[0], 1)[0]
+        return distributed.by_rows(lambda rows: self.predictor.scores(take(X, rows))[None], 1, X.shape[0])[0]
 
     def inverse(self, rows: Rows, options: SolverOptions | None = None) -> Inverse:
         """The inverse curvature on some training rows, over the parameters that may move."""
@@ -79,7 +81,7 @@ class Repair:
                 'Use method="path".'
             )
         # The regulariser and class weights are those of the whole fit, whichever rows are used here.
-        loss = self.model.training_loss(self.training.y, self.training.weights)
+        loss = self.model.training_loss(self.training.target, self.training.y, self.training.weights)
         by_class = (loss.weights / self.training.weights)[np.searchsorted(self.training.position, rows.position)]
         loss = loss._replace(weights=rows.weights * by_class)
         barred = None if self.barred is None else self.model.parameters_reading(self.barred)
@@ -115,12 +117,16 @@ def repairing(
     barred, notes = _barred_features(predictor, problem, own.correction_features)
     repair = Repair.of(problem, predictor, options, barred)
     points = own.points or (8 if isinstance(model, Differentiable) and model.size >= LARGE_MODEL else 20)
-    # The walk's matrices are thin, and idle BLAS threads would spin against the trees' threads.
-    with threadpool_limits(1 if isinstance(model, Boostable) else None, "blas"):
+
+    def run(repair: Repair) -> Search:
         if lean(repair.validation_scores[:, 0], repair.validation.y) < -CONTRARY_LEAN:
             raise contrary_scores(*predictor.target.classes[::-1])
         costs = problem.costs or _implied_costs(repair, notes, 0.0 if problem.fitted else LEAST_RECALL)
-        found = search(repair, costs, replace(own, points=points))
+        return search(repair, costs, replace(own, points=points))
+
+    # The walk's matrices are thin, and idle BLAS threads would spin against the trees' threads.
+    with threadpool_limits(1 if isinstance(model, Boostable) else None, "blas"):
+        found = through_head(run, repair)
     if own.correction_features is not None:
         settings["correction_features"] = [str(name) for name in own.correction_features]
     return replace(found, settings=found.settings | {"model": model.describe()} | settings, notes=notes + found.notes)

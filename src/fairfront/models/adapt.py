@@ -15,7 +15,7 @@ import pandas as pd
 from fairfront.core.columns import plain
 from fairfront.core.decision import Threshold
 from fairfront.core.labels import CLEAR_LEAN, lean
-from fairfront.core.target import Binary
+from fairfront.core.target import Binary, Target
 from fairfront.data.datasets import LazyRows
 from fairfront.data.encoding import AsGiven
 from fairfront.data.rows import Rows, is_text, sample_rows, take
@@ -25,7 +25,7 @@ from fairfront.models.base import Model, Reader
 from fairfront.models.black_box import BlackBox, predicted_labels
 from fairfront.models.boosters import Booster, texts
 from fairfront.models.checks import CHECKED_ROWS, checked_rows, disagreement
-from fairfront.models.linear import DenseEstimator
+from fairfront.models.linear import DenseEstimator, is_dense_estimator
 from fairfront.models.pipelines import PipelineReader, first_reader
 from fairfront.models.predictor import Predictor, RealRows
 from fairfront.models.scikit import final_step, fitted_names, layers, stated_threshold, with_final_step
@@ -55,11 +55,6 @@ def is_module(model: Any) -> bool:
     return is_instance(model, "torch.nn", "Module")
 
 
-def is_dense_estimator(model: Any) -> bool:
-    linear = is_instance(model, "sklearn.linear_model", "LogisticRegression")
-    return linear or is_instance(model, "sklearn.neural_network", "MLPClassifier")
-
-
 def booster_of(model: Any) -> Any:
     """The adapter for a LightGBM or XGBoost model, or None."""
     if is_instance(model, "lightgbm", "Booster") or is_instance(model, "lightgbm", "LGBMModel"):
@@ -83,7 +78,7 @@ def adapt(
     rows = checked_rows(unseen)
     if is_module(model):
         reader = module_reader(X, options.tokenizer, others)
-        predictor = Predictor(reader, _network(model, reader(X), options), target, Threshold())
+        predictor = Predictor(reader, _network(model, reader(X), target, options), target, Threshold())
     elif isinstance(X, LazyRows):
         raise InputError("A Dataset can be read by a torch module only.")
     else:
@@ -218,12 +213,12 @@ def _scored_target(predictor: Predictor, training: Rows, by_column: bool) -> Bin
     return target if target.positive_code else target.reversed()
 
 
-def _network(module: Any, features: Any, options: NetworkOptions) -> Model:
+def _network(module: Any, features: Any, target: Target, options: NetworkOptions) -> Model:
     from fairfront.models.torch.autodiff import last_layer
     from fairfront.models.torch.network import Network
 
     check_between("weight_decay", options.weight_decay, 0, np.inf, closed=True)
-    network = Network.of(module, features, options.output, options.output_index, options.device)
+    network = Network.of(module, features, target, options.output, options.output_index, options.device)
     network = replace(network, loss=options.loss, weight_decay=options.weight_decay)
     names = options.parameters
     if names is None or names == "all":

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import numpy as np
 
 from fairfront.core.decision import FLOAT64_ROUNDING
+from fairfront.core.target import Target
 from fairfront.data.rows import take
 from fairfront.errors import InputError
 from fairfront.io.records import File
@@ -132,22 +133,28 @@ class Boostable(Model):
 
 
 class Jacobian(Protocol):
-    """The derivative of some rows' logits in the parameters, as products only."""
+    """The derivative of some rows' scores in the parameters, as products only."""
 
-    def logits(self) -> np.ndarray: ...
+    def scores(self) -> np.ndarray: ...
 
     def jvp(self, vectors: np.ndarray) -> np.ndarray:
-        """Jacobian-vector products: k by parameters, to k by rows."""
+        """Jacobian-vector products: vectors by parameters, to vectors by rows by outputs."""
 
     def vjp(self, cotangents: np.ndarray) -> np.ndarray:
-        """Vector-Jacobian products: k by rows, to k by parameters."""
+        """Vector-Jacobian products: vectors by rows by outputs, to vectors by parameters."""
+
+
+def loss_derivatives(target: Target, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of the target's own loss."""
+    expected = target.expected(scores)
+    return expected - target.observed(y), target.curvature(expected)
 
 
 class TrainingLoss(NamedTuple):
     """What a differentiable model minimised: a weighted mean over rows, plus `ridge * theta**2 / 2`."""
 
     derivatives: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
-    """From logits and labels to each row's first and second derivative in its logit."""
+    """From scores and labels to each row's gradient and Hessian in its scores. A 1 by 1 Hessian fits any outputs."""
     weights: np.ndarray
     ridge: np.ndarray | float
     frozen: np.ndarray | None = None
@@ -165,7 +172,7 @@ class Differentiable(Model):
     @property
     @abstractmethod
     def is_linear(self) -> bool:
-        """Whether the logits are linear in those parameters."""
+        """Whether the scores are linear in those parameters."""
 
     @abstractmethod
     def jacobian(self, features: Any) -> Jacobian: ...
@@ -174,7 +181,11 @@ class Differentiable(Model):
     def moved(self, change: np.ndarray) -> "Differentiable": ...
 
     @abstractmethod
-    def training_loss(self, y: np.ndarray, weights: np.ndarray) -> TrainingLoss: ...
+    def training_loss(self, target: Target, y: np.ndarray, weights: np.ndarray) -> TrainingLoss: ...
+
+    def head(self, features: Any) -> tuple["Differentiable", Any]:
+        """A smaller model with the same moving parameters, and the features on which it gives the same scores."""
+        return self, features
 
     def parameters_reading(self, features: np.ndarray) -> np.ndarray | None:
         """A mask of the parameters through which these features act, if they act through no others."""

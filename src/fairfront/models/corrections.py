@@ -39,10 +39,12 @@ class TreeDirections(Directions):
 
 @dataclass(frozen=True, eq=False)
 class ParameterDirections(Directions):
+    """Changes of the parameters, one for each number of a step."""
+
     vectors: np.ndarray
 
     def fold(self, base: Differentiable, step: np.ndarray) -> Model:
-        return base.moved(step.astype(self.vectors.dtype) @ self.vectors)
+        return base.moved(step.ravel().astype(self.vectors.dtype) @ self.vectors)
 
     def effects(self, base: Differentiable, features: Any) -> None:
         return None  # scoring each moved model is as quick, and keeps its own rounding
@@ -77,6 +79,10 @@ def scores_of(models: Sequence[Model | Corrected], features: Any) -> np.ndarray:
         return shared[id(owner)]
 
     def score(model: Model | Corrected) -> np.ndarray:
+        base = model.base if isinstance(model, Corrected) else model
+        if isinstance(base, Differentiable):  # what lies before the moving parameters runs once
+            head, inner = once(base, lambda: base.head(features))
+            return (model.directions.fold(head, model.step) if isinstance(model, Corrected) else head).scores(inner)
         if not isinstance(model, Corrected):
             return once(model, lambda: model.scores(features))
         effects = once(model.directions, lambda: model.directions.effects(model.base, features))

@@ -1,18 +1,21 @@
-"""scikit-learn's `LogisticRegression` and `MLPClassifier`: stacks of one dense layer or several."""
+"""scikit-learn's linear models and multi-layer perceptrons: stacks of one dense layer or several."""
 
 import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
 from fairfront.core.decision import FLOAT32_ROUNDING
+from fairfront.core.target import Number, Target
 from fairfront.data.rows import as_matrix
 from fairfront.errors import InputError
-from fairfront.models.base import Differentiable, TrainingLoss
+from fairfront.models.base import Differentiable, TrainingLoss, loss_derivatives
 from fairfront.models.layers import Layer, LayerJacobian
-from fairfront.models.scikit import EstimatorFacts, class_weighted, estimator_from, estimator_record
+from fairfront.models.scikit import LINEAR_REGRESSORS, EstimatorFacts, class_weighted, estimator_from, estimator_record
+from fairfront.optional import is_instance
 
 # Each activation, its derivative as a function of its output, and its name in ONNX.
 ACTIVATIONS: dict[str, tuple[Any, Any, str]] = {
@@ -23,9 +26,11 @@ ACTIVATIONS: dict[str, tuple[Any, Any, str]] = {
 }
 
 
-def cross_entropy(logits: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    p = expit(logits)
-    return p - y, p * (1 - p)
+def is_dense_estimator(model: Any) -> bool:
+    """Weights that must stay positive do not count, as a repair could turn their sign."""
+    linear = any(is_instance(model, "sklearn.linear_model", n) for n in ["LogisticRegression", *LINEAR_REGRESSORS])
+    network = any(is_instance(model, "sklearn.neural_network", n) for n in ["MLPClassifier", "MLPRegressor"])
+    return network or (linear and not getattr(model, "positive", False))
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,11 +50,20 @@ class DenseEstimator(EstimatorFacts, Differentiable):
         return hasattr(self.estimator, "coefs_")
 
     @property
+    def task(self) -> str:
+        return "regression" if self.classes is None else "binary" if len(self.classes) == 2 else "multiclass"
+
+    @property
+    def log_link(self) -> bool:
+        link = getattr(self.estimator, "link", "auto")
+        return link == "log" or (link == "auto" and _variance_power(self.estimator) > 0)
+
+    @property
     def stack(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """Each layer's weights (outputs by inputs) and biases."""
         if self.is_network:
             return [(weight.T, bias) for weight, bias in zip(self.estimator.coefs_, self.estimator.intercepts_)]
-        return [(self.estimator.coef_, np.atleast_1d(self.estimator.intercept_))]
+        return [(weight := np.atleast_2d(self.estimator.coef_), np.resize(self.estimator.intercept_, len(weight)))]
 
     @property
     def _slices(self) -> dict[int, tuple[slice, slice]]:
@@ -70,7 +84,7 @@ class DenseEstimator(EstimatorFacts, Differentiable):
         return len(self._slices) == 1
 
     def _forward(self, features: Any) -> list[Any]:
-        """The input of each layer, then the logits."""
+        """The input of each layer, then the scores."""
         values = [as_matrix(features)]
         for place, (weight, bias) in enumerate(self.stack, start=1):
             z = values[-1] @ weight.T + bias
@@ -85,25 +99,30 @@ class DenseEstimator(EstimatorFacts, Differentiable):
         return self._forward(features)[-1].astype(float)
 
     def jacobian(self, features: Any) -> LayerJacobian:
-        *inputs, logits = self._forward(features)
-        signals = np.ones(logits.shape, dtype=logits.dtype if self.is_network else float)
-        layers = []
+        *inputs, scores = self._forward(features)
+        signals, layers = None, []
         for place, slices in reversed(self._slices.items()):
             layers.append(Layer(inputs[place], signals, *slices))
             if place - 1 in self._slices:
-                signals = signals @ self.stack[place][0] * ACTIVATIONS[self.estimator.activation][1](inputs[place])
-        return LayerJacobian(layers, self.size, logits[:, 0].astype(float))
+                weight, slopes = self.stack[place][0], ACTIVATIONS[self.estimator.activation][1](inputs[place])
+                signals = (weight if signals is None else np.tensordot(signals, weight, 1)) * slopes[:, None]
+        return LayerJacobian(layers, self.size, scores.astype(float), scores.dtype if self.is_network else float)
 
     def moved(self, change: np.ndarray) -> "DenseEstimator":
         moved = replace(self, estimator=self.native())
+        stack = moved.stack
         for place, slices in self._slices.items():
-            for values, where in zip(moved.stack[place], slices):
+            for values, where in zip(stack[place], slices):
                 values += change[where].reshape(values.shape)
+        if not self.is_network:  # an intercept may be a bare number, of which the stack holds a copy
+            moved.estimator.intercept_ = (
+                stack[0][1] if stack[0][1].size > 1 or np.ndim(self.estimator.intercept_) else stack[0][1][0]
+            )
         return moved
 
-    def training_loss(self, y: np.ndarray, weights: np.ndarray) -> TrainingLoss:
-        model = self.estimator
-        weights = class_weighted(model, y, weights)
+    def training_loss(self, target: Target, y: np.ndarray, weights: np.ndarray) -> TrainingLoss:
+        model, weights = self.estimator, class_weighted(self.estimator, y, weights)
+        derivatives = self._deviance if isinstance(target, Number) else partial(loss_derivatives, target)
         ridge, frozen = np.zeros(self.size), np.zeros(self.size, dtype=bool)
         if self.is_network:
             # Its penalty is divided by the weight of one batch.
@@ -111,17 +130,25 @@ class DenseEstimator(EstimatorFacts, Differentiable):
             batch = len(y) if model.solver == "lbfgs" else min(batch, len(y))
             for where, _ in self._slices.values():
                 ridge[where] = model.alpha / (batch * weights.mean())
-            return TrainingLoss(cross_entropy, weights, ridge)
-        strength, l1_share = _penalty(model)
-        ridge[:-1] = strength * (1 - l1_share) / weights.sum()
-        if model.solver == "liblinear":  # it penalises the intercept too
-            ridge[-1] = ridge[0] / model.intercept_scaling**2
-        frozen[:-1] = (l1_share > 0) & (model.coef_[0] == 0)  # a small change leaves the lasso's zeros at zero
-        frozen[-1] = not model.fit_intercept
-        return TrainingLoss(cross_entropy, weights, ridge, frozen)
+            return TrainingLoss(derivatives, weights, ridge)
+        (weight, bias), (strength, l1_share) = self._slices[0], _penalty(model, weights.sum())
+        ridge[weight] = strength * (1 - l1_share)
+        if getattr(model, "solver", None) == "liblinear":  # it penalises the intercept too
+            ridge[bias] = ridge[0] / model.intercept_scaling**2
+        frozen[weight] = (l1_share > 0) & (model.coef_.ravel() == 0)  # a small change leaves the lasso's zeros at zero
+        frozen[bias] = not model.fit_intercept
+        return TrainingLoss(derivatives, weights, ridge, frozen)
+
+    def _deviance(self, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The derivatives of half a Tweedie deviance. Where the second can be negative, its mean stands in for it."""
+        power, mean = _variance_power(self.estimator), np.exp(scores) if self.log_link else scores
+        slope = mean if self.log_link else 1.0
+        first, second = (mean - y[:, None]) * slope / mean**power, slope**2 / mean**power
+        return first, (second + (1 - power) * first if self.log_link and 1 <= power <= 2 else second)[..., None]
 
     def parameters_reading(self, features: np.ndarray) -> np.ndarray | None:
-        return None if self.is_network else np.append(features, False)
+        outputs = len(self.stack[0][1])
+        return None if self.is_network else np.r_[np.tile(features, outputs), np.zeros(outputs, bool)]
 
     def native(self) -> Any:
         return copy.deepcopy(self.estimator)
@@ -142,8 +169,20 @@ class DenseEstimator(EstimatorFacts, Differentiable):
         return features
 
 
-def _penalty(model: Any) -> tuple[float, float]:
-    """A logistic regression's 1/C and the L1 share of it, under the old parameters or the new."""
+def _variance_power(model: Any) -> float:
+    """A label's variance is taken to grow as its mean to this power."""
+    if is_instance(model, "sklearn.linear_model", "PoissonRegressor") or getattr(model, "loss", None) == "poisson":
+        return 1
+    return 2 if is_instance(model, "sklearn.linear_model", "GammaRegressor") else getattr(model, "power", 0)
+
+
+def _penalty(model: Any, total_weight: float) -> tuple[float, float]:
+    """A linear model's penalty beside its mean loss, and the L1 share of it."""
+    if not hasattr(model, "classes_"):
+        alpha = float(np.ravel(getattr(model, "alpha_", getattr(model, "alpha", 0.0)))[0])
+        summed = any(is_instance(model, "sklearn.linear_model", name) for name in ("Ridge", "RidgeCV"))
+        l1_share = getattr(model, "l1_ratio_", getattr(model, "l1_ratio", float(hasattr(model, "selection"))))
+        return alpha / total_weight if summed else alpha, l1_share
     penalty = getattr(model, "penalty", "deprecated")
     if penalty is None:
         return 0.0, 0.0
@@ -151,4 +190,4 @@ def _penalty(model: Any) -> tuple[float, float]:
         raise InputError(f"The penalty {penalty!r} is unknown, so the model's training loss is too.")
     tuned = hasattr(model, "C_")
     C, share = (np.ravel(model.C_)[0], np.ravel(model.l1_ratio_)[0]) if tuned else (model.C, model.l1_ratio)
-    return 1 / C, {"l1": 1.0, "l2": 0.0}.get(penalty, share or 0.0)
+    return 1 / (C * total_weight), {"l1": 1.0, "l2": 0.0}.get(penalty, share or 0.0)

@@ -55,7 +55,7 @@ def class_weighted(estimator: Any, y: np.ndarray, weights: np.ndarray) -> np.nda
     if given is None:
         return weights
     if given == "balanced":
-        return weights * (weights.sum() / (2 * np.bincount(y, weights)))[y]
+        return weights * (weights.sum() / (len(estimator.classes_) * np.bincount(y, weights)))[y]
     return weights * np.array([given.get(label, 1.0) for label in estimator.classes_])[y]
 
 
@@ -157,11 +157,16 @@ def with_final_step(model: Any, step: Any) -> Any:
     return pipeline
 
 
+LINEAR_REGRESSORS = ["LinearRegression", "Ridge", "RidgeCV", "Lasso", "LassoCV", "ElasticNet", "ElasticNetCV"]
+LINEAR_REGRESSORS += ["PoissonRegressor", "GammaRegressor", "TweedieRegressor"]
+
 # Estimators whose state is plain numbers and text, which is saved attribute by attribute.
 _PLAIN_ESTIMATORS = {
     "LogisticRegressionCV": "sklearn.linear_model",
     "LogisticRegression": "sklearn.linear_model",
+    **dict.fromkeys(LINEAR_REGRESSORS, "sklearn.linear_model"),
     "MLPClassifier": "sklearn.neural_network",
+    "MLPRegressor": "sklearn.neural_network",
     "LabelEncoder": "sklearn.preprocessing",
     "LabelBinarizer": "sklearn.preprocessing",
     "LGBMClassifier": "lightgbm",
@@ -182,4 +187,6 @@ def estimator_from(record: dict[str, Any] | None) -> Any:
         return None
     estimator = getattr(import_module(_PLAIN_ESTIMATORS[record["class"]]), record["class"])()
     vars(estimator).update(record["state"] | {key: estimator_from(part) for key, part in record["parts"].items()})
+    if hasattr(estimator, "_get_loss"):  # a generalised linear model keeps its link in an object that `fit` makes
+        estimator._base_loss = estimator._get_loss()
     return estimator

@@ -27,15 +27,17 @@ def parameter_directions(repair: Repair, training: Rows, validation: Rows, cells
     solved = []
     for half, inverse in zip(halves, inverses):
         derivatives = inverse.curvature.training
-        p = expit(derivatives.logits)
-        solved.append(inverse(derivatives.vjp(table[cells.key[half]].T * cells.weights[half] * p * (1 - p))))
+        p = expit(derivatives.scores[:, 0])
+        solved.append(
+            inverse(derivatives.vjp((table[cells.key[half]].T * cells.weights[half] * p * (1 - p))[..., None]))
+        )
     on_training = None
     if model.is_linear:
         on_training = np.empty((len(training), table.shape[1]))
         for half, inverse, vectors in zip(halves, inverses, solved[::-1]):
-            on_training[half] = inverse.curvature.training.jvp(vectors).T
+            on_training[half] = inverse.curvature.training.jvp(vectors)[..., 0].T
     vectors = solved[0] if len(solved) == 1 else (solved[0] + solved[1]) / 2
-    on_validation = Derivatives(model, repair.features(validation)).jvp(vectors).T
+    on_validation = Derivatives(model, repair.features(validation)).jvp(vectors)[..., 0].T
     return Fitted(ParameterDirections(vectors), np.eye(len(vectors)), on_validation, on_training, inverses[0].settings)
 
 
@@ -50,7 +52,7 @@ def linearised(repair: Repair, rows: Rows, fitted: Fitted, slope: float, cut: fl
         derivatives = Derivatives(directions.fold(repair.model, step[:, 0]), features)  # type: ignore[arg-type]
         calls += 1
         if repair.model.size < LARGE_MODEL or calls % 3 == 0:
-            effects = derivatives.jvp(directions.vectors).T
-        return slope * (derivatives.logits - cut)[:, None], slope * effects
+            effects = derivatives.jvp(directions.vectors)[..., 0].T
+        return slope * (derivatives.scores - cut), slope * effects
 
     return linearise

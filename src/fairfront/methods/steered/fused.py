@@ -1,6 +1,6 @@
 """Fast replicas, for stacks of dense layers with ReLU between them.
 
-All models go through the first layer in one matrix product. With one logit a row, every loss's backward
+All models go through the first layer in one matrix product. With one output, every loss's backward
 signal is a multiple of the same one, so that is computed once. Activations are models by units by rows.
 """
 
@@ -37,7 +37,7 @@ def replicas_for(network: Network, features: Any, models: int, precision: str) -
 
 
 def dense_stack(network: Network) -> list[str] | None:
-    """The names of the module's layers, if it is Linear, ReLU, ..., Linear to one logit and nothing else."""
+    """The names of the module's layers, if it is Linear, ReLU, ..., Linear and nothing else."""
     module = network.module
     if network.calling.output != "logits" or any(m._forward_hooks or m._forward_pre_hooks for m in module.modules()):
         return None
@@ -55,7 +55,7 @@ def dense_stack(network: Network) -> list[str] | None:
         previous = node
     plain = steps.rstrip(".") == "R".join("L" * len(names)) and last.args == (previous,)
     all_move = sorted(network.moving) == sorted(f"{name}.{kind}" for name in names for kind in ("weight", "bias"))
-    return names if plain and all_move and len(module.get_parameter(f"{names[-1]}.bias")) == 1 else None
+    return names if plain and all_move and network.width != 2 and network.calling.output_index is None else None
 
 
 @cache
@@ -117,13 +117,13 @@ class FusedReplicas(Replicas):
         for weight, bias in deeper:
             self.hidden.append(z.relu_())
             z = torch.baddbmm(bias.to(self.dtype), weight.to(self.dtype), z)
-        return z[:, 0].clone()
+        return z.mT.clone()
 
     def _backward(self, cotangents: torch.Tensor, out: torch.Tensor) -> None:
-        cotangents, signal = cotangents.to(self.dtype)[:, :, None], None
+        deltas = cotangents = cotangents.to(self.dtype).mT
+        signal = None
         for depth in reversed(range(len(self.layers))):
             layer = self.layers[depth]
-            deltas = cotangents if signal is None else cotangents * signal[:, None]
             out[:, :, layer.bias] = deltas.sum(dim=-1)
             if depth == 0:
                 self._first_gradients(deltas.flatten(0, 2), out[:, :, layer.weight].unflatten(2, layer.shape))
@@ -131,7 +131,11 @@ class FusedReplicas(Replicas):
             inputs = self.hidden[depth - 1]
             out[:, :, layer.weight] = (deltas.flatten(1, 2) @ inputs.mT).view(*out.shape[:2], -1)
             weight = self.views[depth][0].to(self.dtype).mT
-            signal = inputs.sign_().mul_(weight if signal is None else weight @ signal)
+            if cotangents.shape[2] == 1:
+                signal = inputs.sign_().mul_(weight if signal is None else weight @ signal)
+                deltas = cotangents * signal[:, None]
+            else:
+                deltas = (weight[:, None] @ deltas).mul_(inputs.sign_()[:, None])
 
 
 class SparseReplicas(FusedReplicas):

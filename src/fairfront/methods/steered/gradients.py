@@ -21,16 +21,16 @@ class Steering:
         """Models by (fairness, accuracy, derived) by parameters."""
 
     def direction(self, plans: list[Plan], losses: list[Pair], slopes: np.ndarray) -> list[torch.Tensor]:
-        """One read-only vector a model. `slopes` are the losses' derivatives in the batch's logits."""
+        """One read-only vector a model. `slopes` are the losses' derivatives in the batch's scores."""
         replicas = self.replicas
         undecided = [k for k, plan in enumerate(plans) if plan.weights is None]
         weights = np.array([plan.weights or (0.0, 0.0) for plan in plans])[:, None]
         if not undecided and not self.recipe.averaging:  # the weighted sum needs only one backward pass
-            return list(replicas.backward((weights @ slopes[..., 0])[..., None])[:, 0])
+            return list(replicas.backward(weighted(weights, slopes))[:, 0])
         gradients = replicas.backward(slopes)
         steering = self.averages[:, :2].lerp_(gradients, self.freshness) if self.recipe.averaging else gradients
         considered = [self._considered(k, plans[k].derived, gradients[k], steering[k]) for k in undecided]
-        # One transfer for all models: with the logits, it is all that a step brings back from a GPU.
+        # One transfer for all models: with the scores, it is all that a step brings back from a GPU.
         grams: Any = on_host(torch.stack([rows @ rows.T for rows in considered])) if undecided else []
         solved = {
             k: (self.rules[k].weights(losses[k], gram), rows) for k, gram, rows in zip(undecided, grams, considered)
@@ -53,6 +53,11 @@ class Steering:
         for where in self.replicas.tensors:
             mask[where].gt_(self.recipe.pruning * mask[where].amax())
         return steering * mask
+
+
+def weighted(weights: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """The slopes of one weighted sum of each model's two losses."""
+    return (weights @ slopes.reshape(len(slopes), 2, -1)).reshape(len(slopes), 1, *slopes.shape[2:])
 
 
 def _combine(weights: np.ndarray, rows: torch.Tensor) -> torch.Tensor:

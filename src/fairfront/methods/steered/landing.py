@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from fairfront.methods.steered.gradients import weighted
 from fairfront.methods.steered.losses import Losses
 from fairfront.methods.steered.replicas import Replicas
 from fairfront.methods.steered.rules.cpt_plus import DEAD_BAND
@@ -45,5 +46,5 @@ def _log_ratio_gradient(replicas: Replicas, losses: Losses, totals: np.ndarray) 
         rows = np.arange(start, min(start + replicas.scoring_batch, size))
         expected = losses.target.expected(replicas.forward(rows, learning=False))
         _, slopes = losses.with_slopes(totals, expected, rows, 1.0, losses.weights[rows] / size)
-        gradient += replicas.backward((weights @ slopes[..., 0])[..., None])[:, 0]
+        gradient += replicas.backward(weighted(weights, slopes))[:, 0]
     return gradient

@@ -61,10 +61,10 @@ def run(
             generator.manual_seed((seed * 1_000_003 + step) * distributed.size() + distributed.rank())
             chosen = order[starts[batch] : None if batch + 1 == len(starts) else starts[batch + 1]]
 
-            logits = replicas.forward(chosen)
-            if not np.abs(logits).max() < 1e15:
+            scores = replicas.forward(chosen)
+            if not np.abs(scores).max() < 1e15:
                 raise diverged(f"in epoch {epoch + 1}")
-            values, slopes = losses_of(logits, chosen)
+            values, slopes = losses_of(scores, chosen)
             losses = [(fairness, accuracy) for fairness, accuracy in values.tolist()]
             plans = [rule.plan(pair, epoch) for rule, pair in zip(rules, losses)]
             direction = steering.direction(plans, losses, slopes)

@@ -26,6 +26,8 @@ from fairfront.models.torch.network import Network
 def untrained(problem: Problem, options: Options) -> tuple[Predictor, Any]:
     """The network behind its reader, and the training features. The model is None, a module, or `width -> module`."""
     X, model, seed = problem.training.X, problem.model, problem.seed
+    target = problem.training.target
+    outputs = target.observed(problem.training.y[:1]).shape[1]
     given = options.take(NetworkOptions, "output", "output_index", "tokenizer", "device")
     if given.tokenizer is not None and not isinstance(model, nn.Module):
         raise InputError("tokenizer= needs the torch module that reads its tokens, as model=.")
@@ -41,7 +43,7 @@ def untrained(problem: Problem, options: Options) -> tuple[Predictor, Any]:
         torch.default_generator.manual_seed(seed)
         if embedder and finetune:
             encoder = load_encoder(embedder.encoder, "cpu")
-            model = TextClassifier(encoder[0].auto_model)
+            model = TextClassifier(encoder[0].auto_model, outputs)
             reader: Reader = Tokens(encoder.tokenizer, embedder.column, encoder.max_seq_length)
         else:
             reader = embedder or _reader(problem, given.tokenizer)
@@ -50,16 +52,16 @@ def untrained(problem: Problem, options: Options) -> tuple[Predictor, Any]:
             if len(features.shape) != 2:
                 raise InputError("There is no default network for this input. Pass a torch module as model=.")
             width = features.shape[1]
-            model = model(width) if callable(model) else head(width, width if embedder else TABLE_UNITS)
+            model = model(width) if callable(model) else head(width, width if embedder else TABLE_UNITS, outputs)
             if not isinstance(model, nn.Module):
                 raise InputError("model must be a torch module, or a function from the number of features to one.")
-        network = Network.of(model, features, given.output, given.output_index, given.device)
+        network = Network.of(model, features, target, given.output, given.output_index, given.device)
     network = network.in_precision(torch.float32)  # small steps are lost in less
     trainable = [name for name, value in network.module.named_parameters() if value.requires_grad]
     if not trainable:
         raise InputError("No parameter of the module requires a gradient, so there is nothing to train.")
     network = network.choose(trainable, take(features, slice(0, 16)))
-    predictor = Predictor(reader, network, problem.training.target, Threshold(), RealRows(checked_rows(X)))
+    predictor = Predictor(reader, network, target, Threshold(), RealRows(checked_rows(X)))
     return problem.deciding(predictor), features
 
 

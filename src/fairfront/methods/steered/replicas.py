@@ -17,7 +17,7 @@ from fairfront.models.torch.network import Network
 
 
 class Replicas(ABC):
-    """`forward` scores a batch and `backward` turns derivatives in its logits into gradients.
+    """`forward` scores a batch and `backward` turns derivatives in its scores into gradients.
 
     With several processes, each runs its share of the batch, and all get the whole result.
     """
@@ -46,17 +46,16 @@ class Replicas(ABC):
 
     @torch.enable_grad()
     def forward(self, rows: np.ndarray, learning: bool = True) -> np.ndarray:
-        """Models by rows by the one output. Dropout and batch statistics are on while `learning`."""
-        logits = distributed.by_rows(
+        """Models by rows by outputs. Dropout and batch statistics are on while `learning`."""
+        return distributed.by_rows(
             lambda mine: on_host(self._forward(rows[mine], learning)), len(self.theta), len(rows)
         )
-        return logits[..., None]
 
     def backward(self, cotangents: np.ndarray) -> torch.Tensor:
-        """From models by losses by rows by 1, to models by losses by parameters. The next call overwrites it."""
+        """From models by losses by rows by outputs, to models by losses by parameters. The next call overwrites it."""
         models, losses, rows, _ = cotangents.shape
         out = self._gradients[: losses * self.theta.numel()].view(models, losses, -1)
-        mine = cotangents[:, :, distributed.share(rows), 0]
+        mine = cotangents[:, :, distributed.share(rows)]
         if mine.size:
             self._backward(self.tensor(mine), out)
         else:
@@ -67,7 +66,7 @@ class Replicas(ABC):
         return torch.from_numpy(values).to(self.theta.device, self.theta.dtype, non_blocking=True)
 
     def scores(self) -> np.ndarray:
-        """Every row's logits, in evaluation mode."""
+        """Every row's scores, in evaluation mode."""
 
         def score(mine: slice) -> np.ndarray:
             order, back = by_length(self.features, mine)
@@ -78,7 +77,7 @@ class Replicas(ABC):
         for buffer in self.buffers().values():
             if distributed.size() > 1 and buffer.is_floating_point():
                 buffer.copy_(distributed.total(buffer.clone()) / distributed.size())
-        return distributed.by_rows(score, len(self.theta), self.features.shape[0])[..., None]
+        return distributed.by_rows(score, len(self.theta), self.features.shape[0])
 
     def networks(self) -> list[Network]:
         """The trained models, each with a module of its own."""
@@ -113,13 +112,13 @@ class AutogradReplicas(Replicas):
         for module in self.modules:
             if module.training != learning:
                 module.train(learning)
-        self._logits = [self.network.call(module, inputs) for module in self.modules]
-        return torch.stack(self._logits).detach()
+        self._scores = [self.network.call(module, inputs) for module in self.modules]
+        return torch.stack(self._scores).detach()
 
     def _backward(self, cotangents: torch.Tensor, out: torch.Tensor) -> None:
-        for logits, parameters, weights, gradients in zip(self._logits, self.moving, cotangents, out):
+        for scores, parameters, weights, gradients in zip(self._scores, self.moving, cotangents, out):
             for loss in range(len(weights)):
                 parts = torch.autograd.grad(
-                    logits, parameters, weights[loss], retain_graph=loss + 1 < len(weights), materialize_grads=True
+                    scores, parameters, weights[loss], retain_graph=loss + 1 < len(weights), materialize_grads=True
                 )
                 torch.cat([part.detach().to_dense().reshape(-1) for part in parts], out=gradients[loss])

@@ -1,4 +1,4 @@
-"""The Jacobian of a torch module's logits in its moving parameters."""
+"""The Jacobian of a torch module's scores in its moving parameters."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,7 +30,7 @@ def jacobian_of(network: Module, features: Any) -> Jacobian:
     few = take(features, slice(0, 4))
     by_layers = _by_layers(network, few)
     if by_layers is not None and not (isinstance(features, LazyRows) and len(features) * by_layers.width > _MOST_KEPT):
-        cotangent = np.linspace(1, 2, few.shape[0])[None]
+        cotangent = np.random.default_rng(0).uniform(1, 2, (1, *by_layers.outputs.shape))
         ours, theirs = by_layers.vjp(cotangent), AutodiffJacobian(network, few).vjp(cotangent)
         if np.linalg.norm(ours - theirs) <= 1e-3 * np.linalg.norm(theirs):
             return _by_layers(network, features) or AutodiffJacobian(network, features)
@@ -38,16 +38,16 @@ def jacobian_of(network: Module, features: Any) -> Jacobian:
 
 
 def is_linear(network: Module, features: Any) -> bool:
-    """Whether the logits follow a straight line when the parameters do."""
+    """Whether the scores follow a straight line when the parameters do."""
     if len({name.rpartition(".")[0] for name in network.moving}) > 1:
         return False
     step = np.random.default_rng(0).normal(size=network.size) / np.sqrt(network.size)
-    back, here, ahead = (network.moved(sign * step).logits(features) for sign in (-1, 0, 1))
+    back, here, ahead = (network.moved(sign * step).scores(features) for sign in (-1, 0, 1))
     return bool(np.abs(back + ahead - 2 * here).max() <= 1e-3 * np.abs(ahead - back).max())
 
 
 def last_layer(network: Module, features: Any) -> list[str]:
-    """The parameters of the last layer to run that the logits depend on."""
+    """The parameters of the last layer to run that the scores depend on."""
     module = network.copy_with({name: value.detach() for name, value in network.module.named_parameters()})
     layers = [name for name, _ in module.named_modules()]  # TorchScript takes no hooks, and keeps this order
     for name, part in module.named_modules():
@@ -55,7 +55,7 @@ def last_layer(network: Module, features: Any) -> list[str]:
             part.register_forward_hook(lambda *_, name=name: layers.append(name))
     names, leaves = zip(*module.named_parameters())
     with torch.enable_grad():
-        total = network.call(module, network.inputs(take(features, slice(0, 4)))).sum()
+        total = network.call(module, network.inputs(take(features, slice(0, 4))))[:, 0].sum()
     gradients = torch.autograd.grad(total, leaves, materialize_grads=True)
     used = [name for name, gradient in zip(names, gradients) if gradient.to_dense().any()]
     by_layer = ([name for name in used if name.rpartition(".")[0] == layer] for layer in reversed(layers))
@@ -81,16 +81,27 @@ def _by_layers(network: Module, features: Any) -> LayerJacobian | None:
     _, back = by_length(features)
     for batch in batches(features):
         with torch.enable_grad():
-            logits = network.call(module, network.inputs(batch))
-        if any(len(calls) != 1 or calls[0][0].shape[:-1] != logits.shape for calls in seen.values()):
+            scores = network.call(module, network.inputs(batch))
+        if any(len(calls) != 1 or calls[0][0].shape[:-1] != scores.shape[:1] for calls in seen.values()):
             return None
         inputs, outputs = zip(*(calls.pop() for calls in seen.values()))
-        signals = torch.autograd.grad(logits, outputs, torch.ones_like(logits), materialize_grads=True)
-        parts.append([values.numpy(force=True) for values in (logits, *inputs, *signals)])
+        by_output = [
+            torch.autograd.grad(scores, outputs, unit.expand_as(scores), retain_graph=True, materialize_grads=True)
+            for unit in torch.eye(scores.shape[1]).to(scores)
+        ]
+        signals = (torch.stack(each, dim=1) for each in zip(*by_output))
+        parts.append([values.numpy(force=True) for values in (scores, *inputs, *signals)])
     whole, *arrays = (np.concatenate(column)[back] for column in zip(*parts))
     where = [[network.slices.get(f"{name}.{kind}".lstrip(".")) for kind in ("weight", "bias")] for name in layers]
-    recorded = [Layer(x, signal, *slices) for x, signal, slices in zip(arrays, arrays[len(layers) :], where)]
-    return LayerJacobian(recorded, network.size, whole.astype(float))
+    recorded = [
+        Layer(x, None if _is_identity(signal) else signal, *slices)
+        for x, signal, slices in zip(arrays, arrays[len(layers) :], where)
+    ]
+    return LayerJacobian(recorded, network.size, whole.astype(float), whole.dtype)
+
+
+def _is_identity(signals: np.ndarray) -> bool:
+    return signals.shape[1] == signals.shape[2] and bool((signals == np.eye(signals.shape[1])).all())
 
 
 @dataclass(frozen=True)
@@ -100,8 +111,8 @@ class AutodiffJacobian:
     network: Module
     features: Any
 
-    def logits(self) -> np.ndarray:
-        return self.network.logits(self.features)
+    def scores(self) -> np.ndarray:
+        return self.network.scores(self.features)
 
     def jvp(self, vectors: np.ndarray) -> np.ndarray:
         try:
@@ -129,7 +140,7 @@ class AutodiffJacobian:
         for vector in vectors:
             step = _DIFFERENCE / max(float(np.linalg.norm(vector)), 1e-30)
             ahead, behind = (network.moved(sign * step * vector.astype(float)) for sign in (1, -1))
-            slopes.append((ahead.logits(self.features) - behind.logits(self.features)) / (2 * step))
+            slopes.append((ahead.scores(self.features) - behind.scores(self.features)) / (2 * step))
         return np.array(slopes)
 
     def vjp(self, cotangents: np.ndarray) -> np.ndarray:
@@ -139,13 +150,13 @@ class AutodiffJacobian:
         weights, start = placed(torch.tensor(cotangents[:, order]), sums), 0
         for batch in batches(self.features):
             with torch.enable_grad():
-                logits = network.call(network.present, network.inputs(batch))
-            for total, cotangent in zip(sums, weights[:, start : start + len(logits)]):
-                gradients = torch.autograd.grad(logits, moving, cotangent, retain_graph=True, allow_unused=True)
+                scores = network.call(network.present, network.inputs(batch))
+            for total, cotangent in zip(sums, weights[:, start : start + len(scores)]):
+                gradients = torch.autograd.grad(scores, moving, cotangent, retain_graph=True, allow_unused=True)
                 for where, gradient in zip(network.slices.values(), gradients):
                     if gradient is not None:
                         total[where] += gradient.to_dense().reshape(-1)
-            start += len(logits)
+            start += len(scores)
         return sums.numpy(force=True)
 
 

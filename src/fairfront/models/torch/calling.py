@@ -1,4 +1,4 @@
-"""How a torch module is called, and how its output becomes one logit a row."""
+"""How a torch module is called, and how its output becomes scores."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class Calling:
     """Integer inputs are indices, and stay integers."""
 
     def raw(self, module: Any, inputs: Any) -> torch.Tensor:
-        """Rows by one or two outputs."""
+        """Rows by outputs, as the module gives them."""
         if isinstance(inputs, dict):
             result = module(**inputs)
         else:
@@ -34,21 +34,22 @@ class Calling:
         if index is not None:
             check_choice("output_index", index, range(result.shape[1]))
             return result[:, index, None]
-        if result.shape[1] > 2:
-            raise InputError(
-                f"The module returns {result.shape[1]} numbers a row. Only binary classification is supported, "
-                "with one logit or two; output_index= picks one head of several."
-            )
         return result
 
-    def logits(self, module: Any, inputs: Any) -> torch.Tensor:
+    def scores(self, module: Any, inputs: Any) -> torch.Tensor:
+        """Two outputs are one score: the log-odds of the second."""
         raw = self.raw(module, inputs)
         if self.output == "probabilities":
-            return torch.logit(raw[:, -1], eps=PROBABILITY_CLIP)
-        return raw[:, 0] if raw.shape[1] == 1 else raw[:, 1] - raw[:, 0]
+            return (
+                torch.logit(raw[:, -1:], eps=PROBABILITY_CLIP)
+                if raw.shape[1] < 3
+                else raw.clamp(min=PROBABILITY_CLIP).log()
+            )
+        return raw[:, 1:] - raw[:, :1] if raw.shape[1] == 2 else raw
 
-    def as_output(self, logits: torch.Tensor, width: int) -> torch.Tensor:
-        """An output of the module that has these logits."""
-        if self.output == "probabilities":
-            return torch.sigmoid(logits if width == 1 else torch.stack([-logits, logits], dim=1))
-        return logits if width == 1 else torch.stack([torch.zeros_like(logits), logits], dim=1)
+    def as_output(self, scores: torch.Tensor, width: int) -> torch.Tensor:
+        """An output of the module that has these scores."""
+        if width == 1:
+            return scores[:, 0].sigmoid() if self.output == "probabilities" else scores[:, 0]
+        logits = torch.cat([torch.zeros_like(scores), scores], dim=1) if width == 2 else scores
+        return logits.softmax(dim=1) if self.output == "probabilities" else logits

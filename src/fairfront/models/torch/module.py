@@ -7,14 +7,17 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from scipy.special import expit
 from torch import nn
 
-from fairfront.data.datasets import by_length
+from fairfront.core.target import Binary, Classes, Number, Target
+from fairfront.data.datasets import LazyRows, by_length
 from fairfront.data.rows import take
 from fairfront.errors import InputError, check_choice
 from fairfront.models.torch.calling import Calling
 from fairfront.models.torch.devices import batches, inputs_of, on_host, pick_device, placed, switched_off
+
+_TRIAL_ROWS, _SLOW_TRIAL_ROWS = 256, 32
+"""Models of texts and images are slow, and a wrong reading of their output shows on few rows."""
 
 
 @torch.no_grad()
@@ -29,6 +32,19 @@ def copy_of(module: nn.Module, made: dict[int, Any] | None = None) -> nn.Module:
 def tolerance_of(dtype: torch.dtype) -> float:
     """How far a probability may move between devices and batch sizes. GPUs multiply float32 with 10 bits."""
     return 0.005 if dtype.itemsize >= 4 else 0.05
+
+
+def _check_width(width: int, target: Target) -> None:
+    if isinstance(target, Binary):
+        fits, needs = width <= 2, "two labels need one logit or two"
+    elif isinstance(target, Classes):
+        fits, needs = width == len(target.classes), f"y holds {len(target.classes)} classes, which need one each"
+    else:
+        fits, needs = width == 1, "a regression needs one"
+    if not fits:
+        raise InputError(
+            f"The module returns {width} numbers a row, and {needs}. output_index= picks one head of several."
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +62,7 @@ class Module:
     """The device of the user's own module, where it is handed back."""
 
     @classmethod
-    def of(cls, module: nn.Module, features: Any, output: str, output_index: Any, device: Any) -> Self:
+    def of(cls, module: nn.Module, features: Any, target: Target, output: str, output_index: Any, device: Any) -> Self:
         """A copy of the user's module, after checking that it runs and returns what `output` says."""
         check_choice("output", output, ["logits", "probabilities"])
         if not any(True for _ in module.parameters()):
@@ -60,7 +76,8 @@ class Module:
             raise InputError(f"The module cannot be copied, and yours is never changed: {error}") from error
         ours = ours.to(pick_device(device)).eval()
         network = cls(ours, Calling(output, output_index, embeds), home=next(module.parameters()).device)
-        sample = take(features, np.linspace(0, features.shape[0] - 1, min(features.shape[0], 256)).astype(int))
+        rows = _SLOW_TRIAL_ROWS if isinstance(features, LazyRows) or len(features.shape) > 2 else _TRIAL_ROWS
+        sample = take(features, np.linspace(0, features.shape[0] - 1, min(features.shape[0], rows)).astype(int))
         try:
             with torch.no_grad():
                 raw = torch.cat([network.calling.raw(network.module, network.inputs(b)) for b in batches(sample)])
@@ -68,8 +85,12 @@ class Module:
             raise InputError(f"The module cannot read features of shape {tuple(features.shape)}: {error}") from error
         if len(raw) != sample.shape[0]:
             raise InputError(f"The module returns {len(raw)} outputs for {sample.shape[0]} rows.")
-        network._check_output(raw, next(batches(sample)))
-        network._check_copy(module, take(sample, slice(0, 8)))
+        _check_width(raw.shape[1], target)
+        if not isinstance(target, Number):
+            network._check_output(raw, next(batches(sample)))
+        elif output == "probabilities":
+            raise InputError("A module that predicts a number returns no probabilities. Leave output= out.")
+        network._check_copy(module, take(sample, slice(0, 8)), target)
         return replace(network, width=raw.shape[1])
 
     def _check_output(self, raw: torch.Tensor, batch: Any) -> None:
@@ -82,18 +103,19 @@ class Module:
         elif inside and all(self._stays_inside(batch, shift) for shift in (-1.0, 1.0)):
             raise InputError('The module\'s outputs look like probabilities, not logits. Pass output="probabilities".')
 
-    def _check_copy(self, module: nn.Module, rows: Any) -> None:
+    def _check_copy(self, module: nn.Module, rows: Any, target: Target) -> None:
         """The copy must score as the user's module does, and a row's score must not depend on its batch."""
         modes, like = {part: part.training for part in module.modules()}, next(module.parameters())
         try:
             theirs = replace(self, module=module.eval())
             with torch.no_grad():
-                expected = on_host(theirs.call(module, theirs.inputs(rows)).sigmoid())
+                expected = target.expected(on_host(theirs.call(module, theirs.inputs(rows))))
         finally:
             for part, mode in modes.items():
                 part.training = mode
         half = rows.shape[0] // 2 + 1
-        if np.abs(expit(self.logits(take(rows, slice(0, half)))) - expected[:half]).max() > tolerance_of(like.dtype):
+        off = np.abs(target.expected(self.scores(take(rows, slice(0, half)))) - expected[:half]).max()
+        if off > tolerance_of(like.dtype) * max(np.abs(expected).max(), 1):
             raise InputError(
                 "The module gives a row another score when it is copied, or run again beside other rows, in "
                 "evaluation mode. Only a module that gives each row one score can be certified."
@@ -162,14 +184,14 @@ class Module:
         return any(isinstance(part, nn.RNNBase) for part in self.module.modules())
 
     def call(self, module: Any, inputs: Any) -> torch.Tensor:
-        """One batch's logits, from this module or a copy of it."""
+        """One batch's scores, from this module or a copy of it."""
         if not self._is_recurrent:
-            return self.calling.logits(module, inputs)
+            return self.calling.scores(module, inputs)
         # cuDNN's recurrent layers have no derivative in evaluation mode, and move the weights that they are given.
         with switched_off(torch.backends.cudnn):
-            return self.calling.logits(module, inputs)
+            return self.calling.scores(module, inputs)
 
-    def logits(self, features: Any) -> np.ndarray:
+    def scores(self, features: Any) -> np.ndarray:
         _, back = by_length(features)
         with torch.no_grad():
             parts = [self.call(self.present, self.inputs(batch)) for batch in batches(features)]

@@ -1,10 +1,11 @@
-"""The adapter for any torch module with one logit or two."""
+"""The adapter for any torch module."""
 
 import copy
 import logging
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,17 +15,20 @@ import torch
 from scipy.special import expit
 from torch import nn
 
+from fairfront.core.target import Number, Target
 from fairfront.data.rows import take
 from fairfront.errors import InputError, check_choice
-from fairfront.models.base import Differentiable, Jacobian, TrainingLoss
-from fairfront.models.linear import cross_entropy
+from fairfront.models.base import Differentiable, Jacobian, TrainingLoss, loss_derivatives
 from fairfront.models.torch.autodiff import is_linear, jacobian_of
 from fairfront.models.torch.calling import Calling
+from fairfront.models.torch.devices import on_host
+from fairfront.models.torch.head import split
 from fairfront.models.torch.module import Module, copy_of, tolerance_of
 from fairfront.models.torch.saving import module_from, module_record
 from fairfront.optional import require
 
 _CROSS_ENTROPY = ("bce", "cross_entropy", "binary_cross_entropy", "log_loss")
+_SQUARED_ERROR = ("mse", "squared_error")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,14 +45,19 @@ class Network(Module, Differentiable):
     def tolerance(self) -> float:
         return tolerance_of(next(self.module.parameters()).dtype)
 
-    def scores(self, features: Any) -> np.ndarray:
-        return self.logits(features)[:, None]
+    @property
+    def task(self) -> str | None:
+        """One output may be a logit or a number."""
+        return None if self.width == 1 else "binary" if self.width == 2 else "multiclass"
 
     def ask(self, native: Any, features: Any) -> np.ndarray:
-        return expit(Module(native, self.calling).logits(features))
+        return expit(Module(native, self.calling).scores(features)[:, 0])
 
     def jacobian(self, features: Any) -> Jacobian:
         return jacobian_of(self.in_precision(torch.float32), features)  # a mean's gradient vanishes in less
+
+    def head(self, features: Any) -> tuple[Self, Any]:
+        return split(self, features) or (self, features)
 
     def choose(self, names: Sequence[str], features: Any) -> Self:
         """Let these parameters move. A name may also be a submodule's."""
@@ -59,7 +68,7 @@ class Network(Module, Differentiable):
         if not moving:
             raise InputError(f"parameters={list(names)!r} names no parameter of the module.")
         chosen = replace(self, moving=moving)
-        return replace(chosen, linear=is_linear(chosen, take(features, slice(0, 16))))
+        return replace(chosen, linear=is_linear(chosen, take(features, slice(0, 8))))
 
     def parameters_reading(self, features: np.ndarray) -> np.ndarray | None:
         first, *others = (part for part in self.module.modules() if list(part.parameters(recurse=False)))
@@ -71,26 +80,32 @@ class Network(Module, Differentiable):
         ]
         return np.concatenate(masks)
 
-    def training_loss(self, y: np.ndarray, weights: np.ndarray) -> TrainingLoss:
-        if not callable(self.loss):
-            check_choice("loss", self.loss or "bce", _CROSS_ENTROPY)
-        return TrainingLoss(self._derivatives if callable(self.loss) else cross_entropy, weights, self.weight_decay)
+    def training_loss(self, target: Target, y: np.ndarray, weights: np.ndarray) -> TrainingLoss:
+        if callable(self.loss):
+            return TrainingLoss(self._derivatives, weights, self.weight_decay)
+        names = _SQUARED_ERROR if isinstance(target, Number) else _CROSS_ENTROPY
+        check_choice("loss", self.loss or names[0], names)
+        halved = isinstance(target, Number)  # the target's loss is half of torch's squared error
+        return TrainingLoss(partial(loss_derivatives, target), weights, self.weight_decay / (1 + halved))
 
     @torch.enable_grad()
-    def _derivatives(self, logits: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _derivatives(self, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Differentiate the user's loss, a function of the module's output and the labels."""
         loss = copy.deepcopy(self.loss).cpu().float() if isinstance(self.loss, nn.Module) else self.loss
-        z = torch.tensor(logits, dtype=torch.float32, requires_grad=True)
-        target = torch.tensor(y, dtype=torch.float32 if self.width == 1 else torch.long)
+        z = torch.tensor(scores, dtype=torch.float32, requires_grad=True)
+        labels = torch.tensor(y, dtype=torch.float32 if self.width == 1 else torch.long)
         output = self.calling.as_output(z, self.width)
-        try:
-            value = loss(output, target)
-        except (IndexError, ValueError):  # it expects a column, as a module with one output unit returns
-            value = loss(output[:, None], target)
+        value = loss(output[:, None] if self.width == 1 and _takes_column(loss, output, labels) else output, labels)
         summed = value.ndim or getattr(loss, "reduction", "mean") == "sum"
         (first,) = torch.autograd.grad(value.sum() if summed else value * len(y), z, create_graph=True)
-        second = torch.autograd.grad(first.sum(), z, materialize_grads=True)[0] if first.requires_grad else 0 * z
-        return first.detach().double().numpy(), second.detach().double().numpy().clip(min=0)
+        rows = [
+            torch.autograd.grad(total, z, retain_graph=True, materialize_grads=True)[0]
+            if first.requires_grad
+            else 0 * z
+            for total in first.sum(dim=0)
+        ]
+        values, vectors = np.linalg.eigh(on_host(torch.stack(rows, dim=1)))  # only the convex part is kept
+        return on_host(first), vectors * values.clip(min=0)[:, None] @ vectors.swapaxes(1, 2)
 
     def native(self) -> nn.Module:
         module = copy_of(self.module)
@@ -146,10 +161,21 @@ class Network(Module, Differentiable):
         return cls(module_from(record, supplied), calling, record["moving"])
 
 
+def _takes_column(loss: Any, output: torch.Tensor, labels: torch.Tensor) -> bool:
+    """Whether the loss expects a column, as one output unit gives. A wrong shape fails, or pairs rows with others."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            value = loss(output[:2], labels[:2])
+            alone = loss(output[:1], labels[:1]).sum() + loss(output[1:2], labels[1:2]).sum()
+    except (IndexError, ValueError):
+        return True
+    return not any(torch.isclose(value.sum() * rows, alone, rtol=1e-4) for rows in (1, 2))
+
+
 class _Scores(nn.Module):
     def __init__(self, module: nn.Module, calling: Calling) -> None:
         super().__init__()
         self.module, self.calling = module, calling
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return self.calling.logits(self.module, x.long() if self.calling.whole_numbers else x)[:, None]
+        return self.calling.scores(self.module, x.long() if self.calling.whole_numbers else x)

@@ -84,7 +84,7 @@ def _architecture(module: nn.Module) -> list[Any]:
     if kind is nn.Sequential and not tied:
         return [name, {key: _architecture(part) for key, part in module._modules.items() if part is not None}]
     if kind is TextClassifier:
-        return [name, _architecture(module.get_submodule("encoder"))]
+        return [name, [*_architecture(module.get_submodule("encoder")), len(module.get_parameter("head.2.bias"))]]
     if name in _LAYERS and kind is getattr(nn, name):
         return [
             name,
@@ -103,7 +103,7 @@ def _module(name: str, arguments: Any) -> nn.Module:
             stack.add_module(key, _module(*part))
         return stack
     if name == "TextClassifier":
-        return TextClassifier(_module(*arguments))
+        return TextClassifier(_module(*arguments[:2]), *arguments[2:])
     if name == "transformers":
         library = require("transformers", "text")
         kind = getattr(library, arguments["class"])
