@@ -239,3 +239,11 @@ def test_labels_that_a_file_stores_as_text_are_still_numbers(tmp_path):
     pd.DataFrame({"y": ["0", "1"], "code": ["0", "1"]}).to_parquet(path := tmp_path / "a.parquet")
     cells = next(TableFile(Source(path)).chunks(["y", "code"]))
     assert Interpreter({"y": values.LABEL})(cells).iloc[1].tolist() == [1, "1"]
+
+
+def test_parts_may_differ_in_their_types_and_columns(tmp_path):
+    pd.DataFrame({"a": [1], "b": [None]}).to_parquet(tmp_path / "0.parquet")
+    pd.DataFrame({"b": ["x"], "a": [2.5], "c": [7]}).to_parquet(tmp_path / "1.parquet")
+    table = pd.concat(TableFile(Source(tmp_path)).chunks(["a", "b", "c"]))
+    assert table.to_csv(index=False, header=False).split() == ["1.0,,", "2.5,x,7"]
+    assert len(pd.concat(TableFile(Source(tmp_path)).chunks(["c"]))) == 2

@@ -11,7 +11,7 @@ import pyarrow as pa
 from fairfront.errors import InputError, listing, suggestion
 from fairfront.io.tables.layout import EDGE_ROWS, data_rows, find_header, named
 from fairfront.io.tables.numbers import typed
-from fairfront.io.tables.source import OBJECT_CELLS, Found, Source, chunk_rows
+from fairfront.io.tables.source import OBJECT_CELLS, SAMPLE_BYTES, Found, Source, chunk_rows
 
 NAMING_RECORDS = 10_000
 """The keys of this many records are the columns. A rarer key is too sparse to learn from."""
@@ -19,7 +19,7 @@ NAMING_RECORDS = 10_000
 
 def read_parquet(source: Source) -> Found:
     """A file, or a folder of parts as Spark writes it."""
-    from pyarrow import dataset
+    from pyarrow import dataset, parquet
 
     if (source.path / "_delta_log").exists():
         raise InputError(f"{source.path} is a Delta table, whose parts hold deleted rows too. Export it as Parquet.")
@@ -29,13 +29,16 @@ def read_parquet(source: Source) -> Found:
         raise InputError(f"{source.path} is a folder with no Parquet files in it.")
     schema = pa.unify_schemas([found.schema, *(part.physical_schema for part in parts)], promote_options="permissive")
     names = [name for name in schema.names if not name.startswith("__index_level_")]
-    unbuffered = dataset.ParquetFragmentScanOptions(pre_buffer=False, use_buffered_stream=True)
 
     def chunks(places: list[int]) -> Iterator[pd.DataFrame]:
-        options = {"batch_size": chunk_rows(len(places)), "batch_readahead": 0, "fragment_scan_options": unbuffered}
-        for part in parts:
-            for batch in part.to_batches(schema, [names[place] for place in places], use_threads=False, **options):
-                yield batch.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
+        wanted = pa.schema([schema.field(names[place]) for place in places])
+        for part in parts:  # one by one, since a dataset's scanner reads ahead without limit
+            keys = dataset.get_partition_keys(part.partition_expression)
+            file = parquet.ParquetFile(part.path, pre_buffer=False, buffer_size=SAMPLE_BYTES)
+            for batch in file.iter_batches(chunk_rows(len(places)), columns=wanted.names):
+                stored = dict(zip(batch.schema.names, batch.columns))
+                columns = [stored[n] if n in stored else pa.repeat(keys.get(n), len(batch)) for n in wanted.names]
+                yield pa.table(columns, wanted.names).cast(wanted).to_pandas(types_mapper=pd.ArrowDtype)
 
     return Found(names, chunks)
 
