@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from fairfront.auditing.audit import Audit
     from fairfront.auditing.measuring import audit
     from fairfront.core.groups import Memberships
+    from fairfront.data.given import Rows
     from fairfront.front.front import Front
     from fairfront.front.hypervolume import hypervolume
     from fairfront.front.point import Point
@@ -28,6 +29,7 @@ _HOMES = {
     "Front": "front.front",
     "Memberships": "core.groups",
     "Point": "front.point",
+    "Rows": "data.given",
     "audit": "auditing.measuring",
     "hypervolume": "front.hypervolume",
     "influence": "api.repair",
@@ -46,6 +48,7 @@ __all__ = [
     "InputError",
     "Memberships",
     "Point",
+    "Rows",
     "ToleranceNotMet",
     "__version__",
     "audit",

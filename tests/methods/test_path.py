@@ -59,9 +59,9 @@ def test_overlapping_groups():
 
     training, validation, test = three(rows=8000)
     parts = [part._replace(s=ff.Memberships(memberships(part))) for part in (training, validation)]
-    decisions = ff.repair(booster(training), **parts[0].fit, validation=parts[1], constraints=PARITY)[-1].predict(
-        test.X
-    )
+    # The third group is a cut of a column, which is withheld unless it is kept.
+    front = ff.repair(booster(training), **parts[0].fit, validation=parts[1], constraints=PARITY, keep=[2])
+    decisions = front[-1].predict(test.X)
     assert np.ptp([decisions[rows].mean() for rows in memberships(test).T]) < 0.05
 
 

@@ -82,6 +82,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         *,
         sensitive_features: Any,
         sample_weight: Any = None,
+        clusters: Any = None,
         validation: Any = None,
         holdout: Any = None,
     ) -> "FairClassifier":
@@ -103,6 +104,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         shared |= {
             "sensitive_features": sensitive_features,
             "sample_weight": sample_weight,
+            "clusters": clusters,
             "validation": validation,
             "holdout": holdout,
         }

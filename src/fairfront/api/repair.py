@@ -26,6 +26,9 @@ def repair(
     method: str = "path",
     holdout: Any = None,
     sample_weight: Any = None,
+    clusters: Any = None,
+    keep: Sequence[Any] | None = None,
+    drop: Sequence[Any] | None = None,
     pos_label: Any = None,
     label_threshold: float | None = None,
     favorable: Any = None,
@@ -56,12 +59,16 @@ def repair(
             probabilities; or the name of a column of `X` that holds scores.
         X, y, sensitive_features: The rows that the model was trained on. A `Dataset`'s items may hold
             the labels and groups.
-        validation: `(X, y, sensitive_features)` of other rows, with weights as an optional fourth.
+        validation: `(X, y, sensitive_features)` of other rows, or `Rows` to add weights or clusters.
         constraints: `"equalized_odds"`, `"demographic_parity"`, `"true_positive_rate_parity"` or
             `"false_positive_rate_parity"`.
         method: `"path"`, or `"fair-ij"` as published.
         holdout: Rows that only certify and report. By default, half of the validation rows.
-        sample_weight: The training rows' weights.
+        sample_weight: The training rows' weights. The rows that certify must then have weights too.
+        clusters: The person, patient or account of each training row. A cluster stays in one role, and
+            intervals allow for it. Copies of rows are found without it; False says that all rows are independent.
+        keep: Columns to use although they look like a group or an id.
+        drop: Columns that nothing fairfront fits may read.
         pos_label: The positive label, or a list of the labels that count as positive.
         label_threshold: Labels that are numbers, such as shares of raters, are positive from this one up.
         favorable: The outcome that people want, for ratios and the report.
@@ -110,6 +117,8 @@ def influence(
     validation: Any = None,
     constraints: str = "equalized_odds",
     sample_weight: Any = None,
+    keep: Sequence[Any] | None = None,
+    drop: Sequence[Any] | None = None,
     pos_label: Any = None,
     label_threshold: float | None = None,
     bins: Bins | None = None,
@@ -141,7 +150,7 @@ def influence(
         >>> bool(harm.max() > 0)
         True
     """
-    arguments = locals() | {"holdout": NO_HOLDOUT}
+    arguments = locals() | {"holdout": NO_HOLDOUT, "clusters": None}
     given = options_of(influence, arguments)
     (problem, roles), options = problem_of(arguments, given, fitted=True), Options("influence", given)
     scores = np.zeros(len(roles.index))

@@ -18,8 +18,8 @@ from fairfront.methods.problem import Problem
 from fairfront.methods.registry import method_for
 
 # The arguments that state the problem. All others are options of a method or of a model.
-_STATEMENT = """model X y sensitive_features sample_weight validation holdout constraints method pos_label
-label_threshold favorable threshold objective bins min_group_size small_groups random_state""".split()  # noqa: SIM905
+_STATEMENT = """model X y sensitive_features sample_weight clusters validation holdout keep drop constraints method
+pos_label label_threshold favorable threshold objective bins min_group_size small_groups random_state""".split()  # noqa: SIM905
 
 
 def options_of(call: Callable[..., Any], arguments: dict[str, Any]) -> dict[str, Any]:
@@ -39,13 +39,16 @@ def problem_of(stated: dict[str, Any], options: dict[str, Any], fitted: bool) ->
         raise InputError("validation=(X, y, sensitive_features) is required: rows that the model was not trained on.")
     constraint, seed = Constraint(stated["constraints"]), _seed(stated["random_state"])
     roles = assign_roles(
-        tuple(stated[name] for name in ("X", "y", "sensitive_features", "sample_weight")),
+        tuple(stated[name] for name in ("X", "y", "sensitive_features", "sample_weight", "clusters")),
         stated["validation"],
         stated["holdout"],
         Grouping(stated["bins"], stated["min_group_size"], stated["small_groups"]),
         stated["pos_label"],
         seed,
         stated["label_threshold"],
+        _names(stated["keep"]),
+        _names(stated["drop"]),
+        own_model=fitted,
     )
     training, target, objective, threshold = (
         roles.training,
@@ -54,6 +57,11 @@ def problem_of(stated: dict[str, Any], options: dict[str, Any], fitted: bool) ->
         stated.get("threshold"),
     )
     constraints = [constraint.check(target)]
+    if constraint.needs_labels and roles.holdout.y.max() < 0:
+        raise InputError(
+            f"{constraint.criterion} needs labels, and the holdout rows have none. Give them labels, or use "
+            'constraints="demographic_parity".'
+        )
     if stated.get("favorable") is not None:
         target.favors_positive(stated["favorable"])
     if threshold is not None:
@@ -74,6 +82,10 @@ def find_front(call: Callable[..., Any], arguments: dict[str, Any], fitted: bool
     idle = roles.training.cells(problem.constraints).idle_note(roles.training.groups)
     notes = [f"The positive label is {roles.target.describe()}.", *roles.notes, *idle]
     return build_front(method(problem), roles, problem.constraints[0], arguments["favorable"], notes, problem.seed)
+
+
+def _names(columns: Any) -> list[Any]:
+    return [] if columns is None else [columns] if np.isscalar(columns) else list(columns)
 
 
 def _seed(seed: Any) -> int:

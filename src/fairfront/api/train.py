@@ -23,6 +23,9 @@ def train(
     validation: Any = None,
     holdout: Any = None,
     sample_weight: Any = None,
+    clusters: Any = None,
+    keep: Sequence[Any] | None = None,
+    drop: Sequence[Any] | None = None,
     pos_label: Any = None,
     label_threshold: float | None = None,
     favorable: Any = None,
@@ -64,8 +67,7 @@ def train(
             paper's six.
         fairness_scale: What the fairness loss is multiplied by. `"auto"` puts a plain model on the ray
             (2, 1), and 1 is the paper's.
-        validation, holdout: `(X, y, sensitive_features)`, with weights as an optional fourth. With
-            neither, `X` is split 60/20/20.
+        validation, holdout: `(X, y, sensitive_features)`, or `Rows`. With neither, `X` is split 60/20/20.
         epochs, batch_size, learning_rate, decay, optimizer: A network's schedule. The rate is multiplied
             by `decay` after each epoch, and the optimizer is `"sgd"` or `"adam"`. By default, the method's.
         averaging, pruning: CPT's moving averages, and its pruning ratio. False turns either off.

@@ -8,7 +8,15 @@ import pandas as pd
 
 from fairfront.auditing.audit import Audit
 from fairfront.auditing.scores import ScoreSummary
-from fairfront.core.columns import as_column, as_numbers, as_table, as_weights, check_rows_match, distinct
+from fairfront.core.columns import (
+    as_column,
+    as_numbers,
+    as_table,
+    as_weights,
+    check_rows_match,
+    cluster_codes,
+    distinct,
+)
 from fairfront.core.constraints import Constraint
 from fairfront.core.groups import Bins, Grouping, Groups, raw_groups
 from fairfront.core.labels import CLEAR_LEAN, CONTRARY_LEAN, contrary_scores, encode_decisions, lean, read_target
@@ -32,6 +40,7 @@ def audit(
     y_score: Any = None,
     constraints: str | None = None,
     sample_weight: Any = None,
+    clusters: Any = None,
     pos_label: Any = None,
     favorable: Any = None,
     threshold: float | None = None,
@@ -53,6 +62,7 @@ def audit(
         constraints: The criterion that `gap()`, `ratio()` and the report's finding use by default:
             equalized odds, or demographic parity without labels.
         sample_weight: A weight for each row.
+        clusters: The person, patient or account of each row. Intervals then allow for rows that move together.
         pos_label: The positive label, or a list of the labels that count as positive.
         favorable: The outcome that people want, for the demographic-parity ratio.
         threshold: Where `y_score` is cut, when there is no `y_pred`. By default 0.5, for probabilities only.
@@ -76,13 +86,14 @@ def audit(
     if name and name == getattr(y_pred, "name", None) and as_column(y_true, name).equals(as_column(y_pred, name)):
         raise InputError("y_true and y_pred are one column. To audit decisions without labels, leave y_true out.")
     groups = raw_groups(sensitive_features)
-    check_rows_match(
-        y_true=y_true, y_pred=y_pred, y_score=y_score, sensitive_features=groups, sample_weight=sample_weight
-    )
+    clusters = None if clusters is False else clusters
+    columns = {"sensitive_features": groups, "sample_weight": sample_weight, "clusters": clusters}
+    check_rows_match(y_true=y_true, y_pred=y_pred, y_score=y_score, **columns)
     truth = None if y_true is None else as_column(y_true, "y_true")
     predicted = None if y_pred is None else as_column(y_pred, "y_pred")
     scores = None if y_score is None else as_table(y_score, "y_score")
-    mass = Mass.of(as_weights(sample_weight, len(scores if predicted is None else predicted)))  # type: ignore[arg-type]
+    weights = as_weights(sample_weight, len(scores if predicted is None else predicted))  # type: ignore[arg-type]
+    mass = Mass.of(weights, None if clusters is None else cluster_codes(as_column(clusters, "clusters")))
     grouping = Grouping(bins, min_group_size, small_groups)
     request = Request(constraints, pos_label, favorable, threshold, inclusive, label_threshold, confidence, grouping)
     return request.audit(truth, predicted, scores, sensitive_features, mass)
@@ -150,7 +161,7 @@ class Request:
         decided = decisions >= 0
         if not decided.any():
             raise InputError("Every decision is missing.")
-        groups, notes = self.grouping.read(sensitive_features, mass.rows * decided)
+        groups, notes = self.grouping.read(sensitive_features, mass.rows * decided, mass.clusters)
         if _labelled_by_decision(y, decisions, mass):
             notes.append(SELECTIVE_LABELS)
             y = np.full_like(y, -1)

@@ -67,7 +67,11 @@ def _aucs(groups: Groups, truth: np.ndarray, score: np.ndarray, mass: Mass) -> t
         negatives = np.column_stack([sums[:, 0], sums[:, 0], rest[:, 0]])
         return negatives, np.column_stack([sums[:, 1], rest[:, 1], sums[:, 1]])
 
-    weight, square = (sides(sums) for sums in group_sums(groups, truth, 2, mass.weight, mass.square))
+    squares = mass.square
+    if mass.clusters is not None:  # at worst, a cluster's rows of one label are as good as one
+        both = mass.clusters * 2 + truth
+        squares = mass.weight * np.bincount(both, mass.weight)[both]
+    weight, square = (sides(sums) for sums in group_sums(groups, truth, 2, mass.weight, squares))
     with np.errstate(invalid="ignore", divide="ignore"):
         auc = np.where(weight[0] * weight[1] > 0, pairs / (weight[0] * weight[1]), np.nan).clip(0, 1)
         negatives, positives = (w**2 / s for w, s in zip(weight, square))

@@ -103,6 +103,12 @@ def distinct(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     return np.array([*(position.get(str(value), -1) for value in values), -1])[codes], ordered
 
 
+def cluster_codes(column: pd.Series) -> np.ndarray:
+    """A code from 0 for each distinct id. A row with a blank is a cluster of its own."""
+    codes = pd.factorize(column)[0] if pd.api.types.is_numeric_dtype(column) else distinct(column)[0]
+    return np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes)
+
+
 def plain(value: Any) -> Any:
     if isinstance(value, np.generic):
         value = value.item()

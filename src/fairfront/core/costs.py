@@ -69,6 +69,7 @@ def balanced_note(target: Binary, rare: int) -> str:
 
 def calibration(logits: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
     """The slope and offset that turn logits into true log-odds (Platt), shrunk towards no change."""
+    logits, y, weights = (column[y >= 0] for column in (logits, y, weights))
     design = np.stack([logits.clip(-30, 30), np.ones(len(y))])
     weights = weights / weights.mean()
     prior, fit = np.array([1.0, 0.0]), np.zeros(2)

@@ -20,6 +20,8 @@ SMALL_GROUP_REMEDY = (
     "To merge small groups or leave them out, use min_group_size= and small_groups= "
     "(--min-group-size and --small-groups on the command line)."
 )
+LEAST_NAMED = 11
+"""The name of a group with fewer persons may be one person's own answer. Health statistics hide such cells too."""
 _AGE = re.compile(r"(^|[\W_])agep?($|[\W_])", re.I)
 
 
@@ -88,7 +90,9 @@ class Grouping:
     min_group_size: int | None = None
     small_groups: str = "merge"
 
-    def read(self, sensitive_features: Any, present: np.ndarray) -> tuple[Groups, list[str]]:
+    def read(
+        self, sensitive_features: Any, present: np.ndarray, clusters: np.ndarray | None = None
+    ) -> tuple[Groups, list[str]]:
         """The groups and notes on them. `present` is how many usable rows each row stands for."""
         check_choice("small_groups", self.small_groups, ["merge", "drop"])
         table = group_table(sensitive_features)
@@ -108,9 +112,12 @@ class Grouping:
         if small.any():
             merge = self.small_groups == "merge"
             fate = f"merged into {MERGED!r}" if merge else "left out of every gap"
-            notes.append(
-                f"Groups under {self.min_group_size:,} rows are {fate}: {listing(_where(groups.names, small))}."
-            )
+            persons = sizes if clusters is None else groups.sizes(present / np.bincount(clusters)[clusters])
+            named = small & (persons.round() >= LEAST_NAMED)
+            shown = [listing(_where(groups.names, named))] if named.any() else []
+            if tiny := np.count_nonzero(small & ~named):
+                shown.append(f"{tiny:,} too small to name")
+            notes.append(f"Groups under {self.min_group_size:,} rows are {fate}: {' and '.join(shown)}.")
             if merge:
                 names.append(MERGED)
                 members = np.column_stack([members, groups.members[:, small].any(axis=1)])
@@ -118,6 +125,17 @@ class Grouping:
             found = f"one group only, {names[0]!r}" if names else "no groups"
             raise InputError(" ".join([f"The rows have {found}, and a gap needs at least two.", *notes]))
         return Groups(names, members, groups.pattern), notes
+
+    def attributes(self, sensitive_features: Any) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        """Each column's groups as codes, with -1 for a blank; and the codes of the numbers that were binned."""
+        table = group_table(sensitive_features)
+        if isinstance(sensitive_features, Memberships):
+            groups = _overlapping(table, sensitive_features.threshold, background=False)
+            return [groups.contains(group).astype(np.intp) for group in range(len(groups.names))], []
+        bins = _bins_by_column(table, self.bins)
+        codes = [(_binned(c, bins[name]) if name in bins else distinct(c))[0] for name, c in table.items()]
+        sources = (pd.factorize(table[name]) for name in bins)
+        return codes, [numbers for numbers, values in sources if len(values) <= limits.AUDIT_GROUPS]
 
 
 def raw_groups(sensitive_features: Any) -> Any:
@@ -152,7 +170,7 @@ def _overlapping(table: pd.DataFrame, threshold: float, background: bool) -> Gro
     return Groups(names, members, pattern)
 
 
-def _intersections(table: pd.DataFrame, bins: Bins | None) -> Groups:
+def _bins_by_column(table: pd.DataFrame, bins: Bins | None) -> Mapping[Any, Sequence[float]]:
     if isinstance(bins, Mapping):
         for name in bins:
             check_choice("column in bins", name, table.columns)
@@ -161,9 +179,12 @@ def _intersections(table: pd.DataFrame, bins: Bins | None) -> Groups:
         if table.shape[1] > 1 and len(numeric) != 1:
             raise InputError('Say which group column the bins are for: bins={"age": [25, 60]}.')
         bins = {(numeric or table.columns)[0]: bins}
-    parts = [
-        _binned(column, bins[name]) if bins and name in bins else _categories(column) for name, column in table.items()
-    ]
+    return bins or {}
+
+
+def _intersections(table: pd.DataFrame, bins: Bins | None) -> Groups:
+    bins = _bins_by_column(table, bins)
+    parts = [_binned(column, bins[name]) if name in bins else _categories(column) for name, column in table.items()]
     codes, names = parts[0]
     for more, values in parts[1:]:
         joint = pd.Series(codes * len(values) + more).where((codes >= 0) & (more >= 0))

@@ -3,17 +3,23 @@
 Each rate gets an exact binomial (Clopper-Pearson) bound at its effective size, which is sound for
 small cells and for rates near 0. Two rates' margins add in squares (Newcombe's method). Rows that two
 groups share can only raise the covariance of their rates, so treating groups as independent errs on
-the safe side.
+the safe side. Clusters that two groups share may move their rates either way, so there the margins
+combine with the measured correlation (Zou and Donner's MOVER).
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaincinv
+from scipy.special import betaincinv, ndtri, stdtrit
 
 LEAST_CELL_ROWS = 10
 """A rate of fewer rows is mostly noise, so it neither steers a fit nor orders a front."""
+_TAIL = 0.975
+"""Where Student's t is compared with the normal, as in Korn and Graubard's interval for survey rates."""
+_UNSEEN = 4.0
+"""Clusters that may part two rates though none was seen to: the rule of three, at a two-sided 95%."""
 
 
 class Estimate(NamedTuple):
@@ -34,6 +40,10 @@ class Rates:
     value: np.ndarray
     size: np.ndarray
     variance: np.ndarray
+    lacking: np.ndarray | None = None
+    """The share of each cell's weight that the rows may lack, and whose outcomes may be any."""
+    correlation: np.ndarray | None = None
+    """With groups on two axes, if clusters span them."""
 
     @classmethod
     def of(cls, value: np.ndarray, variance: np.ndarray, kish_size: np.ndarray) -> "Rates":
@@ -41,6 +51,34 @@ class Rates:
         # is too hopeful when no heavy row happened to be hit. Take the lesser.
         by_variance = np.where((value > 0) & (value < 1), value * (1 - value) / variance, np.nan)
         return cls(value, np.nan_to_num(np.fmin(kish_size, by_variance)), variance)
+
+    @classmethod
+    def gathered(cls, parts: Sequence["Rates"], compared: np.ndarray) -> "Rates":
+        """One line for each part, outcome and row of `compared`, which holds positions of groups."""
+        gathered = {}
+        for name, first in vars(parts[0]).items():
+            if first is not None:
+                index = (compared[:, :, None], compared[:, None]) if name == "correlation" else (compared,)
+                picked = np.stack([getattr(part, name) for part in parts])[(..., *index)]
+                gathered[name] = picked.reshape(-1, *picked.shape[-len(index) :])
+        return cls(**gathered)
+
+    def clustered(self, clusters: np.ndarray, covariance: np.ndarray | None) -> "Rates":
+        """For a variance that came from the sums of this many clusters (Kish's effective number).
+
+        The size that it implies is cut for the variance's own error. Where the rarer outcome would fill only
+        a few clusters, a whole cluster of it may have gone unseen, so the size tends to the number of clusters.
+        """
+        filled = np.minimum(self.value, 1 - self.value).clip(min=0) * clusters
+        freedom, doubt = np.maximum(clusters - 1, 1e-3), np.exp(-filled)
+        size = self.size * freedom / clusters * (ndtri(_TAIL) / stdtrit(freedom, _TAIL)) ** 2
+        size = np.maximum(1 / ((1 - doubt) / size + doubt / clusters), np.minimum(self.size, clusters))
+        rates = replace(self, size=np.nan_to_num(np.minimum(size, self.size)))
+        if covariance is None:
+            return rates
+        correlation = np.nan_to_num(covariance / np.sqrt(self.variance[..., :, None] * self.variance[..., None, :]))
+        trust = np.nan_to_num(1 - _UNSEEN / np.minimum(filled[..., :, None], filled[..., None, :])).clip(min=0)
+        return replace(rates, correlation=np.minimum(correlation, correlation.clip(max=1) * trust).clip(min=-1))
 
     def complement(self) -> "Rates":
         return replace(self, value=1 - self.value)
@@ -59,13 +97,14 @@ class Rates:
         misses = self.size - hits
         low = np.where(hits > 0, betaincinv(hits, misses + 1, alpha), 0.0)
         high = np.where(misses > 0, betaincinv(hits + 1, misses, 1 - alpha), 1.0)
-        return low, high
+        return (low, high) if self.lacking is None else (low * (1 - self.lacking), high + (1 - high) * self.lacking)
 
     def pair_gaps(self, alpha: float | None, side: int = 1) -> np.ndarray:
         """Rate a less rate b, for every pair: its upper (`side` 1) or lower (-1) bound, or its value."""
         rate, down, up = self._margins(alpha)
         first, second = (up, down) if side > 0 else (down, up)
-        gaps = rate[..., :, None] - rate[..., None, :] + side * np.hypot(first[..., :, None], second[..., None, :])
+        squares = first[..., :, None] ** 2 + second[..., None, :] ** 2 - 2 * self._together(first, second)
+        gaps = rate[..., :, None] - rate[..., None, :] + side * np.sqrt(np.maximum(squares, 0))
         if alpha is not None:  # nothing is known of an empty cell
             gaps = np.nan_to_num(gaps, nan=side)
         return _without_diagonal(gaps)
@@ -76,12 +115,17 @@ class Rates:
         first, second = (up, down) if side > 0 else (down, up)
         a, b = rate[..., :, None], rate[..., None, :]
         spare_a, spare_b = a**2 - first[..., :, None] ** 2, b**2 - second[..., None, :] ** 2
-        root = a * b + np.sqrt(np.maximum((a * b) ** 2 - spare_a * spare_b, 0))
+        product = a * b - self._together(first, second)
+        root = product + np.sqrt(np.maximum(product**2 - spare_a * spare_b, 0))
         with np.errstate(invalid="ignore", divide="ignore"):
             ratios = root / spare_b if side > 0 else spare_a / root
             if alpha is None:
                 return _without_diagonal(a / b)
         return _without_diagonal(np.nan_to_num(ratios, nan=np.inf if side > 0 else 0.0))
+
+    def _together(self, first: np.ndarray, second: np.ndarray) -> np.ndarray | float:
+        """For every pair, the covariance that two margins imply."""
+        return 0.0 if self.correlation is None else self.correlation * first[..., :, None] * second[..., None, :]
 
     def _margins(self, alpha: float | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         low, high = (self.value, self.value) if alpha is None else self.bounds(alpha)

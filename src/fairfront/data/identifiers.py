@@ -60,7 +60,33 @@ def identity(column: pd.Series, y: np.ndarray, pattern: np.ndarray) -> Identity 
         return Identity.PERSON
     if len(sizes) > (1 - NEGLIGIBLE) * len(codes):
         return Identity.ROW
-    return Identity.RARE if sizes[sizes <= FEW_ROWS].sum() > (1 - NEGLIGIBLE) * len(codes) else None
+    rare = len(sizes) > len(codes) / 2 or sizes[sizes <= FEW_ROWS].sum() > (1 - NEGLIGIBLE) * len(codes)
+    return Identity.RARE if rare else None
+
+
+def names_clusters(column: pd.Series, clusters: np.ndarray) -> bool:
+    """Whether a column has one word, or one whole number that counts up, for each of many clusters."""
+    rows = sample_rows(len(column), _SAMPLE)
+    few, clusters = column.iloc[rows], pd.factorize(clusters[rows])[0]
+    if clusters.max() < LEAST_RARE or clusters.max() + 1 == len(rows):
+        return False
+    if not np.array_equal(pd.factorize(few)[0], clusters):
+        return False
+    return _is_words(few) or (few.dtype.kind in "iu" and np.ptp(column.dropna()) < 2 * column.nunique())
+
+
+def is_measurement_as_text(column: pd.Series, y: np.ndarray) -> bool:
+    """Whether text is numbers but for a few cells, and those are fractions or predict the label, as ids do not."""
+    rows = sample_rows(len(column), _SAMPLE)
+    if pd.api.types.is_numeric_dtype(column):
+        return False
+    cells = column.iloc[rows].astype(object)
+    numbers = pd.to_numeric(cells, errors="coerce")
+    known = numbers.notna().to_numpy()
+    if known.sum() <= cells.count() / 2:
+        return False
+    values, y = numbers[known].to_numpy(), y[rows][known]
+    return not _is_whole(numbers[known]) or (known.sum() < cells.count() and _predicts(values, y))
 
 
 def _is_whole(numbers: pd.Series) -> bool:
@@ -72,7 +98,9 @@ def _is_words(values: pd.Series) -> bool:
     """Categories or text, other than dates."""
     if isinstance(values.dtype, pd.CategoricalDtype):
         return True
-    return pd.api.types.infer_dtype(values) == "string" and not values.str.match(r"\d{4}-\d\d-\d\d").all()
+    return pd.api.types.infer_dtype(values) in ("string", "mixed", "mixed-integer") and not (
+        values.astype(str).str.match(r"\d{4}-\d\d-\d\d").all()
+    )
 
 
 def _are_persons(codes: np.ndarray, pattern: np.ndarray) -> bool:

@@ -35,7 +35,7 @@ def likeness(table: pd.DataFrame, attributes: Sequence[np.ndarray]) -> dict[Any,
 
     `attributes` are ways to group the rows, as codes with -1 for a blank.
     """
-    if len(table) < LEAST_ROWS:
+    if len(table) < LEAST_ROWS or not attributes:
         return {}
     rows = _sample(attributes)
     table, attributes = table.iloc[rows], [codes[rows] for codes in attributes]

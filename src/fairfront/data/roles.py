@@ -1,54 +1,26 @@
 """The three roles of rows: training fits, validation steers, holdout only certifies and reports."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fairfront import limits
-from fairfront.core.columns import as_column, as_weights, check_rows_match
-from fairfront.core.groups import SMALL_GROUP_REMEDY, Grouping, Memberships, group_table, raw_groups
+from fairfront.core.columns import cluster_codes
+from fairfront.core.groups import SMALL_GROUP_REMEDY, Grouping, Memberships, group_table
 from fairfront.core.labels import read_target
 from fairfront.core.target import Binary
-from fairfront.data import screening
-from fairfront.data.datasets import LazyRows
-from fairfront.data.rows import Rows, as_features
+from fairfront.data import given, screening
+from fairfront.data.heavy_weights import lacking_weight
+from fairfront.data.rows import Rows
+from fairfront.data.separation import separate, split
 from fairfront.errors import InputError, listing
 
 LEAST_ROWS = 6
 NO_HOLDOUT = object()
 """In place of a holdout, for a job that certifies nothing and can use all the validation rows."""
-
-
-class Given(NamedTuple):
-    """One set of rows as the user passed it."""
-
-    X: Any
-    y: pd.Series
-    sensitive_features: Any
-    weights: np.ndarray
-
-    @classmethod
-    def of(cls, role: str, parts: Any) -> "Given":
-        if not isinstance(parts, tuple | list) or len(parts) not in (3, 4):
-            raise InputError(f"{role} must be (X, y, sensitive_features), with sample_weight as an optional fourth.")
-        X, y, groups, weights = (*parts, None)[:4]
-        try:
-            features = as_features(X)
-            if isinstance(features, LazyRows):
-                X = features
-                y = features.labels() if y is None else y
-                groups = features.groups() if groups is None else groups
-            labels = as_column(y, "y")
-            group_table(groups)
-            rows = X if isinstance(X, pd.DataFrame | pd.Series) else range(features.shape[0])
-            check_rows_match(X=rows, y=y, sensitive_features=raw_groups(groups), sample_weight=weights)
-            return cls(features, labels, groups, as_weights(weights, len(labels)))
-        except InputError as error:
-            if role == "training":
-                raise
-            raise InputError(f"In the {role} rows: {error}") from error
 
 
 @dataclass(frozen=True)
@@ -58,8 +30,12 @@ class Roles:
     holdout: Rows
     index: pd.Index
     """The labels of the rows that the user passed as `X`."""
+    given_rows: dict[str, int]
+    """How many rows the user passed for each role."""
     off_limits: dict[Any, str]
     """The columns of `X` that nothing we fit may read, and why."""
+    kept: dict[Any, str]
+    """The columns that would be off limits if the user did not keep them, and why."""
     notes: list[str]
 
     @property
@@ -75,80 +51,94 @@ def assign_roles(
     pos_label: Any,
     seed: int,
     label_threshold: float | None = None,
+    keep: Collection[Any] = (),
+    drop: Collection[Any] = (),
+    own_model: bool = False,
 ) -> Roles:
     """Read every role's rows with one set of labels and groups, and split off the roles not given."""
-    split_holdout = holdout is not NO_HOLDOUT
-    holdout = holdout if split_holdout else None
-    passed = {"training": training, "validation": validation, "holdout": holdout}
-    given = {role: Given.of(role, parts) for role, parts in passed.items() if parts is not None}
-    labels = pd.concat([pd.Series(part.y.unique()) for part in given.values()])
-    target = read_target(labels, pos_label, label_threshold)
-    codes = [target.encode(part.y, "y") for part in given.values()]
-    usable = [(y >= 0) & (part.weights > 0) for y, part in zip(codes, given.values())]
-    for role, count in zip(given, map(np.count_nonzero, usable)):
-        if count < LEAST_ROWS:
-            raise InputError(f"Too few labelled {role} rows: n_samples = {count}, and {LEAST_ROWS} are needed.")
-    groups, notes = grouping.read(_all_groups(list(given.values())), np.concatenate(usable))
-    limits.check_limit(len(groups.names), limits.FIT_GROUPS, "groups to fit", SMALL_GROUP_REMEDY)
+    certifies = holdout is not NO_HOLDOUT
+    passed = {"training": training, "validation": validation, "holdout": holdout if certifies else None}
+    parts = {role: given.checked(role, part) for role, part in passed.items() if part is not None}
+    if certifies:
+        given.check_one_population(parts)
+    rows, notes = _coded(parts, grouping, pos_label, label_threshold)
+    columns = _screened(rows["training"], parts["training"], grouping, keep, drop, own_model)
+    stated = {role: part.clusters if certifies else False for role, part in parts.items()}
+    rows, on_clusters = separate(rows, stated, columns)
+    notes += columns.notes + on_clusters + screening.leaks(rows["training"], columns.withheld)
 
-    rows, start = {}, 0
-    for (role, part), y, kept in zip(given.items(), codes, usable):
-        everyone = Rows(part.X, y, groups.take(slice(start, start + len(y))), part.weights, np.arange(len(y)), target)
-        rows[role], start = everyone.take(np.flatnonzero(kept)), start + len(y)
-        if (y < 0).any():
-            notes.append(f"{(y < 0).sum():,} {role} rows have no label and are left out.")
-        _check_usable(role, rows[role])
-        if role != "training" and (part.weights == 1).all() and (rows["training"].weights != 1).any():
-            notes.append(
-                f"The {role} rows have no weights, so their rates are unweighted. A fourth item gives weights."
-            )
-    screening.check_separate(rows)
-    first = given["training"]
-    off_limits = screening.off_limits(first.X, first.sensitive_features)
-    notes += screening.leaks(rows["training"], off_limits)
-
-    if validation is None and holdout is None:
+    if len(rows) == 1:
         rows["training"], rows["validation"], rows["holdout"] = split(rows["training"], [0.6, 0.2, 0.2], seed)
     elif validation is None:
         rows["training"], rows["validation"] = split(rows["training"], [0.75, 0.25], seed)
-    elif holdout is None:
-        halves = split(rows["validation"], [0.5, 0.5], seed) if split_holdout else [rows["validation"]] * 2
+    elif "holdout" not in rows:
+        halves = split(rows["validation"], [0.5, 0.5], seed) if certifies else [rows["validation"]] * 2
         rows["validation"], rows["holdout"] = halves
-    ungrouped = sum(part.groups.ungrouped() for part in rows.values())
-    if ungrouped:
+    if unlabelled := np.count_nonzero(rows["training"].y < 0):
+        notes.append(f"{unlabelled:,} training rows have no label and are left out.")
+    fitting, steering, judging = rows["training"].labelled(), *(rows[r].without_copies() for r in list(passed)[1:])
+    if fitting.clusters is not None:  # whole clusters may leave it with one label or one group
+        _check_usable("training", fitting)
+    used = (fitting, steering, judging)[: 2 + certifies]
+    if judged := sum(np.count_nonzero(part.y < 0) for part in used):
+        notes.append(f"{judged:,} validation and holdout rows have no label; they count in the selection rate.")
+    if ungrouped := sum(part.groups.ungrouped() for part in used):
         notes.append(f"{ungrouped:,} rows belong to no group; they count for accuracy only.")
-    index = next((v.index for v in training if isinstance(v, pd.DataFrame | pd.Series)), pd.RangeIndex(len(first.y)))
-    return Roles(rows["training"], rows["validation"], rows["holdout"], index, off_limits, notes)
+    judging = replace(judging, lacking=lacking_weight(judging, [rows["training"], steering]))
+    sizes = {role: len(part.y) for role, part in parts.items()}
+    indexes = (v.index for v in training if isinstance(v, pd.DataFrame | pd.Series))
+    index = next(indexes, pd.RangeIndex(sizes["training"]))
+    return Roles(fitting, steering, judging, index, sizes, columns.withheld, columns.kept, notes)
 
 
-def split(rows: Rows, shares: list[float], seed: int) -> list[Rows]:
-    """Split at random, stratified by label and group. Strata of one row are fine.
+def _coded(
+    parts: dict[str, given.Rows], grouping: Grouping, pos_label: Any, label_threshold: float | None
+) -> tuple[dict[str, Rows], list[str]]:
+    """Each role's rows that have weight, and notes on the groups."""
+    labels = pd.concat([pd.Series(part.y.unique()) for part in parts.values() if part.y.count()] or [pd.Series()])
+    target = read_target(labels, pos_label, label_threshold)
+    codes = [target.encode(part.y, "y") for part in parts.values()]
+    weights = [np.ones(len(part.y)) if part.sample_weight is None else part.sample_weight for part in parts.values()]
+    for role, y, weight in zip(parts, codes, weights):
+        if (count := np.count_nonzero((weight > 0) & ((y >= 0) | (role == "holdout")))) < LEAST_ROWS:
+            raise InputError(f"Too few labelled {role} rows: n_samples = {count}, and {LEAST_ROWS} are needed.")
+    ids = [p.clusters if isinstance(p.clusters, pd.Series) else pd.Series(np.nan, p.y.index) for p in parts.values()]
+    clusters = cluster_codes(pd.concat(ids)) if any(map(pd.Series.count, ids)) else None
+    groups, notes = grouping.read(_all_groups(list(parts.values())), np.concatenate(weights) > 0, clusters)
+    limits.check_limit(len(groups.names), limits.FIT_GROUPS, "groups to fit", SMALL_GROUP_REMEDY)
+    rows, start = {}, 0
+    for (role, part), y, weight in zip(parts.items(), codes, weights):
+        everyone = Rows(part.X, y, groups.take(slice(start, start + len(y))), weight, np.arange(len(y)), target)
+        rows[role], start = everyone.take(np.flatnonzero(weight)), start + len(y)
+        _check_usable(role, rows[role])
+    return rows, notes
 
-    Rows are shuffled within strata and dealt out in turn, so each part gets its share of each stratum.
-    """
-    shuffled = np.random.default_rng(seed).permutation(len(rows))
-    stratum = rows.y.astype(np.intp) * len(rows.groups.members) + rows.groups.pattern
-    stratum = stratum.astype(np.min_scalar_type(stratum.max()))  # small integers sort in linear time
-    order = shuffled[np.argsort(stratum[shuffled], kind="stable")]
-    turns = np.repeat(np.arange(len(shares)), np.round(np.array(shares) / min(shares)).astype(int))
-    part = np.empty(len(rows), dtype=np.intp)
-    part[order] = turns[np.arange(len(rows)) % len(turns)]
-    return [rows.take(np.flatnonzero(part == place)) for place in range(len(shares))]
+
+def _screened(
+    rows: Rows, part: given.Rows, grouping: Grouping, keep: Collection[Any], drop: Collection[Any], own_model: bool
+) -> screening.Screening:
+    attributes, binned = ([c[rows.position] for c in codes] for codes in grouping.attributes(part.sensitive_features))
+    if len(attributes) > 1:  # their intersections come first
+        blank = np.min(attributes, axis=0) < 0
+        attributes.insert(0, np.where(blank, -1, rows.groups.pattern))
+    named = [name for name in group_table(part.sensitive_features).columns if isinstance(name, str)]
+    clusters = cluster_codes(part.clusters)[rows.position] if isinstance(part.clusters, pd.Series) else None
+    return screening.screen(rows.X, rows.y, attributes, named, keep, drop, own_model, binned, clusters)
 
 
 def _check_usable(role: str, rows: Rows) -> None:
-    if role != "holdout" and rows.y.min() == rows.y.max():
-        raise InputError(f"The {role} labels have one class only: {rows.target.classes[rows.y[0]]!r}.")
+    if role != "holdout" and not np.bincount(rows.y + 1, minlength=3)[1:].all():
+        raise InputError(f"The {role} labels have one class only: {rows.target.classes[rows.y.max()]!r}.")
     present = [name for name, size in zip(rows.groups.names, rows.groups.sizes()) if size]
     if len(present) < 2:
         raise InputError(f"The {role} rows have {f'one group only, {present[0]!r}' if present else 'no groups'}.")
 
 
-def _all_groups(given: list[Given]) -> Any:
+def _all_groups(parts: list[given.Rows]) -> Any:
     """Every role's group columns in one table, so that all roles get the same groups."""
-    first, *others = (group_table(part.sensitive_features) for part in given)
-    kind = given[0].sensitive_features
-    if any(isinstance(part.sensitive_features, Memberships) != isinstance(kind, Memberships) for part in given):
+    first, *others = (group_table(part.sensitive_features) for part in parts)
+    kind = parts[0].sensitive_features
+    if any(isinstance(part.sensitive_features, Memberships) != isinstance(kind, Memberships) for part in parts):
         raise InputError("Pass Memberships for every set of rows, or for none.")
     tables = [first]
     for table in others:

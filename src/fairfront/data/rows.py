@@ -23,12 +23,18 @@ from fairfront.errors import InputError, listing
 class Rows:
     X: Any
     y: np.ndarray
-    """Label codes."""
+    """Label codes, with -1 for a row that has none."""
     groups: Groups
     weights: np.ndarray
     position: np.ndarray
     """Where each row stood in the user's input."""
     target: Binary
+    clusters: np.ndarray | None = None
+    """Codes that rows share if they are not independent."""
+    is_copy: np.ndarray | None = None
+    """Whether each row is a copy of an earlier one."""
+    lacking: np.ndarray | None = None
+    """As in `Mass`."""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -37,7 +43,18 @@ class Rows:
         if len(rows) == len(self):  # rows come sorted, so this is all of them
             return self
         parts = (take(self.X, rows), self.y[rows], self.groups.take(rows), self.weights[rows], self.position[rows])
-        return Rows(*parts, self.target)
+        marks = (None if mark is None else mark[rows] for mark in (self.clusters, self.is_copy, self.lacking))
+        return Rows(*parts, self.target, *marks)
+
+    def labelled(self) -> "Rows":
+        return self.take(np.flatnonzero(self.y >= 0))
+
+    def without_copies(self) -> "Rows":
+        return self if self.is_copy is None else self.take(np.flatnonzero(~self.is_copy))
+
+    @property
+    def mass(self) -> Mass:
+        return Mass.of(self.weights, self.clusters, self.lacking)
 
     def sample(self, most: int, seed: int = 0) -> "Rows":
         return self.take(sample_rows(len(self), most, seed))

@@ -1,22 +1,17 @@
-"""Checks on the rows before anything is fitted: shared rows, group columns, ids and label leaks."""
+"""Checks on the columns before anything is fitted: group columns, ids and label leaks."""
 
-import re
 import shlex
 import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from fairfront.core.columns import weight_below
-from fairfront.core.groups import group_table
 from fairfront.data import recodings
-from fairfront.data.datasets import LazyRows
-from fairfront.data.identifiers import Identity, identity
+from fairfront.data.identifiers import Identity, identity, is_measurement_as_text, names_clusters
 from fairfront.data.rows import Rows, is_table, sample_rows
 from fairfront.errors import InputError, check_choice, listing
 
@@ -38,6 +33,12 @@ class Screening:
     kept: dict[Any, str] = field(default_factory=dict)
     """The columns that the user keeps, and why we would withhold them."""
     identities: dict[Any, Identity] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def not_content(self) -> list[Any]:
+        """The columns in which a copy of a row may differ from it, or that would make all twins share their group."""
+        return [name for name, why in (self.withheld | self.kept).items() if why != PERSON_ID]
 
 
 def screen(
@@ -48,6 +49,8 @@ def screen(
     keep: Collection[Any] = (),
     drop: Collection[Any] = (),
     own_model: bool = False,
+    binned: Sequence[np.ndarray] = (),
+    clusters: np.ndarray | None = None,
 ) -> Screening:
     """Find the columns that are groups or ids, and refuse those that the rows cannot settle.
 
@@ -57,6 +60,8 @@ def screen(
         named: The names of the columns that the user passed as groups.
         keep, drop: The user's own verdicts.
         own_model: The user's model reads what it reads, so a doubtful id is lost to the correction only.
+        binned: The codes of the numbers that were binned into groups.
+        clusters: The codes of the clusters that the user stated.
     """
     if not is_table(X):
         if keep or drop:
@@ -72,8 +77,11 @@ def screen(
     try:
         identities = {name: found for name, c in screened.items() if (found := identity(c, y, attributes[0]))}
         shares = recodings.likeness(screened, attributes)
+        shares |= {name: s for name, s in recodings.likeness(screened, binned).items() if s >= recodings.COPY}
     except TypeError as error:
         raise InputError(f"Each argument must be a string or a number, and X holds an {error}.") from error
+    if clusters is not None:
+        identities |= {name: Identity.PERSON for name, column in screened.items() if names_clusters(column, clusters)}
     shares |= {name: 1.0 for name in table.columns if name in named}
     reasons = dict.fromkeys(shares, GROUP_COLUMN)
     for name, found in identities.items():
@@ -86,9 +94,18 @@ def screen(
             _ask(name, f"may be a copy of a group, with which it shares {shares[name]:.0%} of its variance")
         if reason == ROW_ID and identities[name] is Identity.DOUBTFUL and not own_model:
             _ask(name, "gives each row its own number, as an id does, yet predicts the label, as a rank does")
+        if reason != GROUP_COLUMN and not own_model and is_measurement_as_text(table[name], y):
+            raise InputError(
+                f"The column {name!r} holds numbers as text, and as categories they would teach nothing. Convert it "
+                f'with pandas.to_numeric(X[{name!r}], errors="coerce"), or pass drop=[{name!r}].'
+            )
     withheld = {name: reasons.get(name, DROPPED) for name in table.columns if name in reasons or name in drop}
     kept = {name: withheld.pop(name) for name in keep if name in withheld}
-    return Screening(withheld, kept, identities)
+    notes = [f"The column {name!r} is kept as you asked, although {why}." for name, why in kept.items()]
+    for why in (GROUP_COLUMN, ROW_ID, PERSON_ID):
+        if unasked := [name for name in withheld if withheld[name] == why and name not in (*named, *drop)]:
+            notes.append(f"Nothing is fitted to {listing(unasked)}, as {why}. To use one, name it in keep= (--keep).")
+    return Screening(withheld, kept, identities, notes)
 
 
 def _ask(name: Any, doubt: str) -> None:
@@ -99,92 +116,19 @@ def _ask(name: Any, doubt: str) -> None:
     )
 
 
-def check_separate(roles: dict[str, Rows]) -> None:
-    """Refuse roles that share their rows, and allow the repeats that ordinary data has."""
-    prints = {role: _fingerprints(rows) for role, rows in roles.items()}
-    twins = {role: marks.duplicated(keep=False).mean() for role, marks in prints.items()}
-    for first, second in combinations(roles, 2):
-        small, large = sorted((first, second), key=lambda role: len(prints[role]))
-        seen, rows = prints[small].isin(prints[large]).mean(), len(prints[small])
-        # A fresh row is in the larger set about as often as one of that set's own rows has a twin there.
-        excess = seen - twins[large]
-        if (
-            excess > 0.25 * (1 - twins[large]) + 3 * np.sqrt(twins[large] * (1 - twins[large]) / rows) + 1 / rows
-            or np.array_equal(prints[first], prints[second])
-            or _share_labelled_rows(roles[small].X, prints[small], roles[large].X, prints[large])
-        ):
-            raise InputError(
-                f"The {second} rows are the {first} rows, or overlap them: {seen:.0%} of the {small} rows are "
-                f"also {large} rows. Each role needs rows of its own, or the figures would flatter the model."
-            )
-
-
-def _share_labelled_rows(X: Any, prints: pd.Index, other: Any, other_prints: pd.Index) -> bool:
-    """Whether many rows have both the same index label and the same content, which chance cannot explain."""
-    if not (isinstance(X, pd.DataFrame) and isinstance(other, pd.DataFrame) and other.index.is_unique):
-        return False
-    rows = sample_rows(len(X), _SAMPLE)
-    match = other.index.get_indexer(X.index[rows])
-    ours, theirs = prints.to_numpy()[rows[match >= 0]], other_prints.to_numpy()[match[match >= 0]]
-    chance = (ours == np.roll(theirs, len(theirs) // 2)).sum()
-    return bool((ours == theirs).sum() > 2 * chance + max(20, 0.02 * len(rows)))
-
-
-def _fingerprints(rows: Rows) -> pd.Index:
-    X = rows.X
-    if isinstance(X, LazyRows):
-        marks = pd.util.hash_array(X.rows + id(X.dataset))
-    elif sparse.issparse(X):
-        marks = pd.util.hash_array(X @ np.random.default_rng(0).random(X.shape[1]))
-    elif isinstance(X, np.ndarray) and X.dtype.kind in "biuf":
-        flat = X.reshape(len(X), -1)
-        marks = pd.util.hash_array(np.einsum("ij,j->i", flat, np.random.default_rng(0).random(flat.shape[1])))
-    else:
-        table = pd.DataFrame(X)
-        try:
-            marks = pd.util.hash_pandas_object(table[sorted(table.columns, key=str)], index=False).to_numpy()
-        except TypeError as error:
-            raise InputError(f"Each argument must be a string or a number, and X holds an {error}.") from error
-    return pd.Index(marks + (rows.groups.pattern * 2 + rows.y).astype(np.uint64))
-
-
 def _has_columns(X: Any) -> bool:
     return is_table(X) and (isinstance(X, pd.DataFrame) or X.shape[1] <= _MOST_COLUMNS)
-
-
-def off_limits(X: Any, sensitive_features: Any) -> dict[Any, str]:
-    """The columns that are ids, or are a group column by name or under another spelling."""
-    if not _has_columns(X):
-        return {}
-    table, groups = pd.DataFrame(X, copy=False), group_table(sensitive_features)
-    named = {name for name in groups.columns if isinstance(name, str)}
-    rows = sample_rows(len(table), _SAMPLE // 4)
-    sampled = [_codes(column) for _, column in groups.iloc[rows].items()]
-    found = {}
-    for (name, column), (_, few) in zip(table.items(), table.iloc[rows].items()):
-        codes = _codes(few)
-        alike = [place for place, group in enumerate(sampled) if np.array_equal(codes, group)]
-        if name in named or (len(table) >= 30 and any(_is_copy(column, groups.iloc[:, g]) for g in alike)):
-            found[name] = GROUP_COLUMN
-        elif is_row_id(column):
-            found[name] = ROW_ID
-    return found
 
 
 def _codes(column: pd.Series) -> np.ndarray:
     return pd.factorize(column, use_na_sentinel=False)[0]
 
 
-def _is_copy(column: pd.Series, group: pd.Series) -> bool:
-    codes = _codes(column)
-    return bool(codes.any()) and np.array_equal(codes, _codes(group))
-
-
 def leaks(rows: Rows, skip: dict[Any, str]) -> list[str]:
     """Name, and warn of, each column that alone predicts the label almost perfectly."""
-    if not _has_columns(rows.X) or min(rows.y.sum(), len(rows) - rows.y.sum()) < 25:
-        return []
     balanced = [np.flatnonzero(rows.y == label) for label in (0, 1)]
+    if not _has_columns(rows.X) or min(map(len, balanced)) < 25:
+        return []
     chosen = np.concatenate([part[sample_rows(len(part), _SAMPLE // 4)] for part in balanced])
     table, y = pd.DataFrame(rows.X, copy=False).iloc[chosen], rows.y[chosen].astype(float)
     notes = [
@@ -208,17 +152,3 @@ def _separates(column: pd.Series, y: np.ndarray) -> bool:
     order = np.argsort(score)
     auc = y[order] @ weight_below(score[order], 1 - y[order]) / (y.sum() * (1 - y).sum())
     return bool(abs(auc - 0.5) > 0.49)
-
-
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|ids|uuid|key|nbr|no|number|index|unnamed)($|[\W_]))|[a-z]I[dD]$")
-
-
-def is_row_id(values: pd.Series) -> bool:
-    """Whether a column of whole numbers counts the rows, or is named as an id and seldom repeats."""
-    if not pd.api.types.is_integer_dtype(values) or values.count() < 20:
-        return False
-    sample = values.iloc[:: max(len(values) // 5_000, 1)].dropna()
-    share = sample.nunique() / max(len(sample), 1)
-    if _ID_NAME.search(str(values.name)):
-        return bool(share > 0.5)
-    return bool(share == 1 and int(values.max()) - int(values.min()) < 4 * len(values) and values.is_unique)

@@ -86,11 +86,11 @@ def build_front(
         details = {"constraint": constraint, "favorable": favorable}
         return measure(rows.groups, target, rows.y, decision.outcomes(scores), mass, positive, **details)
 
-    scores, mass = search.on_validation, Mass.of(validation.weights)
+    scores, mass = search.on_validation, validation.mass
     on_validation = [
         audit(validation, mass, z, False) for z in (search.scores(validation.X) if scores is None else scores)
     ]
-    scores, mass = search.scores(holdout.X), Mass.of(holdout.weights)
+    scores, mass = search.scores(holdout.X), holdout.mass
     on_holdout = [audit(holdout, mass, z, True) for z in scores]
     originals = [place for place, candidate in enumerate(search.candidates) if candidate.original]
     first = originals[0] if originals else int(np.argmin([search.costs.mean(a.moments) for a in on_validation]))
@@ -142,10 +142,12 @@ def _proxy_auc(correction: np.ndarray, rows: Rows) -> list[float]:
 
 def _search_record(search: Search, roles: Roles, seed: int) -> SearchRecord:
     loaded = {name: str(sys.modules[name].__version__) for name in _LIBRARIES if name in sys.modules}
+    columns = _describe_columns(first_reader(search.predictor.reader), roles)
+    kept = {str(name): f"; kept as you asked, although {why}" for name, why in roles.kept.items()}
     return SearchRecord(
         search.method,
         search.settings | {"random_state": seed},
-        _describe_columns(first_reader(search.predictor.reader), roles),
+        {name: how + kept.get(name, "") for name, how in columns.items()},
         {"fairfront": __version__, "python": platform.python_version()} | loaded,
         datetime.now(UTC).isoformat(timespec="seconds"),
     )

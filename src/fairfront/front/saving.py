@@ -17,7 +17,7 @@ from fairfront.models import saving
 from fairfront.models.checks import disagreement
 from fairfront.models.corrections import Corrected, scores_of
 
-_MOMENTS = "rows sums squares"
+_MOMENTS = "rows sums squares clustered crossed lacking"
 _AUDIT = "groups confidence favorable missing_group missing_label notes"
 
 

@@ -59,7 +59,7 @@ def fit_differentiable(problem: Problem, options: Options) -> tuple[Predictor, d
 
 def fit_booster(problem: Problem) -> tuple[Reader, Model]:
     """LightGBM's defaults, for as many rounds as the validation rows gain from."""
-    training, validation = problem.training, problem.validation.sample(200_000, problem.seed)
+    training, validation = problem.training, problem.validation.labelled().sample(200_000, problem.seed)
     encoder = (
         TableEncoder.fit(training.X, "trees", problem.off_limits, problem.others) if is_table(training.X) else None
     )
@@ -100,7 +100,7 @@ def fit_booster(problem: Problem) -> tuple[Reader, Model]:
 
 def fit_head(problem: Problem, reader: Reader) -> Model:
     """A logistic regression on embeddings, with the penalty that suits the validation rows."""
-    training, validation = problem.training, problem.validation
+    training, validation = problem.training, problem.validation.labelled()
     features, check = reader(training.X).astype(float), reader(validation.X)
     spread = features.var(axis=0).sum()
     heads = [

@@ -40,5 +40,7 @@ def contrasts(cells: Cells, outcomes: np.ndarray) -> np.ndarray:
 
 
 def split_in_half(rows: Rows, seed: int) -> list[np.ndarray]:
-    first = np.random.default_rng(seed).permutation(len(rows)) % 2 == 0
+    """Each cluster stays whole."""
+    cluster = np.arange(len(rows)) if rows.clusters is None else np.unique(rows.clusters, return_inverse=True)[1]
+    first = (np.random.default_rng(seed).permutation(cluster.max() + 1) % 2 == 0)[cluster]
     return [np.flatnonzero(first), np.flatnonzero(~first)]

@@ -36,13 +36,15 @@ LEAST_SLOPE = 0.02
 """Of the calibration, so that a model that is no better than chance still has a scale."""
 MEMORISED = 0.6
 """A model whose squared error on its training rows is under this share of that on new ones has memorised them."""
+MOST_UNLABELLED = 0.01
+"""With more validation rows unlabelled, the training rows, which all have labels, may be another population."""
 
 
 def repair_path(repair: Repair, costs: Costs, options: RepairOptions) -> Search:
     seed, model, predictor = repair.solving.seed, repair.model, repair.predictor
     validation = repair.validation.sample(MOST_VALIDATION_ROWS, seed)
     # If the gap is judged without weights, it is steered without them.
-    training = _thinned(repair.training, weighted=(validation.weights != 1).any(), seed=seed)
+    training = _thinned(repair.training.without_copies(), weighted=(validation.weights != 1).any(), seed=seed)
     logits = repair.validation_scores[np.searchsorted(repair.validation.position, validation.position), 0]
     slope, offset = calibration(logits, validation.y, validation.weights)
     slope = max(slope, LEAST_SLOPE)
@@ -62,6 +64,7 @@ def repair_path(repair: Repair, costs: Costs, options: RepairOptions) -> Search:
     if (
         training_logits is not None
         and fitted.on_training is not None
+        and (np.mean(validation.y < 0) <= MOST_UNLABELLED or all(c.needs_labels for c in repair.constraints))
         and not _memorised(training, training_logits, validation, logits, slope, offset)
     ):
         steering = _joined(training, validation)
@@ -73,7 +76,9 @@ def repair_path(repair: Repair, costs: Costs, options: RepairOptions) -> Search:
         note = "There are too few validation rows to steer a repair."
         return Search(predictor, [original], costs, {}, [note])
     # Halfway between the label and its probability: less noise than the one, less bias than the other.
-    target = (steering.y + expit(slope * logits + offset)) / 2
+    probability = expit(slope * logits + offset)
+    labels = np.where(steering.y < 0, probability, steering.y)
+    target = (labels + probability) / 2
     rows = SteeringRows(
         scores=slope * (logits - cut)[:, None],
         effects=slope * effects,
@@ -81,7 +86,7 @@ def repair_path(repair: Repair, costs: Costs, options: RepairOptions) -> Search:
         cells=steering_cells,
         linear_cost=(by_class[0] * (1 - target) - by_class[1] * target)[:, None] / by_class.mean(),
         best_shift=np.array([slope * (cut - best_cut)]),
-        label_shares=np.array([np.average(steering.y, weights=steering.weights)]),
+        label_shares=np.array([np.average(labels, weights=steering.weights)]),
         nonnegative=isinstance(model, Boostable) and bool(model.monotone),
     )
     linearise = None if adds_up else linearised(repair, validation, fitted, slope, cut)
@@ -113,7 +118,7 @@ def _memorised(
 ) -> bool:
     """Whether the model does so much better on its training rows that they would mislead the walk."""
     errors = [
-        np.average((expit(slope * logits + offset) - rows.y) ** 2, weights=rows.weights)
+        np.average((expit(slope * logits + offset) - rows.y) ** 2, weights=rows.weights * (rows.y >= 0))
         for rows, logits in ((training, seen), (validation, unseen))
     ]
     return bool(errors[0] < MEMORISED * errors[1])
