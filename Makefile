@@ -3,11 +3,16 @@ BIN := .venv/bin
 
 .PHONY: demo test lint browser clean
 
+# On macOS, torch and LightGBM crash on several threads unless they load the same copy of OpenMP.
+ifeq ($(shell uname),Darwin)
+ONE_OPENMP = DYLD_LIBRARY_PATH="$$(echo "$(CURDIR)"/.venv/lib/python*/site-packages/torch/lib)"
+endif
+
 demo: .venv/.installed
-	$(BIN)/fairfront demo --out fairfront-demo --force
+	$(ONE_OPENMP) $(BIN)/fairfront demo --out fairfront-demo --force
 
 test: lint browser
-	$(BIN)/pytest
+	$(ONE_OPENMP) $(BIN)/pytest
 
 lint: .venv/.installed-test
 	$(BIN)/ruff check .

@@ -1,11 +1,13 @@
 """What test_distributed.py runs, in one process or under torchrun: `python -m tests.distributed_job FOLDER`."""
 
+import atexit
 import os
 import signal
 import sys
 from pathlib import Path
 
 import numpy as np
+import torch
 
 import fairfront as ff
 from fairfront.methods.steered.checkpoint import Checkpoint
@@ -26,6 +28,7 @@ def results(folder):
         ),
         "fair-ij": ff.repair(model, **rows, constraints=PARITY, method="fair-ij", points=4, solver="exact"),
         "path": ff.repair(model, **rows, constraints=PARITY, points=4, solver="exact"),
+        "last": ff.repair(model, **rows, constraints=PARITY, method="fair-ij", points=4, parameters="last"),
     }
     for name, front in fronts.items():
         found[name] = [point.predict_proba(test.X) for point in front]
@@ -41,4 +44,7 @@ if __name__ == "__main__":
         offer(self, steps, *arguments, **options)
 
     Checkpoint.offer = offer_or_die
+    if "kill" not in sys.argv and not torch.accelerator.is_available():  # as a caller may, naming no backend
+        torch.distributed.init_process_group()
+        atexit.register(torch.distributed.destroy_process_group)
     np.savez(folder / f"rank{os.environ['RANK']}.npz", **results(folder))

@@ -66,7 +66,9 @@ def total(values: Any) -> Any:
     import torch
 
     tensor = torch.as_tensor(values).contiguous()
-    shared = tensor.cuda() if _group().get_backend() == "nccl" else tensor
+    # A bare `init_process_group()` serves only the machine's accelerator, and gloo no GPU but CUDA's.
+    served = [pair.partition(":")[0] for pair in _group().get_backend_config().split(",")]
+    shared = tensor if tensor.device.type in served else tensor.to(served[0])
     _group().all_reduce(shared)
     return shared.to(tensor.device) if isinstance(values, torch.Tensor) else shared.cpu().numpy()
 

@@ -100,6 +100,19 @@ class Doubled(torch.autograd.Function):
         return 2 * gradient
 
 
+class DoubledOnce(Doubled):
+    """Its derivative has no derivative, and says nothing of that."""
+
+    @staticmethod
+    def backward(_, gradient):
+        return 2 * gradient.detach()
+
+
+class OnceDifferentiable(Custom):
+    def forward(self, x):
+        return self.head(DoubledOnce.apply(self.body(x)))
+
+
 class OwnFunction(Custom):
     def forward(self, x):
         return self.head(Doubled.apply(self.body(x)))
@@ -116,6 +129,7 @@ AWKWARD = {
     "embedding bag": lambda: Binned(nn.EmbeddingBag(50, 3)),
     "sparse gradients": lambda: Binned(nn.Embedding(50, 3, sparse=True)),
     "own function": OwnFunction,
+    "once differentiable": OnceDifferentiable,
     "weight norm": lambda: nn.Sequential(nn.utils.parametrizations.weight_norm(nn.Linear(5, 5)), mlp()),
     "a layer twice": lambda: tied(True),
     "tied weights": lambda: tied(False),

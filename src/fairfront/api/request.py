@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fairfront import distributed
+from fairfront import distributed, openmp
 from fairfront.core.constraints import Constraint
 from fairfront.core.costs import Costs
 from fairfront.core.groups import Grouping
@@ -69,6 +69,7 @@ def problem_of(stated: dict[str, Any], options: dict[str, Any], fitted: bool) ->
         if threshold != 0.5:
             target.require_positive("A threshold")
     costs = None if objective is None else Costs.of(objective, target, training.y, training.weights)
+    openmp.avoid_clash()
     distributed.join(options.get("device"), training.y, training.groups.pattern)
     others = [roles.validation.X, roles.holdout.X]
     rows = training, roles.validation, others, roles.off_limits

@@ -23,7 +23,7 @@ def through_head(search: Callable[[Any], Search], repair: Any) -> Search:
         head, inner = model.head(repair.predictor.reader(take(rows.X, mine if mine.stop > mine.start else [0])))
         if distributed.total(np.array([float(head is model)]))[0]:
             return search(repair)
-        whole = distributed.by_rows(lambda _, inner=inner: inner[None], 1, len(rows))[0]
+        whole = distributed.by_rows(lambda _: inner[None], 1, len(rows))[0]  # noqa: B023
         parts.append(replace(rows, X=whole.astype(inner.dtype, copy=False)))
     predictor = replace(repair.predictor, reader=np.asarray, model=head)
     found = search(replace(repair, predictor=predictor, training=parts[0], validation=parts[1], barred=None))

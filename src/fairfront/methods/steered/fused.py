@@ -16,7 +16,7 @@ from torch import fx, nn
 from fairfront.data.datasets import LazyRows
 from fairfront.data.rows import as_matrix
 from fairfront.methods.steered.replicas import AutogradReplicas, Replicas
-from fairfront.models.torch.devices import placed
+from fairfront.models.torch.devices import placed, sent
 from fairfront.models.torch.network import Network
 
 WIDE_LAYER = 50_000
@@ -103,7 +103,7 @@ class FusedReplicas(Replicas):
     def _first_sums(self, batch: Any) -> torch.Tensor:
         """The first layer of all models, without its biases: units by rows."""
         batch = torch.from_numpy(batch if isinstance(batch, np.ndarray) else batch.toarray())
-        self.batch = batch.to(self.theta.device, self.dtype, non_blocking=True)
+        self.batch: Any = sent(batch, self.theta.device, self.dtype)
         return self._product(self._first.copy_(self.views[0][0]).flatten(0, 1), self.batch.T)
 
     def _first_gradients(self, deltas: torch.Tensor, out: torch.Tensor) -> None:

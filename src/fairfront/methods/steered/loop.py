@@ -15,6 +15,7 @@ from fairfront.methods.steered.losses import BatchLosses, Losses, TrackedLosses
 from fairfront.methods.steered.recipes import Recipe
 from fairfront.methods.steered.replicas import Replicas
 from fairfront.methods.steered.rules.rule import Rule, divergence
+from fairfront.models.torch.devices import generator_of
 from fairfront.progress import track
 
 MOMENTUM = 0.9
@@ -95,7 +96,7 @@ def _descend(
 @contextmanager
 def _own_generator(device: torch.device) -> Iterator[Any]:
     """The device's random generator, which is put back afterwards as the caller had it."""
-    generator = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+    generator = generator_of(device)
     state = generator.get_state()
     try:
         yield generator

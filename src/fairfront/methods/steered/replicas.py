@@ -11,7 +11,7 @@ from fairfront import distributed
 from fairfront.data.datasets import by_length
 from fairfront.data.rows import take
 from fairfront.models.base import chunks
-from fairfront.models.torch.devices import batches, on_host
+from fairfront.models.torch.devices import batches, on_host, sent
 from fairfront.models.torch.module import copy_of
 from fairfront.models.torch.network import Network
 
@@ -63,7 +63,7 @@ class Replicas(ABC):
         return distributed.total(out)
 
     def tensor(self, values: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(values).to(self.theta.device, self.theta.dtype, non_blocking=True)
+        return sent(torch.from_numpy(values), self.theta.device, self.theta.dtype)
 
     def scores(self) -> np.ndarray:
         """Every row's scores, in evaluation mode."""

@@ -1,7 +1,7 @@
 """The Jacobian of a torch module's scores in its moving parameters."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,6 +14,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from fairfront.data.datasets import LazyRows, by_length
 from fairfront.data.rows import take
+from fairfront.errors import InputError
 from fairfront.models.base import Jacobian
 from fairfront.models.layers import Layer, LayerJacobian
 from fairfront.models.torch.devices import batches, on_host, placed, switched_off
@@ -21,8 +22,10 @@ from fairfront.models.torch.module import Module
 
 _MOST_KEPT = 2**23
 """The most numbers of a Dataset's inputs and activations that one Jacobian holds."""
-_DIFFERENCE = 1e-6
-"""The length of a central difference's step, in float64."""
+_DIFFERENCES = (1e-6, 1e-3)
+"""Lengths of a central difference's step, in float64. The longer is for kernels that round to float32 inside."""
+_ADJOINT_ERROR = 2e-3
+"""How far a stand-in for the forward derivative may be from the backward one, which rounds in float32."""
 
 
 def jacobian_of(network: Module, features: Any) -> Jacobian:
@@ -115,10 +118,35 @@ class AutodiffJacobian:
         return self.network.scores(self.features)
 
     def jvp(self, vectors: np.ndarray) -> np.ndarray:
-        try:
+        with suppress(RuntimeError):  # EmbeddingBag, TorchScript and many custom functions have no forward derivative
             return self._jvp_forward(vectors)
-        except RuntimeError:  # EmbeddingBag, TorchScript and many custom functions have no forward derivative
-            return self._jvp_by_differences(vectors)
+        ways: list[Any] = [self._jvp_backward, *(partial(self._jvp_by_differences, length=h) for h in _DIFFERENCES)]
+        for way in ways:
+            with suppress(RuntimeError):
+                if self._is_jvp(slopes := way(vectors), vectors):
+                    return slopes
+        raise InputError('torch cannot differentiate this module reliably. Pass parameters="last".')
+
+    def _is_jvp(self, slopes: np.ndarray, vectors: np.ndarray) -> bool:
+        """Whether `u . Jv = J'u . v` for a random `u`."""
+        cotangent = np.random.default_rng(0).normal(size=slopes.shape[1:])
+        gradient, flat = self.vjp(cotangent[None])[0], slopes.reshape(len(slopes), -1)
+        sizes = np.linalg.norm(flat, axis=1) + np.linalg.norm(vectors * gradient, axis=1)
+        return bool((np.abs(flat @ cotangent.ravel() - vectors @ gradient) <= _ADJOINT_ERROR * sizes).all())
+
+    def _jvp_backward(self, vectors: np.ndarray) -> np.ndarray:
+        """A vector-Jacobian product is linear in its vector, and its own derivative there is the product wanted."""
+        network, parts, (_, back) = self.network, [], by_length(self.features)
+        moving = [parameter for parameter in network.present.parameters() if parameter.requires_grad]
+        tangents = [network.unflatten(vector).values() for vector in vectors]
+        with _plain_kernels(), torch.enable_grad():
+            for batch in batches(self.features):
+                scores = network.call(network.present, network.inputs(batch))
+                dummy = torch.zeros_like(scores, requires_grad=True)
+                gradients = torch.autograd.grad(scores, moving, dummy, create_graph=True, materialize_grads=True)
+                totals: Any = (sum((g.to_dense() * t).sum() for g, t in zip(gradients, each)) for each in tangents)
+                parts.append(torch.stack([torch.autograd.grad(total, dummy, retain_graph=True)[0] for total in totals]))
+        return on_host(torch.cat(parts, dim=1))[:, back]
 
     def _jvp_forward(self, vectors: np.ndarray) -> np.ndarray:
         network, parts, (_, back) = self.network, [], by_length(self.features)
@@ -127,7 +155,7 @@ class AutodiffJacobian:
         def run(inputs: Any, parameters: dict[str, torch.Tensor]) -> torch.Tensor:
             return network.call(lambda *args, **kwargs: functional_call(module, parameters, args, kwargs), inputs)
 
-        with _forward_mode(), torch.no_grad():
+        with _plain_kernels(), torch.no_grad():
             for batch in batches(self.features):
                 at = partial(run, network.inputs(batch))
                 parts.append(
@@ -135,10 +163,10 @@ class AutodiffJacobian:
                 )
         return on_host(torch.cat(parts, dim=1))[:, back]
 
-    def _jvp_by_differences(self, vectors: np.ndarray) -> np.ndarray:
+    def _jvp_by_differences(self, vectors: np.ndarray, length: float) -> np.ndarray:
         network, slopes = self.network.in_precision(torch.float64), []
         for vector in vectors:
-            step = _DIFFERENCE / max(float(np.linalg.norm(vector)), 1e-30)
+            step = length / max(float(np.linalg.norm(vector)), 1e-30)
             ahead, behind = (network.moved(sign * step * vector.astype(float)) for sign in (1, -1))
             slopes.append((ahead.scores(self.features) - behind.scores(self.features)) / (2 * step))
         return np.array(slopes)
@@ -161,8 +189,8 @@ class AutodiffJacobian:
 
 
 @contextmanager
-def _forward_mode() -> Iterator[None]:
-    """Turn off the fused kernels for attention and recurrent layers, which have no forward derivative."""
+def _plain_kernels() -> Iterator[None]:
+    """Turn off the fused kernels for attention and recurrent layers, which have only a first, backward derivative."""
     backends = torch.backends
     fast_attention = backends.mha.get_fastpath_enabled()
     backends.mha.set_fastpath_enabled(False)

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
+from fairfront import openmp
 from fairfront.data.datasets import LazyRows, by_length
 from fairfront.data.rows import as_matrix
 from fairfront.errors import InputError
@@ -18,6 +19,7 @@ _BATCH_NUMBERS = 2**20
 
 def pick_device(device: Any) -> torch.device:
     """The device asked for, or else a GPU if there is one."""
+    openmp.avoid_clash()
     default = "cuda" if torch.cuda.is_available() else "cpu"
     try:
         chosen = torch.device(default if device is None else device)
@@ -46,11 +48,26 @@ def inputs_of(features: Any, like: torch.Tensor) -> Any:
 def placed(batch: Any, like: torch.Tensor) -> Any:
     """Tensors move without waiting for the device, and whole numbers stay whole."""
     if isinstance(batch, torch.Tensor):
-        # A copy to the host that does not block may be read before it has arrived.
-        return batch.to(like.device, like.dtype if batch.is_floating_point() else None, non_blocking=batch.is_cpu)
+        return sent(batch, like.device, like.dtype if batch.is_floating_point() else batch.dtype)
     if isinstance(batch, Mapping):
         return {key: placed(value, like) for key, value in batch.items()}
     return tuple(placed(value, like) for value in batch) if isinstance(batch, list | tuple) else batch
+
+
+def sent(values: torch.Tensor, device: torch.device, dtype: torch.dtype) -> torch.Tensor:
+    """The cast comes first, as Apple's GPUs take no float64. Only a copy to CUDA is safe to leave unfinished."""
+    return values.to(dtype).to(device, non_blocking=device.type == "cuda")
+
+
+def generator_of(device: torch.device) -> torch.Generator:
+    """The one that dropout draws from."""
+    if device.type == "mps":
+        return torch.mps._get_default_mps_generator()
+    return (
+        torch.default_generator
+        if device.type == "cpu"
+        else torch.get_device_module(device).default_generators[device.index]
+    )
 
 
 def on_host(values: torch.Tensor) -> np.ndarray:

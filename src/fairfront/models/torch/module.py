@@ -74,7 +74,10 @@ class Module:
             ours = copy_of(module)
         except (RuntimeError, TypeError) as error:
             raise InputError(f"The module cannot be copied, and yours is never changed: {error}") from error
-        ours = ours.to(pick_device(device)).eval()
+        try:
+            ours = ours.to(pick_device(device)).eval()
+        except TypeError as error:  # Apple's GPUs have no float64
+            raise InputError(f'The module cannot run on {device!r}. Pass device="cpu". ({error})') from error
         network = cls(ours, Calling(output, output_index, embeds), home=next(module.parameters()).device)
         rows = _SLOW_TRIAL_ROWS if isinstance(features, LazyRows) or len(features.shape) > 2 else _TRIAL_ROWS
         sample = take(features, np.linspace(0, features.shape[0] - 1, min(features.shape[0], rows)).astype(int))
@@ -145,7 +148,9 @@ class Module:
         dtypes = {value.dtype for value in self._own.values()}
         if all(dtype.itemsize >= least.itemsize for dtype in dtypes):
             return self
-        return replace(self, module=copy_of(self.module).to(least))
+        module = copy_of(self.module)
+        lacks_it = least == torch.float64 and next(module.parameters()).is_mps
+        return replace(self, module=(module.cpu() if lacks_it else module).to(least))
 
     @cached_property
     def parameters(self) -> dict[str, torch.Tensor]:
