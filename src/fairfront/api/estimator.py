@@ -10,6 +10,7 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from fairfront.api.pipelined import check_transformed
 from fairfront.api.repair import repair
 from fairfront.api.train import train
 from fairfront.core.columns import to_pandas
@@ -27,7 +28,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             A fitted one in a `FrozenEstimator` is repaired as it is, and `fit` then needs `validation`.
         max_gap, min_ratio, confidence, favorable: The tolerance, as in `Front.select`. If it cannot be
             shown, `fit` raises `ToleranceNotMet`. Without one, the fairest useful point is taken.
-        options: Any other arguments of `train`, such as `{"epochs": 20}`.
+        options: Any other arguments of `train`, such as `{"epochs": 20}` or `{"keep": ["rank"]}`.
 
     The other arguments are those of `train`.
 
@@ -98,6 +99,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             known = y[~pd.isna(y)]
             if known.dtype.kind == "f" and "label_threshold" not in (self.options or {}) and len(np.unique(known)) > 2:
                 check_classification_targets(known)
+        check_transformed(self, X, validation=validation, holdout=holdout)
         shared = {
             key: getattr(self, key) for key in ("constraints", "favorable", "threshold", "objective", "pos_label")
         }

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fairfront import distributed, openmp
+from fairfront.api.unseen import check_unseen
 from fairfront.core.constraints import Constraint
 from fairfront.core.costs import Costs
 from fairfront.core.groups import Grouping
@@ -82,7 +83,10 @@ def find_front(call: Callable[..., Any], arguments: dict[str, Any], fitted: bool
     problem, roles = problem_of(arguments, options, fitted)
     idle = roles.training.cells(problem.constraints).idle_note(roles.training.groups)
     notes = [f"The positive label is {roles.target.describe()}.", *roles.notes, *idle]
-    return build_front(method(problem), roles, problem.constraints[0], arguments["favorable"], notes, problem.seed)
+    search = method(problem)
+    if fitted:
+        check_unseen(search.predictor, problem, roles)
+    return build_front(search, roles, problem.constraints[0], arguments["favorable"], notes, problem.seed)
 
 
 def _names(columns: Any) -> list[Any]:

@@ -1,5 +1,6 @@
 """`fairfront audit`."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from fairfront.cli.arguments import check_output, confidence_of, label_named
@@ -39,6 +40,7 @@ def audit(
     from fairfront.cli.audit_results import print_audit, why_not_met
     from fairfront.cli.inputs import LabelledFile
     from fairfront.cli.streamed_sums import SUMS, summed_rows
+    from fairfront.core.columns import cluster_codes
     from fairfront.core.groups import Grouping
     from fairfront.core.moments import Mass
     from fairfront.data.schema import NUMBER
@@ -77,12 +79,13 @@ def audit(
         confidence=confidence_of(wanted) or 0.95,
         grouping=Grouping(**source.grouping()),
     )
+    clusters = cluster_codes(table[source.cluster]) if source.cluster else None
     result = request.audit(
         truth,
         decisions,
         table[[score]] if score else None,
         source.sensitive_features(table),
-        Mass(*(table[column].to_numpy() for column in SUMS)),
+        replace(Mass(*(table[column].to_numpy() for column in SUMS)), clusters=clusters),
     )
     result.notes.extend(source.file.notes + reader.notes())
     result.gap()  # a criterion that needs --positive is refused before anything is printed

@@ -49,8 +49,10 @@ def influence(
     if model is None:
         raise InputError("Name the fitted model with --model.")
     inputs = Inputs([data, validation], names, reading, text=text, model=model, keep_all=True)
+    arguments = inputs.arguments()
+    arguments.pop("clusters", None)  # they change intervals, and influence has none
     with show_progress():
-        scores = influence(model, **inputs.arguments(), solver=solver)
+        scores = influence(model, **arguments, solver=solver)
     table = inputs.tables[0]
     assert table is not None
     ranked = scores.sort_values(ascending=False, kind="stable")

@@ -14,6 +14,7 @@ from fairfront.cli.options import Columns, Reading
 from fairfront.cli.terminal import note
 from fairfront.core.columns import distinct, spelling
 from fairfront.core.groups import Memberships
+from fairfront.data.given import Rows
 from fairfront.data.schema import CATEGORY, DATE, NUMBER
 from fairfront.errors import InputError, check_count
 from fairfront.io.tables.reading import TableFile
@@ -57,15 +58,20 @@ class LabelledFile:
     def __init__(self, path: Path, names: Columns, reading: Reading, also: Collection[str | None] = ()) -> None:
         if bool(names.group) == bool(names.membership):
             raise InputError("Name the groups with --group, or with --membership for overlapping ones, but not both.")
-        expected = [names.label, names.weight, *(names.group or names.membership or []), *also]
+        if names.cluster and names.independent:
+            raise InputError("Give --cluster or --independent, not both.")
+        expected = [names.label, names.weight, names.cluster, *(names.group or names.membership or []), *also]
         self.names, self.reading = names, reading
         self.file = file = open_table(path, reading, [name for name in expected if name])
         self.label, self.weight = (file.find(name) if name else None for name in (names.label, names.weight))
+        self.cluster = file.find(names.cluster) if names.cluster else None
         if self.label is None and (names.drop_label or names.label_threshold is not None):
             raise InputError("--drop-label and --label-threshold need --label, the column of true labels.")
         self.groups = list(dict.fromkeys(file.find(name) for name in find_all(file, names.group or names.membership)))
         if self.label in self.groups:
             raise InputError(f"{self.label!r} cannot be both the label and a group.")
+        if self.cluster and self.cluster in (self.label, self.weight, *self.groups):
+            raise InputError(f"The --cluster column {self.cluster!r} cannot also be the label, a group or the weight.")
         self.bins: dict[str, list[float]] = {}
         for text in names.bins or []:
             column, _, edges = text.rpartition("=")
@@ -77,6 +83,7 @@ class LabelledFile:
     def interpreter(self) -> Interpreter:
         reader = interpreter(self.file, self.reading)
         reader.kinds = dict.fromkeys(self.groups, GROUP) | reader.kinds | dict.fromkeys(self.numeric, NUMBER)
+        reader.kinds |= {self.cluster: TEXT} if self.cluster else {}
         reader.kinds[self.label] = LABEL if self.names.label_threshold is None else NUMBER
         reader.spellings[self.label] = Spellings("none" if self.label in reader.spellings else "all", gaps=LABEL_GAPS)
         return reader
@@ -142,7 +149,7 @@ class Inputs:
         self.source = source = LabelledFile(paths[0], names, reading, [text, score])
         file = source.file
         self.text, self.score = (file.find(name) if name else None for name in (text, score))
-        apart = {source.label, source.weight, *find_all(file, names.drop)} - {self.score}
+        apart = {source.label, source.weight, source.cluster, *find_all(file, names.drop)} - {self.score}
         self.features = [self.text] if self.text else [name for name in file.names if name not in apart]
         reader = source.interpreter()
         reader.kinds |= {name: kind for name, kind in ((self.text, TEXT), (self.score, NUMBER)) if name}
@@ -151,7 +158,8 @@ class Inputs:
             self.features.sort(key=spelling)
         elif not self.text:
             self._suit(model, reader)
-        wanted = [name for name in file.names if name in {source.label, source.weight, *source.groups, *self.features}]
+        read = {source.label, source.weight, source.cluster, *source.groups, *self.features}
+        wanted = [name for name in file.names if name in read]
         if keep_all:  # the columns that nothing reads are carried along as they are
             reader.kinds |= {name: TEXT for name in file.names if name not in wanted}
         files = [file if place == 0 else open_table(path, reading, wanted) for place, path in enumerate(paths) if path]
@@ -186,24 +194,23 @@ class Inputs:
         for name, words in known_words(model, list(in_file)).items():
             reader.kinds[in_file[name]], reader.spellings[in_file[name]] = CATEGORY, Spellings(reader.merge, words)
 
-    def rows(self, place: int) -> tuple[Any, Any, Any, Any] | None:
-        """`(X, y, sensitive_features, sample_weight)` of one file."""
+    def rows(self, place: int) -> Rows | None:
+        """Those of one file."""
         table, source = self.tables[place], self.source
         if table is None:
             return None
         X = table[self.text].astype(object) if self.text else table[self.features].rename(columns=self.renames)
-        return (
-            X,
-            table[source.label],
-            source.sensitive_features(table),
-            table[source.weight] if source.weight else None,
-        )
+        weights, clusters = (table[name] if name else None for name in (source.weight, source.cluster))
+        groups = source.sensitive_features(table)
+        return Rows(X, table[source.label], groups, weights, False if source.names.independent else clusters)
 
     def arguments(self) -> dict[str, Any]:
         """What `train`, `repair` and `influence` all take."""
-        X, y, groups, weights = self.rows(0) or (None,) * 4
-        rows = {"X": X, "y": y, "sensitive_features": groups, "sample_weight": weights, "validation": self.rows(1)}
-        names = self.source.names
+        names, training = self.source.names, self.rows(0)
+        assert training is not None
+        rows = {name: part for name, part in training._asdict().items() if part is not None}
+        keep = [self.renames.get(name, name) for name in find_all(self.source.file, names.keep)]
+        rows |= {"validation": self.rows(1), "keep": keep}
         options = {"pos_label": self.source.pos_label(self.labels), "label_threshold": names.label_threshold}
         criterion = {"constraints": names.constraints} if names.constraints else {}
         return rows | options | criterion | self.source.grouping()

@@ -24,6 +24,10 @@ class Columns:
     """The positive label. Repeat it if several count as positive."""
     weight: str | None = None
     """A column of sample weights."""
+    cluster: str | None = None
+    """The column of the person, patient or account of each row, whose rows are not independent."""
+    independent: bool = False
+    """The rows are independent, even if they look like copies or like one person's."""
     bins: list[str] | None = None
     """Edges that cut a numeric group column, as 25,60 or age=25,60."""
     min_group_size: int | None = None
@@ -36,6 +40,8 @@ class Columns:
     """Leave out the rows with this label, such as withdrawn. Repeat it."""
     drop: list[str] | None = None
     """A column that is not a feature. Repeat it, or separate names with commas."""
+    keep: list[str] | None = None
+    """A column to use although it looks like a group or an id. Repeat it, or separate names with commas."""
 
 
 @Parameter(name="*", group="Reading files")

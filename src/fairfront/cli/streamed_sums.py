@@ -20,7 +20,9 @@ def summed_rows(
     source: LabelledFile, reader: Interpreter, prediction: str | None, score: str | None, threshold: float | None
 ) -> pd.DataFrame:
     """The rows of a small file, or the distinct rows of a large one, each with its `SUMS`."""
-    keys = list(dict.fromkeys(name for name in (source.label, prediction, score, *source.groups) if name))
+    keys = list(
+        dict.fromkeys(name for name in (source.label, prediction, score, source.cluster, *source.groups) if name)
+    )
     shares = None if source.names.label_threshold is None else source.label
     measured = list(dict.fromkeys(name for name in (score, shares, *source.numeric) if name))
     words = [name for name in keys if name not in measured]
@@ -31,7 +33,7 @@ def summed_rows(
         mass = Mass.of(as_weights(chunk[source.weight] if source.weight else None, len(chunk), any_needed=False))
         parts.append(pd.concat([chunk[keys], pd.DataFrame(dict(zip(SUMS, vars(mass).values())), chunk.index)], axis=1))
         rows += len(chunk)
-        if rows > EXACT_ROWS:
+        if rows > EXACT_ROWS and not source.cluster:  # rows of different clusters cannot be summed
             sums = [_summed(_coarse(part, source, score, threshold), keys) for part in parts]
             parts = [_summed(pd.concat(sums), keys)]
             for name in words:

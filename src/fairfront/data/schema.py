@@ -191,6 +191,11 @@ class Schema:
     def used(self) -> list[Column]:
         return [column for column in self.columns if column.kind != UNUSED]
 
+    def without_values(self, names: Collection[Any]) -> "Schema":
+        """With none of these columns' own values, which point to persons."""
+        blank: dict[str, Any] = {"categories": [], "typical": [], "complete": False}
+        return replace(self, columns=[replace(c, **blank) if c.name in names else c for c in self.columns])
+
     def record(self) -> dict[str, Any]:
         return {"named": self.named, "columns": [{key: getattr(c, key) for key in _SAVED} for c in self.columns]}
 

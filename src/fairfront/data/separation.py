@@ -56,7 +56,7 @@ def separate(roles: dict[str, Rows], stated: dict[str, Any], columns: Screening)
             if share > MOST_SHARED:
                 raise InputError(
                     f"{shared.sum():,} {second} rows {what} {first} rows, so the figures would flatter the model. "
-                    f"{advice} If the rows really are independent, pass clusters=False."
+                    f"{advice} If the rows really are independent, pass clusters=False (--independent)."
                 )
             marked[second] = rows.take(np.flatnonzero(~shared))
             notes.append(f"{shared.sum():,} {second} rows {what} {first} rows, and are left out.")

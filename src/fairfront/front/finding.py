@@ -26,12 +26,13 @@ def front_finding(points: Sequence[Point], selection: Selection | None) -> str:
     def measured(of: Audit) -> float:
         return of.favorable_rates(tolerance.favorable).ratio() if by_ratio else of.gap().value
 
+    accuracy = f"an accuracy of {audit.accuracy:.1%} and " if audit.has_labels else ""
     figures = (
-        f"On {audit.rows:,} holdout rows it has an accuracy of {audit.accuracy:.1%} "
-        f"and a {'ratio' if by_ratio else 'gap'} of {measured(audit):.3f}"
+        f"On {audit.rows:,} holdout rows it has {accuracy}a {'ratio' if by_ratio else 'gap'} of {measured(audit):.3f}"
     )
     if audit is not change.before:
-        figures += f", against {change.before.accuracy:.1%} and {measured(change.before):.3f} for {change.baseline}"
+        accuracy = f"{change.before.accuracy:.1%} and " if audit.has_labels else ""
+        figures += f", against {accuracy}{measured(change.before):.3f} for {change.baseline}"
     wanted = tolerance.describe()
     if not tolerance.is_set:
         verdict = f"No tolerance was set, so nothing is certified. The default choice for {criterion} is point {place}"

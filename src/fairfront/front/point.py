@@ -156,4 +156,5 @@ class Point:
         return self.costs.mean(self.validation.moments)
 
     def __repr__(self) -> str:
-        return f"<Point {self.name}: holdout accuracy {self.audit.accuracy:.3f}, gap {self.audit.gap()}>"
+        role, audit = ("holdout", self.audit) if self.audit.has_labels else ("validation", self.validation)
+        return f"<Point {self.name}: {role} accuracy {audit.accuracy:.3f}, gap {self.audit.gap()}>"

@@ -12,6 +12,9 @@ from matplotlib.ticker import PercentFormatter
 _STYLES = list(zip(["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555"], "osD^vPX"))
 _INK = "#1c2430"
 
+_QUALITIES = "balanced_accuracy", "cost", "accuracy", "validation_accuracy"
+"""The last is for a holdout without labels."""
+
 
 class Chart(NamedTuple):
     svg: str
@@ -22,7 +25,7 @@ class Chart(NamedTuple):
 def draw_front(front: dict[str, Any], ax: Any) -> Any:
     """Draw on the axes, and return where each point is."""
     table = front["table"]
-    quality = next(name for name in ("balanced_accuracy", "cost", "accuracy") if name in table)
+    quality = next(name for name in _QUALITIES if name in table and table[name].notna().any())
     for place, (method, points) in enumerate(table.groupby("method", sort=True)):
         color, marker = _STYLES[place % len(_STYLES)]
         ax.hlines(points[quality], points.gap_low, points.gap_high, color=color, alpha=0.25, linewidth=1.5)

@@ -14,8 +14,9 @@ from fairfront import distributed
 from fairfront.core.constraints import Constraint
 from fairfront.core.costs import LEAST_RECALL, Costs, balanced_note, calibration
 from fairfront.core.labels import CONTRARY_LEAN, contrary_scores, lean
+from fairfront.data.encoding import AsGiven
 from fairfront.data.rows import Rows, is_table, take
-from fairfront.data.screening import GROUP_COLUMN
+from fairfront.data.screening import DROPPED, GROUP_COLUMN, PERSON_ID, ROW_ID
 from fairfront.errors import InputError, check_choice, check_count, listing
 from fairfront.front.evidence import Search
 from fairfront.methods.curvature import LARGE_MODEL, Derivatives
@@ -24,6 +25,7 @@ from fairfront.methods.problem import Options, Problem
 from fairfront.methods.solvers import Inverse, SolverOptions
 from fairfront.models.adapt import NetworkOptions, adapt, is_module
 from fairfront.models.base import Boostable, Differentiable
+from fairfront.models.black_box import BlackBox
 from fairfront.models.linear import is_dense_estimator
 from fairfront.models.pipelines import features_reading
 from fairfront.models.predictor import Predictor
@@ -101,7 +103,18 @@ def adapted(problem: Problem, options: Options) -> Predictor:
         network = (
             options.take(NetworkOptions, "parameters") if is_dense_estimator(final_step(model)) else NetworkOptions()
         )
-    return adapt(model, training, problem.others, network)
+    ids = [name for name, why in problem.off_limits.items() if why in (ROW_ID, PERSON_ID)]
+    return _forgetting(adapt(model, training, problem.others, network), ids)
+
+
+def _forgetting(predictor: Predictor, ids: list[Any]) -> Predictor:
+    """A black box is handed every column, and the saved front must not learn the ids among them."""
+    reader, base = predictor.reader, predictor.base
+    if not (ids and isinstance(base, BlackBox) and base.encoder and isinstance(reader, AsGiven) and reader.schema):
+        return predictor
+    encoder = replace(base.encoder, schema=base.encoder.schema.without_values(ids))
+    reader = replace(reader, schema=reader.schema.without_values(ids))
+    return replace(predictor, reader=reader, model=replace(base, encoder=encoder))
 
 
 def repairing(
@@ -173,9 +186,9 @@ def _barred_features(
     if mask.all():
         raise InputError("The correction has no column left to read. It never reads a group column or an id.")
     blind = isinstance(model, Boostable) or model.parameters_reading(mask) is not None  # type: ignore[attr-defined]
-    if allowed is not None and not blind:
+    if not blind and (allowed is not None or DROPPED in problem.off_limits.values()):
         raise InputError(
-            "correction_features cannot limit a network, whose weights all act through every input. To add "
+            "correction_features and drop cannot limit a network, whose weights all act through every input. To add "
             "a limited correction beside it, pass a function from X to probabilities as the model."
         )
     read = [

@@ -68,6 +68,11 @@ class Model(ABC):
         return None
 
     @property
+    def fitted_rows(self) -> int | None:
+        """About how many rows the model was fitted on, if it records that."""
+        return None
+
+    @property
     def rounding(self) -> float:
         """How far rounding may move a probability, as a share of itself."""
         return FLOAT64_ROUNDING

@@ -18,7 +18,7 @@ from fairfront.data.schema import Schema
 from fairfront.errors import InputError
 from fairfront.models import lightgbm
 from fairfront.models.base import Boostable, TreeSettings, need
-from fairfront.models.scikit import EstimatorFacts, layers
+from fairfront.models.scikit import EstimatorFacts, fitted_rows, layers
 
 SCORE_CLIP = 1e-6
 """Probabilities of 0 and 1 have no log-odds."""
@@ -90,6 +90,10 @@ class BlackBox(EstimatorFacts, lightgbm.LightGBMTrees, Boostable):
 
     def by_scores_alone(self) -> "BlackBox":
         return replace(self, own_rule=None)
+
+    @property
+    def fitted_rows(self) -> int | None:
+        return fitted_rows(self.estimator)
 
     @property
     def rounding(self) -> float:

@@ -85,6 +85,12 @@ class LightGBM(LightGBMTrees, Booster):
         return self._header("objective").partition(" ")[0] or "custom"
 
     @property
+    def fitted_rows(self) -> int | None:
+        root = re.search(r"^internal_count=(\d+)", self._text, re.M)
+        share = float(self._setting("bagging_fraction") or 1) if int(self._setting("bagging_freq") or 0) else 1.0
+        return round(int(root[1]) / share) if root else None
+
+    @property
     def takes_trees(self) -> bool:
         """A random forest averages its trees, so it cannot take more."""
         return self.objective in ("binary", "cross_entropy") and "\naverage_output\n" not in self._text

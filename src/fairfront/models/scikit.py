@@ -49,6 +49,26 @@ def fitted_names(estimator: Any, columns: list[Any]) -> list[Any]:
     return [name for name in names if any(name in np.ravel(part) for part in kept)]
 
 
+def fitted_rows(model: Any) -> int | None:
+    """How many rows a tree, forest, booster or neighbour model was fitted on."""
+    estimator = final_step(model)
+    for name in ("_n_samples", "n_samples_fit_"):
+        if hasattr(estimator, name):
+            return int(getattr(estimator, name))
+    if hasattr(estimator, "tree_"):
+        return int(estimator.tree_.n_node_samples[0])
+    if hasattr(estimator, "get_leaf_weights"):  # CatBoost
+        return round(estimator.get_leaf_weights()[: estimator.get_tree_leaf_counts()[0]].sum())
+    if getattr(estimator, "_predictors", None):  # histogram boosting, which may hold rows back to stop early
+        held = estimator.validation_fraction if estimator.do_early_stopping_ else None
+        count = int(estimator._predictors[0][0].nodes["count"][0])
+        return count + held if isinstance(held, int) else round(count / (1 - (held or 0)))
+    if isinstance(getattr(estimator, "estimators_", None), np.ndarray):  # gradient boosting
+        held = estimator.validation_fraction if estimator.n_iter_no_change else 0
+        return round(estimator.estimators_[0, 0].tree_.n_node_samples[0] / estimator.subsample / (1 - held))
+    return None
+
+
 def class_weighted(estimator: Any, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The rows' weights in the estimator's loss, with its `class_weight` applied."""
     given = getattr(estimator, "class_weight", None)

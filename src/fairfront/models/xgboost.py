@@ -65,6 +65,16 @@ class XGBoost(Booster):
         return self._learner["objective"]["name"]
 
     @property
+    def fitted_rows(self) -> int | None:
+        """Before the first tree, every row has the curvature of the base score."""
+        trees = self._learner["gradient_booster"].get("model", {}).get("trees")
+        if not trees or self.objective != "binary:logistic" or float(self.params["scale_pos_weight"]) != 1:
+            return None
+        base = float(self._learner["learner_model_param"]["base_score"].strip("[]"))
+        share = getattr(self.estimator, "subsample", None) or 1.0
+        return round(trees[0]["sum_hessian"][0] / (base * (1 - base)) / share)
+
+    @property
     def takes_trees(self) -> bool:
         logistic = self.objective in ("binary:logistic", "reg:logistic")
         return logistic and self._learner["gradient_booster"]["name"] != "gblinear"

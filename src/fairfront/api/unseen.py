@@ -1,0 +1,82 @@
+"""Refusing a fitted model that has seen the rows that are to certify it.
+
+Forests and boosters record how many rows they were fitted on. A model that memorises its rows also shows
+in its errors: on rows that it has seen, it ranks far better than a fresh model can.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+
+from fairfront.data.encoding import TableEncoder
+from fairfront.data.roles import Roles
+from fairfront.data.rows import Rows, is_table
+from fairfront.errors import InputError
+from fairfront.methods.plain import fit_booster
+from fairfront.methods.problem import Problem
+from fairfront.models.base import Boostable
+from fairfront.models.predictor import Predictor
+
+SLACK = 0.02
+"""How far a count may be off: subsampling and missing labels blur it by about this share."""
+MEMORISED = 0.005
+"""A model that misranks fewer of the pairs of rows than this knows them by heart, if the labels are noisy."""
+NOISY = 0.05
+"""Labels are noisy if fresh trees and a fresh linear model both misrank this share of the pairs."""
+FAR_BETTER = 20.0
+"""No honest model misranks so many times fewer pairs than those two do."""
+BETTER = 3.0
+"""Nor so many times fewer, if it is known to have had no more rows than they had."""
+LEAST_OF_EACH = 50
+"""Rows of each label, for a ranking to tell anything."""
+_SAMPLE, _MOST_FITTED = 4_000, 100_000
+_ADVICE = (
+    "A certificate needs rows that the model has never seen. Refit it without the validation and holdout rows, "
+    "and pass the rows that it was fitted on as X."
+)
+
+
+def check_unseen(predictor: Predictor, problem: Problem, roles: Roles) -> None:
+    """`predictor` is the user's own model."""
+    if not isinstance(predictor.base, Boostable) or isinstance(problem.model, str):
+        return  # a linear model memorises nothing, and a network or a bought score may honestly beat our trees
+    training, holdout = (rows.coded_as(predictor.target).labelled() for rows in (roles.training, roles.holdout))
+    sizes, count = roles.given_rows, predictor.base.fitted_rows
+    certifying = "holdout" if "holdout" in sizes else "validation"
+    samples = training.sample(_SAMPLE), holdout.sample(_SAMPLE)
+    telling = all(np.bincount(rows.y, minlength=2).min() >= LEAST_OF_EACH for rows in samples)
+    seen, new = (_misranked(predictor.scores(rows.X), rows) for rows in samples) if telling else (np.nan, np.nan)
+    if seen < MEMORISED < NOISY < new and count != sizes["training"]:
+        count = None  # it knows its own rows by heart and not these, whatever the numbers add up to
+    for total in {sizes["training"] + sizes[certifying], sum(sizes.values())}:
+        if count and abs(count - total) <= min(SLACK * total, sizes[certifying] / 4):
+            raise InputError(
+                f"The model was fitted on about {count:,} rows, and X has {sizes['training']:,}: the rest are as many "
+                f"as you gave to judge it, so it seems to have seen the {certifying} rows. {_ADVICE}"
+            )
+    if seen < MEMORISED and is_table(training.X):
+        times = BETTER if count and count <= (1 + SLACK) * sizes["training"] else FAR_BETTER
+        if new * times < 0.5 and (fresh := _fresh_error(problem, roles)) > max(NOISY, new * times):
+            raise InputError(
+                f"The model seems to have seen the {certifying} rows: its AUC on them is {1 - new:.3f}, where a "
+                f"model that has not reaches {1 - fresh:.3f}. {_ADVICE}"
+            )
+
+
+def _misranked(scores: np.ndarray, rows: Rows) -> float:
+    return float(1 - roc_auc_score(rows.y, scores.ravel()))
+
+
+def _fresh_error(problem: Problem, roles: Roles) -> float:
+    """On the holdout, of the better of two plain models that may read every column."""
+    training, holdout = roles.training.sample(_MOST_FITTED), roles.holdout.labelled().sample(_SAMPLE)
+    reader, trees = fit_booster(replace(problem, training=training, off_limits={}))
+    error = _misranked(trees.scores(reader(holdout.X)), holdout)
+    if error <= NOISY:
+        return error
+    training = training.sample(5 * _SAMPLE)
+    dense = TableEncoder.fit(training.X, "dense")
+    linear = LogisticRegression(max_iter=1_000).fit(dense(training.X), training.y)
+    return min(error, _misranked(linear.decision_function(dense(holdout.X)), holdout))

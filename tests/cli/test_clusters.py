@@ -1,0 +1,34 @@
+"""`--cluster`, `--independent` and `--keep`."""
+
+import numpy as np
+import pytest
+
+import fairfront as ff
+from tests.support import table
+
+X, Y, SEX = table(300)
+PERSON = np.repeat(np.arange(300), 4)
+VISITS = X.assign(y=Y, sex=SEX, decision=(X.income > 0) * 1).iloc[PERSON].assign(who=[f"p{n}" for n in PERSON])
+
+
+def test_an_audit_allows_for_clusters(run):
+    VISITS.to_csv("visits.csv", index=False)
+    found = run("audit visits.csv --label y --prediction decision --group sex --cluster who --json").json
+    once = ff.audit(Y, X.income > 0, sensitive_features=SEX)
+    assert list(found["gaps"]["equalized_odds"].values()) == pytest.approx(once.gap())
+
+
+@pytest.mark.parametrize(("option", "holdout"), [("--cluster who", 240), ("--drop who", 60), ("--independent", 240)])
+def test_a_fit_knows_its_clusters(run, option, holdout):
+    VISITS.to_csv("visits.csv", index=False)
+    run(f"fit visits.csv --label y --group sex --out front {option}")
+    front = ff.load("front")
+    assert front.record.rows["holdout"][-1] == holdout
+    assert (front[0].audit.moments.clustered is None) == (option == "--independent")
+
+
+def test_the_advice_to_keep_a_column_works(run):
+    X.assign(y=Y, sex=SEX, place=X.income.rank().astype(int)).to_csv("ranked.csv", index=False)
+    assert "--keep place" in " ".join(run("fit ranked.csv --label y --group sex --out front", 2).err.split())
+    run("fit ranked.csv --label y --group sex --out front --keep place")
+    assert "kept as you asked" in ff.load("front").record.columns["place"]

@@ -1,0 +1,188 @@
+"""Clusters, copies, weights and unlabelled rows, through the calls that fit."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+import fairfront as ff
+from fairfront.core.groups import Grouping
+from fairfront.data.demo import load_adult
+from fairfront.data.roles import assign_roles
+from fairfront.methods.path.directions import split_in_half
+from tests.support import PARITY, Part, gap, numbers, original, table, three
+
+TRAINING, VALIDATION, TEST = three(rows=2000)
+MODEL = LogisticRegression().fit(TRAINING.X, TRAINING.y)
+
+
+def visits(persons, seed=0, each=5):
+    """Rows of one person share their group and their last feature, and no two rows are the same."""
+    person = np.repeat(np.arange(persons), each)
+    X, y, s = (column[person] for column in numbers(persons, seed))
+    X[:, :4] += np.random.default_rng(seed).normal(0, 0.1, (len(y), 4))
+    return Part(X, y, s), person
+
+
+def roles_of(training, validation=None):
+    roles = assign_roles(training, validation, None, Grouping(), None, 0)
+    return roles.training, roles.validation, roles.holdout
+
+
+def repaired(**rows):
+    return ff.repair(MODEL, **TRAINING.fit | {"validation": VALIDATION, "constraints": PARITY, "points": 5} | rows)
+
+
+@pytest.mark.parametrize("known_by", ["clusters", "a number", "an email", "copies"])
+def test_a_person_stays_in_one_role_and_one_fold(known_by):
+    (X, y, s), person = visits(400)
+    rows = {
+        "clusters": ff.Rows(X, y, s, clusters=person),
+        "a number": (np.column_stack([X, person]), y, s),
+        "an email": (pd.DataFrame(X).assign(email=[f"{n}@example.com" for n in person]), y, s),
+        "copies": (np.column_stack([X[person * 5], np.arange(2000)]), y, s),
+    }
+    training, *others = roles_of(rows[known_by])
+    halves = [training.take(half) for half in split_in_half(training, 0)]
+    persons = [set(person[part.position]) for part in (*halves, *others)]
+    assert list(map(len, persons)) == [120, 120, 80, 80]
+    assert len(set.union(*persons)) == 400
+
+
+def test_an_oversampled_table_is_measured_as_its_originals():
+    rows = np.r_[np.arange(2000), np.repeat(np.flatnonzero(TRAINING.y), 3)]
+    _, validation, holdout = roles_of(tuple(column[rows] for column in TRAINING))
+    assert len(holdout) == len(set(rows[holdout.position])) == len(validation) == 400
+    assert holdout.y.mean() == pytest.approx(TRAINING.y.mean(), abs=0.01)
+
+
+def test_rows_that_are_said_to_be_independent_are_left_alone():
+    twice = ff.Rows(*(np.repeat(column, 2, axis=0) for column in TRAINING), clusters=False)
+    assert list(map(len, roles_of(twice))) == [2400, 800, 800]
+
+
+@pytest.mark.parametrize("columns", [slice(None), ["age", "education", "relationship"]])
+def test_a_census_loses_no_row(columns):
+    X = load_adult()
+    y, s = X.pop("income"), X.pop("sex")
+    parts = roles_of(*((X[columns][part], y[part], s[part]) for part in (slice(30_000), slice(30_000, None))))
+    assert sum(map(len, parts)) == len(X)
+    assert all(part.clusters is None for part in parts)
+
+
+def test_rows_that_were_oversampled_and_then_split_are_refused():
+    random = np.random.default_rng(0)
+    rows = random.permutation(np.r_[np.arange(2000), np.repeat(np.flatnonzero(TRAINING.y)[:150], 10)])
+    with pytest.raises(ff.InputError, match="validation rows are copies of training rows"):
+        roles_of(*(tuple(column[part] for column in TRAINING) for part in np.split(rows, 2)))
+
+
+def test_a_few_stray_copies_are_left_out():
+    _, *others = roles_of(TRAINING, [np.concatenate([new, old[:40]]) for new, old in zip(VALIDATION, TRAINING)])
+    assert sorted(np.concatenate([part.position for part in others])) == list(range(2000))
+
+
+def test_a_person_in_two_given_roles_is_refused():
+    (X, y, s), person = visits(400)
+    halves = slice(0, None, 2), slice(1, None, 2)
+    with pytest.raises(ff.InputError, match="400 clusters have both training and validation rows"):
+        roles_of(*(ff.Rows(X[half], y[half], s[half], clusters=person[half]) for half in halves))
+    named = pd.DataFrame(X).assign(patient=person)
+    with pytest.raises(ff.InputError, match="have the 'patient' of training rows"):
+        roles_of(*((named[half], y[half], s[half]) for half in halves))
+    (X, y_other, s_other), _ = visits(400, seed=1)  # other patients, who are also numbered from 0
+    assert len(roles_of((named, y, s), (pd.DataFrame(X).assign(patient=person), y_other, s_other))[2]) == 1000
+
+
+def test_clusters_reach_the_certificate_and_are_saved(tmp_path):
+    holdout, person = visits(300, seed=5)
+    front = repaired(holdout=ff.Rows(*holdout, clusters=person // 2))
+    front.save(tmp_path / "front")
+    direct = ff.audit(holdout.y, MODEL.predict(holdout.X), sensitive_features=holdout.s, clusters=person // 2)
+    assert original(ff.load(tmp_path / "front")).audit.gap() == pytest.approx(direct.gap(PARITY))
+
+
+def test_the_estimator_takes_clusters():
+    rows, person = visits(203, each=7)
+    fair = ff.FairClassifier(LogisticRegression()).fit(**rows.fit, clusters=person)
+    assert [sizes[-1] // 7 * 7 for sizes in fair.front_.record.rows.values()] == [123 * 7, 40 * 7, 40 * 7]
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ({"sample_weight": 1 + TRAINING.y}, "validation rows have none.*numpy.ones"),
+        ({"validation": (*VALIDATION, 1 + VALIDATION.y), "holdout": TEST}, "holdout rows have none"),
+        ({"clusters": np.arange(2000) // 2}, "validation rows have none.*clusters="),
+        ({"clusters": np.arange(9)}, "different numbers of rows"),
+        ({"validation": ff.Rows(*VALIDATION, clusters=np.zeros(2000))}, "1 clusters"),
+        ({"holdout": TEST._replace(y=None), "constraints": "equalized_odds"}, "holdout rows have none"),
+    ],
+)
+def test_an_unclear_population_is_refused(rows, cause):
+    with pytest.raises(ff.InputError, match=cause):
+        repaired(**rows)
+
+
+def test_class_weights_for_training_do_not_widen_the_certificate():
+    weighted = repaired(sample_weight=1 + 30 * TRAINING.y, validation=ff.Rows(*VALIDATION, np.ones(2000)))
+    assert original(weighted).audit.gap() == original(repaired()).audit.gap()
+
+
+@pytest.mark.parametrize("call", ["repair", "fair-ij", "train", "cpt+"])
+def test_parity_is_of_all_applicants(call):
+    """Only those who were accepted have an outcome, and among them the groups are much alike."""
+    everyone, new = numbers(8000, 4), numbers(50_000, 5)
+    known = everyone._replace(y=np.where(everyone.X[:, 0] > -0.3, everyone.y, np.nan))
+    front = {
+        "repair": lambda: repaired(validation=known, points=10),
+        "fair-ij": lambda: repaired(validation=known, method="fair-ij"),
+        "train": lambda: ff.train(**known.fit, constraints=PARITY, model=LogisticRegression()),
+        "cpt+": lambda: ff.train(**known.fit, constraints=PARITY, references=[(1, 1)], epochs=2),
+    }[call]()
+    for point in front:
+        assert point.audit.gap().value == pytest.approx(gap(point.predict(new.X), new), abs=0.06)
+    assert front[0].audit.rows == (4000 if call in ("repair", "fair-ij") else 1600)
+    if call == "repair":
+        assert gap(front.select(max_gap=0.08).predict(new.X), new) <= 0.08
+
+
+def test_a_holdout_needs_no_labels_for_parity(tmp_path):
+    front, labelled = repaired(holdout=ff.Rows(TEST.X, None, TEST.s)), repaired(holdout=TEST)
+    point = front.select(max_gap=0.1)
+    assert point.audit.gap() == labelled.select(max_gap=0.1).audit.gap()
+    front.save(tmp_path / "front", report=True)
+    shown = repr(point) + (tmp_path / "front" / "report.html").read_text()
+    assert not {"nan", "nan%"} & set(shown.lower().replace(">", " ").replace("<", " ").split())
+
+
+def test_keep_and_drop_are_obeyed_and_recorded():
+    X, y, s = table(1500)
+    X = X.assign(is_male=s == "M", is_female=s == "F")
+    front = ff.train(X, y, sensitive_features=s, keep="is_male", drop=["income"], model=LogisticRegression())
+    assert front.record.columns["is_male"].endswith("kept as you asked, although it is a group column")
+    assert front.record.columns["income"] == "not used: you dropped it"
+    scores = front[-1].predict_proba(X)
+    assert np.array_equal(scores, front[-1].predict_proba(X.drop(columns=["income", "is_female"])))
+    assert not np.allclose(scores, front[-1].predict_proba(X.assign(is_male=~X.is_male)))
+
+
+def test_numbers_that_are_text_are_refused():
+    X, y, s = table(500)
+    X = X.assign(income=X.income.astype(str).mask(X.index == 5, "?"))
+    with pytest.raises(ff.InputError, match="'income' holds numbers as text"):
+        ff.train(X, y, sensitive_features=s)
+
+
+@pytest.mark.parametrize("model", [None, "score", lambda X: X.score, LogisticRegression()])
+def test_no_personal_value_is_saved(model, tmp_path):
+    (X, y, s), person = visits(600)
+    X = pd.DataFrame(X).add_prefix("x").assign(score=MODEL.predict_proba(X)[:, 1])
+    X = X.assign(email=[f"{n}@example.com" for n in person])
+    s = np.where(person == 0, "I am Jane", s)
+    rows = {"X": X[:1500], "y": y[:1500], "sensitive_features": s[:1500], "validation": (X[1500:], y[1500:], s[1500:])}
+    call = ff.train if model is None or hasattr(model, "fit") else ff.repair
+    call(model=model, **rows, min_group_size=50, small_groups="drop").save(tmp_path / "front", report=True)
+    saved = b"".join(path.read_bytes() for path in tmp_path.rglob("*.*"))
+    assert b"too small to name" in saved
+    assert b"@example.com" not in saved and b"I am Jane" not in saved
