@@ -16,8 +16,8 @@ COLUMNS = 20
 PLAIN_FIT = """
 import sys, lightgbm, pandas
 table = pandas.read_csv(sys.argv[1])
-model = lightgbm.LGBMClassifier(verbose=-1).fit(table.drop(columns=["y", "sex"]), table.y)
-model.booster_.save_model(sys.argv[2])
+rows = lightgbm.Dataset(table.drop(columns=["y", "sex"]), table.y)
+lightgbm.train({"objective": "binary", "verbose": -1}, rows).save_model(sys.argv[2])
 """
 PLAIN_PREDICT = """
 import sys, lightgbm, pandas

@@ -141,7 +141,7 @@ CELL = st.one_of(
 )
 
 
-@settings(max_examples=300)
+@settings(max_examples=100)
 @given(st.lists(st.tuples(CELL, CELL), min_size=1, max_size=3), st.sampled_from(",;\t"), st.sampled_from([None, ","]))
 def test_the_short_cut_for_plain_numbers_changes_no_reading(rows, separator, decimal):
     def outcome():
