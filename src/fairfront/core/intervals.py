@@ -19,7 +19,7 @@ LEAST_CELL_ROWS = 10
 _TAIL = 0.975
 """Where Student's t is compared with the normal, as in Korn and Graubard's interval for survey rates."""
 _UNSEEN = 4.0
-"""Clusters that may part two rates though none was seen to: the rule of three, at a two-sided 95%."""
+"""Effective rows that may part two rates though none was seen to: the rule of three, at a two-sided 95%."""
 
 
 class Estimate(NamedTuple):
@@ -77,7 +77,8 @@ class Rates:
         if covariance is None:
             return rates
         correlation = np.nan_to_num(covariance / np.sqrt(self.variance[..., :, None] * self.variance[..., None, :]))
-        trust = np.nan_to_num(1 - _UNSEEN / np.minimum(filled[..., :, None], filled[..., None, :])).clip(min=0)
+        events = filled / clusters * rates.size
+        trust = np.nan_to_num(1 - _UNSEEN / np.minimum(events[..., :, None], events[..., None, :])).clip(min=0)
         return replace(rates, correlation=np.minimum(correlation, correlation.clip(max=1) * trust).clip(min=-1))
 
     def complement(self) -> "Rates":
