@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fairfront as ff
-from benchmarks.dependence import DESIGNS, SAMPLES, coverage, miss_rates
+from benchmarks.dependence import DESIGNS, coverage, miss_rates
 from tests.support import numbers
 
 
@@ -15,9 +15,9 @@ def test_intervals_with_clusters_cover_and_are_not_needlessly_wide(design):
     assert 0.95 < found["margin over CR1"] < 1.4
 
 
-@pytest.mark.parametrize("sample", SAMPLES)
-def test_certificates_hold_where_naive_ones_miss(sample):
-    found = miss_rates(sample, runs=8)
+@pytest.mark.parametrize(("sample", "runs"), [("clusters", 8), ("copies", 15), ("rare heavy weights", 8)])
+def test_certificates_hold_where_naive_ones_miss(sample, runs):
+    found = miss_rates(sample, runs)
     assert found.missed.max() == 0 < found["missed if naive"].sum()
     assert found.certified.max() > 0
 

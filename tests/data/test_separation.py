@@ -33,13 +33,14 @@ def repaired(**rows):
     return ff.repair(MODEL, **TRAINING.fit | {"validation": VALIDATION, "constraints": PARITY, "points": 5} | rows)
 
 
-@pytest.mark.parametrize("known_by", ["clusters", "a number", "an email", "copies"])
+@pytest.mark.parametrize("known_by", ["clusters", "a number", "an email", "a trait", "copies"])
 def test_a_person_stays_in_one_role_and_one_fold(known_by):
     (X, y, s), person = visits(400)
     rows = {
-        "clusters": ff.Rows(X, y, s, clusters=person),
-        "a number": (np.column_stack([X, person]), y, s),
-        "an email": (pd.DataFrame(X).assign(email=[f"{n}@example.com" for n in person]), y, s),
+        "clusters": ff.Rows(X[:, :4], y, s, clusters=person),
+        "a trait": (X, y, s),
+        "a number": (np.column_stack([X[:, :4], person]), y, s),
+        "an email": (pd.DataFrame(X[:, :4]).assign(email=[f"{n}@example.com" for n in person]), y, s),
         "copies": (np.column_stack([X[person * 5], np.arange(2000)]), y, s),
     }
     training, *others = roles_of(rows[known_by])

@@ -36,6 +36,8 @@ class Identity(Enum):
     """Each row has its own."""
     PERSON = auto()
     """Repeated, on rows that share their group as one person's do."""
+    TRAIT = auto()
+    """A feature, such as an exact income, that also shows which rows are one person's."""
     RARE = auto()
     """Repeated on a few rows each, which may be a person's, a household's or a street's."""
     DOUBTFUL = auto()
@@ -43,17 +45,21 @@ class Identity(Enum):
 
 
 def identity(column: pd.Series, y: np.ndarray, pattern: np.ndarray) -> Identity | None:
-    """What the column's values name, or None for a feature. `y` and `pattern` are codes, -1 where blank."""
-    few = column.iloc[sample_rows(len(column), _SAMPLE)].dropna()
+    """What the column's values name, or None if nothing. `y` and `pattern` are codes, -1 where blank."""
+    rows = sample_rows(len(column), _SAMPLE)
+    few = column.iloc[rows].dropna()
     numeric = pd.api.types.is_numeric_dtype(few) and not pd.api.types.is_complex_dtype(few)
-    if few.nunique() < LEAST_VALUES or not (_is_whole(few) if numeric else _is_words(few)):
+    if few.nunique() < LEAST_VALUES or not (numeric or _is_words(few)):
         return None
+    if numeric and not _is_whole(few):
+        codes = pd.factorize(column.iloc[rows])[0]
+        return _trait(column.to_numpy(float, na_value=np.nan)[rows], codes, np.where(codes < 0, -1, pattern[rows]))
     known = column.notna().to_numpy()
     column, y, pattern = column[known], y[known], pattern[known]
     codes = pd.factorize(column)[0]
     sizes = np.bincount(codes)
     if numeric:
-        return _of_numbers(column, codes, sizes, y, pattern)
+        return _of_numbers(column, codes, sizes, y, pattern) or _trait(column.to_numpy(), codes, pattern)
     if len(sizes) < LEAST_RARE:
         return None
     if _are_persons(codes, pattern):
@@ -113,6 +119,11 @@ def _are_persons(codes: np.ndarray, pattern: np.ndarray) -> bool:
     by_chance = counts @ (1 - (shares ** repeats[:, None]).sum(axis=1))
     spread = sizes.sum() ** 2 / (sizes @ sizes) >= LEAST_PERSONS
     return bool(spread and by_chance >= LEAST_VALUES / 2 and mixed(codes, pattern).sum() <= NEGLIGIBLE * by_chance)
+
+
+def _trait(values: np.ndarray, codes: np.ndarray, pattern: np.ndarray) -> Identity | None:
+    """The rows of one age also share their group, if the groups are bins of age."""
+    return Identity.TRAIT if _are_persons(codes, pattern) and not _is_binned(values, pattern) else None
 
 
 def _of_numbers(

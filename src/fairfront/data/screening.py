@@ -85,7 +85,7 @@ def screen(
     shares |= {name: 1.0 for name in table.columns if name in named}
     reasons = dict.fromkeys(shares, GROUP_COLUMN)
     for name, found in identities.items():
-        if name not in named and (name not in shares or found is Identity.PERSON):
+        if found is not Identity.TRAIT and name not in named and (name not in shares or found is Identity.PERSON):
             reasons[name] = ROW_ID if found in (Identity.ROW, Identity.DOUBTFUL) else PERSON_ID
     for name, reason in reasons.items():
         if name in keep or name in drop:

@@ -100,7 +100,7 @@ def _stated_clusters(roles: dict[str, Rows], stated: dict[str, Any]) -> dict[str
 
 def _persons(roles: dict[str, Rows], columns: Screening) -> tuple[dict[str, np.ndarray], Any]:
     """Each role's clusters by the column that points to persons, and its name. Of several, the coarsest."""
-    for kind in (Identity.PERSON, Identity.RARE):
+    for kind in (Identity.PERSON, Identity.TRAIT, Identity.RARE):
         names = [name for name, found in columns.identities.items() if found is kind and name not in columns.kept]
         tables = {role: pd.DataFrame(rows.X, copy=False) for role, rows in roles.items() if names and is_table(rows.X)}
         if tables:
