@@ -129,6 +129,53 @@ def test_monotone_constraints_still_hold(fit):
         assert np.diff(scores, axis=0).min() >= -1e-6
 
 
+MANY = three(rows=6000, groups=12)
+
+
+def tree_paths(model):
+    """For each leaf of each tree, the features on the way to it."""
+
+    def paths(node, above):
+        children = node.get("children") or [node[side] for side in ("left_child", "right_child") if side in node]
+        feature = node.get("split_feature", node.get("split"))
+        return [path for child in children for path in paths(child, [*above, int(str(feature)[-1])])] or [above]
+
+    if isinstance(model, xgboost.XGBModel):
+        return [paths(json.loads(tree), []) for tree in model.get_booster().get_dump(dump_format="json")]
+    return [paths(tree["tree_structure"], []) for tree in model.booster_.dump_model()["tree_info"]]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        light(max_depth=3, monotone_constraints=[1, 0, 1, -1, 0], interaction_constraints=[[0, 2], [1, 3, 4]]),
+        extreme(monotone_constraints=(1, 0, 1, -1, 0), interaction_constraints="[[0, 2], [1, 3, 4]]"),
+    ],
+    ids=["lightgbm", "xgboost"],
+)
+def test_many_groups_share_a_few_trees_that_keep_every_constraint(model):
+    training, validation, test = MANY
+    model.fit(*training[:2])
+    front = ff.repair(model, **training.fit, validation=validation, holdout=test, constraints=PARITY)
+    repaired = front[-1].model
+    assert gap(repaired.predict(test.X), test) < gap(model.predict(test.X), test) / 2.5
+    trees = tree_paths(repaired)
+    assert 0 < len(trees) - len(tree_paths(model)) <= 36
+    assert all(len(path) <= 3 and (set(path) <= {0, 2} or set(path) <= {1, 3, 4}) for tree in trees for path in tree)
+    for column, sign in ((0, 1), (2, 1), (3, -1)):
+        rows = [np.where(np.arange(5) == column, value, test.X[:300]) for value in np.linspace(-3, 3, 40)]
+        assert (sign * np.diff([probabilities(repaired, X) for X in rows], axis=0)).min() >= -1e-6
+
+
+@pytest.mark.parametrize("make", [light, extreme])
+def test_features_that_allow_no_split_leave_the_intercept(make):
+    training, validation, _ = (part._replace(X=part.X * [1, 1, 1, 1, 0]) for part in MANY)
+    front = ff.repair(make().fit(*training[:2]), **training.fit, validation=validation, correction_features=[4])
+    for point in front:
+        moved = point.decision_function(training.X) - original(front).decision_function(training.X)
+        assert np.ptp(moved) < 1e-5
+
+
 @pytest.mark.parametrize("make", [light, extreme])
 def test_the_correction_reads_only_what_it_may(make):
     with_sex = [part._replace(X=part.X.assign(sex=(part.s == "M") * 1)) for part in (TRAINING, VALIDATION, TEST)]

@@ -209,5 +209,5 @@ def _trial_rows(encoder: Node) -> Any:
 
 def _directions(directions: Node) -> Record:
     if directions.is_a == "TreeDirections":
-        return {"kind": "trees", "files": [ensemble.file for ensemble in directions.ensembles]}
+        return {"kind": "trees", "files": [ensemble.file for ensemble in directions.ensembles], "values": None}
     return {"kind": "parameters", "vectors": directions.vectors}

@@ -95,10 +95,21 @@ class Model(ABC):
         return self
 
 
-class TreeSettings(NamedTuple):
-    """How the trees of one direction are grown."""
+class Node(NamedTuple):
+    """A tree's split. Rows go left if they are below the threshold, or among the categories."""
 
-    trees: int
+    feature: int
+    threshold: float
+    inclusive: bool
+    categories: list[int] | None
+    missing_left: bool
+    left: "Node | float"
+    right: "Node | float"
+
+
+class TreeSettings(NamedTuple):
+    """How a correction's trees are grown."""
+
     leaves: int
     rate: float
     least_leaf_rows: int
@@ -106,24 +117,41 @@ class TreeSettings(NamedTuple):
     seed: int
 
 
+class Growing(NamedTuple):
+    """An ensemble that is being grown on some rows."""
+
+    add: Callable[[np.ndarray, int], np.ndarray]
+    """Boost on a target for at most so many trees, and give the rows' leaves in them."""
+    finish: Callable[[], Any]
+    """The ensemble, which keeps nothing of the rows."""
+
+
 class Boostable(Model):
-    """A model that is corrected by adding regression trees to its logits."""
+    """A model that is corrected by adding regression trees to its scores. An ensemble is a library's booster."""
 
     @abstractmethod
     def matrix(self, features: Any) -> Any:
         """The features as the trees read them."""
 
     @abstractmethod
-    def grow(self, matrix: Any, targets: np.ndarray, weights: np.ndarray, settings: TreeSettings) -> list[Any]:
-        """One ensemble for each column of `targets`."""
+    def growing(self, matrix: Any, weights: np.ndarray, settings: TreeSettings) -> Growing:
+        """An empty ensemble, under the model's own constraints and depth limit."""
 
     @abstractmethod
-    def outputs(self, ensembles: list[Any], matrix: Any) -> np.ndarray:
-        """Rows by ensembles."""
+    def leaves_in(self, ensemble: Any, matrix: Any) -> np.ndarray:
+        """Rows by trees: the leaf that each row falls in."""
 
     @abstractmethod
-    def with_trees(self, ensembles: list[Any], scales: np.ndarray, shift: float) -> "Model":
-        """This model with the scaled ensembles and a constant added."""
+    def leaf_values(self, ensemble: Any) -> list[np.ndarray]:
+        """For each tree, by the leaves' numbers."""
+
+    @abstractmethod
+    def nodes(self, ensemble: Any, values: list[np.ndarray]) -> list[Node | float]:
+        """The trees, with these values in their leaves."""
+
+    @abstractmethod
+    def with_trees(self, ensembles: list[Any], values: list[np.ndarray]) -> "Model":
+        """This model with the ensembles' trees added. `values` are each tree's leaves by outputs."""
 
     @abstractmethod
     def ensemble_file(self, ensemble: Any) -> File: ...

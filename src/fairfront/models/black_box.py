@@ -17,7 +17,8 @@ from fairfront.data.rows import as_features, is_table, take
 from fairfront.data.schema import Schema
 from fairfront.errors import InputError
 from fairfront.models import lightgbm
-from fairfront.models.base import Boostable, TreeSettings, need
+from fairfront.models.base import Boostable, Growing, TreeSettings, need
+from fairfront.models.corrections import TreeDirections
 from fairfront.models.scikit import EstimatorFacts, fitted_rows, layers
 
 SCORE_CLIP = 1e-6
@@ -45,7 +46,8 @@ class BlackBox(EstimatorFacts, lightgbm.LightGBMTrees, Boostable):
     it if that gives `label`. So its ties, and any rule that overrides its scores, are kept."""
     single: bool = False
     """It answers in float32."""
-    correction: Any = None
+    correction: TreeDirections | None = None
+    """With one direction for each output."""
 
     @classmethod
     def of(cls, model: Any, features: Any, method: str | None = None) -> "BlackBox":
@@ -112,7 +114,7 @@ class BlackBox(EstimatorFacts, lightgbm.LightGBMTrees, Boostable):
             above = np.ravel(self.estimator.predict(take(features, rows))) == rule["label"]
             distance = np.maximum(np.abs(scores[rows] - rule["cut"]), _TIE)
             scores[rows] = rule["cut"] + np.where(above, distance, -distance)
-        correction = 0.0 if self.correction is None else self.outputs([self.correction], self.matrix(features))
+        correction = 0.0 if self.correction is None else self.correction.sums(self, self.matrix(features))
         return scores[:, None] + correction
 
     @property
@@ -128,15 +130,12 @@ class BlackBox(EstimatorFacts, lightgbm.LightGBMTrees, Boostable):
     def matrix(self, features: Any) -> Any:
         return self.encoder(features) if self.encoder else features.reshape(features.shape[0], -1).astype(np.float32)
 
-    def grow(self, matrix: Any, targets: np.ndarray, weights: np.ndarray, settings: TreeSettings) -> list[Any]:
-        constraints = {"monotone_constraints": self.monotone} if self.monotone else {}
+    def growing(self, matrix: Any, weights: np.ndarray, settings: TreeSettings) -> Growing:
         categorical = self.encoder.categorical if self.encoder else []
-        return lightgbm.grow(matrix, targets, weights, settings, categorical, constraints)
+        return lightgbm.growing(matrix, weights, settings, categorical, {"monotone_constraints": self.monotone})
 
-    def with_trees(self, ensembles: list[Any], scales: np.ndarray, shift: float) -> "BlackBox":
-        trees = lightgbm.scaled_trees(ensembles, scales, shift)
-        header = ensembles[0].model_to_string()
-        return replace(self, correction=lightgbm.from_text(lightgbm.with_tree_texts(header, trees)))
+    def with_trees(self, ensembles: list[Any], values: list[np.ndarray]) -> "BlackBox":
+        return replace(self, correction=TreeDirections(ensembles, np.vstack(values), list(map(len, values))))
 
     def native(self) -> Any:
         return self.estimator

@@ -1,6 +1,7 @@
 """What the LightGBM and XGBoost adapters share."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,21 +13,9 @@ from fairfront.core.target import Target
 from fairfront.data.encoding import AsGiven
 from fairfront.data.schema import CATEGORY, ORDERED
 from fairfront.errors import InputError
-from fairfront.models.base import Boostable
+from fairfront.models.base import Boostable, Node
 from fairfront.models.objectives import Objective
 from fairfront.models.scikit import EstimatorFacts
-
-
-class Node(NamedTuple):
-    """A split, for export. Rows go left if they are below the threshold, or among the categories."""
-
-    feature: int
-    threshold: float
-    inclusive: bool
-    categories: list[int] | None
-    missing_left: bool
-    left: "Node | float"
-    right: "Node | float"
 
 
 class LeafModel(NamedTuple):
@@ -60,15 +49,14 @@ class Booster(EstimatorFacts, Boostable):
         """What `coded` is, for this table."""
 
     @abstractmethod
-    def leaves(self, features: Any) -> np.ndarray:
-        """Rows by trees: the leaf that each row falls in."""
-
-    @abstractmethod
     def leaf_model(self, target: Target, y: np.ndarray, weights: np.ndarray) -> LeafModel: ...
 
     @abstractmethod
     def trees(self) -> tuple[list[Node | float], float]:
         """The trees, and the constant that is added to their sum."""
+
+    def leaves(self, features: Any) -> np.ndarray:
+        return self.leaves_in(self.booster, self.matrix(features))
 
     def reading(self, features: Any) -> "Booster":
         return replace(self, coded=self.categories(features) if isinstance(features, pd.DataFrame) else {})  # type: ignore[type-var]
@@ -117,6 +105,18 @@ class Booster(EstimatorFacts, Boostable):
             except (ValueError, TypeError) as error:
                 raise InputError(f"The model reads the column {name!r} as numbers. {error}.") from error
         return np.ascontiguousarray(matrix)
+
+
+def squared_error(target: np.ndarray, weights: np.ndarray) -> Callable[[np.ndarray, Any], tuple[Any, Any]]:
+    """A custom objective that boosts on `target`, whatever the earlier trees give."""
+    goal: list[np.ndarray] = []
+
+    def derivatives(scores: np.ndarray, data: Any) -> tuple[np.ndarray, np.ndarray]:
+        if not goal:
+            goal.append(scores + target)
+        return weights * (scores - goal[0]), weights
+
+    return derivatives
 
 
 def texts(values: Any) -> list[str]:

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from fairfront.models.base import Boostable, Differentiable, Model, checked_scores
 
@@ -24,17 +25,36 @@ class Directions(ABC):
 
 @dataclass(frozen=True, eq=False)
 class TreeDirections(Directions):
-    """One ensemble a direction, and the intercept as the last."""
+    """Trees whose every leaf holds a value for each direction. The intercept is one more direction, the last.
+
+    A step therefore folds into one value a leaf, however many directions there are.
+    """
 
     ensembles: list[Any]
+    values: np.ndarray
+    """The leaves of one tree after another, by directions."""
+    sizes: list[int]
+    """How many leaves each tree has."""
 
     def fold(self, base: Boostable, step: np.ndarray) -> Model:
-        used = np.flatnonzero(step[:-1])
-        return base.with_trees([self.ensembles[k] for k in used], step[used], float(step[-1]))
+        step = step.reshape(len(step), -1)
+        values = np.split(self.values @ step[:-1], np.cumsum(self.sizes)[:-1])
+        values[0] += step[-1]
+        return base.with_trees(self.ensembles, values)
 
     def effects(self, base: Boostable, features: Any) -> np.ndarray:
-        outputs = base.outputs(self.ensembles, base.matrix(features))
-        return np.column_stack([outputs, np.ones(len(outputs))])
+        sums = self.sums(base, base.matrix(features))
+        return np.column_stack([sums, np.ones(len(sums))])
+
+    def sums(self, base: Boostable, matrix: Any) -> np.ndarray:
+        """Rows by directions, without the intercept."""
+        leaves = np.hstack([base.leaves_in(ensemble, matrix) for ensemble in self.ensembles])
+        leaves += np.cumsum([0, *self.sizes[:-1]], dtype=leaves.dtype)
+        starts = np.arange(0, leaves.size + 1, leaves.shape[1])
+        return (
+            sparse.csr_array((np.ones(leaves.size), leaves.ravel(), starts), (len(leaves), len(self.values)))
+            @ self.values
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +106,10 @@ def scores_of(models: Sequence[Model | Corrected], features: Any) -> np.ndarray:
         if not isinstance(model, Corrected):
             return once(model, lambda: model.scores(features))
         effects = once(model.directions, lambda: model.directions.effects(model.base, features))
-        return model.fold().scores(features) if effects is None else score(model.base) + effects @ model.step[:, None]
+        return (
+            model.fold().scores(features)
+            if effects is None
+            else score(model.base) + effects @ model.step.reshape(len(model.step), -1)
+        )
 
     return checked_scores(np.stack([score(model) for model in models]))

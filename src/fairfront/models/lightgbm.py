@@ -14,20 +14,39 @@ import pandas as pd
 from fairfront.core.target import Target
 from fairfront.errors import InputError
 from fairfront.io.records import File
-from fairfront.models.base import TreeSettings
-from fairfront.models.boosters import Booster, LeafModel, Node, non_numeric
+from fairfront.models.base import Growing, Node, TreeSettings
+from fairfront.models.boosters import Booster, LeafModel, non_numeric, squared_error
 from fairfront.models.objectives import Objective
 from fairfront.models.scikit import class_weighted, estimator_from, estimator_record
 
 _END = "end of trees"
-_CONSTANT_TREE = "num_leaves=1\nnum_cat=0\nleaf_value=0\nleaf_count=1\nis_linear=0\nshrinkage=1\n\n\n"
 
 
 class LightGBMTrees:
     """For adapters whose corrections are LightGBM's trees."""
 
-    def outputs(self, ensembles: list[Any], matrix: Any) -> np.ndarray:
-        return np.column_stack([ensemble.predict(matrix, raw_score=True) for ensemble in ensembles])
+    def leaves_in(self, ensemble: Any, matrix: Any) -> np.ndarray:
+        return ensemble.predict(matrix, pred_leaf=True).reshape(matrix.shape[0], -1)
+
+    def leaf_values(self, ensemble: Any) -> list[np.ndarray]:
+        return [_numbers(tree, "leaf_value") for tree in tree_texts(ensemble.model_to_string())]
+
+    def nodes(self, ensemble: Any, values: list[np.ndarray]) -> list[Node | float]:
+        def convert(node: dict[str, Any], leaves: np.ndarray) -> Node | float:
+            if "leaf_coeff" in node or node.get("missing_type") == "Zero":
+                raise InputError("Linear trees and zero_as_missing have no ONNX form. Export the .txt file.")
+            if "leaf_value" in node:
+                return float(leaves[node.get("leaf_index", 0)])
+            children = convert(node["left_child"], leaves), convert(node["right_child"], leaves)
+            feature, threshold = node["split_feature"], node["threshold"]
+            if node["decision_type"] == "==":
+                return Node(feature, 0.0, False, [int(c) for c in str(threshold).split("||")], False, *children)
+            # A feature that had no gaps in training reads a gap as zero.
+            missing_left = node["default_left"] if node["missing_type"] == "NaN" else threshold >= 0
+            return Node(feature, threshold, True, None, missing_left, *children)
+
+        trees = ensemble.dump_model()["tree_info"]
+        return [convert(tree["tree_structure"], leaves) for tree, leaves in zip(trees, values)]
 
     @staticmethod
     def ensemble_file(ensemble: Any) -> File:
@@ -66,12 +85,12 @@ class LightGBM(LightGBMTrees, Booster):
         return self.booster.model_to_string()
 
     def _header(self, key: str) -> str:
-        found = re.search(rf"^{key}=(.*)$", self._text.partition("\nTree=")[0], re.M)
+        found = re.search(rf"^{key}=(.*)$", self._text[: self._text.find("\nTree=")], re.M)
         return found[1] if found else ""
 
     def _setting(self, key: str) -> str:
         """A training parameter. Before LightGBM 4.7, a booster that is read from text has them only there."""
-        found = re.search(rf"^\[{key}: (.*)\]$", self._text, re.M)
+        found = re.search(rf"^\[{key}: (.*)\]$", self._text[self._text.rfind(_END) :], re.M)
         return found[1] if found else ""
 
     @cached_property
@@ -125,22 +144,23 @@ class LightGBM(LightGBMTrees, Booster):
         return {}
 
     def scores(self, features: Any) -> np.ndarray:
-        return self._sigmoid * self.outputs([self.booster], self.matrix(features))
+        return self._sigmoid * self.booster.predict(self.matrix(features), raw_score=True).reshape(
+            features.shape[0], -1
+        )
 
     def ask(self, native: Any, features: Any) -> np.ndarray:
         return native.predict(features) if isinstance(native, lightgbm.Booster) else super().ask(native, features)
 
-    def grow(self, matrix: Any, targets: np.ndarray, weights: np.ndarray, settings: TreeSettings) -> list[Any]:
-        interactions = self._setting("interaction_constraints")
-        inherited = {"monotone_constraints": self.monotone, "interaction_constraints": interactions}
-        return grow(matrix, targets, weights, settings, self._categorical, {k: v for k, v in inherited.items() if v})
+    def growing(self, matrix: Any, weights: np.ndarray, settings: TreeSettings) -> Growing:
+        inherited = {key: self._setting(key) for key in ("interaction_constraints", "max_depth")}
+        return growing(
+            matrix, weights, settings, self._categorical, inherited | {"monotone_constraints": self.monotone}
+        )
 
-    def with_trees(self, ensembles: list[Any], scales: np.ndarray, shift: float) -> "LightGBM":
-        added = scaled_trees(ensembles, scales / self._sigmoid, shift / self._sigmoid)
+    def with_trees(self, ensembles: list[Any], values: list[np.ndarray]) -> "LightGBM":
+        trees = [tree for ensemble in ensembles for tree in tree_texts(ensemble.model_to_string())]
+        added = [_with_values(tree, own / self._sigmoid) for tree, leaves in zip(trees, values) for own in leaves.T]
         return replace(self, booster=from_text(with_tree_texts(self._text, tree_texts(self._text) + added)))
-
-    def leaves(self, features: Any) -> np.ndarray:
-        return self.booster.predict(self.matrix(features), pred_leaf=True).reshape(features.shape[0], -1)
 
     def _number(self, key: str, default: float = 0) -> float:
         return float(self._setting(key) or default)
@@ -181,20 +201,7 @@ class LightGBM(LightGBMTrees, Booster):
         return l2
 
     def trees(self) -> tuple[list[Node | float], float]:
-        def convert(node: dict[str, Any]) -> Node | float:
-            if "leaf_coeff" in node or node.get("missing_type") == "Zero":
-                raise InputError("Linear trees and zero_as_missing have no ONNX form. Export the .txt file.")
-            if "leaf_value" in node:
-                return self._sigmoid * node["leaf_value"]
-            children = convert(node["left_child"]), convert(node["right_child"])
-            feature, threshold = node["split_feature"], node["threshold"]
-            if node["decision_type"] == "==":
-                return Node(feature, 0.0, False, [int(c) for c in str(threshold).split("||")], False, *children)
-            # A feature that had no gaps in training reads a gap as zero.
-            missing_left = node["default_left"] if node["missing_type"] == "NaN" else threshold >= 0
-            return Node(feature, threshold, True, None, missing_left, *children)
-
-        return [convert(tree["tree_structure"]) for tree in self.booster.dump_model()["tree_info"]], 0.0
+        return self.nodes(self.booster, [self._sigmoid * values for values in self.leaf_values(self.booster)]), 0.0
 
     def native(self) -> Any:
         booster = from_text(self._text)
@@ -223,17 +230,11 @@ def from_text(text: str) -> lightgbm.Booster:
     return lightgbm.Booster(model_str=text)
 
 
-def grow(
-    matrix: Any,
-    targets: np.ndarray,
-    weights: np.ndarray,
-    settings: TreeSettings,
-    categorical: list[int],
-    constraints: dict[str, Any],
-) -> list[lightgbm.Booster]:
-    params = constraints | {
+def growing(
+    matrix: Any, weights: np.ndarray, settings: TreeSettings, categorical: list[int], constraints: dict[str, Any]
+) -> Growing:
+    params = {key: value for key, value in constraints.items() if value} | {
         "objective": "l2",
-        "boost_from_average": False,
         "num_leaves": settings.leaves,
         "learning_rate": settings.rate,
         "min_data_in_leaf": settings.least_leaf_rows,
@@ -247,9 +248,19 @@ def grow(
         "feature_pre_filter": False,
         "verbose": -1,
     }
-    data = lightgbm.Dataset(matrix, targets[:, 0], weight=weights, categorical_feature=categorical, params=params)
-    data.construct()
-    return [lightgbm.train(params, data.set_label(target), settings.trees) for target in targets.T]
+    data = lightgbm.Dataset(matrix, np.zeros(len(weights)), categorical_feature=categorical, params=params)
+    booster = lightgbm.Booster(params, data)
+    varies = any(map(data.feature_num_bin, range(matrix.shape[1])))  # if not, a custom objective raises an error
+
+    def add(target: np.ndarray, trees: int) -> np.ndarray:
+        first, objective = booster.num_trees(), squared_error(target, weights)
+        for _ in range(trees):
+            booster.update(fobj=objective if varies else None)
+        if booster.num_trees() == first:  # no split gains anything
+            return np.zeros((len(weights), 0), dtype=int)
+        return booster.predict(matrix, start_iteration=first, pred_leaf=True).reshape(len(weights), -1)
+
+    return Growing(add, lambda: from_text(booster.model_to_string()))
 
 
 def tree_texts(text: str) -> list[str]:
@@ -263,17 +274,11 @@ def with_tree_texts(text: str, trees: list[str]) -> str:
     return header + body + _END + text.partition(f"\n{_END}")[2]
 
 
-def scaled_trees(ensembles: list[lightgbm.Booster], scales: np.ndarray, shift: float) -> list[str]:
-    """The ensembles' trees times their scales, and a one-leaf tree that adds `shift`."""
-
-    def rewritten(tree: str, scale: float, offset: float = 0.0) -> str:
-        for key in ("leaf_value", "internal_value"):
-            values = " ".join(map(repr, (_numbers(tree, key) * scale + offset).tolist()))
-            tree = re.sub(rf"^{key}=.*$", f"{key}={values}", tree, flags=re.M)
-        return tree
-
-    trees = [rewritten(tree, scale) for e, scale in zip(ensembles, scales) for tree in tree_texts(e.model_to_string())]
-    return [*trees, rewritten(_CONSTANT_TREE, 0.0, shift)]
+def _with_values(tree: str, values: np.ndarray) -> str:
+    """Nothing reads the values of inner nodes."""
+    for key, numbers in (("leaf_value", values), ("internal_value", np.zeros(len(values) - 1))):
+        tree = re.sub(rf"^{key}=.*$", f"{key}={' '.join(map(repr, numbers.tolist()))}", tree, flags=re.M)
+    return tree
 
 
 def _numbers(tree: str, key: str) -> np.ndarray:

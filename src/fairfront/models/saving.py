@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import block_diag
 
 from fairfront.core.columns import plain
 from fairfront.core.decision import Threshold
@@ -113,15 +114,20 @@ def _checked(predictor: Predictor, record: dict[str, Any], supplied: Any) -> Pre
 
 def directions_record(directions: Directions, base: Any) -> dict[str, Any]:
     if isinstance(directions, TreeDirections):
-        return {"kind": "trees", "files": [base.ensemble_file(ensemble) for ensemble in directions.ensembles]}
+        files = [base.ensemble_file(ensemble) for ensemble in directions.ensembles]
+        return {"kind": "trees", "files": files, "values": directions.values}
     assert isinstance(directions, ParameterDirections)
     return {"kind": "parameters", "vectors": directions.vectors}
 
 
 def directions_from(record: dict[str, Any], base: Any) -> Directions:
-    if record["kind"] == "trees":
-        return TreeDirections([base.ensemble_from(file) for file in record["files"]])
-    return ParameterDirections(record["vectors"])
+    if record["kind"] != "trees":
+        return ParameterDirections(record["vectors"])
+    ensembles, values = list(map(base.ensemble_from, record["files"])), record["values"]
+    own = list(map(base.leaf_values, ensembles))
+    if values is None:  # in format version 1, each ensemble was one direction
+        values = block_diag(*(np.concatenate(trees)[:, None] for trees in own))
+    return TreeDirections(ensembles, values, [len(tree) for trees in own for tree in trees])
 
 
 def _reader_record(reader: Any) -> dict[str, Any]:

@@ -16,13 +16,21 @@ from fairfront.core.decision import FLOAT32_ROUNDING
 from fairfront.core.target import Target
 from fairfront.errors import InputError
 from fairfront.io.records import File
-from fairfront.models.base import TreeSettings
-from fairfront.models.boosters import Booster, LeafModel, Node, evident_monotony
+from fairfront.models.base import Growing, Node, TreeSettings
+from fairfront.models.boosters import Booster, LeafModel, evident_monotony, squared_error
 from fairfront.models.objectives import Objective
 from fairfront.models.pipelines import gives_sparse
 from fairfront.models.scikit import estimator_from, estimator_record
 
-_KEPT_PARAMETERS = ("monotone_constraints", "interaction_constraints", "lambda", "alpha", "max_delta_step", "subsample")
+_KEPT_PARAMETERS = (
+    "monotone_constraints",
+    "interaction_constraints",
+    "lambda",
+    "alpha",
+    "max_delta_step",
+    "subsample",
+    "max_depth",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +59,13 @@ class XGBoost(Booster):
         document = _document(model if best is None else model[: int(best) + 1])
         document["learner"]["attributes"] = {}
         adapter = cls(_booster(document), copy.deepcopy(shell), params)
-        if not remembers and not adapter.monotone and adapter.takes_trees:
-            signs = evident_monotony(adapter.trees()[0], model.num_features())
-            params["monotone_constraints"] = f"({','.join(map(str, signs))})"
+        if not remembers and adapter.takes_trees:
+            trees = adapter.trees()[0]
+            params["max_depth"] = max(1, *map(_depth, trees))
+            if not adapter.monotone:
+                params["monotone_constraints"] = (
+                    f"({','.join(map(str, evident_monotony(trees, model.num_features())))})"
+                )
         return adapter
 
     @cached_property
@@ -123,7 +135,10 @@ class XGBoost(Booster):
         return xgboost.DMatrix(matrix, missing=self.missing, feature_types=types, enable_categorical=True, **columns)
 
     def scores(self, features: Any) -> np.ndarray:
-        return self.outputs([self.booster], self.matrix(features))
+        options: Any = {"predict_type": "margin", "missing": self.missing, "validate_features": False}
+        return (
+            self.booster.inplace_predict(self.matrix(features), **options).reshape(features.shape[0], -1).astype(float)
+        )
 
     def ask(self, native: Any, features: Any) -> np.ndarray:
         if isinstance(native, xgboost.Booster):
@@ -134,12 +149,12 @@ class XGBoost(Booster):
             )
         return super().ask(native, features)
 
-    def grow(self, matrix: Any, targets: np.ndarray, weights: np.ndarray, settings: TreeSettings) -> list[Any]:
+    def growing(self, matrix: Any, weights: np.ndarray, settings: TreeSettings) -> Growing:
         params = {
             "objective": "reg:squarederror",
             "base_score": 0.0,
             "grow_policy": "lossguide",
-            "max_depth": 0,
+            "max_depth": self.params["max_depth"],
             "max_leaves": settings.leaves,
             "eta": settings.rate,
             "min_child_weight": settings.least_leaf_rows * weights.mean(),
@@ -150,38 +165,36 @@ class XGBoost(Booster):
             params["monotone_constraints"] = self.params["monotone_constraints"]
         if self.params["interaction_constraints"]:
             params["interaction_constraints"] = self.params["interaction_constraints"]
-        data = self._data(matrix, weight=weights)
-        ensembles = []
-        for target in targets.T:
-            data.set_label(target)
-            ensembles.append(xgboost.train(params, data, settings.trees))
-        return ensembles
+        data = self._data(matrix)
+        booster = xgboost.Booster(params, [data])
 
-    def outputs(self, ensembles: list[Any], matrix: Any) -> np.ndarray:
-        options = {"predict_type": "margin", "missing": self.missing, "validate_features": False}
-        return np.column_stack([ensemble.inplace_predict(matrix, **options) for ensemble in ensembles]).astype(float)
+        def add(target: np.ndarray, trees: int) -> np.ndarray:
+            first, objective = booster.num_boosted_rounds(), squared_error(target, weights)
+            for number in range(first, first + trees):
+                booster.update(data, number, objective)
+            return _leaves(booster[first:], data)
 
-    def with_trees(self, ensembles: list[Any], scales: np.ndarray, shift: float) -> "XGBoost":
+        return Growing(add, booster.copy)
+
+    def leaves_in(self, ensemble: Any, matrix: Any) -> np.ndarray:
+        return _leaves(ensemble, self._data(matrix))
+
+    def leaf_values(self, ensemble: Any) -> list[np.ndarray]:
+        """A leaf's number is its place among all nodes."""
+        values = (np.where(np.array(t["left_children"]) < 0, t["split_conditions"], 0) for t in _trees(ensemble))
+        return [leaves.astype(np.float32).astype(float) for leaves in values]
+
+    def with_trees(self, ensembles: list[Any], values: list[np.ndarray]) -> "XGBoost":
         document = _document(self.booster)
         model = _forest(document["learner"])
-        added = [
-            _rescaled(tree, scale)
-            for ensemble, scale in zip(ensembles, scales)
-            for tree in _forest(_document(ensemble)["learner"])["trees"]
-        ]
-        added.append(_rescaled(copy.deepcopy(model["trees"][0]), 0.0, shift))
-        for tree in added:
-            tree["id"] = len(model["trees"])
-            model["trees"].append(tree)
-            model["tree_info"].append(0)
+        for tree, leaves in zip((tree for ensemble in ensembles for tree in _trees(ensemble)), values):
+            for output, own in enumerate(leaves.T):
+                model["trees"].append(_with_values(tree, own) | {"id": len(model["trees"])})
+                model["tree_info"].append(output)
+                document["learner"]["gradient_booster"].get("weight_drop", []).append(1.0)
             model["iteration_indptr"].append(len(model["trees"]))
         model["gbtree_model_param"]["num_trees"] = str(len(model["trees"]))
-        document["learner"]["gradient_booster"].get("weight_drop", []).extend([1.0] * len(added))
         return replace(self, booster=_booster(document))
-
-    def leaves(self, features: Any) -> np.ndarray:
-        leaves = self.booster.predict(self._data(self.matrix(features)), pred_leaf=True, validate_features=False)
-        return leaves.reshape(features.shape[0], -1).astype(np.int32)
 
     @property
     def _start(self) -> float:
@@ -192,7 +205,7 @@ class XGBoost(Booster):
         is_dart = "weight_drop" in self._learner["gradient_booster"]
         if is_dart or forest["gbtree_model_param"]["num_parallel_tree"] != "1":
             raise InputError("Influence needs plain gradient boosting: no dart, and one tree a round.")
-        values = [np.where(np.array(t["left_children"]) < 0, t["split_conditions"], 0.0) for t in forest["trees"]]
+        values = self.leaf_values(self.booster)
         weights = weights * np.where(y == 1, float(params["scale_pos_weight"]), 1)
         averaged = None if params["given_start"] else weights
         used = {"subsample": float(params["subsample"]) < 1, "monotone_constraints": self.monotone}
@@ -200,12 +213,12 @@ class XGBoost(Booster):
         penalties = float(params["alpha"]), l2, limit, [name for name in used if used[name]]
         return LeafModel(values, Objective(), weights, np.array([self._start]), averaged, *penalties)
 
-    def trees(self) -> tuple[list[Node | float], float]:
-        def convert(tree: dict[str, Any], node: int, scale: float) -> Node | float:
-            value = float(np.float32(tree["split_conditions"][node]))
+    def nodes(self, ensemble: Any, values: list[np.ndarray]) -> list[Node | float]:
+        def convert(tree: dict[str, Any], node: int, leaves: np.ndarray) -> Node | float:
             if tree["left_children"][node] < 0:
-                return scale * value
-            left, right = (convert(tree, tree[f"{side}_children"][node], scale) for side in ("left", "right"))
+                return float(leaves[node])
+            value = float(np.float32(tree["split_conditions"][node]))
+            left, right = (convert(tree, tree[f"{side}_children"][node], leaves) for side in ("left", "right"))
             feature, missing_left = tree["split_indices"][node], bool(tree["default_left"][node])
             if not tree["split_type"][node]:
                 # XGBoost compares in float32: everything that rounds to the threshold goes right.
@@ -215,9 +228,12 @@ class XGBoost(Booster):
             listed = tree["categories"][tree["categories_segments"][place] :][: tree["categories_sizes"][place]]
             return Node(feature, 0.0, False, listed, not missing_left, right, left)  # listed categories go right
 
-        trees = _forest(self._learner)["trees"]
-        scales = self._learner["gradient_booster"].get("weight_drop", [1.0] * len(trees))
-        return [convert(tree, 0, scale) for tree, scale in zip(trees, scales)], self._start
+        return [convert(tree, 0, leaves) for tree, leaves in zip(_trees(ensemble), values)]
+
+    def trees(self) -> tuple[list[Node | float], float]:
+        values = self.leaf_values(self.booster)
+        scales = self._learner["gradient_booster"].get("weight_drop", [1.0] * len(values))
+        return self.nodes(self.booster, [scale * leaves for scale, leaves in zip(scales, values)]), self._start
 
     def native(self) -> Any:
         if self.estimator is None:
@@ -263,10 +279,20 @@ def _forest(learner: dict[str, Any]) -> dict[str, Any]:
     return booster.get("gbtree", booster)["model"]
 
 
-def _rescaled(tree: dict[str, Any], scale: float, offset: float = 0.0) -> dict[str, Any]:
+def _trees(booster: xgboost.Booster) -> list[dict[str, Any]]:
+    return _forest(_document(booster)["learner"])["trees"]
+
+
+def _leaves(booster: xgboost.Booster, data: xgboost.DMatrix) -> np.ndarray:
+    return booster.predict(data, pred_leaf=True, validate_features=False).reshape(data.num_row(), -1).astype(np.int32)
+
+
+def _with_values(tree: dict[str, Any], values: np.ndarray) -> dict[str, Any]:
     """A leaf keeps its value where a split keeps its threshold."""
     is_leaf = np.array(tree["left_children"]) < 0
-    conditions = np.array(tree["split_conditions"], dtype=float)
-    tree["split_conditions"] = np.where(is_leaf, conditions * scale + offset, conditions).tolist()
-    tree["base_weights"] = (np.array(tree["base_weights"]) * scale + offset).tolist()
-    return tree
+    conditions = np.where(is_leaf, values, tree["split_conditions"])
+    return tree | {"split_conditions": conditions.tolist(), "base_weights": (values * is_leaf).tolist()}
+
+
+def _depth(node: Node | float) -> int:
+    return 1 + max(_depth(node.left), _depth(node.right)) if isinstance(node, Node) else 0
