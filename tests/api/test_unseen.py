@@ -49,6 +49,13 @@ def test_a_memoriser_shows_in_its_errors():
         repaired(lambda X: FOREST.predict_proba(X))
 
 
+def test_a_forest_of_another_split_of_the_same_rows_is_refused():
+    training, validation = (Part(*(column[rows] for column in ALL)) for rows in (slice(1900), slice(1900, None)))
+    other = np.random.default_rng(1).permutation(2400)[:1900]
+    with pytest.raises(ff.InputError, match="its AUC on them is"):
+        repaired(FOREST.fit(ALL.X[other], ALL.y[other]), training, validation)
+
+
 def test_a_fresh_holdout_certifies_a_model_that_saw_the_validation_rows():
     assert original(repaired(FOREST.fit(ALL.X, ALL.y), holdout=numbers(700, 1))).audit.rows == 700
 

@@ -17,6 +17,7 @@ from fairfront.errors import InputError
 from fairfront.methods.plain import fit_booster
 from fairfront.methods.problem import Problem
 from fairfront.models.base import Boostable
+from fairfront.models.black_box import BlackBox
 from fairfront.models.predictor import Predictor
 
 SLACK = 0.02
@@ -29,6 +30,8 @@ FAR_BETTER = 20.0
 """No honest model misranks so many times fewer pairs than those two do."""
 BETTER = 3.0
 """Nor so many times fewer, if it is known to have had no more rows than they had."""
+ALIKE = 2.0
+"""Errors on two samples of the same rows are within this factor. An honest forest's differ a hundredfold."""
 LEAST_OF_EACH = 50
 """Rows of each label, for a ranking to tell anything."""
 _SAMPLE, _MOST_FITTED = 4_000, 100_000
@@ -56,8 +59,11 @@ def check_unseen(predictor: Predictor, problem: Problem, roles: Roles) -> None:
                 f"The model was fitted on about {count:,} rows, and X has {sizes['training']:,}: the rest are as many "
                 f"as you gave to judge it, so it seems to have seen the {certifying} rows. {_ADVICE}"
             )
-    if seen < MEMORISED and is_table(training.X):
-        times = BETTER if count and count <= (1 + SLACK) * sizes["training"] else FAR_BETTER
+    no_more_rows = count and count <= (1 + SLACK) * sizes["training"]
+    # A forest that was fitted on another split of these rows knows most of X and most of the holdout alike.
+    other_split = no_more_rows and isinstance(predictor.base, BlackBox) and new < ALIKE * seen
+    if (seen < MEMORISED or other_split) and is_table(training.X):
+        times = BETTER if no_more_rows else FAR_BETTER
         if new * times < 0.5 and (fresh := _fresh_error(problem, roles)) > max(NOISY, new * times):
             raise InputError(
                 f"The model seems to have seen the {certifying} rows: its AUC on them is {1 - new:.3f}, where a "
