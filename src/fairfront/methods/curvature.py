@@ -10,12 +10,12 @@ import numpy as np
 from fairfront import distributed
 from fairfront.data.datasets import LazyRows
 from fairfront.data.rows import sample_rows, take
-from fairfront.models.base import Differentiable, Jacobian, TrainingLoss, chunks
+from fairfront.models.base import LARGE_MODEL, Differentiable, Jacobian, TrainingLoss, chunks
 
-LARGE_MODEL = 1_000_000
-"""From this many parameters, vectors are float32 and the defaults spend less."""
 _CHUNK_ROWS = 16_384
 _KEPT_ROWS = 250_000
+_PROBES = 32
+"""They give each entry of a diagonal within a quarter, which is enough to scale and to damp by."""
 
 
 class Derivatives:
@@ -69,6 +69,8 @@ class Curvature:
     damping: float
     most_rows: int
     seed: int
+    shrinkage: float = 0.0
+    """More damping, for each parameter this share of the curvature that the intercept does not explain."""
 
     def __post_init__(self) -> None:
         first, second = self.loss.derivatives(self.training.scores, self.y)
@@ -77,6 +79,8 @@ class Curvature:
         self._curvatures = second * self.shares[:, None, None]
         self.size, self.dtype = self.training.model.size, self.training.dtype
         self.ridge = np.asarray(self.loss.ridge + self.damping, self.dtype)
+        if self.shrinkage:
+            self.ridge = self.ridge + self.shrinkage * self._probed(centred=True)
 
     @cached_property
     def _sample(self) -> tuple[Derivatives, np.ndarray]:
@@ -93,7 +97,7 @@ class Curvature:
 
     def free(self, vectors: np.ndarray) -> np.ndarray:
         """The vectors with their frozen parameters zeroed."""
-        return vectors if self.loss.frozen is None else vectors * ~self.loss.frozen
+        return vectors * np.logical_not(self.loss.frozen) if np.any(self.loss.frozen) else vectors
 
     def times(self, vectors: np.ndarray) -> np.ndarray:
         rows, curvatures = self._sample
@@ -104,11 +108,17 @@ class Curvature:
         products += self.ridge * vectors
         return self.free(products)
 
-    def diagonal(self, probes: int = 16) -> np.ndarray:
-        """An estimate, from random signs on the rows."""
+    def diagonal(self) -> np.ndarray:
+        return self._probed(centred=False) + self.ridge
+
+    def _probed(self, centred: bool) -> np.ndarray:
+        """A linear model's diagonal without the ridge, estimated from random signs on the rows."""
         rows, curvatures = self._sample
-        signs = np.random.default_rng(self.seed).choice([-1.0, 1.0], (probes, rows.rows, self.slopes.shape[1]))
-        return (rows.vjp(signs * np.sqrt(np.einsum("nkk->nk", curvatures))) ** 2).mean(axis=0) + self.ridge
+        own = np.einsum("nkk->nk", curvatures)
+        cotangents = np.random.default_rng(self.seed).choice([-1.0, 1.0], (_PROBES, rows.rows, 1)) * np.sqrt(own)
+        if centred:
+            cotangents -= own * cotangents.sum(axis=1, keepdims=True) / own.sum(axis=0).clip(min=1e-300)
+        return (rows.vjp(cotangents * np.ones(self.slopes.shape[1])) ** 2).mean(axis=0)
 
     def row_gradients(self, most: int) -> np.ndarray:
         """The loss gradients of a few random rows, scaled by the root of their weights."""

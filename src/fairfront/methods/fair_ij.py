@@ -43,7 +43,7 @@ class _Removals:
 
     def __init__(self, repair: Repair, costs: Costs) -> None:
         self.repair, self.costs = repair, costs
-        self.inverse = repair.inverse(repair.training)
+        self.inverse = repair.inverse()
         self.gap, slopes = smooth_gap(repair)
         scores = through_parameters(repair, self.inverse, slopes)
         self.ranking = np.argsort(-scores, kind="stable")[: (scores > 0).sum()]

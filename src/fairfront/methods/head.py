@@ -13,24 +13,34 @@ from fairfront.models.base import Differentiable
 from fairfront.models.corrections import Corrected
 
 
-def through_head(search: Callable[[Any], Search], repair: Any) -> Search:
-    """Run the search on the head if the model has one, and return its steps as those of the whole model."""
-    model, parts = repair.model, []
+def on_head(repair: Any) -> Any:
+    """The `Repair` of the model's head on the body's features, or this one if the model has no head."""
+    model, parts = repair.model, {}
     if not isinstance(model, Differentiable) or not model.is_linear:
-        return search(repair)
-    for rows in (repair.training, repair.validation):
+        return repair
+    for role in ("training", "validation"):
+        rows = getattr(repair, role)
         mine = distributed.share(len(rows))
         head, inner = model.head(repair.predictor.reader(take(rows.X, mine if mine.stop > mine.start else [0])))
         if distributed.total(np.array([float(head is model)]))[0]:
-            return search(repair)
+            return repair
         whole = distributed.by_rows(lambda _: inner[None], 1, len(rows))[0]  # noqa: B023
-        parts.append(replace(rows, X=whole.astype(inner.dtype, copy=False)))
+        parts[role] = replace(rows, X=whole.astype(inner.dtype, copy=False))
+    # A head is not the optimum of any loss on these features, and has many weights for its rows.
+    solving = replace(repair.solving, shrunk=True)
     predictor = replace(repair.predictor, reader=np.asarray, model=head)
-    found = search(replace(repair, predictor=predictor, training=parts[0], validation=parts[1], barred=None))
-    known = found.scores(parts[1].X) if found.on_validation is None else found.on_validation
+    return replace(repair, predictor=predictor, solving=solving, barred=None, **parts)
+
+
+def through_head(search: Callable[[Any], Search], repair: Any) -> Search:
+    """Run the search on the head, and return its steps as those of the whole model."""
+    found, model = search(shallow := on_head(repair)), repair.model
+    if shallow is repair:
+        return found
+    known = found.scores(shallow.validation.X) if found.on_validation is None else found.on_validation
     candidates = [
         replace(each, model=replace(each.model, base=model) if isinstance(each.model, Corrected) else model)
         for each in found.candidates
     ]
-    whole_predictor = replace(found.predictor, reader=repair.predictor.reader, model=model)
-    return replace(found, predictor=whole_predictor, candidates=candidates, on_validation=known)
+    predictor = replace(found.predictor, reader=repair.predictor.reader, model=model)
+    return replace(found, predictor=predictor, candidates=candidates, on_validation=known)

@@ -9,6 +9,7 @@ import numpy as np
 from fairfront.core.rates import quotient
 from fairfront.errors import InputError
 from fairfront.methods.curvature import Derivatives
+from fairfront.methods.head import on_head
 from fairfront.methods.leaf_influence import through_leaves
 from fairfront.methods.repair import Repair
 from fairfront.methods.solvers import Inverse
@@ -29,11 +30,11 @@ def smooth_gap(repair: Repair) -> tuple[float, np.ndarray]:
 
 
 def influence_scores(repair: Repair) -> np.ndarray:
-    _, slopes = smooth_gap(repair)
+    _, slopes = smooth_gap(repair := on_head(repair))
     if isinstance(repair.model, Booster):
         return through_leaves(repair, slopes)
     if isinstance(repair.model, Differentiable):
-        return through_parameters(repair, repair.inverse(repair.training), slopes)
+        return through_parameters(repair, repair.inverse(), slopes)
     raise InputError(
         f"Influence needs the training loss, and that of {repair.model.describe()} is unknown. It works for torch "
         "modules, scikit-learn's linear models and perceptrons, LightGBM and XGBoost."

@@ -19,12 +19,12 @@ from fairfront.data.rows import Rows, is_table, take
 from fairfront.data.screening import DROPPED, GROUP_COLUMN, PERSON_ID, ROW_ID
 from fairfront.errors import InputError, check_choice, check_count, listing
 from fairfront.front.evidence import Search
-from fairfront.methods.curvature import LARGE_MODEL, Derivatives
+from fairfront.methods.curvature import Derivatives
 from fairfront.methods.head import through_head
 from fairfront.methods.problem import Options, Problem
 from fairfront.methods.solvers import Inverse, SolverOptions
 from fairfront.models.adapt import NetworkOptions, adapt, is_module
-from fairfront.models.base import Boostable, Differentiable
+from fairfront.models.base import LARGE_MODEL, Boostable, Differentiable, TrainingLoss
 from fairfront.models.black_box import BlackBox
 from fairfront.models.linear import is_dense_estimator
 from fairfront.models.pipelines import features_reading
@@ -75,8 +75,8 @@ class Repair:
         X = self.validation.X
         return distributed.by_rows(lambda rows: self.predictor.scores(take(X, rows))[None], 1, X.shape[0])[0]
 
-    def inverse(self, rows: Rows, options: SolverOptions | None = None) -> Inverse:
-        """The inverse curvature on some training rows, over the parameters that may move."""
+    def loss(self, rows: Rows) -> TrainingLoss:
+        """The model's training loss on some training rows, over the parameters that may move."""
         if not isinstance(self.model, Differentiable):
             raise InputError(
                 f"Fair-IJ moves a model's parameters, and {self.model.describe()} has none that it can reach. "
@@ -85,11 +85,16 @@ class Repair:
         # The regulariser and class weights are those of the whole fit, whichever rows are used here.
         loss = self.model.training_loss(self.training.target, self.training.y, self.training.weights)
         by_class = (loss.weights / self.training.weights)[np.searchsorted(self.training.position, rows.position)]
-        loss = loss._replace(weights=rows.weights * by_class)
         barred = None if self.barred is None else self.model.parameters_reading(self.barred)
-        if barred is not None:
-            loss = loss._replace(frozen=barred if loss.frozen is None else barred | loss.frozen)
-        return Inverse(Derivatives(self.model, self.features(rows)), rows.y, loss, options or self.solving)
+        return loss._replace(
+            weights=rows.weights * by_class, frozen=loss.frozen | (False if barred is None else barred)
+        )
+
+    def inverse(self) -> Inverse:
+        """The inverse curvature of the training loss."""
+        rows, loss = self.training, self.loss(self.training)
+        loss = loss._replace(frozen=loss.frozen | loss.zeros)
+        return Inverse(Derivatives(self.model, self.features(rows)), rows.y, loss, self.solving)
 
 
 def adapted(problem: Problem, options: Options) -> Predictor:

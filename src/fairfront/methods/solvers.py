@@ -10,12 +10,14 @@ from scipy import linalg
 
 from fairfront import limits
 from fairfront.errors import check_between, check_choice, check_count
-from fairfront.methods.curvature import LARGE_MODEL, Curvature, Derivatives
-from fairfront.models.base import Differentiable, TrainingLoss
+from fairfront.methods.curvature import Curvature, Derivatives
+from fairfront.models.base import LARGE_MODEL, Differentiable, TrainingLoss
 from fairfront.progress import track
 
 Solve = Callable[[np.ndarray], np.ndarray]
 _BLOCK_NUMBERS = 2**24
+_MOST_SHRINKAGE = 0.5
+"""More would treat correlated features as if each stood alone."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class SolverOptions:
     damping: float | None = None
     curvature_rows: int | None = None
     seed: int = 0
+    shrunk: bool = False
+    """By default, damp a linear model so that its solves hold on new rows. No user sets it."""
 
     def __post_init__(self) -> None:
         check_choice("solver", self.solver, ["auto", *SOLVERS])
@@ -35,9 +39,12 @@ class Inverse:
     """`inverse(vectors)` solves with the curvature of a model's training loss."""
 
     def __init__(self, training: Derivatives, y: np.ndarray, loss: TrainingLoss, options: SolverOptions) -> None:
+        # With the features' effects as large as the noise in all, the best ridge is their number over the rows'.
+        features = training.model.size / training.scores.shape[1] if options.shrunk and options.damping is None else 0
         self.options = options = _with_defaults(options, training.model)
         assert options.damping is not None and options.curvature_rows is not None
-        self.curvature = Curvature(training, y, loss, options.damping, options.curvature_rows, options.seed)
+        shrinkage = min(features / len(y), _MOST_SHRINKAGE)
+        self.curvature = Curvature(training, y, loss, options.damping, options.curvature_rows, options.seed, shrinkage)
         self._solve = SOLVERS[options.solver](self.curvature)
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:
@@ -46,6 +53,8 @@ class Inverse:
     @property
     def settings(self) -> dict[str, Any]:
         settings = {key: getattr(self.options, key) for key in ("solver", "damping", "curvature_rows")}
+        if self.curvature.shrinkage:
+            settings["shrinkage"] = float(f"{self.curvature.shrinkage:.2g}")
         residual = getattr(self._solve, "residual", None)
         return settings if residual is None else settings | {"residual": float(f"{residual:.2g}")}
 

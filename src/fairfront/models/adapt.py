@@ -214,17 +214,9 @@ def _scored_target(predictor: Predictor, training: Rows, by_column: bool) -> Bin
 
 
 def _network(module: Any, features: Any, target: Target, options: NetworkOptions) -> Model:
-    from fairfront.models.torch.autodiff import last_layer
     from fairfront.models.torch.network import Network
 
     check_between("weight_decay", options.weight_decay, 0, np.inf, closed=True)
     network = Network.of(module, features, target, options.output, options.output_index, options.device)
     network = replace(network, loss=options.loss, weight_decay=options.weight_decay)
-    names = options.parameters
-    if names is None or names == "all":
-        named = dict(module.named_parameters())
-        trainable = [name for name, value in named.items() if value.requires_grad]
-        names = list(named) if names == "all" or not trainable else trainable
-    elif names == "last":
-        names = last_layer(network, features)
-    return network.choose([names] if isinstance(names, str) else names, features)
+    return network.moving_by(options.parameters, features)

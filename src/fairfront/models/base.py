@@ -19,6 +19,8 @@ from fairfront.io.records import File
 
 Reader = Callable[[Any], Any]
 CHUNK_ROWS = 65_536
+LARGE_MODEL = 1_000_000
+"""From this many parameters, vectors are float32 and the defaults spend less."""
 
 
 class Model(ABC):
@@ -190,8 +192,10 @@ class TrainingLoss(NamedTuple):
     """From scores and labels to each row's gradient and Hessian in its scores. A 1 by 1 Hessian fits any outputs."""
     weights: np.ndarray
     ridge: np.ndarray | float
-    frozen: np.ndarray | None = None
+    frozen: np.ndarray | bool = False
     """The parameters that must not move."""
+    zeros: np.ndarray | bool = False
+    """More of them, which a lasso would keep at zero after a small change of the rows."""
 
 
 class Differentiable(Model):
@@ -219,6 +223,10 @@ class Differentiable(Model):
     def head(self, features: Any) -> tuple["Differentiable", Any]:
         """A smaller model with the same moving parameters, and the features on which it gives the same scores."""
         return self, features
+
+    def last_layer(self, features: Any) -> tuple["Differentiable", np.ndarray] | None:
+        """The model with only a linear last layer moving, and the places of that layer's parameters among ours."""
+        return None
 
     def parameters_reading(self, features: np.ndarray) -> np.ndarray | None:
         """A mask of the parameters through which these features act, if they act through no others."""

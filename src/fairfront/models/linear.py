@@ -120,6 +120,17 @@ class DenseEstimator(EstimatorFacts, Differentiable):
             )
         return moved
 
+    def head(self, features: Any) -> tuple["DenseEstimator", Any]:
+        if not (self.last_only and len(self.stack) > 1):
+            return self, features
+        last = copy.copy(self.estimator)
+        last.coefs_, last.intercepts_ = last.coefs_[-1:], last.intercepts_[-1:]
+        return replace(self, estimator=last), self._forward(features)[-2]
+
+    def last_layer(self, features: Any) -> tuple["DenseEstimator", np.ndarray]:
+        last = replace(self, last_only=True)
+        return last, np.arange(self.size - last.size, self.size)
+
     def training_loss(self, target: Target, y: np.ndarray, weights: np.ndarray) -> TrainingLoss:
         model, weights = self.estimator, class_weighted(self.estimator, y, weights)
         derivatives = self._deviance if isinstance(target, Number) else partial(loss_derivatives, target)
@@ -135,9 +146,11 @@ class DenseEstimator(EstimatorFacts, Differentiable):
         ridge[weight] = strength * (1 - l1_share)
         if getattr(model, "solver", None) == "liblinear":  # it penalises the intercept too
             ridge[bias] = ridge[0] / model.intercept_scaling**2
-        frozen[weight] = (l1_share > 0) & (model.coef_.ravel() == 0)  # a small change leaves the lasso's zeros at zero
-        frozen[bias] = not model.fit_intercept
-        return TrainingLoss(derivatives, weights, ridge, frozen)
+        zeros = np.zeros_like(frozen)
+        zeros[weight] = (l1_share > 0) & (model.coef_.ravel() == 0)
+        unread = zeros[weight].reshape(self.stack[0][0].shape).all(axis=0)  # a feature that it left out stays out
+        frozen[weight], frozen[bias] = np.resize(unread, weight.stop), not model.fit_intercept
+        return TrainingLoss(derivatives, weights, ridge, frozen, zeros)
 
     def _deviance(self, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The derivatives of half a Tweedie deviance. Where the second can be negative, its mean stands in for it."""

@@ -5,6 +5,7 @@ parameter space, or a weighted regression in function space. Where corrections a
 are cross-fitted on two halves of the training rows, so that those rows can steer beside the validation rows.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,9 @@ class Fitted(NamedTuple):
     on_training: np.ndarray | None
     """Out of sample, where that is possible."""
     settings: dict[str, Any]
+    at: Callable[[np.ndarray, bool], tuple[np.ndarray, np.ndarray]] | None = None
+    """Where effects do not add up: the true scores and effects at a step, of the validation rows, and if asked of
+    the training rows before them."""
 
 
 def contrasts(cells: Cells, outcomes: np.ndarray) -> np.ndarray:

@@ -20,12 +20,12 @@ from fairfront.core.decision import Threshold
 from fairfront.data.rows import Rows
 from fairfront.errors import InputError
 from fairfront.front.evidence import Candidate, Search
-from fairfront.methods.curvature import LARGE_MODEL
-from fairfront.methods.path.parameters import linearised, parameter_directions
+from fairfront.methods.path.directions import contrasts
+from fairfront.methods.path.parameters import parameter_directions
 from fairfront.methods.path.trees import tree_directions
 from fairfront.methods.path.walk import SteeringRows, walk
 from fairfront.methods.repair import Repair, RepairOptions
-from fairfront.models.base import Boostable
+from fairfront.models.base import LARGE_MODEL, Boostable
 from fairfront.models.corrections import Corrected
 
 ENOUGH_CELL_ROWS = 10_000
@@ -53,17 +53,18 @@ def repair_path(repair: Repair, costs: Costs, options: RepairOptions) -> Search:
     cells = training.cells(repair.constraints)
 
     adds_up = isinstance(model, Boostable) or model.is_linear
-    training_logits = predictor.scores(training.X)[:, 0] if adds_up else None
+    training_logits = predictor.scores(training.X)[:, 0]
+    margins = slope * (training_logits - best_cut)
     if isinstance(model, Boostable):
-        assert training_logits is not None
-        fitted = tree_directions(repair, training, validation, cells, slope * (training_logits - best_cut))
+        fitted = tree_directions(repair, training, validation, cells, margins)
     else:
-        fitted = parameter_directions(repair, training, validation, cells)
+        targets = contrasts(cells, expit(margins)[:, None])[cells.key]
+        weights = (expit(margins / 2) * expit(-margins / 2) + 1e-6) * training.weights
+        fitted = parameter_directions(repair, training, validation, targets / (targets.std(axis=0) + 1e-300), weights)
 
     steering, effects = validation, fitted.on_validation
     if (
-        training_logits is not None
-        and fitted.on_training is not None
+        fitted.on_training is not None
         and (np.mean(validation.y < 0) <= MOST_UNLABELLED or all(c.needs_labels for c in repair.constraints))
         and not _memorised(training, training_logits, validation, logits, slope, offset)
     ):
@@ -89,9 +90,18 @@ def repair_path(repair: Repair, costs: Costs, options: RepairOptions) -> Search:
         label_shares=np.array([np.average(labels, weights=steering.weights)]),
         nonnegative=isinstance(model, Boostable) and bool(model.monotone),
     )
-    linearise = None if adds_up else linearised(repair, validation, fitted, slope, cut)
+
+    def linearise(step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        moved, slopes = fitted.at(step, steering is not validation)  # type: ignore[misc]
+        return slope * (moved - cut), slope * slopes
+
     steps = [np.zeros(effects.shape[1])]
-    for step in walk(rows, (options.points or 0) - 1, linearise, 1 if adds_up or model.size >= LARGE_MODEL else 3):
+    for step in walk(
+        rows,
+        (options.points or 0) - 1,
+        None if adds_up else linearise,
+        1 if adds_up or model.size >= LARGE_MODEL else 3,
+    ):
         if np.abs(rows.effects[:2_000] @ (step[:, 0] - steps[-1])).mean() > 1e-3:  # else it is the same model
             steps.append(step[:, 0])
     candidates = [Candidate(Corrected(model, fitted.directions, fitted.expand @ step)) for step in steps[1:]]

@@ -42,7 +42,7 @@ def _trainer(recipe: Recipe, problem: Problem, options: Options) -> tuple[Traine
 
 def plain_network(problem: Problem, options: Options) -> tuple[Predictor, dict[str, Any]]:
     trainer, predictor, _ = _trainer(RECIPES["cpt+"], problem, options)
-    return predictor.with_model(trainer.plain()[0]), trainer.recipe.schedule
+    return predictor.with_model(trainer.plain()[0].moving_by(None, trainer.features)), trainer.recipe.schedule
 
 
 def steered(recipe: Recipe, problem: Problem, own: SteeredOptions, options: Options) -> Search:

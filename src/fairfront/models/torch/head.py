@@ -5,16 +5,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from scipy.special import expit, softmax
 from torch import nn
 
 from fairfront.data.datasets import by_length
 from fairfront.data.rows import take
+from fairfront.models.torch.calling import Calling
 from fairfront.models.torch.devices import batches, on_host
 from fairfront.models.torch.module import Module
 
 M = TypeVar("M", bound=Module)
-_ENDINGS = (nn.Identity(), nn.Sigmoid(), nn.Softmax(dim=1), nn.LogSoftmax(dim=1))
-"""What may follow the last layer."""
 _TRIAL_ROWS = 4
 _FAR = 30.0
 """A trial turns the layer's parameters round and adds noise this large, which shows a clamp or a cap after it."""
@@ -33,13 +33,12 @@ def split(network: M, features: Any) -> tuple[M, np.ndarray] | None:
     moving = [f"0.{name.rpartition('.')[2]}" for name in network.moving]
     # The index picks a column if the layer has more than the scores need, and otherwise one of several results.
     index = network.calling.output_index if layer.out_features > network.width else None
-    calling = replace(network.calling, output_index=index if isinstance(index, int) else None, whole_numbers=False)
-    for ending in _ENDINGS if trial else []:
-        head = replace(network, module=nn.Sequential(layer, ending), calling=calling, moving=moving, linear=True)
-        if _agrees(head.moved(far), trial):
-            whole = _recorded(network, owner, features)
-            return (head, whole[0]) if whole and _agrees(head, whole) else None
-    return None
+    calling = Calling("logits", index if isinstance(index, int) else None)
+    head = replace(network, module=nn.Sequential(layer), calling=calling, moving=moving, linear=True)
+    if trial is None or not _agrees(head.moved(far), network, *trial):
+        return None
+    whole = _recorded(network, owner, features)
+    return (head, whole[0]) if whole and _agrees(head, network, *whole) else None
 
 
 def _recorded(network: Module, owner: str, features: Any) -> tuple[np.ndarray, np.ndarray] | None:
@@ -57,9 +56,12 @@ def _recorded(network: Module, owner: str, features: Any) -> tuple[np.ndarray, n
     return torch.cat(inputs).numpy()[back], on_host(torch.cat(scores))[back]
 
 
-def _agrees(head: Module, recorded: Any) -> bool:
-    inputs, scores = recorded
+def _agrees(head: Module, network: Module, inputs: np.ndarray, scores: np.ndarray) -> bool:
+    """A sigmoid may follow the layer, which clips large scores, or a softmax, which shifts a row's together."""
     if not np.isfinite(inputs).all() or (found := head.scores(inputs)).shape != scores.shape:
         return False
-    rounding = max(4 * torch.finfo(next(head.module.parameters()).dtype).eps, 1e-4)
-    return bool(np.abs(found - scores).max() <= rounding * max(np.abs(scores).max(), 1))
+    rounding = max(4 * torch.finfo(next(head.module.parameters()).dtype).eps, 1e-4) * max(np.abs(found).max(), 1)
+    if network.calling.output == "probabilities":
+        found, scores = (softmax(z, axis=1) if z.shape[1] > 1 else expit(z) for z in (found, scores))
+    off = found - scores
+    return bool((np.ptp(off, axis=1) if off.shape[1] > 1 else np.abs(off)).max() <= rounding)

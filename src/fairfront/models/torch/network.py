@@ -18,8 +18,8 @@ from torch import nn
 from fairfront.core.target import Number, Target
 from fairfront.data.rows import take
 from fairfront.errors import InputError, check_choice
-from fairfront.models.base import Differentiable, Jacobian, TrainingLoss, loss_derivatives
-from fairfront.models.torch.autodiff import is_linear, jacobian_of
+from fairfront.models.base import LARGE_MODEL, Differentiable, Jacobian, TrainingLoss, loss_derivatives
+from fairfront.models.torch.autodiff import is_linear, jacobian_of, last_layer
 from fairfront.models.torch.calling import Calling
 from fairfront.models.torch.devices import on_host
 from fairfront.models.torch.head import split
@@ -67,8 +67,25 @@ class Network(Module, Differentiable):
         moving = [p for p in own if any(p == name or p.startswith(f"{name}.") for name in names)]
         if not moving:
             raise InputError(f"parameters={list(names)!r} names no parameter of the module.")
-        chosen = replace(self, moving=moving)
-        return replace(chosen, linear=is_linear(chosen, take(features, slice(0, 8))))
+        chosen, few = replace(self, moving=moving), take(features, slice(0, 4))
+        return replace(chosen, linear=split(chosen, few) is not None or is_linear(chosen, few))
+
+    def moving_by(self, names: str | Sequence[str] | None, features: Any) -> Self:
+        """As the user's `parameters=` says. By default what requires a gradient, or a large network's last layer."""
+        named = dict(self.module.named_parameters())
+        if names is None:
+            network = self.choose([n for n, value in named.items() if value.requires_grad] or list(named), features)
+            last = network.last_layer(features) if network.size >= LARGE_MODEL else None
+            return network if last is None else last[0]
+        if isinstance(names, str):
+            names = list(named) if names == "all" else last_layer(self, features) if names == "last" else [names]
+        return self.choose(names, features)
+
+    def last_layer(self, features: Any) -> tuple[Self, np.ndarray] | None:
+        names = [name for name in last_layer(self, features) if name in self.moving]
+        if not names or not (last := self.choose(names, features)).linear:
+            return None
+        return last, np.r_[tuple(self.slices[name] for name in last.moving)]
 
     def parameters_reading(self, features: np.ndarray) -> np.ndarray | None:
         first, *others = (part for part in self.module.modules() if list(part.parameters(recurse=False)))
