@@ -7,14 +7,12 @@ in its errors: on rows that it has seen, it ranks far better than a fresh model 
 from dataclasses import replace
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from fairfront.data.encoding import TableEncoder
 from fairfront.data.roles import Roles
 from fairfront.data.rows import Rows, is_table
 from fairfront.errors import InputError
-from fairfront.methods.plain import fit_booster
+from fairfront.methods.default_model import fit_table
 from fairfront.methods.problem import Problem
 from fairfront.models.base import Boostable
 from fairfront.models.black_box import BlackBox
@@ -25,11 +23,11 @@ SLACK = 0.02
 MEMORISED = 0.005
 """A model that misranks fewer of the pairs of rows than this knows them by heart, if the labels are noisy."""
 NOISY = 0.05
-"""Labels are noisy if fresh trees and a fresh linear model both misrank this share of the pairs."""
+"""Labels are noisy if a fresh default model misranks this share of the pairs."""
 FAR_BETTER = 20.0
-"""No honest model misranks so many times fewer pairs than those two do."""
+"""No honest model misranks so many times fewer pairs than that one does."""
 BETTER = 3.0
-"""Nor so many times fewer, if it is known to have had no more rows than they had."""
+"""Nor so many times fewer, if it is known to have had no more rows than that one."""
 ALIKE = 2.0
 """Errors on two samples of the same rows are within this factor. An honest forest's differ a hundredfold."""
 LEAST_OF_EACH = 50
@@ -50,7 +48,9 @@ def check_unseen(predictor: Predictor, problem: Problem, roles: Roles) -> None:
     certifying = "holdout" if "holdout" in sizes else "validation"
     samples = training.sample(_SAMPLE), holdout.sample(_SAMPLE)
     telling = all(np.bincount(rows.y, minlength=2).min() >= LEAST_OF_EACH for rows in samples)
-    seen, new = (_misranked(predictor.scores(rows.X), rows) for rows in samples) if telling else (np.nan, np.nan)
+    seen = _misranked(predictor.scores(samples[0].X), samples[0]) if telling else np.nan
+    doubtful = telling and (seen < MEMORISED or isinstance(predictor.base, BlackBox))
+    new = _misranked(predictor.scores(samples[1].X), samples[1]) if doubtful else np.nan
     if seen < MEMORISED < NOISY < new and count != sizes["training"]:
         count = None  # it knows its own rows by heart and not these, whatever the numbers add up to
     for total in {sizes["training"] + sizes[certifying], sum(sizes.values())}:
@@ -76,13 +76,7 @@ def _misranked(scores: np.ndarray, rows: Rows) -> float:
 
 
 def _fresh_error(problem: Problem, roles: Roles) -> float:
-    """On the holdout, of the better of two plain models that may read every column."""
+    """On the holdout, of the default model when it may read every column."""
     training, holdout = roles.training.sample(_MOST_FITTED), roles.holdout.labelled().sample(_SAMPLE)
-    reader, trees = fit_booster(replace(problem, training=training, off_limits={}))
-    error = _misranked(trees.scores(reader(holdout.X)), holdout)
-    if error <= NOISY:
-        return error
-    training = training.sample(5 * _SAMPLE)
-    dense = TableEncoder.fit(training.X, "dense")
-    linear = LogisticRegression(max_iter=1_000).fit(dense(training.X), training.y)
-    return min(error, _misranked(linear.decision_function(dense(holdout.X)), holdout))
+    reader, model = fit_table(replace(problem, training=training, off_limits={}))
+    return _misranked(model.scores(reader(holdout.X)), holdout)

@@ -1,35 +1,26 @@
 """The plain models that `train` fits before it repairs them."""
 
 import copy
-import re
 from dataclasses import replace
 from typing import Any
 
-import lightgbm
-import numpy as np
 import pandas as pd
 import sklearn
-from scipy import sparse
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
 
 from fairfront.core.decision import Threshold
 from fairfront.data.encoding import AsGiven, TableEncoder
 from fairfront.data.rows import is_table, is_text
 from fairfront.errors import InputError, listing
+from fairfront.methods.default_model import fit_head, fit_table
 from fairfront.methods.problem import Options, Problem
 from fairfront.methods.text import TextOptions
 from fairfront.models.adapt import NetworkOptions, adapt, is_module
-from fairfront.models.base import Model, Reader
+from fairfront.models.base import Reader
 from fairfront.models.checks import checked_rows
-from fairfront.models.lightgbm import LightGBM
-from fairfront.models.linear import DenseEstimator
 from fairfront.models.pipelines import PipelineReader
 from fairfront.models.predictor import Predictor, RealRows
 from fairfront.models.scikit import is_pipeline
 
-MOST_TREES = 300
-"""Three times LightGBM's default. Early stopping ends most fits well before it."""
 _CHECKED_ROWS = 50_000
 
 
@@ -47,7 +38,7 @@ def fit_model(problem: Problem, options: Options, network_by_default: bool = Fal
     embedder = text.embedder(problem, device) if text else None
     if model is not None:
         return fit_estimator(problem, embedder), {}
-    reader, fitted = (embedder, fit_head(problem, embedder)) if embedder else fit_booster(problem)
+    reader, fitted = (embedder, fit_head(problem, embedder)) if embedder else fit_table(problem)
     return Predictor(
         reader, fitted, problem.training.target, Threshold(), RealRows(checked_rows(problem.validation.X))
     ), {}
@@ -55,67 +46,6 @@ def fit_model(problem: Problem, options: Options, network_by_default: bool = Fal
 
 def fit_differentiable(problem: Problem, options: Options) -> tuple[Predictor, dict[str, Any]]:
     return fit_model(problem, options, network_by_default=True)
-
-
-def fit_booster(problem: Problem) -> tuple[Reader, Model]:
-    """LightGBM's defaults, for as many rounds as the validation rows gain from."""
-    training, validation = problem.training, problem.validation.labelled().sample(200_000, problem.seed)
-    encoder = (
-        TableEncoder.fit(training.X, "trees", problem.off_limits, problem.others) if is_table(training.X) else None
-    )
-    if encoder is None and not sparse.issparse(training.X):
-        raise InputError("There is no default model for this input. Pass a torch module as model=.")
-    reader: Reader = encoder or AsGiven.fit(training.X)
-    params = {
-        "objective": "binary",
-        "min_data_in_leaf": int(np.clip(len(training) // 20, 2, 20)),
-        "min_data_in_bin": 1 if len(training) < 1_000 else 3,
-        "seed": problem.seed,
-        "deterministic": True,
-        "force_col_wise": True,
-        "verbose": -1,
-    }
-    data, check = (
-        {
-            "data": reader(rows.X).astype(np.float32, copy=False),
-            "label": rows.y,
-            "weight": rows.weights / rows.weights.mean(),
-        }
-        for rows in (training, validation)
-    )
-    names = (
-        [re.sub(r"\W", "_", str(column.name)) for column in encoder.schema.used]
-        if encoder and encoder.schema.named
-        else []
-    )
-    dataset = lightgbm.Dataset(
-        **data,
-        categorical_feature=encoder.categorical if encoder else [],
-        feature_name=names if names and all(names) and len(set(names)) == len(names) else "auto",
-    )
-    stop = lightgbm.early_stopping(20, verbose=False, min_delta=1e-4)
-    booster = lightgbm.train(params, dataset, MOST_TREES, [dataset.create_valid(**check)], callbacks=[stop])
-    return reader, LightGBM.of(booster).as_classifier(training.target.decode(np.arange(2)))
-
-
-def fit_head(problem: Problem, reader: Reader) -> Model:
-    """A logistic regression on embeddings, with the penalty that suits the validation rows."""
-    training, validation = problem.training, problem.validation.labelled()
-    features, check = reader(training.X).astype(float), reader(validation.X)
-    spread = features.var(axis=0).sum()
-    heads = [
-        LogisticRegression(C=strength / spread, max_iter=500).fit(
-            features, training.y, training.weights / training.weights.mean()
-        )
-        for strength in (1, 3, 10, 30)
-    ]
-    losses = [
-        log_loss(validation.y, head.predict_proba(check), sample_weight=validation.weights, labels=[0, 1])
-        for head in heads
-    ]
-    best = heads[int(np.argmin(losses))]
-    best.classes_ = training.target.decode(np.arange(2))
-    return DenseEstimator(best)
 
 
 def fit_estimator(problem: Problem, embedder: Reader | None) -> Predictor:

@@ -11,7 +11,7 @@ import lightgbm
 import numpy as np
 import pandas as pd
 
-from fairfront.core.target import Target
+from fairfront.core.target import Classes, Target
 from fairfront.errors import InputError
 from fairfront.io.records import File
 from fairfront.models.base import Growing, Node, TreeSettings
@@ -73,12 +73,22 @@ class LightGBM(LightGBMTrees, Booster):
         shell._Booster = None
         return cls(from_text(model.booster_.model_to_string()), copy.deepcopy(shell))
 
-    def as_classifier(self, classes: np.ndarray) -> "LightGBM":
-        """A bare booster in an `LGBMClassifier`, whose `predict` gives these labels."""
-        shell = lightgbm.LGBMClassifier(n_estimators=1, verbose=-1)
-        shell.fit(np.zeros((2, self.booster.num_feature())), [0, 1])
-        shell._Booster, shell._classes, shell._le.classes_ = None, classes, classes
-        return replace(self, estimator=shell.set_params(n_estimators=self.booster.num_trees()))
+    def in_estimator(self, target: Target) -> "LightGBM":
+        """A bare booster in a scikit-learn shell, whose `predict` gives the target's labels."""
+        codes = np.arange(len(target.classes) if isinstance(target, Classes) else 2)
+        kind = lightgbm.LGBMClassifier if isinstance(target, Classes) else lightgbm.LGBMRegressor
+        shell: Any = kind(n_estimators=1, n_jobs=1, verbose=-1)
+        shell.fit(np.zeros((len(codes), self.booster.num_feature())), codes)
+        shell._Booster = None
+        if isinstance(target, Classes):
+            shell._classes = shell._le.classes_ = target.decode(codes)
+        return replace(self, estimator=shell.set_params(n_estimators=self.booster.current_iteration(), n_jobs=None))
+
+    def scaled(self, factor: float) -> "LightGBM":
+        """With its scores multiplied. Zero leaves one round."""
+        trees = tree_texts(self._text)[: None if factor else self.booster.num_model_per_iteration()]
+        trees = [_with_values(tree, factor * _numbers(tree, "leaf_value")) for tree in trees]
+        return replace(self, booster=from_text(with_tree_texts(self._text, trees)))
 
     @cached_property
     def _text(self) -> str:
