@@ -7,13 +7,14 @@ from fairfront.errors import InputError, ToleranceNotMet
 from fairfront.version import __version__
 
 if TYPE_CHECKING:
-    from fairfront.api.estimator import FairClassifier
+    from fairfront.api.estimator import FairClassifier, FairRegressor
     from fairfront.api.files import load, report
     from fairfront.api.repair import influence, repair
     from fairfront.api.train import train
     from fairfront.auditing.audit import Audit
     from fairfront.auditing.measuring import audit
-    from fairfront.core.groups import Memberships
+    from fairfront.core.constraints import Constraint
+    from fairfront.core.group_columns import Memberships, Probabilities
     from fairfront.data.given import Rows
     from fairfront.front.front import Front
     from fairfront.front.hypervolume import hypervolume
@@ -27,7 +28,10 @@ _HOMES = {
     "CorrectedClassifier": "models.black_box",
     "FairClassifier": "api.estimator",
     "Front": "front.front",
-    "Memberships": "core.groups",
+    "Constraint": "core.constraints",
+    "Memberships": "core.group_columns",
+    "Probabilities": "core.group_columns",
+    "FairRegressor": "api.estimator",
     "Point": "front.point",
     "Rows": "data.given",
     "audit": "auditing.measuring",
@@ -42,12 +46,15 @@ _HOMES = {
 
 __all__ = [
     "Audit",
+    "Constraint",
     "CorrectedClassifier",
     "FairClassifier",
+    "FairRegressor",
     "Front",
     "InputError",
     "Memberships",
     "Point",
+    "Probabilities",
     "Rows",
     "ToleranceNotMet",
     "__version__",

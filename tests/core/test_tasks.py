@@ -13,13 +13,15 @@ from sklearn.metrics import precision_score, recall_score
 import fairfront as ff
 from fairfront.core import constraints
 from fairfront.core.cells import Cells
-from fairfront.core.constraints import Constraint
-from fairfront.core.decision import Argmax, Identity
+from fairfront.core.constraints import Comparison, Constraint
+from fairfront.core.decision import Argmax, Identity, Threshold
 from fairfront.core.groups import Grouping
 from fairfront.core.moments import Mass, Moments
+from fairfront.core.outcomes import Outcomes
 from fairfront.core.rates import RATES
 from fairfront.core.target import Binary, Classes, Number
-from fairfront.methods.path.walk import SteeringRows, walk
+from fairfront.methods.path.smoothed import SteeringRows
+from fairfront.methods.path.walk import walk
 from fairfront.methods.steered.losses import BatchLosses, Losses
 from tests.support import PARITY, numbers, three
 
@@ -28,6 +30,10 @@ RANDOM = np.random.default_rng(0)
 GROUPS, WEIGHTS = Grouping().read(S, np.ones(4000))[0], RANDOM.uniform(0.5, 2, 4000)
 AMOUNT = X @ [1.5, 0.3, 1.0, -0.7, 0] + RANDOM.normal(size=4000)
 GRADE, GRADES = np.digitize(AMOUNT, [-1, 1]).astype(np.int8), Classes(["low", "middle", "high"])
+
+
+def cells_of(criterion, target, y, weights):
+    return Cells.of([Comparison(Constraint(criterion), "group", [0, 1], [[0, 1]])], GROUPS, target, y, weights)
 
 
 def test_each_class_is_measured_against_the_rest():
@@ -51,32 +57,32 @@ def test_a_mean_has_its_standard_error_and_moments_add():
     ("target", "y", "criterion"),
     [
         (Binary([0, 1], positive_code=0), Y, "equalized_odds"),
-        (Binary([0, 1]), Y, "by precision"),
+        (Binary([0, 1]), Y, "predictive_parity"),
         (GRADES, GRADE, "equalized_odds"),
-        (Number(), AMOUNT, PARITY),
+        (Number(), AMOUNT, "mean_parity"),
     ],
 )
-def test_the_training_losses_and_their_slopes_are_autograds(target, y, criterion, monkeypatch):
-    monkeypatch.setitem(constraints.CRITERIA, "by precision", ["precision"])
+def test_the_training_losses_and_their_slopes_are_autograds(target, y, criterion):
     z = torch.tensor(RANDOM.normal(size=(4000, 3 if target is GRADES else 1)), requires_grad=True)
     w, labels = torch.tensor(WEIGHTS), torch.tensor(y)
     if isinstance(target, Number):
-        d, truth, loss = z, None, (z[:, 0] - labels) ** 2 / 2
+        d, truth, loss = z / z.detach().std(correction=0), None, (z[:, 0] - labels) ** 2 / 2
     elif target is GRADES:
         d, truth = z.softmax(1), torch.eye(3)[labels.long()]
         loss = torch.nn.functional.cross_entropy(z, labels.long(), reduction="none")
     else:
         d, truth = z.sigmoid(), labels[:, None].double()
         loss = torch.nn.functional.binary_cross_entropy_with_logits(z, truth, reduction="none")[:, 0]
-    ratios = {PARITY: lambda: [(d, d * 0 + 1)], "by precision": lambda: [(truth * d, d)]}.get(
+    ratios = {"mean_parity": lambda: [(d, d * 0 + 1)], "predictive_parity": lambda: [(truth * d, d)]}.get(
         criterion, lambda: [(truth * d, truth), ((1 - truth) * d, 1 - truth)]
     )()
     inside = [w * torch.tensor(g == S) for g in (0, 1)]
     fairness = sum((v @ a / (v @ b.double()) - w @ a / (w @ b.double())).abs().sum() for a, b in ratios for v in inside)
     expected = [fairness, loss @ w / w.sum()]
 
-    cells = Cells.of([Constraint(criterion)], GROUPS, target, y, WEIGHTS)
-    values, slopes = BatchLosses(Losses(cells, target, y, WEIGHTS))(z.detach().numpy()[None], np.arange(4000))
+    cells = cells_of(criterion, target, y, WEIGHTS)
+    outcomes = Outcomes.at(cells, target, Identity() if target == Number() else Threshold(), z.detach().numpy())
+    values, slopes = BatchLosses(Losses(cells, outcomes, y, WEIGHTS))(z.detach().numpy()[None], np.arange(4000))
     for value, slope, oracle in zip(values[0], slopes[0], expected):
         assert value == pytest.approx(oracle.item())
         np.testing.assert_allclose(slope, torch.autograd.grad(oracle, z, retain_graph=True)[0], atol=1e-12)
@@ -85,8 +91,8 @@ def test_the_training_losses_and_their_slopes_are_autograds(target, y, criterion
 def test_the_walk_ends_at_the_least_squares_fit_with_equal_means():
     design = np.column_stack([X, np.ones(4000)])
     scores = LinearRegression().fit(X, AMOUNT).predict(X)[:, None] / AMOUNT.std()
-    y, cells = AMOUNT / AMOUNT.std(), Cells.of([Constraint(PARITY)], GROUPS, Number(), AMOUNT, np.ones(4000))
-    rows = SteeringRows(scores, design, Identity(), cells, -2 * y[:, None], np.zeros(1), None, quadratic_cost=1)
+    y, cells = AMOUNT / AMOUNT.std(), cells_of("mean_parity", Number(), AMOUNT, np.ones(4000))
+    rows = SteeringRows(scores, design, Identity(), cells, Number(), y)
     fair = (scores + design @ list(walk(rows, 5))[-1])[:, 0]
     contrast = design[S == 1].mean(axis=0) - design[S == 0].mean(axis=0)
     system = np.block([[design.T @ design, contrast[:, None]], [contrast, 0]])
@@ -98,8 +104,10 @@ def test_the_walk_ends_at_the_least_squares_fit_with_equal_means():
 def test_the_walk_evens_out_every_class():
     scores, lean = LogisticRegression().fit(X, GRADE).decision_function(X), 2 * expit(X[:, :2] @ [1.0, 2.0]) - 1
     design = np.column_stack([lean, lean * scores[:, 0], X, np.ones(4000)])
-    cells = Cells.of([Constraint(PARITY)], GROUPS, GRADES, GRADE, np.ones(4000))
-    rows = SteeringRows(scores, design, Argmax(), cells, 1 - softmax(scores, 1), np.zeros(3), np.bincount(GRADE) / 4000)
+    cells = cells_of(PARITY, GRADES, GRADE, np.ones(4000))
+    rows = SteeringRows(
+        scores, design, Argmax(), cells, GRADES, GRADE, 1 - softmax(scores, 1), 0.0, np.bincount(GRADE) / 4000
+    )
     decided = [z.argmax(axis=1) for z in (scores, scores + design @ list(walk(rows, 8))[-1])]
     before, after = (pd.crosstab(S, d, normalize="index").diff().abs().max(axis=None) for d in decided)
     assert after < 0.02 < 0.3 < before
@@ -113,7 +121,9 @@ def test_the_walk_evens_out_every_class():
 
 
 def test_a_new_criterion_is_one_row_of_one_table(monkeypatch, tmp_path):
-    monkeypatch.setitem(constraints.CRITERIA, "rate_and_recall_parity", ["selection_rate", "tpr"])
+    monkeypatch.setitem(
+        constraints.CRITERIA, "rate_and_recall_parity", constraints.Criterion(["selection_rate", "tpr"])
+    )
     training, validation, test = three()
     front = ff.train(**training.fit, validation=validation, constraints="rate_and_recall_parity")
     front.save(tmp_path, report=True)

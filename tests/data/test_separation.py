@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 import fairfront as ff
 from fairfront.core.groups import Grouping
 from fairfront.data.demo import load_adult
-from fairfront.data.roles import assign_roles
+from fairfront.data.roles import Reading, assign_roles
 from fairfront.methods.path.directions import split_in_half
 from tests.support import PARITY, Part, gap, numbers, original, table, three
 
@@ -25,7 +25,7 @@ def visits(persons, seed=0, each=5):
 
 
 def roles_of(training, validation=None):
-    roles = assign_roles(training, validation, None, Grouping(), None, 0)
+    roles = assign_roles(training, validation, None, Reading(None, Grouping()), 0)
     return roles.training, roles.validation, roles.holdout
 
 

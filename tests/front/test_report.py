@@ -90,7 +90,7 @@ def test_a_failure_or_no_choice_is_the_finding(show, front):
     assert show(front).inner_text(".finding").startswith("No tolerance was set")
     with pytest.raises(ff.ToleranceNotMet):
         front.select(max_gap=0.001)
-    assert show(front).inner_text(".finding").startswith("No model can be shown")
+    assert show(front).inner_text(".finding").startswith("No model was shown")
 
 
 def test_undefined_rates_are_said_to_be_so(show):

@@ -22,7 +22,7 @@ def repair(
     *,
     sensitive_features: Any = None,
     validation: Any = None,
-    constraints: str = "equalized_odds",
+    constraints: Any = None,
     method: str = "path",
     holdout: Any = None,
     sample_weight: Any = None,
@@ -31,14 +31,17 @@ def repair(
     drop: Sequence[Any] | None = None,
     pos_label: Any = None,
     label_threshold: float | None = None,
+    task: str | None = None,
     favorable: Any = None,
+    favorable_rate: float | None = None,
     threshold: float | None = None,
     objective: str | dict[str, float] | None = None,
     correction_features: Sequence[Any] | None = None,
     points: int | None = None,
     bins: Bins | None = None,
-    min_group_size: int | None = None,
+    min_group_size: float | None = None,
     small_groups: str = "merge",
+    unknown: Any = None,
     solver: str = "auto",
     damping: float | None = None,
     curvature_rows: int | None = None,
@@ -55,13 +58,13 @@ def repair(
     """Find fairer versions of a fitted model, without refitting it. The model itself is not changed.
 
     Args:
-        model: A fitted classifier, booster, pipeline or torch module; a function from `X` to
+        model: A fitted estimator, booster, pipeline or torch module; a function from `X` to
             probabilities; or the name of a column of `X` that holds scores.
         X, y, sensitive_features: The rows that the model was trained on. A `Dataset`'s items may hold
             the labels and groups.
         validation: `(X, y, sensitive_features)` of other rows, or `Rows` to add weights or clusters.
-        constraints: `"equalized_odds"`, `"demographic_parity"`, `"true_positive_rate_parity"` or
-            `"false_positive_rate_parity"`.
+        constraints: A criterion's name, a `Constraint`, or a list of them. By default `"equalized_odds"`, and
+            `"score_parity"` for a regressor.
         method: `"path"`, or `"fair-ij"` as published.
         holdout: Rows that only certify and report. By default, half of the validation rows.
         sample_weight: The training rows' weights. The rows that certify must then have weights too.
@@ -71,7 +74,9 @@ def repair(
         drop: Columns that nothing fairfront fits may read.
         pos_label: The positive label, or a list of the labels that count as positive.
         label_threshold: Labels that are numbers, such as shares of raters, are positive from this one up.
+        task: `"multiclass"` or `"regression"`, where neither the model nor the labels say which.
         favorable: The outcome that people want, for ratios and the report.
+        favorable_rate: Every point, the original too, gives the favourable outcome to this share of rows.
         threshold: The probability of the positive label above which a decision is positive. By default,
             the model's own rule.
         objective: What to keep high: `"accuracy"`, `"balanced_accuracy"`, or the costs
@@ -79,7 +84,7 @@ def repair(
             model strikes at its threshold.
         correction_features: The only columns that the correction may read.
         points: About how many models to return: 20, or 8 for a million parameters or more.
-        bins, min_group_size, small_groups: How groups are formed, as in `audit`.
+        bins, min_group_size, small_groups, unknown: How groups are formed, as in `audit`.
         solver: `"auto"`, `"cg"`, `"exact"`, `"woodfisher"` or `"recurrence"`.
         damping: What is added to the curvature's diagonal.
         curvature_rows: The most rows that the curvature is estimated on; WoodFisher's B.
@@ -115,15 +120,18 @@ def influence(
     *,
     sensitive_features: Any = None,
     validation: Any = None,
-    constraints: str = "equalized_odds",
+    constraints: Any = None,
     sample_weight: Any = None,
     keep: Sequence[Any] | None = None,
     drop: Sequence[Any] | None = None,
     pos_label: Any = None,
     label_threshold: float | None = None,
+    task: str | None = None,
+    favorable: Any = None,
     bins: Bins | None = None,
-    min_group_size: int | None = None,
+    min_group_size: float | None = None,
     small_groups: str = "merge",
+    unknown: Any = None,
     solver: str = "auto",
     damping: float | None = None,
     curvature_rows: int | None = None,

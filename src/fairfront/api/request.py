@@ -8,19 +8,24 @@ import numpy as np
 
 from fairfront import distributed, openmp
 from fairfront.api.unseen import check_unseen
-from fairfront.core.constraints import Constraint
+from fairfront.auditing.predictions import outcome_kinds
+from fairfront.core.constraints import Constraint, as_constraints
 from fairfront.core.costs import Costs
 from fairfront.core.groups import Grouping
-from fairfront.data.roles import Roles, assign_roles
+from fairfront.core.target import Binary, Number
+from fairfront.data.roles import Reading, Roles, assign_roles
+from fairfront.data.rows import Rows
 from fairfront.errors import InputError, check_between
 from fairfront.front.evidence import build_front
 from fairfront.front.front import Front
 from fairfront.methods.problem import Problem
 from fairfront.methods.registry import method_for
+from fairfront.models.adapt import task_of
 
 # The arguments that state the problem. All others are options of a method or of a model.
 _STATEMENT = """model X y sensitive_features sample_weight clusters validation holdout keep drop constraints method
-pos_label label_threshold favorable threshold objective bins min_group_size small_groups random_state""".split()  # noqa: SIM905
+pos_label label_threshold task favorable favorable_rate threshold objective bins min_group_size small_groups unknown
+random_state""".split()  # noqa: SIM905
 
 
 def options_of(call: Callable[..., Any], arguments: dict[str, Any]) -> dict[str, Any]:
@@ -38,43 +43,61 @@ def problem_of(stated: dict[str, Any], options: dict[str, Any], fitted: bool) ->
     """Refuse at once what would otherwise fail after the search."""
     if fitted and stated["validation"] is None:
         raise InputError("validation=(X, y, sensitive_features) is required: rows that the model was not trained on.")
-    constraint, seed = Constraint(stated["constraints"]), _seed(stated["random_state"])
+    seed, keep, drop = _seed(stated["random_state"]), _names(stated["keep"]), _names(stated["drop"])
+    as_constraints(stated["constraints"], "equalized_odds")
+    grouping = Grouping(*(stated[name] for name in ("bins", "min_group_size", "small_groups", "unknown")))
+    labels = stated["pos_label"], stated["label_threshold"], stated["task"] or task_of(stated["model"])
     roles = assign_roles(
         tuple(stated[name] for name in ("X", "y", "sensitive_features", "sample_weight", "clusters")),
         stated["validation"],
         stated["holdout"],
-        Grouping(stated["bins"], stated["min_group_size"], stated["small_groups"]),
-        stated["pos_label"],
+        Reading(stated["constraints"], grouping, *labels, stated.get("favorable"), keep, drop),
         seed,
-        stated["label_threshold"],
-        _names(stated["keep"]),
-        _names(stated["drop"]),
         own_model=fitted,
     )
-    training, target, objective, threshold = (
-        roles.training,
-        roles.target,
-        stated.get("objective"),
-        stated.get("threshold"),
-    )
-    constraints = [constraint.check(target)]
-    if constraint.needs_labels and roles.holdout.y.max() < 0:
+    training, constraints = roles.training, [comparison.constraint for comparison in roles.comparisons]
+    if not roles.holdout.has_label.any() and (needy := [c.criterion for c in constraints if c.needs_labels]):
         raise InputError(
-            f"{constraint.criterion} needs labels, and the holdout rows have none. Give them labels, or use "
-            'constraints="demographic_parity".'
+            f"{needy[0]} needs labels, and the holdout rows have none. Give them labels, or use "
+            f'constraints="{"score" if isinstance(roles.target, Number) else "demographic"}_parity".'
         )
     if stated.get("favorable") is not None:
-        target.favors_positive(stated["favorable"])
+        roles.target.favored(stated["favorable"])
+    if not isinstance(roles.target, Binary):
+        raise InputError("Only binary classification is supported.")
+    aims = _aims(stated, training, constraints)
+    openmp.avoid_clash()
+    distributed.join(options.get("device"), training.marks, training.groups.pattern)
+    others = [roles.validation.X, roles.holdout.X]
+    rows = training, roles.validation, others, roles.off_limits
+    return Problem(stated["model"], fitted, *rows, roles.comparisons, seed, *aims), roles
+
+
+def _aims(stated: dict[str, Any], training: Rows, constraints: list[Constraint]) -> tuple[Costs | None, float | None]:
+    """The costs and threshold of `Problem`."""
+    target, names = training.target, ("objective", "threshold", "favorable_rate")
+    objective, threshold, volume = map(stated.get, names)
+    if not isinstance(target, Binary):
+        costs = Costs("squared_error" if isinstance(target, Number) else "accuracy")
+        if unused := [f"{name}=" for name in names if stated.get(name) not in (None, costs.name)]:
+            raise InputError(f"Only a binary label takes {' or '.join(unused)}. Leave that out.")
+        return costs, None
     if threshold is not None:
         check_between("threshold", threshold, 0, 1)
         if threshold != 0.5:
             target.require_positive("A threshold")
-    costs = None if objective is None else Costs.of(objective, target, training.y, training.weights)
-    openmp.avoid_clash()
-    distributed.join(options.get("device"), training.y, training.groups.pattern)
-    others = [roles.validation.X, roles.holdout.X]
-    rows = training, roles.validation, others, roles.off_limits
-    return Problem(stated["model"], fitted, *rows, constraints, seed, costs, threshold), roles
+    if volume is not None:
+        check_between("favorable_rate", volume, 0, 1)
+        if stated["favorable"] is None:
+            raise InputError("favorable_rate needs favorable= (--favorable): the outcome that people want.")
+        if threshold is not None or objective is not None:
+            raise InputError("favorable_rate fixes where scores are cut, so threshold= and objective= have no use.")
+        volume = volume if target.favors_positive(stated["favorable"]) else 1 - volume
+    if objective is not None:
+        return Costs.of(objective, target, training.y, training.weights), threshold
+    if outcome_kinds(constraints, target):
+        return Costs("log_loss", volume=volume), threshold
+    return None if volume is None else Costs(volume=volume), threshold
 
 
 def find_front(call: Callable[..., Any], arguments: dict[str, Any], fitted: bool) -> Front:
@@ -82,11 +105,11 @@ def find_front(call: Callable[..., Any], arguments: dict[str, Any], fitted: bool
     method = method_for(arguments["method"], fitted, options)
     problem, roles = problem_of(arguments, options, fitted)
     idle = roles.training.cells(problem.constraints).idle_note(roles.training.groups)
-    notes = [f"The positive label is {roles.target.describe()}.", *roles.notes, *idle]
+    notes = [roles.target.note, *roles.notes, *idle]
     search = method(problem)
     if fitted:
         check_unseen(search.predictor, problem, roles)
-    return build_front(search, roles, problem.constraints[0], arguments["favorable"], notes, problem.seed)
+    return build_front(search, roles, notes, problem.seed)
 
 
 def _names(columns: Any) -> list[Any]:

@@ -15,7 +15,7 @@ def train(
     y: Any = None,
     *,
     sensitive_features: Any = None,
-    constraints: str = "equalized_odds",
+    constraints: Any = None,
     method: str = "auto",
     model: Any = None,
     references: Sequence[Sequence[float]] | None = None,
@@ -28,13 +28,16 @@ def train(
     drop: Sequence[Any] | None = None,
     pos_label: Any = None,
     label_threshold: float | None = None,
+    task: str | None = None,
     favorable: Any = None,
+    favorable_rate: float | None = None,
     threshold: float | None = None,
     objective: str | dict[str, float] | None = None,
     correction_features: Sequence[Any] | None = None,
     bins: Bins | None = None,
-    min_group_size: int | None = None,
+    min_group_size: float | None = None,
     small_groups: str = "merge",
+    unknown: Any = None,
     epochs: int | None = None,
     batch_size: int | None = None,
     learning_rate: float | None = None,
@@ -52,7 +55,7 @@ def train(
     checkpoint: str | os.PathLike[str] | None = None,
     random_state: int = 0,
 ) -> Front:
-    """Train classifiers along the fairness-accuracy front.
+    """Train models along the fairness-accuracy front.
 
     Args:
         X: An array, a sparse matrix, a pandas or Polars table, a column of text, or a torch `Dataset`

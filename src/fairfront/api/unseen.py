@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
+from fairfront.core.target import Binary
 from fairfront.data.roles import Roles
 from fairfront.data.rows import Rows, is_table
 from fairfront.errors import InputError
@@ -43,11 +44,12 @@ def check_unseen(predictor: Predictor, problem: Problem, roles: Roles) -> None:
     """`predictor` is the user's own model."""
     if not isinstance(predictor.base, Boostable) or isinstance(problem.model, str):
         return  # a linear model memorises nothing, and a network or a bought score may honestly beat our trees
+    binary = isinstance(predictor.target, Binary)
     training, holdout = (rows.coded_as(predictor.target).labelled() for rows in (roles.training, roles.holdout))
     sizes, count = roles.given_rows, predictor.base.fitted_rows
     certifying = "holdout" if "holdout" in sizes else "validation"
     samples = training.sample(_SAMPLE), holdout.sample(_SAMPLE)
-    telling = all(np.bincount(rows.y, minlength=2).min() >= LEAST_OF_EACH for rows in samples)
+    telling = binary and all(np.bincount(rows.y, minlength=2).min() >= LEAST_OF_EACH for rows in samples)
     seen = _misranked(predictor.scores(samples[0].X), samples[0]) if telling else np.nan
     doubtful = telling and (seen < MEMORISED or isinstance(predictor.base, BlackBox))
     new = _misranked(predictor.scores(samples[1].X), samples[1]) if doubtful else np.nan

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairfront import limits
 from fairfront.auditing.audit import Audit
-from fairfront.auditing.scores import ScoreSummary
+from fairfront.auditing.predictions import Predictions, measure, outcome_kinds, with_cheap_kinds
 from fairfront.core.columns import (
     as_column,
     as_numbers,
@@ -16,13 +17,15 @@ from fairfront.core.columns import (
     check_rows_match,
     cluster_codes,
     distinct,
+    plain,
 )
-from fairfront.core.constraints import Constraint
-from fairfront.core.groups import Bins, Grouping, Groups, raw_groups
+from fairfront.core.constraints import DECISIONS, as_constraints
+from fairfront.core.groups import Bins, Grouping, raw_groups
 from fairfront.core.labels import CLEAR_LEAN, CONTRARY_LEAN, contrary_scores, encode_decisions, lean, read_target
-from fairfront.core.moments import Mass, Moments
+from fairfront.core.moments import Mass
+from fairfront.core.policy import read_policy
 from fairfront.core.target import Binary
-from fairfront.errors import InputError, check_between
+from fairfront.errors import InputError, check_between, check_choice
 
 _HIDDEN_SHARE = 0.1
 """Labels that are this much rarer after one decision than after the other are exceptions, and no sample of it."""
@@ -38,40 +41,48 @@ def audit(
     *,
     sensitive_features: Any,
     y_score: Any = None,
-    constraints: str | None = None,
+    constraints: Any = None,
+    by: Any = None,
+    task: str | None = None,
     sample_weight: Any = None,
     clusters: Any = None,
     pos_label: Any = None,
     favorable: Any = None,
-    threshold: float | None = None,
+    threshold: float | str | None = None,
     inclusive: bool = False,
     label_threshold: float | None = None,
     confidence: float = 0.95,
     bins: Bins | None = None,
-    min_group_size: int | None = None,
+    min_group_size: float | None = None,
     small_groups: str = "merge",
+    unknown: Any = None,
 ) -> Audit:
-    """Measure any model's decisions by group.
+    """Measure any model's decisions, scores or predicted numbers by group.
 
     Args:
         y_true: The true labels, if there are any. A row without one counts in the selection rate alone.
-        y_pred: The decisions. Without them, a score above `threshold` is a positive decision. A row without
-            a decision is left out and counted.
-        sensitive_features: A column of groups, several columns for their intersections, or `Memberships`.
+        y_pred: The decisions, or the predicted numbers. Without them, a score above `threshold` is a positive
+            decision. A row without a decision is left out and counted.
+        sensitive_features: A column of groups, several columns, `Memberships` or `Probabilities`.
         y_score: Scores of the positive label, on any scale. They add AUCs, and probabilities add calibration.
-        constraints: The criterion that `gap()`, `ratio()` and the report's finding use by default:
-            equalized odds, or demographic parity without labels.
+            With several classes, one column a class.
+        constraints: A criterion's name, a `Constraint`, or a list of them. By default equalized odds, demographic
+            parity without labels, and score parity for a regression.
+        by: A period or segment for each row. Each is audited too, and `passed` needs them all to pass.
+        task: `"multiclass"` or `"regression"`, for labels that are more than two numbers.
         sample_weight: A weight for each row.
         clusters: The person, patient or account of each row. Intervals then allow for rows that move together.
         pos_label: The positive label, or a list of the labels that count as positive.
-        favorable: The outcome that people want, for the demographic-parity ratio.
-        threshold: Where `y_score` is cut, when there is no `y_pred`. By default 0.5, for probabilities only.
+        favorable: The outcome that people want, for ratios.
+        threshold: Where `y_score` is cut, when there is no `y_pred`: a number, or `"median"`. By default 0.5, for
+            probabilities only.
         inclusive: A score that equals the threshold is a positive decision too.
         label_threshold: Labels that are numbers, such as shares of raters, are positive from this one up.
         confidence: The level of every interval.
         bins: Edges that cut a numeric group column, or a dict of edges by column.
-        min_group_size: Groups with fewer rows are merged or left out.
+        min_group_size: Groups with fewer rows are merged or left out. A size under 1 is a share of the rows.
         small_groups: `"merge"` or `"drop"`.
+        unknown: The values that mean no group, such as `["Declined"]`. Their rows are counted, and in no gap.
 
     Returns:
         Each group's rates, and the gaps and ratios between them, with intervals.
@@ -87,38 +98,19 @@ def audit(
         raise InputError("y_true and y_pred are one column. To audit decisions without labels, leave y_true out.")
     groups = raw_groups(sensitive_features)
     clusters = None if clusters is False else clusters
-    columns = {"sensitive_features": groups, "sample_weight": sample_weight, "clusters": clusters}
+    columns = {"sensitive_features": groups, "sample_weight": sample_weight, "clusters": clusters, "by": by}
     check_rows_match(y_true=y_true, y_pred=y_pred, y_score=y_score, **columns)
     truth = None if y_true is None else as_column(y_true, "y_true")
     predicted = None if y_pred is None else as_column(y_pred, "y_pred")
     scores = None if y_score is None else as_table(y_score, "y_score")
     weights = as_weights(sample_weight, len(scores if predicted is None else predicted))  # type: ignore[arg-type]
     mass = Mass.of(weights, None if clusters is None else cluster_codes(as_column(clusters, "clusters")))
-    grouping = Grouping(bins, min_group_size, small_groups)
-    request = Request(constraints, pos_label, favorable, threshold, inclusive, label_threshold, confidence, grouping)
-    return request.audit(truth, predicted, scores, sensitive_features, mass)
-
-
-def measure(
-    groups: Groups,
-    target: Binary,
-    y: np.ndarray,
-    outcomes: np.ndarray,
-    mass: Mass,
-    scores: np.ndarray | None,
-    **details: Any,
-) -> Audit:
-    """Audit coded rows. `scores` are those of the positive label."""
-    summary, labelled = None, y >= 0
-    if scores is not None and (known := labelled & ~np.isnan(scores)).any():
-        rows: Any = slice(None) if known.all() else known
-        summary = ScoreSummary.of(groups.take(rows), y[rows] == target.positive_code, scores[rows], mass.take(rows))
-    missing: dict[str, Any] = {
-        "missing_group": groups.ungrouped(mass.rows),
-        "missing_label": int(mass.rows[~labelled].sum()),
-    }
-    return Audit(
-        groups.names, target, Moments.of(groups, target, y, outcomes, mass), scores=summary, **missing, **details
+    grouping = Grouping(bins, min_group_size, small_groups, unknown)
+    request = Request(
+        constraints, pos_label, favorable, threshold, inclusive, label_threshold, confidence, grouping, task
+    )
+    return request.audit(
+        truth, predicted, scores, sensitive_features, mass, None if by is None else as_column(by, "by")
     )
 
 
@@ -126,14 +118,15 @@ def measure(
 class Request:
     """The options of `audit`."""
 
-    constraints: str | None = None
+    constraints: Any = None
     pos_label: Any = None
     favorable: Any = None
-    threshold: float | None = None
+    threshold: Any = None
     inclusive: bool = False
     label_threshold: float | None = None
     confidence: float = 0.95
     grouping: Grouping = field(default_factory=Grouping)
+    task: str | None = None
 
     def audit(
         self,
@@ -142,39 +135,75 @@ class Request:
         y_score: pd.DataFrame | None,
         sensitive_features: Any,
         mass: Mass,
+        by: pd.Series | None = None,
     ) -> Audit:
         """Each row may stand for many, as `mass` says: a large file is summed as it is read."""
         check_between("confidence", self.confidence, 0.5, 1)
-        labels = _labels(truth, predicted)
-        target = read_target(labels, self.pos_label, self.label_threshold)
+        rows, notes = self._predictions(truth, predicted, y_score, mass)
+        target, present = rows.target, rows.present
+        if not present.any():
+            raise InputError("Every decision is missing.")
+        default = "equalized_odds" if target.is_labelled(rows.y).any() else "demographic_parity"
+        constraints = as_constraints(self.constraints, "score_parity" if rows.decisions is None else default)
         if self.favorable is not None:
-            target.favors_positive(self.favorable)
+            target.favored(self.favorable)
+        groups, comparisons, on_groups = read_policy(
+            constraints, self.grouping, sensitive_features, mass.rows * present, mass.clusters, self.favorable
+        )
+        kinds = outcome_kinds(constraints, target, rows.values is not None)
+        if rows.values is not None and np.isnan(rows.values[present]).any():
+            if kinds:
+                raise InputError(
+                    f"y_score is missing on {np.isnan(rows.values[present]).sum():,} rows that have a decision."
+                )
+        elif rows.values is not None:
+            kinds = with_cheap_kinds(kinds, groups[0], mass)
+
+        def measured(chosen: np.ndarray, **details: Any) -> Audit:
+            some = np.flatnonzero(chosen & present)
+            at: Any = slice(None) if len(some) == len(present) else some
+            details |= {"confidence": self.confidence, "missing_decision": int(mass.rows[chosen & ~present].sum())}
+            return measure(
+                [own.take(at) for own in groups], comparisons, rows.take(at), mass.take(at), kinds, **details
+            )
+
+        codes, names = (present, []) if by is None else periods_of(by)
+        periods = {name: measured(codes == code) for code, name in enumerate(names) if present[codes == code].any()}
+        result = measured(np.ones(len(present), dtype=bool), notes=on_groups + notes)
+        for part in result.parts:
+            if self.constraints is not None or not result.has_labels:
+                part.cell_rates()  # refuses a criterion that cannot be measured
+        return replace(result, periods=periods)
+
+    def _predictions(
+        self, truth: pd.Series | None, predicted: pd.Series | None, y_score: pd.DataFrame | None, mass: Mass
+    ) -> tuple[Predictions, list[str]]:
+        """The rows in the target's codes, and notes."""
+        if self.task == "regression":
+            labels = pd.Series(np.nan, range(len(mass.rows))) if truth is None else truth
+            target = read_target(labels, self.pos_label, self.label_threshold, self.task)
+            values = as_numbers(y_score if predicted is None else predicted, "y_pred")
+            if np.isinf(values).any():
+                raise InputError("y_pred holds infinite values.")
+            return Predictions(target, target.encode(labels, "y_true"), None, values), []
+        labels, scores = _labels(truth, predicted, self.task), None
+        target = read_target(labels, self.pos_label, self.label_threshold, self.task)
         y = np.full(len(mass.rows), -1, np.int8) if truth is None else target.encode(truth, "y_true")
-        scores = None
+        if not isinstance(target, Binary):
+            decisions = _likeliest(target, y_score) if predicted is None else target.encode(predicted, "y_pred")
+            return Predictions(target, y, decisions, None), []
         if y_score is not None:
             target, scores = self._oriented(target, y_score, y, mass, decides=predicted is None)
         if predicted is not None:
             decisions = encode_decisions(target, predicted, "y_pred", distinct(labels)[1] if target.merged else [])
         else:
             assert scores is not None
-            decisions = np.where(np.isnan(scores), -1, self._above(scores) == target.positive_code)
-        decided = decisions >= 0
-        if not decided.any():
-            raise InputError("Every decision is missing.")
-        groups, notes = self.grouping.read(sensitive_features, mass.rows * decided, mass.clusters)
+            if (above := self._above(scores, mass, target)) is None:
+                return Predictions(target, y, None, scores), []
+            decisions = np.where(np.isnan(scores), -1, above == target.positive_code)
         if _labelled_by_decision(y, decisions, mass):
-            notes.append(SELECTIVE_LABELS)
-            y = np.full_like(y, -1)
-        constraint = Constraint(self.constraints or ("equalized_odds" if (y >= 0).any() else "demographic_parity"))
-        details = {"confidence": self.confidence, "favorable": self.favorable, "constraint": constraint, "notes": notes}
-        details["missing_decision"] = int(mass.rows[~decided].sum())
-        if not decided.all():
-            groups, y, decisions, mass = groups.take(decided), y[decided], decisions[decided], mass.take(decided)
-            scores = None if scores is None else scores[decided]
-        result = measure(groups, target, y, decisions[:, None] > 0, mass, scores, **details)
-        if not result.has_labels:
-            result.cell_rates()  # refuses a criterion that needs them
-        return result
+            return Predictions(target, np.full_like(y, -1), decisions, scores), [SELECTIVE_LABELS]
+        return Predictions(target, y, decisions, scores), []
 
     def _oriented(
         self, target: Binary, y_score: pd.DataFrame, y: np.ndarray, mass: Mass, decides: bool
@@ -200,16 +229,57 @@ class Request:
             raise contrary_scores(target.positive, target.classes[1 - target.positive_code])
         return target, scores
 
-    def _above(self, scores: np.ndarray) -> np.ndarray:
+    def _above(self, scores: np.ndarray, mass: Mass, target: Binary) -> np.ndarray | None:
+        """None if there is no threshold, and no constraint needs one."""
         low, high = np.nanmin(scores, initial=np.inf), np.nanmax(scores, initial=-np.inf)
         if self.threshold is None and (low < 0 or high > 1):
+            if all(c.kind(target) != DECISIONS for c in as_constraints(self.constraints, "demographic_parity")):
+                return None
             raise InputError(
                 f"y_score runs from {low:g} to {high:g}, so it does not hold probabilities. "
-                "Say where it is cut with threshold= (--threshold)."
+                'Say where it is cut with threshold= (--threshold): a number, or "median".'
             )
         threshold = 0.5 if self.threshold is None else self.threshold
-        check_between("threshold", threshold, *((0, 1) if 0 <= low < high < 1 else (-np.inf, np.inf)))
+        if isinstance(threshold, str):
+            check_choice("threshold", threshold, ["median"])
+            threshold = median(scores, mass.weight)
+        else:
+            check_between("threshold", threshold, *((0, 1) if 0 <= low < high < 1 else (-np.inf, np.inf)))
         return scores >= threshold if self.inclusive else scores > threshold
+
+
+def median(scores: np.ndarray, weights: np.ndarray) -> float:
+    """Midway between the two middle scores, if there are two."""
+    known = ~np.isnan(scores) & (weights > 0)
+    if not known.any():
+        return np.nan
+    sides = (
+        sign * np.quantile(sign * scores[known], 0.5, weights=weights[known], method="inverted_cdf") for sign in (1, -1)
+    )
+    return float(sum(sides) / 2)
+
+
+def periods_of(by: pd.Series) -> tuple[np.ndarray, list[Any]]:
+    """In the order of their categories, numbers or dates; words stay in the order in which they come."""
+    if blank := int(by.isna().sum()):
+        raise InputError(f"by is missing on {blank:,} rows. Give them a period, or leave them out.")
+    limits.check_limit(by.nunique(), limits.PERIODS, "periods", 'Pass months, as dates.dt.to_period("M"), not dates.')
+    dated = by.dtype == "category" or by.drop_duplicates().astype(str).str.match(r"\d{4}\b|-?[\d.]+$").all()
+    codes, names = pd.factorize(by, sort=bool(dated))
+    return codes, [plain(name) for name in (names.astype(str) if isinstance(names, pd.DatetimeIndex) else names)]
+
+
+def _likeliest(target: Any, y_score: Any) -> np.ndarray:
+    """Its columns are named by class, or are in the classes' sorted order."""
+    if y_score.shape[1] != len(target.classes):
+        raise InputError(
+            f"With {len(target.classes)} classes, y_score needs one column for each. If it scores some of them against "
+            "the rest, list those in pos_label= (--positive, repeated)."
+        )
+    named = set(y_score.columns) == set(target.classes)
+    scores = (y_score[target.classes] if named else y_score).to_numpy(dtype=float, na_value=np.nan)
+    order = np.arange(len(target.classes)) if named else np.argsort(target.classes)
+    return np.where(np.isnan(scores).any(axis=1), -1, order[scores.argmax(axis=1)])
 
 
 def _labelled_by_decision(y: np.ndarray, decisions: np.ndarray, mass: Mass) -> bool:
@@ -221,9 +291,11 @@ def _labelled_by_decision(y: np.ndarray, decisions: np.ndarray, mass: Mass) -> b
     return bool(rows.min() >= 20 and shares.min() < _HIDDEN_SHARE * shares.max())
 
 
-def _labels(truth: pd.Series | None, predicted: pd.Series | None) -> pd.Series:
+def _labels(truth: pd.Series | None, predicted: pd.Series | None, task: str | None) -> pd.Series:
     """The distinct labels. Where the true ones are one word or none, the decisions show the rest."""
     values = pd.Series([] if truth is None else truth.unique())
+    if task == "multiclass" and predicted is not None:
+        return pd.Series([*values, *predicted.unique()])
     known = distinct(values)[1] if values.nunique() < 2 else None
     if known is None or (known and set(known) <= {0, 1}):
         return values

@@ -94,7 +94,7 @@ def audit(
         note(line)
     gated = wanted.max_gap is not None or wanted.min_ratio is not None
     if json:
-        print_json(result.to_dict() | ({"passed": failure is None} if gated else {}))
+        print_json(result.to_dict() | {"passed": failure is None if gated else None})
     else:
         print_audit(result)
     if report:

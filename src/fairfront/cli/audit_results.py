@@ -5,6 +5,7 @@ import pandas as pd
 
 from fairfront.auditing.audit import Audit
 from fairfront.auditing.scores import AUCS
+from fairfront.auditing.tables import rate_names
 from fairfront.cli.arguments import confidence_of
 from fairfront.cli.options import Wanted
 from fairfront.cli.terminal import print_table
@@ -41,7 +42,7 @@ def print_audit(result: Audit) -> None:
             rows.append(["", "", *(f"{row[f'{c}_low']:.3f}-{row[f'{c}_high']:.3f}" * (c in known) for c in columns)])
         print_table(["group", *(name.replace("_rate", "").replace("_", " ") for name in (first, *columns))], rows)
 
-    show("size", ",.0f", result.rate_names)
+    show("size", ",.0f", rate_names(result))
     if result.scores is not None:
         show("calibration_error", ".3f", AUCS)
     ratios, level = result.ratios(), f"({100 * result.confidence:g}% interval)"

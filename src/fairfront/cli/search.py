@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from fairfront import distributed
-from fairfront.auditing.audit import without_nan
+from fairfront.auditing.tables import finite
 from fairfront.cli.arguments import confidence_of, label_named, numbers
 from fairfront.cli.inputs import Inputs, find_all
 from fairfront.cli.options import Columns, Reading, Searching, Wanted
 from fairfront.cli.terminal import note, print_json, print_table, say
+from fairfront.core.constraints import as_constraints
 from fairfront.errors import InputError, ToleranceNotMet
 from fairfront.front.front import Front
 from fairfront.front.selection import Tolerance
@@ -33,7 +34,7 @@ class Search:
 
     def __post_init__(self) -> None:
         check_destination(self.out, self.force)
-        self._tolerance(self.wanted.favorable).check(self.names.constraints or "equalized_odds")
+        self._tolerance(self.wanted.favorable).check(as_constraints(self.names.constraints, "equalized_odds"))
 
     def inputs(self, **options: Any) -> Inputs:
         return Inputs([self.data, self.validation, self.search.holdout], self.names, self.reading, **options)
@@ -69,7 +70,7 @@ def finish(
     """The front is saved whether or not the tolerance is met."""
     if distributed.rank():
         return
-    if tolerance.is_set:
+    if binding := tolerance.binds(front[0].audit.policy):
         with suppress(ToleranceNotMet):
             front.select(**vars(tolerance))
     front.save(out, force=force, report=True)
@@ -87,13 +88,11 @@ def finish(
             "selected": chosen,
             "finding": front.finding(),
         }
-        print_json(
-            without_nan(summary | {"points": front.table.reset_index().to_dict("records"), "notes": front.notes})
-        )
+        print_json(finite(summary | {"points": front.table.reset_index().to_dict("records"), "notes": front.notes}))
     else:
         _print_front(front, chosen)
     note(f"Saved the front in {out}, with {REPORT} and {PICTURE}.")
-    if tolerance.is_set:
+    if binding:
         front.selected()
 
 

@@ -3,20 +3,56 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from fairfront.core.constraints import Constraint
+from fairfront.core.constraints import CUTOFFS, DECISIONS, KINDS, LOSSES, Comparison, Constraint
 from fairfront.core.groups import SMALL_GROUP_REMEDY, Groups
 from fairfront.core.intervals import LEAST_CELL_ROWS
 from fairfront.core.rates import quotient
-from fairfront.core.target import Target
+from fairfront.core.target import Number, Target
 from fairfront.errors import InputError, listing
 
 LEAST_GROUP_ROWS = 30
 """A smaller group's rate has a standard error of up to 0.1, so it is measured but does not steer."""
+STEERING_CUTOFFS = 13
+"""Smooth ones, so near each other that no gap of note fits between two."""
+NARROWEST = 0.002
+"""Tolerances are weighed against each other, so one of zero counts as this."""
+
+
+class Band(NamedTuple):
+    """How far apart one stratum's rates may lie."""
+
+    max_gap: float | None
+    min_ratio: float | None
+    favored: int
+    """For a ratio: 1 if people want the rate high, and -1 if they want it low."""
+    kind: str
+    reference: int | None = None
+    """Its position among the stratum's cells."""
+
+    @property
+    def harmless_side(self) -> int:
+        """The sign of a difference from the reference that does not count, or 0."""
+        return self.favored if self.reference is not None and self.max_gap is None and self.min_ratio else 0
+
+    def width(self, rates: np.ndarray) -> float:
+        wanted = rates if self.favored > 0 else 1 - rates
+        top = wanted.max() if self.reference is None else wanted[self.reference]
+        by_ratio = np.inf if self.min_ratio is None else (1 - self.min_ratio) * top
+        return max(min(np.inf if self.max_gap is None else self.max_gap, by_ratio), NARROWEST)
+
+
+class _Stratum(NamedTuple):
+    table: np.ndarray
+    """Keys by outcome 0 and 1 by numerator and denominator."""
+    outcome: int
+    groups: np.ndarray
+    band: Band
 
 
 @dataclass(frozen=True)
@@ -36,44 +72,50 @@ class Cells:
     """Keys by outcomes by sums: what it adds for each unit of an outcome."""
     stratum: np.ndarray
     group: np.ndarray
+    bands: list[Band]
+    """One for each stratum."""
+    kinds: tuple[str, ...]
+    """The kinds of outcome, in the order of their columns."""
+    loss_unit: float
+    """The labels' variance, in which losses are counted."""
 
     @classmethod
     def of(
-        cls, constraints: Sequence[Constraint], groups: Groups, target: Target, y: np.ndarray, weights: np.ndarray
+        cls,
+        comparisons: Sequence[Comparison],
+        groups: Groups,
+        target: Target,
+        y: np.ndarray,
+        weights: np.ndarray,
     ) -> "Cells":
         """The cells that are large enough on these rows."""
-        key = groups.pattern * len(target.terms) + target.label_codes(y)
-        terms = np.tile(target.terms, (len(groups.members), 1, 1))
-        members = np.repeat(groups.members, len(target.terms), axis=0)
-        rows = np.bincount(key, weights > 0, len(members))
+        key, labels = groups.pattern * len(target.terms) + target.label_codes(y), len(target.terms)
+        kinds = tuple(kind for kind in KINDS if any(c.constraint.kind(target) == kind for c in comparisons))
+        widths = [{DECISIONS: target.terms.shape[1], CUTOFFS: STEERING_CUTOFFS}.get(kind, 1) for kind in kinds]
+        of_numbers = np.repeat(Number().terms, [labels - 1, 1], axis=0)
+        terms = np.hstack([target.terms if k == DECISIONS else of_numbers.repeat(n, 1) for k, n in zip(kinds, widths)])
+        terms, members = np.tile(terms, (len(groups.members), 1, 1)), np.repeat(groups.shares(weights), labels, axis=0)
+        rows, loss_unit = np.bincount(key, weights > 0, len(members)), float(np.nanvar(y)) if LOSSES in kinds else 1.0
         strata = []
-        for constraint in constraints:
-            found = [
-                (np.column_stack([rate.numerator, rate.denominator])[terms[:, outcome]], outcome, compared)
-                for rate in constraint.rates
-                for outcome in range(terms.shape[1])
-                for compared in constraint.compared(len(groups.names))
-            ]
-            sizes = np.array([rows * table[..., 1].any(axis=1) @ members[:, among] for table, _, among in found])
-            large = (sizes >= LEAST_CELL_ROWS) & [rows @ members[:, among] >= LEAST_GROUP_ROWS for *_, among in found]
-            # With very few rows, small cells are all there is.
-            kept = large if large.sum(axis=1).max() > 1 else sizes > 0
-            if kept.sum(axis=1).max() < 2:
-                raise InputError(
-                    f"{constraint.criterion} cannot be fitted: no two groups have rows with the label that it "
-                    f"compares. {SMALL_GROUP_REMEDY}"
-                )
-            strata += [(*stratum[:2], stratum[2][keep]) for stratum, keep in zip(found, kept) if keep.sum() > 1]
+        for comparison in comparisons:
+            kind = comparison.constraint.kind(target)
+            columns = np.flatnonzero(np.repeat(kinds, widths) == kind).tolist()
+            band = _band(comparison.constraint, target, comparison.favorable, loss_unit)
+            if band.min_ratio is not None and band.max_gap is None:  # a ratio is of the favourable outcome alone
+                columns = [columns[target.favored(comparison.favorable)[0]]]
+            strata += _strata(comparison, band, terms, columns, rows, members)
         cells: list[tuple[Any, int, Any]] = [
-            (table, outcome, members[:, group]) for table, outcome, among in strata for group in among
+            (s.table, s.outcome, members[:, group]) for s in strata for group in s.groups
         ]
-        cells += [(table, outcome, members[:, among].any(axis=1)) for table, outcome, among in strata]
+        pool = np.any if members.dtype == bool else np.sum
+        cells += [(s.table, s.outcome, pool(members[:, s.groups], axis=1)) for s in strata]
         at_zero, slopes = np.zeros((len(members), len(cells), 2)), np.zeros((*terms.shape[:2], len(cells), 2))
-        for place, (table, outcome, inside) in enumerate(cells):
-            at_zero[inside, place] = table[inside, 0]
-            slopes[inside, outcome, place] = table[inside, 1] - table[inside, 0]
-        stratum = np.repeat(np.arange(len(strata)), [len(among) for *_, among in strata])
-        return cls(key, weights, at_zero, slopes, stratum, np.concatenate([among for *_, among in strata]))
+        for place, (table, outcome, share) in enumerate(cells):
+            at_zero[:, place] = table[:, 0] * share[:, None]
+            slopes[:, outcome, place] = (table[:, 1] - table[:, 0]) * share[:, None]
+        stratum = np.repeat(np.arange(len(strata)), [len(s.groups) for s in strata])
+        group, bands = np.concatenate([s.groups for s in strata]), [s.band for s in strata]
+        return cls(key, weights, at_zero, slopes, stratum, group, bands, kinds, loss_unit)
 
     def __len__(self) -> int:
         return len(self.group)
@@ -89,14 +131,15 @@ class Cells:
 
     @cached_property
     def inside(self) -> np.ndarray:
-        """Keys by cells: whether the key's rows can count in the cell's denominator."""
-        return (self.at_zero[..., 1] + self.slopes[..., 1].clip(min=0).sum(axis=1))[:, : len(self)] > 0
+        """Keys by cells: how much the key's rows can count in the cell's denominator."""
+        at_zero, slopes = self.at_zero[:, : len(self), 1], self.slopes[:, :, : len(self), 1].sum(axis=1)
+        return np.where(at_zero != 0, at_zero, slopes)
 
     @cached_property
     def sizes(self) -> np.ndarray:
         """Each cell's effective number of rows (Kish)."""
         squares = np.bincount(self.key, self.weights**2, len(self.slopes))
-        return quotient(np.column_stack([(self._mass @ self.inside) ** 2, squares @ self.inside]))[0]
+        return quotient(np.column_stack([(self._mass @ self.inside) ** 2, squares @ self.inside**2]))[0]
 
     @cached_property
     def contrasts(self) -> np.ndarray:
@@ -104,6 +147,48 @@ class Cells:
         contrasts = np.eye(len(self), self.at_zero.shape[1])
         contrasts[np.arange(len(self)), len(self) + self.stratum] = -1
         return contrasts
+
+    def widths(self, rates: np.ndarray) -> tuple[np.ndarray, float]:
+        """Each stratum's tolerance at these rates over the widest, and that. One with none is given the widest."""
+        widths = np.array([band.width(rates[self.stratum == place]) for place, band in enumerate(self.bands)])
+        widest = float(widths[np.isfinite(widths)].max(initial=0))
+        return np.minimum(widths / (widest or 1.0), 1.0), widest
+
+    @cached_property
+    def references(self) -> np.ndarray:
+        """For each cell, the cell of its reference group, or -1."""
+        first = np.searchsorted(self.stratum, np.arange(len(self.bands)))
+        return np.array([-1 if b.reference is None else at + b.reference for at, b in zip(first, self.bands)])[
+            self.stratum
+        ]
+
+    @cached_property
+    def harmless(self) -> np.ndarray:
+        return np.array([band.harmless_side for band in self.bands])[self.stratum]
+
+    @cached_property
+    def importance(self) -> np.ndarray:
+        """What each cell counts for in a loss: the inverse of its tolerance, and 1 for the strictest."""
+        widths = self.widths(np.full(len(self), 0.5))[0]
+        return (widths.min() / widths)[self.stratum]
+
+    @cached_property
+    def penalties(self) -> np.ndarray:
+        """As `contrasts`, but scaled by importance, and against the reference where there is one."""
+        each = np.eye(*self.contrasts.shape)
+        against = np.where(self.references[:, None] < 0, self.contrasts, each - each[self.references])
+        return against * self.importance[:, None]
+
+    def pair_gap(self, sums: np.ndarray) -> tuple[float, np.ndarray]:
+        """Each stratum's mean distance between compared rates, summed by importance; and its coefficients on rates."""
+        rates, cells = quotient(sums)[0][: len(self)], np.arange(len(self))
+        paired = (self.stratum[:, None] == self.stratum) & (cells[:, None] != cells)
+        paired &= (self.references < 0)[:, None] | (self.references[:, None] == cells)
+        pairs = np.bincount(self.stratum, paired.sum(axis=1))[self.stratum]
+        signs = np.sign(rates[:, None] - rates) * paired
+        signs = np.where(signs * self.harmless[:, None] > 0, 0, signs) * (self.importance / pairs)[:, None]
+        coefficients = signs.sum(axis=1) - signs.sum(axis=0)
+        return float(coefficients @ rates), np.pad(coefficients, (0, len(self.bands)))
 
     def sums_of_keys(self, totals: np.ndarray) -> np.ndarray:
         """The sums of all rows, from each key's weighted total of each outcome."""
@@ -121,8 +206,11 @@ class Cells:
         return _contract(change * self.weights[rows, None], self.slopes[self.key[rows]], 2)
 
     def differences(self, sums: np.ndarray) -> np.ndarray:
-        """Each cell's rate less its stratum's. A cell with no rows has none."""
-        return quotient(sums)[0] @ self.contrasts.T * (sums[..., : len(self), 1] > 0)
+        """Those of `penalties`. A cell with no rows has none, nor one on the harmless side of its reference."""
+        differences, present = quotient(sums)[0] @ self.penalties.T, sums[..., : len(self), 1] > 0
+        if self.references.max() >= 0:
+            present &= (present[..., self.references] | (self.references < 0)) & (differences * self.harmless <= 0)
+        return differences * present
 
     def key_slopes(self, sums: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
         """Keys by outcomes, for each combination of rates: its derivative for a row of unit weight."""
@@ -137,6 +225,40 @@ class Cells:
         idle = [name for place, name in enumerate(groups.names) if place not in self.group]
         note = f"Groups with under {LEAST_GROUP_ROWS} training rows do not steer the fit, but count in every gap: "
         return [f"{note}{listing(idle)}. {SMALL_GROUP_REMEDY}"] if idle else []
+
+
+def _band(constraint: Constraint, target: Target, favorable: Any, loss_unit: float) -> Band:
+    kind = constraint.kind(target) or DECISIONS
+    unit = loss_unit if kind == LOSSES else 1.0
+    favored = -1 if constraint.min_ratio is not None and not target.favored(favorable)[1] else 1
+    return Band(None if constraint.max_gap is None else constraint.max_gap / unit, constraint.min_ratio, favored, kind)
+
+
+def _strata(
+    comparison: Comparison, band: Band, terms: np.ndarray, columns: list[int], rows: np.ndarray, members: np.ndarray
+) -> list[_Stratum]:
+    constraint, reference, found = comparison.constraint, comparison.reference, []
+    for rate, outcome, places in product(constraint.rates, columns, np.array(comparison.places)):
+        table, among = (
+            np.column_stack([rate.numerator, rate.denominator])[terms[:, outcome]],
+            places + comparison.offset,
+        )
+        sizes = rows * table[..., 1].any(axis=1) @ members[:, among] * (places >= 0)
+        found.append(
+            (table, outcome, among, sizes, (sizes >= LEAST_CELL_ROWS) & (rows @ members[:, among] >= LEAST_GROUP_ROWS))
+        )
+    for small_too in (False, True):  # with very few rows, small cells are all there is
+        strata = [
+            _Stratum(table, outcome, among[kept], band._replace(reference=reference and int(kept[:reference].sum())))
+            for table, outcome, among, sizes, large in found
+            if (kept := sizes > 0 if small_too else large).sum() > 1 and (reference is None or kept[reference])
+        ]
+        if strata:
+            return strata
+    raise InputError(
+        f"{constraint.criterion} cannot be fitted: no two groups have rows with the label that it compares. "
+        + SMALL_GROUP_REMEDY
+    )
 
 
 def _contract(values: np.ndarray, table: np.ndarray, axes: int) -> np.ndarray:

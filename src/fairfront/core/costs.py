@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import entr, expit
 
-from fairfront.core.moments import Moments
+from fairfront.core.constraints import DECISIONS, LOSSES
+from fairfront.core.outcomes import Measured
+from fairfront.core.rates import RATES
 from fairfront.core.target import Binary
 from fairfront.errors import InputError, check_between, check_choice
 
@@ -19,6 +21,8 @@ class Costs:
     name: str = "accuracy"
     false_positive: float = 1.0
     false_negative: float = 1.0
+    volume: float | None = None
+    """The share of rows that every model must give the positive label."""
 
     @classmethod
     def of(cls, objective: Any, target: Binary, y: np.ndarray, weights: np.ndarray) -> "Costs":
@@ -44,20 +48,50 @@ class Costs:
         costs = np.array([self.false_positive, self.false_negative])
         return costs if target.positive_code else costs[::-1]
 
-    def mean(self, moments: Moments) -> float:
+    def mean(self, measured: dict[str, Measured]) -> float:
         """The mean cost of a row. For accuracy, that is the error rate."""
+        if self.is_loss:
+            return measured[LOSSES].mean if LOSSES in measured else np.nan
+        moments = measured[DECISIONS].moments
+        if len(moments.sums) > 1:
+            return 1 - moments.accuracy
         shares = moments.confusion
         if self.name == "balanced_accuracy":
-            return float(np.mean([shares[y, 1 - y] / shares[y].sum() for y in (0, 1) if shares[y].any()]))
+            return float(np.mean([shares[y, 1 - y] / shares[y].sum() for y in (0, 1) if shares[y].any()] or [np.nan]))
         return float(shares[0, 1] * self.false_positive + shares[1, 0] * self.false_negative)
 
-    def of_constant(self, moments: Moments) -> float:
-        """The cost of giving everyone the cheaper decision."""
-        return float((moments.confusion.sum(axis=1) * [self.false_positive, self.false_negative]).min())
+    def standard_error(self, measured: dict[str, Measured]) -> float:
+        """Of the mean cost. For decisions it is rough, as if every error cost the same."""
+        if self.is_loss:
+            return measured[LOSSES].unit * float(
+                np.sqrt(measured[LOSSES].moments.rate(RATES["selection_rate"]).variance[0, -1])
+            )
+        moments = measured[DECISIONS].moments
+        errors = max((1 - moments.accuracy) * moments.rate(RATES["accuracy"]).size[0, -1], 1)
+        return self.mean(measured) * float(np.sqrt(moments.accuracy / errors))
+
+    def relative(self, measured: dict[str, Measured]) -> float:
+        """The mean cost, on a scale that does not depend on the labels' unit."""
+        return self.mean(measured) / (self.of_constant(measured) if self.name == "squared_error" else 1)
+
+    def of_constant(self, measured: dict[str, Measured]) -> float:
+        """The cost of giving everyone the same, best answer."""
+        if self.name == "squared_error":
+            return measured[LOSSES].unit
+        shares = measured[DECISIONS].moments.label_shares
+        if self.name == "log_loss":
+            return float(entr(shares).sum())
+        return (
+            1 - shares.max() if len(shares) > 2 else float((shares * [self.false_positive, self.false_negative]).min())
+        )
+
+    @property
+    def is_loss(self) -> bool:
+        return self.name in ("squared_error", "log_loss")
 
     def describe(self) -> str:
         if self.name != "costs":
-            return self.name.replace("_", " ")
+            return "a low " * self.is_loss + self.name.replace("_", " ")
         ratio = self.false_negative / self.false_positive
         return f"a low cost of errors, where a false negative costs {ratio:.3g} false positives"
 

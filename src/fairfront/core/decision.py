@@ -9,6 +9,8 @@ from scipy.special import expit, logit, softmax
 
 FLOAT64_ROUNDING, FLOAT32_ROUNDING = 1e-12, 2.4e-7
 """How far a probability may be off, as a share of itself: thousands of float64's steps, or two of float32's."""
+_DISTINCT_DIGITS = 5
+"""Scores that agree so far are a tie, as float32 could not keep them apart."""
 
 
 class Decision(ABC):
@@ -91,7 +93,18 @@ class Threshold(Decision):
     def at_score(cls, score: float, label: int = 1, inclusive: bool = False) -> "Threshold":
         return cls(float(expit(score)), label, inclusive)
 
+    def at_volume(self, scores: np.ndarray, weights: np.ndarray, label: int, share: float) -> "Threshold":
+        """The threshold that gives `label` to the nearest share of these rows that their ties allow."""
+        levels, level = np.unique(scores[:, 0].round(_DISTINCT_DIGITS), return_inverse=True)
+        below = np.cumsum(np.bincount(level, weights))[:-1] / weights.sum()
+        if not len(below):
+            return self
+        step = int(np.abs(below - (1 - share if label else share)).argmin())
+        cut = (levels[step] + levels[step + 1]) / 2
+        return Threshold(float(expit(cut if label else -cut)), label, rounding=self.rounding)
 
+
+@dataclass(frozen=True)
 class Argmax(Decision):
     """The class with the highest score; the first, if they tie. Each class is an outcome, against the rest."""
 
@@ -111,20 +124,23 @@ class Argmax(Decision):
         return np.ptp(np.sort(scores, axis=-1)[..., -2:], axis=-1)
 
 
+@dataclass(frozen=True)
 class Identity(Decision):
-    """The score itself, so every change of it counts."""
+    """The predicted number itself, so every change of a score counts."""
+
+    log_link: bool = False
 
     def decide(self, scores: np.ndarray) -> np.ndarray:
-        return scores[..., 0]
+        return self.outcomes(scores)[..., 0]
 
     def outcomes(self, scores: np.ndarray) -> np.ndarray:
-        return scores
+        return np.exp(scores) if self.log_link else scores
 
     def smooth(self, scores: np.ndarray, temperature: float) -> np.ndarray:
-        return scores
+        return self.outcomes(scores)
 
     def slopes(self, smooth: np.ndarray, temperature: float) -> np.ndarray:
-        return np.ones_like(smooth)[..., None]
+        return (smooth if self.log_link else np.ones_like(smooth))[..., None]
 
     def distance(self, scores: np.ndarray) -> np.ndarray:
         return np.zeros(scores.shape[:-1])

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from fairfront import limits
-from fairfront.core.columns import as_numbers, as_table, distinct, plain, to_pandas
-from fairfront.errors import InputError, check_between, check_choice, check_count, listing
+from fairfront.core.columns import as_numbers, as_table, distinct, plain, spelling
+from fairfront.core.group_columns import GroupColumns, Memberships, Probabilities
+from fairfront.errors import InputError, check_choice, check_count, listing
 
 Bins = Sequence[float] | Mapping[Any, Sequence[float]]
 BACKGROUND = "(background)"
@@ -22,41 +23,16 @@ SMALL_GROUP_REMEDY = (
 )
 LEAST_NAMED = 11
 """The name of a group with fewer persons may be one person's own answer. Health statistics hide such cells too."""
+_LEAST_LISTED = 3
+"""A hiring audit lists the categories that it leaves out. The answers of one or two persons are pooled."""
+_CHANCE_LEVELS = 12
+"""Rows steer together if their likeliest group is the same, and its chance is in the same twelfth."""
+TWO_ESTIMATES = (
+    "Groups are known as chances, so each rate has two estimates: a weighted mean, and the one marked slope. The "
+    "truth lies between them if the chances are calibrated, and outcomes lean towards a group both where the chance "
+    "is the same and, with its chance, where the group is the same (Elzayn et al., 2023)."
+)
 _AGE = re.compile(r"(^|[\W_])agep?($|[\W_])", re.I)
-
-
-class Memberships:
-    """Groups that may overlap, passed as `sensitive_features`.
-
-    Args:
-        table: One column a group, holding booleans or shares. An empty cell is not a member.
-        threshold: A row is a member from this value up.
-        background: Make the rows that are in no group a group of their own.
-
-    Example:
-        >>> mentions = ff.Memberships(pd.DataFrame({"cats": [1, 1, 0], "dogs": [0, 1, 1]}))
-        >>> ff.audit(y_pred=[1, 1, 0], sensitive_features=mentions).by_group.selection_rate.to_dict()
-        {'cats': 1.0, 'dogs': 0.5}
-    """
-
-    def __init__(self, table: Any, threshold: float = 0.5, *, background: bool = False) -> None:
-        check_between("The membership threshold", threshold, 0, np.inf)
-        table = to_pandas(table)
-        self.table = table if isinstance(table, np.ndarray) else as_table(table, "Memberships")
-        self.threshold = threshold
-        self.background = background
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(self.table.shape)
-
-    def __len__(self) -> int:
-        return len(self.table)
-
-    def __getitem__(self, rows: Any) -> "Memberships":
-        """Rows by position, which lets scikit-learn's splitters cut it."""
-        rows = rows[0] if isinstance(rows, tuple) else rows
-        return Memberships(getattr(self.table, "iloc", self.table)[rows], self.threshold, background=self.background)
 
 
 @dataclass(frozen=True)
@@ -68,15 +44,46 @@ class Groups:
     """Patterns by groups: whether that pattern's rows are in that group."""
     pattern: np.ndarray
     """Each row's pattern."""
+    chances: np.ndarray | None = None
+    """For `Probabilities`, rows by groups and then any other. Patterns are then sets of like rows, and `names`
+    has each group twice, once for each estimate."""
+    plain_names: list[Any] | None = None
+    """The attribute's own groups, where `names` has each of them within strata."""
+    left_out: tuple[list[Any], np.ndarray] | None = None
+    """The names and members of groups that were too small to compare."""
 
     def take(self, rows: np.ndarray | slice) -> "Groups":
-        return replace(self, pattern=self.pattern[rows])
+        return replace(self, pattern=self.pattern[rows], chances=None if self.chances is None else self.chances[rows])
 
     def sizes(self, counts: np.ndarray | None = None) -> np.ndarray:
+        if self.chances is not None:
+            return np.tile(
+                (np.ones(len(self.pattern)) if counts is None else counts) @ self.chances[:, : len(self.names) // 2], 2
+            )
         return np.bincount(self.pattern, counts, len(self.members)) @ self.members
+
+    def estimators(self, chances: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """What each row counts for in each group's weighted mean, and in its least-squares fit on the chances."""
+        fitted = (
+            chances @ np.linalg.pinv((chances.T * weights) @ chances, rcond=1e-10, hermitian=True) * (weights @ chances)
+        )
+        return np.hstack([part[:, : len(self.names) // 2] for part in (chances, fitted)])
+
+    def shares(self, weights: np.ndarray) -> np.ndarray:
+        """`members`; or for chances, what each pattern counts for. A mean of chances is still a chance."""
+        if self.chances is None:
+            return self.members
+        mass = np.bincount(self.pattern, weights, len(self.members))
+        sums = np.column_stack([np.bincount(self.pattern, weights * column, len(mass)) for column in self.chances.T])
+        return self.estimators(sums / np.where(mass > 0, mass, 1)[:, None], mass)
 
     def ungrouped(self, counts: np.ndarray | None = None) -> int:
         return int(np.bincount(self.pattern, counts, len(self.members)) @ ~self.members.any(axis=1))
+
+    def unknown(self, counts: np.ndarray) -> int:
+        """The rows that have no group, not counting those of groups that were left out."""
+        members = np.hstack([self.members, self.left_out[1]]) if self.left_out else self.members
+        return replace(self, members=members).ungrouped(counts)
 
     def contains(self, group: int) -> np.ndarray:
         return self.members[:, group][self.pattern]
@@ -87,8 +94,31 @@ class Grouping:
     """The user's options for forming groups."""
 
     bins: Bins | None = None
-    min_group_size: int | None = None
+    min_group_size: float | None = None
     small_groups: str = "merge"
+    unknown: Any = None
+    """The values that mean no group."""
+
+    def of_columns(self, table: pd.DataFrame, columns: list[Any]) -> "Grouping":
+        bins = _bins_by_column(table, self.bins)
+        return replace(self, bins={name: bins[name] for name in columns if name in bins})
+
+    def intersections(self, table: pd.DataFrame) -> Groups:
+        unknown = {
+            spelling(value) for value in np.ravel(np.array([] if self.unknown is None else self.unknown, object))
+        }
+        if unknown:
+            table = table.apply(
+                lambda c: c.mask(c.isin([v for v in c.dropna().unique() if spelling(plain(v)) in unknown]))
+            )
+        return _intersections(table, self.bins)
+
+    def least_rows(self, present: np.ndarray) -> float:
+        """A size under 1 is a share of all the rows."""
+        if isinstance(size := self.min_group_size, float) and 0 < size < 1:
+            return float(size * present.sum())
+        check_count("min_group_size", 1 if size is None else size)
+        return size or 0
 
     def read(
         self, sensitive_features: Any, present: np.ndarray, clusters: np.ndarray | None = None
@@ -96,17 +126,22 @@ class Grouping:
         """The groups and notes on them. `present` is how many usable rows each row stands for."""
         check_choice("small_groups", self.small_groups, ["merge", "drop"])
         table = group_table(sensitive_features)
+        if isinstance(sensitive_features, Probabilities):
+            if self.bins or self.min_group_size or self.unknown:
+                raise InputError(
+                    "Probabilities take no bins=, min_group_size= or unknown=. Leave a column out instead."
+                )
+            return _uncertain(table), [TWO_ESTIMATES]
         if isinstance(sensitive_features, Memberships):
             groups = _overlapping(table, sensitive_features.threshold, sensitive_features.background)
         else:
-            groups = _intersections(table, self.bins)
+            groups = self.intersections(table)
         sizes = groups.sizes(present)
         notes = []
         if isinstance(sensitive_features, Memberships) and not sizes.all():
             notes.append(f"No row belongs to {listing(_where(groups.names, sizes == 0))}.")
-        if self.min_group_size is not None:
-            check_count("min_group_size", self.min_group_size)
-        small = (sizes > 0) & (sizes < (self.min_group_size or 0))
+        least, left_out = self.least_rows(present), None
+        small = (sizes > 0) & (sizes < least)
         kept = (sizes > 0) & ~small
         names, members = _where(groups.names, kept), groups.members[:, kept]
         if small.any():
@@ -117,18 +152,29 @@ class Grouping:
             shown = [listing(_where(groups.names, named))] if named.any() else []
             if tiny := np.count_nonzero(small & ~named):
                 shown.append(f"{tiny:,} too small to name")
-            notes.append(f"Groups under {self.min_group_size:,} rows are {fate}: {' and '.join(shown)}.")
+            notes.append(f"Groups under {np.ceil(least):,.0f} rows are {fate}: {' and '.join(shown)}.")
             if merge:
                 names.append(MERGED)
                 members = np.column_stack([members, groups.members[:, small].any(axis=1)])
+            else:
+                alone = small & (persons.round() >= _LEAST_LISTED)
+                pooled = groups.members @ (small & ~alone)[:, None].repeat(int((small & ~alone).any()), axis=1)
+                left_out = (
+                    [*_where(groups.names, alone), *[MERGED] * pooled.shape[1]],
+                    np.hstack([groups.members[:, alone], pooled]),
+                )
         if len(names) < 2:
             found = f"one group only, {names[0]!r}" if names else "no groups"
             raise InputError(" ".join([f"The rows have {found}, and a gap needs at least two.", *notes]))
-        return Groups(names, members, groups.pattern), notes
+        return Groups(names, members, groups.pattern, left_out=left_out), notes
 
     def attributes(self, sensitive_features: Any) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """Each column's groups as codes, with -1 for a blank; and the codes of the numbers that were binned."""
         table = group_table(sensitive_features)
+        if isinstance(sensitive_features, Probabilities):
+            return [
+                pd.factorize(column)[0] for _, column in table.items() if column.nunique() <= limits.AUDIT_GROUPS
+            ], []
         if isinstance(sensitive_features, Memberships):
             groups = _overlapping(table, sensitive_features.threshold, background=False)
             return [groups.contains(group).astype(np.intp) for group in range(len(groups.names))], []
@@ -139,7 +185,7 @@ class Grouping:
 
 
 def raw_groups(sensitive_features: Any) -> Any:
-    return sensitive_features.table if isinstance(sensitive_features, Memberships) else sensitive_features
+    return sensitive_features.table if isinstance(sensitive_features, GroupColumns) else sensitive_features
 
 
 def group_table(sensitive_features: Any) -> pd.DataFrame:
@@ -152,6 +198,31 @@ def _where(names: list[Any], mask: np.ndarray) -> list[Any]:
 
 def _check_group_count(count: int) -> None:
     limits.check_limit(count, limits.AUDIT_GROUPS, "groups", "Is a group column an id, or free text?")
+
+
+def _uncertain(table: pd.DataFrame) -> Groups:
+    limits.check_limit(table.shape[1], limits.UNCERTAIN_GROUPS, "columns of probabilities", "Add up the rare ones.")
+    chances = np.column_stack(
+        [as_numbers(column, f"The probability column {name!r}") for name, column in table.items()]
+    )
+    known = ~np.isnan(chances).all(axis=1)
+    totals = (chances := np.nan_to_num(chances)).sum(axis=1)
+    if chances.min() < 0 or totals.max() > 1.02:
+        raise InputError(
+            f"Each row of Probabilities must hold chances that sum to at most 1, and one sums to {totals.max():g}."
+        )
+    rest, names = (1 - totals).clip(min=0) * known, [plain(name) for name in table.columns]
+    if rest.max() > 0.02:  # more than rounding leaves
+        chances, names = np.column_stack([chances, rest]), [*names, BACKGROUND][: max(len(names), 2)]
+    if len(names) < 2 or np.linalg.matrix_rank(chances.T @ chances, hermitian=True, rtol=1e-9) < chances.shape[1]:
+        raise InputError(
+            "The probabilities cannot tell the groups apart: a column is constant, or follows from others."
+        )
+    level = np.minimum(chances.max(axis=1) * _CHANCE_LEVELS, _CHANCE_LEVELS - 1).astype(np.intp)
+    pattern = (1 + chances.argmax(axis=1) * _CHANCE_LEVELS + level) * known
+    members = np.ones((1 + chances.shape[1] * _CHANCE_LEVELS, 2 * len(names)), dtype=bool)
+    members[0] = False
+    return Groups([*names, *(f"{name} (slope)" for name in names)], members, pattern, chances)
 
 
 def _overlapping(table: pd.DataFrame, threshold: float, background: bool) -> Groups:

@@ -12,12 +12,15 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaincinv, ndtri, stdtrit
+from scipy.special import betaincinv, ndtr, ndtri, stdtrit
 
 LEAST_CELL_ROWS = 10
 """A rate of fewer rows is mostly noise, so it neither steers a fit nor orders a front."""
 _TAIL = 0.975
 """Where Student's t is compared with the normal, as in Korn and Graubard's interval for survey rates."""
+_SKEW = 3.0
+"""A skewed mean's error is that of Student's t only to about its skewness over the root of its rows. That of a
+squared normal error is 2.8."""
 _UNSEEN = 4.0
 """Effective rows that may part two rates though none was seen to: the rule of three, at a two-sided 95%."""
 
@@ -44,6 +47,10 @@ class Rates:
     """The share of each cell's weight that the rows may lack, and whose outcomes may be any."""
     correlation: np.ndarray | None = None
     """With groups on two axes, if clusters span them."""
+    freedom: np.ndarray | None = None
+    """For means that are not shares, the degrees of freedom of their approximate (Student's) bounds."""
+    compared: np.ndarray | None = None
+    """With groups on two axes: whether the first is compared with the second. By default, all pairs are."""
 
     @classmethod
     def of(cls, value: np.ndarray, variance: np.ndarray, kish_size: np.ndarray) -> "Rates":
@@ -76,8 +83,7 @@ class Rates:
         rates = replace(self, size=np.nan_to_num(np.minimum(size, self.size)))
         if covariance is None:
             return rates
-        correlation = np.nan_to_num(covariance / np.sqrt(self.variance[..., :, None] * self.variance[..., None, :]))
-        events = filled / clusters * rates.size
+        correlation, events = correlation_of(covariance), filled / clusters * rates.size
         trust = np.nan_to_num(1 - _UNSEEN / np.minimum(events[..., :, None], events[..., None, :])).clip(min=0)
         return replace(rates, correlation=np.minimum(correlation, correlation.clip(max=1) * trust).clip(min=-1))
 
@@ -89,11 +95,29 @@ class Rates:
         large = self.size >= LEAST_CELL_ROWS
         return replace(self, value=np.where(large, self.value, np.nan)) if large.sum(axis=-1).max() > 1 else self
 
+    def with_all_pairs(self) -> "Rates":
+        return replace(self, compared=None)
+
+    def in_units(self, centre: float, unit: float) -> "Rates":
+        return replace(self, value=centre + unit * self.value, variance=unit**2 * self.variance)
+
+    def lines(self, chosen: slice) -> "Rates":
+        return Rates(*(None if part is None else part[chosen] for part in vars(self).values()))  # type: ignore[arg-type]
+
     def scaled(self, factor: float) -> "Rates":
-        return replace(self, size=self.size * factor, variance=self.variance / factor)
+        return replace(
+            self,
+            size=self.size * factor,
+            variance=self.variance / factor,
+            freedom=None if self.freedom is None else self.freedom * factor,
+        )
 
     def bounds(self, alpha: float) -> tuple[np.ndarray, np.ndarray]:
         """Each rate's lower and upper bound, each wrong with probability at most `alpha`."""
+        if self.freedom is not None:
+            freedom = np.maximum(self.freedom, 1e-2)
+            margin = stdtrit(freedom, 1 - alpha) * np.sqrt(self.variance) * (1 + _SKEW / np.sqrt(freedom))
+            return self.value - margin, self.value + margin
         hits = np.nan_to_num(self.value) * self.size
         misses = self.size - hits
         low = np.where(hits > 0, betaincinv(hits, misses + 1, alpha), 0.0)
@@ -107,8 +131,10 @@ class Rates:
         squares = first[..., :, None] ** 2 + second[..., None, :] ** 2 - 2 * self._together(first, second)
         gaps = rate[..., :, None] - rate[..., None, :] + side * np.sqrt(np.maximum(squares, 0))
         if alpha is not None:  # nothing is known of an empty cell
-            gaps = np.nan_to_num(gaps, nan=side)
-        return _without_diagonal(gaps)
+            gaps = np.nan_to_num(
+                gaps, nan=side if self.freedom is None else side * np.inf, posinf=np.inf, neginf=-np.inf
+            )
+        return self._only_compared(gaps, both_ways=True)
 
     def pair_ratios(self, alpha: float | None, side: int = -1) -> np.ndarray:
         """Rate a over rate b, for every pair: the rho at which the bound on `a - rho b` is zero."""
@@ -121,8 +147,8 @@ class Rates:
         with np.errstate(invalid="ignore", divide="ignore"):
             ratios = root / spare_b if side > 0 else spare_a / root
             if alpha is None:
-                return _without_diagonal(a / b)
-        return _without_diagonal(np.nan_to_num(ratios, nan=np.inf if side > 0 else 0.0))
+                return self._only_compared(a / b)
+        return self._only_compared(np.nan_to_num(ratios, nan=np.inf if side > 0 else 0.0))
 
     def _together(self, first: np.ndarray, second: np.ndarray) -> np.ndarray | float:
         """For every pair, the covariance that two margins imply."""
@@ -139,25 +165,47 @@ class Rates:
     def ratio(self) -> float:
         return float(np.fmin.reduce(self.pair_ratios(None), axis=None))
 
-    def gap_estimate(self, confidence: float) -> Estimate:
-        far, near = self._error_rates(confidence)
-        low, high = np.nanmax(self.pair_gaps(near, -1)), np.nanmax(self.pair_gaps(far))
-        return Estimate(self.gap(), max(float(low), 0.0), min(float(high), 1.0))
+    def pair_p_values(self) -> np.ndarray:
+        """Of two-sided z-tests that two rates are equal: pooled, unless clusters or chances tie the two together."""
+        (a, b), (m, n) = ((part[..., :, None], part[..., None, :]) for part in (self.value, self.size))
+        with np.errstate(invalid="ignore", divide="ignore"):
+            pooled, errors = (a * m + b * n) / (m + n), np.sqrt(self.variance)
+            variance = pooled * (1 - pooled) * (1 / m + 1 / n)
+            if self.correlation is not None:
+                variance = (
+                    self.variance[..., :, None] + self.variance[..., None, :] - 2 * self._together(errors, errors)
+                )
+            return self._only_compared(2 * ndtr(-np.abs(a - b) / np.sqrt(variance)))
 
-    def ratio_estimate(self, confidence: float) -> Estimate:
-        far, near = self._error_rates(confidence)
-        low, high = np.nanmin(self.pair_ratios(far)), np.nanmin(self.pair_ratios(near, 1))
-        return Estimate(self.ratio(), max(float(low), 0.0), min(float(high), 1.0))
+    def gap_estimate(self, confidence: float, parts: int = 1, brackets: bool = False) -> Estimate:
+        """The worst of `parts` such gaps may be shown. With `brackets`, lines come as two estimates of each."""
+        far, near = self._error_rates(confidence, parts)
+        lows, high = self.pair_gaps(near, -1), np.nanmax(self.pair_gaps(far))
+        low = np.nanmax(np.fmin(lows[::2], lows[1::2]) if brackets else lows)
+        return Estimate(self.gap(), max(float(low), 0.0), min(float(high), 1.0 if self.freedom is None else np.inf))
 
-    def _error_rates(self, confidence: float) -> tuple[float, float]:
+    def ratio_estimate(self, confidence: float, parts: int = 1, brackets: bool = False) -> Estimate:
+        far, near = self._error_rates(confidence, parts)
+        low, highs = np.nanmin(self.pair_ratios(far)), self.pair_ratios(near, 1)
+        high = np.nanmin(np.fmax(highs[::2], highs[1::2]) if brackets else highs)
+        both_ways = self.compared is None or (self.compared == self.compared.swapaxes(-1, -2)).all()
+        return Estimate(self.ratio(), max(float(low), 0.0), min(float(high), 1.0 if both_ways else np.inf))
+
+    def _error_rates(self, confidence: float, parts: int) -> tuple[float, float]:
         """For the interval's end far from parity, and its end near parity.
 
         The far end fails only if the truly worst pair's bound does. The near end is the most extreme
         of all pairs, so they must share its error rate, or a fair model with many groups looks unfair.
         """
-        pairs = self.value.size * (self.value.shape[-1] - 1) / 2
-        return (1 - confidence) / 2, (1 - confidence) / 2 / pairs
+        every = np.ones((*self.value.shape, self.value.shape[-1]))
+        pairs = np.nansum(self._only_compared(every, both_ways=True)) / 2
+        return (1 - confidence) / 2, (1 - confidence) / 2 / pairs / parts
+
+    def _only_compared(self, pairs: np.ndarray, both_ways: bool = False) -> np.ndarray:
+        compared = ~np.eye(pairs.shape[-1], dtype=bool) if self.compared is None else self.compared
+        return np.where(compared | compared.swapaxes(-1, -2) if both_ways else compared, pairs, np.nan)
 
 
-def _without_diagonal(pairs: np.ndarray) -> np.ndarray:
-    return np.where(np.eye(pairs.shape[-1], dtype=bool), np.nan, pairs)
+def correlation_of(covariance: np.ndarray) -> np.ndarray:
+    errors = np.sqrt(np.einsum("...ii->...i", covariance).clip(min=0))
+    return np.nan_to_num(covariance / (errors[..., :, None] * errors[..., None, :])).clip(-1, 1)

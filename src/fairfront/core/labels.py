@@ -5,29 +5,34 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairfront import limits
 from fairfront.core.columns import distinct, sort_key
-from fairfront.core.target import Binary, Classes, position
-from fairfront.errors import InputError, check_between, listing
+from fairfront.core.target import Binary, Classes, Number, Target, position
+from fairfront.errors import InputError, check_between, check_choice, listing
 
+TASKS = ("binary", "multiclass", "regression")
+_MOST_SPELT = 1_000
 CLEAR_LEAN = 3.0
 """Standard errors by which one label's scores must be the higher. Chance gives that once in 700 times."""
 CONTRARY_LEAN = 5.0
 """Standard errors by which scores must run against a stated label before the statement is doubted."""
 
 
-def read_target(column: pd.Series, pos_label: Any = None, label_threshold: float | None = None) -> Binary:
-    """The two classes of a label column, in sorted order."""
-    if label_threshold is None and _has_fractions(column) and not isinstance(pos_label, list | tuple | set):
-        known = np.unique(column.dropna().to_numpy(dtype=float))
-        if len(known) > 2:
-            raise InputError(
-                f"The label holds {len(known):,} different numbers, from {known[0]:g} to {known[-1]:g}, and only "
-                "binary labels are supported. To count those from 0.5 up as positive, as for shares of raters, "
-                "pass label_threshold=0.5 (--label-threshold 0.5). If they are a model's scores, they are not labels."
-            )
+def read_target(
+    column: pd.Series, pos_label: Any = None, label_threshold: float | None = None, task: str | None = None
+) -> Target:
+    """Two values are binary and several words are classes. Several numbers could be anything, so `task` must say."""
+    check_choice("task", task, [None, *TASKS])
+    if task == "regression":
+        if pos_label is not None or label_threshold is not None:
+            raise InputError("A regression has no positive label. Leave out pos_label= and label_threshold=.")
+        return Number()
+    if label_threshold is None and not isinstance(pos_label, list | tuple | set):
+        if column.nunique() > _MOST_SPELT or len(distinct(column)[1]) > 2:
+            return _classes(column, pos_label, task)
         # Two shares either side of a half give the same classes whether they are read as shares or as names.
-        if 0 <= known[0] < 0.5 <= known[-1] <= 1 and pos_label in (None, 0, 1):
-            label_threshold = 0.5
+        shares = np.unique(column.dropna().to_numpy(dtype=float)) if _has_fractions(column) else [-1]
+        label_threshold = 0.5 if 0 <= shares[0] < 0.5 <= shares[-1] <= 1 and pos_label in (None, 0, 1) else None
     if label_threshold is not None:
         check_between("label_threshold", label_threshold, -np.inf, np.inf)
         positive = 1 if pos_label is None else position(pos_label, [0, 1], "pos_label")
@@ -40,12 +45,6 @@ def read_target(column: pd.Series, pos_label: Any = None, label_threshold: float
         if len(values) > 2 or len(merged) != 1:
             return Binary([0, 1], merged=merged)
         pos_label = merged[0]
-    if len(values) > 2:
-        raise InputError(
-            f"Only binary classification is supported, and the label has {len(values):,} classes: "
-            f"{listing(values)}. List those that count as positive: pos_label=[...] (--positive on the "
-            "command line)."
-        )
     if set(values) <= {0, 1}:
         values = [False, True] if isinstance(values[0], bool) else [0, 1]
     elif len(values) == 1:
@@ -53,6 +52,26 @@ def read_target(column: pd.Series, pos_label: Any = None, label_threshold: float
     if pos_label is None:
         return Binary(values, assumed=values not in ([0, 1], [-1, 1]))
     return Binary(values, position(pos_label, values, "pos_label"))
+
+
+def _classes(column: pd.Series, pos_label: Any, task: str | None) -> Classes:
+    count, numeric = column.nunique(), pd.to_numeric(column.dropna(), errors="coerce").notna().all()
+    values = distinct(column)[1] if count <= _MOST_SPELT else []
+    if task == "binary" or pos_label is not None:
+        raise InputError(
+            f"Only binary labels have one positive label, and this has {count:,} values. List those that count as "
+            "positive: pos_label=[...] (--positive on the command line, repeated)."
+        )
+    if task is None and numeric:
+        raise InputError(
+            f"The label holds {count:,} different numbers. Only binary labels speak for themselves, so say what these "
+            'are: task="regression" or task="multiclass" (--task); label_threshold=0.5 (--label-threshold 0.5) for '
+            "shares of raters; or pos_label=[...] (--positive) for those that count as positive."
+        )
+    limits.check_limit(
+        len(values) or count, limits.CLASSES, "classes", "Merge some, or list positive ones in pos_label=."
+    )
+    return Classes(values)
 
 
 def encode_decisions(target: Binary, column: pd.Series, name: str, labels: list[Any]) -> np.ndarray:

@@ -32,6 +32,7 @@ RATES = {
     "fpr": Rate("false-positive rate", FP, FP + TN),
     "precision": Rate("precision", TP, TP + FP),
     "accuracy": Rate("accuracy", TP + TN, LABELLED),
+    "error_rate": Rate("error rate", FP + FN, LABELLED),
 }
 
 

@@ -51,6 +51,18 @@ class Target(ABC):
     def constant(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The scores of the best model that reads no feature."""
 
+    @property
+    @abstractmethod
+    def note(self) -> str:
+        """How the labels were read."""
+
+    def is_labelled(self, y: np.ndarray) -> np.ndarray:
+        return self.label_codes(y) < len(self.terms) - 1
+
+    def favored(self, favorable: Any) -> tuple[int, bool]:
+        """The outcome that is the user's favourable one, and whether that is its rate or its complement."""
+        raise InputError("favorable= names a label that people want, and a regression has no labels. Leave it out.")
+
     def require_positive(self, what: str) -> None:  # noqa: B027
         """Refuse what depends on a positive label that nobody named."""
 
@@ -67,6 +79,17 @@ class Classes(Target):
 
     def code(self, value: Any, name: str) -> int:
         return position(value, self.classes, name)
+
+    @property
+    def note(self) -> str:
+        return f"The label has {len(self.classes)} classes, each of which is compared with the rest."
+
+    def favored(self, favorable: Any) -> tuple[int, bool]:
+        return self.code(favorable, "favorable"), True
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        """One column for each of `classes`."""
+        return self.expected(scores)
 
     def decode(self, decisions: np.ndarray) -> np.ndarray:
         mixed = len({type(label) for label in self.classes}) > 1
@@ -126,6 +149,13 @@ class Binary(Classes):
                 "Name it with pos_label= (--positive on the command line)."
             )
 
+    @property
+    def note(self) -> str:
+        return f"The positive label is {self.describe()}."
+
+    def favored(self, favorable: Any) -> tuple[int, bool]:
+        return 0, self.favors_positive(favorable)
+
     def favors_positive(self, favorable: Any) -> bool:
         """Whether the user's favourable outcome is the positive label."""
         merged = self.merged is not None and plain(favorable) in self.merged
@@ -149,7 +179,6 @@ class Binary(Classes):
         return expit(scores)
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
-        """One column for each of `classes`."""
         return expit(scores * [-1, 1])
 
     def observed(self, y: np.ndarray) -> np.ndarray:
@@ -166,10 +195,19 @@ class Binary(Classes):
         return logit(weights @ self.observed(y) / weights.sum())
 
 
+@dataclass(frozen=True)
 class Number(Target):
-    """A row's `y` is its number, or NaN. The loss is half the squared error."""
+    """A row's `y` is its number, or NaN. The loss is half the squared error, or under a log link Poisson's."""
 
-    terms = np.array([[[0, 1]], [[4, 5]]])
+    log_link: bool = False
+
+    @property
+    def terms(self) -> np.ndarray:
+        return np.array([[[0, 1]], [[4, 5]]])
+
+    @property
+    def note(self) -> str:
+        return "The label is a number."
 
     def encode(self, column: pd.Series, name: str) -> np.ndarray:
         return as_numbers(column, name)
@@ -181,19 +219,20 @@ class Number(Target):
         return np.isnan(y).astype(np.int8)
 
     def expected(self, scores: np.ndarray) -> np.ndarray:
-        return scores
+        return np.exp(scores) if self.log_link else scores
 
     def observed(self, y: np.ndarray) -> np.ndarray:
         return y[:, None]
 
     def loss(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return (scores[..., 0] - y) ** 2 / 2
+        return np.exp(scores[..., 0]) - y * scores[..., 0] if self.log_link else (scores[..., 0] - y) ** 2 / 2
 
     def curvature(self, expected: np.ndarray) -> np.ndarray:
-        return np.ones_like(expected)[..., None]
+        return (expected if self.log_link else np.ones_like(expected))[..., None]
 
     def constant(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return weights @ self.observed(y) / weights.sum()
+        mean = weights @ self.observed(y) / weights.sum()
+        return np.log(mean) if self.log_link else mean
 
 
 def position(value: Any, classes: list[Any], name: str) -> int:

@@ -21,11 +21,14 @@ def lacking_weight(holdout: Rows, others: Sequence[Rows]) -> np.ndarray | None:
     """For each holdout row, its part of the weight that its label and group lack. None if they lack none."""
     if not any(np.ptp(rows.weights) for rows in others):
         return None
-    by_label = all((rows.y >= 0).all() for rows in (holdout, *others))
-    strata = 2 * len(holdout.groups.members)
+    by_label = all(rows.has_label.all() for rows in (holdout, *others))
+    labels = len(holdout.target.terms) - 1
+    strata = labels * len(holdout.groups.members)
 
     def keyed(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        return rows.groups.pattern * 2 + rows.y * by_label, rows.weights / np.median(rows.weights)
+        return rows.groups.pattern * labels + rows.target.label_codes(rows.y) * by_label, rows.weights / np.median(
+            rows.weights
+        )
 
     (key, weights), cap = keyed(holdout), np.zeros(strata)
     np.maximum.at(cap, key, CAP * weights)

@@ -1,18 +1,23 @@
 """The three roles of rows: training fits, validation steers, holdout only certifies and reports."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fairfront import limits
-from fairfront.core.columns import cluster_codes
-from fairfront.core.groups import SMALL_GROUP_REMEDY, Grouping, Memberships, group_table
+from fairfront.core.columns import cluster_codes, plain
+from fairfront.core.constraints import Comparison, as_constraints
+from fairfront.core.group_columns import GroupColumns
+from fairfront.core.groups import SMALL_GROUP_REMEDY, Grouping, group_table
 from fairfront.core.labels import read_target
-from fairfront.core.target import Binary
+from fairfront.core.policy import groups_of, joined, legitimate_columns, read_policy
+from fairfront.core.target import Number, Target
 from fairfront.data import given, screening
+from fairfront.data.copies import joint
 from fairfront.data.heavy_weights import lacking_weight
 from fairfront.data.rows import Rows
 from fairfront.data.separation import separate, split
@@ -28,6 +33,8 @@ class Roles:
     training: Rows
     validation: Rows
     holdout: Rows
+    comparisons: list[Comparison]
+    """The rows' groups are those of all of them, side by side."""
     index: pd.Index
     """The labels of the rows that the user passed as `X`."""
     given_rows: dict[str, int]
@@ -39,21 +46,26 @@ class Roles:
     notes: list[str]
 
     @property
-    def target(self) -> Binary:
+    def target(self) -> Target:
         return self.training.target
 
 
+@dataclass(frozen=True)
+class Reading:
+    """The user's options for reading labels, groups and columns."""
+
+    constraints: Any
+    grouping: Grouping
+    pos_label: Any = None
+    label_threshold: float | None = None
+    task: str | None = None
+    favorable: Any = None
+    keep: Collection[Any] = ()
+    drop: Collection[Any] = ()
+
+
 def assign_roles(
-    training: Any,
-    validation: Any,
-    holdout: Any,
-    grouping: Grouping,
-    pos_label: Any,
-    seed: int,
-    label_threshold: float | None = None,
-    keep: Collection[Any] = (),
-    drop: Collection[Any] = (),
-    own_model: bool = False,
+    training: Any, validation: Any, holdout: Any, reading: Reading, seed: int, own_model: bool = False
 ) -> Roles:
     """Read every role's rows with one set of labels and groups, and split off the roles not given."""
     certifies = holdout is not NO_HOLDOUT
@@ -61,8 +73,8 @@ def assign_roles(
     parts = {role: given.checked(role, part) for role, part in passed.items() if part is not None}
     if certifies:
         given.check_one_population(parts)
-    rows, notes = _coded(parts, grouping, pos_label, label_threshold)
-    columns = _screened(rows["training"], parts["training"], grouping, keep, drop, own_model)
+    rows, comparisons, notes = _coded(parts, reading)
+    columns = _screened(rows["training"], parts["training"], reading, comparisons, own_model)
     stated = {role: part.clusters if certifies else False for role, part in parts.items()}
     rows, on_clusters = separate(rows, stated, columns)
     notes += columns.notes + on_clusters + screening.leaks(rows["training"], columns.withheld)
@@ -74,13 +86,13 @@ def assign_roles(
     elif "holdout" not in rows:
         halves = split(rows["validation"], [0.5, 0.5], seed) if certifies else [rows["validation"]] * 2
         rows["validation"], rows["holdout"] = halves
-    if unlabelled := np.count_nonzero(rows["training"].y < 0):
+    if unlabelled := np.count_nonzero(~rows["training"].has_label):
         notes.append(f"{unlabelled:,} training rows have no label and are left out.")
     fitting, steering, judging = rows["training"].labelled(), *(rows[r].without_copies() for r in list(passed)[1:])
     if fitting.clusters is not None:  # whole clusters may leave it with one label or one group
-        _check_usable("training", fitting)
+        _check_usable("training", fitting, comparisons)
     used = (fitting, steering, judging)[: 2 + certifies]
-    if judged := sum(np.count_nonzero(part.y < 0) for part in used):
+    if judged := sum(np.count_nonzero(~part.has_label) for part in used):
         notes.append(f"{judged:,} validation and holdout rows have no label; they count in the selection rate.")
     if ungrouped := sum(part.groups.ungrouped() for part in used):
         notes.append(f"{ungrouped:,} rows belong to no group; they count for accuracy only.")
@@ -88,58 +100,85 @@ def assign_roles(
     sizes = {role: len(part.y) for role, part in parts.items()}
     indexes = (v.index for v in training if isinstance(v, pd.DataFrame | pd.Series))
     index = next(indexes, pd.RangeIndex(sizes["training"]))
-    return Roles(fitting, steering, judging, index, sizes, columns.withheld, columns.kept, notes)
+    return Roles(fitting, steering, judging, comparisons, index, sizes, columns.withheld, columns.kept, notes)
 
 
-def _coded(
-    parts: dict[str, given.Rows], grouping: Grouping, pos_label: Any, label_threshold: float | None
-) -> tuple[dict[str, Rows], list[str]]:
+def _coded(parts: dict[str, given.Rows], reading: Reading) -> tuple[dict[str, Rows], list[Comparison], list[str]]:
     """Each role's rows that have weight, and notes on the groups."""
     labels = pd.concat([pd.Series(part.y.unique()) for part in parts.values() if part.y.count()] or [pd.Series()])
-    target = read_target(labels, pos_label, label_threshold)
+    target = read_target(labels, reading.pos_label, reading.label_threshold, reading.task)
+    constraints = as_constraints(
+        reading.constraints, "score_parity" if isinstance(target, Number) else "equalized_odds"
+    )
+    for constraint in constraints:
+        constraint.check(target, reading.favorable)
     codes = [target.encode(part.y, "y") for part in parts.values()]
     weights = [np.ones(len(part.y)) if part.sample_weight is None else part.sample_weight for part in parts.values()]
     for role, y, weight in zip(parts, codes, weights):
-        if (count := np.count_nonzero((weight > 0) & ((y >= 0) | (role == "holdout")))) < LEAST_ROWS:
+        if (count := np.count_nonzero((weight > 0) & (target.is_labelled(y) | (role == "holdout")))) < LEAST_ROWS:
             raise InputError(f"Too few labelled {role} rows: n_samples = {count}, and {LEAST_ROWS} are needed.")
     ids = [p.clusters if isinstance(p.clusters, pd.Series) else pd.Series(np.nan, p.y.index) for p in parts.values()]
     clusters = cluster_codes(pd.concat(ids)) if any(map(pd.Series.count, ids)) else None
-    groups, notes = grouping.read(_all_groups(list(parts.values())), np.concatenate(weights) > 0, clusters)
+    columns, present = _all_groups(list(parts.values())), np.concatenate(weights) > 0
+    each, comparisons, notes = read_policy(constraints, reading.grouping, columns, present, clusters, reading.favorable)
+    groups = joined(each, comparisons)
     limits.check_limit(len(groups.names), limits.FIT_GROUPS, "groups to fit", SMALL_GROUP_REMEDY)
     rows, start = {}, 0
     for (role, part), y, weight in zip(parts.items(), codes, weights):
         everyone = Rows(part.X, y, groups.take(slice(start, start + len(y))), weight, np.arange(len(y)), target)
         rows[role], start = everyone.take(np.flatnonzero(weight)), start + len(y)
-        _check_usable(role, rows[role])
-    return rows, notes
+        _check_usable(role, rows[role], comparisons)
+    return rows, comparisons, notes
 
 
 def _screened(
-    rows: Rows, part: given.Rows, grouping: Grouping, keep: Collection[Any], drop: Collection[Any], own_model: bool
+    rows: Rows, part: given.Rows, reading: Reading, comparisons: Sequence[Comparison], own_model: bool
 ) -> screening.Screening:
-    attributes, binned = ([c[rows.position] for c in codes] for codes in grouping.attributes(part.sensitive_features))
-    if len(attributes) > 1:  # their intersections come first
-        blank = np.min(attributes, axis=0) < 0
-        attributes.insert(0, np.where(blank, -1, rows.groups.pattern))
-    named = [name for name in group_table(part.sensitive_features).columns if isinstance(name, str)]
+    protected, grouping = part.sensitive_features, reading.grouping
+    if legitimate := legitimate_columns([comparison.constraint for comparison in comparisons]):
+        table = group_table(protected)
+        protected = table.drop(columns=legitimate)
+        grouping = grouping.of_columns(table, list(protected))
+    attributes, binned = ([c[rows.position] for c in codes] for codes in grouping.attributes(protected))
+    if len(attributes) != 1:  # their intersections come first
+        both = reduce(joint, attributes, np.zeros(len(rows), dtype=np.intp))
+        attributes.insert(0, np.where(np.min([both, *attributes], axis=0) < 0, -1, both))
+    named = [name for name in group_table(protected).columns if isinstance(name, str)]
     clusters = cluster_codes(part.clusters)[rows.position] if isinstance(part.clusters, pd.Series) else None
-    return screening.screen(rows.X, rows.y, attributes, named, keep, drop, own_model, binned, clusters)
+    return screening.screen(
+        rows.X, rows.levels, attributes, named, reading.keep, reading.drop, own_model, binned, clusters
+    )
 
 
-def _check_usable(role: str, rows: Rows) -> None:
-    if role != "holdout" and not np.bincount(rows.y + 1, minlength=3)[1:].all():
-        raise InputError(f"The {role} labels have one class only: {rows.target.classes[rows.y.max()]!r}.")
-    present = [name for name, size in zip(rows.groups.names, rows.groups.sizes()) if size]
-    if len(present) < 2:
-        raise InputError(f"The {role} rows have {f'one group only, {present[0]!r}' if present else 'no groups'}.")
+def _check_usable(role: str, rows: Rows, comparisons: Sequence[Comparison]) -> None:
+    known = rows.y[rows.has_label]
+    if isinstance(rows.target, Number) and np.isinf(known).any():
+        raise InputError(f"The {role} labels hold infinite values.")
+    if role != "holdout" and known.min() == known.max():
+        only = plain(rows.target.decode(known[:1])[0])
+        raise InputError(
+            f"The {role} labels have one {'value' if isinstance(rows.target, Number) else 'class'} only: {only!r}."
+        )
+    if role == "training" and (
+        absent := [c for k, c in enumerate(getattr(rows.target, "classes", [])) if k not in known]
+    ):
+        raise InputError(
+            f"No training row has the label {listing(absent)}. Merge it with another, or leave its rows out."
+        )
+    for comparison in comparisons:
+        groups = groups_of(comparison, rows.groups)
+        present = [name for name, size in zip(groups.names, groups.sizes()) if size]
+        if len(present) < 2:
+            raise InputError(f"The {role} rows have {f'one group only, {present[0]!r}' if present else 'no groups'}.")
 
 
 def _all_groups(parts: list[given.Rows]) -> Any:
     """Every role's group columns in one table, so that all roles get the same groups."""
     first, *others = (group_table(part.sensitive_features) for part in parts)
     kind = parts[0].sensitive_features
-    if any(isinstance(part.sensitive_features, Memberships) != isinstance(kind, Memberships) for part in parts):
-        raise InputError("Pass Memberships for every set of rows, or for none.")
+    kinds = {type(own) if isinstance(own := part.sensitive_features, GroupColumns) else None for part in parts}
+    if len(kinds) > 1:
+        raise InputError(f"Pass {max(kind.__name__ for kind in kinds if kind)} for every set of rows, or for none.")
     tables = [first]
     for table in others:
         if set(table.columns) == set(first.columns):
@@ -150,7 +189,7 @@ def _all_groups(parts: list[given.Rows]) -> Any:
             tables.append(table.set_axis(first.columns, axis=1))
         else:
             raise InputError(f"The group columns differ between roles: {listing(first)} against {listing(table)}.")
-    joined = pd.concat(tables, ignore_index=True)
-    if isinstance(kind, Memberships):
-        return Memberships(joined, kind.threshold, background=kind.background)
-    return joined.astype(dict.fromkeys(first.select_dtypes("category").columns, "category"))
+    whole = pd.concat(tables, ignore_index=True)
+    if isinstance(kind, GroupColumns):
+        return kind.with_table(whole)
+    return whole.astype(dict.fromkeys(first.select_dtypes("category").columns, "category"))

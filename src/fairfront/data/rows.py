@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,10 @@ from scipy import sparse
 from fairfront import limits
 from fairfront.core.cells import Cells
 from fairfront.core.columns import to_numpy, to_pandas
-from fairfront.core.constraints import Constraint
+from fairfront.core.constraints import Comparison
 from fairfront.core.groups import Groups
 from fairfront.core.moments import Mass, Moments
-from fairfront.core.target import Binary
+from fairfront.core.target import Number, Target
 from fairfront.data.datasets import LazyRows, is_dataset
 from fairfront.errors import InputError, listing
 
@@ -23,12 +24,12 @@ from fairfront.errors import InputError, listing
 class Rows:
     X: Any
     y: np.ndarray
-    """Label codes, with -1 for a row that has none."""
+    """Label codes, with -1 for a row that has none; or numbers, with NaN."""
     groups: Groups
     weights: np.ndarray
     position: np.ndarray
     """Where each row stood in the user's input."""
-    target: Binary
+    target: Any
     clusters: np.ndarray | None = None
     """Codes that rows share if they are not independent."""
     is_copy: np.ndarray | None = None
@@ -46,25 +47,46 @@ class Rows:
         marks = (None if mark is None else mark[rows] for mark in (self.clusters, self.is_copy, self.lacking))
         return Rows(*parts, self.target, *marks)
 
+    @property
+    def has_label(self) -> np.ndarray:
+        return self.target.is_labelled(self.y)
+
+    @property
+    def levels(self) -> np.ndarray:
+        """Label codes to stratify by. A number's says whether it is above the median."""
+        if not isinstance(self.target, Number):
+            return self.y
+        known = self.y[self.has_label]
+        median = np.median(known) if len(known) else 0.0
+        return np.where(self.has_label, self.y > median if (known > median).any() else self.y >= median, -1)
+
+    @property
+    def marks(self) -> np.ndarray:
+        """Small codes that equal labels share, in every set of rows. A number's is three bits of its hash."""
+        if not isinstance(self.target, Number):
+            return self.y
+        return np.where(self.has_label, (pd.util.hash_array(self.y) % 8).astype(np.int8), -1)
+
     def labelled(self) -> "Rows":
-        return self.take(np.flatnonzero(self.y >= 0))
+        return self.take(np.flatnonzero(self.has_label))
 
     def without_copies(self) -> "Rows":
         return self if self.is_copy is None else self.take(np.flatnonzero(~self.is_copy))
 
-    @property
+    @cached_property
     def mass(self) -> Mass:
         return Mass.of(self.weights, self.clusters, self.lacking)
 
     def sample(self, most: int, seed: int = 0) -> "Rows":
         return self.take(sample_rows(len(self), most, seed))
 
-    def coded_as(self, target: Binary) -> "Rows":
-        """With the codes of a model that may list the two classes the other way round."""
-        y = self.y if target.classes == self.target.classes else np.where(self.y < 0, self.y, 1 - self.y)
+    def coded_as(self, target: Target) -> "Rows":
+        """With the codes of a model that may list the classes in another order."""
+        ours, theirs = (getattr(each, "classes", []) for each in (self.target, target))
+        y = self.y if ours == theirs else np.array([*map(theirs.index, ours), -1], dtype=np.int8)[self.y]
         return replace(self, y=y, target=target)
 
-    def cells(self, constraints: Sequence[Constraint]) -> Cells:
+    def cells(self, constraints: Sequence[Comparison]) -> Cells:
         return Cells.of(constraints, self.groups, self.target, self.y, self.weights)
 
     def moments(self, outcomes: np.ndarray) -> Moments:

@@ -126,15 +126,20 @@ def _codes(column: pd.Series) -> np.ndarray:
 
 def leaks(rows: Rows, skip: dict[Any, str]) -> list[str]:
     """Name, and warn of, each column that alone predicts the label almost perfectly."""
-    balanced = [np.flatnonzero(rows.y == label) for label in (0, 1)]
-    if not _has_columns(rows.X) or min(map(len, balanced)) < 25:
+    if not _has_columns(rows.X):
         return []
-    chosen = np.concatenate([part[sample_rows(len(part), _SAMPLE // 4)] for part in balanced])
-    table, y = pd.DataFrame(rows.X, copy=False).iloc[chosen], rows.y[chosen].astype(float)
+    levels, table = rows.levels, pd.DataFrame(rows.X, copy=False)
+    suspects = [name for name in table if name not in skip]
+    for level in range(1, max(levels.max(), 1) + 1):  # each against the one before
+        sides = [np.flatnonzero(levels == side) for side in (level - 1, level)]
+        if min(map(len, sides)) < 25:
+            return []
+        chosen = np.concatenate([side[sample_rows(len(side), _SAMPLE // 4)] for side in sides])
+        sample, y = table.iloc[chosen], (levels[chosen] == level).astype(float)
+        suspects = [name for name in suspects if _separates(sample[name], y)]
     notes = [
         f"The column {name!r} gives the label away. If it is not known at the time of a decision, drop it."
-        for name, column in table.items()
-        if name not in skip and _separates(column, y)
+        for name in suspects
     ]
     for note in notes:
         warnings.warn(note, stacklevel=2)

@@ -35,7 +35,7 @@ def separate(roles: dict[str, Rows], stated: dict[str, Any], columns: Screening)
         notes.append(f"Rows with the same {name!r} are a cluster: they stay in one role, and widen the intervals.")
     marked, features = {}, {role: _without(rows.X, columns.not_content) for role, rows in roles.items()}
     for role, rows in roles.items():
-        copies = find_copies(features[role], rows.y, rows.groups.pattern) if role in searched else None
+        copies = find_copies(features[role], rows.marks, rows.groups.pattern) if role in searched else None
         marked[role] = replace(rows, clusters=_merged(ids.get(role), copies))
         if copies is not None and role not in told:
             marked[role] = replace(marked[role], is_copy=(later := pd.Series(copies).duplicated().to_numpy()))
@@ -52,7 +52,7 @@ def separate(roles: dict[str, Rows], stated: dict[str, Any], columns: Screening)
             shared, what = same | copied, f"have the {name!r} of"
             advice = "Split them by that column, as scikit-learn's GroupShuffleSplit does."
         if shared.any():
-            share = max(shared[rows.y == label].mean() for label in np.unique(rows.y))
+            share = max(shared[rows.levels == level].mean() for level in np.unique(rows.levels))
             if share > MOST_SHARED:
                 raise InputError(
                     f"{shared.sum():,} {second} rows {what} {first} rows, so the figures would flatter the model. "
@@ -68,7 +68,7 @@ def split(rows: Rows, shares: list[float], seed: int) -> list[Rows]:
 
     Clusters are shuffled within the strata of their first rows and dealt out in turn.
     """
-    stratum = (rows.y.astype(np.intp) + 1) * len(rows.groups.members) + rows.groups.pattern
+    stratum = (rows.levels.astype(np.intp) + 1) * len(rows.groups.members) + rows.groups.pattern
     cluster: Any = slice(None)
     if rows.clusters is not None:
         _, first, cluster = np.unique(rows.clusters, return_index=True, return_inverse=True)
@@ -139,11 +139,11 @@ def _copies_across(first: Rows, second: Rows, ignored: list[Any]) -> np.ndarray:
     marks = fingerprints(_without(second.X, ignored))
     if not pd.Series(marks).isin(fingerprints(parts[0])).any() or (both := _stacked(*parts)) is None:
         return np.zeros(len(second), dtype=bool)
-    copies = find_copies(both, np.r_[first.y, once.y], np.r_[first.groups.pattern, once.groups.pattern])
+    copies = find_copies(both, np.r_[first.marks, once.marks], np.r_[first.groups.pattern, once.groups.pattern])
     if copies is None:
         return np.zeros(len(second), dtype=bool)
     shared = np.isin(copies[len(first) :], copies[: len(first)])
-    kind = joint(pd.factorize(marks)[0], joint(second.y, second.groups.pattern))
+    kind = joint(pd.factorize(marks)[0], joint(second.marks, second.groups.pattern))
     return np.isin(kind, kind[np.searchsorted(second.position, once.position[shared])])
 
 
@@ -161,7 +161,7 @@ def _check_not_the_same(roles: dict[str, Rows]) -> None:
     """Refuse roles that share their rows, and allow the repeats that ordinary data has."""
     if len(roles) == 1:
         return
-    labelled = all((rows.y >= 0).any() for rows in roles.values())
+    labelled = all(rows.has_label.any() for rows in roles.values())
     prints = {role: _fingerprints(rows, labelled) for role, rows in roles.items()}
     twins = {role: marks.duplicated(keep=False).mean() for role, marks in prints.items()}
     for first, second in combinations(roles, 2):
@@ -192,4 +192,4 @@ def _share_labelled_rows(X: Any, prints: pd.Index, other: Any, other_prints: pd.
 
 
 def _fingerprints(rows: Rows, labelled: bool) -> pd.Index:
-    return pd.Index(fingerprints(rows.X) + (rows.groups.pattern * 3 + (rows.y + 1) * labelled).astype(np.uint64))
+    return pd.Index(fingerprints(rows.X) + (rows.groups.pattern * 128 + (rows.marks + 1) * labelled).astype(np.uint64))

@@ -14,15 +14,15 @@ import pandas as pd
 
 from fairfront import distributed
 from fairfront.auditing.audit import Audit
-from fairfront.auditing.measuring import measure
 from fairfront.core.columns import weight_below
-from fairfront.core.constraints import Constraint
 from fairfront.core.costs import Costs
-from fairfront.core.moments import Mass
+from fairfront.core.target import Number
 from fairfront.data.encoding import TableEncoder
 from fairfront.data.roles import Roles
 from fairfront.data.rows import Rows, is_table, take
 from fairfront.data.text import Embedder, Tokens
+from fairfront.errors import InputError
+from fairfront.front.examiner import Examiner
 from fairfront.front.front import Front
 from fairfront.front.point import Change, Point
 from fairfront.front.record import Record, SearchRecord
@@ -35,6 +35,8 @@ from fairfront.version import __version__
 _LIBRARIES = ["numpy", "scipy", "pandas", "sklearn", "lightgbm", "xgboost", "torch", "sentence_transformers"]
 _PROBE_ROWS, _HASHED_ROWS = 4_000, 64
 _MOST_PROBED_COLUMNS = 200
+VOLUME_SLACK = 0.01
+"""How far tied scores may keep a model from its volume: about the chance variation of a few thousand rows."""
 
 
 @dataclass(frozen=True)
@@ -75,36 +77,45 @@ def scores_of_all(reader: Reader, models: Sequence[Model | Corrected], X: Any) -
     return distributed.by_rows(score, len(models), X.shape[0])
 
 
-def build_front(
-    search: Search, roles: Roles, constraint: Constraint, favorable: Any, notes: list[str], seed: int
-) -> Front:
-    target, decision = search.predictor.target, search.predictor.decision
+def build_front(search: Search, roles: Roles, notes: list[str], seed: int) -> Front:
+    target, examiner = search.predictor.target, Examiner(roles.comparisons, search.costs, search.predictor)
     validation, holdout = roles.validation.coded_as(target), roles.holdout.coded_as(target)
-
-    def audit(rows: Rows, mass: Mass, scores: np.ndarray, summarised: bool) -> Audit:
-        positive = target.expected(scores if target.positive_code else -scores)[:, 0] if summarised else None
-        details = {"constraint": constraint, "favorable": favorable}
-        return measure(rows.groups, target, rows.y, decision.outcomes(scores), mass, positive, **details)
-
-    scores, mass = search.on_validation, validation.mass
-    on_validation = [
-        audit(validation, mass, z, False) for z in (search.scores(validation.X) if scores is None else scores)
-    ]
-    scores, mass = search.scores(holdout.X), holdout.mass
-    on_holdout = [audit(holdout, mass, z, True) for z in scores]
-    originals = [place for place, candidate in enumerate(search.candidates) if candidate.original]
-    first = originals[0] if originals else int(np.argmin([search.costs.mean(a.moments) for a in on_validation]))
-    before, reliance = replace(holdout, y=decision.decide(scores[first])), _reliance(search, holdout, first)
+    scores = search.scores(validation.X) if search.on_validation is None else search.on_validation
+    decisions, on_validation = zip(*(examiner.on_validation(validation, z) for z in scores))
+    kept = _at_volume(search, on_validation)
+    scores = search.scores(holdout.X)
+    on_holdout = {k: examiner.on_holdout(holdout, scores[k], decisions[k], on_validation[k]) for k in kept}
+    originals = [place for place in kept if search.candidates[place].original]
+    first = originals[0] if originals else min(kept, key=lambda k: search.costs.mean(on_validation[k].measured))
+    before, reliance = replace(holdout, y=decisions[first].decide(scores[first])), _reliance(search, holdout, first)
     record, points = _search_record(search, roles, seed), []
-    for place, (candidate, z) in enumerate(zip(search.candidates, scores)):
-        moves, proxy_auc = before.moments(decision.outcomes(z)), _proxy_auc((z - scores[first])[:, 0], holdout)
-        change = Change(on_holdout[first], bool(originals), moves, reliance[place], proxy_auc)
-        own = dict(vars(candidate))
-        predictor = search.predictor.with_model(own.pop("model"))
+    for place in kept:
+        z, own = scores[place], dict(vars(search.candidates[place]))
+        moves = None if isinstance(target, Number) else before.moments(decisions[place].outcomes(z))
+        change = Change(
+            on_holdout[first], bool(originals), moves, reliance[place], _proxy_auc(z - scores[first], holdout)
+        )
+        predictor = replace(search.predictor, model=own.pop("model"), decision=decisions[place])
         points.append(Point(predictor, record, search.costs, on_validation[place], on_holdout[place], change, **own))
     parts = {"training": roles.training, "validation": roles.validation, "holdout": roles.holdout}
     sizes = {role: [*map(int, rows.groups.sizes()), len(rows)] for role, rows in parts.items()}
     return Front(points, Record(sizes, _checksums(roles), notes + search.notes, [record]))
+
+
+def _at_volume(search: Search, audits: Sequence[Audit]) -> list[int]:
+    """The candidates whose tied scores allow the volume, if one was asked for."""
+    if (volume := search.costs.volume) is None:
+        return list(range(len(audits)))
+    rates = np.array([audit.moments.selection_rate for audit in audits])
+    near = np.abs(rates - volume) <= max(VOLUME_SLACK, 1 / audits[0].rows)
+    if not near.any():
+        raise InputError(
+            "So many rows have the same score that no threshold comes within a point of favorable_rate. The nearest "
+            f"gives the positive label to {rates[np.abs(rates - volume).argmin()]:.1%} of them."
+        )
+    if not near.all():
+        search.notes.append(f"{np.count_nonzero(~near)} models are left out, as their tied scores miss favorable_rate.")
+    return np.flatnonzero(near).tolist()
 
 
 def _reliance(search: Search, rows: Rows, first: int) -> list[dict[str, float]]:
@@ -122,7 +133,7 @@ def _reliance(search: Search, rows: Rows, first: int) -> list[dict[str, float]]:
         }
     )
     scores = search.scores(probe if isinstance(rows.X, pd.DataFrame) else probe.to_numpy(rows.X.dtype))
-    corrections = (scores - scores[first]).reshape(len(scores), width + 1, len(sample))
+    corrections = (scores - scores[first]).reshape(len(scores), width + 1, -1)
     moved = np.abs(corrections[:, 1:] - corrections[:, :1]).mean(axis=2)
     return [
         {str(sample.columns[c]): float(row[c] / row.sum()) for c in np.argsort(-row) if row[c] > 1e-5} for row in moved
@@ -131,7 +142,9 @@ def _reliance(search: Search, rows: Rows, first: int) -> list[dict[str, float]]:
 
 def _proxy_auc(correction: np.ndarray, rows: Rows) -> list[float]:
     stride = slice(None, None, len(rows) // 50_000 + 1)
-    correction = correction[stride].round(5)  # a constant shift stands in for nothing, whatever its rounding
+    correction = correction[stride, correction[stride].std(axis=0).argmax()].round(
+        5
+    )  # a constant shift stands in for nothing, whatever its rounding
     order = np.argsort(correction)
     groups = rows.groups.take(stride).take(order)
     ranks, sizes = groups.sizes(weight_below(correction[order], np.ones(len(order)))), groups.sizes()

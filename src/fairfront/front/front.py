@@ -9,10 +9,14 @@ import numpy as np
 import pandas as pd
 
 from fairfront import distributed
+from fairfront.auditing.limit import worst_excess
+from fairfront.core.constraints import DECISIONS
+from fairfront.core.costs import Costs
 from fairfront.errors import InputError, ToleranceNotMet
-from fairfront.front.finding import front_finding, front_view
+from fairfront.front.finding import criterion_words, featured, front_finding, front_view
 from fairfront.front.hypervolume import hypervolume
 from fairfront.front.point import Point
+from fairfront.front.quality import quality
 from fairfront.front.record import Record
 from fairfront.front.selection import Selection, Tolerance, choose
 from fairfront.io import page, store
@@ -20,7 +24,7 @@ from fairfront.io.records import fields_of
 
 
 class Front(Sequence[Point]):
-    """Points from the widest validation gap to the narrowest. `train`, `repair` and `load` return one.
+    """Points from the least fair on validation rows to the fairest. `train`, `repair` and `load` return one.
 
     Attributes:
         record: The rows of each role, how each column was read, settings, notes and versions.
@@ -33,7 +37,7 @@ class Front(Sequence[Point]):
 
     def __init__(self, points: Iterable[Point], record: Record, selection: Selection | None = None) -> None:
         if selection is None:  # a selection knows the points by their positions
-            points = sorted(points, key=lambda point: (-np.nan_to_num(point.validation_gap), not point.original))
+            points = sorted(points, key=lambda point: (-_unfairness(point), not point.original))
         self._points = tuple(points)
         self.record, self.selection = record, selection
 
@@ -59,7 +63,7 @@ class Front(Sequence[Point]):
         return Front([*self, *other], record)
 
     @property
-    def constraints(self) -> str:
+    def constraints(self) -> Any:
         return self[0].audit.constraints
 
     @property
@@ -68,7 +72,10 @@ class Front(Sequence[Point]):
 
     @property
     def table(self) -> pd.DataFrame:
-        """One row a point. Figures are of holdout rows, unless named for validation rows."""
+        """One row a point. Figures are of holdout rows, unless named for validation rows.
+
+        With several constraints, `gap` is the worst, and `gap_0`, `gap_1`... are their own.
+        """
         return pd.DataFrame([_row(point) for point in self]).rename_axis("point")
 
     def select(
@@ -82,7 +89,8 @@ class Front(Sequence[Point]):
         """The best point that holdout rows show to meet a tolerance. It is never a trivial one.
 
         Args:
-            max_gap: The largest gap allowed, in the front's criterion.
+            max_gap: The largest gap allowed, in every constraint. With neither this nor `min_ratio`, the constraints'
+                own tolerances are certified together.
             min_ratio: The least ratio allowed between groups' rates of the `favorable` outcome.
             confidence: How sure to be that it holds on new data. None trusts the holdout's estimate.
             favorable: The outcome that people want, if it was not named when the front was made.
@@ -99,8 +107,8 @@ class Front(Sequence[Point]):
         """
         favorable = self[0].audit.favorable if favorable is None else favorable
         tolerance = Tolerance(max_gap, min_ratio, confidence, favorable)
-        tolerance.check(self.constraints)
-        self.selection = choose(self, tolerance)
+        tolerance.check(policy := self[0].audit.policy)
+        self.selection = choose(self, tolerance, tolerance.binds(policy))
         return self.selected()
 
     def selected(self) -> Point:
@@ -112,24 +120,20 @@ class Front(Sequence[Point]):
         return self[self.selection.chosen]
 
     def hypervolume(self, reference: tuple[float, float] | None = None) -> float:
-        """The area that the points dominate in holdout (error, gap).
+        """The area that the points dominate in holdout (error, gap). For scores and numbers the error is the loss.
 
         The default reference is a constant model's error and the widest gap on the front.
         """
-        points = np.array([[1 - p.audit.accuracy, p.audit.cell_rates().gap()] for p in self])
-        constant = self[0].audit.moments.confusion.sum(axis=1).min()
+        costs = self[0].costs if self[0].costs.is_loss else Costs()
+        points = np.array([[costs.mean(point.audit.measured), point.audit.gap().value] for point in self])
+        constant = costs.of_constant(self[0].audit.measured)
         return hypervolume(points, (constant, points[:, 1].max()) if reference is None else reference)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw holdout accuracy against gap, with intervals, and return the Matplotlib axes."""
-        from fairfront.io.charts import draw_front
+        from fairfront.io.charts import draw_front, on_axes
 
-        if ax is None:
-            from matplotlib import pyplot
-
-            ax = pyplot.subplots(figsize=(7, 4.4), layout="constrained")[1]
-        draw_front(self._chart(), ax)
-        return ax
+        return on_axes(draw_front, self._chart(), ax)
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False, report: bool = False) -> None:
         """Write a folder that `load` opens. `force` replaces a saved front, and never anything else.
@@ -154,47 +158,62 @@ class Front(Sequence[Point]):
 
     def page(self) -> str:
         """The report, as HTML."""
-        from fairfront.io.charts import front_chart
+        from fairfront.io.charts import chart, draw_front
 
-        charts = {"wide": front_chart(self._chart(), (7.6, 4.2)), "narrow": front_chart(self._chart(), (4.3, 4.0))}
+        sizes = {"wide": (7.6, 4.2), "narrow": (4.3, 4.0)}
+        charts = {name: chart(draw_front, self._chart(), size) for name, size in sizes.items()}
         record = fields_of(self.record, "rows notes columns settings versions")
-        record |= {"created": self.record.searches[0].created, "threshold": self[0].predictor.describe_rule()}
+        record |= {
+            "created": self.record.searches[0].created,
+            "threshold": self[featured(self, self.selection)].predictor.describe_rule(),
+        }
+        audit = self[0].audit
+        by_offset = {part.comparison.offset: part.comparison for part in audit.parts}
+        record["groups"] = [
+            f"{c.attribute}: {g}" if len(by_offset) > 1 else g for c in by_offset.values() for g in c.groups
+        ]
         return page.render("front.html", front=front_view(self, self.selection), record=record, charts=charts)
 
     def _chart(self) -> dict[str, Any]:
         chosen, max_gap = (self.selection.chosen, self.selection.tolerance.max_gap) if self.selection else (None, None)
-        return {"table": self.table, "criterion": self[0].audit.constraint.words, "chosen": chosen, "max_gap": max_gap}
+        return {"table": self.table, "criterion": criterion_words(self[0].audit), "chosen": chosen, "max_gap": max_gap}
 
     def __repr__(self) -> str:
         table = self.table.to_string(float_format="{:.3f}".format)
-        return f"Front of {len(self)} models for {self.constraints}\n{table}"
+        asked = self.constraints if isinstance(self.constraints, str) else criterion_words(self[0].audit)
+        return f"Front of {len(self)} models for {asked}\n{table}"
 
     def _repr_html_(self) -> str:
-        from fairfront.io.charts import front_chart
+        from fairfront.io.charts import chart, draw_front
 
-        chart = front_chart(self._chart(), (6.5, 3.6))
-        return page.render("notebook.html", audit=None, front=front_view(self, self.selection), chart=chart)
+        picture = chart(draw_front, self._chart(), (6.5, 3.6))
+        return page.render("notebook.html", audit=None, front=front_view(self, self.selection), chart=picture)
+
+
+def _unfairness(point: Point) -> float:
+    """The worst gap over its tolerance."""
+    return float(np.nan_to_num(worst_excess(point.validation.limits()), posinf=0))
 
 
 def _task(point: Point) -> tuple[Any, ...]:
     audit, costs = point.audit, point.costs
-    balance = round(point.threshold, 9), round(costs.false_negative / costs.false_positive, 9)
-    return audit.constraint, audit.groups, audit.target.positive, costs.name, balance
+    cut = costs.volume or (audit.pos_label is not None and point.threshold)
+    balance = round(cut, 9), round(costs.false_negative / costs.false_positive, 9)
+    return [(part.constraint, part.groups) for part in audit.parts], audit.pos_label, costs.name, balance
 
 
 def _row(point: Point) -> dict[str, Any]:
-    gap, cost = point.audit.gap(), point.costs.mean(point.audit.moments)
-    row = {
-        "method": point.method,
-        "accuracy": point.audit.accuracy,
-        "gap": gap.value,
-        "gap_low": gap.low,
-        "gap_high": gap.high,
-        "selection_rate": point.audit.moments.selection_rate,
-        "validation_accuracy": point.validation.accuracy,
-        "validation_gap": point.validation_gap,
-        "original": point.original,
-        "trivial": point.trivial,
-    }
-    quality = {"balanced_accuracy": {"balanced_accuracy": 1 - cost}, "costs": {"cost": cost}}
-    return row | quality.get(point.costs.name, {}) | point.figures
+    audit, gap = point.audit, point.audit.gap()
+    (measure, value), *others = quality(audit, point.costs).items()
+    row = {"method": point.method, measure: value, "gap": gap.value, "gap_low": gap.low, "gap_high": gap.high}
+    if DECISIONS in audit.measured and len(audit.moments.sums) == 1:
+        row["selection_rate"] = audit.moments.selection_rate
+    on_validation = next(iter(quality(point.validation, point.costs).items()))
+    row |= {f"validation_{on_validation[0]}": on_validation[1], "validation_gap": point.validation_gap}
+    row |= {"original": point.original, "trivial": point.trivial, **dict(others)}
+    for place, part in enumerate(audit.parts):
+        suffix = f"_{place}" * bool(audit.others)
+        row |= {f"gap{suffix}": part.gap().value} | (
+            {} if part.constraint.min_ratio is None else {f"ratio{suffix}": part.ratio().value}
+        )
+    return row | point.figures

@@ -10,15 +10,20 @@ from typing import Any
 import numpy as np
 
 from fairfront.auditing.audit import Audit
+from fairfront.core.constraints import DECISIONS, LOSSES, VALUES
 from fairfront.core.costs import Costs
 from fairfront.core.moments import Moments
+from fairfront.core.target import Classes
 from fairfront.data.rows import as_features
+from fairfront.errors import InputError
+from fairfront.front.quality import quality
 from fairfront.front.record import SearchRecord
 from fairfront.models.pipelines import first_reader
 from fairfront.models.predictor import Predictor
 
 TRIVIAL_SHARE = 0.01
-"""A model is trivial if its rarer decision is under this share of the rarer label."""
+"""A model is trivial if its rarer decision is under this share of the rarer label, or its scores' spread is
+under this share of the labels'."""
 
 
 @dataclass(frozen=True)
@@ -28,8 +33,8 @@ class Change:
     before: Audit
     from_original: bool
     """Otherwise it is compared with the most accurate model of its search."""
-    moves: Moments
-    """With the decisions before in place of labels."""
+    moves: Moments | None
+    """With the decisions before in place of labels. None for a regression."""
     reliance: dict[str, float]
     """Each column's share in the difference of their scores."""
     proxy_auc: list[float]
@@ -50,7 +55,7 @@ def _detail(name: str) -> Any:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Point:
-    """A deterministic classifier on a front.
+    """A deterministic model on a front.
 
     Attributes:
         original: Whether it is the model that a repair started from.
@@ -83,20 +88,23 @@ class Point:
     reference, ray, history, dropped = map(_detail, ("reference", "ray", "history", "dropped"))
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """The log-odds of `classes[1]`, for each row of `X`."""
-        return self.predictor.scores_of_new(X)[:, 0]
+        """For each row of `X`, the log-odds of `classes[1]`; one score a class; or a regression's linked number."""
+        scores = self.predictor.scores_of_new(X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """For each row of `X`, the probability of each of `classes`."""
-        return self.predictor.target.probabilities(self.predictor.scores_of_new(X))
+        if not isinstance(target := self.predictor.target, Classes):
+            raise InputError("A regression has no probabilities. Use predict.")
+        return target.probabilities(self.predictor.scores_of_new(X))
 
     def predict(self, X: Any) -> np.ndarray:
-        """The decision for each row of `X`, in the labels that were given."""
+        """The decision for each row of `X`, in the labels that were given; or the predicted number."""
         return self.decide(self.decision_function(X))
 
     def decide(self, logits: np.ndarray) -> np.ndarray:
         """The decisions for what `decision_function` returned."""
-        return self.predictor.labels(logits[:, None])
+        return self.predictor.labels(logits.reshape(len(logits), -1))
 
     def encode(self, X: Any) -> Any:
         """The features that `model` reads. For a repaired model, they are `X`'s own columns."""
@@ -133,7 +141,7 @@ class Point:
 
     @property
     def classes(self) -> list[Any]:
-        return self.audit.target.classes
+        return getattr(self.audit.target, "classes", [])
 
     @property
     def threshold(self) -> float:
@@ -142,19 +150,23 @@ class Point:
 
     @property
     def trivial(self) -> bool:
-        """Whether it gives all validation rows, or all but a handful, the same decision."""
-        moments = self.validation.moments
-        rarer = min(moments.selection_rate, 1 - moments.selection_rate)
-        return bool(rarer <= TRIVIAL_SHARE * moments.confusion.sum(axis=1).min())
+        """Whether it gives all validation rows, or all but a handful, the same decision or score."""
+        audit = self.validation
+        measured, kinds = audit.measured, {constraint.kind(audit.target) for constraint in audit.policy}
+        if LOSSES in measured and measured[VALUES].unit <= TRIVIAL_SHARE * np.sqrt(measured[LOSSES].unit):
+            return True
+        rarer = 1 - audit.moments.label_shares.max()
+        return DECISIONS in kinds and bool(1 - audit.moments.commonest_decision <= TRIVIAL_SHARE * rarer)
 
     @cached_property
     def validation_gap(self) -> float:
-        return self.validation.cell_rates().gap()
+        return float(np.fmax.reduce([part.cell_rates().gap() for part in self.validation.parts]))
 
     @property
     def validation_cost(self) -> float:
-        return self.costs.mean(self.validation.moments)
+        return self.costs.mean(self.validation.measured)
 
     def __repr__(self) -> str:
         role, audit = ("holdout", self.audit) if self.audit.has_labels else ("validation", self.validation)
-        return f"<Point {self.name}: {role} accuracy {audit.accuracy:.3f}, gap {self.audit.gap()}>"
+        name, value = next(iter(quality(audit, self.costs).items()))
+        return f"<Point {self.name}: {role} {name} {value:.3f}, gap {self.audit.gap()}>"

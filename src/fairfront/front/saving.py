@@ -1,13 +1,20 @@
 """A front's parts as one plain record, and back. docs/format.md describes the record."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from fairfront.auditing.audit import Audit
 from fairfront.auditing.scores import ScoreSummary
-from fairfront.core.constraints import Constraint
+from fairfront.core.constraints import Comparison, Constraint
 from fairfront.core.costs import Costs
+from fairfront.core.decision import Threshold
 from fairfront.core.moments import Moments
+from fairfront.core.outcomes import Measured
+from fairfront.core.rates import TERMS
+from fairfront.core.target import Target
 from fairfront.errors import InputError
 from fairfront.front.point import Change, Point
 from fairfront.front.record import Record, SearchRecord
@@ -17,8 +24,7 @@ from fairfront.models import saving
 from fairfront.models.checks import disagreement
 from fairfront.models.corrections import Corrected, scores_of
 
-_MOMENTS = "rows sums squares clustered crossed lacking"
-_AUDIT = "groups confidence favorable missing_group missing_label notes"
+_AUDIT = "confidence missing_group missing_label notes"
 
 
 def front_record(points: Sequence[Point], record: Record, selection: Selection | None) -> dict[str, Any]:
@@ -44,11 +50,14 @@ def front_record(points: Sequence[Point], record: Record, selection: Selection |
             "predictor": place("predictors", base, saving.predictor_record, point.predictor),
             "directions": directions and place("directions", directions, saving.directions_record, directions, base),
             "step": step,
-            "costs": fields_of(point.costs, "name false_positive false_negative"),
+            "costs": fields_of(point.costs, "name false_positive false_negative volume"),
+            "threshold": None
+            if point.costs.volume is None
+            else fields_of(point.predictor.decision, "probability label rounding"),
             "validation": audit(point.validation),
             "holdout": audit(point.audit),
             "change": fields_of(change, "from_original reliance proxy_auc")
-            | {"before": audit(change.before), "moves": fields_of(change.moves, _MOMENTS)},
+            | {"before": audit(change.before), "moves": change.moves and _moments_record(change.moves)},
         }
 
     for part in record.searches:
@@ -57,13 +66,32 @@ def front_record(points: Sequence[Point], record: Record, selection: Selection |
     return fields_of(record, "rows checksums notes") | written | {k: list(t.values()) for k, t in tables.items()}
 
 
-def _audit_record(audit: Audit) -> dict[str, Any]:
-    scores = audit.scores and fields_of(audit.scores, "auc auc_error rows weight predicted observed")
-    return fields_of(audit, _AUDIT) | {
-        "criterion": audit.constraints,
-        "moments": fields_of(audit.moments, _MOMENTS),
-        "scores": scores,
-    }
+def _audit_record(audit: Audit) -> list[dict[str, Any]]:
+    return [
+        fields_of(part, _AUDIT)
+        | {
+            "constraint": fields_of(part.constraint, "criterion on reference within max_gap min_ratio"),
+            "comparison": fields_of(part.comparison, "attribute groups places reference offset brackets favorable"),
+            "measured": {
+                kind: fields_of(measured, "centre unit cutoffs") | {"moments": _moments_record(measured.moments)}
+                for kind, measured in part.measured.items()
+            },
+            "scores": part.scores and fields_of(part.scores, "auc auc_error rows weight predicted observed"),
+        }
+        for part in audit.parts
+    ]
+
+
+def _moments_record(moments: Moments) -> dict[str, Any]:
+    """Where each row is in one term, only the diagonal of the squares is written."""
+    own = np.einsum("...ii->...i", moments.squares)
+    squares = own if np.count_nonzero(own) == np.count_nonzero(moments.squares) else moments.squares
+    return fields_of(moments, "rows sums clustered crossed lacking unbounded") | {"squares": squares}
+
+
+def _moments_from(saved: dict[str, Any]) -> Moments:
+    squares = saved["squares"]
+    return Moments(**saved | {"squares": squares if squares.ndim == 4 else squares[..., None] * np.eye(TERMS)})
 
 
 def _selection_record(selection: Selection) -> dict[str, Any]:
@@ -87,7 +115,11 @@ def front_parts(saved: dict[str, Any], supplied: Sequence[Any]) -> tuple[list[Po
             if used not in directions:
                 directions[used] = saving.directions_from(saved["directions"][used], predictor.base)
             predictor = predictor.with_model(Corrected(predictor.base, directions[used], entry["step"]))
-        change = Change(**change | {"before": audits[change["before"]], "moves": Moments(**change["moves"])})
+        if entry["threshold"]:
+            predictor = replace(predictor, decision=Threshold(**entry["threshold"]))
+        change = Change(
+            **change | {"before": audits[change["before"]], "moves": change["moves"] and _moments_from(change["moves"])}
+        )
         evidence = Costs(**entry["costs"]), audits[entry["validation"]], audits[entry["holdout"]], change
         own = {key: entry[key] for key in ("original", "label", "figures", "details")}
         return Point(predictor, searches[entry["search"]], *evidence, **own)
@@ -102,14 +134,19 @@ def front_parts(saved: dict[str, Any], supplied: Sequence[Any]) -> tuple[list[Po
     )
 
 
-def _audit_from(saved: dict[str, Any], target: Any) -> Audit:
-    parts = (
-        Moments(**saved["moments"]),
-        Constraint(saved["criterion"]),
-        saved["scores"] and ScoreSummary(**saved["scores"]),
+def _audit_from(saved: list[dict[str, Any]], target: Target) -> Audit:
+    first, *others = (
+        Audit(
+            target,
+            Comparison(Constraint(**part["constraint"]), **part["comparison"]),
+            {kind: Measured(**m | {"moments": _moments_from(m["moments"])}) for kind, m in part["measured"].items()},
+            part["scores"] and ScoreSummary(**part["scores"]),
+            one_sided=True,
+            **{key: part[key] for key in _AUDIT.split()},
+        )
+        for part in saved
     )
-    details = {key: saved[key] for key in _AUDIT.split()}
-    return Audit(details.pop("groups"), target, *parts, **details)
+    return replace(first, others=tuple(others))
 
 
 def check_saved(points: Sequence[Point], saved: dict[str, Any]) -> None:
@@ -125,6 +162,6 @@ def check_saved(points: Sequence[Point], saved: dict[str, Any]) -> None:
         ours, theirs = ([side[place].predictor for place in places] for side in (points, loaded))
         for X, _ in ours[0].with_model(ours[0].base).trials():
             expected, found = (scores_of([p.model for p in side], side[0].reader(X)) for side in (ours, theirs))
-            for a, b in zip(expected, found):
-                if fault := disagreement(ours[0], a, theirs[0].target.expected(b)[:, 0], theirs[0].labels(b)):
+            for one, other, a, b in zip(ours, theirs, expected, found):
+                if fault := disagreement(one, a, other.target.expected(b)[:, 0], other.labels(b)):
                     raise InputError(f"Read back, the front's model {fault} than before, so it is not saved.")

@@ -1,76 +1,77 @@
-"""Choosing a point, so that its tolerance holds on new data.
+"""Choosing a point, so that its tolerances hold on new data.
 
 Validation rows fix an order. Holdout rows then test the points in that order, from the fair end, up to
 the first failure. A wrong pick needs the first truly unfair point to pass, which happens at most
-`1 - confidence` of the time, however many points there are. A point passes only if every pair of
-groups does, which needs no correction for the number of pairs either.
+`1 - confidence` of the time, however many points there are. A point passes only if every constraint, pair of
+groups, class and cut-off does, which needs no correction for their number either.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
 from fairfront.auditing.audit import Audit
+from fairfront.auditing.limit import Limit, worst_excess
+from fairfront.core.constraints import Constraint
 from fairfront.core.groups import SMALL_GROUP_REMEDY
-from fairfront.core.intervals import Rates
-from fairfront.errors import InputError, check_between
+from fairfront.errors import InputError, check_between, listing
 from fairfront.front.point import Point
 
 ONE_STANDARD_ERROR = 0.16
 """The chance of lying more than one standard error above the mean."""
+CLEARLY_BETTER = 1.0
+"""Standard errors of the original's cost. Two models' costs on the same rows differ by chance by far less."""
 
 
 @dataclass(frozen=True)
 class Tolerance:
-    """A bound on the gap or on the ratio. With neither, the default choice is wanted."""
+    """A bound on every gap, or on every ratio. With neither, the constraints' own hold, if they have any."""
 
     max_gap: float | None = None
     min_ratio: float | None = None
     confidence: float | None = 0.95
     favorable: Any = None
 
-    def check(self, constraints: str) -> None:
+    def check(self, constraints: Sequence[Constraint]) -> None:
         if self.max_gap is not None and self.min_ratio is not None:
-            raise InputError("Give max_gap or min_ratio, not both: the guarantee is for one tolerance.")
+            raise InputError("Give max_gap or min_ratio, not both. To certify both, put them in one Constraint.")
         if self.confidence is not None:
             check_between("confidence", self.confidence, 0.5, 1)
-        if self.max_gap is not None:
-            check_between("max_gap", self.max_gap, 0, 1, closed=True)
-        if self.min_ratio is not None:
-            check_between("min_ratio", self.min_ratio, 0, 1, closed=True)
-            if constraints != "demographic_parity":
-                raise InputError(f'min_ratio needs a front with constraints="demographic_parity", not {constraints!r}.')
-            if self.favorable is None:
-                raise InputError("min_ratio needs favorable= (--favorable): the outcome that people want.")
+        for constraint in constraints:
+            replace(constraint, max_gap=self.max_gap, min_ratio=self.min_ratio)
+        if self.min_ratio is not None and self.favorable is None:
+            raise InputError("min_ratio needs favorable= (--favorable): the outcome that people want.")
+
+    def binds(self, constraints: Sequence[Constraint]) -> bool:
+        """Whether there is anything to certify."""
+        return self.max_gap is not None or self.min_ratio is not None or any(c.has_tolerance for c in constraints)
 
     @property
-    def is_set(self) -> bool:
-        return self.max_gap is not None or self.min_ratio is not None
+    def alpha(self) -> float | None:
+        return None if self.confidence is None else 1 - self.confidence
 
-    @property
-    def limit(self) -> float:
-        """The most unfairness allowed. A ratio's unfairness is its negative."""
-        return -self.min_ratio if self.min_ratio is not None else np.inf if self.max_gap is None else self.max_gap
+    def limits(self, audit: Audit) -> list[Limit]:
+        return audit.limits(self.max_gap, self.min_ratio, self.favorable)
 
-    def rates(self, audit: Audit) -> Rates:
-        return audit.cell_rates() if self.min_ratio is None else audit.favorable_rates(self.favorable)
+    def figure(self, audit: Audit) -> float:
+        """The tested bound on the gap or ratio; for unlike tolerances, the largest share of its own that one uses."""
+        limits = self.limits(audit)
+        if is_uniform(limits):
+            return abs(max(limit.unfairness(self.alpha) for limit in limits))
+        return 1 + worst_excess(limits, self.alpha)
 
-    def pairs(self, rates: Rates, bound: bool) -> np.ndarray:
-        """Each pair's unfairness, or its upper bound."""
-        alpha = 1 - self.confidence if bound and self.confidence is not None else None
-        return rates.pair_gaps(alpha) if self.min_ratio is None else -rates.pair_ratios(alpha)
+    def describe(self, audit: Audit) -> str:
+        limits = self.limits(audit)
+        if is_uniform(limits) and len(limits) == len(audit):
+            return limits[0].describe()
+        return ", and ".join(f"{limit.describe()} in {limit.comparison.describe()}" for limit in limits)
 
-    def unfairness(self, rates: Rates, bound: bool = True) -> float:
-        worst = np.fmax.reduce(self.pairs(rates, bound), axis=None)
-        return np.inf if np.isnan(worst) else float(worst)
 
-    def describe(self) -> str:
-        if self.min_ratio is not None:
-            return f"a ratio of at least {self.min_ratio:g} in the rate of the outcome {self.favorable!r}"
-        return "the least gap" if self.max_gap is None else f"a gap of at most {self.max_gap:g}"
+def is_uniform(limits: Sequence[Limit]) -> bool:
+    return len({(limit.max_gap, limit.min_ratio) for limit in limits}) == 1
 
 
 @dataclass(frozen=True)
@@ -92,93 +93,147 @@ class Selection:
     verdicts: list[str]
     """Why each point was or was not chosen."""
     bounds: list[float]
-    """Each point's holdout bound on the gap or ratio (its plain estimate, without a confidence)."""
+    """Each point's `Tolerance.figure` on holdout rows."""
     failure: Shortfall | None
 
 
-def choose(points: Sequence[Point], tolerance: Tolerance) -> Selection:
+def choose(points: Sequence[Point], tolerance: Tolerance, binding: bool) -> Selection:
+    """Unless the tolerance is `binding`, the default choice is wanted, and the holdout plays no part."""
     verdicts = ["trivial" if point.trivial else "beaten on validation rows" for point in points]
     useful = [place for place, point in enumerate(points) if not point.trivial]
-    bounds = [tolerance.unfairness(tolerance.rates(point.audit)) for point in points]
-    order = _testing_order(points, useful, tolerance)
-    if not tolerance.is_set:
-        passed = [_default_choice(points, order)] if order else []
+    excess = [worst_excess(tolerance.limits(point.audit), tolerance.alpha) for point in points]
+    order = _testing_order(points, useful, tolerance, binding)
+    if not binding:
+        default = _default_choice(points, order) if order else None
+        passed = [] if default is None else [default]
     elif tolerance.confidence is None:
-        order = sorted(useful, key=bounds.__getitem__)
-        passed = [place for place in order if bounds[place] <= tolerance.limit]
+        order = sorted(useful, key=excess.__getitem__)
+        passed = [place for place in order if excess[place] <= 0]
     else:
-        passed = list(takewhile(lambda place: bounds[place] <= tolerance.limit, order))
+        passed = list(takewhile(lambda place: excess[place] <= 0, order))
     for turn, place in enumerate(order):
-        tested = tolerance.is_set and (turn == len(passed) or tolerance.confidence is None)
+        tested = binding and (turn == len(passed) or tolerance.confidence is None)
         verdicts[place] = "passed" if place in passed else "failed" if tested else "not tested"
-    chosen = min(passed, key=lambda place: points[place].validation_cost, default=None)
+    chosen = _preferred(points, passed, tolerance)
     failure = None
     if chosen is not None:
         verdicts[chosen] = "chosen"
     elif order:
-        failure = _explain(points[order[0]].audit, tolerance)
+        failure = _explain(
+            points[order[0]].audit, tolerance, _tested(order, [k for k in useful if excess[k] <= 0], tolerance)
+        )
     else:
         failure = Shortfall(
             "Every model on the front gives nearly everyone the same decision. With rare labels, try "
             'objective="balanced_accuracy" or your own threshold.'
         )
-    return Selection(tolerance, chosen, verdicts, [abs(bound) for bound in bounds], failure)
+    return Selection(tolerance, chosen, verdicts, [tolerance.figure(point.audit) for point in points], failure)
 
 
-def _testing_order(points: Sequence[Point], useful: list[int], tolerance: Tolerance) -> list[int]:
+def _large(limits: list[Limit]) -> list[Limit]:
+    return [limit.without_small() for limit in limits]
+
+
+def _testing_order(points: Sequence[Point], useful: list[int], tolerance: Tolerance, binding: bool) -> list[int]:
     """From validation rows alone: the points that no other beats, from the one most likely to pass."""
-    rates = {place: tolerance.rates(points[place].validation) for place in useful}
-    unfairness = {place: tolerance.unfairness(rates[place].without_small(), bound=False) for place in useful}
+    limits = {place: tolerance.limits(points[place].validation) for place in useful}
+    excess = {place: worst_excess(_large(limits[place])) for place in useful}
     order: list[int] = []
-    for place in sorted(useful, key=lambda place: (unfairness[place], points[place].validation_cost)):
+    for place in sorted(useful, key=lambda place: (excess[place], points[place].validation_cost)):
         if not order or points[place].validation_cost < points[order[-1]].validation_cost:
             order.append(place)
-    if order and tolerance.is_set:
-        order = order[int(np.argmin([tolerance.unfairness(rates[place]) for place in order])) :]
+    if order and binding:
+        order = order[int(np.argmin([worst_excess(limits[place], tolerance.alpha) for place in order])) :]
+    for original in (place for place in useful if points[place].original):
+        if original not in order:  # it is tested even if it is beaten, as keeping a model has a worth of its own
+            order.insert(sum(excess[place] < excess[original] for place in order), original)
+        if binding and excess[original] <= min(_one_error_more(limits[order[0]]), 0):
+            order.insert(0, order.pop(order.index(original)))
     return order
 
 
-def _default_choice(points: Sequence[Point], order: list[int]) -> int:
+def _one_error_more(limits: list[Limit]) -> float:
+    """The worst excess, if each pair of large cells were one standard error further apart."""
+    worst = (
+        np.nanmax(np.where(np.isnan(each.pairs(None)), -np.inf, each.pairs(ONE_STANDARD_ERROR)))
+        for each in _large(limits)
+    )
+    return max((unfairness - limit.allowed) / limit.width for unfairness, limit in zip(worst, limits))
+
+
+def _preferred(points: Sequence[Point], passed: list[int], tolerance: Tolerance) -> int | None:
+    """The best on validation rows. An original gives way only to one that is no less fair and clearly better."""
+    for place in (place for place in passed if points[place].original):
+        original = points[place]
+        bar = original.validation_cost - CLEARLY_BETTER * original.costs.standard_error(original.validation.measured)
+        excess = {other: worst_excess(tolerance.limits(points[other].validation)) for other in passed}
+        passed = [place, *(k for k in passed if points[k].validation_cost < bar and excess[k] <= excess[place])]
+        break
+    return min(passed, key=lambda place: points[place].validation_cost, default=None)
+
+
+def _default_choice(points: Sequence[Point], order: list[int]) -> int | None:
     """As fair as validation rows can tell, without paying for noise or giving up most of the model's worth."""
-    best = points[order[-1]]
-    if best.validation.gap().low == 0:
-        return order[-1]
-    halfway = max(best.validation_cost, (best.validation_cost + best.costs.of_constant(best.validation.moments)) / 2)
-    worthwhile = [place for place in order if points[place].validation_cost <= halfway]
-    rates = {place: points[place].validation.cell_rates().without_small() for place in worthwhile}
-    fairest = rates[worthwhile[0]]
-    one_error_more = np.nanmax(np.where(np.isnan(fairest.pair_gaps(None)), 0, fairest.pair_gaps(ONE_STANDARD_ERROR)))
-    return [place for place in worthwhile if not rates[place].gap() > one_error_more][-1]
+    excess = {place: worst_excess(_large(points[place].validation.limits())) for place in order}
+    if originals := [place for place in order if points[place].original]:
+        if points[originals[0]].validation.gap().low == 0:
+            return _preferred(points, order, Tolerance())
+        gap = points[originals[0]].validation_gap
+        order = [k for k in order if excess[k] <= excess[originals[0]] and not points[k].validation_gap > gap]
+    best = min(order, key=lambda place: points[place].validation_cost)
+    cost, constant = points[best].validation_cost, points[best].costs.of_constant(points[best].validation.measured)
+    if points[best].validation.gap().low == 0:
+        return best
+    worthwhile = [place for place in order if points[place].validation_cost <= max(cost, (cost + constant) / 2)]
+    near = max(_one_error_more(points[worthwhile[0]].validation.limits()), excess[worthwhile[0]])
+    return min((place for place in worthwhile if excess[place] <= near), key=lambda k: points[k].validation_cost)
 
 
-def _explain(audit: Audit, tolerance: Tolerance) -> Shortfall:
+def _tested(order: list[int], within: list[int], tolerance: Tolerance) -> str:
+    """What was tested when nothing passed. `within` are the points whose bounds would have."""
+    if tolerance.confidence is None:
+        return "Every useful model was measured."
+    said = f"Only point {order[0]} was tested: validation rows put it first, and the test stops at a failure."
+    if within:
+        said += (
+            f" The bounds of the untested point{'s' * (len(within) > 1)} {listing(within)} are within the tolerance, "
+            "but a choice made after seeing them has no guarantee: audit it on new rows."
+        )
+    return said
+
+
+def _explain(audit: Audit, tolerance: Tolerance, tested: str) -> Shortfall:
     """Say why the first point failed, and what would help."""
-    rates = tolerance.rates(audit)
-    bound, estimate = tolerance.unfairness(rates), tolerance.unfairness(rates, bound=False)
-    pairs = np.nan_to_num(tolerance.pairs(rates, bound=True), nan=-np.inf)
-    stratum, *pair = np.unravel_index(pairs.argmax(), pairs.shape)
-    sizes = rates.size[stratum]
-    group = min(pair, key=sizes.__getitem__)
+    limits, alpha = tolerance.limits(audit), tolerance.alpha
+    limit = max(limits, key=lambda limit: limit.excess(alpha))
+    line, *pair = limit.worst_pair(alpha)
+    sizes = limit.rates.size[line]
+    place = min(pair, key=sizes.__getitem__)
+    group = limit.comparison.group_at(line, place)
     # Rounded outwards, so that asking for it succeeds.
-    least = abs(float(np.ceil(bound * 1e4) / 1e4))
-    measure = "gap" if tolerance.min_ratio is None else "ratio"
+    least = abs(float(np.ceil(limit.unfairness(alpha) * 1e4) / 1e4))
     level = "" if tolerance.confidence is None else f" at {100 * tolerance.confidence:g}% confidence"
+    where = f" in {limit.comparison.describe()}" * (len(limits) > 1)
     message = (
-        f"No model can be shown to have {tolerance.describe()}{level}. The best {measure} that can be shown is "
-        f"{least:g}. The group {audit.groups[group]!r} limits it, with {sizes[group]:,.0f} holdout rows for the "
+        f"No model was shown to have {tolerance.describe(audit)}{level}. {tested} The best {limit.measure} that can "
+        f"be shown{where} is {least:g}. The group {group!r} limits it, with {sizes[place]:,.0f} holdout rows for the "
         "rate in question. "
     )
-    scales = (
-        scale for scale in 1.1 ** np.arange(1, 100) if tolerance.unfairness(rates.scaled(scale)) <= tolerance.limit
-    )
-    scale = next(scales, None)
+
+    def passes(scale: float) -> bool:
+        return worst_excess([replace(each, rates=each.rates.scaled(scale)) for each in limits], alpha) <= 0
+
+    scales = 1.1 ** np.arange(1, 100)
+    scale = next(filter(passes, scales)) if passes(scales[-1]) else None
     rows = None if scale is None else int(float(f"{(scale - 1) * audit.rows + 1:.2g}"))
+    measured = max(limits, key=Limit.excess)
     if rows is not None:
         message += f"About {rows:,} more holdout rows would be needed. "
-    elif estimate >= tolerance.limit:
-        message += f"The measured {measure} is itself {abs(estimate):.4f}, so more rows alone may not help. "
+    elif measured.excess() >= 0:
+        message += f"The measured {measured.measure} is itself {abs(measured.unfairness()):.4f}, "
+        message += "so more rows alone may not help. "
     else:
         message += "Some group has no holdout rows to measure its rate on. "
-    if sizes[group] < 200:
+    if sizes[place] < 200:
         message += SMALL_GROUP_REMEDY
-    return Shortfall(message.strip(), least, audit.groups[group], rows)
+    return Shortfall(message.strip(), least, group, rows)

@@ -1,10 +1,12 @@
-"""The picture of a front, from a record of its `table`, `criterion`, `chosen` point and `max_gap`."""
+"""Pictures, from plain records."""
 
 import io
 import re
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import matplotlib
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
@@ -12,8 +14,11 @@ from matplotlib.ticker import PercentFormatter
 _STYLES = list(zip(["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555"], "osD^vPX"))
 _INK = "#1c2430"
 
-_QUALITIES = "balanced_accuracy", "cost", "accuracy", "validation_accuracy"
-"""The last is for a holdout without labels."""
+_QUALITIES = "balanced_accuracy", "cost", "auc", "r2", "accuracy", "validation_accuracy", "validation_r2"
+"""The last two are for a holdout without labels."""
+
+
+Draw = Callable[[dict[str, Any], Any], Any]
 
 
 class Chart(NamedTuple):
@@ -23,7 +28,7 @@ class Chart(NamedTuple):
 
 
 def draw_front(front: dict[str, Any], ax: Any) -> Any:
-    """Draw on the axes, and return where each point is."""
+    """From its `table`, `criterion`, `chosen` point and `max_gap`. Returns where each point is."""
     table = front["table"]
     quality = next(name for name in _QUALITIES if name in table and table[name].notna().any())
     for place, (method, points) in enumerate(table.groupby("method", sort=True)):
@@ -61,8 +66,12 @@ def draw_front(front: dict[str, Any], ax: Any) -> Any:
     ax.set_xlim(left=0)
     ax.locator_params(axis="x", nbins=5)
     ax.set_xlabel(f"Gap in {front['criterion']} (holdout, 95% interval)")
-    ax.set_ylabel({"cost": "Mean cost of errors"}.get(quality, quality.replace("_", " ").capitalize()))
-    if quality != "cost":
+    ax.set_ylabel(
+        {"cost": "Mean cost of errors", "auc": "AUC", "r2": "Share of variance explained"}.get(
+            quality, quality.replace("_", " ").capitalize()
+        )
+    )
+    if quality.endswith("accuracy"):
         ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(alpha=0.2)
@@ -70,19 +79,53 @@ def draw_front(front: dict[str, Any], ax: Any) -> Any:
     return table[["gap", quality]].fillna(0).to_numpy()
 
 
-def _figure(front: dict[str, Any], size: tuple[float, float]) -> tuple[Figure, Any]:
-    figure = Figure(figsize=size, layout="constrained")
-    return figure, draw_front(front, figure.subplots())
+def draw_trend(trend: dict[str, Any], ax: Any) -> Any:
+    """From an audit's `table` of periods, its `measure`, and each constraint's `limits`."""
+    table, measure, count = trend["table"], trend["measure"], len(trend["limits"])
+    periods = [_literal(period) for period in table.index[::count]]
+    for place, limit in enumerate(trend["limits"]):
+        rows, (color, marker) = table.iloc[place::count], _STYLES[place % len(_STYLES)]
+        ax.fill_between(
+            range(len(rows)), rows[f"{measure}_low"], rows[f"{measure}_high"], color=color, alpha=0.15, linewidth=0
+        )
+        ax.plot(
+            rows[measure].to_numpy(), color=color, marker=marker, markersize=4, label=_literal(rows.constraint.iloc[0])
+        )
+        if limit is not None:
+            ax.axhline(limit, color=color, linestyle="--", linewidth=0.9)
+    every = len(periods) // 12 + 1
+    ax.set_xticks(range(0, len(periods), every), periods[::every], rotation=30, ha="right")
+    ax.set_ylabel(f"{measure.capitalize()} ({100 * trend['confidence']:g}% interval)")
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(alpha=0.2)
+    ax.legend(framealpha=0.85, edgecolor="none")
+    return np.zeros((0, 2))
+
+
+def _literal(text: Any) -> str:
+    """Matplotlib reads what stands between dollar signs as a formula."""
+    return str(text).replace("$", r"\$")
+
+
+def on_axes(draw: Draw, record: dict[str, Any], ax: Any) -> Any:
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=(7, 4.4), layout="constrained")[1]
+    draw(record, ax)
+    return ax
 
 
 def front_png(front: dict[str, Any]) -> bytes:
-    buffer = io.BytesIO()
-    _figure(front, (7.5, 4.4))[0].savefig(buffer, format="png", dpi=130)
+    buffer, figure = io.BytesIO(), Figure(figsize=(7.5, 4.4), layout="constrained")
+    draw_front(front, figure.subplots())
+    figure.savefig(buffer, format="png", dpi=130)
     return buffer.getvalue()
 
 
-def front_chart(front: dict[str, Any], size: tuple[float, float]) -> Chart:
-    figure, positions = _figure(front, size)
+def chart(draw: Draw, record: dict[str, Any], size: tuple[float, float]) -> Chart:
+    figure = Figure(figsize=size, layout="constrained")
+    positions = draw(record, figure.subplots())
     buffer = io.StringIO()
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": str(size)}):
         figure.savefig(buffer, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))

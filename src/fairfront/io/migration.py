@@ -39,6 +39,7 @@ def from_version_1(content: Record, files: dict[str, bytes]) -> Record:
             else None,
             "step": model.step if corrected else None,
             "costs": fields_of(node.goal, "name false_positive false_negative"),
+            "threshold": None,
             "original": node.original,
             "validation": audit(node.validation),
             "holdout": audit(node.audit),
@@ -89,13 +90,23 @@ def _moments(tally: Node) -> Record:
     rows, sums, own = (
         np.pad(a.reshape(1, -1, 4), [(0, 0), (0, 0), (0, 2)]) for a in (tally.rows, tally.weight, tally.square)
     )
-    return {"rows": rows, "sums": sums, "squares": own[..., None] * np.eye(6)}
+    return {"rows": rows, "sums": sums, "squares": own}
 
 
-def _audit(audit: Node) -> Record:
-    scores = audit.scores and fields_of(audit.scores, "auc auc_error rows weight predicted observed")
-    kept = fields_of(audit, "groups confidence favorable missing_group missing_label notes")
-    return kept | {"criterion": audit.constraints, "moments": _moments(audit.tally), "scores": scores}
+def _audit(audit: Node) -> list[Record]:
+    comparison = fields_of(audit, "groups favorable") | {
+        "attribute": "group",
+        "places": [list(range(len(audit.groups)))],
+    }
+    return [
+        fields_of(audit, "confidence missing_group missing_label notes")
+        | {
+            "constraint": {"criterion": audit.constraints},
+            "comparison": comparison,
+            "measured": {"decisions": {"moments": _moments(audit.tally)}},
+            "scores": audit.scores and fields_of(audit.scores, "auc auc_error rows weight predicted observed"),
+        }
+    ]
 
 
 def _details(point: Node) -> Record:

@@ -30,6 +30,7 @@ def _templates() -> Any:
     templates.filters |= {
         "percent": _formatter("{:.1%}"),
         "decimal": _formatter("{:.3f}"),
+        "number": _formatter("{:,.4g}"),
         "count": _formatter("{:,.0f}"),
         "sentence": lambda text: text[:1].upper() + text[1:],
     }

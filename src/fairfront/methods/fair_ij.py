@@ -64,16 +64,9 @@ class _Removals:
 
     def judge(self, models: list[Corrected]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each model's scores, gap and cost on the validation rows. A constant model's gap counts as infinite."""
-        rows, predictor = self.repair.validation, self.repair.predictor
-        scores = scores_of_all(predictor.reader, models, rows.X)
-        measured, groups = [rows.moments(predictor.decision.outcomes(z)) for z in scores], len(rows.groups.names)
-        gaps = [
-            np.inf
-            if m.is_constant
-            else max(m.rates(c.rates, c.compared(groups)).without_small().gap() for c in self.repair.constraints)
-            for m in measured
-        ]
-        return scores, np.nan_to_num(gaps, nan=np.inf, posinf=np.inf), np.array([self.costs.mean(m) for m in measured])
+        scores = scores_of_all(self.repair.predictor.reader, models, self.repair.validation.X)
+        gaps, costs = np.array([self.repair.judge(z, self.costs) for z in scores]).T
+        return scores, gaps, costs
 
     def end(self, step_size: float | None) -> tuple[float, float]:
         """From a few trials: the step size, and the fall a little past the one that closes the gap."""

@@ -6,7 +6,7 @@ difference in mean probability, summed over label strata.
 
 import numpy as np
 
-from fairfront.core.rates import quotient
+from fairfront.core.outcomes import Outcomes
 from fairfront.errors import InputError
 from fairfront.methods.curvature import Derivatives
 from fairfront.methods.head import on_head
@@ -19,14 +19,12 @@ from fairfront.models.boosters import Booster
 
 def smooth_gap(repair: Repair) -> tuple[float, np.ndarray]:
     """The smooth gap on the validation rows, and its derivative in each row's scores."""
-    cells, target = repair.validation.cells(repair.constraints), repair.predictor.target
-    sums = cells.sums(expected := target.expected(repair.validation_scores))
-    rates = quotient(sums)[0][: len(cells)]
-    paired = cells.stratum[:, None] == cells.stratum
-    count = paired.sum(axis=1)
-    signs = (np.sign(rates[:, None] - rates) * paired).sum(axis=1) / (count * (count - 1) / 2)
-    slopes = cells.by_row(cells.key_slopes(sums, np.pad(signs, (0, len(sums) - len(cells)))))
-    return float(signs @ rates), np.einsum("nm,nmk->nk", slopes, target.curvature(expected))
+    cells, predictor, scores = repair.validation.cells(repair.constraints), repair.predictor, repair.validation_scores
+    outcomes, slopes = Outcomes.at(cells, predictor.target, predictor.decision, scores).soft(
+        scores, repair.validation.y
+    )
+    gap, coefficients = cells.pair_gap(sums := cells.sums(outcomes))
+    return gap, np.einsum("nm,nmk->nk", cells.by_row(cells.key_slopes(sums, coefficients)), slopes)
 
 
 def influence_scores(repair: Repair) -> np.ndarray:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields, replace
 from typing import Any, TypeVar
 
-from fairfront.core.constraints import Constraint
+from fairfront.core.constraints import Comparison
 from fairfront.core.costs import Costs
 from fairfront.core.decision import Threshold
 from fairfront.data.rows import Rows
@@ -43,15 +43,20 @@ class Problem:
     """The features of the validation and holdout rows, for a reader to know their spellings."""
     off_limits: dict[Any, str]
     """The columns of `X` that nothing we fit may read, and why."""
-    constraints: list[Constraint]
+    constraints: list[Comparison]
     seed: int
     costs: Costs | None = None
     threshold: float | None = None
-    """These two are None unless the user stated them."""
+    """These two are None where the model is to settle them."""
+
+    @property
+    def volume(self) -> float | None:
+        """If set, each model's threshold is moved to give the positive label to this share of the validation rows."""
+        return None if self.costs is None else self.costs.volume
 
     def deciding(self, predictor: Predictor) -> Predictor:
         """The predictor with the user's threshold, if there is one, in place of its own."""
-        if self.threshold is None:
+        if self.threshold is None and self.volume is None:
             return predictor
-        rule = Threshold(float(self.threshold), predictor.target.positive_code, rounding=predictor.base.rounding)
+        rule = Threshold(float(self.threshold or 0.5), predictor.target.positive_code, rounding=predictor.base.rounding)
         return replace(predictor, model=predictor.base.by_scores_alone(), decision=rule)

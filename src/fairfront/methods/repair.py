@@ -11,14 +11,17 @@ from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
 from fairfront import distributed
-from fairfront.core.constraints import Constraint
+from fairfront.auditing.limit import worst_excess
+from fairfront.core.constraints import Comparison
 from fairfront.core.costs import LEAST_RECALL, Costs, balanced_note, calibration
 from fairfront.core.labels import CONTRARY_LEAN, contrary_scores, lean
+from fairfront.core.target import Binary
 from fairfront.data.encoding import AsGiven
 from fairfront.data.rows import Rows, is_table, take
 from fairfront.data.screening import DROPPED, GROUP_COLUMN, PERSON_ID, ROW_ID
 from fairfront.errors import InputError, check_choice, check_count, listing
 from fairfront.front.evidence import Search
+from fairfront.front.examiner import Examiner
 from fairfront.methods.curvature import Derivatives
 from fairfront.methods.head import through_head
 from fairfront.methods.problem import Options, Problem
@@ -51,7 +54,7 @@ class Repair:
     predictor: Predictor
     training: Rows
     validation: Rows
-    constraints: list[Constraint]
+    constraints: list[Comparison]
     solving: SolverOptions
     barred: np.ndarray | None = None
     """A mask of the features that a correction may not read."""
@@ -74,6 +77,13 @@ class Repair:
     def validation_scores(self) -> np.ndarray:
         X = self.validation.X
         return distributed.by_rows(lambda rows: self.predictor.scores(take(X, rows))[None], 1, X.shape[0])[0]
+
+    def judge(self, scores: np.ndarray, costs: Costs) -> tuple[float, float]:
+        """The gap and the cost of a model with these validation scores. A constant model's gap is infinite."""
+        audit = Examiner(self.constraints, costs, self.predictor).on_validation(self.validation, scores)[1]
+        limits = [limit.without_small() for limit in audit.limits()]
+        gap = (worst_excess(limits) + (audit.passed is not None)) * min(limit.width / limit.unit for limit in limits)
+        return np.inf if audit.decides_alike else gap, costs.relative(audit.measured)
 
     def loss(self, rows: Rows) -> TrainingLoss:
         """The model's training loss on some training rows, over the parameters that may move."""
@@ -137,7 +147,10 @@ def repairing(
     points = own.points or (8 if isinstance(model, Differentiable) and model.size >= LARGE_MODEL else 20)
 
     def run(repair: Repair) -> Search:
-        if lean(repair.validation_scores[:, 0], repair.validation.y) < -CONTRARY_LEAN:
+        if (
+            isinstance(predictor.target, Binary)
+            and lean(repair.validation_scores[:, 0], repair.validation.y) < -CONTRARY_LEAN
+        ):
             raise contrary_scores(*predictor.target.classes[::-1])
         costs = problem.costs or _implied_costs(repair, notes, 0.0 if problem.fitted else LEAST_RECALL)
         return search(repair, costs, replace(own, points=points))

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator, is_regressor
 
 from fairfront.core.columns import plain
 from fairfront.core.decision import Threshold
@@ -220,3 +221,10 @@ def _network(module: Any, features: Any, target: Target, options: NetworkOptions
     network = Network.of(module, features, target, options.output, options.output_index, options.device)
     network = replace(network, loss=options.loss, weight_decay=options.weight_decay)
     return network.moving_by(options.parameters, features)
+
+
+def task_of(model: Any) -> str | None:
+    """What a model says that it predicts, if it does."""
+    if not isinstance(model, BaseEstimator):
+        return None
+    return "regression" if is_regressor(model) else "multiclass" if len(getattr(model, "classes_", [])) > 2 else None

@@ -22,8 +22,9 @@ from fairfront.errors import InputError
 from fairfront.front.evidence import Candidate, Search
 from fairfront.methods.path.directions import contrasts
 from fairfront.methods.path.parameters import parameter_directions
+from fairfront.methods.path.smoothed import SteeringRows
 from fairfront.methods.path.trees import tree_directions
-from fairfront.methods.path.walk import SteeringRows, walk
+from fairfront.methods.path.walk import walk
 from fairfront.methods.repair import Repair, RepairOptions
 from fairfront.models.base import LARGE_MODEL, Boostable
 from fairfront.models.corrections import Corrected
@@ -50,6 +51,11 @@ def repair_path(repair: Repair, costs: Costs, options: RepairOptions) -> Search:
     slope = max(slope, LEAST_SLOPE)
     by_class, cut = costs.by_class(training.target), predictor.decision.cut
     best_cut = (np.log(by_class[0] / by_class[1]) - offset) / slope
+    if costs.volume is not None:
+        fixed = predictor.decision.at_volume(
+            logits[:, None], validation.weights, training.target.positive_code, costs.volume
+        )
+        cut = best_cut = fixed.cut
     cells = training.cells(repair.constraints)
 
     adds_up = isinstance(model, Boostable) or model.is_linear
@@ -65,7 +71,7 @@ def repair_path(repair: Repair, costs: Costs, options: RepairOptions) -> Search:
     steering, effects = validation, fitted.on_validation
     if (
         fitted.on_training is not None
-        and (np.mean(validation.y < 0) <= MOST_UNLABELLED or all(c.needs_labels for c in repair.constraints))
+        and (np.mean(validation.y < 0) <= MOST_UNLABELLED or all(c.constraint.needs_labels for c in repair.constraints))
         and not _memorised(training, training_logits, validation, logits, slope, offset)
     ):
         steering = _joined(training, validation)
@@ -85,10 +91,13 @@ def repair_path(repair: Repair, costs: Costs, options: RepairOptions) -> Search:
         effects=slope * effects,
         decision=Threshold(),
         cells=steering_cells,
+        target=steering.target,
+        y=target,
         linear_cost=(by_class[0] * (1 - target) - by_class[1] * target)[:, None] / by_class.mean(),
         best_shift=np.array([slope * (cut - best_cut)]),
         label_shares=np.array([np.average(labels, weights=steering.weights)]),
         nonnegative=isinstance(model, Boostable) and bool(model.monotone),
+        hold_volume=costs.volume is not None,
     )
 
     def linearise(step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -136,7 +145,9 @@ def _memorised(
 
 def _joined(first: Rows, second: Rows) -> Rows:
     """Both sets of rows, without their features."""
-    groups = replace(first.groups, pattern=np.r_[first.groups.pattern, second.groups.pattern])
+    known = [rows.groups.chances for rows in (first, second) if rows.groups.chances is not None]
+    chances = np.vstack(known) if known else None
+    groups = replace(first.groups, pattern=np.r_[first.groups.pattern, second.groups.pattern], chances=chances)
     y = np.r_[first.y, second.y]
     weights = np.concatenate([rows.weights / rows.weights.mean() for rows in (first, second)])
     return Rows(None, y, groups, weights, np.arange(len(y)), first.target)

@@ -44,7 +44,9 @@ def _log_ratio_gradient(replicas: Replicas, losses: Losses, totals: np.ndarray) 
     gradient, size = torch.zeros_like(replicas.theta), len(losses.y)
     for start in range(0, size, replicas.scoring_batch):
         rows = np.arange(start, min(start + replicas.scoring_batch, size))
-        expected = losses.target.expected(replicas.forward(rows, learning=False))
-        _, slopes = losses.with_slopes(totals, expected, rows, 1.0, losses.weights[rows] / size)
+        scores = replicas.forward(rows, learning=False)
+        _, slopes = losses.with_slopes(
+            totals, scores, losses.outcomes.soft(scores, losses.y[rows])[1], rows, 1.0, losses.weights[rows] / size
+        )
         gradient += replicas.backward(weighted(weights, slopes))[:, 0]
     return gradient

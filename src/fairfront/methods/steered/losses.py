@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairfront.core.cells import Cells
+from fairfront.core.outcomes import Outcomes
 from fairfront.core.target import Target
 from fairfront.methods.steered.rules.rule import LEAST_LOSS
 
@@ -21,16 +22,20 @@ class Losses:
     """Totals are, for each model, the cells' sums laid flat and then the accuracy loss."""
 
     cells: Cells
-    target: Target
+    outcomes: Outcomes
     y: np.ndarray
     weights: np.ndarray
     """In the accuracy loss, with a mean of one."""
     scale: float = 1.0
     """What the fairness loss is multiplied by."""
 
+    @property
+    def target(self) -> Target:
+        return self.outcomes.target
+
     def totals(self, scores: np.ndarray) -> np.ndarray:
         """Over all rows."""
-        sums = np.array([self.cells.sums(self.target.expected(z)) for z in scores])
+        sums = np.array([self.cells.sums(self.outcomes.soft(z, self.y)[0]) for z in scores])
         return _flat(sums, np.array([self.target.loss(z, self.y) @ self.weights / len(z) for z in scores]))
 
     def values(self, totals: np.ndarray) -> np.ndarray:
@@ -43,18 +48,24 @@ class Losses:
         return np.maximum(losses, LEAST_LOSS)
 
     def with_slopes(
-        self, totals: np.ndarray, expected: np.ndarray, rows: np.ndarray, stands_for: float, shares: np.ndarray
+        self,
+        totals: np.ndarray,
+        scores: np.ndarray,
+        outcome_slopes: np.ndarray,
+        rows: np.ndarray,
+        stands_for: float,
+        shares: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The values, and their derivatives as models by losses by rows by outputs.
 
         Each row counts `stands_for` times in the cells' sums, and for its share of the accuracy loss.
         """
-        cells, sums = self.cells, _sums(totals)
+        cells, sums, expected = self.cells, _sums(totals), self.target.expected(scores)
         differences = cells.differences(sums)
-        signs = np.sign(differences) @ cells.contrasts * (self.scale * stands_for)
+        signs = np.sign(differences) @ cells.penalties * (self.scale * stands_for)
         fairness = cells.by_row(cells.key_slopes(sums, signs), rows)
         slopes = np.empty((len(expected), 2, *expected.shape[1:]))
-        np.einsum("...m,...mk->...k", fairness, self.target.curvature(expected), out=slopes[:, 0])
+        np.einsum("...m,...mk->...k", fairness, outcome_slopes, out=slopes[:, 0])
         slopes[:, 1] = (expected - self.target.observed(self.y[rows])) * shares[:, None]
         return self._values(totals, differences), slopes
 
@@ -75,10 +86,11 @@ class BatchLosses:
         self.state: dict[str, np.ndarray] = {}
 
     def __call__(self, scores: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        losses, expected = self.losses, self.losses.target.expected(scores)
+        losses = self.losses
+        outcomes, slopes = losses.outcomes.soft(scores, losses.y[rows])
         shares = losses.weights[rows] / losses.weights[rows].sum()
-        totals = _flat(losses.cells.batch_sums(expected, rows), losses.target.loss(scores, losses.y[rows]) @ shares)
-        return losses.with_slopes(totals, expected, rows, 1.0, shares)
+        totals = _flat(losses.cells.batch_sums(outcomes, rows), losses.target.loss(scores, losses.y[rows]) @ shares)
+        return losses.with_slopes(totals, scores, slopes, rows, 1.0, shares)
 
 
 class TrackedLosses(BatchLosses):
@@ -94,9 +106,9 @@ class TrackedLosses(BatchLosses):
 
     def __call__(self, scores: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         losses, state, target, y = self.losses, self.state, self.losses.target, self.losses.y[rows]
-        expected, then = target.expected(scores), state["scores"][:, rows]
+        (outcomes, slopes), then = losses.outcomes.soft(scores, y), state["scores"][:, rows]
         stands_for, shares = len(losses.y) / len(rows), losses.weights[rows] / len(rows)
-        moved = losses.cells.shift(expected - target.expected(then), rows) * stands_for
+        moved = losses.cells.shift(outcomes - losses.outcomes.soft(then, y)[0], rows) * stands_for
         drift = _flat(moved, (target.loss(scores, y) - target.loss(then, y)) @ shares)
         state["drift"] += (1 - TRACKING_MEMORY) * (drift - state["drift"])
-        return losses.with_slopes(state["totals"] + state["drift"], expected, rows, stands_for, shares)
+        return losses.with_slopes(state["totals"] + state["drift"], scores, slopes, rows, stands_for, shares)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fairfront.core.costs import LEAST_RECALL, Costs, balanced_note
+from fairfront.core.outcomes import Outcomes
 from fairfront.errors import InputError, listing
 from fairfront.front.evidence import Search
 from fairfront.methods.problem import Options, Problem
@@ -24,7 +25,13 @@ def _losses(problem: Problem, predictor: Predictor, costs: Costs) -> Losses:
     """Classes are reweighted so that the threshold is the best place to cut the trained model, under these costs."""
     rows = problem.training
     weights = rows.weights * (costs.by_class(rows.target) * [1, np.exp(predictor.decision.cut)])[rows.y]
-    return Losses(rows.cells(problem.constraints), rows.target, rows.y, weights / weights.mean())
+    cells = rows.cells(problem.constraints)
+    return Losses(
+        cells,
+        Outcomes.before_training(cells, rows.target, predictor.decision, rows.y),
+        rows.y,
+        weights / weights.mean(),
+    )
 
 
 def _trainer(recipe: Recipe, problem: Problem, options: Options) -> tuple[Trainer, Predictor, Costs]:

@@ -1,0 +1,64 @@
+"""One tolerance on one constraint's rates: what a gate and a certificate test."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fairfront.core.cells import NARROWEST
+from fairfront.core.constraints import Comparison
+from fairfront.core.intervals import Rates
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A pair's unfairness is its gap, or its ratio's negative. `alpha` asks for an upper bound on it."""
+
+    comparison: Comparison
+    rates: Rates
+    max_gap: float | None = None
+    min_ratio: float | None = None
+    """One of the two, or neither where there is no tolerance."""
+    unit: float = 1.0
+    """What a gap of 1 in a share is like, for these rates."""
+
+    @property
+    def measure(self) -> str:
+        return "gap" if self.min_ratio is None else "ratio"
+
+    @property
+    def allowed(self) -> float:
+        """The most unfairness."""
+        return (self.max_gap or 0.0) if self.min_ratio is None else -self.min_ratio
+
+    def pairs(self, alpha: float | None) -> np.ndarray:
+        return self.rates.pair_gaps(alpha) if self.min_ratio is None else -self.rates.pair_ratios(alpha)
+
+    def unfairness(self, alpha: float | None = None) -> float:
+        worst = np.fmax.reduce(self.pairs(alpha), axis=None)
+        return np.inf if np.isnan(worst) else float(worst)
+
+    @property
+    def width(self) -> float:
+        width = self.max_gap if self.min_ratio is None else 1 - self.min_ratio
+        return self.unit if width is None else max(width, NARROWEST * self.unit)
+
+    def excess(self, alpha: float | None = None) -> float:
+        """How far it is past the tolerance, as a share of that. It passes at 0 and below."""
+        return (self.unfairness(alpha) - self.allowed) / self.width
+
+    def worst_pair(self, alpha: float | None = None) -> tuple[int, int, int]:
+        """Its line of rates, and its two groups' positions in that."""
+        pairs = np.nan_to_num(self.pairs(alpha), nan=-np.inf)
+        return tuple(map(int, np.unravel_index(pairs.argmax(), pairs.shape)))  # type: ignore[return-value]
+
+    def without_small(self) -> "Limit":
+        return replace(self, rates=self.rates.without_small())
+
+    def describe(self) -> str:
+        if self.min_ratio is None:
+            return "the least gap" if self.max_gap is None else f"a gap of at most {self.max_gap:g}"
+        return f"a ratio of at least {self.min_ratio:g} in the rate of the outcome {self.comparison.favorable!r}"
+
+
+def worst_excess(limits: list[Limit], alpha: float | None = None) -> float:
+    return max(limit.excess(alpha) for limit in limits)
