@@ -47,11 +47,11 @@ def _group() -> Any:
 
 
 def size() -> int:
-    return _group().get_world_size() if _group() else 1
+    return group.get_world_size() if (group := _group()) else 1
 
 
 def rank() -> int:
-    return _group().get_rank() if _group() else 0
+    return group.get_rank() if (group := _group()) else 0
 
 
 def share(rows: int) -> slice:

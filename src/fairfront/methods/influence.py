@@ -7,6 +7,7 @@ difference in mean probability, summed over label strata.
 import numpy as np
 
 from fairfront.core.outcomes import Outcomes
+from fairfront.data.rows import Rows
 from fairfront.errors import InputError
 from fairfront.methods.curvature import Derivatives
 from fairfront.methods.head import on_head
@@ -17,18 +18,17 @@ from fairfront.models.base import Differentiable
 from fairfront.models.boosters import Booster
 
 
-def smooth_gap(repair: Repair) -> tuple[float, np.ndarray]:
-    """The smooth gap on the validation rows, and its derivative in each row's scores."""
-    cells, predictor, scores = repair.validation.cells(repair.constraints), repair.predictor, repair.validation_scores
-    outcomes, slopes = Outcomes.at(cells, predictor.target, predictor.decision, scores).soft(
-        scores, repair.validation.y
-    )
+def smooth_gap(repair: Repair, rows: Rows, scores: np.ndarray) -> tuple[float, np.ndarray]:
+    """The smooth gap of these rows' scores, and its derivative in them."""
+    cells, predictor = rows.cells(repair.constraints), repair.predictor
+    outcomes, slopes = Outcomes.at(cells, predictor.target, predictor.decision, scores).soft(scores, rows.y)
     gap, coefficients = cells.pair_gap(sums := cells.sums(outcomes))
     return gap, np.einsum("nm,nmk->nk", cells.by_row(cells.key_slopes(sums, coefficients)), slopes)
 
 
 def influence_scores(repair: Repair) -> np.ndarray:
-    _, slopes = smooth_gap(repair := on_head(repair))
+    repair = on_head(repair)
+    _, slopes = smooth_gap(repair, repair.validation, repair.validation_scores)
     if isinstance(repair.model, Booster):
         return through_leaves(repair, slopes)
     if isinstance(repair.model, Differentiable):
@@ -40,7 +40,11 @@ def influence_scores(repair: Repair) -> np.ndarray:
 
 
 def through_parameters(repair: Repair, inverse: Inverse, slopes: np.ndarray) -> np.ndarray:
+    """From the gap's slopes in the validation rows' scores."""
+    return falls(inverse, Derivatives(repair.model, repair.features(repair.validation)).vjp(slopes[None]))
+
+
+def falls(inverse: Inverse, gradient: np.ndarray) -> np.ndarray:
     """`-g_n . H^-1 grad M / N` for all rows n at once, as one Jacobian-vector product."""
-    gradient = Derivatives(repair.model, repair.features(repair.validation)).vjp(slopes[None])
     curvature = inverse.curvature
     return -curvature.shares * (curvature.slopes * curvature.training.jvp(inverse(gradient))[0]).sum(axis=1)

@@ -41,7 +41,7 @@ class Inverse:
     def __init__(self, training: Derivatives, y: np.ndarray, loss: TrainingLoss, options: SolverOptions) -> None:
         # With the features' effects as large as the noise in all, the best ridge is their number over the rows'.
         features = training.model.size / training.scores.shape[1] if options.shrunk and options.damping is None else 0
-        self.options = options = _with_defaults(options, training.model)
+        self.options = options = _with_defaults(options, training.model, y)
         assert options.damping is not None and options.curvature_rows is not None
         shrinkage = min(features / len(y), _MOST_SHRINKAGE)
         self.curvature = Curvature(training, y, loss, options.damping, options.curvature_rows, options.seed, shrinkage)
@@ -59,7 +59,7 @@ class Inverse:
         return settings if residual is None else settings | {"residual": float(f"{residual:.2g}")}
 
 
-def _with_defaults(options: SolverOptions, model: Differentiable) -> SolverOptions:
+def _with_defaults(options: SolverOptions, model: Differentiable, y: np.ndarray) -> SolverOptions:
     linear, large = model.is_linear, model.size >= LARGE_MODEL
     solver = options.solver if options.solver != "auto" else "exact" if linear and model.size <= 500 else "cg"
     if solver == "exact":
@@ -68,6 +68,8 @@ def _with_defaults(options: SolverOptions, model: Differentiable) -> SolverOptio
     damping = options.damping
     if damping is None:
         damping = 1.0 if large and not linear else 0.01 if not linear else 1e-3 if few_gradients else 0.0
+        if y.dtype.kind == "f":  # a number's curvature is in its unit
+            damping *= float(y.mean() if getattr(model, "log_link", False) else y.var()) or 1.0
     rows = options.curvature_rows
     if rows is None and few_gradients:
         rows = min(1_000, max(2**27 // model.size, 8))

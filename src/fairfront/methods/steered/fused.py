@@ -20,7 +20,9 @@ from fairfront.models.torch.devices import placed, sent
 from fairfront.models.torch.network import Network
 
 WIDE_LAYER = 50_000
-"""From this many weights, a layer's products are worth a change of kernel or precision."""
+"""From this many weights, a layer's products are worth a change of precision."""
+LARGE_PRODUCT = 3_000_000
+"""From this many multiplications, oneDNN repays its set-up: on AMD processors it is twice as fast as the default."""
 SPARSE_SHARE = 0.05
 """Features with fewer entries than this are multiplied as they are, and others are made dense."""
 _RELUS = (nn.ReLU, torch.relu, nn.functional.relu, "relu")
@@ -82,15 +84,17 @@ class FusedReplicas(Replicas):
         self.dtype = torch.bfloat16 if wide and precision == "auto" and has_bfloat16() else self.theta.dtype
         self._memory = self.theta.new_empty(0, dtype=self.dtype)
         self._first = self.theta.new_empty(self.views[0][0].shape, dtype=self.dtype)
-        # On AMD processors, oneDNN's float32 product is twice as fast as the default one.
-        self.one_dnn = wide and self.dtype == torch.float32 and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+        on_cpu = self.theta.is_cpu and self.dtype == torch.float32
+        self.one_dnn = (
+            on_cpu and torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+        )
 
     @property
     def scoring_batch(self) -> int:
         return max(2**20 // max(self.layers[0].shape[1], len(self.theta) * self.layers[0].shape[0]), 128)
 
     def _product(self, left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
-        if self.one_dnn:
+        if self.one_dnn and left.numel() * right.shape[1] >= LARGE_PRODUCT:
             return torch.ops.mkldnn._linear_pointwise(left, right.T.contiguous(), None, "none", [], "")
         return torch.mm(left, right, out=self._scratch(len(left), right.shape[1]))
 
@@ -132,10 +136,10 @@ class FusedReplicas(Replicas):
             out[:, :, layer.weight] = (deltas.flatten(1, 2) @ inputs.mT).view(*out.shape[:2], -1)
             weight = self.views[depth][0].to(self.dtype).mT
             if cotangents.shape[2] == 1:
-                signal = inputs.sign_().mul_(weight if signal is None else weight @ signal)
+                signal = inputs.gt_(0).mul_(weight if signal is None else weight @ signal)
                 deltas = cotangents * signal[:, None]
             else:
-                deltas = (weight[:, None] @ deltas).mul_(inputs.sign_()[:, None])
+                deltas = (weight[:, None] @ deltas).mul_(inputs.gt_(0)[:, None])
 
 
 class SparseReplicas(FusedReplicas):

@@ -19,6 +19,9 @@ class Steering:
         models, size = replicas.theta.shape
         self.averages = replicas.theta.new_zeros(models, 3 if recipe.averaging else 0, size)
         """Models by (fairness, accuracy, derived) by parameters."""
+        # Memory that is used again stays in the cache, and fresh pages cost as much as the sums.
+        self._masks, self._pruned = replicas.theta.new_empty(models + 3, size * bool(recipe.pruning)).split([models, 3])
+        self._sizes = [where.stop - where.start for where in replicas.network.slices.values()]
 
     def direction(self, plans: list[Plan], losses: list[Pair], slopes: np.ndarray) -> list[torch.Tensor]:
         """One read-only vector a model. `slopes` are the losses' derivatives in the batch's scores."""
@@ -29,30 +32,34 @@ class Steering:
             return list(replicas.backward(weighted(weights, slopes))[:, 0])
         gradients = replicas.backward(slopes)
         steering = self.averages[:, :2].lerp_(gradients, self.freshness) if self.recipe.averaging else gradients
-        considered = [self._considered(k, plans[k].derived, gradients[k], steering[k]) for k in undecided]
+        considered = {k: self._considered(k, plans[k].derived, gradients[k], steering[k]) for k in undecided}
         # One transfer for all models: with the scores, it is all that a step brings back from a GPU.
-        grams: Any = on_host(torch.stack([rows @ rows.T for rows in considered])) if undecided else []
-        solved = {
-            k: (self.rules[k].weights(losses[k], gram), rows) for k, gram, rows in zip(undecided, grams, considered)
-        }
-        return [_combine(*solved.get(k, (weights[k, 0], steering[k]))) for k in range(len(plans))]
+        grams: Any = on_host(torch.stack([gram for *_, gram in considered.values()])) if undecided else []
+        directions = [_combine(weights[k, 0], steering[k]) for k in range(len(plans)) if k not in considered]
+        for (k, (rows, mask, _)), gram in zip(considered.items(), grams):
+            combined = replicas.tensor(self.rules[k].weights(losses[k], gram)) @ rows
+            directions.insert(k, combined if mask is None else combined.mul_(mask))
+        return directions
 
     def _considered(
         self, k: int, derived: Pair | None, gradients: torch.Tensor, steering: torch.Tensor
-    ) -> torch.Tensor:
-        """The gradients whose Gram matrix the rule sees, and which its weights then combine."""
-        if derived is not None:
-            third = _combine(np.array(derived), gradients)
-            if self.recipe.averaging:
-                self.averages[k, 2].lerp_(third, 1 - self.memory[k][2])
-            steering = self.averages[k] if self.recipe.averaging else torch.cat([steering, third[None]])
+    ) -> tuple[torch.Tensor, torch.Tensor | None, torch.Tensor]:
+        """The gradients that the rule's weights combine, the mask that prunes them, and their Gram matrix."""
+        if derived is not None and self.recipe.averaging:
+            steering, memory = self.averages[k], self.memory[k][2]
+            steering[2].mul_(memory)
+            for gradient, share in zip(gradients, derived):
+                steering[2].add_(gradient, alpha=(1 - memory) * share)
+        elif derived is not None:
+            steering = torch.cat([steering, _combine(np.array(derived), gradients)[None]])
         if not self.recipe.pruning:
-            return steering
+            return steering, None, steering @ steering.T
         # CPT's Algorithm 1: a threshold for each tensor, as a share of its largest weight.
-        mask = self.replicas.theta[k].abs()
-        for where in self.replicas.tensors:
-            mask[where].gt_(self.recipe.pruning * mask[where].amax())
-        return steering * mask
+        mask = torch.abs(self.replicas.theta[k], out=self._masks[k])
+        for part in mask.split(self._sizes):
+            part.gt_(part.amax().mul_(self.recipe.pruning))
+        pruned = torch.mul(steering, mask, out=self._pruned[: len(steering)])
+        return steering, mask, pruned @ pruned.T
 
 
 def weighted(weights: np.ndarray, slopes: np.ndarray) -> np.ndarray:

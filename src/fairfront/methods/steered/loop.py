@@ -23,7 +23,7 @@ ADAM_MEMORY = 0.99
 
 
 def diverged(where: str) -> InputError:
-    return InputError(f"Training diverged {where}. Lower learning_rate=, or scale the features to about unit size.")
+    return InputError(f"Training diverged {where}. Lower learning_rate=, or scale the data to about unit size.")
 
 
 def run(
@@ -84,8 +84,15 @@ def _descend(
 ) -> None:
     """SGD with momentum, or Adam where there is a second moment."""
     if len(moments) == 1:
-        for row, direction, velocity in zip(theta, directions, moments[0]):  # a row at a time stays in the cache
-            row.sub_(torch.add(direction, velocity, alpha=MOMENTUM, out=velocity), alpha=rate)
+        options: Any = {
+            "weight_decay": 0.0,
+            "dampening": 0.0,
+            "nesterov": False,
+            "maximize": False,
+            "is_first_step": False,
+        }
+        # torch's own kernel for SGD(fused=True), which passes over the memory once.
+        torch._fused_sgd_(theta.unbind(), directions, moments[0].unbind(), momentum=MOMENTUM, lr=rate, **options)
         return
     direction = torch.stack(directions)
     mean = moments[0].lerp_(direction, 1 - MOMENTUM)

@@ -26,8 +26,6 @@ class Replicas(ABC):
         self.network, self.features = network, features
         start = torch.cat([value.reshape(-1) for value in network.parameters.values()])
         self.theta = distributed.from_first(start).repeat(models, 1)
-        self.tensors = list(network.slices.values())
-        """Where each parameter tensor lies in a row."""
         self._gradients = self.theta.new_empty(models * 2 * self.theta.shape[1])
 
     @abstractmethod

@@ -22,11 +22,14 @@ from fairfront.methods.steered.recipes import Recipe
 from fairfront.methods.steered.replicas import Replicas
 from fairfront.methods.steered.rules.linear import Plain
 from fairfront.methods.steered.rules.rule import Pair, Rule
+from fairfront.methods.steered.units import Units
 from fairfront.models.torch.network import Network
 
 PLAIN_RATIO = 2.0
 """The automatic scale puts the plain model on the ray (2, 1)."""
 ON_RAY = 0.05
+BROKEN_LOSS = 10
+"""A loss this many times that of guessing is not a poor model's but a broken one's."""
 _TOGETHER_PARAMETERS = 2**24
 """References train together up to this many parameters in all, and otherwise in turns."""
 
@@ -37,6 +40,7 @@ one_blas_thread = threadpool_limits.wrap(1, "blas")
 @dataclass(frozen=True)
 class Trainer:
     network: Network
+    units: Units
     features: Any
     losses: Losses
     recipe: Recipe
@@ -51,7 +55,7 @@ class Trainer:
         epochs = int(np.searchsorted(travelled, 0.95 * travelled[-1])) + 1 if brief else self.recipe.epochs
         recipe = replace(self.recipe, rule=Plain, epochs=epochs, averaging=False, whole_data=False)
         replicas, _ = self._run([Plain((PLAIN_RATIO, 1.0))], self.losses, recipe, "Training a plain model")
-        return replicas.networks()[0], self._scores(replicas)[0]
+        return self.units.restored(replicas.networks()[0]), self._scores(replicas)[0]
 
     @one_blas_thread
     def steer(
@@ -72,7 +76,8 @@ class Trainer:
             if self.recipe.whole_data:
                 land(replicas, losses, wanted, may_rise=wanted <= end)
             reached = self.losses.values(self.losses.totals(self._scores(replicas)))
-            for reference, network, steps, pair in zip(rays, replicas.networks(), history, reached.tolist()):
+            networks = map(self.units.restored, replicas.networks())
+            for reference, network, steps, pair in zip(rays, networks, history, reached.tolist()):
                 candidates.append(
                     _candidate(network, reference, pair, scale, end, _history(steps, self.recipe.rule.stages))
                 )
@@ -88,11 +93,12 @@ class Trainer:
         return replicas, run(replicas, rules, losses, recipe, self.seed, checkpoint, title)
 
     def _scores(self, replicas: Replicas) -> np.ndarray:
-        logits = replicas.scores()
-        # Guessing costs 0.69, so a loss this high is not a poor model but a broken one.
-        if not np.isfinite(logits).all() or self.losses.totals(logits)[:, -1].max() > 10:
+        scores, losses = replicas.scores(), self.losses
+        guessed = losses.target.constant(losses.y, losses.weights)
+        guessing = losses.target.loss(np.tile(guessed, (len(losses.y), 1)), losses.y).mean()
+        if not np.isfinite(scores).all() or losses.totals(scores)[:, -1].max() > BROKEN_LOSS * max(guessing, 1):
             raise diverged("by its last epoch")
-        return logits
+        return scores
 
     @cached_property
     def _job(self) -> str:
@@ -101,7 +107,7 @@ class Trainer:
         cells, inputs = self.losses.cells, self.network.inputs(take(self.features, rows))
         parts = inputs.values() if isinstance(inputs, dict) else inputs if isinstance(inputs, tuple) else [inputs]
         tensors = [t.cpu().double().numpy() for t in (*parts, *self.network.parameters.values()) if hasattr(t, "cpu")]
-        return _digest(self.seed, self.precision, cells.key, cells.inside, *tensors)
+        return _digest(self.seed, self.precision, cells.key, cells.inside, self.losses.y, *tensors)
 
 
 def _candidate(network: Network, reference: Pair, losses: Pair, scale: float, end: float, history: Any) -> Candidate:
