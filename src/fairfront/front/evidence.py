@@ -14,17 +14,16 @@ import pandas as pd
 
 from fairfront import distributed
 from fairfront.auditing.audit import Audit
-from fairfront.core.columns import weight_below
 from fairfront.core.costs import Costs
-from fairfront.core.target import Number
 from fairfront.data.encoding import TableEncoder
 from fairfront.data.roles import Roles
-from fairfront.data.rows import Rows, is_table, take
+from fairfront.data.rows import is_table, take
 from fairfront.data.text import Embedder, Tokens
 from fairfront.errors import InputError
+from fairfront.front.change import MOST_PROBED_COLUMNS, changes
 from fairfront.front.examiner import Examiner
 from fairfront.front.front import Front
-from fairfront.front.point import Change, Point
+from fairfront.front.point import Point
 from fairfront.front.record import Record, SearchRecord
 from fairfront.models.base import Model, Reader, chunks
 from fairfront.models.corrections import Corrected, scores_of
@@ -33,8 +32,7 @@ from fairfront.models.predictor import Predictor
 from fairfront.version import __version__
 
 _LIBRARIES = ["numpy", "scipy", "pandas", "sklearn", "lightgbm", "xgboost", "torch", "sentence_transformers"]
-_PROBE_ROWS, _HASHED_ROWS = 4_000, 64
-_MOST_PROBED_COLUMNS = 200
+_HASHED_ROWS = 64
 VOLUME_SLACK = 0.01
 """How far tied scores may keep a model from its volume: about the chance variation of a few thousand rows."""
 
@@ -87,14 +85,10 @@ def build_front(search: Search, roles: Roles, notes: list[str], seed: int) -> Fr
     on_holdout = {k: examiner.on_holdout(holdout, scores[k], decisions[k], on_validation[k]) for k in kept}
     originals = [place for place in kept if search.candidates[place].original]
     first = originals[0] if originals else min(kept, key=lambda k: search.costs.mean(on_validation[k].measured))
-    before, reliance = replace(holdout, y=decisions[first].decide(scores[first])), _reliance(search, holdout, first)
+    changed = changes(search.scores, scores, decisions, first, on_holdout[first], bool(originals), roles)
     record, points = _search_record(search, roles, seed), []
     for place in kept:
-        z, own = scores[place], dict(vars(search.candidates[place]))
-        moves = None if isinstance(target, Number) else before.moments(decisions[place].outcomes(z))
-        change = Change(
-            on_holdout[first], bool(originals), moves, reliance[place], _proxy_auc(z - scores[first], holdout)
-        )
+        own, change = dict(vars(search.candidates[place])), changed[place]
         predictor = replace(search.predictor, model=own.pop("model"), decision=decisions[place])
         points.append(Point(predictor, record, search.costs, on_validation[place], on_holdout[place], change, **own))
     parts = {"training": roles.training, "validation": roles.validation, "holdout": roles.holdout}
@@ -116,41 +110,6 @@ def _at_volume(search: Search, audits: Sequence[Audit]) -> list[int]:
     if not near.all():
         search.notes.append(f"{np.count_nonzero(~near)} models are left out, as their tied scores miss favorable_rate.")
     return np.flatnonzero(near).tolist()
-
-
-def _reliance(search: Search, rows: Rows, first: int) -> list[dict[str, float]]:
-    """How much each candidate's difference from the first moves when one column is shuffled."""
-    if not is_table(rows.X) or rows.X.shape[1] > _MOST_PROBED_COLUMNS:
-        return [{} for _ in search.candidates]
-    width = rows.X.shape[1]
-    sample = pd.DataFrame(rows.sample(max(_PROBE_ROWS // (width + 1), 64)).X)
-    own, shuffled = np.arange(len(sample)), np.random.default_rng(0).permutation(len(sample))
-    # The sample as it is, then once for each column with that column shuffled.
-    probe = pd.DataFrame(
-        {
-            name: column.array.take(np.concatenate([shuffled if copy == place else own for copy in range(-1, width)]))
-            for place, (name, column) in enumerate(sample.items())
-        }
-    )
-    scores = search.scores(probe if isinstance(rows.X, pd.DataFrame) else probe.to_numpy(rows.X.dtype))
-    corrections = (scores - scores[first]).reshape(len(scores), width + 1, -1)
-    moved = np.abs(corrections[:, 1:] - corrections[:, :1]).mean(axis=2)
-    return [
-        {str(sample.columns[c]): float(row[c] / row.sum()) for c in np.argsort(-row) if row[c] > 1e-5} for row in moved
-    ]
-
-
-def _proxy_auc(correction: np.ndarray, rows: Rows) -> list[float]:
-    stride = slice(None, None, len(rows) // 50_000 + 1)
-    correction = correction[stride, correction[stride].std(axis=0).argmax()].round(
-        5
-    )  # a constant shift stands in for nothing, whatever its rounding
-    order = np.argsort(correction)
-    groups = rows.groups.take(stride).take(order)
-    ranks, sizes = groups.sizes(weight_below(correction[order], np.ones(len(order)))), groups.sizes()
-    with np.errstate(invalid="ignore", divide="ignore"):
-        auc = (ranks - sizes**2 / 2) / (sizes * (len(order) - sizes))
-    return np.maximum(auc, 1 - auc).tolist()
 
 
 def _search_record(search: Search, roles: Roles, seed: int) -> SearchRecord:
@@ -195,7 +154,7 @@ def _checksums(roles: Roles) -> dict[str, str]:
             pd.DataFrame(rows.sample(_HASHED_ROWS).X) for rows in (roles.training, roles.validation, roles.holdout)
         )
         parts["columns"] = [np.array(sorted(map(str, pd.DataFrame(X[:1]).columns)))]
-        parts["features"] = [_hashes(table[sorted(table.columns, key=str)[:_MOST_PROBED_COLUMNS]]) for table in samples]
+        parts["features"] = [_hashes(table[sorted(table.columns, key=str)[:MOST_PROBED_COLUMNS]]) for table in samples]
     return {
         name: hashlib.sha256(b"".join(map(np.ndarray.tobytes, arrays))).hexdigest()[:16]
         for name, arrays in parts.items()

@@ -8,14 +8,15 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fairfront.auditing.audit import Audit
 from fairfront.core.constraints import DECISIONS, LOSSES, VALUES
 from fairfront.core.costs import Costs
-from fairfront.core.moments import Moments
 from fairfront.core.target import Classes
 from fairfront.data.rows import as_features
 from fairfront.errors import InputError
+from fairfront.front.change import Change
 from fairfront.front.quality import quality
 from fairfront.front.record import SearchRecord
 from fairfront.models.pipelines import first_reader
@@ -24,25 +25,6 @@ from fairfront.models.predictor import Predictor
 TRIVIAL_SHARE = 0.01
 """A model is trivial if its rarer decision is under this share of the rarer label, or its scores' spread is
 under this share of the labels'."""
-
-
-@dataclass(frozen=True)
-class Change:
-    """How a model differs from the one that it is compared with, on holdout rows."""
-
-    before: Audit
-    from_original: bool
-    """Otherwise it is compared with the most accurate model of its search."""
-    moves: Moments | None
-    """With the decisions before in place of labels. None for a regression."""
-    reliance: dict[str, float]
-    """Each column's share in the difference of their scores."""
-    proxy_auc: list[float]
-    """For each group, how well that difference alone tells the group from the rest."""
-
-    @property
-    def baseline(self) -> str:
-        return "the original model" if self.from_original else "the most accurate model trained with it"
 
 
 def _detail(name: str) -> Any:
@@ -109,6 +91,20 @@ class Point:
     def encode(self, X: Any) -> Any:
         """The features that `model` reads. For a repaired model, they are `X`'s own columns."""
         return first_reader(self.predictor.reader)(as_features(X))
+
+    def explain(self) -> str:
+        """In plain words, the rules that its correction follows, and who is swapped in and out.
+
+        Example:
+            >>> "These rules explain" in front[-1].explain()
+            True
+        """
+        return self.change.explain()
+
+    @property
+    def swaps(self) -> pd.DataFrame | None:
+        """By group, the holdout rows that gain and lose the positive decision, and their rates of that label."""
+        return self.change.swap_table()
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write the model to run without fairfront, once the file has been read back and compared.

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fairfront.auditing.audit import Audit
 from fairfront.auditing.scores import ScoreSummary
@@ -16,7 +17,8 @@ from fairfront.core.outcomes import Measured
 from fairfront.core.rates import TERMS
 from fairfront.core.target import Target
 from fairfront.errors import InputError
-from fairfront.front.point import Change, Point
+from fairfront.front.change import Change
+from fairfront.front.point import Point
 from fairfront.front.record import Record, SearchRecord
 from fairfront.front.selection import Selection, Shortfall, Tolerance
 from fairfront.io.records import fields_of
@@ -56,14 +58,29 @@ def front_record(points: Sequence[Point], record: Record, selection: Selection |
             else fields_of(point.predictor.decision, "probability label rounding"),
             "validation": audit(point.validation),
             "holdout": audit(point.audit),
-            "change": fields_of(change, "from_original reliance proxy_auc")
-            | {"before": audit(change.before), "moves": change.moves and _moments_record(change.moves)},
+            "change": _change_record(change) | {"before": audit(change.before)},
         }
 
     for part in record.searches:
         search(part)
     written = {"points": list(map(point, points)), "selection": selection and _selection_record(selection)}
     return fields_of(record, "rows checksums notes") | written | {k: list(t.values()) for k, t in tables.items()}
+
+
+def _change_record(change: Change) -> dict[str, Any]:
+    table = change.drivers
+    return fields_of(change, "from_original reliance proxy_auc swaps rules") | {
+        "moves": change.moves and _moments_record(change.moves),
+        "drivers": None if table is None else {"table": table.to_dict("tight"), "attrs": table.attrs},
+    }
+
+
+def _change_from(saved: dict[str, Any]) -> Change:
+    table = None
+    if drivers := saved.get("drivers"):
+        table = pd.DataFrame.from_dict(drivers["table"], "tight")
+        table.attrs = drivers["attrs"]
+    return replace(Change(**saved), moves=saved["moves"] and _moments_from(saved["moves"]), drivers=table)
 
 
 def _audit_record(audit: Audit) -> list[dict[str, Any]]:
@@ -117,9 +134,7 @@ def front_parts(saved: dict[str, Any], supplied: Sequence[Any]) -> tuple[list[Po
             predictor = predictor.with_model(Corrected(predictor.base, directions[used], entry["step"]))
         if entry["threshold"]:
             predictor = replace(predictor, decision=Threshold(**entry["threshold"]))
-        change = Change(
-            **change | {"before": audits[change["before"]], "moves": change["moves"] and _moments_from(change["moves"])}
-        )
+        change = _change_from(change | {"before": audits[change["before"]]})
         evidence = Costs(**entry["costs"]), audits[entry["validation"]], audits[entry["holdout"]], change
         own = {key: entry[key] for key in ("original", "label", "figures", "details")}
         return Point(predictor, searches[entry["search"]], *evidence, **own)
