@@ -19,13 +19,14 @@ if TYPE_CHECKING:
     from fairfront.front.front import Front
     from fairfront.front.hypervolume import hypervolume
     from fairfront.front.point import Point
-    from fairfront.models.black_box import CorrectedClassifier
+    from fairfront.models.wrappers import CorrectedClassifier, CorrectedRegressor
     from fairfront.progress import show_progress
 
 # Each name is imported on first use, so that `--help` is instant and an audit never loads torch.
 _HOMES = {
     "Audit": "auditing.audit",
-    "CorrectedClassifier": "models.black_box",
+    "CorrectedClassifier": "models.wrappers",
+    "CorrectedRegressor": "models.wrappers",
     "FairClassifier": "api.estimator",
     "Front": "front.front",
     "Constraint": "core.constraints",
@@ -48,6 +49,7 @@ __all__ = [
     "Audit",
     "Constraint",
     "CorrectedClassifier",
+    "CorrectedRegressor",
     "FairClassifier",
     "FairRegressor",
     "Front",

@@ -2,10 +2,11 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from lightgbm import LGBMClassifier
+from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy.special import expit
+from scipy.stats import ks_2samp
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import balanced_accuracy_score
+from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from sklearn.neural_network import MLPClassifier
 
 import fairfront as ff
@@ -144,3 +145,25 @@ def test_memory_holds_no_rows_by_parameters_matrix():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 20_000 * 60 * 64 * 8 / 4
+
+
+@pytest.mark.parametrize("model", [LGBMClassifier(n_estimators=40, num_leaves=8, verbose=-1), LogisticRegression()])
+def test_score_parity_holds_at_every_cut_off_and_keeps_the_scores_calibrated(model):
+    training, validation, test = three(rows=8000)
+    front = ff.repair(model.fit(*training[:2]), **training.fit, validation=validation, constraints="score_parity")
+    before, after = (point.predict_proba(test.X)[:, 1] for point in (original(front), front[-1]))
+    distances = [ks_2samp(p[test.s == 0], p[test.s == 1]).statistic for p in (before, after)]
+    assert distances[1] < 0.05 < 0.3 < distances[0]
+    assert after.mean() == pytest.approx(test.y.mean(), abs=0.012) and roc_auc_score(test.y, after) > 0.75
+
+
+def test_error_parity_narrows_the_groups_squared_errors():
+    def noisy(rows, seed):
+        X, _, s = numbers(rows, seed)
+        return Part(X, 10 + X[:, 0] + np.random.default_rng(seed).normal(size=rows) * (1 + 0.15 * s), s)
+
+    training, validation, test = three(noisy, 10_000)
+    model = LGBMRegressor(n_estimators=40, num_leaves=4, verbose=-1).fit(*training[:2])
+    front = ff.repair(model, **training.fit, validation=validation, constraints="error_parity")
+    before, after = (gap((point.predict(test.X) - test.y) ** 2, test) for point in (original(front), front[-1]))
+    assert after < 0.4 * before

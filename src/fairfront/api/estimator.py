@@ -165,11 +165,6 @@ class FairClassifier(ClassifierMixin, _FairEstimator):
         check_is_fitted(self, "point_")
         return self.point_.predict_proba(self._checked(X, reset=False))[:, np.argsort(self.point_.classes)]
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
-
     def _task(self, y: Any) -> str | None:
         """A classifier's whole numbers are classes."""
         known = as_column(y, "y").dropna()

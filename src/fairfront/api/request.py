@@ -63,8 +63,6 @@ def problem_of(stated: dict[str, Any], options: dict[str, Any], fitted: bool) ->
         )
     if stated.get("favorable") is not None:
         roles.target.favored(stated["favorable"])
-    if not isinstance(roles.target, Binary):
-        raise InputError("Only binary classification is supported.")
     aims = _aims(stated, training, constraints)
     openmp.avoid_clash()
     distributed.join(options.get("device"), training.marks, training.groups.pattern)

@@ -13,11 +13,13 @@ _TREE_TYPES = {
     "collections.OrderedDict",
     "lightgbm.basic.Booster",
     "lightgbm.sklearn.LGBMClassifier",
+    "lightgbm.sklearn.LGBMRegressor",
     "numpy.dtype",
     "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
     "sklearn.tree._tree.Tree",
     "xgboost.core.Booster",
     "xgboost.sklearn.XGBClassifier",
+    "xgboost.sklearn.XGBRegressor",
 }
 
 
@@ -38,7 +40,8 @@ def read_model(source: ModelFile) -> Any:
         if start == b"CBM1":
             import catboost
 
-            return catboost.CatBoostClassifier().load_model(str(path))
+            classifies = len(catboost.CatBoost().load_model(str(path)).classes_) > 0
+            return (catboost.CatBoostClassifier if classifies else catboost.CatBoostRegressor)().load_model(str(path))
         zipped = start == b"PK\x03\x04"
         if zipped and zipfile.Path(path, "schema.json").exists():
             import skops.io

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,8 @@ from fairfront.errors import InputError, listing, suggestion
 
 
 class Target(ABC):
+    task: ClassVar[str]
+
     @abstractmethod
     def encode(self, column: pd.Series, name: str) -> np.ndarray:
         """The labels as `y`."""
@@ -71,6 +73,7 @@ class Target(ABC):
 class Classes(Target):
     """A row's `y` is its position in `classes`, or -1 without a label."""
 
+    task = "multiclass"
     classes: list[Any]
 
     def encode(self, column: pd.Series, name: str) -> np.ndarray:
@@ -120,6 +123,7 @@ class Classes(Target):
 class Binary(Classes):
     """Two classes, with one output: the log-odds of `classes[1]`."""
 
+    task = "binary"
     positive_code: int = 1
     assumed: bool = False
     """Nobody said which class is positive, and no convention does."""
@@ -199,6 +203,7 @@ class Binary(Classes):
 class Number(Target):
     """A row's `y` is its number, or NaN. The loss is half the squared error, or under a log link Poisson's."""
 
+    task = "regression"
     log_link: bool = False
 
     @property

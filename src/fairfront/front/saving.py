@@ -178,5 +178,5 @@ def check_saved(points: Sequence[Point], saved: dict[str, Any]) -> None:
         for X, _ in ours[0].with_model(ours[0].base).trials():
             expected, found = (scores_of([p.model for p in side], side[0].reader(X)) for side in (ours, theirs))
             for one, other, a, b in zip(ours, theirs, expected, found):
-                if fault := disagreement(one, a, other.target.expected(b)[:, 0], other.labels(b)):
+                if fault := disagreement(one, a, other.target.expected(b), other.labels(b)):
                     raise InputError(f"Read back, the front's model {fault} than before, so it is not saved.")

@@ -145,7 +145,7 @@ def _predictor(reader: Node, model: Node, point: Node, descriptions: dict[str, s
         "reader": _reader(reader, typed),
         "model": _model(model),
         "coded": None if boosted else {},
-        "target": target | {"label_threshold": 0.5 if labels.shares else None},
+        "target": target | {"task": "binary", "label_threshold": 0.5 if labels.shares else None},
         "decision": decision | {"rounding": 5e-13},
         "trial": None,
     }
@@ -189,7 +189,8 @@ def _model(model: Node) -> Record:
         mark = model.estimator
         known = {"class": mark and mark.name, "schema": model.encoder and _schema(model.encoder)}
         known["trial"] = (_trial_rows(mark.encoder), mark.scores) if mark and mark.scores is not None else None
-        usual = {"method": None, "margins": False, "own_rule": None, "float32": False}
+        usual: Record = {"method": None, "margins": False, "own_rule": None, "float32": False}
+        usual |= {"task": "binary", "log_link": False}
         return {"kind": "black box", "score_column": model.score_column} | known | usual
     estimator = {"estimator": _estimator(model.estimator)}
     if model.is_a == "DenseEstimator":

@@ -21,6 +21,11 @@ MOST_MISFIT = 0.01
 def through_leaves(repair: Repair, slopes: np.ndarray) -> np.ndarray:
     """`slopes` are the gap's derivatives in the validation rows' scores."""
     booster, y, target = repair.model, repair.training.y, repair.predictor.target
+    if not booster.READINGS[booster.objective].newton:
+        raise InputError(
+            f"Influence cannot follow the objective {booster.objective!r}. It follows squared error, log loss, and "
+            "the Poisson, gamma and Tweedie losses."
+        )
     fit: LeafModel = booster.leaf_model(target, y, repair.training.weights)
     slopes, outputs = slopes.reshape(len(slopes), -1), len(fit.start)
     compact = np.min_scalar_type(max(map(len, fit.values)))
@@ -72,11 +77,11 @@ def _start_slopes(fit: LeafModel, target: Target, y: np.ndarray) -> np.ndarray:
         return np.zeros((len(y), len(fit.start)))
     shares = fit.start_weights / fit.start_weights.sum()
     mean = shares @ target.observed(y)
-    if np.allclose(target.expected(fit.start), mean, rtol=1e-5):
+    if np.allclose(target.expected(fit.start), mean, rtol=1e-4):
         link = mean * (1 - mean) if isinstance(target, Binary) else mean
         slope = 1 / link if isinstance(target, Classes) or fit.objective.power else 1.0
     else:  # XGBoost may take one Newton step from zero; any other start was given
-        slope = 4.0 * np.allclose(fit.start, 4 * mean - 2, atol=1e-5)
+        slope = 4.0 * (isinstance(target, Binary) and np.allclose(fit.start, 4 * mean - 2, atol=1e-5))
     return slope * shares[:, None] * (target.observed(y) - mean)
 
 

@@ -7,7 +7,6 @@ from typing import Any
 import pandas as pd
 import sklearn
 
-from fairfront.core.decision import Threshold
 from fairfront.data.encoding import AsGiven, TableEncoder
 from fairfront.data.rows import is_table, is_text
 from fairfront.errors import InputError, listing
@@ -18,7 +17,7 @@ from fairfront.models.adapt import NetworkOptions, adapt, is_module
 from fairfront.models.base import Reader
 from fairfront.models.checks import checked_rows
 from fairfront.models.pipelines import PipelineReader
-from fairfront.models.predictor import Predictor, RealRows
+from fairfront.models.predictor import Predictor, RealRows, usual_decision
 from fairfront.models.scikit import is_pipeline
 
 _CHECKED_ROWS = 50_000
@@ -39,9 +38,8 @@ def fit_model(problem: Problem, options: Options, network_by_default: bool = Fal
     if model is not None:
         return fit_estimator(problem, embedder), {}
     reader, fitted = (embedder, fit_head(problem, embedder)) if embedder else fit_table(problem)
-    return Predictor(
-        reader, fitted, problem.training.target, Threshold(), RealRows(checked_rows(problem.validation.X))
-    ), {}
+    target = problem.training.target
+    return Predictor(reader, fitted, target, usual_decision(target), RealRows(checked_rows(problem.validation.X))), {}
 
 
 def fit_differentiable(problem: Problem, options: Options) -> tuple[Predictor, dict[str, Any]]:
@@ -52,7 +50,7 @@ def fit_estimator(problem: Problem, embedder: Reader | None) -> Predictor:
     """A copy of the user's unfitted estimator, on the columns that it may read."""
     model, training = problem.model, problem.training
     if not hasattr(model, "fit") or isinstance(model, type):
-        raise InputError(f"model must be an unfitted classifier or a torch module, not {model!r:.80}.")
+        raise InputError(f"model must be an unfitted estimator or a torch module, not {model!r:.80}.")
     try:
         estimator = sklearn.clone(model)
     except RuntimeError:  # CatBoost copies the lists that it is given, which `clone` takes for a fault

@@ -11,12 +11,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, is_regressor
 
 from fairfront.core.columns import plain
 from fairfront.core.decision import Threshold
-from fairfront.core.labels import CLEAR_LEAN, lean
-from fairfront.core.target import Binary, Target
+from fairfront.core.target import Binary, Number, Target
 from fairfront.data.datasets import LazyRows
 from fairfront.data.encoding import AsGiven
 from fairfront.data.rows import Rows, is_text, sample_rows, take
@@ -24,17 +22,16 @@ from fairfront.data.text import Tokens
 from fairfront.errors import InputError, check_between, check_choice, listing
 from fairfront.models.base import Model, Reader
 from fairfront.models.black_box import BlackBox, predicted_labels
-from fairfront.models.boosters import Booster, texts
+from fairfront.models.boosters import Booster
 from fairfront.models.checks import CHECKED_ROWS, checked_rows, disagreement
+from fairfront.models.label_order import scored_target
 from fairfront.models.linear import DenseEstimator, is_dense_estimator
 from fairfront.models.pipelines import PipelineReader, first_reader
-from fairfront.models.predictor import Predictor, RealRows
-from fairfront.models.scikit import final_step, fitted_names, layers, stated_threshold, with_final_step
+from fairfront.models.predictor import Predictor, RealRows, usual_decision
+from fairfront.models.scikit import final_step, fitted_names, is_regressor, layers, stated_threshold, with_final_step
 from fairfront.optional import is_instance, require
 
 _FITTING_ROWS = 200_000
-_TELLING_ROWS = 2_000
-"""On these, a model with an AUC of 0.55 shows clearly which label it scores."""
 _OWN_CODE_ROWS = 50_000
 """A class of the user's own may override its library for a few rows only, so it is checked on many."""
 
@@ -70,6 +67,20 @@ def booster_of(model: Any) -> Any:
     return None
 
 
+def task_of(model: Any) -> str | None:
+    """Whether the model says that it predicts a number or several classes. Two labels speak for themselves."""
+    if is_module(model):
+        if getattr(getattr(model, "config", None), "problem_type", None) == "regression":
+            return "regression"
+        widths = [layer.out_features for layer in model.modules() if hasattr(layer, "out_features")]
+        return "multiclass" if widths and widths[-1] > 2 else None
+    part = final_step(model)
+    if not hasattr(part, "fit") and (booster := booster_of(part)):
+        return None if booster.task == "binary" else booster.task
+    several = np.size(getattr(part, "classes_", 0)) > 2
+    return "regression" if is_regressor(part) else "multiclass" if several else None
+
+
 def adapt(
     model: Any, training: Rows, others: Sequence[Any], options: NetworkOptions, fitted_on_codes: bool = False
 ) -> Predictor:
@@ -79,17 +90,19 @@ def adapt(
     rows = checked_rows(unseen)
     if is_module(model):
         reader = module_reader(X, options.tokenizer, others)
-        predictor = Predictor(reader, _network(model, reader(X), target, options), target, Threshold())
+        predictor = Predictor(reader, _network(model, reader(X), target, options), target, usual_decision(target))
     elif isinstance(X, LazyRows):
         raise InputError("A Dataset can be read by a torch module only.")
     else:
-        _check_fitted(model, X)
+        _check_fitted(model, X, target)
         own_code = any(not _is_library_class(type(layer)) for layer in layers(model))
         trial = take(unseen, sample_rows(unseen.shape[0], _OWN_CODE_ROWS)) if own_code else rows
         predictor = _agreeing(model, training, others, trial, options)
-    scored = target if fitted_on_codes else _scored_target(predictor, training, by_column=isinstance(model, str))
-    decision = replace(predictor.decision, rounding=predictor.base.rounding)
-    return replace(predictor, target=scored, decision=decision, real_rows=RealRows(rows))
+    if not fitted_on_codes:
+        predictor = replace(predictor, target=scored_target(predictor, training, by_column=isinstance(model, str)))
+    if isinstance(target, Binary):
+        predictor = replace(predictor, decision=replace(predictor.decision, rounding=predictor.base.rounding))
+    return replace(predictor, real_rows=RealRows(rows))
 
 
 def module_reader(X: Any, tokenizer: Any, others: Sequence[Any] = ()) -> Reader:
@@ -104,23 +117,34 @@ def _is_library_class(kind: type) -> bool:
     return kind.__module__.partition(".")[0] in ("builtins", "sklearn", "lightgbm", "xgboost", "catboost")
 
 
-def _check_fitted(model: Any, X: Any) -> None:
+def _check_fitted(model: Any, X: Any, target: Target) -> None:
     classifier = final_step(model)
     if isinstance(model, str):
         if not isinstance(X, pd.DataFrame):
             raise InputError("A model given as a name must be a column of scores in the table X.")
         check_choice("score column", model, X.columns)
-    elif isinstance(classifier, type) or (
-        hasattr(classifier, "get_params") and getattr(classifier, "classes_", None) is None
-    ):
-        raise InputError(f"The model is not a fitted classifier: {model!r:.80}. Fit it first, or use train().")
-    elif len(classes := getattr(classifier, "classes_", [])) > 2:
-        raise InputError(f"Only binary classification is supported, and the model has {len(classes)} classes.")
+    elif isinstance(classifier, type) or (hasattr(classifier, "get_params") and not _is_fitted(classifier)):
+        kind = "regressor" if isinstance(target, Number) else "classifier"
+        raise InputError(f"The model is not a fitted {kind}: {model!r:.80}. Fit it first, or use train().")
+    classes = getattr(classifier, "classes_", None)
+    task = task_of(model) or ("binary" if classes is not None and len(classes) else target.task)
+    if task != target.task:
+        raise InputError(
+            f"The model's task is {task}, and y is read as {target.task}. Pass the labels that it was fitted on, "
+            "without task=, label_threshold= or a list in pos_label=."
+        )
+
+
+def _is_fitted(estimator: Any) -> bool:
+    if not is_regressor(estimator):
+        return getattr(estimator, "classes_", None) is not None
+    asked = getattr(estimator, "__sklearn_is_fitted__", None) or getattr(estimator, "is_fitted", None)
+    return bool(asked()) if asked else any(name.endswith("_") for name in vars(estimator))
 
 
 def _agreeing(model: Any, training: Rows, others: Sequence[Any], trial: Any, options: NetworkOptions) -> Predictor:
     faults = []
-    for make in _attempts(model, options):
+    for make in _attempts(model, training.target, options):
         try:
             predictor = _predictor(model, *make, training, others, trial)
             fault = _fault(predictor, model, trial)
@@ -135,20 +159,20 @@ def _agreeing(model: Any, training: Rows, others: Sequence[Any], trial: Any, opt
     raise faults[0]
 
 
-def _attempts(model: Any, options: NetworkOptions) -> Iterator[tuple[Any, Any]]:
+def _attempts(model: Any, target: Target, options: NetworkOptions) -> Iterator[tuple[Any, Any]]:
     """Each is an adapter or the object to treat as a black box, and the pipeline before it."""
     classifier, shell = final_step(model), with_final_step(model, "passthrough")
     if is_dense_estimator(classifier):
         check_choice("parameters", options.parameters or "all", ["all", "last"])
         yield DenseEstimator.of(classifier, last_only=options.parameters == "last"), shell
     elif booster := booster_of(classifier):
-        if booster.takes_trees:
+        if native := booster.takes_trees and booster.task == target.task:
             yield booster, shell
-        if not hasattr(classifier, "predict_proba"):
-            fault = "does not score as its trees do" if booster.takes_trees else "cannot take more trees"
+        if not hasattr(classifier, "fit"):
+            fault = "does not score as its trees do" if native else f"cannot take more trees for a {target.task} task"
             raise InputError(
                 f"The booster's objective is {booster.objective!r}, and it {fault}. To repair it through a wrapper, "
-                "pass a function from X to probabilities."
+                "pass a function from X to its probabilities or predicted numbers."
             )
     yield classifier, shell
     if classifier is not model:
@@ -168,50 +192,36 @@ def _predictor(model: Any, part: Any, shell: Any, training: Rows, others: Sequen
     reader: Reader = given if shell == "passthrough" else PipelineReader(shell, given)
     features = reader(take(X, sample_rows(X.shape[0], _FITTING_ROWS)))
     stated = None if part is model else stated_threshold(model)
-    decision = stated[0] if stated else Threshold()
+    target, decision = training.target, stated and stated[0]
     if is_adapter:
         part = part.reading(features)
         reader = part.given(given, features) if reader is given and isinstance(part, Booster) else reader
     else:
-        part = BlackBox.of(part, features, stated and stated[1])
-        if not stated:
+        part = BlackBox.of(part, features, target.task, stated and stated[1])
+        if isinstance(target, Binary) and not stated:
             part, decision = part.deciding(reader(trial))
-    return Predictor(reader, part, training.target, replace(decision, rounding=part.rounding))
+        elif target.task == "multiclass":
+            part = part.choosing(reader(trial))
+    if isinstance(target, Binary):
+        return Predictor(reader, part, target, replace(decision or Threshold(), rounding=part.rounding))
+    target = Number(part.log_link) if isinstance(target, Number) else target
+    return Predictor(reader, part, target, usual_decision(target))
 
 
 def _fault(predictor: Predictor, model: Any, trial: Any) -> str | None:
     """How the user's own model differs from the predictor. Labels are compared in the model's own terms."""
     adapter, scores, features = predictor.base, predictor.scores(trial), first_reader(predictor.reader)(trial)
-    if isinstance(adapter, BlackBox) and adapter.estimator in (model, None):
+    target, count = predictor.target, len(getattr(predictor.target, "classes", []))
+    if count > 2 and scores.shape[1] != count:
+        raise InputError(f"The model scores {scores.shape[1]} classes, and y holds {listing(target.classes)}.")
+    if isinstance(adapter, BlackBox) and (adapter.estimator is model or adapter.estimator is None):
         return None  # it is asked itself
     with warnings.catch_warnings(action="ignore"):
-        labels = predicted_labels(model, features)
+        labels = predicted_labels(model, features, count)
         by_margins = isinstance(adapter, BlackBox) and (adapter.margins or adapter.own_rule)
-        probabilities = predictor.target.expected(scores)[:, 0] if by_margins else adapter.ask(model, features)
-    own = replace(predictor, target=Binary(adapter.classes or [0, 1]))
-    return disagreement(own, scores, probabilities, labels)
-
-
-def _scored_target(predictor: Predictor, training: Rows, by_column: bool) -> Binary:
-    """The target, with its classes in the model's order. Labels are matched by value, never by their order."""
-    target, adapter = training.target, predictor.base
-    classes, rule = adapter.classes or [0, 1], getattr(adapter, "own_rule", None)
-    if rule and adapter.classes is None and rule["label"] in target.classes:
-        return target if rule["label"] == target.classes[1] else target.reversed()
-    if by_column and not target.assumed:  # a column holds the probability of the positive label
-        return target if target.positive_code else target.reversed()
-    for ordered in (target, target.reversed()):
-        if classes == ordered.classes or texts(classes) == texts(ordered.classes):
-            return ordered
-    if classes != [0, 1]:
-        raise InputError(f"The model predicts {listing(classes)}, and y holds {listing(target.classes)}.")
-    # The model knows only 0 and 1. It was fitted on these rows, so its scores show which label is its 1.
-    rows = training.sample(CHECKED_ROWS if isinstance(training.X, LazyRows | pd.Series) else _TELLING_ROWS)
-    shown = lean(predictor.scores(rows.X)[:, 0], rows.y)
-    if abs(shown) >= CLEAR_LEAN:
-        return target if shown > 0 else target.reversed()
-    target.require_positive("The model does not name its labels, and what its scores mean")
-    return target if target.positive_code else target.reversed()
+        answers = target.expected(scores) if by_margins else adapter.ask(model, features, target)
+    own = type(target)(adapter.classes or list(range(count))) if count else target
+    return disagreement(replace(predictor, target=own), scores, answers, labels)
 
 
 def _network(module: Any, features: Any, target: Target, options: NetworkOptions) -> Model:
@@ -221,10 +231,3 @@ def _network(module: Any, features: Any, target: Target, options: NetworkOptions
     network = Network.of(module, features, target, options.output, options.output_index, options.device)
     network = replace(network, loss=options.loss, weight_decay=options.weight_decay)
     return network.moving_by(options.parameters, features)
-
-
-def task_of(model: Any) -> str | None:
-    """What a model says that it predicts, if it does."""
-    if not isinstance(model, BaseEstimator):
-        return None
-    return "regression" if is_regressor(model) else "multiclass" if len(getattr(model, "classes_", [])) > 2 else None

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import numpy as np
 
 from fairfront.core.decision import FLOAT64_ROUNDING
-from fairfront.core.target import Target
+from fairfront.core.target import Binary, Classes, Target
 from fairfront.data.rows import take
 from fairfront.errors import InputError
 from fairfront.io.records import File
@@ -49,9 +49,11 @@ class Model(ABC):
         """What `from_record` may need to be supplied with."""
         return None
 
-    def ask(self, native: Any, features: Any) -> np.ndarray:
-        """Class 1's probabilities from an object of the library, by its public interface alone."""
-        return native.predict_proba(features)[:, 1]
+    def ask(self, native: Any, features: Any, target: Target) -> np.ndarray:
+        """What `target.expected` is, from an object of the library and by its public interface alone."""
+        if not isinstance(target, Classes):
+            return native.predict(features)
+        return native.predict_proba(features)[:, int(isinstance(target, Binary)) :]
 
     def write(self, path: Path) -> Any:
         """Write the model in its library's own format, and return what the library reads back."""
@@ -68,6 +70,11 @@ class Model(ABC):
     def classes(self) -> list[Any] | None:
         """The labels that the model was fitted on, in its order, if it knows them."""
         return None
+
+    @property
+    def log_link(self) -> bool:
+        """Whether a regressor's score is the logarithm of its prediction."""
+        return False
 
     @property
     def fitted_rows(self) -> int | None:

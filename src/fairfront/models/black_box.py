@@ -1,5 +1,6 @@
 """Models known only by their answers. They are corrected by trees that stand beside them."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,13 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.special import expit, logit
-from sklearn.base import BaseEstimator, ClassifierMixin
 
 from fairfront.core.columns import as_numbers, as_probabilities, as_table, plain, to_numpy
 from fairfront.core.decision import FLOAT32_ROUNDING, FLOAT64_ROUNDING, Threshold
-from fairfront.core.target import Binary
+from fairfront.core.target import Classes
 from fairfront.data.encoding import TableEncoder
-from fairfront.data.rows import as_features, is_table, take
+from fairfront.data.rows import is_table, take
 from fairfront.data.schema import Schema
 from fairfront.errors import InputError
 from fairfront.models import lightgbm
@@ -33,9 +33,9 @@ _LIBRARIES = ("sklearn.", "lightgbm.", "xgboost.", "catboost.")
 class BlackBox(EstimatorFacts, lightgbm.LightGBMTrees, Boostable):
     kind = "black box"
     estimator: Any
-    """A classifier, a function from X to probabilities, or None."""
+    """A classifier or regressor, a function from X to probabilities or numbers, or None."""
     score_column: Any
-    """Without an estimator, the column of X that holds the probabilities."""
+    """Without an estimator, the column of X that holds them."""
     encoder: TableEncoder | None
     """How the correction reads a table. Other arrays go to it as they are."""
     method: str = "__call__"
@@ -43,14 +43,17 @@ class BlackBox(EstimatorFacts, lightgbm.LightGBMTrees, Boostable):
     """The method gives log-odds, or the like, and not probabilities."""
     own_rule: dict[str, Any] | None = None
     """Scores from `low` to `high` are put on the side of `cut` where the model's `predict` has them: above
-    it if that gives `label`. So its ties, and any rule that overrides its scores, are kept."""
+    it if that gives `label`. So its ties, and any rule that overrides its scores, are kept. With several
+    classes it is `{"label": None}`, and the class that `predict` gives is raised to the top."""
     single: bool = False
     """It answers in float32."""
+    task: str = "binary"
+    log_link: bool = False
     correction: TreeDirections | None = None
     """With one direction for each output."""
 
     @classmethod
-    def of(cls, model: Any, features: Any, method: str | None = None) -> "BlackBox":
+    def of(cls, model: Any, features: Any, task: str, method: str | None = None) -> "BlackBox":
         if not (isinstance(features, pd.DataFrame | np.ndarray) or sparse.issparse(features)):
             raise InputError(
                 "A model known only by its scores needs a table or an array for its correction to read. "
@@ -58,19 +61,33 @@ class BlackBox(EstimatorFacts, lightgbm.LightGBMTrees, Boostable):
             )
         encoder = TableEncoder.fit(features, "trees") if is_table(features) else None
         if isinstance(model, str):
-            return cls(None, model, encoder)
-        methods = ["predict_proba", "decision_function", "__call__"]
-        method = method or next((name for name in methods if hasattr(model, name)), None)
+            if task == "multiclass":
+                raise InputError("One column cannot score several classes. Pass a function from X to probabilities.")
+            return cls(None, model, encoder, task=task)
+        methods = ["predict"] if task == "regression" else ["predict_proba", "decision_function"]
+        method = method or next((name for name in [*methods, "__call__"] if hasattr(model, name)), None)
         if method is None:
             raise InputError(
-                f"A {type(model).__name__} gives no probabilities or scores. Pass a classifier with predict_proba or "
-                "decision_function, a function from X to probabilities, or the name of a column of scores."
+                f"A {type(model).__name__} gives no probabilities or scores. Pass a model with {' or '.join(methods)}, "
+                "a function from X to probabilities or numbers, or the name of a column of scores."
             )
         answers = np.asarray(to_numpy(getattr(model, method)(take(features, slice(0, 500)))))
         raw = method == "predict_proba" and (answers.min() < 0 or answers.max() > 1)  # XGBoost's logitraw
-        return cls(
-            model, None, encoder, method, raw or method == "decision_function", None, answers.dtype == np.float32
-        )
+        logged = task == "regression" and _has_log_link(model) and bool(answers.min() > 0)
+        margins, single = raw or method == "decision_function", answers.dtype == np.float32
+        return cls(model, None, encoder, method, margins, None, single, task, logged)
+
+    def choosing(self, features: Any) -> "BlackBox":
+        """With several classes: the model that follows its own `predict`, if that is more than the top score."""
+        if self.classes is None or not hasattr(self.estimator, "predict"):
+            return self
+        usual = (self.scores(features).argmax(axis=1) == self._chosen(features)).all()
+        trusted = usual and type(self.estimator).predict.__module__.startswith(_LIBRARIES)
+        return self if trusted else replace(self, own_rule={"label": None})
+
+    def _chosen(self, features: Any) -> np.ndarray:
+        labels = pd.Series(np.ravel(to_numpy(self.estimator.predict(features))))
+        return Classes(self.classes or []).encode(labels, "The model's predict")
 
     def deciding(self, features: Any) -> tuple["BlackBox", Threshold]:
         """The threshold that the model's own `predict` shows on these rows, and the model that follows it."""
@@ -106,16 +123,33 @@ class BlackBox(EstimatorFacts, lightgbm.LightGBMTrees, Boostable):
             answers, name = features[self.score_column], f"The score column {self.score_column!r}"
         else:
             answers, name = getattr(self.estimator, self.method)(features), "The model's output"
-        if self.margins:
-            scores = as_numbers(as_table(answers, name).iloc[:, -1], name).copy()
-        else:
-            scores = logit(as_probabilities(answers, name).clip(SCORE_CLIP, 1 - SCORE_CLIP))
-        if (rule := self.own_rule) and len(rows := np.flatnonzero((scores >= rule["low"]) & (scores <= rule["high"]))):
+        scores = self._linked(answers, name)
+        if self.own_rule and self.task == "multiclass":
+            chosen = self._chosen(features)
+            rows = np.flatnonzero(chosen != scores.argmax(axis=1))
+            scores[rows, chosen[rows]] = scores[rows].max(axis=1) + _TIE
+        elif (rule := self.own_rule) and len(
+            rows := np.flatnonzero((scores >= rule["low"]) & (scores <= rule["high"]))
+        ):
             above = np.ravel(self.estimator.predict(take(features, rows))) == rule["label"]
-            distance = np.maximum(np.abs(scores[rows] - rule["cut"]), _TIE)
-            scores[rows] = rule["cut"] + np.where(above, distance, -distance)
-        correction = 0.0 if self.correction is None else self.correction.sums(self, self.matrix(features))
-        return scores[:, None] + correction
+            distance = np.maximum(np.abs(scores[rows, 0] - rule["cut"]), _TIE)
+            scores[rows, 0] = rule["cut"] + np.where(above, distance, -distance)
+        return scores if self.correction is None else scores + self.correction.sums(self, self.matrix(features))
+
+    def _linked(self, answers: Any, name: str) -> np.ndarray:
+        """The model's answers as scores, in a new array."""
+        if self.task == "regression":
+            numbers = as_numbers(answers, name)[:, None]
+            return np.log(numbers) if self.log_link else numbers.copy()
+        if self.task == "binary" and not self.margins:
+            return logit(as_probabilities(answers, name).clip(SCORE_CLIP, 1 - SCORE_CLIP))[:, None]
+        table = as_table(answers, name)
+        table = np.column_stack([as_numbers(column, name) for _, column in table.items()])
+        if self.margins:
+            return table[:, -1:] if self.task == "binary" else table
+        if table.min() < 0 or table.max() > 1 or table.shape[1] == 1:
+            raise InputError(f"{name} must hold one probability, from 0 to 1, for each class.")
+        return np.log(table.clip(min=SCORE_CLIP))
 
     @property
     def monotone(self) -> list[int]:
@@ -157,6 +191,8 @@ class BlackBox(EstimatorFacts, lightgbm.LightGBMTrees, Boostable):
             "margins": self.margins,
             "own_rule": self.own_rule,
             "float32": self.single,
+            "task": self.task,
+            "log_link": self.log_link,
         }
 
     @classmethod
@@ -173,56 +209,20 @@ class BlackBox(EstimatorFacts, lightgbm.LightGBMTrees, Boostable):
             ):
                 raise wrong
         encoder = record["schema"] and TableEncoder(Schema.from_record(record["schema"]), "trees")
-        settings = (record[key] for key in ("margins", "own_rule", "float32"))
+        settings = (record[key] for key in ("margins", "own_rule", "float32", "task", "log_link"))
         return cls(estimator, record["score_column"], encoder, method, *settings)
 
 
-def predicted_labels(model: Any, features: Any) -> np.ndarray | None:
+def _has_log_link(model: Any) -> bool:
+    """Then a correction multiplies its predictions, which keeps them above zero."""
+    settings = model.get_params() if hasattr(model, "get_params") else {}
+    losses = " ".join(str(settings.get(key)) for key in ("loss", "objective", "loss_function", "criterion"))
+    return bool(re.search("poisson|gamma|tweedie", losses, re.I))
+
+
+def predicted_labels(model: Any, features: Any, classes: int = 2) -> np.ndarray | None:
     """What the model's `predict` gives, if that is one label a row. Keras's and a booster's give probabilities."""
     if not hasattr(model, "predict") or not (hasattr(model, "predict_proba") or hasattr(model, "decision_function")):
         return None
     labels = np.asarray(to_numpy(model.predict(features)))
-    return labels.ravel() if labels.size == features.shape[0] and len(pd.unique(labels.ravel())) <= 2 else None
-
-
-class CorrectedClassifier(ClassifierMixin, BaseEstimator):
-    """A fitted classifier, or a column of scores, plus a correction to its log-odds.
-
-    It is `point.model` for a model that cannot take the correction itself, and its `predict` is the point's.
-    `correction(X)` is the amount added.
-
-    Example:
-        >>> score = lambda X: 1 / (1 + np.exp(-X[:, 0]))
-        >>> point = ff.repair(score, X, y, sensitive_features=sex, validation=validation).select()
-        >>> point.model.correction(X).shape == y.shape
-        True
-    """
-
-    def __init__(self, model: BlackBox, target: Binary, decision: Threshold) -> None:
-        self.model, self.target, self.decision = model, target, decision
-
-    @property
-    def classes_(self) -> np.ndarray:
-        return self.target.decode(np.arange(2))
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return True
-
-    def fit(self, X: Any, y: Any) -> None:
-        raise InputError("A corrected classifier is already fitted. Fit the original again, then repair it.")
-
-    def decision_function(self, X: Any) -> np.ndarray:
-        X, schema = as_features(X), self.model.encoder and self.model.encoder.schema
-        if schema and schema.named and isinstance(X, pd.DataFrame):
-            X = X[[name for name in schema.names if name in X.columns]]
-        return self.model.scores(X)[:, 0]
-
-    def correction(self, X: Any) -> np.ndarray:
-        uncorrected = CorrectedClassifier(replace(self.model, correction=None), self.target, self.decision)
-        return self.decision_function(X) - uncorrected.decision_function(X)
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        return self.target.probabilities(self.decision_function(X)[:, None])
-
-    def predict(self, X: Any) -> np.ndarray:
-        return self.target.decode(self.decision.decide(self.decision_function(X)[:, None]))
+    return labels.ravel() if labels.size == features.shape[0] and len(pd.unique(labels.ravel())) <= classes else None

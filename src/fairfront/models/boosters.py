@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from fairfront.data.encoding import AsGiven
 from fairfront.data.schema import CATEGORY, ORDERED
 from fairfront.errors import InputError
 from fairfront.models.base import Boostable, Node
-from fairfront.models.objectives import Objective
+from fairfront.models.objectives import Objective, Reading
 from fairfront.models.scikit import EstimatorFacts
 
 
@@ -39,6 +39,8 @@ class LeafModel(NamedTuple):
 class Booster(EstimatorFacts, Boostable):
     """A booster that has been cut at its best iteration. `estimator` is its scikit-learn shell, if any."""
 
+    READINGS: ClassVar[dict[str, Reading]]
+    """The library's objectives whose link is known."""
     booster: Any
     coded: dict[int, list[Any]] | None
     """By position, the columns of a table that it reads as codes, and their categories in code order.
@@ -52,8 +54,25 @@ class Booster(EstimatorFacts, Boostable):
     def leaf_model(self, target: Target, y: np.ndarray, weights: np.ndarray) -> LeafModel: ...
 
     @abstractmethod
-    def trees(self) -> tuple[list[Node | float], float]:
-        """The trees, and the constant that is added to their sum."""
+    def trees(self) -> tuple[list[list[Node | float]], np.ndarray]:
+        """For each output, its trees and the constant that is added to their sum."""
+
+    @property
+    @abstractmethod
+    def objective(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def takes_trees(self) -> bool:
+        """Whether more trees would add to its scores, as `READINGS` reads them."""
+
+    @property
+    def task(self) -> str | None:
+        return self.READINGS[self.objective].task if self.objective in self.READINGS else None
+
+    @property
+    def log_link(self) -> bool:
+        return self.objective in self.READINGS and self.READINGS[self.objective].log_link
 
     def leaves(self, features: Any) -> np.ndarray:
         return self.leaves_in(self.booster, self.matrix(features))
@@ -84,7 +103,8 @@ class Booster(EstimatorFacts, Boostable):
         if not np.isnan(marker := self.gap_marker(reader)):
             features = graph.double(features)
             features = graph.op("Where", graph.op("Equal", features, np.float64(marker)), np.float64(np.nan), features)
-        return graph.trees(features, *self.trees())
+        sums = [graph.trees(features, trees, float(start)) for trees, start in zip(*self.trees())]
+        return graph.op("Concat", *sums, axis=1)
 
     def matrix(self, features: Any) -> Any:
         """Tables become codes once, so that the model and all its corrections read the same ones."""

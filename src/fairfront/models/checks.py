@@ -5,13 +5,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairfront.core.target import Binary, Number
 from fairfront.data.datasets import LazyRows
 from fairfront.data.rows import is_table, take
 from fairfront.errors import InputError
-from fairfront.models.black_box import BlackBox, CorrectedClassifier
+from fairfront.models.black_box import BlackBox
 from fairfront.models.pipelines import first_reader
 from fairfront.models.predictor import Predictor
 from fairfront.models.scikit import deciding
+from fairfront.models.wrappers import CorrectedClassifier, CorrectedRegressor
 
 CHECKED_ROWS = 500
 """Spread over the rows. A fault in one row of a hundred shows on them 99 times in 100."""
@@ -39,18 +41,26 @@ def checked_rows(X: Any) -> Any:
 
 
 def disagreement(
-    predictor: Predictor, scores: np.ndarray, probabilities: Any, labels: Any = None, allowed_share: float = 0.0
+    predictor: Predictor, scores: np.ndarray, answers: Any, labels: Any = None, allowed_share: float = 0.0
 ) -> str | None:
-    """How another's probabilities of class 1, and its labels, differ from the predictor's; None if they do not."""
-    ours, tolerance, rows = predictor.target.expected(scores)[:, 0], predictor.base.tolerance, len(scores)
-    off = ~(np.abs(np.asarray(probabilities, float) - ours) <= tolerance)
+    """How another's answers, as `Target.expected` has them, and its labels differ from the predictor's, or None."""
+    target, tolerance, rows = predictor.target, predictor.base.tolerance, len(scores)
+    ours, theirs = target.expected(scores), np.asarray(answers, float).reshape(rows, -1)
+    if theirs.shape != ours.shape:
+        return f"gives {theirs.shape[1]} scores a row, where {ours.shape[1]} are expected, and so other scores"
+    relative, absolute = 0.0, tolerance
+    if isinstance(target, Number):  # its unit is its spread, and float32 rounds in proportion to its size
+        spread = np.median(np.abs(ours - np.median(ours)))
+        relative, absolute = (tolerance, 0.0) if target.log_link else (tolerance / 10, tolerance * spread)
+    off = ~np.isclose(theirs, ours, relative, absolute).all(axis=1)
     if off.sum() > allowed_share * rows:
         return f"gives other scores on {off.sum():,} of {rows:,} trial rows"
-    if labels is None:
+    if labels is None or isinstance(target, Number):
         return None
-    theirs, expected = np.asarray(labels, object), predictor.labels(scores).astype(object)
-    differ = (theirs != expected) & (theirs.astype(str) != expected.astype(str)) & ~off
-    near = np.abs(ours - predictor.decision.cut_probability) <= tolerance
+    given, expected = np.asarray(labels, object).ravel(), predictor.labels(scores).astype(object)
+    differ = (given != expected) & (given.astype(str) != expected.astype(str)) & ~off
+    rival = predictor.decision.cut_probability if isinstance(target, Binary) else np.sort(ours)[:, -2]
+    near = np.abs(ours.max(axis=1) - rival) <= tolerance
     if (differ & ~near).any() or differ.sum() > max(_ROUNDED_SHARE * rows, 1):
         return f"decides otherwise on {differ.sum():,} of {rows:,} trial rows"
     return None
@@ -62,7 +72,10 @@ def check_native(predictor: Predictor, native: Any, what: str) -> None:
         features = first_reader(predictor.reader)(X)
         decides = hasattr(native, "predict_proba") and hasattr(native, "classes_")
         try:
-            answers = predictor.base.ask(native, features), native.predict(features) if decides else None
+            answers = (
+                predictor.base.ask(native, features, predictor.target),
+                native.predict(features) if decides else None,
+            )
         except Exception as error:  # each library has errors of its own
             if X is predictor.real_rows.X:
                 raise InputError(f"{what} cannot score the rows that its point can: {error}") from error
@@ -74,7 +87,8 @@ def check_native(predictor: Predictor, native: Any, what: str) -> None:
 def handed_back(predictor: Predictor) -> Any:
     """The predictor as its library's object, whose `predict` gives the same decisions if it gives labels."""
     model, target, decision = predictor.folded, predictor.target, predictor.decision
-    native = CorrectedClassifier(model, target, decision) if isinstance(model, BlackBox) else model.native()
+    wrapper = CorrectedRegressor if isinstance(target, Number) else CorrectedClassifier
+    native = wrapper(model, target, decision) if isinstance(model, BlackBox) else model.native()
     if not isinstance(model, BlackBox) and hasattr(native, "predict_proba") and hasattr(native, "classes_"):
         native = deciding(native, target, decision)
     native = predictor.in_pipeline(native)

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from fairfront.atomic import writing
+from fairfront.core.target import Binary, Classes
 from fairfront.data.encoding import TableEncoder
 from fairfront.models.checks import check_native, handed_back
 from fairfront.models.linear import DenseEstimator
@@ -41,10 +42,18 @@ def export(predictor: Predictor, path: str | os.PathLike[str]) -> None:
 def _decision_rule(predictor: Predictor) -> dict[str, Any]:
     target, decision = predictor.target, predictor.decision
     missing = getattr(predictor.base, "missing", None)  # XGBoost's files do not keep it
-    return {
-        "rule": "The model gives the probability of classes[1], which is the decision where that is above cut.",
-        "classes": target.classes,
-        "cut": decision.cut_probability,
-        "positive": target.positive,
-        "threshold": predictor.threshold,
-    } | ({"missing": missing} if missing is not None and missing == missing else {})
+    rule: dict[str, Any] = {"rule": "The model gives the predicted number."}
+    if isinstance(target, Binary):
+        rule = {
+            "rule": "The model gives the probability of classes[1], which is the decision where that is above cut.",
+            "classes": target.classes,
+            "cut": decision.cut_probability,
+            "positive": target.positive,
+            "threshold": predictor.threshold,
+        }
+    elif isinstance(target, Classes):
+        rule = {
+            "rule": "The model scores each of classes. The first highest is the decision.",
+            "classes": target.classes,
+        }
+    return rule | ({"missing": missing} if missing is not None and missing == missing else {})

@@ -16,7 +16,7 @@ from fairfront.errors import InputError
 from fairfront.io.records import File
 from fairfront.models.base import Growing, Node, TreeSettings
 from fairfront.models.boosters import Booster, LeafModel, non_numeric, squared_error
-from fairfront.models.objectives import Objective
+from fairfront.models.objectives import BINARY, LOGGED, MULTICLASS, ROBUST, SQUARED, Objective
 from fairfront.models.scikit import class_weighted, estimator_from, estimator_record
 
 _END = "end of trees"
@@ -60,6 +60,11 @@ class LightGBMTrees:
 @dataclass(frozen=True, eq=False)
 class LightGBM(LightGBMTrees, Booster):
     kind = "lightgbm"
+    READINGS = (
+        {"binary": BINARY, "cross_entropy": BINARY, "multiclass": MULTICLASS, "regression": SQUARED}
+        | dict.fromkeys(["poisson", "gamma", "tweedie"], LOGGED)
+        | dict.fromkeys(["regression_l1", "huber", "fair", "quantile", "mape"], ROBUST)
+    )
     booster: lightgbm.Booster
     estimator: Any = None
     coded: dict[int, list[Any]] | None = None
@@ -121,8 +126,9 @@ class LightGBM(LightGBMTrees, Booster):
 
     @property
     def takes_trees(self) -> bool:
-        """A random forest averages its trees, so it cannot take more."""
-        return self.objective in ("binary", "cross_entropy") and "\naverage_output\n" not in self._text
+        """A random forest averages its trees, and `reg_sqrt` squares their sum."""
+        summed = "\naverage_output\n" not in self._text and "sqrt" not in self._header("objective")
+        return summed and self.objective in self.READINGS and self._header("num_class") != "2"
 
     @property
     def monotone(self) -> list[int]:
@@ -158,8 +164,9 @@ class LightGBM(LightGBMTrees, Booster):
             features.shape[0], -1
         )
 
-    def ask(self, native: Any, features: Any) -> np.ndarray:
-        return native.predict(features) if isinstance(native, lightgbm.Booster) else super().ask(native, features)
+    def ask(self, native: Any, features: Any, target: Target) -> np.ndarray:
+        bare = isinstance(native, lightgbm.Booster)
+        return native.predict(features) if bare else super().ask(native, features, target)
 
     def growing(self, matrix: Any, weights: np.ndarray, settings: TreeSettings) -> Growing:
         inherited = {key: self._setting(key) for key in ("interaction_constraints", "max_depth")}
@@ -197,7 +204,18 @@ class LightGBM(LightGBMTrees, Booster):
             "use_quantized_grad": number("use_quantized_grad"),
         }
         penalties = number("lambda_l1"), list(map(self._leaf_l2, trees)), max(number("max_delta_step"), 0) or np.inf
-        return LeafModel(values, Objective(), weights, start, averaged, *penalties, [n for n in used if used[n]])
+        return LeafModel(
+            values, self._loss(len(start)), weights, start, averaged, *penalties, [n for n in used if used[n]]
+        )
+
+    def _loss(self, outputs: int) -> Objective:
+        losses = {
+            "multiclass": Objective(caution=outputs / max(outputs - 1, 1)),
+            "poisson": Objective(1.0, np.exp(self._number("poisson_max_delta_step", 0.7))),
+            "gamma": Objective(2.0),
+            "tweedie": Objective(self._number("tweedie_variance_power", 1.5)),
+        }
+        return losses.get(self.objective, Objective())
 
     def _leaf_l2(self, tree: str) -> np.ndarray:
         """A split of many categories against many adds `cat_l2` for its own leaves."""
@@ -210,8 +228,10 @@ class LightGBM(LightGBMTrees, Booster):
             l2[~children[many & (children < 0)]] += self._number("cat_l2", 10)
         return l2
 
-    def trees(self) -> tuple[list[Node | float], float]:
-        return self.nodes(self.booster, [self._sigmoid * values for values in self.leaf_values(self.booster)]), 0.0
+    def trees(self) -> tuple[list[list[Node | float]], np.ndarray]:
+        trees = self.nodes(self.booster, [self._sigmoid * values for values in self.leaf_values(self.booster)])
+        outputs = self.booster.num_model_per_iteration()
+        return [trees[output::outputs] for output in range(outputs)], np.zeros(outputs)
 
     def native(self) -> Any:
         booster = from_text(self._text)

@@ -37,3 +37,21 @@ class Objective(NamedTuple):
         assert self.power is not None
         high, low = 2 - self.power, 1 - self.power
         return high**order * np.exp(high * scores) - low**order * y[:, None] * np.exp(low * scores)
+
+
+class Reading(NamedTuple):
+    """What one of a library's objectives says of the model's scores."""
+
+    task: str
+    log_link: bool = False
+    newton: bool = True
+    """Its leaves are Newton steps on an `Objective`, so influence can follow them."""
+
+
+BINARY, MULTICLASS, SQUARED, LOGGED = (
+    Reading("binary"),
+    Reading("multiclass"),
+    Reading("regression"),
+    Reading("regression", log_link=True),
+)
+ROBUST = Reading("regression", newton=False)

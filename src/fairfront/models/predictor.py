@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairfront.core.decision import Threshold
-from fairfront.core.target import Binary
+from fairfront.core.decision import Argmax, Decision, Identity, Threshold
+from fairfront.core.target import Binary, Classes, Number, Target
 from fairfront.data.encoding import AsGiven
 from fairfront.data.rows import as_features, take
 from fairfront.data.schema import Schema
@@ -17,6 +17,13 @@ from fairfront.models.corrections import Corrected
 from fairfront.models.pipelines import PipelineReader, first_reader
 
 _MADE_UP_TEXTS = ["", "A short sentence.", "What a good idea, and how badly it went for the people who had it!"]
+
+
+def usual_decision(target: Target) -> Decision:
+    """What a model's own `predict` does."""
+    if isinstance(target, Number):
+        return Identity(target.log_link)
+    return Threshold() if isinstance(target, Binary) else Argmax()
 
 
 @dataclass(frozen=True)
@@ -33,8 +40,9 @@ class RealRows:
 class Predictor:
     reader: Reader
     model: Model | Corrected
-    target: Binary
-    decision: Threshold
+    target: Any
+    decision: Any
+    """A `Binary` target has a `Threshold`, `Classes` have `Argmax`, and a `Number` has `Identity`."""
     real_rows: RealRows = field(default_factory=RealRows)
 
     @property
@@ -51,11 +59,13 @@ class Predictor:
         return self.model.fold() if isinstance(self.model, Corrected) else self.model
 
     @property
-    def threshold(self) -> float:
-        """On the probability of the positive label."""
-        return self.decision.probability_of(self.target.positive_code)
+    def threshold(self) -> Any:
+        """On the probability of the positive label. Other targets have none."""
+        return self.decision.probability_of(self.target.positive_code) if isinstance(self.target, Binary) else None
 
     def describe_rule(self) -> str:
+        if not isinstance(self.target, Binary):
+            return "the likeliest class" if isinstance(self.target, Classes) else "the predicted number"
         rule, label = self.decision, self.target.classes[self.decision.label]
         return f"{label!r} where its probability is {'at least' if rule.inclusive else 'above'} {rule.probability:.6g}"
 

@@ -11,8 +11,8 @@ import pandas as pd
 from scipy.linalg import block_diag
 
 from fairfront.core.columns import plain
-from fairfront.core.decision import Threshold
-from fairfront.core.target import Binary
+from fairfront.core.decision import Argmax, Identity, Threshold
+from fairfront.core.target import Binary, Classes, Number
 from fairfront.data.encoding import AsGiven, TableEncoder
 from fairfront.data.schema import CATEGORY, Schema
 from fairfront.data.text import Embedder, Tokens
@@ -20,6 +20,7 @@ from fairfront.errors import InputError
 from fairfront.io.records import File, fields_of
 from fairfront.models.base import Reader
 from fairfront.models.boosters import Booster
+from fairfront.models.checks import disagreement
 from fairfront.models.corrections import Directions, ParameterDirections, TreeDirections
 from fairfront.models.pipelines import PipelineReader, first_reader, fitted_categories, pipeline_from, pipeline_record
 from fairfront.models.predictor import Predictor
@@ -34,6 +35,17 @@ _ADAPTERS = {
     "torch": ("torch.network", "Network"),
     "xgboost": ("xgboost", "XGBoost"),
 }
+# Each task's target and decision, and their saved fields.
+_TASKS: dict[str, tuple[Any, str, Any, str]] = {
+    "binary": (
+        Binary,
+        "classes positive_code assumed merged label_threshold",
+        Threshold,
+        "probability label inclusive rounding",
+    ),
+    "multiclass": (Classes, "classes", Argmax, ""),
+    "regression": (Number, "log_link", Identity, "log_link"),
+}
 _TOKENIZER_OPTIONS = ("pad_token", "padding_side", "truncation_side", "model_input_names")
 _TRIAL_ROWS = slice(0, 32)
 
@@ -41,13 +53,14 @@ _TRIAL_ROWS = slice(0, 32)
 def predictor_record(predictor: Predictor) -> dict[str, Any]:
     """Without its correction. `trial` identifies a model that must be supplied again."""
     base = predictor.base
+    _, target_fields, _, decision_fields = _TASKS[predictor.target.task]
     trial = predictor.with_model(base).made_up(_TRIAL_ROWS)
     return {
         "reader": _reader_record(predictor.reader),
         "model": {"kind": base.kind} | base.record(),
         "coded": getattr(base, "coded", {}),
-        "target": fields_of(predictor.target, "classes positive_code assumed merged label_threshold"),
-        "decision": fields_of(predictor.decision, "probability label inclusive rounding"),
+        "target": {"task": predictor.target.task} | fields_of(predictor.target, target_fields),
+        "decision": fields_of(predictor.decision, decision_fields),
         "trial": trial and predictor.target.expected(trial[1]),
     }
 
@@ -78,7 +91,9 @@ def _predictor_from(record: dict[str, Any], supplied: Any) -> Predictor:
     module, name = _ADAPTERS[kind]
     model = getattr(import_module(f"fairfront.models.{module}"), name).from_record(record["model"], supplied)
     reader = _reader_from(record["reader"], supplied)
-    predictor = Predictor(reader, model, Binary(**record["target"]), Threshold(**record["decision"]))
+    fields = dict(record["target"])
+    target, _, decision, _ = _TASKS[fields.pop("task")]
+    predictor = Predictor(reader, model, target(**fields), decision(**record["decision"]))
     if isinstance(model, Booster):
         predictor = predictor.with_model(replace(model, coded=record["coded"]))  # type: ignore[type-var]
     return _checked(_with_known_categories(predictor), record, supplied)
@@ -107,7 +122,7 @@ def _with_known_categories(predictor: Predictor) -> Predictor:
 def _checked(predictor: Predictor, record: dict[str, Any], supplied: Any) -> Predictor:
     if supplied is not None and record["trial"] is not None:
         trial = predictor.made_up(_TRIAL_ROWS)
-        if not trial or np.abs(predictor.target.expected(trial[1]) - record["trial"]).max() > predictor.base.tolerance:
+        if not trial or disagreement(predictor, trial[1], record["trial"]):
             raise InputError("The model supplied is not the one that was repaired, so the figures are not its own.")
     return predictor
 

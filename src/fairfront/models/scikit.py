@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from fairfront.core.columns import plain
-from fairfront.core.decision import Threshold
-from fairfront.core.target import Binary
+from fairfront.core.decision import Decision, Threshold
+from fairfront.core.target import Classes
 from fairfront.errors import InputError
 from fairfront.io.records import is_plain
 from fairfront.optional import is_instance
@@ -125,6 +125,15 @@ def final_step(model: Any) -> Any:
     return layers(model)[-1]
 
 
+def is_regressor(model: Any) -> bool:
+    """By scikit-learn's tags, or by the attribute that came before them."""
+    if isinstance(model, type) or not hasattr(model, "fit"):
+        return False
+    if kind := getattr(model, "_estimator_type", None):
+        return kind == "regressor"
+    return hasattr(model, "__sklearn_tags__") and model.__sklearn_tags__().estimator_type == "regressor"
+
+
 def stated_threshold(model: Any) -> tuple[Threshold, str] | None:
     """The rule of a threshold classifier among the model's layers, and the method whose output it cuts."""
     wrapper = next(filter(_has_threshold, layers(model)), None)
@@ -142,18 +151,18 @@ def stated_threshold(model: Any) -> tuple[Threshold, str] | None:
     return (Threshold if method == "predict_proba" else Threshold.at_score)(float(value), label, True), method
 
 
-def deciding(classifier: Any, target: Binary, decision: Threshold) -> Any:
+def deciding(classifier: Any, target: Classes, decision: Decision) -> Any:
     """The classifier, inside whichever of scikit-learn's wrappers it needs to predict these labels by this rule."""
     from sklearn.ensemble import VotingClassifier
     from sklearn.model_selection import FixedThresholdClassifier
     from sklearn.preprocessing import LabelEncoder
 
-    labels = target.decode(np.arange(2))
+    labels = target.decode(np.arange(len(target.classes)))
     if list(classifier.classes_) != target.classes:  # a vote of one is the wrapper that renames classes
         voter, classifier = classifier, VotingClassifier([("model", classifier)], voting="soft")
         classifier.estimators_, classifier.named_estimators_, classifier.le_ = [voter], {"model": voter}, LabelEncoder()
         classifier.classes_ = classifier.le_.classes_ = labels
-    if decision.is_usual:
+    if not isinstance(decision, Threshold) or decision.is_usual:
         return classifier
     above = decision.cut_probability if decision.label else 1 - decision.cut_probability
     wrapper = FixedThresholdClassifier(  # it decides from its threshold up
@@ -190,7 +199,9 @@ _PLAIN_ESTIMATORS = {
     "LabelEncoder": "sklearn.preprocessing",
     "LabelBinarizer": "sklearn.preprocessing",
     "LGBMClassifier": "lightgbm",
+    "LGBMRegressor": "lightgbm",
     "XGBClassifier": "xgboost",
+    "XGBRegressor": "xgboost",
 }
 
 

@@ -18,7 +18,7 @@ from fairfront.errors import InputError
 from fairfront.io.records import File
 from fairfront.models.base import Growing, Node, TreeSettings
 from fairfront.models.boosters import Booster, LeafModel, evident_monotony, squared_error
-from fairfront.models.objectives import Objective
+from fairfront.models.objectives import BINARY, LOGGED, MULTICLASS, ROBUST, SQUARED, Objective
 from fairfront.models.pipelines import gives_sparse
 from fairfront.models.scikit import estimator_from, estimator_record
 
@@ -36,6 +36,12 @@ _KEPT_PARAMETERS = (
 @dataclass(frozen=True, eq=False)
 class XGBoost(Booster):
     kind = "xgboost"
+    READINGS = (
+        {"binary:logistic": BINARY, "reg:logistic": BINARY, "reg:squarederror": SQUARED}
+        | dict.fromkeys(["multi:softprob", "multi:softmax"], MULTICLASS)
+        | dict.fromkeys(["count:poisson", "reg:gamma", "reg:tweedie"], LOGGED)
+        | {f"reg:{name}error": ROBUST for name in ("squaredlog", "pseudohuber", "absolute", "quantile")}
+    )
     booster: xgboost.Booster
     estimator: Any
     params: dict[str, Any]
@@ -60,7 +66,7 @@ class XGBoost(Booster):
         document["learner"]["attributes"] = {}
         adapter = cls(_booster(document), copy.deepcopy(shell), params)
         if not remembers and adapter.takes_trees:
-            trees = adapter.trees()[0]
+            trees = [tree for own in adapter.trees()[0] for tree in own]
             params["max_depth"] = max(1, *map(_depth, trees))
             if not adapter.monotone:
                 params["monotone_constraints"] = (
@@ -88,8 +94,12 @@ class XGBoost(Booster):
 
     @property
     def takes_trees(self) -> bool:
-        logistic = self.objective in ("binary:logistic", "reg:logistic")
-        return logistic and self._learner["gradient_booster"]["name"] != "gblinear"
+        """Its linear booster has none, and a leaf that holds a vector is another kind."""
+        sizes = self._learner["learner_model_param"]
+        if self._learner["gradient_booster"]["name"] == "gblinear" or sizes["num_target"] != "1":
+            return False
+        vectors = any(int(tree["tree_param"]["size_leaf_vector"]) > 1 for tree in _forest(self._learner)["trees"])
+        return self.objective in self.READINGS and sizes["num_class"] != "2" and not vectors
 
     @property
     def monotone(self) -> list[int]:
@@ -98,7 +108,7 @@ class XGBoost(Booster):
 
     @property
     def classes(self) -> list[Any] | None:
-        return None  # it is fitted on 0 and 1, whatever the labels are called
+        return None  # it is fitted on 0, 1 and so on, whatever the labels are called
 
     @property
     def missing(self) -> float:
@@ -140,14 +150,14 @@ class XGBoost(Booster):
             self.booster.inplace_predict(self.matrix(features), **options).reshape(features.shape[0], -1).astype(float)
         )
 
-    def ask(self, native: Any, features: Any) -> np.ndarray:
-        if isinstance(native, xgboost.Booster):
-            best = native.attr("best_iteration")
-            data = xgboost.DMatrix(features, missing=self.missing, enable_categorical=True)
-            return native.predict(
-                data, iteration_range=(0, 0 if best is None else int(best) + 1), validate_features=False
-            )
-        return super().ask(native, features)
+    def ask(self, native: Any, features: Any, target: Target) -> np.ndarray:
+        if not isinstance(native, xgboost.Booster):
+            return super().ask(native, features, target)
+        best, labels_only = native.attr("best_iteration"), self.objective == "multi:softmax"
+        data = xgboost.DMatrix(features, missing=self.missing, enable_categorical=True)
+        rounds = 0, 0 if best is None else int(best) + 1
+        answers = native.predict(data, output_margin=labels_only, iteration_range=rounds, validate_features=False)
+        return target.expected(answers) if labels_only else answers
 
     def growing(self, matrix: Any, weights: np.ndarray, settings: TreeSettings) -> Growing:
         params = {
@@ -197,8 +207,21 @@ class XGBoost(Booster):
         return replace(self, booster=_booster(document))
 
     @property
-    def _start(self) -> float:
-        return float(logit(float(self._learner["learner_model_param"]["base_score"].strip("[]"))))
+    def _start(self) -> np.ndarray:
+        """The base score is kept as a prediction, except for several classes."""
+        sizes = self._learner["learner_model_param"]
+        base = np.array(sizes["base_score"].strip("[]").split(","), np.float32).astype(float)
+        start = logit(base) if self.task == "binary" else np.log(base) if self.log_link else base
+        return np.resize(start, max(int(sizes["num_class"]), 1))
+
+    @property
+    def _loss(self) -> Objective:
+        own = self._learner["objective"]
+        if self.objective == "count:poisson":
+            return Objective(1.0, np.exp(float(own["poisson_regression_param"]["max_delta_step"])))
+        if self.objective == "reg:tweedie":
+            return Objective(float(own["tweedie_regression_param"]["tweedie_variance_power"]))
+        return Objective(2.0) if self.objective == "reg:gamma" else Objective(caution=1 + (self.task == "multiclass"))
 
     def leaf_model(self, target: Target, y: np.ndarray, weights: np.ndarray) -> LeafModel:
         forest, params = _forest(self._learner), self.params
@@ -211,7 +234,7 @@ class XGBoost(Booster):
         used = {"subsample": float(params["subsample"]) < 1, "monotone_constraints": self.monotone}
         l2, limit = [float(params["lambda"])] * len(values), float(params["max_delta_step"]) or np.inf
         penalties = float(params["alpha"]), l2, limit, [name for name in used if used[name]]
-        return LeafModel(values, Objective(), weights, np.array([self._start]), averaged, *penalties)
+        return LeafModel(values, self._loss, weights, self._start, averaged, *penalties)
 
     def nodes(self, ensemble: Any, values: list[np.ndarray]) -> list[Node | float]:
         def convert(tree: dict[str, Any], node: int, leaves: np.ndarray) -> Node | float:
@@ -230,10 +253,12 @@ class XGBoost(Booster):
 
         return [convert(tree, 0, leaves) for tree, leaves in zip(_trees(ensemble), values)]
 
-    def trees(self) -> tuple[list[Node | float], float]:
+    def trees(self) -> tuple[list[list[Node | float]], np.ndarray]:
         values = self.leaf_values(self.booster)
         scales = self._learner["gradient_booster"].get("weight_drop", [1.0] * len(values))
-        return self.nodes(self.booster, [scale * leaves for scale, leaves in zip(scales, values)]), self._start
+        trees = self.nodes(self.booster, [scale * leaves for scale, leaves in zip(scales, values)])
+        owners = list(zip(trees, _forest(self._learner)["tree_info"]))
+        return [[tree for tree, own in owners if own == output] for output in range(len(self._start))], self._start
 
     def native(self) -> Any:
         if self.estimator is None:

@@ -64,7 +64,7 @@ def parameter_directions(
         )
 
     on_training = np.vstack(effects[:-1])[back] if crossed else None
-    found = ParameterDirections(vectors), np.eye(effects[-1].shape[1]), effects[-1], on_training, inverses[0].settings
+    found = ParameterDirections(vectors), effects[-1], on_training, inverses[0].settings
     return Fitted(*found, at=None if model.is_linear else at)
 
 

@@ -1,13 +1,13 @@
 """The steering rows' cost and rates, as smooth functions of a step."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 from scipy.special import expit
 
-from fairfront.core.cells import Cells
-from fairfront.core.constraints import DECISIONS
+from fairfront.core.cells import STEERING_CUTOFFS, Cells
+from fairfront.core.constraints import CUTOFFS, DECISIONS
 from fairfront.core.decision import Decision
 from fairfront.core.outcomes import Outcomes
 from fairfront.core.rates import quotient
@@ -87,8 +87,16 @@ class Smoothed:
         """Put the cut-offs at these scores' quantiles, and shift the smooth rates onto those of the real outcomes."""
         self._at: bytes | None = None
         self.outcomes = Outcomes.at(self.rows.cells, self.rows.target, self.rows.decision, self._scores_at(x))
+        self._drift: np.ndarray | None = None
+        self._anchor = x
         self._move_to(x)
         self._shift = np.r_[0, self._measure(self.outcomes.hard(self._scores, self.y))[0] - self._values[1:]]
+        if CUTOFFS in self.rows.cells.kinds:
+            # A quantile moves as the rows around it do. Fixed cut-offs would reward moving all scores away from them.
+            kinds = self.rows.cells.kinds
+            self._cut = slice(first := kinds.index(CUTOFFS), first + STEERING_CUTOFFS)
+            around = self._slopes[:, self._cut, 0] * self.weights[:, None]
+            self._drift = self.effects @ around / (around.sum(axis=0) + 1e-30)
 
     def _scores_at(self, x: np.ndarray) -> np.ndarray:
         return np.dot(x.astype(np.float32).reshape(self.shape).T, self.effects).T + self.origin
@@ -104,7 +112,10 @@ class Smoothed:
         if self._at == x.tobytes():
             return
         self._at, self._scores, rows = x.tobytes(), self._scores_at(x), self.rows
-        outcomes, self._slopes = self.outcomes.smooth(self._scores, self.y, self.temperature)
+        moved = self.outcomes
+        if self._drift is not None:
+            moved = replace(moved, cutoffs=moved.cutoffs + (x - self._anchor) @ self._drift)
+        outcomes, self._slopes = moved.smooth(self._scores, self.y, self.temperature)
         if self.linear_cost is None:
             cost = self.weights @ np.nan_to_num(rows.target.loss(self._scores.astype(float), self.y))
         else:
@@ -140,6 +151,8 @@ class Smoothed:
             by_key = np.zeros((len(cells.slopes), self.shape[0], weighted.shape[1]))
             for key, run in self.runs:
                 by_key[key] = self.effects[:, run] @ weighted[run]
+                if self._drift is not None:
+                    by_key[key, :, self._cut] -= self._drift * weighted[run, self._cut].sum(axis=0)
             by_key = (
                 by_key.reshape(*by_key.shape[:2], *slopes.shape[1:]).swapaxes(1, 2).reshape(len(by_key), -1, x.size)
             )

@@ -8,11 +8,9 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit
 
-from fairfront.core.cells import Cells
 from fairfront.data.rows import Rows, take
-from fairfront.methods.path.directions import Fitted, contrasts, split_in_half
+from fairfront.methods.path.directions import Fitted, split_in_half
 from fairfront.methods.repair import Repair
 from fairfront.models.base import Boostable, Node, TreeSettings
 from fairfront.models.corrections import TreeDirections
@@ -26,20 +24,18 @@ MIXED = 0.7
 """The random part of each tree's mixture, against the part that follows the model's gaps."""
 
 
-def tree_directions(repair: Repair, training: Rows, validation: Rows, cells: Cells, margins: np.ndarray) -> Fitted:
+def tree_directions(
+    repair: Repair, training: Rows, validation: Rows, targets: np.ndarray, weights: np.ndarray, gaps: np.ndarray
+) -> Fitted:
+    """`targets` and `gaps` are those of `direction_targets`."""
     model, seed = repair.model, repair.solving.seed
-    targets = contrasts(cells, expit(margins)[:, None])[cells.key]
-    targets /= targets.std(axis=0) + 1e-300
-    gaps = (training.weights * (margins > 0)) @ targets
-    # Rows near the cut matter most. The bell is twice as wide as p(1-p), as a repair moves the cut.
-    weights = 4 * expit(margins / 2) * expit(-margins / 2) * training.weights / training.weights.mean() + 1e-6
-    trees, leaves, rate = SIZES["few" if len(gaps) <= FEW_DIRECTIONS else "many"]
+    trees, leaves, rate = SIZES["few" if targets.shape[1] <= FEW_DIRECTIONS and len(gaps) == 1 else "many"]
     # On small tables, leaves may be smaller and are shrunk less, or nothing would be learnt.
     least_rows, l2 = int(np.clip(len(training) // 200, 5, 60)), float(np.clip(weights.sum() / 120, 1, 150))
     settings = TreeSettings(leaves, rate, least_rows, l2, seed)
     # A closing step is about -gaps, so the trees are grown on mixtures around that.
-    closing = -gaps / (np.sqrt(np.mean(gaps**2)) + 1e-300)
-    mixtures = closing + MIXED * np.random.default_rng(seed).normal(size=(2, trees, len(gaps)))
+    closing, random = -gaps / (np.sqrt(np.mean(gaps**2)) + 1e-300), np.random.default_rng(seed)
+    mixtures = MIXED * random.normal(size=(2, trees, targets.shape[1])) + random.choice(closing, (2, trees))
     if model.monotone:  # a negative step would turn a monotone tree round, so each sign is a direction
         targets, mixtures = np.hstack([targets, -targets]), np.dstack([mixtures, -mixtures]).clip(min=0)
     matrix = model.matrix(repair.features(training))
@@ -52,8 +48,7 @@ def tree_directions(repair: Repair, training: Rows, validation: Rows, cells: Cel
     a, b = parts
     directions = TreeDirections(a.ensembles + b.ensembles, np.vstack([a.values, b.values]) / 2, a.sizes + b.sizes)
     on_validation = directions.effects(model, repair.features(validation))
-    expand = np.eye(on_training.shape[1])
-    return Fitted(directions, expand, on_validation, on_training, {"trees": len(directions.sizes)})
+    return Fitted(directions, on_validation, on_training, {"trees": len(directions.sizes)})
 
 
 def _grown(

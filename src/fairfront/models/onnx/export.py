@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from fairfront.core.target import Binary, Number
 from fairfront.data.schema import CATEGORY
 from fairfront.data.text import Embedder
 from fairfront.errors import InputError
@@ -32,14 +33,18 @@ def to_onnx(predictor: Predictor) -> bytes:
             data = _graph(predictor, precise).SerializeToString()
             trials = trials or predictor.trials()
             session = runtime.InferenceSession(data, options, providers=["CPUExecutionProvider"])
-            results = [(*session.run(None, _feed(session, predictor, X)), scores) for X, scores in trials]
+            results = [(session.run(None, _feed(session, predictor, X)), scores) for X, scores in trials]
         except InputError:
             if not precise:
                 raise
         except Exception as error:  # the runtime's errors share no narrower class
             fault: str | None = f"does not run ({error})"
         else:
-            faults = (disagreement(predictor, z, p[:, 1], labels, ROUNDED_SHARE) for labels, p, z in results)
+            first = int(isinstance(predictor.target, Binary))  # of the probabilities, or the predicted number
+            faults = (
+                disagreement(predictor, z, found[-1].reshape(len(z), -1)[:, first:], found[0], ROUNDED_SHARE)
+                for found, z in results
+            )
             if (fault := next(filter(None, faults), None)) is None:
                 return data
     raise InputError(f"The model's ONNX form {fault}, so it is not written. Export it in its library's own format.")
@@ -49,14 +54,22 @@ def _graph(predictor: Predictor, precise: bool) -> Any:
     graph, model, target = Graph(), predictor.folded, predictor.target
     matrix = features(graph, predictor.reader, getattr(model, "coded", None) or {}, precise)
     scores = model.to_onnx(graph, matrix, predictor.reader)
-    decision = graph.op("Greater", graph.op("Reshape", scores, [-1]), np.float64(predictor.decision.cut))
+    if isinstance(target, Number):
+        numbers = graph.op("Exp", scores) if target.log_link else scores
+        graph.output("prediction", graph.single(graph.op("Reshape", numbers, [-1])), FLOAT)
+        return graph.model({})
+    details = {"classes": json.dumps(target.classes)}
+    if isinstance(target, Binary):
+        decision = graph.op("Greater", graph.op("Reshape", scores, [-1]), np.float64(predictor.decision.cut))
+        probabilities = graph.op("Sigmoid", graph.op("Mul", scores, np.array([-1.0, 1.0])))
+        details |= {"threshold": str(predictor.threshold), "positive": str(target.positive)}
+    else:
+        decision, probabilities = graph.op("ArgMax", scores, axis=1, keepdims=0), graph.op("Softmax", scores, axis=1)
     numbered = all(isinstance(label, int) for label in target.classes)
     classes = np.array(target.classes, np.int64) if numbered else np.array(list(map(str, target.classes)), object)
     graph.output("label", graph.op("Gather", classes, graph.cast(decision, INT)), INT if numbered else STRING)
-    probabilities = graph.op("Sigmoid", graph.op("Mul", scores, np.array([-1.0, 1.0])))
-    graph.output("probabilities", graph.single(probabilities), FLOAT, 2)
-    details = {"threshold": str(predictor.threshold), "positive": str(target.positive)}
-    return graph.model({"classes": json.dumps(target.classes)} | details)
+    graph.output("probabilities", graph.single(probabilities), FLOAT, len(classes))
+    return graph.model(details)
 
 
 def _feed(session: Any, predictor: Predictor, X: Any) -> dict[str, np.ndarray]:

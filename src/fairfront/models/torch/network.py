@@ -12,7 +12,6 @@ from typing import Any, Self
 import numpy as np
 import safetensors.torch
 import torch
-from scipy.special import expit
 from torch import nn
 
 from fairfront.core.target import Number, Target
@@ -50,8 +49,8 @@ class Network(Module, Differentiable):
         """One output may be a logit or a number."""
         return None if self.width == 1 else "binary" if self.width == 2 else "multiclass"
 
-    def ask(self, native: Any, features: Any) -> np.ndarray:
-        return expit(Module(native, self.calling).scores(features)[:, 0])
+    def ask(self, native: Any, features: Any, target: Target) -> np.ndarray:
+        return target.expected(Module(native, self.calling).scores(features))
 
     def jacobian(self, features: Any) -> Jacobian:
         return jacobian_of(self.in_precision(torch.float32), features)  # a mean's gradient vanishes in less

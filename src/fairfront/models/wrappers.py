@@ -1,0 +1,78 @@
+"""What is handed back for a model that cannot take a correction itself."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+
+from fairfront.core.decision import Decision
+from fairfront.data.rows import as_features
+from fairfront.errors import InputError
+from fairfront.models.black_box import BlackBox
+
+
+class _Corrected(BaseEstimator):
+    def __init__(self, model: BlackBox, target: Any, decision: Decision) -> None:
+        self.model, self.target, self.decision = model, target, decision
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def fit(self, X: Any, y: Any) -> None:
+        raise InputError("A corrected model is already fitted. Fit the original again, then repair it.")
+
+    def _scores(self, X: Any, corrected: bool = True) -> np.ndarray:
+        X, schema = as_features(X), self.model.encoder and self.model.encoder.schema
+        if schema and schema.named and isinstance(X, pd.DataFrame):
+            X = X[[name for name in schema.names if name in X.columns]]
+        return (self.model if corrected else replace(self.model, correction=None)).scores(X)
+
+    def correction(self, X: Any) -> np.ndarray:
+        return _flat(self._scores(X) - self._scores(X, corrected=False))
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.target.decode(self.decision.decide(self._scores(X)))
+
+
+class CorrectedClassifier(ClassifierMixin, _Corrected):
+    """A fitted classifier, or a column of scores, plus a correction to its log-odds.
+
+    It is `point.model` for a model that cannot take the correction itself, and its `predict` is the point's.
+    `correction(X)` is the amount added. With several classes, that is one amount for each log-probability.
+
+    Example:
+        >>> score = lambda X: 1 / (1 + np.exp(-X[:, 0]))
+        >>> point = ff.repair(score, X, y, sensitive_features=sex, validation=validation).select()
+        >>> point.model.correction(X).shape == y.shape
+        True
+    """
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self.target.decode(np.arange(len(self.target.classes)))
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        return _flat(self._scores(X))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self.target.probabilities(self._scores(X))
+
+
+class CorrectedRegressor(RegressorMixin, _Corrected):
+    """A fitted regressor, or a column of predictions, plus a correction.
+
+    It is `point.model` for a regressor that cannot take the correction itself. `correction(X)` is the amount added
+    to the prediction, or to its logarithm if the model was fitted with a Poisson, gamma or Tweedie loss.
+
+    Example:
+        >>> rows = {"sensitive_features": sex, "validation": validation, "task": "regression"}
+        >>> model = ff.repair(lambda X: X[:, 0], X, y, **rows)[-1].model
+        >>> bool(np.allclose(model.predict(X), X[:, 0] + model.correction(X)))
+        True
+    """
+
+
+def _flat(scores: np.ndarray) -> np.ndarray:
+    return scores[:, 0] if scores.shape[1] == 1 else scores
