@@ -204,8 +204,10 @@ def test_sparse_features_and_columns_in_another_order(make):
 
 
 def test_an_unknown_objective_is_refused():
-    model = lightgbm.train({"objective": "l2", "verbose": -1}, lightgbm.Dataset(*TRAINING[:2]), 3)
-    with pytest.raises(ff.InputError, match="objective is 'regression'"):
+    model = lightgbm.train({"objective": "cross_entropy_lambda", "verbose": -1}, lightgbm.Dataset(*TRAINING[:2]), 3)
+    with pytest.raises(ff.InputError, match="objective is 'cross_entropy_lambda'"):
         repair(model)
+    with pytest.raises(ff.InputError, match="does not apply to a regression"):
+        repair(lightgbm.train({"objective": "l2", "verbose": -1}, lightgbm.Dataset(*TRAINING[:2]), 3))
     with pytest.raises(ff.InputError, match='method="path"'):
         repair(MODELS["lightgbm"](), method="fair-ij")

@@ -113,7 +113,7 @@ def test_a_group_column_that_a_pipeline_drops_is_not_needed_at_prediction():
         (LogisticRegression(), {}, "not a fitted"),
         (object(), {}, "no probabilities"),
         (LogisticRegression().fit(TRAINING.X[:, :3], TRAINING.y), {}, "cannot score X"),
-        (LogisticRegression().fit(TRAINING.X, np.arange(4000) % 3), {}, "Only binary"),
+        (LogisticRegression().fit(TRAINING.X, np.arange(4000) % 3), {}, "task is multiclass, and y is read as binary"),
         (LogisticRegression().fit(TRAINING.X, np.take(["a", "b"], TRAINING.y)), {}, "model predicts 'a', 'b'"),
         (NETWORK.fit(*TRAINING[:2]), {"correction_features": [0]}, "cannot limit a network"),
         (NETWORK, {"validation": None}, "validation=.* is required"),

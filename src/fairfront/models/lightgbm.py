@@ -290,7 +290,21 @@ def growing(
             return np.zeros((len(weights), 0), dtype=int)
         return booster.predict(matrix, start_iteration=first, pred_leaf=True).reshape(len(weights), -1)
 
-    return Growing(add, lambda: from_text(booster.model_to_string()))
+    return Growing(add, lambda: _off_ties(booster.model_to_string()))
+
+
+def _off_ties(text: str) -> lightgbm.Booster:
+    """The booster with its thresholds moved by a few steps of float32.
+
+    A threshold lies midway between two values of the rows that grew it. With rounded data, other rows lie exactly
+    there, and would change sides when ONNX reads them as float32. Large thresholds stay, lest they pass an integer.
+    """
+
+    def moved(tree: str) -> str:
+        thresholds, numeric = _numbers(tree, "threshold"), _numbers(tree, "decision_type") % 2 == 0
+        return _with_numbers(tree, "threshold", thresholds * (1 + 2e-6 * (numeric & (np.abs(thresholds) < 1e5))))
+
+    return from_text(with_tree_texts(text, list(map(moved, tree_texts(text)))))
 
 
 def tree_texts(text: str) -> list[str]:
@@ -306,9 +320,11 @@ def with_tree_texts(text: str, trees: list[str]) -> str:
 
 def _with_values(tree: str, values: np.ndarray) -> str:
     """Nothing reads the values of inner nodes."""
-    for key, numbers in (("leaf_value", values), ("internal_value", np.zeros(len(values) - 1))):
-        tree = re.sub(rf"^{key}=.*$", f"{key}={' '.join(map(repr, numbers.tolist()))}", tree, flags=re.M)
-    return tree
+    return _with_numbers(_with_numbers(tree, "leaf_value", values), "internal_value", np.zeros(len(values) - 1))
+
+
+def _with_numbers(tree: str, key: str, numbers: np.ndarray) -> str:
+    return re.sub(rf"^{key}=.*$", f"{key}={' '.join(map(repr, numbers.tolist()))}", tree, count=1, flags=re.M)
 
 
 def _numbers(tree: str, key: str) -> np.ndarray:
