@@ -38,7 +38,11 @@ else:
 mentions = ff.Memberships(comments.drop(columns=["comment_text", "target"]))
 with ff.show_progress():
     front = ff.train(
-        comments.comment_text, comments.target, sensitive_features=mentions, constraints="false_positive_rate_parity"
+        comments.comment_text,
+        comments.target,
+        label_threshold=0.5,
+        sensitive_features=mentions,
+        constraints="false_positive_rate_parity",
     )
 point = front.select(max_gap=0.15)
 for name, audit in {"Before": point.change.before, "After": point.audit}.items():

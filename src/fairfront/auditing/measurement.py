@@ -33,6 +33,8 @@ class Measurement:
     confidence: float = 0.95
     one_sided: bool = False
     """`passed` tests a one-sided bound, as `select` does, and not the end of the interval."""
+    trusting: bool = False
+    """`passed` tests the estimates, and no bound."""
     missing_group: int = 0
     missing_label: int = 0
     missing_decision: int = 0
@@ -108,9 +110,15 @@ class Measurement:
         return worst_excess(self.limits(), self.risk) <= 0
 
     @property
-    def risk(self) -> float:
-        """The chance that `passed` is wrongly true."""
-        return (1 - self.confidence) / (1 if self.one_sided else 2)
+    def risk(self) -> float | None:
+        """The chance that `passed` is wrongly true, if it is bounded."""
+        return None if self.trusting else (1 - self.confidence) / (1 if self.one_sided else 2)
+
+    def trusting_estimates(self) -> Self:
+        """The same audit, which passes if its estimates are within the tolerances."""
+        others = tuple(part.trusting_estimates() for part in self.others)
+        periods = {name: period.trusting_estimates() for name, period in self.periods.items()}
+        return replace(self, trusting=True, others=others, periods=periods)
 
     @property
     def is_measurable(self) -> bool:

@@ -26,7 +26,7 @@ TOLERANCE_NOT_MET, BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
 
 app = App(
     name="fairfront",
-    help="Find the fairness-accuracy front of a classifier, and show that the chosen point holds.",
+    help="Find the fairness-accuracy front of a model, and show that the chosen point holds.",
     help_epilogue="Exit codes: 0 done, 1 tolerance not met, 2 bad input.",
     help_format="plaintext",
     version=__version__,

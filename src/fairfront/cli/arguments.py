@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fairfront.cli.options import Wanted
-from fairfront.errors import InputError
+from fairfront.errors import InputError, check_between
 
 
 def numbers(text: str, option: str, count: int | None = None) -> list[float]:
@@ -19,7 +19,16 @@ def numbers(text: str, option: str, count: int | None = None) -> list[float]:
 
 
 def confidence_of(wanted: Wanted) -> float | None:
-    return None if wanted.confidence.lower() == "none" else numbers(wanted.confidence, "--confidence", 1)[0]
+    text = wanted.confidence or "0.95"
+    if text.lower() == "none":
+        return None
+    check_between("confidence", confidence := numbers(text, "--confidence", 1)[0], 0.5, 1)
+    return confidence
+
+
+def separated(options: list[str] | None) -> list[str]:
+    """The words of an option that may be repeated, or hold several."""
+    return list(dict.fromkeys(word.strip() for text in options or [] for word in text.split(",")))
 
 
 def label_named(text: str | None, labels: Collection[Any]) -> Any:

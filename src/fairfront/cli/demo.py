@@ -6,12 +6,13 @@ from fairfront.cli.terminal import note
 from fairfront.progress import show_progress
 
 
-def demo(*, out: Path = Path("fairfront-demo"), force: bool = False, json: bool = False) -> None:
+def demo(*, out: Path = Path("fairfront-demo"), force: bool = False, all: bool = False, json: bool = False) -> None:
     """Find the front of the Adult census table, with CPT, Fair-IJ and the repair path.
 
     Args:
         out: The folder for the front, its picture and its report.
         force: Replace a front that is already there.
+        all: Print every point, and not a few.
         json: Print the results as JSON.
     """
     from fairfront.api.train import train
@@ -32,4 +33,4 @@ def demo(*, out: Path = Path("fairfront-demo"), force: bool = False, json: bool 
     with show_progress():
         X = adult.drop(columns="income")
         cpt, fair_ij, path = (train(X, adult.income, method=name, **task) for name in ("cpt", "fair-ij", "repair"))
-    finish(cpt + fair_ij + path, Tolerance(max_gap=0.05), out, force, json)
+    finish(cpt + fair_ij + path, Tolerance(max_gap=0.05), out, force, json, all)

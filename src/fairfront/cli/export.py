@@ -38,4 +38,5 @@ def export(
     if isinstance(chosen.predictor.reader, TableEncoder) and out.suffix.lower() != ".onnx":
         note(f"The model reads encoded columns, in the order and with the codes that {out}.encoding.json lists.")
     if json:
-        print_json({"out": str(out), "point": choice.number, "threshold": chosen.threshold, "classes": chosen.classes})
+        threshold = chosen.threshold if len(chosen.classes) == 2 else None
+        print_json({"out": str(out), "point": choice.number, "threshold": threshold, "classes": chosen.classes})

@@ -1,9 +1,12 @@
 """`fairfront fit`."""
 
+import re
+from dataclasses import replace
 from pathlib import Path
 
 from fairfront.cli.arguments import numbers
 from fairfront.cli.options import Columns, Reading, Searching, Wanted
+from fairfront.errors import InputError
 
 
 def fit(
@@ -17,7 +20,6 @@ def fit(
     finetune: bool = False,
     validation: Path | None = None,
     method: str = "auto",
-    reference: list[str] | None = None,
     fairness_scale: float | None = None,
     epochs: int | None = None,
     batch_size: int | None = None,
@@ -30,7 +32,7 @@ def fit(
     search: Searching = Searching(),
     reading: Reading = Reading(),
 ) -> None:
-    """Train a front of classifiers on a file.
+    """Train a front of models on a file.
 
     Args:
         data: A CSV, TSV, Parquet, JSON Lines or xlsx file.
@@ -39,8 +41,8 @@ def fit(
         encoder: The name or folder of a sentence-transformers model.
         finetune: Train the text encoder too.
         validation: A file of rows that steer the search. By default, DATA is split 60/20/20.
-        method: Such as cpt or fair-ij. By default repair, or cpt+ with --reference.
-        reference: A ray of fairness and accuracy losses, such as 1,2. Repeat it.
+        method: Such as cpt or fair-ij. By default repair, or cpt+ where --reference is a ray of fairness and
+            accuracy losses, such as 1,2.
         fairness_scale: What the fairness loss is multiplied by.
         epochs: For a network.
         batch_size: For a network.
@@ -53,7 +55,11 @@ def fit(
     from fairfront.api.train import train
     from fairfront.cli.search import Search
 
-    rays = [numbers(pair, "--reference", 2) for pair in reference or []] or None
+    pairs = [text for text in names.reference or [] if re.fullmatch(r"[\d. ]+|[\d.e-]+([,:] ?[\d.e-]+)+", text)]
+    if single := [text for text in pairs if not re.search("[,:]", text)]:
+        raise InputError(f"A ray takes 2 numbers, such as 1,2. For a group, write --reference COLUMN={single[0]}.")
+    rays = [numbers(pair, "--reference", 2) for pair in pairs] or None
+    names = replace(names, reference=[text for text in names.reference or [] if text not in pairs])
     options = {"encoder": encoder, "references": rays, "fairness_scale": fairness_scale, "checkpoint": checkpoint}
     network = {"epochs": epochs, "batch_size": batch_size, "learning_rate": learning_rate, "device": device}
     given = {key: value for key, value in (options | network).items() if value is not None}

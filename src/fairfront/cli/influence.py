@@ -43,7 +43,7 @@ def influence(
     from fairfront.io.tables.writing import check_table_path, write_table
 
     check_count("--top", top, least=0)
-    check_output(out, data, validation, source.model)
+    check_output(out, data, validation, source.model, names.policy)
     check_table_path(out)
     model = read_model(source)
     if model is None:

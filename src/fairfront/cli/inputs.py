@@ -10,13 +10,14 @@ from typing import Any
 import pandas as pd
 
 from fairfront.cli.arguments import label_named, numbers
-from fairfront.cli.options import Columns, Reading
+from fairfront.cli.options import Columns, Reading, Wanted
+from fairfront.cli.policy import Asked, named_columns, settled
 from fairfront.cli.terminal import note
-from fairfront.core.columns import distinct, spelling
-from fairfront.core.groups import Memberships
+from fairfront.core.columns import distinct, plain, spelling
+from fairfront.core.group_columns import Memberships, Probabilities
 from fairfront.data.given import Rows
 from fairfront.data.schema import CATEGORY, DATE, NUMBER
-from fairfront.errors import InputError, check_count
+from fairfront.errors import InputError, check_choice, check_count
 from fairfront.io.tables.reading import TableFile
 from fairfront.io.tables.source import Source
 from fairfront.io.tables.spelling import LABEL_GAPS, Spellings
@@ -56,18 +57,18 @@ class LabelledFile:
     """A file, and its own names for the label, group and weight columns."""
 
     def __init__(self, path: Path, names: Columns, reading: Reading, also: Collection[str | None] = ()) -> None:
-        if bool(names.group) == bool(names.membership):
-            raise InputError("Name the groups with --group, or with --membership for overlapping ones, but not both.")
+        names = settled(names, names.policy)
         if names.cluster and names.independent:
             raise InputError("Give --cluster or --independent, not both.")
-        expected = [names.label, names.weight, names.cluster, *(names.group or names.membership or []), *also]
+        expected = [names.label, names.weight, names.cluster, *named_columns(names), *also]
         self.names, self.reading = names, reading
         self.file = file = open_table(path, reading, [name for name in expected if name])
         self.label, self.weight = (file.find(name) if name else None for name in (names.label, names.weight))
         self.cluster = file.find(names.cluster) if names.cluster else None
         if self.label is None and (names.drop_label or names.label_threshold is not None):
             raise InputError("--drop-label and --label-threshold need --label, the column of true labels.")
-        self.groups = list(dict.fromkeys(file.find(name) for name in find_all(file, names.group or names.membership)))
+        self.asked = Asked(names, lambda option: [file.find(name) for name in find_all(file, option)])
+        self.groups = self.asked.columns
         if self.label in self.groups:
             raise InputError(f"{self.label!r} cannot be both the label and a group.")
         if self.cluster and self.cluster in (self.label, self.weight, *self.groups):
@@ -75,16 +76,21 @@ class LabelledFile:
         self.bins: dict[str, list[float]] = {}
         for text in names.bins or []:
             column, _, edges = text.rpartition("=")
-            if not column and len(self.groups) > 1:
+            if not column and len(self.asked.protected) > 1:
                 raise InputError(f"Say which group column the bins are for: --bins COLUMN={edges}.")
             self.bins[file.find(column) if column else self.groups[0]] = numbers(edges, "--bins")
-        self.numeric = [name for name in (self.weight, *self.bins, *(self.groups if names.membership else [])) if name]
+        for name in self.bins:
+            check_choice("group column in --bins", name, self.groups)
+        shares = self.groups if names.membership or names.probability else []
+        self.numeric = [name for name in (self.weight, *self.bins, *shares) if name]
 
     def interpreter(self) -> Interpreter:
         reader = interpreter(self.file, self.reading)
         reader.kinds = dict.fromkeys(self.groups, GROUP) | reader.kinds | dict.fromkeys(self.numeric, NUMBER)
         reader.kinds |= {self.cluster: TEXT} if self.cluster else {}
-        reader.kinds[self.label] = LABEL if self.names.label_threshold is None else NUMBER
+        reader.kinds[self.label] = (
+            LABEL if self.names.label_threshold is None and self.names.task != "regression" else NUMBER
+        )
         reader.spellings[self.label] = Spellings("none" if self.label in reader.spellings else "all", gaps=LABEL_GAPS)
         return reader
 
@@ -109,24 +115,36 @@ class LabelledFile:
 
     def sensitive_features(self, table: pd.DataFrame) -> Any:
         groups = table[self.groups]
+        if self.names.probability:
+            return Probabilities(groups)
         return Memberships(groups, background=self.names.background) if self.names.membership else groups
 
     def classes(self, labels: pd.Series) -> list[Any]:
         return distinct(labels)[1] if self.names.label_threshold is None else [0, 1]
 
+    def label_named(self, text: str | None, labels: pd.Series) -> Any:
+        return None if text is None else label_named(text, self.classes(labels))
+
     def pos_label(self, labels: pd.Series) -> Any:
+        if not self.names.positive:
+            return None
         values = self.classes(labels)
-        positive = [label_named(text, values) for text in self.names.positive or []]
-        if len(positive) > 1 or (positive and len(values) > 2):
-            return positive
-        return positive[0] if positive else None
+        positive = [label_named(text, values) for text in self.names.positive]
+        return positive if len(positive) > 1 or len(values) > 2 else positive[0]
 
     def grouping(self) -> dict[str, Any]:
         return {
             "bins": self.bins or None,
-            "min_group_size": self.names.min_group_size,
-            "small_groups": self.names.small_groups,
+            "min_group_size": self.names.min_group_size and plain(self.names.min_group_size),
+            "small_groups": self.names.small_groups or "merge",
+            "unknown": self.names.unknown,
         }
+
+    def on_tolerance(self, wanted: Wanted) -> list[str]:
+        """A note, if an option sets the policy's own tolerances aside."""
+        typed = wanted.max_gap is not None or wanted.min_ratio is not None
+        replaced = typed and any(constraint.has_tolerance for constraint in self.asked.policy)
+        return ["The tolerance on the command line is tested in place of the policy's own."] * replaced
 
 
 class Inputs:
@@ -144,7 +162,7 @@ class Inputs:
         keep_all: bool = False,
     ) -> None:
         assert paths[0] is not None
-        if names.label is None:
+        if settled(names, names.policy).label is None:
             raise InputError("Name the column of true labels with --label.")
         self.source = source = LabelledFile(paths[0], names, reading, [text, score])
         file = source.file
@@ -188,7 +206,7 @@ class Inputs:
             self.renames = {ours.get(key(name)) or file.find(name): name for name in theirs}
             self.features = list(self.renames)
         else:  # it reads by position, so the groups are its features only if it has room for them
-            others = [name for name in self.features if name not in self.source.groups]
+            others = [name for name in self.features if name not in self.source.asked.protected]
             self.features = others if len(others) == column_count(model) else self.features
         in_file = {self.renames.get(name, name): name for name in self.features}
         for name, words in known_words(model, list(in_file)).items():
@@ -204,7 +222,7 @@ class Inputs:
         groups = source.sensitive_features(table)
         return Rows(X, table[source.label], groups, weights, False if source.names.independent else clusters)
 
-    def arguments(self) -> dict[str, Any]:
+    def arguments(self, wanted: Wanted | None = None) -> dict[str, Any]:
         """What `train`, `repair` and `influence` all take."""
         names, training = self.source.names, self.rows(0)
         assert training is not None
@@ -212,8 +230,9 @@ class Inputs:
         keep = [self.renames.get(name, name) for name in find_all(self.source.file, names.keep)]
         rows |= {"validation": self.rows(1), "keep": keep}
         options = {"pos_label": self.source.pos_label(self.labels), "label_threshold": names.label_threshold}
-        criterion = {"constraints": names.constraints} if names.constraints else {}
-        return rows | options | criterion | self.source.grouping()
+        favorable = self.source.label_named(settled(wanted or Wanted(), names.policy).favorable, self.labels)
+        options |= {"constraints": self.source.asked.constraints, "task": names.task, "favorable": favorable}
+        return rows | options | self.source.grouping()
 
 
 def _with_same_categories(tables: list[pd.DataFrame]) -> list[pd.DataFrame]:

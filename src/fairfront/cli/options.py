@@ -10,12 +10,26 @@ from cyclopts import Parameter
 @Parameter(name="*", group="Labels and groups")
 @dataclass(frozen=True, kw_only=True)
 class Columns:
+    policy: Path | None = None
+    """A TOML file of [[constraint]] tables, and of settings such as favorable and bins."""
     label: str | None = None
     """The column of true labels. Only an audit can do without it."""
     label_threshold: float | None = None
     """Labels that are numbers, such as shares of raters, are positive from this one up."""
+    task: Literal["binary", "multiclass", "regression"] | None = None
+    """What a label of more than two numbers is."""
     group: list[str] | None = None
     """A column of groups. Repeat it for intersections."""
+    each: list[str] | None = None
+    """A column of groups with a constraint of its own. Repeat it, or separate names with commas."""
+    reference: list[str] | None = None
+    """The group that the others are compared with, as M or sex=M. Repeat it for each column."""
+    within: str | None = None
+    """A column whose values are compared apart, such as the job or the product."""
+    unknown: list[str] | None = None
+    """A value that means no group, such as Declined. Repeat it."""
+    probability: list[str] | None = None
+    """A column with the chance of being in one group. Repeat it, or separate names with commas."""
     membership: list[str] | None = None
     """A column that says who is in one group. Repeat it; these groups may overlap."""
     background: bool = False
@@ -30,12 +44,13 @@ class Columns:
     """The rows are independent, even if they look like copies or like one person's."""
     bins: list[str] | None = None
     """Edges that cut a numeric group column, as 25,60 or age=25,60."""
-    min_group_size: int | None = None
-    """Groups with fewer rows are merged, or left out."""
-    small_groups: Literal["merge", "drop"] = "merge"
-    """What happens to groups under --min-group-size."""
-    constraints: str | None = None
-    """The fairness criterion. By default equalized_odds, or demographic_parity without labels."""
+    min_group_size: float | None = None
+    """Groups with fewer rows are merged, or left out. A size under 1 is a share of the rows."""
+    small_groups: Literal["merge", "drop"] | None = None
+    """What happens to groups under --min-group-size. By default they are merged."""
+    constraints: list[str] | None = None
+    """The criterion; repeat it for several. By default equalized_odds, demographic_parity without labels, and
+    score_parity for a regression."""
     drop_label: list[str] | None = None
     """Leave out the rows with this label, such as withdrawn. Repeat it."""
     drop: list[str] | None = None
@@ -75,13 +90,13 @@ class Reading:
 @dataclass(frozen=True, kw_only=True)
 class Wanted:
     max_gap: float | None = None
-    """The largest gap allowed."""
+    """The largest gap allowed, in every constraint."""
     min_ratio: float | None = None
     """The least ratio allowed between groups' rates of the favourable outcome, such as 0.8."""
     favorable: str | None = None
     """The label that people want."""
-    confidence: str = "0.95"
-    """How sure to be that the tolerance holds, or 'none' to trust the plain estimate."""
+    confidence: str | None = None
+    """How sure to be that the tolerance holds, or 'none' to trust the plain estimate. By default 0.95."""
 
 
 @Parameter(name="*", group="Search")
@@ -91,6 +106,8 @@ class Searching:
     """A file of rows that only certify and report."""
     threshold: float | None = None
     """The probability above which a decision is positive. By default 0.5."""
+    favorable_rate: float | None = None
+    """Instead, give the favourable outcome to this share of rows, at every point."""
     objective: Literal["accuracy", "balanced_accuracy"] | None = None
     """What to keep high."""
     costs: str | None = None
@@ -99,6 +116,8 @@ class Searching:
     """The only columns that a correction may read. Repeat it, or separate names with commas."""
     seed: int = 0
     """Seeds the split and the search."""
+    all: bool = False
+    """Print every point, and not a few."""
 
 
 @Parameter(name="*", group="Model")

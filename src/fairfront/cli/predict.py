@@ -21,7 +21,7 @@ def predict(
     source: ModelFile = ModelFile(),
     reading: Reading = Reading(),
 ) -> None:
-    """Write the decisions of one point of a saved front. By default, the one chosen when it was saved.
+    """Write the predictions of one point of a saved front. By default, the one chosen when it was saved.
 
     Args:
         front: The folder of a saved front.
@@ -35,6 +35,7 @@ def predict(
 
     from fairfront.cli.new_rows import NewRows
     from fairfront.cli.saved_point import choose
+    from fairfront.core.target import Binary, Classes
     from fairfront.io.tables.writing import check_table_path, write_table
 
     choice = choose(front, source, wanted, point)
@@ -46,13 +47,17 @@ def predict(
     def results() -> Iterator[pd.DataFrame]:
         for ids, X in new:
             scores = predictor.scores(X)
-            probability = target.probabilities(scores)[:, target.positive_code]
-            result = {"prediction": predictor.labels(scores), "probability": probability}
+            result = {"prediction": predictor.labels(scores)}
+            if isinstance(target, Binary):
+                result["probability"] = target.probabilities(scores)[:, target.positive_code]
+            elif isinstance(target, Classes):
+                result |= zip((f"probability_{label}" for label in target.classes), target.probabilities(scores).T)
             yield ids.rename(columns={name: f"{name} (id)" for name in result}).assign(**result)
 
     rows = write_table(results(), out)
     for line in new.notes():
         note(line)
-    note(f"Wrote {rows:,} rows to {out}. The probability is that of {target.describe()}.")
+    meaning = f" The probability is that of {target.describe()}." if isinstance(target, Binary) else ""
+    note(f"Wrote {rows:,} rows to {out}.{meaning}")
     if json:
         print_json({"out": str(out), "point": choice.number, "rows": rows})

@@ -31,7 +31,7 @@ def repair(
         data: The rows that the model was trained on.
         validation: A file of other rows.
         out: The folder for the front, its picture and its report.
-        score: Instead of --model, the column that holds its probabilities of the positive label.
+        score: Instead of --model, the column that holds its probabilities of the positive label, or its numbers.
         text: The column of text that the model reads.
         method: The repair path, or fair-ij for Fair-IJ as published.
         solver: How a network's or a linear model's curvature is inverted, such as cg or exact.

@@ -25,8 +25,7 @@ def choose(folder: Path, source: ModelFile, wanted: Wanted, number: int | None) 
     if wanted.max_gap is not None or wanted.min_ratio is not None:
         if number is not None:
             raise InputError("Give a tolerance or --point, not both.")
-        labels = front[0].audit.target
-        favorable = label_named(wanted.favorable, labels.merged or labels.classes)
+        favorable = label_named(wanted.favorable, getattr(front[0].audit.target, "merged", None) or front[0].classes)
         front.select(wanted.max_gap, min_ratio=wanted.min_ratio, confidence=confidence_of(wanted), favorable=favorable)
     if number is None:
         number = front.index(front.selected() if front.selection else front.select())

@@ -2,17 +2,19 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from fairfront import distributed
 from fairfront.auditing.tables import finite
-from fairfront.cli.arguments import confidence_of, label_named, numbers
+from fairfront.cli.arguments import confidence_of, numbers, separated
+from fairfront.cli.front_table import print_front
 from fairfront.cli.inputs import Inputs, find_all
 from fairfront.cli.options import Columns, Reading, Searching, Wanted
-from fairfront.cli.terminal import note, print_json, print_table, say
-from fairfront.core.constraints import as_constraints
+from fairfront.cli.policy import read_policy_file, settled
+from fairfront.cli.terminal import note, print_json
+from fairfront.core.constraints import Constraint
 from fairfront.errors import InputError, ToleranceNotMet
 from fairfront.front.front import Front
 from fairfront.front.selection import Tolerance
@@ -20,7 +22,7 @@ from fairfront.io.store import PICTURE, REPORT, check_destination
 from fairfront.progress import show_progress
 
 
-@dataclass(frozen=True)
+@dataclass
 class Search:
     data: Path
     validation: Path | None
@@ -34,7 +36,10 @@ class Search:
 
     def __post_init__(self) -> None:
         check_destination(self.out, self.force)
-        self._tolerance(self.wanted.favorable).check(as_constraints(self.names.constraints, "equalized_odds"))
+        policy = self.names.policy
+        self.wanted, self.search = settled(self.wanted, policy), settled(self.search, policy)
+        named = read_policy_file(policy)[0] if policy else list(map(Constraint, separated(self.names.constraints)))
+        self._tolerance(self.wanted.favorable).check(named or [Constraint("equalized_odds")])
 
     def inputs(self, **options: Any) -> Inputs:
         return Inputs([self.data, self.validation, self.search.holdout], self.names, self.reading, **options)
@@ -47,25 +52,32 @@ class Search:
         if search.costs and search.objective:
             raise InputError("Give --objective or --costs, not both.")
         costs = search.costs and dict(zip(("false_positive", "false_negative"), numbers(search.costs, "--costs", 2)))
-        favorable = label_named(self.wanted.favorable, inputs.source.classes(inputs.labels))
+        arguments = inputs.arguments(self.wanted)
         allowed = [inputs.renames.get(name, name) for name in find_all(inputs.source.file, search.correction_features)]
         with show_progress():
             front = find(
-                **inputs.arguments(),
+                **arguments,
                 holdout=inputs.rows(2),
-                favorable=favorable,
+                favorable_rate=search.favorable_rate,
                 threshold=search.threshold,
                 objective=costs or search.objective,
                 correction_features=allowed or None,
                 random_state=search.seed,
                 **options,
             )
-        front.notes.extend(inputs.notes)
-        finish(front, self._tolerance(favorable), self.out, self.force, self.as_json, told=inputs.notes)
+        front.notes.extend(inputs.notes + inputs.source.on_tolerance(self.wanted))
+        tolerance = self._tolerance(arguments["favorable"])
+        finish(front, tolerance, self.out, self.force, self.as_json, search.all, told=inputs.notes)
 
 
 def finish(
-    front: Front, tolerance: Tolerance, out: Path, force: bool, as_json: bool, told: list[str] | None = None
+    front: Front,
+    tolerance: Tolerance,
+    out: Path,
+    force: bool,
+    as_json: bool,
+    every: bool,
+    told: list[str] | None = None,
 ) -> None:
     """The front is saved whether or not the tolerance is met."""
     if distributed.rank():
@@ -84,29 +96,13 @@ def finish(
     if as_json:
         summary = {
             "out": str(out),
-            "constraints": front.constraints,
+            "constraints": asked if isinstance(asked := front.constraints, str) else list(map(asdict, asked)),
             "selected": chosen,
             "finding": front.finding(),
         }
         print_json(finite(summary | {"points": front.table.reset_index().to_dict("records"), "notes": front.notes}))
     else:
-        _print_front(front, chosen)
+        print_front(front, tolerance, every)
     note(f"Saved the front in {out}, with {REPORT} and {PICTURE}.")
     if binding:
         front.selected()
-
-
-def _print_front(front: Front, chosen: int | None) -> None:
-    rows = [
-        [
-            f"{place}{' *' if place == chosen else ''}",
-            point.name + " (trivial)" * point.trivial,
-            f"{row.accuracy:.1%}",
-            point.audit.gap(),
-            f"{row.validation_gap:.3f}",
-        ]
-        for (place, row), point in zip(front.table.iterrows(), front)
-    ]
-    print_table(["point", "method", "accuracy", "gap (95% interval)", "validation gap"], rows, left=2, bold=chosen)
-    if front.selection is None or chosen is not None:
-        say(front.finding())

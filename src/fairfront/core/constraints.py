@@ -121,7 +121,11 @@ class Constraint:
 
 
 def as_constraints(given: Any, default: str) -> list[Constraint]:
-    """From the user's `constraints`: a name, a `Constraint`, a list of either, or None."""
+    """From the user's `constraints`: a name, a `Constraint`, a list of either, or None.
+
+    The command line does not know which criterion suits the labels, and passes a function of that.
+    """
+    given = given(default) if callable(given) else given
     listed = list(given) if isinstance(given, list | tuple) else [default if given is None else given]
     if not listed:
         raise InputError("constraints is an empty list. Name at least one criterion.")

@@ -17,7 +17,7 @@ NUMBER, DATE, DURATION, CATEGORY, UNUSED = "number", "date", "duration", "catego
 ORDERED = "ordered category"
 MISSING, NEW = -1, -2
 MOST_CATEGORIES = 1_000
-MOST_NEW_SHARE = 0.25
+MOST_NEW_SHARE = 0.15
 """New categories come a few rows at a time. On this share more rows than at fit, the column was recoded."""
 OTHER_UNIT = 5.0
 """Most rows this many times past the range of the fit are no drift, but percentages or thousands misread."""
@@ -224,23 +224,31 @@ class Schema:
 
 
 def _check_categories(column: Column, values: pd.Series) -> None:
-    new = column.codes(values) == NEW
+    if not column.categories:
+        return
+    codes, usual = column.codes(values), min(column.new_share + MOST_NEW_SHARE, 1)
+    _check_not_empty(column, (codes != MISSING).any())
+    new, by_chance = codes == NEW, 3 * np.sqrt(usual * (1 - usual) / len(codes))
     # One value in every row is a batch from one new place: a recoded column would still vary.
-    recoded = new.mean() > column.new_share + MOST_NEW_SHARE + len(new) ** -0.5 and values.nunique() > 1
-    if column.categories and recoded:
+    if new.mean() > usual + by_chance and values.nunique() > 1:
+        other = "make them missing" if column.gaps or (codes >= 0).any() else "give them all one name"
         raise InputError(
             f"In the column {column.name!r}, {new.mean():.0%} of the rows hold values that the model has never "
             f"seen, such as {listing(distinct(values[new])[1][:3])}. It knows {listing(column.categories)}. Give "
-            "them those names; or, if they really are new, make them missing, which is how the model reads them."
+            f"them those names; or, if they really are new, {other}: the model reads them as missing."
         )
+
+
+def _check_not_empty(column: Column, has_values: bool) -> None:
+    if not has_values and not column.gaps:
+        raise InputError(f"The column {column.name!r} is missing in every row, and it had no gaps at fit.")
 
 
 def _check_numbers(column: Column, values: pd.Series) -> None:
     if len(column.typical) < 3:
         return
     known = np.sort(np.abs(column.numbers(values).dropna().to_numpy(dtype=float)))
-    if not len(known) and not column.gaps:
-        raise InputError(f"The column {column.name!r} is missing in every row, and it had no gaps at fit.")
+    _check_not_empty(column, len(known) > 0)
     low, high = column.typical[0], column.typical[-1]
     if column.kind == NUMBER and len(np.unique(known)) >= _TELLING_ROWS / 2:
         smaller, larger = known[len(known) // 4], known[3 * len(known) // 4]

@@ -118,6 +118,11 @@ class Interpreter:
         return both[bool(unread[0] if any(unread) else self.day_first)].reindex(column).set_axis(column.index)
 
 
+def holds_dates(column: pd.Series) -> bool:
+    values = _cells_or_values(column, None)
+    return Interpreter()._kind(values, False) == DATE if values.dtype == CELLS else values.dtype.kind == "M"
+
+
 def _cells_or_values(column: pd.Series, kind: str | None) -> pd.Series:
     """A typed column as pandas would read it; or as text cells if it holds words, or is wanted as another kind."""
     if column.dtype == object:
