@@ -221,6 +221,8 @@ def test_streamed_sums_keep_gaps_scales_and_ties(run, monkeypatch, exact_rows, i
     expected = ff.audit(table.share, y_score=table.score, sensitive_features=sex, **options).to_dict()
     line = "audit a.csv --label share --label-threshold 0.5 --score score --threshold 601 --group g --json"
     found = run(line + " --inclusive" * inclusive).json
+    # Means of numbers are added in another order. All that is counted is equal to the last bit.
+    assert found["gaps"].pop("mean_parity") == pytest.approx(expected["gaps"].pop("mean_parity"), rel=1e-12)
     for key in ("rows", "missing_label", "missing_decision", "gaps"):
         assert found[key] == expected[key] and found[key]
     assert found["overall"]["auc"] == pytest.approx(expected["overall"]["auc"], abs=1e-3)

@@ -123,7 +123,8 @@ def test_columns_are_matched_by_name_at_prediction(front):
     X, point = table(200, 9).X, front[-1]
     assert np.array_equal(point.predict(X), point.predict(X[X.columns[::-1]].assign(extra=1, job=X.job.astype(str))))
     assert np.array_equal(point.predict(X), point.predict(pl.from_pandas(X)))
-    assert np.array_equal(point.predict(X.assign(job="new")), point.predict(X.assign(job=None)))
+    missing = pd.concat([X.assign(job=None), X])
+    assert np.array_equal(point.predict(X.assign(job="new")), point.predict(missing)[: len(X)])
     with pytest.raises(ff.InputError, match=r"'income'.*Did you mean 'Income'"):
         point.predict(X.rename(columns={"income": "Income"}))
     with pytest.raises(ff.InputError, match="'income' must hold a number"):

@@ -40,7 +40,8 @@ def rates_of(audit: Measurement) -> dict[str, Rates]:
     means = {VALUES: "mean", LOSSES: "squared_error"} if isinstance(audit.target, Number) else {VALUES: "mean_score"}
     for kind, name in means.items():
         if measured := audit.measured.get(kind):
-            rates[name] = measured.moments.rate(RATES["selection_rate"]).in_units(measured.centre, measured.unit)
+            over = RATES["error_rate" if kind == LOSSES else "selection_rate"]  # a row without a label has no loss
+            rates[name] = measured.moments.rate(over).in_units(measured.centre, measured.unit)
     return rates
 
 

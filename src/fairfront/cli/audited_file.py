@@ -98,6 +98,6 @@ def audit_file(
 
 def _cut(threshold: str | None) -> float | str | None:
     try:
-        return threshold if threshold in (None, "median") else float(threshold)  # type: ignore[arg-type]
+        return threshold if threshold in (None, "median") else float(threshold)
     except ValueError:
         raise InputError(f"--threshold takes a number or 'median', not {threshold!r}.") from None
