@@ -7,6 +7,7 @@ from fairfront.errors import InputError, ToleranceNotMet
 from fairfront.version import __version__
 
 if TYPE_CHECKING:
+    from fairfront.api.drivers import drivers
     from fairfront.api.estimator import FairClassifier, FairRegressor
     from fairfront.api.files import load, report
     from fairfront.api.repair import influence, repair
@@ -36,6 +37,7 @@ _HOMES = {
     "Point": "front.point",
     "Rows": "data.given",
     "audit": "auditing.measuring",
+    "drivers": "api.drivers",
     "hypervolume": "front.hypervolume",
     "influence": "api.repair",
     "load": "api.files",
@@ -61,6 +63,7 @@ __all__ = [
     "ToleranceNotMet",
     "__version__",
     "audit",
+    "drivers",
     "hypervolume",
     "influence",
     "load",

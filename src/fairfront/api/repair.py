@@ -65,7 +65,8 @@ def repair(
         validation: `(X, y, sensitive_features)` of other rows, or `Rows` to add weights or clusters.
         constraints: A criterion's name, a `Constraint`, or a list of them. By default `"equalized_odds"`, and
             `"score_parity"` for a regressor.
-        method: `"path"`, or `"fair-ij"` as published.
+        method: `"path"`; `"fair-ij"` as published; or `"drop-features"`, which refits copies of an estimator without
+            the columns that drive the gap.
         holdout: Rows that only certify and report. By default, half of the validation rows.
         sample_weight: The training rows' weights. The rows that certify must then have weights too.
         clusters: The person, patient or account of each training row. A cluster stays in one role, and
@@ -83,7 +84,7 @@ def repair(
             `{"false_positive": 1, "false_negative": 5}`. By default, the balance of errors that the
             model strikes at its threshold.
         correction_features: The only columns that the correction may read.
-        points: About how many models to return: 20, or 8 for a million parameters or more.
+        points: About how many models to return: 20, or 8 for refits or a million parameters or more.
         bins, min_group_size, small_groups, unknown: How groups are formed, as in `audit`.
         solver: `"auto"`, `"cg"`, `"exact"`, `"woodfisher"` or `"recurrence"`.
         damping: What is added to the curvature's diagonal.

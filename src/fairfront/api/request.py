@@ -43,7 +43,7 @@ def problem_of(stated: dict[str, Any], options: dict[str, Any], fitted: bool) ->
     """Refuse at once what would otherwise fail after the search."""
     if fitted and stated["validation"] is None:
         raise InputError("validation=(X, y, sensitive_features) is required: rows that the model was not trained on.")
-    seed, keep, drop = _seed(stated["random_state"]), _names(stated["keep"]), _names(stated["drop"])
+    seed, keep, drop = seed_of(stated["random_state"]), _names(stated["keep"]), _names(stated["drop"])
     as_constraints(stated["constraints"], "equalized_odds")
     grouping = Grouping(*(stated[name] for name in ("bins", "min_group_size", "small_groups", "unknown")))
     labels = stated["pos_label"], stated["label_threshold"], stated["task"] or task_of(stated["model"])
@@ -114,7 +114,7 @@ def _names(columns: Any) -> list[Any]:
     return [] if columns is None else [columns] if np.isscalar(columns) else list(columns)
 
 
-def _seed(seed: Any) -> int:
+def seed_of(seed: Any) -> int:
     if isinstance(seed, np.random.RandomState | np.random.Generator):
         return int(seed.random() * 2**31)
     if not isinstance(seed, Integral) or not 0 <= int(seed) < 2**31:

@@ -62,6 +62,7 @@ def train(
             or `DataLoader`, whose items may hold the labels and groups.
         method: `"repair"` fits a plain model and repairs it along the path, and `"fair-ij"` fits a
             plain network and repairs it with Fair-IJ. `"cpt+"` trains a network onto each reference.
+            `"drop-features"` refits a plain model without the columns that drive the gap, one more at a time.
             `"cpt"`, `"linear"`, `"mgda"`, `"pmtl"` and `"epo"` are as published. `"auto"` is
             `"cpt+"` when `references` are given, and otherwise `"repair"`.
         model: A torch module, a function from the number of features to one, or (for `"repair"`) an

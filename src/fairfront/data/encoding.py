@@ -50,7 +50,13 @@ class TableEncoder:
     @property
     def shape(self) -> tuple[int, ...]:
         """Of one encoded row."""
-        return self(pd.DataFrame(np.nan, [0], self.schema.names)).shape[1:]
+        return self.sources.shape
+
+    @property
+    def sources(self) -> np.ndarray:
+        """For each feature, the position of the column that it is made from."""
+        table, columns = pd.DataFrame(np.nan, [0], self.schema.names), self.schema.columns
+        return np.arange(len(columns)).repeat([sum(b.shape[1] for b in self._blocks(c, table)) for c in columns])
 
     def __call__(self, X: Any) -> np.ndarray:
         table = self.schema.table(X)

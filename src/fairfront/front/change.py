@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairfront.auditing.audit import Audit
+from fairfront.auditing.drivers import score_unit
 from fairfront.core.columns import weight_below
 from fairfront.core.decision import Decision, Threshold
 from fairfront.core.moments import Moments
@@ -132,24 +133,17 @@ def _rules(scores: np.ndarray, first: int, cuts: np.ndarray, rows: Rows, names: 
         _, own, person = np.unique(rows.clusters[chosen], return_index=True, return_inverse=True)
         chosen, weights = chosen[own], np.bincount(person, weights)
     corrections, output = scores[:, chosen] - scores[first, chosen] - cuts[:, None, None], 0
+    code = getattr(target, "positive_code", None)
     if isinstance(target, Binary):
-        corrections *= 1 if target.positive_code else -1
+        corrections *= 1 if code else -1
     elif isinstance(target, Classes):  # the class that moves most against the others
         corrections -= corrections.mean(axis=2, keepdims=True)
-        output = int(corrections.std(axis=1).sum(axis=0).argmax())
+        output = code = int(corrections.std(axis=1).sum(axis=0).argmax())
     table = pd.DataFrame(take(rows.X, chosen))
     table = table[[name for name in table.columns if str(name) in names]]
     table = table if isinstance(rows.X, pd.DataFrame) else table.add_prefix("column ")
     found = rules_of(table, corrections[..., output], weights)
-    return [rules and rules | {"unit": score_unit(target, output)} for rules in found]
-
-
-def score_unit(target: Any, output: int = 0) -> str:
-    if isinstance(target, Number):
-        return "the log of the prediction" if target.log_link else "the label's unit"
-    if isinstance(target, Binary):
-        return f"log-odds of {target.positive!r}"
-    return f"log-odds of {target.classes[output]!r} against the average class"
+    return [rules and rules | {"unit": score_unit(target, code)} for rules in found]
 
 
 def _reliance(score: Callable[[Any], np.ndarray], rows: Rows, models: int, first: int) -> list[dict[str, float]]:

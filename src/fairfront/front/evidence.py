@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from fairfront.front.examiner import Examiner
 from fairfront.front.front import Front
 from fairfront.front.point import Point
 from fairfront.front.record import Record, SearchRecord
+from fairfront.io.records import fields_of
 from fairfront.models.base import Model, Reader, chunks
 from fairfront.models.corrections import Corrected, scores_of
 from fairfront.models.pipelines import first_reader
@@ -41,7 +43,8 @@ VOLUME_SLACK = 0.01
 class Candidate:
     """A model, and what its method says of it. The fields are those of `Point`."""
 
-    model: Model | Corrected
+    model: Model | Corrected | Predictor
+    """A predictor, if it has a reader and a decision of its own."""
     original: bool = False
     label: str = ""
     figures: dict[str, Any] = field(default_factory=dict)
@@ -62,8 +65,14 @@ class Search:
     """The candidates' scores on the validation rows, if the method already has them."""
     method: str = ""
 
+    @property
+    def predictors(self) -> list[Predictor]:
+        models = (candidate.model for candidate in self.candidates)
+        return [model if isinstance(model, Predictor) else self.predictor.with_model(model) for model in models]
+
     def scores(self, X: Any) -> np.ndarray:
-        return scores_of_all(self.predictor.reader, [candidate.model for candidate in self.candidates], X)
+        alike = (list(run) for _, run in groupby(self.predictors, lambda predictor: id(predictor.reader)))
+        return np.concatenate([scores_of_all(run[0].reader, [each.model for each in run], X) for run in alike])
 
 
 def scores_of_all(reader: Reader, models: Sequence[Model | Corrected], X: Any) -> np.ndarray:
@@ -76,20 +85,21 @@ def scores_of_all(reader: Reader, models: Sequence[Model | Corrected], X: Any) -
 
 
 def build_front(search: Search, roles: Roles, notes: list[str], seed: int) -> Front:
-    target, examiner = search.predictor.target, Examiner(roles.comparisons, search.costs, search.predictor)
+    target = search.predictor.target
+    examiners = [Examiner(roles.comparisons, search.costs, predictor) for predictor in search.predictors]
     validation, holdout = roles.validation.coded_as(target), roles.holdout.coded_as(target)
     scores = search.scores(validation.X) if search.on_validation is None else search.on_validation
-    decisions, on_validation = zip(*(examiner.on_validation(validation, z) for z in scores))
+    decisions, on_validation = zip(*(examiner.on_validation(validation, z) for examiner, z in zip(examiners, scores)))
     kept = _at_volume(search, on_validation)
     scores = search.scores(holdout.X)
-    on_holdout = {k: examiner.on_holdout(holdout, scores[k], decisions[k], on_validation[k]) for k in kept}
+    on_holdout = {k: examiners[k].on_holdout(holdout, scores[k], decisions[k], on_validation[k]) for k in kept}
     originals = [place for place in kept if search.candidates[place].original]
     first = originals[0] if originals else min(kept, key=lambda k: search.costs.mean(on_validation[k].measured))
     changed = changes(search.scores, scores, decisions, first, on_holdout[first], bool(originals), roles)
     record, points = _search_record(search, roles, seed), []
     for place in kept:
-        own, change = dict(vars(search.candidates[place])), changed[place]
-        predictor = replace(search.predictor, model=own.pop("model"), decision=decisions[place])
+        own, change = fields_of(search.candidates[place], "original label figures details"), changed[place]
+        predictor = replace(examiners[place].predictor, decision=decisions[place])
         points.append(Point(predictor, record, search.costs, on_validation[place], on_holdout[place], change, **own))
     parts = {"training": roles.training, "validation": roles.validation, "holdout": roles.holdout}
     sizes = {role: [*map(int, rows.groups.sizes()), len(rows)] for role, rows in parts.items()}

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, overload
 
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fairfront import distributed
+from fairfront.auditing.drivers import drivers_table
 from fairfront.auditing.limit import worst_excess
 from fairfront.core.constraints import DECISIONS
 from fairfront.core.costs import Costs
@@ -118,6 +120,28 @@ class Front(Sequence[Point]):
         if self.selection.chosen is None:
             raise ToleranceNotMet(**vars(self.selection.failure), front=self)
         return self[self.selection.chosen]
+
+    def with_drivers(self, X: Any, *, sensitive_features: Any, reference: Any = None, **options: Any) -> "Front":
+        """The front with the drivers of its selected point, and of the model before, for the report and `save`.
+
+        Args:
+            X, sensitive_features, reference: As in `drivers`, which explains the positive label here.
+            options: `sample_weight`, `max_rows`, and how groups are formed, as in `drivers`.
+
+        Example:
+            >>> point = front.select()
+            >>> front.with_drivers(X, sensitive_features=sex).selected().change.drivers.shape[1]
+            2
+        """
+        chosen = self.selected()
+        options = {"reference": reference, "pos_label": chosen.audit.pos_label} | options
+
+        def explained(point: Point) -> Point:
+            shown = point is chosen or point.audit is chosen.change.before
+            table = drivers_table(point.predictor, X, sensitive_features, **options) if shown else None
+            return replace(point, change=replace(point.change, drivers=table))
+
+        return Front(map(explained, self), self.record, self.selection)
 
     def hypervolume(self, reference: tuple[float, float] | None = None) -> float:
         """The area that the points dominate in holdout (error, gap). For scores and numbers the error is the loss.

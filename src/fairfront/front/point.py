@@ -46,7 +46,7 @@ class Point:
         change: How it differs from the original: `before` is that model's audit, and `reliance` each
             column's share in the correction.
         details: What its method reports of it. `reference`, `ray`, `history` and `dropped` read it, and are
-            None where the method has no such thing.
+            None where the method has no such thing. `dropped` are Fair-IJ's rows, or drop-features' columns.
 
     Example:
         >>> point = front.select(max_gap=0.2)

@@ -1,11 +1,9 @@
 """The plain models that `train` fits before it repairs them."""
 
-import copy
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
-import sklearn
 
 from fairfront.data.encoding import AsGiven, TableEncoder
 from fairfront.data.rows import is_table, is_text
@@ -13,6 +11,7 @@ from fairfront.errors import InputError, listing
 from fairfront.methods.default_model import fit_head, fit_table
 from fairfront.methods.problem import Options, Problem
 from fairfront.methods.text import TextOptions
+from fairfront.models import refitting
 from fairfront.models.adapt import NetworkOptions, adapt, is_module
 from fairfront.models.base import Reader
 from fairfront.models.checks import checked_rows
@@ -31,7 +30,7 @@ def fit_model(problem: Problem, options: Options, network_by_default: bool = Fal
         from fairfront.methods.steered.search import plain_network
 
         return plain_network(problem, options)
-    embeds = is_text(problem.training.X) and not any(map(is_pipeline, _parts(model)))
+    embeds = is_text(problem.training.X) and not any(map(is_pipeline, refitting.parts_of(model)))
     text, device = (options.take(TextOptions), options.left.pop("device", None)) if embeds else (None, None)
     options.refuse_rest("a model that is not a network")
     embedder = text.embedder(problem, device) if text else None
@@ -51,20 +50,14 @@ def fit_estimator(problem: Problem, embedder: Reader | None) -> Predictor:
     model, training = problem.model, problem.training
     if not hasattr(model, "fit") or isinstance(model, type):
         raise InputError(f"model must be an unfitted estimator or a torch module, not {model!r:.80}.")
-    try:
-        estimator = sklearn.clone(model)
-    except RuntimeError:  # CatBoost copies the lists that it is given, which `clone` takes for a fault
-        estimator = copy.deepcopy(model)
-    unseeded = [key for key, value in estimator.get_params().items() if key.endswith("random_state") and value is None]
-    estimator.set_params(**dict.fromkeys(unseeded, problem.seed))
-    parts = _parts(estimator)
+    estimator = refitting.unfitted(model, problem.seed)
+    parts = refitting.parts_of(estimator)
     reader = embedder or _reader_for(parts, problem)
     features, takes_codes = reader(training.X), type(parts[-1]).__module__.startswith("xgboost")
-    routed = sklearn.get_config()["enable_metadata_routing"]
-    path = "" if routed else "".join(f"{part.steps[-1][0]}__" for part in parts if is_pipeline(part))
-    weights = {f"{path}sample_weight": training.weights} if (training.weights != 1).any() else {}
     try:
-        estimator.fit(features, training.y if takes_codes else training.target.decode(training.y), **weights)
+        refitting.fit(
+            estimator, features, training.y if takes_codes else training.target.decode(training.y), training.weights
+        )
     except Exception as error:  # each library has errors of its own
         withheld = f" It is not given {listing(problem.off_limits)}: groups and ids are withheld."
         raise InputError(f"The model could not be fitted: {error}{withheld if problem.off_limits else ''}") from error
@@ -72,12 +65,6 @@ def fit_estimator(problem: Problem, embedder: Reader | None) -> Predictor:
     adapted = adapt(estimator, replace(training, X=features), others, NetworkOptions(), fitted_on_codes=takes_codes)
     reader = replace(adapted.reader, given=reader) if isinstance(adapted.reader, PipelineReader) else reader
     return replace(adapted, reader=reader, real_rows=RealRows(checked_rows(problem.validation.X)))
-
-
-def _parts(estimator: Any) -> list[Any]:
-    """From an unfitted estimator, through its pipelines, searches and wrappers, to the classifier."""
-    inside = estimator.steps[-1][1] if is_pipeline(estimator) else getattr(estimator, "estimator", None)
-    return [estimator] if inside is None else [estimator, *_parts(inside)]
 
 
 def _reader_for(parts: list[Any], problem: Problem) -> Reader:

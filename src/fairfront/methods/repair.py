@@ -147,13 +147,7 @@ def repairing(
     points = own.points or (8 if isinstance(model, Differentiable) and model.size >= LARGE_MODEL else 20)
 
     def run(repair: Repair) -> Search:
-        if (
-            isinstance(predictor.target, Binary)
-            and lean(repair.validation_scores[:, 0], repair.validation.y) < -CONTRARY_LEAN
-        ):
-            raise contrary_scores(*predictor.target.classes[::-1])
-        costs = problem.costs or _implied_costs(repair, notes, 0.0 if problem.fitted else LEAST_RECALL)
-        return search(repair, costs, replace(own, points=points))
+        return search(repair, costs_of(problem, repair, notes), replace(own, points=points))
 
     # The walk's matrices are thin, and idle BLAS threads would spin against the trees' threads.
     with threadpool_limits(1 if isinstance(model, Boostable) else None, "blas"):
@@ -161,6 +155,14 @@ def repairing(
     if own.correction_features is not None:
         settings["correction_features"] = [str(name) for name in own.correction_features]
     return replace(found, settings=found.settings | {"model": model.describe()} | settings, notes=notes + found.notes)
+
+
+def costs_of(problem: Problem, repair: Repair, notes: list[str]) -> Costs:
+    """What is kept low, once the model's scores have been seen to lean towards the labels."""
+    target = repair.predictor.target
+    if isinstance(target, Binary) and lean(repair.validation_scores[:, 0], repair.validation.y) < -CONTRARY_LEAN:
+        raise contrary_scores(*target.classes[::-1])
+    return problem.costs or _implied_costs(repair, notes, 0.0 if problem.fitted else LEAST_RECALL)
 
 
 def _implied_costs(repair: Repair, notes: list[str], least_recall: float) -> Costs:

@@ -55,6 +55,10 @@ class Model(ABC):
             return native.predict(features)
         return native.predict_proba(features)[:, int(isinstance(target, Binary)) :]
 
+    def contributions(self, features: Any) -> np.ndarray | None:
+        """Rows by outputs by features, which sum to the scores less a constant, if the model can say them."""
+        return None
+
     def write(self, path: Path) -> Any:
         """Write the model in its library's own format, and return what the library reads back."""
         raise InputError("This model has no file format of its own. Save the front, and deploy that.")

@@ -19,7 +19,8 @@ from fairfront.errors import InputError
 from fairfront.models import lightgbm
 from fairfront.models.base import Boostable, Growing, TreeSettings, need
 from fairfront.models.corrections import TreeDirections
-from fairfront.models.scikit import EstimatorFacts, fitted_rows, layers
+from fairfront.models.scikit import EstimatorFacts, fitted_rows, layers, linear_terms
+from fairfront.optional import is_instance
 
 SCORE_CLIP = 1e-6
 """Probabilities of 0 and 1 have no log-odds."""
@@ -151,6 +152,24 @@ class BlackBox(EstimatorFacts, lightgbm.LightGBMTrees, Boostable):
             raise InputError(f"{name} must hold one probability, from 0 to 1, for each class.")
         return np.log(table.clip(min=SCORE_CLIP))
 
+    def contributions(self, features: Any) -> np.ndarray | None:
+        if isinstance(inside := getattr(self.estimator, "model", None), BlackBox):  # one that we handed back
+            parts = inside.contributions(features)
+        elif is_instance(self.estimator, "catboost", "CatBoost"):
+            parts = _catboost_contributions(self.estimator, features)
+        else:
+            parts = linear_terms(self.estimator, features) if hasattr(self.estimator, "coef_") else None
+        if parts is None or (correction := self.correction) is None:
+            return parts
+        schema = self.encoder and self.encoder.schema
+        read = [schema.names.index(column.name) for column in schema.used] if schema else slice(None)
+        nothing = lightgbm.LightGBM(correction.ensembles[0]).scaled(0)
+        for output, values in enumerate(correction.values.T):
+            leaves = np.split(values[:, None], np.cumsum(correction.sizes)[:-1])
+            added: Any = nothing.with_trees(correction.ensembles, leaves).contributions(self.matrix(features))
+            parts[:, output, read] += added[:, 0]
+        return parts
+
     @property
     def monotone(self) -> list[int]:
         """scikit-learn's `monotonic_cst`, which is by name or by position."""
@@ -201,6 +220,8 @@ class BlackBox(EstimatorFacts, lightgbm.LightGBMTrees, Boostable):
         if name is not None:
             wrong = InputError(f"The model supplied is not the {name} that was repaired.")
             parts = layers(need(supplied, f"the fitted {name} that was repaired"))
+            if isinstance(inside := getattr(parts[-1], "model", None), BlackBox):  # one that we handed back
+                parts.insert(0, inside.estimator)
             if (estimator := next((part for part in parts[::-1] if type(part).__name__ == name), None)) is None:
                 raise wrong
             method = method or ("predict_proba" if hasattr(estimator, "predict_proba") else "__call__")
@@ -218,6 +239,14 @@ def _has_log_link(model: Any) -> bool:
     settings = model.get_params() if hasattr(model, "get_params") else {}
     losses = " ".join(str(settings.get(key)) for key in ("loss", "objective", "loss_function", "criterion"))
     return bool(re.search("poisson|gamma|tweedie", losses, re.I))
+
+
+def _catboost_contributions(model: Any, features: Any) -> np.ndarray:
+    from catboost import Pool
+
+    kinds = model.get_cat_feature_indices(), model.get_text_feature_indices()
+    parts = model.get_feature_importance(Pool(features, None, *kinds), type="ShapValues")
+    return parts.reshape(features.shape[0], -1, features.shape[1] + 1)[..., :-1]
 
 
 def predicted_labels(model: Any, features: Any, classes: int = 2) -> np.ndarray | None:

@@ -10,6 +10,7 @@ from typing import Any
 import lightgbm
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from fairfront.core.target import Classes, Target
 from fairfront.errors import InputError
@@ -136,7 +137,7 @@ class LightGBM(LightGBMTrees, Booster):
         return signs if any(signs) else []
 
     @property
-    def _categorical(self) -> list[int]:
+    def categorical(self) -> list[int]:
         """Numeric features list a range, categorical ones their codes, and unused ones nothing."""
         infos = self._header("feature_infos").split()
         return [place for place, info in enumerate(infos) if info != "none" and not info.startswith("[")]
@@ -152,7 +153,7 @@ class LightGBM(LightGBMTrees, Booster):
         known = self.booster.pandas_categorical or []
         declared = [int(place) for place in self._setting("categorical_feature").split(",") if place.isdigit()]
         typed = [place for place, dtype in enumerate(features.dtypes) if isinstance(dtype, pd.CategoricalDtype)]
-        for places in (typed, non_numeric(features), sorted({*declared, *self._categorical, *non_numeric(features)})):
+        for places in (typed, non_numeric(features), sorted({*declared, *self.categorical, *non_numeric(features)})):
             if len(places) == len(known):
                 return dict(zip(places, known))
         if known and len(features):
@@ -164,15 +165,23 @@ class LightGBM(LightGBMTrees, Booster):
             features.shape[0], -1
         )
 
+    def contributions(self, features: Any) -> np.ndarray | None:
+        if self._number("linear_tree"):
+            return None
+        parts = self.booster.predict(self.matrix(features), pred_contrib=True)
+        parts = [
+            part.toarray() if sparse.issparse(part) else part
+            for part in (parts if isinstance(parts, list) else [parts])
+        ]
+        return self._sigmoid * np.hstack(parts).reshape(features.shape[0], -1, features.shape[1] + 1)[..., :-1]
+
     def ask(self, native: Any, features: Any, target: Target) -> np.ndarray:
         bare = isinstance(native, lightgbm.Booster)
         return native.predict(features) if bare else super().ask(native, features, target)
 
     def growing(self, matrix: Any, weights: np.ndarray, settings: TreeSettings) -> Growing:
         inherited = {key: self._setting(key) for key in ("interaction_constraints", "max_depth")}
-        return growing(
-            matrix, weights, settings, self._categorical, inherited | {"monotone_constraints": self.monotone}
-        )
+        return growing(matrix, weights, settings, self.categorical, inherited | {"monotone_constraints": self.monotone})
 
     def with_trees(self, ensembles: list[Any], values: list[np.ndarray]) -> "LightGBM":
         trees = [tree for ensemble in ensembles for tree in tree_texts(ensemble.model_to_string())]

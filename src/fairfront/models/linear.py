@@ -14,7 +14,14 @@ from fairfront.data.rows import as_matrix
 from fairfront.errors import InputError
 from fairfront.models.base import Differentiable, TrainingLoss, loss_derivatives
 from fairfront.models.layers import Layer, LayerJacobian
-from fairfront.models.scikit import LINEAR_REGRESSORS, EstimatorFacts, class_weighted, estimator_from, estimator_record
+from fairfront.models.scikit import (
+    LINEAR_REGRESSORS,
+    EstimatorFacts,
+    class_weighted,
+    estimator_from,
+    estimator_record,
+    linear_terms,
+)
 from fairfront.optional import is_instance
 
 # Each activation, its derivative as a function of its output, and its name in ONNX.
@@ -97,6 +104,9 @@ class DenseEstimator(EstimatorFacts, Differentiable):
 
     def scores(self, features: Any) -> np.ndarray:
         return self._forward(features)[-1].astype(float)
+
+    def contributions(self, features: Any) -> np.ndarray | None:
+        return None if self.is_network else linear_terms(self.estimator, features)
 
     def jacobian(self, features: Any) -> LayerJacobian:
         *inputs, scores = self._forward(features)

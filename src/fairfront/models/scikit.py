@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from fairfront.core.columns import plain
 from fairfront.core.decision import Decision, Threshold
 from fairfront.core.target import Classes
+from fairfront.data.rows import as_matrix
 from fairfront.errors import InputError
 from fairfront.io.records import is_plain
 from fairfront.optional import is_instance
@@ -77,6 +79,12 @@ def class_weighted(estimator: Any, y: np.ndarray, weights: np.ndarray) -> np.nda
     if given == "balanced":
         return weights * (weights.sum() / (len(estimator.classes_) * np.bincount(y, weights)))[y]
     return weights * np.array([given.get(label, 1.0) for label in estimator.classes_])[y]
+
+
+def linear_terms(estimator: Any, features: Any) -> np.ndarray:
+    """Rows by outputs by features."""
+    matrix, weights = (m.toarray() if sparse.issparse(m) else m for m in (as_matrix(features), estimator.coef_))
+    return matrix[:, None].astype(float) * np.atleast_2d(weights)
 
 
 def write_skops(estimator: Any, path: Path) -> Any:

@@ -20,6 +20,12 @@ class _Corrected(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return True
 
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if not (self.model.encoder and self.model.encoder.schema.named):
+            raise AttributeError("Its columns have no names.")
+        return np.array(self.model.encoder.schema.names, dtype=object)
+
     def fit(self, X: Any, y: Any) -> None:
         raise InputError("A corrected model is already fitted. Fit the original again, then repair it.")
 

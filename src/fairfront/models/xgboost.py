@@ -150,6 +150,10 @@ class XGBoost(Booster):
             self.booster.inplace_predict(self.matrix(features), **options).reshape(features.shape[0], -1).astype(float)
         )
 
+    def contributions(self, features: Any) -> np.ndarray:
+        parts = self.booster.predict(self._data(self.matrix(features)), pred_contribs=True, validate_features=False)
+        return parts.reshape(features.shape[0], -1, features.shape[1] + 1)[..., :-1].astype(float)
+
     def ask(self, native: Any, features: Any, target: Target) -> np.ndarray:
         if not isinstance(native, xgboost.Booster):
             return super().ask(native, features, target)

@@ -1,0 +1,104 @@
+"""`drivers`."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairfront.api.request import seed_of
+from fairfront.auditing.drivers import MOST_ROWS, drivers_table
+from fairfront.core.columns import plain, to_numpy
+from fairfront.core.groups import Bins, Grouping, Groups
+from fairfront.core.target import Binary, Classes, Number, Target
+from fairfront.data.rows import Rows, as_features, take
+from fairfront.errors import InputError, check_choice
+from fairfront.front.front import Front
+from fairfront.front.point import Point
+from fairfront.models.adapt import NetworkOptions, adapt, booster_of, is_module, task_of
+from fairfront.models.expectations import column_count
+from fairfront.models.predictor import Predictor
+from fairfront.models.scikit import final_step, with_final_step
+
+
+def drivers(
+    model: Any,
+    X: Any,
+    *,
+    sensitive_features: Any,
+    reference: Any = None,
+    sample_weight: Any = None,
+    pos_label: Any = None,
+    task: str | None = None,
+    bins: Bins | None = None,
+    min_group_size: float | None = None,
+    small_groups: str = "merge",
+    unknown: Any = None,
+    max_rows: int = MOST_ROWS,
+    output: str = "logits",
+    output_index: Any = None,
+    device: Any = None,
+    random_state: int = 0,
+) -> pd.DataFrame:
+    """Each feature's part in the difference between each group's mean score and the reference's.
+
+    Args:
+        model: A `Point`, or any fitted model that `repair` takes.
+        X, sensitive_features: The rows to explain, and their groups. No labels are needed.
+        reference: The group that the others are compared with. By default, the largest.
+        sample_weight: The rows' weights in the means.
+        pos_label: The label whose log-odds are explained. By default, the second of the model's two classes.
+        task: `"multiclass"` or `"regression"`, for a function or a module that does not say which.
+        bins, min_group_size, small_groups, unknown: How groups are formed, as in `audit`.
+        max_rows: With more rows, the groups' differences are measured on all, and shared out from a sample.
+        output, output_index, device: How a torch module is read, as in `repair`.
+        random_state: Seeds every sample.
+
+    Returns:
+        A table of the columns of `X` by groups. Each of its columns sums to that group's mean score less the
+        reference's: in log-odds for a binary classifier, and for a regressor in the label's unit, or in its log
+        under a log link. With several classes, the columns are (class, group). Its `attrs` give the `reference`,
+        the `unit`, how many `rows` were explained, and whether the `contributions` were exact or sampled.
+
+    Example:
+        >>> model = LogisticRegression().fit(X, y)
+        >>> table = ff.drivers(model, X, sensitive_features=sex)
+        >>> means = pd.Series(model.decision_function(X)).groupby(np.asarray(sex)).mean()
+        >>> bool(np.allclose(table.sum(), means - means[table.attrs["reference"]]))
+        True
+    """
+    if isinstance(model, Front):
+        raise InputError("Drivers are of one model. Pass a point, such as front.select() or front[0].")
+    point, X = getattr(model, "point_", model), as_features(X)
+    network = NetworkOptions(output=output, output_index=output_index, device=device)
+    if network != NetworkOptions() and not is_module(model):
+        raise InputError("Only a torch module takes output=, output_index= or device=. Leave that out.")
+    predictor = point.predictor if isinstance(point, Point) else _adapted(model, X, task, network)
+    grouping = vars(Grouping(bins, min_group_size, small_groups, unknown))
+    rows = X, sensitive_features, reference, sample_weight
+    return drivers_table(predictor, *rows, pos_label, max_rows, seed_of(random_state), **grouping)
+
+
+def _adapted(model: Any, X: Any, task: str | None, network: NetworkOptions) -> Predictor:
+    """Without labels, the classes are the model's own, or else the numbers of its outputs."""
+    check_choice("task", task := task or task_of(model) or "binary", ["binary", "multiclass", "regression"])
+    last = final_step(model)
+    named = getattr(last, "classes_", None)
+    target: Target = Number()
+    if task != "regression":
+        classes = range(2 if task == "binary" else _outputs(last, X)) if named is None else named
+        target = (Binary if task == "binary" else Classes)(list(map(plain, classes)))
+    if type(last).__name__ == "VotingClassifier" and len(getattr(last, "estimators_", [])) == 1:
+        model = with_final_step(model, last.estimators_[0])  # a point's model may come so, to name its labels
+    nothing = np.zeros(X.shape[0], dtype=np.int8)
+    rows = Rows(X, nothing, Groups([], np.zeros((1, 0), bool), nothing), nothing + 1.0, np.arange(len(nothing)), target)
+    predictor = adapt(model, rows, [], network, fitted_on_codes=True)
+    return replace(predictor, model=predictor.base.by_scores_alone())
+
+
+def _outputs(model: Any, X: Any) -> int:
+    if is_module(model):
+        return [layer.out_features for layer in model.modules() if hasattr(layer, "out_features")][-1]
+    if booster := booster_of(model):
+        return booster.scores(np.zeros((1, column_count(model) or 0))).shape[1]
+    return np.shape(to_numpy(model(take(X, slice(0, 2)))))[-1] if callable(model) else 0
