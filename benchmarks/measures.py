@@ -39,11 +39,14 @@ def envelope(points):
 
 def price(decision_sets, base_decisions, test, constraints):
     """The mean rise in test error, in points, at fixed shares of the base model's gap."""
+    return price_by(lambda d: gap(d, test, constraints), decision_sets, base_decisions, test, SHARES[constraints])
+
+
+def price_by(gap_of, decision_sets, base_decisions, test, shares=(0.75, 0.5, 0.25)):
     assert len(decision_sets) <= 20
-    base = gap_and_error(base_decisions, test, constraints)
-    points = [base, (0.0, constant_error(test)), *(gap_and_error(d, test, constraints) for d in decision_sets)]
-    gaps, errors = envelope(points).T
-    return 100 * (np.interp(base[0] * np.array(SHARES[constraints]), gaps, errors).mean() - base[1])
+    base, *others = ((gap_of(np.asarray(d, float)), np.mean(d != test.y)) for d in (base_decisions, *decision_sets))
+    gaps, errors = envelope([base, (0.0, constant_error(test)), *(p for p in others if not np.isnan(p[0]))]).T
+    return 100 * (np.interp(base[0] * np.array(shares), gaps, errors).mean() - base[1])
 
 
 @contextmanager

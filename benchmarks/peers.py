@@ -10,23 +10,31 @@ from lightgbm import LGBMClassifier
 from oxonfair import DataDict, FairPredictor, group_metrics
 
 POINTS = 20
+MEASURES = {
+    "demographic_parity": group_metrics.pos_pred_rate.max_diff,
+    "equalized_odds": group_metrics.equalized_odds_max,
+    "predictive_parity": group_metrics.precision.max_diff,
+}
 
 
 def booster():
     return LGBMClassifier(verbose=-1)
 
 
-def oxonfair(base, train, validation, constraints, mode):
-    """`mode` is "inferred" or "hybrid", which are blind, or "true groups", which is not."""
+def oxonfair(base, train, validation, constraints, mode, strata=None, **fitting):
+    """`mode` is "inferred" or "hybrid", which are blind, or "true groups", which is not.
+
+    `constraints` is a criterion's name or one of oxonfair's measures. `strata` are the validation rows'.
+    """
     inferred = mode != "true groups" and _remembering(booster().fit(train.X, train.s).predict_proba)
     peer = FairPredictor(
         _remembering(base.predict_proba),
-        DataDict(validation.y, validation.X, validation.s),
+        DataDict(validation.y, validation.X, validation.s, conditioning_factor=strata),
         inferred_groups=inferred,
         use_fast="hybrid" if mode == "hybrid" else True,
     )
-    _fit(peer, constraints, 1.0)
-    (_, gaps), offsets = peer.frontier
+    _fit(peer, constraints, 1.0, **fitting)
+    (_, gaps, *_), offsets = peer.frontier
     # Its models nearest to evenly spaced validation gaps.
     chosen = {np.abs(gaps - wanted).argmin() for wanted in np.linspace(gaps.min(), gaps.max(), POINTS)}
 
@@ -58,13 +66,12 @@ def _remembering(score):
     return remembered
 
 
-def _fit(peer, constraints, tolerance):
-    parity = constraints == "demographic_parity"
-    measure = group_metrics.pos_pred_rate.max_diff if parity else group_metrics.equalized_odds_max
+def _fit(peer, constraints, tolerance, **fitting):
+    measure = MEASURES[constraints] if isinstance(constraints, str) else constraints
     try:
-        peer.fit(group_metrics.accuracy, measure, tolerance)
+        peer.fit(group_metrics.accuracy, measure, tolerance, **fitting)
     except ValueError:  # version 0.3 fails if some group is never inferred with confidence
-        peer.fit(group_metrics.accuracy, measure, tolerance, threshold=0)
+        peer.fit(group_metrics.accuracy, measure, tolerance, threshold=0, **fitting)
 
 
 def _codes(X):
