@@ -37,7 +37,12 @@ def attributes(arguments, seed):
     parts = datasets.split(datasets.Part(X.drop(columns=["SEX", "AGEP"]), y, people), seed, arguments.develop)
     (train, validation, test), each = parts, [ff.Constraint(PARITY, on=name) for name in people]
     base = peers.booster().fit(train.X, train.y)
-    runs = {"race (4 groups)": each[1], "race and sex (6)": each[:2], "all three (8)": each, "intersections (16)": PARITY}
+    runs = {
+        "race (4 groups)": each[1],
+        "race and sex (6)": each[:2],
+        "all three (8)": each,
+        "intersections (16)": PARITY,
+    }
     for name, constraints in runs.items():
         with stopwatch() as watch:
             found = path(base, train, validation, constraints=constraints)
@@ -50,7 +55,9 @@ def criteria(arguments, name, seed):
     train, validation, test = datasets.split(datasets.load(arguments.data, name), seed, arguments.develop)
     base = peers.booster().fit(train.X, train.y)
     schooling = [np.digitize(part.X.SCHL, [17, 21]) for part in (train, validation, test)]
-    within = [p._replace(s=pd.DataFrame({"group": p.s, "schooling": s})) for p, s in zip((train, validation), schooling)]
+    within = [
+        p._replace(s=pd.DataFrame({"group": p.s, "schooling": s})) for p, s in zip((train, validation), schooling)
+    ]
     cut = np.quantile(base.predict_proba(validation.X)[:, 1], 1 - BUDGET)
     cases = {
         "precision": (
@@ -95,6 +102,8 @@ if __name__ == "__main__":
     seeds = range(arguments.splits)
     runs = pd.DataFrame(row for seed in seeds for row in attributes(arguments, seed))
     show("Sex, race and age, read at the worst attribute's gap", runs.groupby("repair of", sort=False).mean(), 2)
-    runs = pd.DataFrame(r for name in ("income-sex", "income-race") for seed in seeds for r in criteria(arguments, name, seed))
+    runs = pd.DataFrame(
+        r for name in ("income-sex", "income-race") for seed in seeds for r in criteria(arguments, name, seed)
+    )
     summary = {"base gap": "mean", "price": "mean", "seconds": "mean", "volume off by": "max"}
     show("Beside oxonfair", runs.groupby(["data", "case", "method"], sort=False).agg(summary))

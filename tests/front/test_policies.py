@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import precision_score
 
 import fairfront as ff
+from benchmarks.certificates import miss_rates
 from tests.support import PARITY, Part, same_decisions
 
 
@@ -122,3 +123,9 @@ def test_the_estimator_certifies_a_policys_own_tolerances():
 def test_a_volume_needs_its_outcome_and_no_threshold(options, cause):
     with pytest.raises(ff.InputError, match=cause):
         repaired(PARITY, **options)
+
+
+def test_certificates_seldom_miss_where_plain_estimates_often_do():
+    rates = pd.DataFrame(dict(miss_rates(40, only=["two attributes", "probabilities", "regression, squared error"]))).T
+    assert rates.selected.min() > 0.9
+    assert rates.missed.mean() < 0.08 < 0.3 < rates["missed without a bound"].mean()
