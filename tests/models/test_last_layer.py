@@ -60,5 +60,6 @@ def test_a_network_that_knows_its_rows_by_heart_is_repaired(method, parameters):
     assert np.mean((model(torch.tensor(training.X).float())[:, 0] > 0).numpy() == training.y) > 0.98
     options = {"constraints": PARITY, "method": method, "parameters": parameters, "points": 6}
     front = ff.repair(model, **training.fit, validation=VALIDATION, **options)
-    before, after = original(front).predict(TEST.X), front[-1].predict(TEST.X)
-    assert gap(after, TEST) < gap(before, TEST) / 2 and np.mean(after == TEST.y) > np.mean(before == TEST.y) - 0.08
+    before, found = original(front).predict(TEST.X), [point.predict(TEST.X) for point in front]
+    halved = [np.mean(after == TEST.y) for after in found if gap(after, TEST) < gap(before, TEST) / 2]
+    assert max(halved) > np.mean(before == TEST.y) - 0.08

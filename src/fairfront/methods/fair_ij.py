@@ -64,6 +64,11 @@ class _Removals:
         self.fall = np.cumsum(scores[self.ranking])
         """How far the smooth gap should fall, by k."""
 
+    @property
+    def least_step(self) -> float:
+        """The one at which all harmful rows should close the gap. Memorised rows have small gradients."""
+        return max(1.0, self.gap / float(self.fall[-1]))
+
     def counts(self, falls: np.ndarray) -> np.ndarray:
         return np.unique(np.minimum(np.searchsorted(self.fall, falls) + 1, len(self.ranking)))
 
@@ -90,7 +95,7 @@ class _Removals:
         repair, unscaled = self.repair, self.inverse.options.solver == "recurrence"
         steps = np.array([step_size or 1.0])
         if step_size is None and (unscaled or repair.solving.shrunk or not repair.model.is_linear):
-            steps = _TRIAL_STEPS * max(1.0, self.gap / self.fall[-1])
+            steps = _TRIAL_STEPS * self.least_step
         counts = self.counts(self.gap * _TRIAL_FALLS / steps[0])
         directions, trials = self.directions(counts), []
         for step in steps:
@@ -144,7 +149,7 @@ def fair_ij(repair: Repair, costs: Costs, options: FairIJOptions) -> Search:
         return Search(repair.predictor, [original], costs, {}, ["No training row widens the gap."])
     is_head, sequences = repair.solving.shrunk, []
     if is_head and np.bincount(repair.training.cells(repair.constraints).stratum).max() > 2:
-        steps = [options.step_size] if options.step_size else _RERANKED_STEPS
+        steps = [options.step_size] if options.step_size else [step * removals.least_step for step in _RERANKED_STEPS]
         sequences = [each for step in steps if (each := removals.reranked(step, points)).models]
     judged = [
         (each, *removals.judge(each.models)) for each in sequences or [removals.ranked_once(options.step_size, points)]
