@@ -80,6 +80,30 @@ def test_the_encoder_can_be_fine_tuned_and_saved(tmp_path):
     )
 
 
+def test_a_hugging_face_classifier_of_three_classes_is_read_by_its_own_label_names(tmp_path):
+    import torch
+    from transformers import AutoTokenizer, BertConfig, BertForSequenceClassification
+
+    tokenizer, names = AutoTokenizer.from_pretrained(text.DEFAULT_ENCODER), np.array(["worst", "best", "fair"])
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
+    untrained = BertForSequenceClassification(
+        BertConfig(**sizes, initializer_range=0.3, id2label=dict(enumerate(names.tolist())))
+    )
+    training, validation = (
+        part._replace(y=part.y * (1 + part.X.index.to_numpy() % 2)) for part in (reviews(400), reviews(400, 2))
+    )
+    schedule = {"references": [(9, 1)], "epochs": 25, "learning_rate": 0.01}
+    model = ff.train(**training.fit, model=untrained, tokenizer=tokenizer, task="multiclass", **schedule)[0].model
+    training, validation = (part._replace(y=names[part.y]) for part in (training, validation))
+    options = {"tokenizer": tokenizer, "parameters": "last", "constraints": PARITY, "points": 4}
+    front = ff.repair(model, **training.fit, validation=validation, **options)
+    assert front[-1].classes == list(names) and front[-1].validation_gap < front[0].validation_gap / 2
+    logits = front[-1].model(**tokenizer(list(TEST.X[:40]), padding=True, return_tensors="pt")).logits
+    front.save(tmp_path)
+    assert list(ff.load(tmp_path)[-1].predict(TEST.X[:40])) == list(names[logits.argmax(dim=1)])
+
+
 @pytest.mark.parametrize(("method", "parameters"), [("path", "last"), ("path", "all"), ("fair-ij", "all")])
 def test_a_hugging_face_classifier_is_repaired_from_raw_text(method, parameters, tmp_path):
     import torch

@@ -18,7 +18,7 @@ TIGHT = {"tol": 1e-10, "max_iter": 2000}
 
 
 def graded(rows, seed):
-    X, _, s = part = numbers(rows, seed)
+    X, *_ = part = numbers(rows, seed)
     utility = X @ [[1.2, 0, -1], [0.4, 0, -0.2], [0, 1, 0], [0.5, -0.5, 0], [0, 0, 0]]
     return part._replace(y=GRADES[(utility + np.random.default_rng(seed).gumbel(size=(rows, 3))).argmax(axis=1)])
 
@@ -149,7 +149,9 @@ def test_a_module_is_repaired(make, method, parameters, tmp_path):
     training, validation, test = parts(make)
     model = trained(mlp(outputs=3 if make is graded else 1), training)
     task = {"constraints": PARITY} if make is graded else {"task": "regression"}
-    front = ff.repair(model, **training.fit, validation=validation, **task, method=method, parameters=parameters, points=6)
+    front = ff.repair(
+        model, **training.fit, validation=validation, **task, method=method, parameters=parameters, points=6
+    )
     predicted, outputs = front[-1].predict(test.X), front[-1].model(torch.tensor(test.X).float()).detach().numpy()
     assert np.array_equal(GRADES[outputs.argmax(axis=1)] if make is graded else outputs[:, 0], predicted)
     assert gap(predicted, test) < gap(original(front).predict(test.X), test) / 2
@@ -162,8 +164,11 @@ def test_a_module_is_repaired(make, method, parameters, tmp_path):
 def test_every_steered_method_trades_accuracy_for_fairness(make, method):
     training, validation, test = parts(make, 1000)
     task = {"constraints": PARITY} if make is graded else {"task": "regression"}
+    lenient = (40, 1) if method == "linear" else (4, 1)  # its weights are not a ray, and ask for far more fairness
     schedule = {} if method == "cpt+" else {"epochs": 10, "learning_rate": 0.03}
-    front = ff.train(**training.fit, validation=validation, **task, method=method, references=[(4, 1), (1, 3)], **schedule)
+    front = ff.train(
+        **training.fit, validation=validation, **task, method=method, references=[lenient, (1, 3)], **schedule
+    )
     accurate, fair = sorted(front, key=lambda point: -point.ray.wanted)
     assert accurate.ray.accuracy_loss < fair.ray.accuracy_loss
     assert gap(fair.predict(test.X), test) < gap(accurate.predict(test.X), test)

@@ -1,6 +1,6 @@
 """Fair-IJ (NeurIPS 2022): act as if the rows that most widen the gap had been left out.
 
-Leaving out a set of rows moves the parameters by `H^-1 sum(g_n) / N`. Four departures from Algorithm 1:
+Leaving out a set of rows moves the parameters by `H^-1 sum(g_n) / N`. Departures from Algorithm 1:
 
 - It stops at the first k that does not help, which is at once, as one row seldom changes a decision.
   Here a grid of k is walked, every model is returned, and the one with the least validation gap is marked.
@@ -8,8 +8,11 @@ Leaving out a set of rows moves the parameters by `H^-1 sum(g_n) / N`. Four depa
   closes the gap, all steps are lengthened by one factor, found on validation rows. `step_size=1` forbids it.
 - The grid does not run to all harmful rows. A few trials on validation rows find the k with the least gap
   plus cost, and the grid ends a little past it.
-- The paper has two groups. Among more, rates cross as they move, and one ranking soon only drives a network's
-  last layer towards a constant. There the rows are ranked afresh for each point, by the training rows' gap too.
+- The paper has two groups and two labels. With more, rates cross as they move, and one ranking soon only drives
+  the model towards a constant. So for a last layer among many groups, and for a linear model of classes or
+  numbers, the rows are ranked afresh for each point, by the training rows' gap as well.
+- A network that has memorised its rows has almost no gradient on them. Its loss is then taken on scores that are
+  scaled down to the confidence that the validation rows bear out.
 """
 
 from dataclasses import dataclass
@@ -32,6 +35,8 @@ _PAST_BEST, _PAST_LAST, _PAST_STEP = 1.4, 2.0, 1.1
 """How far the grid runs past the best trial, so that it holds the least gap; further if that trial was the last."""
 _RERANKED_STEPS, _RERANKED_FALL = (1.0, 2.0, 4.0), 1.5
 """The step sizes to try, and the sum of all rounds' falls in gaps: some of each is lost where rates cross."""
+_CONFIDENCES, _MEMORISED = np.geomspace(1, 1 / 32, 21), 0.5
+"""The factors to try on a network's scores. One that has not memorised its rows is seldom twice too sure."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,16 @@ class FairIJOptions(RepairOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_between("step_size", 1 if self.step_size is None else self.step_size, 0, np.inf)
+
+
+def _confidence(repair: Repair) -> float:
+    """What a network's scores are best multiplied by on new rows, if they are far too sure; otherwise 1."""
+    rows, scores = repair.validation, repair.validation_scores
+    if rows.target.task == "regression" or (repair.model.is_linear and not repair.solving.shrunk):
+        return 1.0
+    weights = rows.weights * rows.has_label
+    best = min(_CONFIDENCES, key=lambda factor: rows.target.loss(factor * scores, rows.y) @ weights)
+    return float(best) if best <= _MEMORISED else 1.0
 
 
 class _Sequence(NamedTuple):
@@ -57,7 +72,8 @@ class _Removals:
 
     def __init__(self, repair: Repair, costs: Costs) -> None:
         self.repair, self.costs = repair, costs
-        self.inverse = repair.inverse()
+        self.confidence = _confidence(repair)
+        self.inverse = repair.inverse(self.confidence)
         self.gap, slopes = smooth_gap(repair, repair.validation, repair.validation_scores)
         scores = through_parameters(repair, self.inverse, slopes)
         self.ranking = np.argsort(-scores, kind="stable")[: (scores > 0).sum()]
@@ -148,7 +164,8 @@ def fair_ij(repair: Repair, costs: Costs, options: FairIJOptions) -> Search:
     if not len(removals.ranking):
         return Search(repair.predictor, [original], costs, {}, ["No training row widens the gap."])
     is_head, sequences = repair.solving.shrunk, []
-    if is_head and np.bincount(repair.training.cells(repair.constraints).stratum).max() > 2:
+    many_groups = is_head and np.bincount(repair.training.cells(repair.constraints).stratum).max() > 2
+    if many_groups or (repair.model.is_linear and repair.predictor.target.task != "binary"):
         steps = [options.step_size] if options.step_size else [step * removals.least_step for step in _RERANKED_STEPS]
         sequences = [each for step in steps if (each := removals.reranked(step, points)).models]
     judged = [
@@ -160,5 +177,6 @@ def fair_ij(repair: Repair, costs: Costs, options: FairIJOptions) -> Search:
         for k, (model, count) in enumerate(zip(best.models, best.counts))
     ]
     settings = {"step_size": best.step} | removals.inverse.settings | ({"reranked": True} if sequences else {})
+    settings |= {"score_factor": round(removals.confidence, 2)} if removals.confidence < 1 else {}
     known = np.vstack([repair.validation_scores[None], scores])
     return Search(repair.predictor, [original, *moved], costs, settings, on_validation=known)

@@ -100,10 +100,15 @@ class Repair:
             weights=rows.weights * by_class, frozen=loss.frozen | (False if barred is None else barred)
         )
 
-    def inverse(self) -> Inverse:
-        """The inverse curvature of the training loss."""
-        rows, loss = self.training, self.loss(self.training)
-        loss = loss._replace(frozen=loss.frozen | loss.zeros)
+    def inverse(self, confidence: float = 1.0) -> Inverse:
+        """The inverse curvature of the training loss, which sees the scores times `confidence`."""
+        rows, own = self.training, self.loss(self.training)
+
+        def derivatives(scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            first, second = own.derivatives(confidence * scores, y)
+            return first, confidence * second
+
+        loss = own._replace(derivatives=derivatives, frozen=own.frozen | own.zeros)
         return Inverse(Derivatives(self.model, self.features(rows)), rows.y, loss, self.solving)
 
 

@@ -32,6 +32,8 @@ def scored_target(predictor: Predictor, training: Rows, by_column: bool) -> Targ
         if by_column and not target.assumed:  # a column holds the probability of the positive label
             return _positive_scored(target)
     readings: list[Any] = [(classes, target.classes), (texts(classes), texts(target.classes))]
+    if named := getattr(adapter, "label_names", None):  # they may be placeholders, so they count only if they match
+        readings.insert(0, (named, texts(target.classes)))
     for theirs, ours in readings:
         if len(theirs) == len(ours) and all(label in ours for label in theirs):
             return _ordered(target, [ours.index(label) for label in theirs])

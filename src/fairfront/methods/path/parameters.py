@@ -6,6 +6,7 @@ vector for each of them, which moves that output alone: exactly in a linear mode
 
 from dataclasses import replace
 from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -33,39 +34,41 @@ def parameter_directions(
     with_intercept = np.column_stack([targets, np.ones(len(targets))])
     solved, inverses = _by_fold(repair, training, folds, targets if last else with_intercept, weights)
     if last:
-        few = validation.sample(1)  # the head needs only the training rows
-        head = on_head(
-            replace(repair, predictor=repair.predictor.with_model(last[0]), training=training, validation=few)
-        )
+        shallow = replace(repair, predictor=repair.predictor.with_model(last[0]), training=training)
+        head = on_head(replace(shallow, validation=validation.sample(1)))  # only its training rows are needed
         own = _by_fold(head, head.training, folds, with_intercept, weights)[0]
         solved = np.pad(solved, [(0, 0), (0, own.shape[1]), (0, 0)])
         solved[:, -own.shape[1] :, last[1]] = own
-    # Each set of rows, and the vectors that were fitted without it.
-    parts = [(inverse.curvature.training, others) for inverse, others in zip(inverses, solved[::-1]) if crossed]
-    parts.append(
-        (Derivatives(model, repair.features(validation)), vectors := solved.mean(axis=0) if crossed else solved[0])
-    )
-    effects, back = [_effects(*part) for part in parts], np.argsort(np.concatenate(folds))
-    sets, calls = [(derivatives.features, own) for derivatives, own in parts], count(1)
+    vectors = solved.mean(axis=0) if crossed else solved[0]
+    parts = [_Scored(inverse.curvature.training, others) for inverse, others in zip(inverses, solved[::-1]) if crossed]
+    parts.append(_Scored(Derivatives(model, repair.features(validation)), vectors))
+    back = np.r_[np.argsort(np.concatenate(folds)), len(training) + np.arange(len(validation))]
 
     def at(step: np.ndarray, with_training: bool) -> tuple[np.ndarray, np.ndarray]:
-        """For a large model, effects are taken afresh at every third step only; scores always are."""
-        scores = []
-        for place in range(0 if with_training else len(sets) - 1, len(sets)):
-            features, own = sets[place]
-            derivatives = Derivatives(ParameterDirections(own).fold(model, step), features)  # type: ignore[arg-type]
-            scores.append(derivatives.scores)
-            if not large or next(calls) % 3 == 0:
-                effects[place] = _effects(derivatives, own)
         if not with_training:
-            return scores[-1], effects[-1]
-        return np.vstack([np.vstack(scores[:2])[back], scores[2]]), np.vstack(
-            [np.vstack(effects[:2])[back], effects[2]]
-        )
+            return parts[-1].at(step)
+        scores, effects = zip(*(part.at(step) for part in parts))
+        return np.vstack(scores)[back], np.vstack(effects)[back]
 
-    on_training = np.vstack(effects[:-1])[back] if crossed else None
-    found = ParameterDirections(vectors), effects[-1], on_training, inverses[0].settings
+    on_training = np.vstack([part.effects for part in parts])[back[: len(training)]] if crossed else None
+    found = ParameterDirections(vectors), parts[-1].effects, on_training, inverses[0].settings
     return Fitted(*found, at=None if model.is_linear else at)
+
+
+class _Scored:
+    """Some rows, and the effects on them of vectors that were fitted without them."""
+
+    def __init__(self, derivatives: Derivatives, vectors: np.ndarray) -> None:
+        self.model, self.features, self.vectors = derivatives.model, derivatives.features, vectors
+        self.effects, self.steps = _effects(derivatives, vectors), count(1)
+
+    def at(self, step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The true scores and the effects after a step. A large model's effects are taken at every third only."""
+        moved: Any = ParameterDirections(self.vectors).fold(self.model, step)
+        derivatives = Derivatives(moved, self.features)
+        if self.model.size < LARGE_MODEL or next(self.steps) % 3 == 0:
+            self.effects = _effects(derivatives, self.vectors)
+        return derivatives.scores, self.effects
 
 
 def _by_fold(

@@ -49,6 +49,12 @@ class Network(Module, Differentiable):
         """One output may be a logit or a number."""
         return None if self.width == 1 else "binary" if self.width == 2 else "multiclass"
 
+    @property
+    def label_names(self) -> list[str]:
+        """Those in a Hugging Face model's configuration."""
+        names = getattr(getattr(self.module, "config", None), "id2label", None) or {}
+        return [str(names[place]) for place in sorted(names)] if len(names) == self.width > 1 else []
+
     def ask(self, native: Any, features: Any, target: Target) -> np.ndarray:
         return target.expected(Module(native, self.calling).scores(features))
 
