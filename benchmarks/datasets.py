@@ -59,6 +59,17 @@ def load(folder, name):
         )
         table = table[table.race.isin(["Caucasian", "AfricanAmerican", "Hispanic"])]
         return _part(table, table.readmitted != "NO", "race", ["readmitted", "encounter_id", "patient_nbr"])
+    if name in ("hours", "schooling"):
+        column, group = ("WKHP", "SEX") if name == "hours" else ("SCHL", "RAC1P")
+        table = pd.read_parquet(folder / "acs/income.parquet")
+        table = table if name == "hours" else table.query("RAC1P in (1, 2, 6, 8)")
+        return _part(table, table[column], group, [column, "PINCP"])
+    if name == "adult-hours":
+        table = load_adult()
+        return _part(table, table.hours_per_week, "sex", ["hours_per_week", "income"])
+    if name == "bank-age":
+        table = pd.read_csv(folder / "bank/bank-full.csv.gz", sep=";")
+        return _part(table, table.age, "marital", ["age", "y"])
     if name == "hatexplain":
         table = pd.read_csv(folder / "hatexplain/posts.csv.gz")
         table = table[table.race.isin(HATEXPLAIN_GROUPS)]

@@ -1,6 +1,7 @@
 """The peers, each run from a fitted model to its front. Each returns functions from test rows to decisions."""
 
 import copy
+import runpy
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ from fairlearn.postprocessing import ThresholdOptimizer
 from fairlearn.reductions import DemographicParity, EqualizedOdds, ExponentiatedGradient
 from lightgbm import LGBMClassifier
 from oxonfair import DataDict, FairPredictor, group_metrics
+from scipy.stats import rankdata
 
 POINTS = 20
 MEASURES = {
@@ -72,6 +74,42 @@ def _fit(peer, constraints, tolerance, **fitting):
         peer.fit(group_metrics.accuracy, measure, tolerance, **fitting)
     except ValueError:  # version 0.3 fails if some group is never inferred with confidence
         peer.fit(group_metrics.accuracy, measure, tolerance, threshold=0, **fitting)
+
+
+def barycentre(base, train, validation, inferred=True):
+    """Chzhen et al.'s rule: each group's scores move to the groups' mean quantile, in 20 shares of the way."""
+    guess = booster().fit(train.X, train.s) if inferred else None
+
+    def group_of(part):
+        return guess.predict(part.X) if inferred else part.s
+
+    scores, groups = base.predict(validation.X), group_of(validation)
+    ranked = {group: np.sort(scores[groups == group]) for group in np.unique(groups)}
+
+    def path(part):
+        before, own = base.predict(part.X), group_of(part)
+        after = before.copy()
+        for group, known in ranked.items():
+            rank = np.interp(before[own == group], known, rankdata(known) / (len(known) + 1))
+            quantiles = [np.interp(rank, np.linspace(0, 1, len(other)), other) for other in ranked.values()]
+            after[own == group] = np.average(quantiles, axis=0, weights=list(map(len, ranked.values())))
+        return [before + share * (after - before) for share in np.linspace(0, 1, POINTS + 1)[1:]]
+
+    return path
+
+
+def linear_post(file, base, train, validation):
+    """From a tolerance to LinearPost's model for parity. `file` is its authors' `postprocess.py`."""
+    groups = booster().fit(train.X, train.s)
+    chances = _remembering(groups.predict_proba), _remembering(base.predict_proba)
+    kind = runpy.run_path(str(file))["PostProcessor"]
+
+    def at(tolerance):
+        peer = kind(len(base.classes_), len(groups.classes_), *chances, alpha=tolerance, seed=0)
+        peer.fit(validation.X, solver="CLARABEL")
+        return lambda part: base.classes_[peer.predict(part.X)]
+
+    return at
 
 
 def _codes(X):

@@ -179,7 +179,10 @@ def _default_choice(points: Sequence[Point], order: list[int]) -> int | None:
         if points[originals[0]].validation.gap().low == 0:
             return _preferred(points, order, Tolerance())
         gap = points[originals[0]].validation_gap
-        order = [k for k in order if excess[k] <= excess[originals[0]] and not points[k].validation_gap > gap]
+        fairer = {k for k in order if excess[k] <= excess[originals[0]] and not points[k].validation_gap > gap}
+        if fairer == {originals[0]}:  # others may match a nearly constant model's gap only within noise
+            fairer |= {k for k in order if points[k].validation.gap().low == 0}
+        order = [k for k in order if k in fairer]
     best = min(order, key=lambda place: points[place].validation_cost)
     cost, constant = points[best].validation_cost, points[best].costs.of_constant(points[best].validation.measured)
     if points[best].validation.gap().low == 0:
