@@ -138,7 +138,10 @@ def test_a_regression_has_means_and_errors():
     assert result.gap("error_parity").value == pytest.approx(errors.difference())
     assert result.by_group.squared_error.to_dict() == pytest.approx(errors.by_group.to_dict())
     assert result.by_group["mean"].to_numpy() - 1e6 == pytest.approx(100 * SCORE.groupby(PEOPLE.sex).mean().to_numpy())
-    assert "approximate" not in result.page() + repr(result)
+    assert "approximate" not in result.finding() + repr(result)
+    # The page also has criteria that were not asked for, and marks only those of means as approximate.
+    rows = {name: result.page().split(f'"row">{name} parity')[-1].split("</tr>")[0] for name in ("Score", "Mean")}
+    assert "about" in rows["Mean"] and "about" not in rows["Score"]
 
 
 def test_each_class_is_compared_with_the_rest():

@@ -65,7 +65,7 @@ def test_the_picker_works_by_mouse_chart_and_keyboard(show, chosen, scripts):
 def test_it_says_who_loses_and_what_the_correction_leans_on(show, chosen):
     point, men = chosen.selected(), (HOLDOUT.s == "M").to_numpy()
     before, after = original(chosen).predict(HOLDOUT.X), point.predict(HOLDOUT.X)
-    text = show(chosen).locator(".panel:visible").inner_text()
+    text = show(chosen).inner_text("#decision")
     assert (
         f"M: {((before > after) & men).sum():,} lose the favourable outcome (1) "
         f"and {((before < after) & men).sum()} gain"

@@ -1,6 +1,7 @@
 """`load` and `report`."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -33,18 +34,33 @@ def load(path: str | os.PathLike[str], model: Any = None) -> Any:
         return Front(*front_parts(saved, supplied))
 
 
-def report(subject: Any, path: str | os.PathLike[str]) -> None:
-    """Write one offline HTML page, with no script and no individual's row.
+def report(
+    subject: Any,
+    path: str | os.PathLike[str],
+    *,
+    title: str | None = None,
+    label: str | None = None,
+    outcome_names: Mapping[Any, str] | None = None,
+    group_names: Mapping[Any, Any] | None = None,
+    metadata: Mapping[Any, Any] | None = None,
+) -> None:
+    """Write one offline HTML page, with no script and no individual's row. All that you pass is shown as plain text.
 
     Args:
-        subject: A `Front`, which is shown with its latest selection, or an `Audit`.
+        subject: A `Front`, which is shown with its latest selection, an `Audit`, or an `AuditComparison`.
         path: The file to write.
+        title: The page's heading.
+        label: What is predicted, in words. By default, the name of the labels' column.
+        outcome_names: Words for the labels, such as `{0: "approved", 1: "declined"}`.
+        group_names: Words for the groups, such as `{"F": "Women"}`; or by column, `{"sex": {1: "Women"}}`.
+        metadata: Your own facts for the top of the page, such as the model's version and owner.
 
     Example:
-        >>> ff.report(front, "report.html")
+        >>> ff.report(front, "report.html", title="Card model", outcome_names={1: "approved"}, metadata={"Version": 3})
     """
     if not hasattr(subject, "page"):
         raise InputError(f"A report is of a Front or an Audit, not of a {type(subject).__name__}.")
-    page = subject.page()
+    names = {"label": label, "outcome_names": outcome_names, "group_names": group_names}
+    page = subject.page(title=title, metadata=metadata, **names)
     with writing(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")

@@ -4,9 +4,9 @@ from typing import Any
 
 import pandas as pd
 
-from fairfront.auditing import tables, wording
+from fairfront.auditing import report, tables, wording
+from fairfront.auditing.caption import Caption
 from fairfront.auditing.measurement import Measurement
-from fairfront.io import page
 
 
 class Audit(Measurement):
@@ -74,14 +74,14 @@ class Audit(Measurement):
         """Draw the trend of an audit with `by=`, and return the Matplotlib axes."""
         from fairfront.io import charts
 
-        return charts.on_axes(charts.draw_trend, wording.trend_view(self), ax)
+        return charts.on_axes(charts.draw_trend, report.trend_chart(self), ax)
 
-    def page(self) -> str:
-        """The report, as HTML."""
-        return page.render("audit.html", audit=wording.view(self), trend=wording.trend_chart(self))
+    def page(self, **caption: Any) -> str:
+        """The report, as HTML. It takes the title, names and metadata that `report` does."""
+        return report.page(self, Caption(**caption))
 
     def __repr__(self) -> str:
         return wording.as_text(self)
 
     def _repr_html_(self) -> str:
-        return page.render("notebook.html", audit=wording.view(self), front=None)
+        return report.for_notebook(self)

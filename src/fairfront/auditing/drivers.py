@@ -141,6 +141,7 @@ def drivers_table(
         "unit": score_unit(target, code if outputs == 1 else None),
         "contributions": "exact" if found.exact else "sampled",
         "rows": found.rows,
+        "sizes": groups.sizes(weights > 0).round().tolist(),
         "notes": notes,
     }
     return table.rename_axis("feature")

@@ -6,7 +6,7 @@ import numpy as np
 
 from fairfront.core.cells import NARROWEST
 from fairfront.core.constraints import Comparison
-from fairfront.core.intervals import Rates
+from fairfront.core.intervals import Estimate, Rates
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,20 @@ class Limit:
     def unfairness(self, alpha: float | None = None) -> float:
         worst = np.fmax.reduce(self.pairs(alpha), axis=None)
         return np.inf if np.isnan(worst) else float(worst)
+
+    @property
+    def tolerance(self) -> float | None:
+        return self.max_gap if self.min_ratio is None else self.min_ratio
+
+    @property
+    def is_approximate(self) -> bool:
+        """Means, and rates of groups that are known as chances, have no exact bounds."""
+        return self.rates.freedom is not None
+
+    def estimate(self, confidence: float, parts: int = 1) -> Estimate:
+        """The gap or ratio with its interval, as one of `parts` of which the worst may be shown."""
+        measure = self.rates.gap_estimate if self.min_ratio is None else self.rates.ratio_estimate
+        return measure(confidence, parts, self.comparison.brackets)
 
     @property
     def width(self) -> float:

@@ -42,6 +42,10 @@ class Measurement:
     others: tuple[Self, ...] = ()
     """The parts for the constraints after the first."""
     periods: Mapping[Any, Self] = field(default_factory=dict)
+    label: str | None = None
+    """The name of the labels' column."""
+    rule: str = ""
+    """Where scores were cut, if the audit cut them."""
 
     @cached_property
     def parts(self) -> list[Self]:

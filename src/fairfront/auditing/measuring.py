@@ -21,7 +21,15 @@ from fairfront.core.columns import (
 )
 from fairfront.core.constraints import DECISIONS, as_constraints
 from fairfront.core.groups import Bins, Grouping, raw_groups
-from fairfront.core.labels import CLEAR_LEAN, CONTRARY_LEAN, contrary_scores, encode_decisions, lean, read_target
+from fairfront.core.labels import (
+    CLEAR_LEAN,
+    CONTRARY_LEAN,
+    contrary_scores,
+    encode_decisions,
+    label_name,
+    lean,
+    read_target,
+)
 from fairfront.core.moments import Mass
 from fairfront.core.policy import read_policy
 from fairfront.core.target import Binary
@@ -139,7 +147,7 @@ class Request:
     ) -> Audit:
         """Each row may stand for many, as `mass` says: a large file is summed as it is read."""
         check_between("confidence", self.confidence, 0.5, 1)
-        rows, notes = self._predictions(truth, predicted, y_score, mass)
+        rows, notes, rule = self._predictions(truth, predicted, y_score, mass)
         target, present = rows.target, rows.present
         if not present.any():
             raise InputError("Every decision is missing.")
@@ -173,37 +181,39 @@ class Request:
         for part in result.parts:
             if self.constraints is not None or not result.has_labels:
                 part.cell_rates()  # refuses a criterion that cannot be measured
-        return replace(result, periods=periods)
+        return replace(result, periods=periods, label=label_name(truth), rule=rule)
 
     def _predictions(
         self, truth: pd.Series | None, predicted: pd.Series | None, y_score: pd.DataFrame | None, mass: Mass
-    ) -> tuple[Predictions, list[str]]:
-        """The rows in the target's codes, and notes."""
+    ) -> tuple[Predictions, list[str], str]:
+        """The rows in the target's codes, notes, and where any scores were cut."""
         if self.task == "regression":
             labels = pd.Series(np.nan, range(len(mass.rows))) if truth is None else truth
             target = read_target(labels, self.pos_label, self.label_threshold, self.task)
             values = as_numbers(y_score if predicted is None else predicted, "y_pred")
             if np.isinf(values).any():
                 raise InputError("y_pred holds infinite values.")
-            return Predictions(target, target.encode(labels, "y_true"), None, values), []
-        labels, scores = _labels(truth, predicted, self.task), None
+            return Predictions(target, target.encode(labels, "y_true"), None, values), [], ""
+        labels, scores, rule = _labels(truth, predicted, self.task), None, ""
         target = read_target(labels, self.pos_label, self.label_threshold, self.task)
         y = np.full(len(mass.rows), -1, np.int8) if truth is None else target.encode(truth, "y_true")
         if not isinstance(target, Binary):
             decisions = _likeliest(target, y_score) if predicted is None else target.encode(predicted, "y_pred")
-            return Predictions(target, y, decisions, None), []
+            return Predictions(target, y, decisions, None), [], ""
         if y_score is not None:
             target, scores = self._oriented(target, y_score, y, mass, decides=predicted is None)
         if predicted is not None:
             decisions = encode_decisions(target, predicted, "y_pred", distinct(labels)[1] if target.merged else [])
         else:
             assert scores is not None
-            if (above := self._above(scores, mass, target)) is None:
-                return Predictions(target, y, None, scores), []
+            if (cut := self._cut(scores, mass, target)) is None:
+                return Predictions(target, y, None, scores), [], ""
+            above, side = (scores >= cut, "of at least") if self.inclusive else (scores > cut, "above")
+            rule = f"A score {side} {cut:g}{', the median,' * (self.threshold == 'median')} is a positive decision."
             decisions = np.where(np.isnan(scores), -1, above == target.positive_code)
         if _labelled_by_decision(y, decisions, mass):
-            return Predictions(target, np.full_like(y, -1), decisions, scores), [SELECTIVE_LABELS]
-        return Predictions(target, y, decisions, scores), []
+            return Predictions(target, np.full_like(y, -1), decisions, scores), [SELECTIVE_LABELS], rule
+        return Predictions(target, y, decisions, scores), [], rule
 
     def _oriented(
         self, target: Binary, y_score: pd.DataFrame, y: np.ndarray, mass: Mass, decides: bool
@@ -229,7 +239,7 @@ class Request:
             raise contrary_scores(target.positive, target.classes[1 - target.positive_code])
         return target, scores
 
-    def _above(self, scores: np.ndarray, mass: Mass, target: Binary) -> np.ndarray | None:
+    def _cut(self, scores: np.ndarray, mass: Mass, target: Binary) -> float | None:
         """None if there is no threshold, and no constraint needs one."""
         low, high = np.nanmin(scores, initial=np.inf), np.nanmax(scores, initial=-np.inf)
         if self.threshold is None and (low < 0 or high > 1):
@@ -245,7 +255,7 @@ class Request:
             threshold = median(scores, mass.weight)
         else:
             check_between("threshold", threshold, *((0, 1) if 0 <= low < high < 1 else (-np.inf, np.inf)))
-        return scores >= threshold if self.inclusive else scores > threshold
+        return threshold
 
 
 def median(scores: np.ndarray, weights: np.ndarray) -> float:

@@ -38,8 +38,19 @@ class ScoreSummary:
     @property
     def calibration_error(self) -> np.ndarray:
         """The weighted mean, over score bins, of the distance between mean score and share positive."""
+        return self._mean(np.abs(self.predicted - self.observed))
+
+    @property
+    def mean_score(self) -> np.ndarray:
+        return self._mean(self.predicted)
+
+    @property
+    def share_positive(self) -> np.ndarray:
+        return self._mean(self.observed)
+
+    def _mean(self, sums: np.ndarray) -> np.ndarray:
         with np.errstate(invalid="ignore"):
-            return np.abs(self.predicted - self.observed).sum(axis=1) / self.weight.sum(axis=1)
+            return sums.sum(axis=1) / self.weight.sum(axis=1)
 
     def auc_bounds(self, confidence: float) -> tuple[np.ndarray, np.ndarray]:
         margin = ndtri((1 + confidence) / 2) * self.auc_error

@@ -1,6 +1,7 @@
-"""An audit in plain sentences, and what its page shows."""
+"""An audit in plain sentences."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,8 +10,8 @@ from fairfront.auditing.limit import Limit
 from fairfront.auditing.measurement import Measurement
 from fairfront.core.constraints import CUTOFFS, DECISIONS, LOSSES, VALUES, Constraint
 from fairfront.core.outcomes import PERCENTILES
-from fairfront.core.rates import RATES
 from fairfront.errors import listing
+from fairfront.io.page import decimal, fine_percent, number, percent
 
 
 def remarks(audit: Measurement) -> list[str]:
@@ -40,44 +41,89 @@ def verdict(audit: Measurement) -> list[str]:
     """Which tolerances are not shown to hold. The far end of each interval must be within its tolerance."""
     if audit.passed is None:
         return []
-    if audit.passed:
-        return [f"Every tolerance is shown to hold{', in every period' * bool(audit.periods)}."]
     sentences, alpha = [], audit.risk
-    for limit in audit.limits():
-        if limit.excess(alpha) > 0:
-            sentences.append(
-                f"It is not shown that {limit.comparison.describe()} has {limit.describe()}: the {limit.measure} is "
-                f"{abs(limit.unfairness()):.3f}, and may be {abs(limit.unfairness(alpha)):.3f}."
-            )
+    if audit.passed:
+        holds = "holds as measured" if alpha is None else "is shown to hold"
+        return [f"Every tolerance {holds}{', in every period' * bool(audit.periods)}."]
+    for limit in (limit for limit in audit.limits() if limit.excess(alpha) > 0):
+        subject, wanted = limit.comparison.describe(), limit.describe()
+        measured = f"the {limit.measure} is {abs(limit.unfairness()):.3f}"
+        if alpha is None:
+            sentences.append(f"As measured, {subject} does not have {wanted}: {measured}.")
+        else:
+            worst = abs(limit.unfairness(alpha))
+            sentences.append(f"It is not shown that {subject} has {wanted}: {measured}, and may be {worst:.3f}.")
     if failed := [name for name, period in audit.periods.items() if not period.passed]:
-        sentences.append(f"The tolerances are not shown to hold in {listing(failed)}.")
+        sentences.append(
+            f"The tolerances {'do not' if alpha is None else 'are not shown to'} hold in {listing(failed)}."
+        )
     return sentences
 
 
-def _gap_finding(audit: Measurement) -> str:
-    gap, rates, comparison = audit.gap(), audit.cell_rates(), audit.comparison
-    subject = f"The gap in {audit.constraint.words if comparison.is_plain else comparison.describe()}"
-    if np.isnan(gap.value):
-        return f"{subject} cannot be measured: fewer than two groups have the rows that it compares."
-    line, *pair = Limit(comparison, rates).worst_pair()
-    high, low = (comparison.group_at(line, place) for place in pair)
-    kind, values = audit.constraint.kind(audit.target), rates.value[line, pair]
+class Pair(NamedTuple):
+    """The two rates that a gap or ratio comes from, as text."""
+
+    rate: str
+    groups: list[Any]
+    values: list[str]
+
+
+def worst_pair(audit: Measurement, limit: Limit) -> Pair:
+    """`audit` is the part that the limit is of."""
+    line, *places = limit.worst_pair()
+    groups, values = [limit.comparison.group_at(line, place) for place in places], limit.rates.value[line, places]
+    if limit.measure == "ratio":
+        return Pair(f"rate of the outcome {limit.comparison.favorable!r}", groups, list(map(fine_percent, values)))
+    kind = audit.constraint.kind(audit.target)
     measured = audit.measured[kind or DECISIONS]
-    rate, outcome = divmod(line // len(comparison.places), len(measured.moments.sums))
-    what, style = audit.constraint.rates[rate].words, ".1%"
+    rate, outcome = divmod(line // len(limit.comparison.places), len(measured.moments.sums))
+    what, style = audit.constraint.rates[rate].words, percent
     if kind == CUTOFFS:
         what = f"share above the overall percentile {100 * PERCENTILES[outcome]:.0f}"
     elif kind == VALUES:
-        what, style, values = "mean", ".4g", measured.centre + measured.unit * values
+        what, style, values = "mean", number, measured.centre + measured.unit * values
     elif kind == LOSSES:
-        what, style = "mean squared error", ".4g"
+        what, style = "mean squared error", number
     elif len(measured.moments.sums) > 1:
         what += f" of {getattr(audit.target, 'classes', [])[outcome]!r}"
+    return Pair(what, groups, list(map(style, values)))
+
+
+def gap_style(audit: Measurement, criterion: str | None = None) -> Callable[[float], str]:
+    """A gap between losses is in the labels' own unit, squared, so it may have any size."""
+    return number if Constraint(criterion or audit.constraint.criterion).kind(audit.target) == LOSSES else decimal
+
+
+def _gap_finding(audit: Measurement) -> str:
+    gap, limit, style = audit.gap(), Limit(audit.comparison, audit.cell_rates()), gap_style(audit)
+    subject = f"The gap in {audit.constraint.words if audit.comparison.is_plain else audit.comparison.describe()}"
+    if np.isnan(gap.value):
+        return f"{subject} cannot be measured: fewer than two groups have the rows that it compares."
+    what, (high, low), values = worst_pair(audit, limit)
+    unit = " standard deviations" * (audit.constraint.kind(audit.target) == VALUES)
     return (
-        f"{subject} is {gap.value:.3f}{' standard deviations' * (kind == VALUES)}: the {what} is {values[0]:{style}} "
-        f"for {high} and {values[1]:{style}} for {low}. With {100 * audit.confidence:g}% confidence, the true gap is "
-        f"from {gap.low:.3f} to {gap.high:.3f}. It {'is too large to' if gap.low > 0 else 'could'} be chance."
+        f"{subject} is {style(gap.value)}{unit}: the {what} is {values[0]} for {high} and {values[1]} for {low}. With "
+        f"{level(audit.confidence, [limit])} confidence, the true gap is from {style(gap.low)} to {style(gap.high)}. "
+        f"It {'is too large to' if gap.low > 0 else 'could'} be chance."
     )
+
+
+def every_limit(audit: Measurement, **tolerance: Any) -> list[tuple[Measurement, Limit]]:
+    """Each with its part. Unlike `limits`, it has a gap for a constraint that has no tolerance beside some that do."""
+    return [(part, limit) for part in audit.parts for limit in part.limits(**tolerance)]
+
+
+def figures(audit: Measurement, **tolerance: Any) -> list[str]:
+    """Each gap or ratio that was asked for, with its interval."""
+    limits = [limit for _, limit in every_limit(audit, **tolerance)]
+    names = [f" by {limit.comparison.attribute}" * bool(audit.others) for limit in limits]
+    if audit.others and len(set(names)) < len(audit):
+        names = [f" in {limit.comparison.describe()}" for limit in limits]
+    return [f"{limit.measure}{name} {limit.estimate(audit.confidence)}" for limit, name in zip(limits, names)]
+
+
+def level(confidence: float, limits: Sequence[Limit] = ()) -> str:
+    return f"{'approximately ' * any(limit.is_approximate for limit in limits)}{100 * confidence:g}%"
 
 
 def as_text(audit: Measurement) -> str:
@@ -90,65 +136,3 @@ def as_text(audit: Measurement) -> str:
     if audit.periods:
         lines.append(tables.trend(audit).to_string(float_format="{:.3f}".format))
     return "\n".join([*lines, *verdict(audit), *remarks(audit)])
-
-
-def view(audit: Measurement) -> dict[str, Any]:
-    """As a plain record."""
-    asked: dict[int, list[str]] = {}
-    for part in audit.parts:
-        asked.setdefault(part.comparison.offset, []).append(part.constraint.criterion)
-    return {
-        "finding": finding(audit),
-        "passed": audit.passed,
-        "confidence": audit.confidence,
-        "favorable": audit.favorable,
-        "gap": audit.gap(),
-        "attributes": [_attribute_view(n, p, asked[p.comparison.offset]) for n, p in tables.attributes(audit).items()],
-        "remarks": remarks(audit),
-    }
-
-
-def _attribute_view(name: str, audit: Measurement, asked: list[str]) -> dict[str, Any]:
-    table, sums = tables.figures(audit), audit.scores
-    names = np.array([*audit.groups, "Everyone"], dtype=object).repeat(len(audit.moments.sums))
-    table["name"] = [f"{g}: {c}" for g, c in zip(names, table["class"])] if "class" in table else names
-    return {
-        "name": name,
-        "offset": audit.comparison.offset,
-        "asked": asked,
-        "against": audit.comparison.against,
-        "rates": {n: RATES[n].words if n in RATES else n.replace("_", " ") for n in tables.rate_names(audit)},
-        "groups": table.to_dict("records"),
-        "gaps": {c: {"words": Constraint(c).words, "gap": audit.gap(c)} for c in audit.criteria},
-        "ratios": tables.impact_ratios(audit).reset_index().to_dict("records")
-        if tables.has_impact_ratios(audit)
-        else None,
-        "unknown": audit.missing_group,
-        "scored": sums is not None,
-        "calibration": sums and sums.rows.any() and np.stack([sums.rows, sums.weight, sums.observed], axis=2).tolist(),
-    }
-
-
-def trend_view(audit: Measurement) -> dict[str, Any]:
-    """Ratios where every tolerance is a ratio, and otherwise gaps."""
-    constraints = [part.constraint for part in audit.parts]
-    by_ratio = all(c.min_ratio is not None and c.max_gap is None for c in constraints)
-    limits = [c.min_ratio if by_ratio else c.max_gap for c in constraints]
-    return {
-        "table": tables.trend(audit),
-        "measure": "ratio" if by_ratio else "gap",
-        "limits": limits,
-        "confidence": audit.confidence,
-    }
-
-
-def trend_chart(audit: Measurement) -> dict[str, Any] | None:
-    if not audit.periods:
-        return None
-    from fairfront.io import charts
-
-    trend = trend_view(audit)
-    return {
-        "svg": charts.chart(charts.draw_trend, trend, (7.0, 3.6)).svg,
-        "rows": trend["table"].reset_index().to_dict("records"),
-    }

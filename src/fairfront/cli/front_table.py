@@ -2,28 +2,23 @@
 
 from typing import Any
 
-import numpy as np
-
 from fairfront.auditing.limit import Limit
 from fairfront.cli.audit_results import ratio_beside_rates
 from fairfront.cli.terminal import print_table, say
-from fairfront.front.finding import featured
 from fairfront.front.front import Front
-from fairfront.front.quality import quality, shown
+from fairfront.front.overview import few
+from fairfront.front.quality import headline
 from fairfront.front.selection import Tolerance
-
-FEW_POINTS = 8
-"""With its heading and the finding, the table then fits half of a small terminal."""
 
 
 def print_front(front: Front, tolerance: Tolerance, every: bool) -> None:
     chosen = front.selection.chosen if front.selection else None
     labelled, limits = front[0].audit.has_labels, tolerance.limits(front[0].audit)
-    places = list(range(len(front))) if every else _few(front)
+    places = list(range(len(front))) if every else few(front, front.selection)
     rows = []
     for place in places:
         point = front[place]
-        measure, value = next(iter(quality(point.audit if labelled else point.validation, point.costs).items()))
+        measure, value = headline(point.audit if labelled else point.validation, point.costs)
         figures: list[Any] = [
             ratio_beside_rates(limit) if limit.min_ratio is not None else f"{limit.unfairness():.3f}"
             for limit in tolerance.limits(point.audit)
@@ -31,9 +26,9 @@ def print_front(front: Front, tolerance: Tolerance, every: bool) -> None:
         if only_gap := len(point.audit) == len(limits) == 1 and limits[0].min_ratio is None:
             figures = [point.audit.gap(), f"{point.validation_gap:.3f}"]
         name = point.name + " (trivial)" * point.trivial
-        rows.append([f"{place}{' *' * (place == chosen)}", name, format(value, shown(measure)[1]), *figures])
+        rows.append([f"{place}{' *' * (place == chosen)}", name, measure.style(value), *figures])
     measures = ["gap (95% interval)", "validation gap"] if only_gap else [_heading(limit, limits) for limit in limits]
-    words = "validation " * (not labelled) + ("R2" if measure == "r2" else shown(measure)[0])
+    words = "validation " * (not labelled) + measure.words
     print_table(["point", "method", words, *measures], rows, 2, places.index(chosen) if chosen in places else None)
     if len(places) < len(front):
         say(f"These are {len(places)} of {len(front)} points. The report has them all, and --all prints them.")
@@ -46,13 +41,3 @@ def _heading(limit: Limit, limits: list[Limit]) -> str:
     comparison = limit.comparison
     within = "" if comparison.constraint.within is None else f" within {comparison.constraint.within}"
     return f"{comparison.constraint.words} " * several + f"{limit.measure} by {comparison.attribute}{within}"
-
-
-def _few(front: Front) -> list[int]:
-    """The original and the choice, and others spread along those that no fairer one beats on validation rows."""
-    costs = np.array([np.inf if point.trivial else point.validation_cost for point in front])
-    unbeaten = np.flatnonzero(costs <= np.minimum.accumulate(costs[::-1])[::-1])
-    originals = [place for place, point in enumerate(front) if point.original]
-    fixed = {featured(front, front.selection), *sorted(originals, key=costs.__getitem__)[:1]}
-    spread = np.linspace(0, len(unbeaten) - 1, FEW_POINTS - len(fixed)).round().astype(int)
-    return list(range(len(front))) if len(front) <= FEW_POINTS else sorted(fixed | set(unbeaten[spread].tolist()))

@@ -74,6 +74,12 @@ def _classes(column: pd.Series, pos_label: Any, task: str | None) -> Classes:
     return Classes(values)
 
 
+def label_name(column: pd.Series | None) -> str | None:
+    """Labels that came with no name are called after their argument."""
+    name = getattr(column, "name", None)
+    return name if isinstance(name, str) and name not in ("y", "y_true") else None
+
+
 def encode_decisions(target: Binary, column: pd.Series, name: str, labels: list[Any]) -> np.ndarray:
     """Decisions come as labels, or as 0 and 1 for negative and positive where that cannot be misread.
 

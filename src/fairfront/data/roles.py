@@ -13,7 +13,7 @@ from fairfront.core.columns import cluster_codes, plain
 from fairfront.core.constraints import Comparison, as_constraints
 from fairfront.core.group_columns import GroupColumns
 from fairfront.core.groups import SMALL_GROUP_REMEDY, Grouping, group_table
-from fairfront.core.labels import read_target
+from fairfront.core.labels import label_name, read_target
 from fairfront.core.policy import groups_of, joined, legitimate_columns, read_policy
 from fairfront.core.target import Number, Target
 from fairfront.data import given, screening
@@ -44,6 +44,8 @@ class Roles:
     kept: dict[Any, str]
     """The columns that would be off limits if the user did not keep them, and why."""
     notes: list[str]
+    label: str | None
+    """The name of the labels' column."""
 
     @property
     def target(self) -> Target:
@@ -100,7 +102,8 @@ def assign_roles(
     sizes = {role: len(part.y) for role, part in parts.items()}
     indexes = (v.index for v in training if isinstance(v, pd.DataFrame | pd.Series))
     index = next(indexes, pd.RangeIndex(sizes["training"]))
-    return Roles(fitting, steering, judging, comparisons, index, sizes, columns.withheld, columns.kept, notes)
+    label = label_name(parts["training"].y)
+    return Roles(fitting, steering, judging, comparisons, index, sizes, columns.withheld, columns.kept, notes, label)
 
 
 def _coded(parts: dict[str, given.Rows], reading: Reading) -> tuple[dict[str, Rows], list[Comparison], list[str]]:

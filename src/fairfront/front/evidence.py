@@ -103,7 +103,7 @@ def build_front(search: Search, roles: Roles, notes: list[str], seed: int) -> Fr
         points.append(Point(predictor, record, search.costs, on_validation[place], on_holdout[place], change, **own))
     parts = {"training": roles.training, "validation": roles.validation, "holdout": roles.holdout}
     sizes = {role: [*map(int, rows.groups.sizes()), len(rows)] for role, rows in parts.items()}
-    return Front(points, Record(sizes, _checksums(roles), notes + search.notes, [record]))
+    return Front(points, Record(sizes, _checksums(roles), notes + search.notes, [record], roles.label))
 
 
 def _at_volume(search: Search, audits: Sequence[Audit]) -> list[int]:

@@ -10,19 +10,21 @@ import numpy as np
 import pandas as pd
 
 from fairfront import distributed
+from fairfront.auditing.caption import Caption
 from fairfront.auditing.drivers import drivers_table
 from fairfront.auditing.limit import worst_excess
 from fairfront.core.constraints import DECISIONS
 from fairfront.core.costs import Costs
 from fairfront.errors import InputError, ToleranceNotMet
-from fairfront.front.finding import criterion_words, featured, front_finding, front_view
+from fairfront.front import overview
+from fairfront.front.finding import criterion_words, front_finding, is_tested, stated
 from fairfront.front.hypervolume import hypervolume
 from fairfront.front.point import Point
 from fairfront.front.quality import quality
 from fairfront.front.record import Record
-from fairfront.front.selection import Selection, Tolerance, choose
-from fairfront.io import page, store
-from fairfront.io.records import fields_of
+from fairfront.front.report import for_notebook, page
+from fairfront.front.selection import Selection, Tolerance, Trial, choose
+from fairfront.io import store
 
 
 class Front(Sequence[Point]):
@@ -31,17 +33,31 @@ class Front(Sequence[Point]):
     Attributes:
         record: The rows of each role, how each column was read, settings, notes and versions.
         selection: The outcome of the latest `select`, which the report shows and `save` keeps.
+        tried: Every tolerance that `select` has tested on these holdout rows. The confidence holds for one.
 
     Example:
         >>> bool(front[0].validation_gap > front[-1].validation_gap)
         True
     """
 
-    def __init__(self, points: Iterable[Point], record: Record, selection: Selection | None = None) -> None:
+    def __init__(
+        self, points: Iterable[Point], record: Record, selection: Selection | None = None, tried: Iterable[Trial] = ()
+    ) -> None:
         if selection is None:  # a selection knows the points by their positions
             points = sorted(points, key=lambda point: (-_unfairness(point), not point.original))
         self._points = tuple(points)
         self.record, self.selection = record, selection
+        self.tried = list(tried)
+        self._note_selection()
+
+    def _note_selection(self) -> None:
+        if self.selection is None:
+            return
+        trial = Trial(self.selection.tolerance, len(self), self.selection.chosen is not None)
+        if is_tested(self, self.selection) and trial not in self.tried:
+            self.tried.append(trial)
+        for point in self:
+            point.asked.update(stated(self.selection))
 
     @overload
     def __getitem__(self, position: int) -> Point: ...
@@ -62,7 +78,7 @@ class Front(Sequence[Point]):
             raise InputError(
                 "Fronts can be added only with the same criterion, positive label, threshold and objective."
             )
-        return Front([*self, *other], record)
+        return Front([*self, *other], record, tried=self.tried + other.tried)
 
     @property
     def constraints(self) -> Any:
@@ -78,7 +94,7 @@ class Front(Sequence[Point]):
 
         With several constraints, `gap` is the worst, and `gap_0`, `gap_1`... are their own.
         """
-        return pd.DataFrame([_row(point) for point in self]).rename_axis("point")
+        return pd.DataFrame([_row(point, self.selection) for point in self]).rename_axis("point")
 
     def select(
         self,
@@ -111,6 +127,7 @@ class Front(Sequence[Point]):
         tolerance = Tolerance(max_gap, min_ratio, confidence, favorable)
         tolerance.check(policy := self[0].audit.policy)
         self.selection = choose(self, tolerance, tolerance.binds(policy))
+        self._note_selection()
         return self.selected()
 
     def selected(self) -> Point:
@@ -141,7 +158,7 @@ class Front(Sequence[Point]):
             table = drivers_table(point.predictor, X, sensitive_features, **options) if shown else None
             return replace(point, change=replace(point.change, drivers=table))
 
-        return Front(map(explained, self), self.record, self.selection)
+        return Front(map(explained, self), self.record, self.selection, self.tried)
 
     def hypervolume(self, reference: tuple[float, float] | None = None) -> float:
         """The area that the points dominate in holdout (error, gap). For scores and numbers the error is the loss.
@@ -154,64 +171,46 @@ class Front(Sequence[Point]):
         return hypervolume(points, (constant, points[:, 1].max()) if reference is None else reference)
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw holdout accuracy against gap, with intervals, and return the Matplotlib axes."""
+        """Draw holdout quality against the gap or ratio that was asked for, and return the Matplotlib axes."""
         from fairfront.io.charts import draw_front, on_axes
 
-        return on_axes(draw_front, self._chart(), ax)
+        return on_axes(draw_front, overview.chart(self, self.selection), ax)
 
-    def save(self, path: str | os.PathLike[str], *, force: bool = False, report: bool = False) -> None:
+    def save(self, path: str | os.PathLike[str], *, force: bool = False, report: bool = False, **caption: Any) -> None:
         """Write a folder that `load` opens. `force` replaces a saved front, and never anything else.
 
-        `report` puts report.html and front.png in it too. Every model is read back and compared first.
+        `report` puts report.html and front.png in it too, and so does giving any of the title, names and metadata
+        that `ff.report` takes. Every model is read back and compared first.
         """
         from fairfront.front.saving import check_saved, front_record
 
         if distributed.rank():  # every process holds the same front, and the first writes it
             return
         views = {}
-        if report:
+        if report or caption:
             from fairfront.io.charts import front_png
 
-            views = {store.REPORT: self.page().encode(errors="replace"), store.PICTURE: front_png(self._chart())}
-        record = front_record(self, self.record, self.selection)
+            picture = front_png(overview.chart(self, self.selection))
+            views = {store.REPORT: self.page(**caption).encode(errors="replace"), store.PICTURE: picture}
+        record = front_record(self, self.record, self.selection, self.tried)
         store.write(Path(path), record, views, force, check=lambda saved: check_saved(self, saved))
 
     def finding(self) -> str:
         """The result of the latest `select`, in plain sentences."""
         return front_finding(self, self.selection)
 
-    def page(self) -> str:
-        """The report, as HTML."""
-        from fairfront.io.charts import chart, draw_front
-
-        sizes = {"wide": (7.6, 4.2), "narrow": (4.3, 4.0)}
-        charts = {name: chart(draw_front, self._chart(), size) for name, size in sizes.items()}
-        record = fields_of(self.record, "rows notes columns settings versions")
-        record |= {
-            "created": self.record.searches[0].created,
-            "threshold": self[featured(self, self.selection)].predictor.describe_rule(),
-        }
-        audit = self[0].audit
-        by_offset = {part.comparison.offset: part.comparison for part in audit.parts}
-        record["groups"] = [
-            f"{c.attribute}: {g}" if len(by_offset) > 1 else g for c in by_offset.values() for g in c.groups
-        ]
-        return page.render("front.html", front=front_view(self, self.selection), record=record, charts=charts)
-
-    def _chart(self) -> dict[str, Any]:
-        chosen, max_gap = (self.selection.chosen, self.selection.tolerance.max_gap) if self.selection else (None, None)
-        return {"table": self.table, "criterion": criterion_words(self[0].audit), "chosen": chosen, "max_gap": max_gap}
+    def page(self, **caption: Any) -> str:
+        """The report, as HTML. It takes the title, names and metadata that `ff.report` does."""
+        return page(self, self.record, self.selection, self.tried, Caption(**caption))
 
     def __repr__(self) -> str:
-        table = self.table.to_string(float_format="{:.3f}".format)
         asked = self.constraints if isinstance(self.constraints, str) else criterion_words(self[0].audit)
-        return f"Front of {len(self)} models for {asked}\n{table}"
+        summary = overview.summary(self, self.selection)
+        rest = f"\n{len(summary)} are shown, and front.table has all." * (len(summary) < len(self))
+        return f"Front of {len(self)} models for {asked}\n{summary.to_string()}{rest}"
 
     def _repr_html_(self) -> str:
-        from fairfront.io.charts import chart, draw_front
-
-        picture = chart(draw_front, self._chart(), (6.5, 3.6))
-        return page.render("notebook.html", audit=None, front=front_view(self, self.selection), chart=picture)
+        return for_notebook(self, self.selection)
 
 
 def _unfairness(point: Point) -> float:
@@ -226,7 +225,7 @@ def _task(point: Point) -> tuple[Any, ...]:
     return [(part.constraint, part.groups) for part in audit.parts], audit.pos_label, costs.name, balance
 
 
-def _row(point: Point) -> dict[str, Any]:
+def _row(point: Point, selection: Selection | None) -> dict[str, Any]:
     audit, gap = point.audit, point.audit.gap()
     (measure, value), *others = quality(audit, point.costs).items()
     row = {"method": point.method, measure: value, "gap": gap.value, "gap_low": gap.low, "gap_high": gap.high}
@@ -237,7 +236,8 @@ def _row(point: Point) -> dict[str, Any]:
     row |= {"original": point.original, "trivial": point.trivial, **dict(others)}
     for place, part in enumerate(audit.parts):
         suffix = f"_{place}" * bool(audit.others)
-        row |= {f"gap{suffix}": part.gap().value} | (
-            {} if part.constraint.min_ratio is None else {f"ratio{suffix}": part.ratio().value}
-        )
+        row[f"gap{suffix}"] = part.gap().value if audit.others else gap.value
+        for limit in part.limits() + part.limits(**stated(selection)):
+            if limit.measure == "ratio":
+                row[f"ratio{suffix}"] = np.nan if part.decides_alike else limit.rates.ratio()
     return row | point.figures

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairfront.auditing import wording
 from fairfront.auditing.audit import Audit
 from fairfront.core.constraints import DECISIONS, LOSSES, VALUES
 from fairfront.core.costs import Costs
@@ -17,7 +18,7 @@ from fairfront.core.target import Classes
 from fairfront.data.rows import as_features
 from fairfront.errors import InputError
 from fairfront.front.change import Change
-from fairfront.front.quality import quality
+from fairfront.front.quality import headline
 from fairfront.front.record import SearchRecord
 from fairfront.models.pipelines import first_reader
 from fairfront.models.predictor import Predictor
@@ -66,6 +67,8 @@ class Point:
     figures: dict[str, Any] = field(default_factory=dict)
     """Its method's own columns in the front's table."""
     details: dict[str, Any] = field(default_factory=dict)
+    asked: dict[str, Any] = field(default_factory=dict)
+    """The tolerance of the latest `select`, whose measure `print` shows."""
 
     reference, ray, history, dropped = map(_detail, ("reference", "ray", "history", "dropped"))
 
@@ -164,5 +167,6 @@ class Point:
 
     def __repr__(self) -> str:
         role, audit = ("holdout", self.audit) if self.audit.has_labels else ("validation", self.validation)
-        name, value = next(iter(quality(audit, self.costs).items()))
-        return f"<Point {self.name}: {role} {name} {value:.3f}, gap {self.audit.gap()}>"
+        measure, value = headline(audit, self.costs)
+        shown = [f"{role} {measure.words} {measure.style(value)}", *wording.figures(self.audit, **self.asked)]
+        return f"<Point {self.name}: {', '.join(shown)}>"

@@ -26,6 +26,8 @@ class Record:
     """Of the rows' labels, groups and weights, and of their features."""
     notes: list[str]
     searches: list[SearchRecord]
+    label: str | None = None
+    """The name of the labels' column."""
 
     def __add__(self, other: "Record") -> "Record":
         differ = {name for name, checksum in self.checksums.items() if other.checksums.get(name, checksum) != checksum}
@@ -35,7 +37,7 @@ class Record:
             raise InputError("Fronts can be added only with the same validation and holdout rows, and training rows.")
         notes = list(dict.fromkeys(self.notes + other.notes))
         searches = list(dict.fromkeys(self.searches + other.searches))
-        return Record(self.rows, self.checksums | other.checksums, notes, searches)
+        return Record(self.rows, self.checksums | other.checksums, notes, searches, self.label or other.label)
 
     @property
     def columns(self) -> dict[str, str]:

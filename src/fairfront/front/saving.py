@@ -20,16 +20,19 @@ from fairfront.errors import InputError
 from fairfront.front.change import Change
 from fairfront.front.point import Point
 from fairfront.front.record import Record, SearchRecord
-from fairfront.front.selection import Selection, Shortfall, Tolerance
+from fairfront.front.selection import Selection, Shortfall, Tolerance, Trial
 from fairfront.io.records import fields_of
 from fairfront.models import saving
 from fairfront.models.checks import disagreement
 from fairfront.models.corrections import Corrected, scores_of
 
 _AUDIT = "confidence missing_group missing_label notes"
+_TOLERANCE = "max_gap min_ratio confidence favorable"
 
 
-def front_record(points: Sequence[Point], record: Record, selection: Selection | None) -> dict[str, Any]:
+def front_record(
+    points: Sequence[Point], record: Record, selection: Selection | None, tried: Sequence[Trial]
+) -> dict[str, Any]:
     tables: dict[str, dict[int, Any]] = {"searches": {}, "predictors": {}, "directions": {}, "audits": {}}
 
     def place(table: str, part: Any, describe: Any, *arguments: Any) -> int:
@@ -64,7 +67,8 @@ def front_record(points: Sequence[Point], record: Record, selection: Selection |
     for part in record.searches:
         search(part)
     written = {"points": list(map(point, points)), "selection": selection and _selection_record(selection)}
-    return fields_of(record, "rows checksums notes") | written | {k: list(t.values()) for k, t in tables.items()}
+    written["tried"] = [fields_of(t, "models met") | {"tolerance": fields_of(t.tolerance, _TOLERANCE)} for t in tried]
+    return fields_of(record, "rows checksums notes label") | written | {k: list(t.values()) for k, t in tables.items()}
 
 
 def _change_record(change: Change) -> dict[str, Any]:
@@ -113,12 +117,14 @@ def _moments_from(saved: dict[str, Any]) -> Moments:
 
 def _selection_record(selection: Selection) -> dict[str, Any]:
     return fields_of(selection, "chosen verdicts bounds") | {
-        "tolerance": fields_of(selection.tolerance, "max_gap min_ratio confidence favorable"),
+        "tolerance": fields_of(selection.tolerance, _TOLERANCE),
         "failure": selection.failure and fields_of(selection.failure, "message least_tolerance group rows_needed"),
     }
 
 
-def front_parts(saved: dict[str, Any], supplied: Sequence[Any]) -> tuple[list[Point], Record, Selection | None]:
+def front_parts(
+    saved: dict[str, Any], supplied: Sequence[Any]
+) -> tuple[list[Point], Record, Selection | None, list[Trial]]:
     searches = [SearchRecord(**search) for search in saved["searches"]]
     predictors = [saving.predictor_from(predictor, supplied) for predictor in saved["predictors"]]
     audits: dict[int, Audit] = {}
@@ -144,8 +150,9 @@ def front_parts(saved: dict[str, Any], supplied: Sequence[Any]) -> tuple[list[Po
         chosen = Selection(**chosen | {"tolerance": Tolerance(**chosen["tolerance"]), "failure": failure})
     return (
         list(map(point, saved["points"])),
-        Record(saved["rows"], saved["checksums"], saved["notes"], searches),
+        Record(saved["rows"], saved["checksums"], saved["notes"], searches, saved.get("label")),
         chosen,
+        [Trial(**trial | {"tolerance": Tolerance(**trial["tolerance"])}) for trial in saved.get("tried", [])],
     )
 
 

@@ -97,6 +97,15 @@ class Selection:
     failure: Shortfall | None
 
 
+@dataclass(frozen=True)
+class Trial:
+    """One use of the holdout to choose. Each spends the confidence, so a front keeps them all."""
+
+    tolerance: Tolerance
+    models: int
+    met: bool
+
+
 def choose(points: Sequence[Point], tolerance: Tolerance, binding: bool) -> Selection:
     """Unless the tolerance is `binding`, the default choice is wanted, and the holdout plays no part."""
     verdicts = ["trivial" if point.trivial else "beaten on validation rows" for point in points]
