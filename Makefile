@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint browser clean
+.PHONY: demo docs test lint browser clean
 
 # On macOS, torch and LightGBM crash on several threads unless they load the same copy of OpenMP.
 ifeq ($(shell uname),Darwin)
@@ -10,6 +10,9 @@ endif
 
 demo: .venv/.installed
 	$(ONE_OPENMP) $(BIN)/fairfront demo --out fairfront-demo --force
+
+docs: .venv/.installed-docs
+	$(BIN)/mkdocs build
 
 test: lint browser
 	$(ONE_OPENMP) $(BIN)/pytest
@@ -37,4 +40,4 @@ browser:
 	touch $@
 
 clean:
-	rm -rf .venv fairfront-demo
+	rm -rf .venv fairfront-demo site

@@ -3,6 +3,8 @@
 import doctest
 import re
 import runpy
+import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -12,6 +14,8 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import fairfront as ff
+from fairfront import cli
+from fairfront.cli.policy import read_policy_file
 from tests.support import table, three
 
 ROOT = Path(__file__).parents[1]
@@ -30,9 +34,38 @@ def test_a_pages_python_runs(page, capsys):
 
 
 @pytest.mark.parametrize(
+    "page", [ROOT / "docs/tutorial.md", ROOT / "docs/policies.md", *ROOT.glob("docs/guides/*.md")], ids=lambda p: p.stem
+)
+def test_a_guide_can_be_followed(page, capsys):
+    """Its Python, its files and its commands, in order."""
+    names = {}
+    for language, title, block in re.findall(r'^```(\w+)(?: title="(.*?)")?\n(.*?)```', page.read_text(), re.S | re.M):
+        if title:
+            Path(title).write_text(block)
+        elif language == "python":
+            exec(block, names)
+        elif language == "sh":
+            for line in block.replace("\\\n", "").splitlines():
+                assert cli.run(shlex.split(line)[1:]) == 0, line
+    assert capsys.readouterr().out
+    if "policy" in names:
+        assert read_policy_file(Path("policy.toml"))[0] == names["policy"]
+
+
+def test_the_manual_builds_with_every_public_name_and_loads_nothing_remote():
+    subprocess.run([sys.executable, "-m", "mkdocs", "build", "-f", ROOT / "mkdocs.yml", "-d", Path.cwd()], check=True)
+    pages = {path: path.read_text() for path in Path().rglob("*.html")}
+    for name in set(ff.__all__) - {"__version__"}:
+        assert any(path.stem == name and "Example" in page for path, page in pages.items()), name
+    assert not any(re.search(r'(src|<link[^>]* href)="(https?:)?//', page) for page in pages.values())
+
+
+@pytest.mark.parametrize(
     ("example", "writes"),
     [
         ("credit_lightgbm", "credit-front/report.html"),
+        ("credit_policy", "policy-front/report.html"),
+        ("hiring_audit", "hiring-audit.html"),
         ("toxicity", "toxicity-front/report.html"),
         ("own_network", "own-network.png"),
     ],
@@ -54,7 +87,7 @@ def test_each_public_docstring_has_an_example_that_holds(name, front):
     assert sum(result.attempted for result in results) and not any(result.failed for result in results)
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, section in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         path = page.parent / target if target else page

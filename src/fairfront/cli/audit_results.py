@@ -94,7 +94,7 @@ def _print_trend(result: Audit, level: str) -> None:
 def group_table(result: Audit) -> pd.DataFrame:
     """A row for each attribute and group, and for its rows of unknown group. Each period's follow the whole's."""
     parts = []
-    for period, audit in [("(all)", result), *result.periods.items()]:
+    for period, audit in [("(all)", result), *((name, result.periods[name]) for name in result.periods)]:
         for name, part in tables.attributes(audit).items():
             columns = ("size", "class", *tables.rate_names(result), *AUCS, "calibration_error")
             table = tables.by_group(part).reset_index()

@@ -1,0 +1,46 @@
+"""MkDocs hooks for the pages that are made from the repository: its README, examples and public names."""
+
+import re
+from pathlib import Path
+
+from mkdocs.structure.files import File
+
+import fairfront
+from fairfront.cli import app
+
+ROOT = Path(__file__).parents[1]
+NAMES = sorted((name for name in fairfront.__all__ if name != "__version__"), key=lambda name: (name < "a", name))
+
+
+def _reference(name):
+    """`Audit` and `audit` need two files, even where the file system ignores case."""
+    return f"reference/{'classes' if name[0].isupper() else 'functions'}/{name}.md"
+
+
+def _from_root(name):
+    """A page of the repository's root, with its links as they are from docs/."""
+    text = (ROOT / name).read_text(encoding="utf-8").replace("](docs/", "](").replace("](CHANGELOG", "](changelog")
+    return re.sub(r"\]\(examples[^)]*\)", "](examples.md)", text)
+
+
+def _example(path):
+    return f"## {path.name}\n\n```python\n{path.read_text(encoding='utf-8')}```\n"
+
+
+def on_config(config):
+    config.nav.append(
+        {"Reference": [*({name: _reference(name)} for name in NAMES), {"Commands": "reference/commands.md"}]}
+    )
+
+
+def on_files(files, config):
+    pages = {
+        "index.md": _from_root("README.md"),
+        "changelog.md": _from_root("CHANGELOG.md"),
+        "LICENSE": (ROOT / "LICENSE").read_text(encoding="utf-8"),
+        "examples.md": "\n".join(["# Examples\n", *map(_example, sorted(ROOT.glob("examples/*.py")))]),
+        "reference/commands.md": app.generate_docs(include_toc=False),
+    }
+    pages |= {_reference(name): f"::: {getattr(fairfront, name).__module__}.{name}" for name in NAMES}
+    for path, content in pages.items():
+        files.append(File.generated(config, path, content=content))

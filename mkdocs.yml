@@ -1,0 +1,73 @@
+# `make docs` builds the manual into site/. Its pages load nothing from the network.
+site_name: fairfront
+strict: true
+use_directory_urls: false
+hooks: [docs/generated.py]
+exclude_docs: |
+  *.py
+  __pycache__/
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.footer]
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: {permalink: true}
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_options: {warn_missing_types: false}
+            filters: ["!^_"]
+            heading_level: 1
+            inherited_members: true
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
+
+# docs/generated.py adds the reference.
+nav:
+  - Overview: index.md
+  - tutorial.md
+  - Guides:
+      - guides/lending.md
+      - guides/hiring.md
+      - guides/clinical-risk.md
+      - guides/moderation.md
+      - guides/research.md
+      - Examples: examples.md
+  - Asking for fairness:
+      - criteria.md
+      - policies.md
+      - guarantee.md
+  - Finding models:
+      - repair.md
+      - training.md
+      - large.md
+      - storage.md
+  - Data and commands:
+      - command-line.md
+      - inputs.md
+      - files.md
+      - columns.md
+      - from-fairlearn.md
+  - The project:
+      - benchmarks.md
+      - cpt-study.md
+      - architecture.md
+      - Changelog: changelog.md
