@@ -12,12 +12,12 @@ validation:
   anchors: warn
 
 theme:
-  name: material
-  font: false
-  features: [content.code.copy, navigation.footer]
+  name: readthedocs
+  highlightjs: false
+  titles_only: true
 
 markdown_extensions:
-  - pymdownx.highlight
+  - pymdownx.highlight: {noclasses: true}
   - pymdownx.superfences
   - toc: {permalink: true}
 
@@ -28,7 +28,7 @@ plugins:
         python:
           paths: [src]
           options:
-            docstring_options: {warn_missing_types: false}
+            docstring_options: {warn_missing_types: false, warn_unknown_params: false}  # one entry may cover several
             filters: ["!^_"]
             heading_level: 1
             inherited_members: true
@@ -70,4 +70,5 @@ nav:
       - benchmarks.md
       - cpt-study.md
       - architecture.md
+      - format.md
       - Changelog: changelog.md

@@ -39,7 +39,7 @@ def on_files(files, config):
         "changelog.md": _from_root("CHANGELOG.md"),
         "LICENSE": (ROOT / "LICENSE").read_text(encoding="utf-8"),
         "examples.md": "\n".join(["# Examples\n", *map(_example, sorted(ROOT.glob("examples/*.py")))]),
-        "reference/commands.md": app.generate_docs(include_toc=False),
+        "reference/commands.md": app.generate_docs(),
     }
     pages |= {_reference(name): f"::: {getattr(fairfront, name).__module__}.{name}" for name in NAMES}
     for path, content in pages.items():

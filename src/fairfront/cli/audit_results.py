@@ -94,7 +94,8 @@ def _print_trend(result: Audit, level: str) -> None:
 def group_table(result: Audit) -> pd.DataFrame:
     """A row for each attribute and group, and for its rows of unknown group. Each period's follow the whole's."""
     parts = []
-    for period, audit in [("(all)", result), *((name, result.periods[name]) for name in result.periods)]:
+    audits: dict[Any, Any] = {"(all)": result, **result.periods}
+    for period, audit in audits.items():
         for name, part in tables.attributes(audit).items():
             columns = ("size", "class", *tables.rate_names(result), *AUCS, "calibration_error")
             table = tables.by_group(part).reset_index()
