@@ -58,7 +58,7 @@ point.export("policy-model.json")
 deployed = xgboost.Booster(model_file="policy-model.json")
 rule = json.loads(Path("policy-model.json.decision.json").read_text())
 new, _, applied = applicants(50_000, seed=2)
-declined = deployed.inplace_predict(new) > rule["threshold"]
+declined = deployed.inplace_predict(new) > rule["cut"]
 check = ff.audit(y_pred=declined, sensitive_features=applied, **asked)
 print(f"New applicants: {1 - declined.mean():.1%} are approved, and the least ratio is {check.ratio()}.")
 
