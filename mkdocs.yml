@@ -54,6 +54,7 @@ nav:
   - Asking for fairness:
       - criteria.md
       - policies.md
+      - tasks.md
       - guarantee.md
   - Finding models:
       - repair.md
