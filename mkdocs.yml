@@ -15,6 +15,7 @@ theme:
   name: readthedocs
   highlightjs: false
   titles_only: true
+extra_css: [manual.css]
 
 markdown_extensions:
   - pymdownx.highlight: {noclasses: true}
@@ -29,11 +30,11 @@ plugins:
           paths: [src]
           options:
             docstring_options: {warn_missing_types: false, warn_unknown_params: false}  # one entry may cover several
+            extensions: [docs/generated.py]
             filters: ["!^_"]
             heading_level: 1
             inherited_members: true
             members_order: source
-            merge_init_into_class: true
             separate_signature: true
             show_bases: false
             show_root_full_path: false

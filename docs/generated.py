@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import griffe
 from mkdocs.structure.files import File
 
 import fairfront
@@ -10,6 +11,20 @@ from fairfront.cli import app
 
 ROOT = Path(__file__).parents[1]
 NAMES = sorted((name for name in fairfront.__all__ if name != "__version__"), key=lambda name: (name < "a", name))
+
+
+class Doctests(griffe.Extension):
+    """Only a section headed `Examples` is set as code."""
+
+    def on_instance(self, *, obj, **_):
+        if obj.docstring:
+            obj.docstring.value = re.sub(r"(?m)^Example:$", "Examples:", obj.docstring.value)
+
+
+def _entry(name):
+    """A class that users do not make themselves has no `Args`, and its constructor is not shown."""
+    item = getattr(fairfront, name)
+    return f"::: {item.__module__}.{name}\n    options: {{merge_init_into_class: {'Args:' in item.__doc__}}}"
 
 
 def _reference(name):
@@ -41,6 +56,6 @@ def on_files(files, config):
         "examples.md": "\n".join(["# Examples\n", *map(_example, sorted(ROOT.glob("examples/*.py")))]),
         "reference/commands.md": app.generate_docs(),
     }
-    pages |= {_reference(name): f"::: {getattr(fairfront, name).__module__}.{name}" for name in NAMES}
+    pages |= {_reference(name): _entry(name) for name in NAMES}
     for path, content in pages.items():
         files.append(File.generated(config, path, content=content))

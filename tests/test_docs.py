@@ -56,7 +56,7 @@ def test_the_manual_builds_with_every_public_name_and_loads_nothing_remote():
     subprocess.run([sys.executable, "-m", "mkdocs", "build", "-f", ROOT / "mkdocs.yml", "-d", Path.cwd()], check=True)
     pages = {path: path.read_text() for path in Path().rglob("*.html")}
     for name in set(ff.__all__) - {"__version__"}:
-        assert any(path.stem == name and "Example" in page for path, page in pages.items()), name
+        assert any(path.stem == name and "&gt;&gt;&gt;" in page for path, page in pages.items()), name
     assert not any(re.search(r'(src|<link[^>]* href)="(https?:)?//', page) for page in pages.values())
 
 

@@ -136,6 +136,12 @@ def test_a_hiring_audit_has_three_tables(run, streamed):
     assert "=Asian" not in set(written.group) and "not compared" in result.out and "tolerance" not in result.out
 
 
+def test_without_labels_the_selection_rate_is_that_of_the_favourable_outcome(run):
+    found = run("audit rows.csv --prediction decision --favorable no --group sex --json").json
+    assert found["positive_label"] == "no"
+    assert found["overall"]["selection_rate"] == pytest.approx((ROWS.decision == "no").mean())
+
+
 def test_no_ratio_is_printed_without_a_favourable_outcome(run):
     assert "ratio" not in run("audit rows.csv --prediction decision --positive yes --group sex --by month").out.split()
 

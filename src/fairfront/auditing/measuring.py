@@ -202,6 +202,8 @@ class Request:
             return Predictions(target, y, decisions, None), [], ""
         if y_score is not None:
             target, scores = self._oriented(target, y_score, y, mass, decides=predicted is None)
+        elif truth is None and target.assumed and self.favorable is not None:  # to be selected is to get that outcome
+            target = Binary(target.classes, target.code(self.favorable, "favorable"))
         if predicted is not None:
             decisions = encode_decisions(target, predicted, "y_pred", distinct(labels)[1] if target.merged else [])
         else:
