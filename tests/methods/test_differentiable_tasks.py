@@ -159,6 +159,17 @@ def test_a_module_is_repaired(make, method, parameters, tmp_path):
     assert np.array_equal(ff.load(tmp_path)[-1].predict(test.X), predicted)
 
 
+def test_a_module_of_log_means_is_read_by_its_loss(tmp_path):
+    training, validation, test = parts(amounts)
+    twin, model = linear.PoissonRegressor(alpha=0, **TIGHT).fit(*training[:2]), nn.Linear(5, 1).double()
+    model.load_state_dict({"weight": torch.tensor(twin.coef_[None]), "bias": torch.tensor([twin.intercept_])})
+    rows, own = training.fit | {"validation": validation}, {"task": "regression", "loss": nn.PoissonNLLLoss()}
+    expected = ff.influence(twin, **rows)
+    np.testing.assert_allclose(ff.influence(model, **rows, **own), expected, atol=1e-4 * expected.abs().max())
+    ff.repair(model, **rows, **own, points=3).save(tmp_path)
+    np.testing.assert_allclose(original(ff.load(tmp_path)).predict(test.X), twin.predict(test.X))
+
+
 @pytest.mark.parametrize("method", ["cpt", "cpt+", "linear", "mgda", "pmtl", "epo"])
 @pytest.mark.parametrize("make", [graded, amounts])
 def test_every_steered_method_trades_accuracy_for_fairness(make, method):

@@ -28,6 +28,8 @@ SIGNIFICANCE = 1e-4
 LEAST_SHARE = 0.1
 """Among chance twins, fewer copies than this in every label and group widen no interval by more than a tenth."""
 _TWINS, _NEIGHBOURS, _COLUMNS = 1_000, 10_000, 200
+_CACHED_ROWS = 32
+"""So many twins' distances to all neighbours stay in the processor's cache."""
 
 
 def fingerprints(X: Any) -> np.ndarray:
@@ -127,9 +129,11 @@ def _nearest(X: Any, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
         both, differing = take(X, np.concatenate([rows, others])), np.zeros(distance.shape, dtype=np.uint8)
         if sparse.issparse(both):
             both = both[:, np.argsort(-np.bincount(both.indices, minlength=X.shape[1]))[:_COLUMNS]].toarray()
-        for _, column in _as_table(both).iloc[:, :_COLUMNS].items():
-            codes = pd.factorize(column)[0].astype(np.int16)
-            differing += codes[: len(rows), None] != codes[len(rows) :]
+        columns = [pd.factorize(column)[0].astype(np.int16) for _, column in _as_table(both).iloc[:, :_COLUMNS].items()]
+        for start in range(0, len(rows), _CACHED_ROWS):
+            block = differing[start : start + _CACHED_ROWS]
+            for codes in columns:
+                block += (codes[start : start + len(block), None] != codes[len(rows) :]).view(np.uint8)
         distance += differing
     distance[rows[:, None] == others] = np.inf
     return distance.argmin(axis=1)

@@ -90,7 +90,9 @@ def adapt(
     rows = checked_rows(unseen)
     if is_module(model):
         reader = module_reader(X, options.tokenizer, others)
-        predictor = Predictor(reader, _network(model, reader(X), target, options), target, usual_decision(target))
+        network = _network(model, reader(X), target, options)
+        target = Number(network.log_link) if isinstance(target, Number) else target
+        predictor = Predictor(reader, network, target, usual_decision(target))
     elif isinstance(X, LazyRows):
         raise InputError("A Dataset can be read by a torch module only.")
     else:

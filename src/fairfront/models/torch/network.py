@@ -50,6 +50,11 @@ class Network(Module, Differentiable):
         return None if self.width == 1 else "binary" if self.width == 2 else "multiclass"
 
     @property
+    def log_link(self) -> bool:
+        """A module says that it returns a logarithm by the loss that it was trained with."""
+        return isinstance(self.loss, nn.PoissonNLLLoss) and self.loss.log_input
+
+    @property
     def label_names(self) -> list[str]:
         """Those in a Hugging Face model's configuration."""
         names = getattr(getattr(self.module, "config", None), "id2label", None) or {}
