@@ -11,6 +11,9 @@ from benchmarks import plain_loops as loops
 from benchmarks.measures import show, stopwatch
 from fairfront.data.text import DEFAULT_ENCODER, Embedder
 
+CORNER = (1.0, 0.5)
+"""The widest gap and a coin's error, which every job's front lies within."""
+
 
 def jobs(folder):
     posts = datasets.load(folder, "hatexplain")
@@ -40,5 +43,5 @@ if __name__ == "__main__":
         for device in ("cuda", "cpu", "cuda"):  # the first run loads the GPU's kernels
             with stopwatch() as watch:
                 front = call(**options, device=device)
-            table[name] |= {f"{device} seconds": watch.seconds, f"{device} hypervolume": front.hypervolume((0.25, 0.5))}
+            table[name] |= {f"{device} seconds": watch.seconds, f"{device} hypervolume": front.hypervolume(CORNER)}
     show(f"{torch.cuda.get_device_name()}, and {torch.get_num_threads()} threads", pd.DataFrame(table).T, 4)

@@ -28,7 +28,6 @@ def cpt_against_plain_loops(folder):
         return [loops.algorithm_2(loops.network(384, 384, 0), tensors, ray, solve, epochs) for ray in loops.BETAS]
 
     jobs = {
-        "plain loops, Frank-Wolfe": (plain, loops.frank_wolfe),
         "plain loops, exact min-norm": (plain, min_norm),
         "fairfront": (ours, "auto"),
         "fairfront, float32": (ours, "float32"),
@@ -95,23 +94,25 @@ def what_auto_means(folder, name, seed):
     return {"data": name} | {method: ff.hypervolume(found, corner) for method, found in points.items()}
 
 
+def cpt(folder):
+    table = pd.DataFrame(cpt_against_plain_loops(folder)).groupby("job", sort=False).median()
+    show("Six references on HateXplain, medians of three", table.assign(speed=table.seconds.max() / table.seconds), 4)
+
+
+def adult(folder):
+    runs = pd.DataFrame(row for seed in range(5) for row in adult_against_fairret(folder, seed))
+    jobs, under = runs.groupby("job", sort=False), "accuracy at a gap under 0.02"
+    show("Adult, means of five splits", jobs.mean().assign(reached=jobs[under].count(), least=jobs[under].min()))
+
+
+def auto(folder):
+    runs = [what_auto_means(folder, name, seed) for name in ("adult", "income-race", "hatexplain") for seed in range(2)]
+    show("Test hypervolume in (gap, error)", pd.DataFrame(runs).groupby("data").mean(), 4)
+
+
 if __name__ == "__main__":
-    folder = datasets.parser(__doc__).parse_args().data
-    show(
-        "Six references on HateXplain, medians of three",
-        pd.DataFrame(cpt_against_plain_loops(folder)).groupby("job", sort=False).median(),
-        4,
-    )
-    adult = pd.DataFrame(row for seed in range(5) for row in adult_against_fairret(folder, seed)).groupby(
-        "job", sort=False
-    )
-    show(
-        "Adult, means of five splits",
-        adult.mean().assign(
-            reached=adult.count()["accuracy at a gap under 0.02"], least=adult.min()["accuracy at a gap under 0.02"]
-        ),
-    )
-    auto = pd.DataFrame(
-        what_auto_means(folder, name, seed) for name in ("adult", "income-race", "hatexplain") for seed in range(2)
-    )
-    show("Test hypervolume in (gap, error)", auto.groupby("data").mean(), 4)
+    parser, jobs = datasets.parser(__doc__), {job.__name__: job for job in (cpt, adult, auto)}
+    parser.add_argument("--job", choices=jobs, help="by default, all three")
+    arguments = parser.parse_args()
+    for name in [arguments.job] if arguments.job else jobs:
+        jobs[name](arguments.data)

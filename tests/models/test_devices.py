@@ -49,6 +49,22 @@ def test_influence_and_repair_give_the_processors_results(module):
         np.testing.assert_allclose(scores(gpu), scores(cpu), atol=0.01)
 
 
+@pytest.mark.parametrize("task", ["multiclass", "regression"])
+def test_classes_and_numbers_give_the_processors_results(task):
+    def labelled(part):
+        return part._replace(y=part.y + (part.X[:, 2] > 0 if task == "multiclass" else part.X[:, 2]))
+
+    rows = labelled(TRAINING).fit | {"validation": labelled(VALIDATION), "task": task}
+    model = mlp(outputs=3 if task == "multiclass" else 1).double()
+    cpu, gpu = (
+        ff.train(**rows, model=model, references=[(4, 1)], epochs=3, device=name)[0] for name in ("cpu", "cuda")
+    )
+    np.testing.assert_allclose(gpu.decision_function(TEST.X), cpu.decision_function(TEST.X), atol=1e-4)
+    options = rows | {"model": cpu.model, "parameters": "last", "points": 4}
+    cpu, gpu = (ff.repair(**options, device=name)[-1] for name in ("cpu", "cuda"))
+    np.testing.assert_allclose(gpu.decision_function(TEST.X), cpu.decision_function(TEST.X), atol=0.02)
+
+
 @pytest.mark.parametrize("home", ["cpu", "cuda"])
 @pytest.mark.parametrize("device", ["cpu", None])
 def test_a_module_comes_back_on_its_own_device(home, device):

@@ -78,7 +78,7 @@ def repair_path(repair: Repair, costs: Costs, options: RepairOptions) -> Search:
         return aim.seen(moved), aim.scale * slopes
 
     steps, same = [np.zeros((effects.shape[1], scores.shape[1]))], SAME_MODEL * rows.scores.std()
-    passes = 1 if fitted.at is None or model.size >= LARGE_MODEL else 3
+    passes = 1 if fitted.at is None or model.size >= LARGE_MODEL else 4
     for step in walk(rows, (options.points or 0) - 1, None if fitted.at is None else linearise, passes):
         if np.abs(rows.effects[:2_000] @ (step - steps[-1])).mean() > same:
             steps.append(step)

@@ -50,8 +50,9 @@ def walk(rows: SteeringRows, steps: int, linearise: Linearise | None = None, pas
     lags = passes > 1 or rows.cells.kinds != (DECISIONS,)
     moves_cut = bool(np.abs(rows.best_shift).max() > 0.25)  # then the first step only moves it
     for tolerance in track(band.factors(steps + (not moves_cut))[not moves_cut :].tolist(), "Repairing"):
-        for _ in range(3 * passes if lags and not tolerance else passes):  # the last step makes up for any lag
-            before, x = x, band.solve(x, tolerance, reach=1.0 if linearise else 4.0)
+        for done in range(3 * passes if lags and not tolerance else passes):  # the last step makes up for any lag
+            # Where the model bends, each pass may go half as far as the one before, or they would swing to and fro.
+            before, x = x, band.solve(x, tolerance, reach=max(0.5**done, 0.1) if linearise else 4.0)
             if linearise:
                 smoothed.linearise(x, *linearise(smoothed.basis @ x.reshape(smoothed.shape)))
             else:
