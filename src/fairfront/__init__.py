@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from fairfront.api.train import train
     from fairfront.auditing.audit import Audit
     from fairfront.auditing.measuring import audit
+    from fairfront.auditing.several_models import AuditComparison
     from fairfront.core.constraints import Constraint
     from fairfront.core.group_columns import Memberships, Probabilities
     from fairfront.data.given import Rows
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 # Each name is imported on first use, so that `--help` is instant and an audit never loads torch.
 _HOMES = {
     "Audit": "auditing.audit",
+    "AuditComparison": "auditing.several_models",
     "CorrectedClassifier": "models.wrappers",
     "CorrectedRegressor": "models.wrappers",
     "FairClassifier": "api.estimator",
@@ -49,6 +51,7 @@ _HOMES = {
 
 __all__ = [
     "Audit",
+    "AuditComparison",
     "Constraint",
     "CorrectedClassifier",
     "CorrectedRegressor",

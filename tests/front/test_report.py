@@ -1,9 +1,13 @@
 import os
+import re
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import roc_auc_score
 
 import fairfront as ff
 from tests.support import PARITY, original, table, three
@@ -34,8 +38,8 @@ def show(browser, tmp_path):
     """Opens a report, and checks afterwards that the page logged nothing and fetched nothing."""
     events, path = [], tmp_path / "report.html"
 
-    def opened(subject, **options):
-        ff.report(subject, path)
+    def opened(subject, caption=None, **options):
+        ff.report(subject, path, **caption or {})
         page = browser.new_page(**options)
         for event in ("console", "pageerror", "dialog"):
             page.on(event, lambda happening: events.append(happening))
@@ -97,3 +101,214 @@ def test_undefined_rates_are_said_to_be_so(show):
     result = ff.audit([0, 0, 1, 0], np.zeros(4), sensitive_features=list("aabb"), y_score=[0.1, 0.2, 0.3, 0.4])
     text = show(result).inner_text("main")
     assert "undefined" in text and "nan" not in text.lower()
+
+
+def people(rows, seed):
+    """Five attributes with 30 groups, three of which the features tell of."""
+    random = np.random.default_rng(seed)
+    sizes = {"sex": 2, "race": 5, "age": 3, "marital": 3, "region": 17}
+    codes = pd.DataFrame({name: random.integers(size, size=rows) for name, size in sizes.items()})
+    X = pd.DataFrame(random.normal(size=(rows, 5)), columns=["income", "debt", "hours", "density", "tenure"])
+    X += np.outer(codes.sex - 0.5, [0.6, 0, 3, 0, 0]) + np.outer(codes.race - 2, [0, 0.2, 0, 1.5, 0])
+    amount = 1.5 * X.income + 1.5 * X.debt + X.tenure + random.normal(size=rows)
+    return X, amount, codes.apply(lambda column: f"A rather long {column.name} " + column.astype(str))
+
+
+FITTING, JUDGING, HELD = people(2000, 1), people(3000, 2), people(8000, 3)
+POLICY = [
+    ff.Constraint(PARITY, on="sex", reference="A rather long sex 1", min_ratio=0.9),
+    ff.Constraint(PARITY, on="race", min_ratio=0.82),
+    ff.Constraint("equalized_odds", on="age", max_gap=0.2),
+    ff.Constraint(PARITY, on="region", max_gap=0.25),
+    ff.Constraint("predictive_parity", on="marital"),
+]
+CAPTION = {
+    "title": f"Card model {SCRIPT}",
+    "outcome_names": {0: "approved", 1: "<img src=x>declined"},
+    "group_names": {"A rather long sex 0": f"$Women$ {SCRIPT}", "race": {"A rather long race 0": "_亚洲人"}},
+    "metadata": {"<b>Owner</b>": SCRIPT, "Version": 3},
+}
+
+
+def default(amount):
+    return (amount > 1).astype(int).rename("default")
+
+
+def grade(amount):
+    return pd.cut(amount, [-np.inf, -1, 1, np.inf], labels=["low", "middle", "high"]).astype(str)
+
+
+def repaired(model, label, columns, **options):
+    (X, y, groups), validation, holdout = ((X, label(y), s[columns]) for X, y, s in (FITTING, JUDGING, HELD))
+    front = ff.repair(
+        model.fit(X, y), X, y, sensitive_features=groups, validation=validation, holdout=holdout, **options
+    )
+    front.select(max_gap=None if options.get("constraints") is POLICY else 0.1)
+    return front
+
+
+@pytest.fixture(scope="module")
+def subjects():
+    X, amount, groups = HELD
+    scores = LogisticRegression().fit(FITTING[0], default(FITTING[1])).predict_proba(X)[:, 1]
+    audited = {"sensitive_features": groups, "constraints": POLICY, "favorable": 0}
+    three_tables = [ff.Constraint(PARITY, on=on) for on in ("sex", "race", ["sex", "race"])]
+    policy = repaired(LogisticRegression(), default, list(groups), constraints=POLICY, favorable=0, favorable_rate=0.7)
+    return {
+        "policy": policy.with_drivers(X[:1000], sensitive_features=groups.sex[:1000]),
+        "scores": repaired(LogisticRegression(), default, ["race"], constraints="score_parity"),
+        "regression": repaired(Ridge(), lambda amount: 1000 * amount, ["sex"]),
+        "classes": repaired(LogisticRegression(), grade, ["sex"], constraints=PARITY, favorable="low"),
+        "hiring": ff.audit(y_pred=scores > 0.5, sensitive_features=groups, constraints=three_tables, favorable=1),
+        "trend": ff.audit(default(amount), y_score=scores, by=np.arange(len(X)) % 3, **audited),
+        "models": ff.audit(default(amount), {f"{SCRIPT} {k}": scores > k / 8 for k in range(1, 8)}, **audited),
+    }
+
+
+def rows_of(page, table):
+    cells = "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
+    return page.get_by_role("region", name=table, exact=True).locator("tbody tr").evaluate_all(cells)
+
+
+def numbers_in(text):
+    return [float(found.replace(",", "")) for found in re.findall(r"[-+]?\d[\d,]*\.\d+", text)]
+
+
+@pytest.mark.parametrize("kind", ["policy", "scores", "regression", "classes", "hiring", "trend", "models"])
+def test_every_kind_of_page_fits_a_desktop_a_phone_and_paper(show, subjects, kind):
+    page = show(subjects[kind], CAPTION if kind in ("policy", "trend", "models") else None)
+    cut_off = (
+        "[...document.querySelectorAll('.scroll')].filter(e => e.scrollWidth > e.clientWidth + 1).map(e => e.ariaLabel)"
+    )
+    text = page.inner_text("main")
+    assert not re.search(r"\b(nan|inf|None)\b", text) and page.locator("script, img").count() == 0
+    assert ("Ratio" in text) == (kind not in ("scores", "regression"))  # only with a favourable outcome
+    assert ("True-positive rate" in text) == (kind not in ("regression", "hiring"))
+    assert page.evaluate(cut_off) == []
+    page.keyboard.press("Tab")
+    assert page.evaluate("document.activeElement.role") == "region"
+
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    assert not {"Every constraint", "Quality and volume"} & set(page.evaluate(cut_off))
+
+    width, height = 680, 942  # inside the margins, of A4's width and of Letter's height
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": width, "height": height})
+    assert page.evaluate(cut_off) == [] and page.evaluate("document.documentElement.scrollWidth") <= width
+    if isinstance(subjects[kind], ff.Front):
+        assert page.evaluate("document.querySelector('#decision').getBoundingClientRect().bottom + scrollY") < height
+        page.evaluate("document.querySelectorAll('#decision ~ *, footer').forEach(e => e.remove())")
+        assert re.findall(rb"/Count (\d+)", page.pdf(format="Letter")) == [b"1"]
+
+
+def test_the_decision_has_the_models_own_figures(show, subjects):
+    front, (X, amount, groups) = subjects["policy"], HELD
+    page = show(front, CAPTION)
+    sheet = page.inner_text("#decision")
+    assert "meets all 4 tolerances together" in sheet and "default, whose positive label" in sheet
+    assert page.inner_text("h1") == CAPTION["title"] and "<b>Owner</b>" in page.inner_text(".metadata")
+    rows, quality = rows_of(page, "Every constraint"), rows_of(page, "Quality and volume")
+    assert [row[-1] for row in rows] == ["holds"] * 4 + [""]
+    for side, point in enumerate((original(front), front.selected())):
+        approved = pd.Series(point.predict(X) == 0)
+        rates = approved.groupby(groups.race).mean()
+        ratio, low, high = numbers_in(rows[1][2 + side])
+        assert [low, high] == pytest.approx([100 * rates.min(), 100 * rates.max()], abs=0.005)
+        assert ratio == pytest.approx(low / high, abs=0.0007)
+        auc = roc_auc_score(default(amount), point.decision_function(X))
+        accuracy = (approved != default(amount)).mean()
+        assert [quality[side][k] for k in (1, 2, 4)] == [f"{accuracy:.1%}", f"{auc:.3f}", f"{approved.mean():.1%}"]
+    assert len(front.page()) < 200_000
+
+
+def test_drivers_rules_and_swaps_are_those_of_the_chosen_model(show, subjects):
+    front, (X, amount, groups) = subjects["policy"], HELD
+    page, points = show(front), (original(front), front.selected())
+    means = [pd.Series(p.decision_function(X[:1000])).groupby(groups.sex[:1000]).mean() for p in points]
+    drivers = rows_of(page, "The features behind the gap")
+    assert drivers[0][0] == "income"
+    assert np.abs(numbers_in(drivers[-1][1])) == pytest.approx([np.ptp(each) for each in means], abs=0.006)
+    rules = rows_of(page, "The correction in a few rules")
+    assert [row[0] for row in rules] == [rule["words"] for rule in points[1].change.rules["rules"]]
+    assert (rules[0][-1], rules[-1][-1]) == ("falls", "rises")  # a higher score is a lower chance of approval
+    before, after = (point.predict(X) == 0 for point in points)
+    swaps = {row[0]: row[1:] for row in rows_of(page, "Who is swapped in and out")}
+    for race in groups.race.unique():
+        expected = []
+        for moved in (after & ~before, before & ~after):
+            repaid = default(amount)[moved & (groups.race == race)] == 0
+            expected += [
+                f"{len(repaid):,}",
+                f"{repaid.mean():.1%}" if len(repaid) > 10 else "withheld" * (len(repaid) > 0),
+            ]
+        assert swaps[f"{race} (race)"] == expected
+
+
+def test_scores_are_drawn_before_and_after_with_what_calibration_gives_up(show, subjects):
+    front, (X, amount, groups) = subjects["scores"], HELD
+    page = show(front)
+    assert [
+        title in chart.text_content() for title, chart in zip(("Before", "After"), page.locator(".columns svg").all())
+    ] == [True] * 2
+    first, shown = groups.race == "A rather long race 0", rows_of(page, "Scores by race")[0]
+    before, after = (point.predict_proba(X[first])[:, 1].mean() for point in (original(front), front.selected()))
+    assert shown[3:5] == [f"{default(amount)[first].mean():.1%}", f"{before:.1%} → {after:.1%}"]
+
+
+def test_a_hiring_audit_opens_with_its_three_tables(show, subjects):
+    tables = show(subjects["hiring"]).get_by_role("region").evaluate_all("all => all.map(e => e.ariaLabel)")
+    assert tables[:3] == [f"Impact ratios by {name}" for name in ("sex", "race", "sex & race")]
+
+
+def test_the_measure_that_was_asked_for_is_drawn_and_printed(subjects, front):
+    point = front.select(min_ratio=0.8, favorable=0)
+    rates = pd.Series(point.predict(HOLDOUT.X.rename(columns={"<img src=x>": "proxy"})) == 0).groupby(HOLDOUT.s).mean()
+    axes, ratio = front.plot(), rates.min() / rates.max()
+    assert f"ratio {ratio:.3f}" in repr(point) and "gap" not in repr(point) + repr(front)
+    assert axes.collections[1].get_offsets()[front.selection.chosen, 0] == pytest.approx(ratio)
+    for kind, words in {"scores": "AUC", "regression": "mean squared error"}.items():
+        assert words in repr(subjects[kind][0]) and subjects[kind].plot().get_ylabel().lower() == words.lower()
+
+
+def test_every_tolerance_tried_is_kept_and_listed(show, front, tmp_path):
+    with pytest.raises(ff.ToleranceNotMet):
+        front.select(max_gap=0.001)
+    for tolerance in ({}, {"max_gap": 0.1}, {"max_gap": 0.1}):
+        front.select(**tolerance)
+    front.save(tmp_path / "front", title="Second try")
+    assert "Second try" in (tmp_path / "front/report.html").read_text(encoding="utf-8")
+    added = ff.load(tmp_path / "front") + ff.Front(front[:1], front.record)
+    added.select(max_gap=0.1)
+    page = show(added)
+    assert [(row[0], row[-1]) for row in rows_of(page, "Every tolerance tried on this holdout")] == [
+        ("A gap of at most 0.001", "not met"),
+        *[("A gap of at most 0.1", "met")] * 2,
+    ]
+    assert "one of 3 tests on this holdout" in page.inner_text(".finding")
+
+
+def test_one_persons_figures_are_withheld():
+    salary = np.r_[np.arange(60.0) * 1000, 87_654]
+    page = ff.audit(
+        salary, salary, sensitive_features=[*"ab" * 30, "c"], task="regression", constraints="mean_parity"
+    ).page()
+    assert "87,654" not in page and "withheld" in page and "29,000" in page
+
+
+@pytest.mark.parametrize(
+    ("caption", "cause"),
+    [
+        ({"group_names": {0: "Women"}}, r"group_names=\{'sex': \{0: 'Women'\}\}"),
+        ({"group_names": {"sex": {2: "Other"}}}, "not a group"),
+        ({"group_names": {"sexe": {0: "Women"}}}, "forms no groups"),
+        ({"group_names": {"sex": {0: "All", 1: "All"}}}, "two of them"),
+        ({"outcome_names": {"yes": "hired"}}, "not one of the labels"),
+        ({"metadata": "v3"}, "must be a dict"),
+    ],
+)
+def test_a_name_that_fits_nothing_or_two_things_is_refused(caption, cause):
+    result = ff.audit(y_pred=[1, 0] * 6, sensitive_features={"sex": [0, 1, 1] * 4, "age": [0, 0, 1, 1] * 3})
+    assert "Women &amp; 1" in result.page(group_names={"sex": {0: "Women"}})
+    with pytest.raises(ff.InputError, match=cause):
+        result.page(**caption)

@@ -59,7 +59,7 @@ def report(
         >>> ff.report(front, "report.html", title="Card model", outcome_names={1: "approved"}, metadata={"Version": 3})
     """
     if not hasattr(subject, "page"):
-        raise InputError(f"A report is of a Front or an Audit, not of a {type(subject).__name__}.")
+        raise InputError(f"A report is of a Front, an Audit or an AuditComparison, not of a {type(subject).__name__}.")
     names = {"label": label, "outcome_names": outcome_names, "group_names": group_names}
     page = subject.page(title=title, metadata=metadata, **names)
     with writing(path) as draft:

@@ -1,5 +1,6 @@
 """The user's own words for a page: its title and metadata, and names for outcomes and groups."""
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -34,16 +35,18 @@ class Caption:
         facts = {str(key): str(value) for key, value in (self.metadata or {}).items()}
         return {"title": title if self.title is None else str(self.title), "metadata": facts}
 
-    def names(self, audit: Measurement) -> "Names":
-        groups = ((p.comparison, g) for p in audit.parts for g in [*p.groups, *(p.left_out[0] if p.left_out else [])])
-        known = list(dict.fromkeys(piece for group in groups for piece in _pieces(*group) if piece[0] is not None))
-        return Names(audit.target, self._classes(audit.target), self._groups(known), known)
+    def names(self, *audits: Measurement) -> "Names":
+        target, known = audits[0].target, values_of(*audits)
+        return Names(target, self._classes(target), self._groups(known), known)
 
     def _classes(self, target: Target) -> list[Any]:
         classes = getattr(target, "classes", [])
         if self.outcome_names and not classes:
-            raise InputError("A regression has no outcomes to name. Say what is predicted with label=.")
-        given = {position(key, classes, "outcome_names"): str(name) for key, name in (self.outcome_names or {}).items()}
+            raise InputError("A regression has no outcomes to name. Say what is predicted with label= (--name-label).")
+        given = {
+            position(key, classes, "outcome_names (--name-outcome)"): str(name)
+            for key, name in (self.outcome_names or {}).items()
+        }
         return _distinct([given.get(place, label) for place, label in enumerate(classes)], "outcome_names")
 
     def _groups(self, known: list[Piece]) -> dict[Piece, str]:
@@ -60,11 +63,12 @@ class Caption:
                 found = [piece for piece in among if piece[1] == str(value)]
                 if not found:
                     hint = suggestion(value, [text for _, text in among])
-                    raise InputError(f"group_names holds {value!r}, which is not a group. {hint}")
+                    raise InputError(f"group_names (--name-group) holds {value!r}, which is not a group. {hint}")
                 if len(found) > 1:
+                    option = shlex.quote(f"{found[0][0]}:{value}={name}")
                     raise InputError(
                         f"{value!r} is a group of {listing([own for own, _ in found])}. Say which you mean: "
-                        f"group_names={ {found[0][0]: {value: name}} } (--name-group {found[0][0]}:{value}=...)."
+                        f"group_names={ {found[0][0]: {value: name}} } (--name-group {option})."
                     )
                 names[found[0]] = str(name)
         return names
@@ -144,6 +148,13 @@ class Names:
         pairs = [f"{name!r} for the label {label!r}" for label, name in outcomes if name != label]
         pairs += [f"{name!r} for {value!r} in {column}" for (column, value), name in self.groups.items()]
         return [f"This page writes {'; '.join(pairs)}."] if pairs else []
+
+
+def values_of(*audits: Measurement) -> list[Piece]:
+    """Each column and value that forms a group."""
+    parts = (part for audit in audits for part in audit.parts)
+    groups = ((p.comparison, group) for p in parts for group in [*p.groups, *(p.left_out[0] if p.left_out else [])])
+    return list(dict.fromkeys(piece for group in groups for piece in _pieces(*group) if piece[0] is not None))
 
 
 def _pieces(comparison: Comparison, group: Any) -> list[Piece]:

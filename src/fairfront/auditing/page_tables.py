@@ -9,12 +9,21 @@ from fairfront.auditing import tables, wording
 from fairfront.auditing.limit import Limit
 from fairfront.auditing.measurement import Measurement
 from fairfront.core.constraints import DECISIONS, VALUES, Constraint
+from fairfront.core.groups import LEAST_LISTED
 from fairfront.core.intervals import LEAST_CELL_ROWS
 from fairfront.core.rates import RATES
 from fairfront.io.page import Cell, Table, count, decimal, fine_percent, number, percent, sentence, table_of
 
 Style = Callable[[Any], str]
+WITHHELD = "withheld"
+_ONE_LINE = 36
+"""Characters of a note that is kept from wrapping."""
 _MEANS = {"mean": "mean prediction", "mean_score": "mean score", "squared_error": "mean squared error"}
+
+
+def withheld(audit: Measurement) -> list[Any]:
+    """The groups whose figures would be one person's own."""
+    return [group for group, size in zip(audit.groups, audit.moments.sizes) if 0 < size < LEAST_LISTED]
 
 
 def changed(style: Style, after: Any, before: Any = None) -> str:
@@ -63,7 +72,10 @@ def figure(part: Measurement, limit: Limit) -> Cell:
     pair = (" \N{MINUS SIGN} " if limit.measure == "gap" else " ÷ ").join(f"{v} ({g})" for g, v in zip(groups, values))
     if part.constraint.kind(part.target) == VALUES:
         pair = f"({pair}) ÷ {number(part.measured[VALUES].unit)}, the standard deviation"
-    return Cell(bound(part, limit, None), f"{rate}: {pair}" if limit.measure == "gap" else pair, "pair")
+    note = f"{rate}: {pair}" if limit.measure == "gap" else pair
+    if set(groups) & set(withheld(part)):
+        note = f"rests on a group of under {LEAST_LISTED} rows"
+    return Cell(bound(part, limit, None), note, "pair" * (len(note) > _ONE_LINE))
 
 
 def interval(part: Measurement, limit: Limit) -> Cell:
@@ -119,7 +131,9 @@ def impact_ratios(name: str, audit: Measurement, before: Measurement | None = No
         ends = base if now.low == now.high == 1 else span(decimal, now.low, now.high, audit.comparison.brackets)
         p_value = "" if np.isnan(now.p_value) else "under 0.001" if now.p_value < 0.001 else decimal(now.p_value)
         rate = changed(fine_percent, now.rate, then and then.rate)
-        rows.append([str(now.Index), count(size), *[count(now.rate * size)] * counted, rate, ratio, ends, p_value])
+        shown = [*[count(now.rate * size)] * counted, rate, ratio, ends, p_value]
+        shown = [WITHHELD, *[""] * (len(shown) - 1)] if 0 < size < LEAST_LISTED else shown
+        rows.append([str(now.Index), count(size), *shown])
     if audit.missing_group:
         rows.append(["Unknown", count(audit.missing_group), *[""] * counted, "", "not compared", "", ""])
     ratio_to = f"Ratio to {audit.comparison.against.removeprefix(' against ') or 'the highest rate'}"
@@ -129,7 +143,7 @@ def impact_ratios(name: str, audit: Measurement, before: Measurement | None = No
     return Table(f"Impact ratios by {name}", head, rows, said)
 
 
-def _by_group(audit: Measurement, before: Measurement | None, shown: dict[str, tuple[str, Style]]) -> dict[str, Any]:
+def by_group(audit: Measurement, before: Measurement | None, shown: dict[str, tuple[str, Style]]) -> dict[str, Any]:
     """The columns that are `shown`, each with its heading and style, for each group and then everyone."""
     new, old = tables.figures(audit), None if before is None else tables.figures(before)
     names = np.array([*audit.groups, "Everyone"], dtype=object).repeat(len(audit.moments.sums))
@@ -144,7 +158,16 @@ def _by_group(audit: Measurement, before: Measurement | None, shown: dict[str, t
             Cell(changed(style, value, then), span(style, low, high, rough))
             for value, then, low, high in zip(new[name], olds, lows, highs)
         ]
-    return columns
+    return _discreet(audit, columns)
+
+
+def _discreet(audit: Measurement, columns: dict[str, Any]) -> dict[str, Any]:
+    """After each group's name and rows, without the figures of those that are withheld."""
+    hidden = np.repeat([*map(set(withheld(audit)).__contains__, audit.groups), False], len(audit.moments.sums))
+    return columns | {
+        heading: [WITHHELD if hide else cell for cell, hide in zip(columns[heading], hidden)]
+        for heading in list(columns)[2:]
+    }
 
 
 def rate_words(audit: Measurement) -> dict[str, tuple[str, Style]]:
@@ -160,7 +183,7 @@ def rates(name: str, audit: Measurement, before: Measurement | None = None) -> T
         shown.pop("mean_score", None)  # it stands beside the share of positive labels
     if len(audit.moments.sums) > 1:
         shown.pop("accuracy", None)  # that of one class against the rest would be misread
-    columns = _by_group(audit, before, shown)
+    columns = by_group(audit, before, shown)
     note = ""
     if audit.pos_label is not None and audit.favorable is not None and not audit.target.favored(audit.favorable)[1]:
         note = f"These are rates of the positive label, {audit.pos_label!r}, which is not the favourable one."
@@ -192,7 +215,7 @@ def scores(name: str, audit: Measurement, before: Measurement | None = None) -> 
     shown: dict[str, tuple[str, Style]] = {"auc": ("AUC", decimal)}
     if before is None:
         shown |= {"bpsn_auc": ("BPSN AUC", decimal), "bnsp_auc": ("BNSP AUC", decimal)}
-    columns = _by_group(audit, before, shown)
+    columns = by_group(audit, before, shown)
     for heading, _ in list(shown.values())[1:]:
         columns[heading][-1] = ""  # everyone has no others to be ranked against
     if sums.rows.any():
@@ -202,7 +225,7 @@ def scores(name: str, audit: Measurement, before: Measurement | None = None) -> 
         columns["Labels that are positive"] = list(map(percent, sums.share_positive))
         columns["Mean score"] = [changed(percent, *pair) for pair in zip(sums.mean_score, means)]
         columns["Calibration error"] = [changed(decimal, *pair) for pair in zip(sums.calibration_error, errors)]
-    return table_of(f"Scores by {name}", columns, marked=[len(audit.groups)])
+    return table_of(f"Scores by {name}", _discreet(audit, columns), marked=[len(audit.groups)])
 
 
 def calibration(name: str, audit: Measurement) -> Table | None:

@@ -9,7 +9,7 @@ from fairfront.auditing.caption import Caption
 from fairfront.auditing.measurement import Measurement
 from fairfront.core.cells import LEAST_GROUP_ROWS
 from fairfront.core.constraints import CUTOFFS
-from fairfront.core.groups import LEAST_NAMED, SMALL_GROUP_REMEDY
+from fairfront.core.groups import LEAST_LISTED, LEAST_NAMED, SMALL_GROUP_REMEDY
 from fairfront.core.rates import RATES
 from fairfront.core.target import Number
 from fairfront.errors import InputError
@@ -65,12 +65,19 @@ def asked(audit: Measurement, caption: Caption) -> dict[str, str]:
 def privacy_note(audit: Measurement) -> list[str]:
     if not any(0 < size < LEAST_NAMED for part in audit.parts for size in part.moments.sizes):
         return []
-    return [f"The figures of a group of under {LEAST_NAMED} rows can tell on its members. {SMALL_GROUP_REMEDY}"]
+    return [
+        f"The figures of a group of under {LEAST_NAMED} rows can tell on its members. Those of under {LEAST_LISTED} "
+        f"are withheld, but still count in gaps and totals. {SMALL_GROUP_REMEDY}"
+    ]
 
 
 def _headline(audit: Measurement) -> str:
     """The tables have each constraint's figures, so with several this gives only the worst."""
     said = wording.verdict(audit)
+    if audit.passed is False or any(map(page_tables.withheld, audit.parts)):
+        return (
+            " ".join(said) or "No tolerance was set, so nothing is tested. The tables have each constraint's figures."
+        )
     if tables.has_impact_ratios(audit) and all(c.criterion == "demographic_parity" for c in audit.policy):
         limits = wording.every_limit(audit, min_ratio=1.0)
         if measured := [(part, limit) for part, limit in limits if np.isfinite(limit.unfairness())]:

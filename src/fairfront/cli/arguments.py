@@ -31,6 +31,13 @@ def separated(options: list[str] | None) -> list[str]:
     return list(dict.fromkeys(word.strip() for text in options or [] for word in text.split(",")))
 
 
+def pairs(options: list[str] | None, option: str) -> dict[str, str]:
+    """Of an option that is repeated, each time as KEY=TEXT."""
+    if wrong := [text for text in options or [] if "=" not in text]:
+        raise InputError(f"{option} takes two parts with = between them, not {wrong[0]!r}.")
+    return dict(text.split("=", 1) for text in options or [])
+
+
 def label_named(text: str | None, labels: Collection[Any]) -> Any:
     """The label that a word on the command line means, however it is spelt."""
     from fairfront.core.columns import spelling

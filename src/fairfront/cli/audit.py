@@ -1,10 +1,11 @@
 """`fairfront audit`."""
 
+from itertools import zip_longest
 from pathlib import Path
 from typing import Literal
 
 from fairfront.cli.arguments import check_output
-from fairfront.cli.options import Columns, Reading, Wanted
+from fairfront.cli.options import Columns, Reading, Wanted, Wording
 from fairfront.cli.terminal import note, print_json, say
 from fairfront.errors import InputError, ToleranceNotMet
 
@@ -14,8 +15,8 @@ def audit(
     /,
     *,
     names: Columns = Columns(),
-    prediction: str | None = None,
-    score: str | None = None,
+    prediction: list[str] | None = None,
+    score: list[str] | None = None,
     threshold: str | None = None,
     inclusive: bool = False,
     by: str | None = None,
@@ -25,14 +26,16 @@ def audit(
     plot: Path | None = None,
     json: bool = False,
     wanted: Wanted = Wanted(),
+    wording: Wording = Wording(),
     reading: Reading = Reading(),
 ) -> None:
     """Measure any model's predictions by group. With a tolerance, exit with 1 unless it is shown to hold.
 
     Args:
         data: A file of any size.
-        prediction: The column of decisions, or of predicted numbers.
-        score: The column of scores of the positive label, on any scale.
+        prediction: The column of decisions, or of predicted numbers. Repeat it to compare several models.
+        score: The column of scores of the positive label, on any scale. Repeat it for several models, in the order
+            of any --prediction.
         threshold: Without --prediction, a score above this number, or above the 'median', is a positive decision.
             For probabilities, 0.5.
         inclusive: A score that equals the threshold is a positive decision too.
@@ -44,13 +47,23 @@ def audit(
         json: Print the results as JSON.
     """
     from fairfront.api.files import report as write_report
+    from fairfront.auditing.several_models import AuditComparison
     from fairfront.auditing.wording import verdict
-    from fairfront.cli.audit_results import group_table, print_audit, write_trend
+    from fairfront.cli.audit_results import group_table, models_table, print_audit, print_comparison, write_trend
     from fairfront.cli.audited_file import audit_file
+    from fairfront.cli.caption import caption_of, check_wording
     from fairfront.io.tables.writing import check_table_path, write_table
 
     if prediction is None and score is None:
         raise InputError("Name the decisions with --prediction, or the scores with --score.")
+    if prediction and score and len(prediction) != len(score):
+        raise InputError("Give one --score for each --prediction, in the same order, or none.")
+    models = list(zip_longest(prediction or [], score or []))
+    if plot and len(models) > 1:
+        raise InputError("--plot draws one model's trend. For several, --report has each period's figures.")
+    if wording != Wording() and not report:
+        raise InputError("A title, names and metadata are for the report. Name its file with --report.")
+    check_wording(wording)
     if not by and (period or plot):
         raise InputError("--period and --plot need --by: the column of dates or periods.")
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
@@ -62,20 +75,24 @@ def audit(
         check_output(path, data, names.policy)
     if out:
         check_table_path(out)
-    result = audit_file(data, names, wanted, reading, prediction, score, threshold, inclusive, by, period)
+    result = audit_file(data, names, wanted, reading, models, threshold, inclusive, by, period)
+    audits = result if isinstance(result, AuditComparison) else {"": result}
+    caption = caption_of(wording, *audits.values())
     for line in result.remarks():
         note(line)
     if json:
         print_json(result.to_dict())
+    elif isinstance(result, AuditComparison):
+        print_comparison(result)
     else:
         print_audit(result)
     if report:
-        write_report(result, report)
+        write_report(result, report, **caption)
     if out:
-        write_table([group_table(result)], out)
-    if plot:
+        write_table([models_table(result) if isinstance(result, AuditComparison) else group_table(result)], out)
+    if plot and not isinstance(result, AuditComparison):
         write_trend(result, plot)
     if result.passed is False:
-        raise ToleranceNotMet(" ".join(verdict(result)))
+        raise ToleranceNotMet(result.finding() if isinstance(result, AuditComparison) else " ".join(verdict(result)))
     if result.passed and not json:
-        say(f"The tolerance is met{' in every period' * bool(result.periods)}.")
+        say(f"The tolerance is met{' by every model' * (len(audits) > 1)}{' in every period' * bool(by)}.")

@@ -10,9 +10,12 @@ from fairfront.atomic import writing
 from fairfront.auditing import tables
 from fairfront.auditing.audit import Audit
 from fairfront.auditing.limit import Limit
+from fairfront.auditing.page_tables import each_limit
 from fairfront.auditing.scores import AUCS
+from fairfront.auditing.several_models import AuditComparison, quality_table
 from fairfront.cli.terminal import print_table, say
 from fairfront.core.rates import RATES
+from fairfront.io.page import Cell
 
 UNKNOWN = "(unknown)"
 
@@ -29,6 +32,20 @@ def print_audit(result: Audit) -> None:
             print_table(["criterion", f"gap {level}"], [[name, part.gap(name)] for name in part.criteria])
     if result.periods:
         _print_trend(result, level)
+
+
+def print_comparison(result: AuditComparison) -> None:
+    quality = quality_table(result)
+    print_table([heading.lower() for heading in quality.head], quality.rows)
+    first = next(iter(result.values()))
+    for table in each_limit("model", first, result):
+        say(table.name)
+        cells = [[cell if isinstance(cell, str) else _on_one_line(cell) for cell in row] for row in table.rows]
+        print_table([heading.lower() for heading in table.head], cells)
+
+
+def _on_one_line(cell: Cell) -> str:
+    return f"{cell.text}, {cell.note}".replace("÷", "/").replace("\N{MINUS SIGN}", "-") if cell.note else cell.text
 
 
 def ratio_beside_rates(limit: Limit) -> str:
@@ -110,6 +127,12 @@ def group_table(result: Audit) -> pd.DataFrame:
             parts.append(table)
     table = pd.concat(parts, ignore_index=True)
     return table.astype({name: "string" for name in ("group", "class") if name in table})
+
+
+def models_table(result: AuditComparison) -> pd.DataFrame:
+    """Each model's `group_table`, one after another."""
+    each = {name: group_table(audit) for name, audit in result.items()}
+    return pd.concat(each, names=["model", None]).reset_index("model").reset_index(drop=True)
 
 
 def write_trend(result: Audit, path: Path) -> None:

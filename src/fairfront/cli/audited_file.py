@@ -1,6 +1,7 @@
 """From a file of predictions to its audit."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -8,6 +9,7 @@ import pandas as pd
 from fairfront import limits
 from fairfront.auditing.audit import Audit
 from fairfront.auditing.measuring import Request, median
+from fairfront.auditing.several_models import AuditComparison, compare
 from fairfront.cli.arguments import confidence_of
 from fairfront.cli.inputs import LabelledFile
 from fairfront.cli.options import Columns, Reading, Wanted
@@ -28,19 +30,37 @@ def audit_file(
     names: Columns,
     wanted: Wanted,
     reading: Reading,
-    prediction: str | None,
-    score: str | None,
+    models: list[tuple[str | None, str | None]],
     threshold: str | None,
     inclusive: bool,
     by: str | None,
     period: str | None,
-) -> Audit:
+) -> Audit | AuditComparison:
+    """`models` are each one's columns of decisions and scores. The file is read once for each."""
     wanted, cut = settled(wanted, names.policy), _cut(threshold)
     check_between("--min-ratio", wanted.min_ratio or 0, 0, 1, closed=True)
     if wanted.min_ratio is not None and wanted.favorable is None:
         raise InputError("--min-ratio needs --favorable: the outcome that people want.")
-    source = LabelledFile(data, names, reading, [prediction, score])
-    names, periods = source.names, Periods.named(source, by, period) if by else None
+    source = LabelledFile(data, names, reading, [column for model in models for column in model])
+    audit = partial(_audit, source, wanted, cut, inclusive, Periods.named(source, by, period) if by else None)
+    if len(models) == 1:
+        return audit(*models[0])
+    named = {source.file.find(model[0] or model[1] or ""): model for model in models}
+    if len(named) < len(models):
+        raise InputError("Each --prediction, or each --score without one, must be another column.")
+    return compare(audit, named)
+
+
+def _audit(
+    source: LabelledFile,
+    wanted: Wanted,
+    cut: float | str | None,
+    inclusive: bool,
+    periods: Periods | None,
+    prediction: str | None,
+    score: str | None,
+) -> Audit:
+    names = source.names
     prediction, score = (source.file.find(name) if name else None for name in (prediction, score))
     if {prediction, score} & {*source.groups, source.weight, source.label, periods and periods.column} - {None}:
         raise InputError(
@@ -48,7 +68,7 @@ def audit_file(
             "To audit decisions without true labels, leave --label out."
         )
     if names.task == "regression":
-        if (prediction and score) or threshold:
+        if (prediction and score) or cut is not None:
             raise InputError("A regression has one column of numbers, --prediction, and no --score or --threshold.")
         prediction, score = None, prediction or score
     reader = source.interpreter()

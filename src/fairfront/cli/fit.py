@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fairfront.cli.arguments import numbers
-from fairfront.cli.options import Columns, Reading, Searching, Wanted
+from fairfront.cli.options import Columns, Reading, Searching, Wanted, Wording
 from fairfront.errors import InputError
 
 
@@ -30,6 +30,7 @@ def fit(
     json: bool = False,
     wanted: Wanted = Wanted(),
     search: Searching = Searching(),
+    wording: Wording = Wording(),
     reading: Reading = Reading(),
 ) -> None:
     """Train a front of models on a file.
@@ -63,5 +64,5 @@ def fit(
     options = {"encoder": encoder, "references": rays, "fairness_scale": fairness_scale, "checkpoint": checkpoint}
     network = {"epochs": epochs, "batch_size": batch_size, "learning_rate": learning_rate, "device": device}
     given = {key: value for key, value in (options | network).items() if value is not None}
-    job = Search(data, validation, out, names, wanted, search, reading, force, json)
+    job = Search(data, validation, out, names, wanted, search, reading, force, json, wording)
     job.run(train, job.inputs(text=text), method=method, finetune=finetune, **given)

@@ -99,6 +99,21 @@ class Wanted:
     """How sure to be that the tolerance holds, or 'none' to trust the plain estimate. By default 0.95."""
 
 
+@Parameter(name="*", group="Report")
+@dataclass(frozen=True, kw_only=True)
+class Wording:
+    title: str | None = None
+    """The report's heading."""
+    name_label: str | None = None
+    """What is predicted, in words. By default, the label column's name."""
+    name_outcome: list[str] | None = None
+    """Words for a label, such as 0=approved. Repeat it."""
+    name_group: list[str] | None = None
+    """Words for a group, such as F=Women, or sex:1=Women. Repeat it."""
+    metadata: list[str] | None = None
+    """A fact for the top of the report, such as Version=3. Repeat it."""
+
+
 @Parameter(name="*", group="Search")
 @dataclass(frozen=True, kw_only=True)
 class Searching:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from fairfront.cli.model_files import read_model
-from fairfront.cli.options import Columns, ModelFile, Reading, Searching, Wanted
+from fairfront.cli.options import Columns, ModelFile, Reading, Searching, Wanted, Wording
 from fairfront.errors import InputError
 
 
@@ -23,6 +23,7 @@ def repair(
     json: bool = False,
     wanted: Wanted = Wanted(),
     search: Searching = Searching(),
+    wording: Wording = Wording(),
     reading: Reading = Reading(),
 ) -> None:
     """Repair a fitted model, or a column of its scores, without refitting it.
@@ -41,7 +42,7 @@ def repair(
     from fairfront.api.repair import repair
     from fairfront.cli.search import Search
 
-    job = Search(data, validation, out, names, wanted, search, reading, force, json)
+    job = Search(data, validation, out, names, wanted, search, reading, force, json, wording)
     if (source.model is None) == (score is None):
         raise InputError("Give the model as --model FILE, or its probabilities as --score COLUMN, but not both.")
     model = read_model(source)

@@ -9,9 +9,10 @@ from typing import Any
 from fairfront import distributed
 from fairfront.auditing.tables import finite
 from fairfront.cli.arguments import confidence_of, numbers, separated
+from fairfront.cli.caption import caption_of, check_wording
 from fairfront.cli.front_table import print_front
 from fairfront.cli.inputs import Inputs, find_all
-from fairfront.cli.options import Columns, Reading, Searching, Wanted
+from fairfront.cli.options import Columns, Reading, Searching, Wanted, Wording
 from fairfront.cli.policy import read_policy_file, settled
 from fairfront.cli.terminal import note, print_json
 from fairfront.core.constraints import Constraint
@@ -33,8 +34,10 @@ class Search:
     reading: Reading
     force: bool
     as_json: bool
+    wording: Wording
 
     def __post_init__(self) -> None:
+        check_wording(self.wording)
         check_destination(self.out, self.force)
         policy = self.names.policy
         self.wanted, self.search = settled(self.wanted, policy), settled(self.search, policy)
@@ -67,7 +70,7 @@ class Search:
             )
         front.notes.extend(inputs.notes + inputs.source.on_tolerance(self.wanted))
         tolerance = self._tolerance(arguments["favorable"])
-        finish(front, tolerance, self.out, self.force, self.as_json, search.all, told=inputs.notes)
+        finish(front, tolerance, self.out, self.force, self.as_json, search.all, inputs.notes, self.wording)
 
 
 def finish(
@@ -78,6 +81,7 @@ def finish(
     as_json: bool,
     every: bool,
     told: list[str] | None = None,
+    wording: Wording = Wording(),
 ) -> None:
     """The front is saved whether or not the tolerance is met."""
     if distributed.rank():
@@ -85,7 +89,12 @@ def finish(
     if binding := tolerance.binds(front[0].audit.policy):
         with suppress(ToleranceNotMet):
             front.select(**vars(tolerance))
-    front.save(out, force=force, report=True)
+    try:
+        caption = caption_of(wording, front[0].audit)
+    except InputError as error:  # a misspelt name must not cost the search
+        front.save(out, force=force, report=True)
+        raise InputError(f"{error} The front is saved in {out}, with a report that has no names.") from error
+    front.save(out, force=force, report=True, **caption)
     unused = [
         f"The column {name!r} is {how}." for name, how in front.record.columns.items() if how.startswith("not used")
     ]

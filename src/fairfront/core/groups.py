@@ -23,7 +23,7 @@ SMALL_GROUP_REMEDY = (
 )
 LEAST_NAMED = 11
 """The name of a group with fewer persons may be one person's own answer. Health statistics hide such cells too."""
-_LEAST_LISTED = 3
+LEAST_LISTED = 3
 """A hiring audit lists the categories that it leaves out. The answers of one or two persons are pooled."""
 _CHANCE_LEVELS = 12
 """Rows steer together if their likeliest group is the same, and its chance is in the same twelfth."""
@@ -157,7 +157,7 @@ class Grouping:
                 names.append(MERGED)
                 members = np.column_stack([members, groups.members[:, small].any(axis=1)])
             else:
-                alone = small & (persons.round() >= _LEAST_LISTED)
+                alone = small & (persons.round() >= LEAST_LISTED)
                 pooled = groups.members @ (small & ~alone)[:, None].repeat(int((small & ~alone).any()), axis=1)
                 left_out = (
                     [*_where(groups.names, alone), *[MERGED] * pooled.shape[1]],

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from fairfront.auditing.caption import Names
-from fairfront.auditing.page_tables import changed
+from fairfront.auditing.page_tables import WITHHELD, changed
 from fairfront.core.groups import LEAST_NAMED
 from fairfront.front import losers
 from fairfront.front.point import Point
@@ -50,6 +50,7 @@ def drivers(point: Point, baseline: Point, names: Names) -> Table | None:
         for column in after.columns[places]
     ]
     unit, kind, explained = names.unit(after.attrs["unit"]), after.attrs["contributions"], after.attrs["rows"]
+    head = [f"{name} against {names.any_group(reference)}" for name in head] if len(head) == 1 else head
     note = (
         f"Each feature's part of a group's mean score less that of {names.any_group(reference)}, in {unit}"
         f"{', before and after' * repaired}. The parts are {kind} contributions, over {explained:,} rows. They say "
@@ -88,7 +89,7 @@ def swaps(point: Point) -> Table | None:
     if (moved := losers.moves(point)) is None:
         return None
     audit, counts = point.audit, point.change.swaps
-    places, groups = map(list, zip(*losers.own_groups(audit), (-1, "Everyone")))
+    places, groups = map(list, zip(*losers.listed_groups(audit), (-1, "Everyone")))
     note = f"The holdout rows that gain and lose {losers.outcome_words(audit)}."
     head, cells = ["Group"], [groups]
     for side, words in enumerate(("Gain it", "Lose it")):
@@ -99,7 +100,7 @@ def swaps(point: Point) -> Table | None:
             head.append(f"Of them, labelled {audit.pos_label if audit.favorable is None else audit.favorable!r}")
             cells.append(_label_rates(counts[places, side if as_it_is else 1 - side], as_it_is))
     if len(head) > 3:
-        note += f" A share of under {LEAST_NAMED} rows is not shown, nor a total that would give it away."
+        note += f" A share of under {LEAST_NAMED} rows is withheld, and so is a total that would give it away."
     return Table("Who is swapped in and out", head, list(zip(*cells)), note, marked=[len(groups) - 1])
 
 
@@ -109,7 +110,7 @@ def _label_rates(counts: np.ndarray, positive: bool) -> list[str]:
     hidden = labelled < LEAST_NAMED
     hidden[-1] |= (hidden & (labelled > 0)).any()
     shares = (hits if positive else labelled - hits) / np.maximum(labelled, 1)
-    return ["" if not rows else "too few" if hide else percent(s) for s, hide, rows in zip(shares, hidden, labelled)]
+    return ["" if not rows else WITHHELD if hide else percent(s) for s, hide, rows in zip(shares, hidden, labelled)]
 
 
 def reliance(point: Point) -> Table | None:
@@ -120,7 +121,7 @@ def reliance(point: Point) -> Table | None:
 
 
 def proxies(point: Point) -> Table:
-    groups = sorted(losers.own_groups(point.audit), key=lambda group: -point.change.proxy_auc[group[0]])
+    groups = sorted(losers.listed_groups(point.audit), key=lambda group: -point.change.proxy_auc[group[0]])
     rows = [[name, decimal(point.change.proxy_auc[place])] for place, name in groups[:MOST_FEATURES]]
     note = (
         "How well the correction alone tells a group from everyone else: 0.5 is not at all, and 1 is as well as "

@@ -11,12 +11,13 @@ from fairfront.auditing.audit import Audit
 from fairfront.auditing.measurement import Measurement
 from fairfront.core.cells import LEAST_GROUP_ROWS
 from fairfront.core.constraints import LOSSES, Constraint
+from fairfront.core.groups import LEAST_LISTED
 from fairfront.core.rates import RATES
 from fairfront.core.target import Binary
 from fairfront.front.point import Point
 from fairfront.io.page import decimal, number, percent, series
 
-MOST_NAMED = 3
+MOST_NAMED = 2
 """Of each kind of loss, so that the decision fits one sheet. The tables after it have every group."""
 NOTICEABLE = 0.005
 """A smaller change in a gap is lost in its rounding and its noise."""
@@ -24,12 +25,22 @@ NOTICEABLE = 0.005
 
 def own_groups(audit: Measurement) -> list[tuple[int, str]]:
     """Each group's place among those of all attributes, and its name. A second estimate is no group of people."""
-    parts = {part.comparison.offset: part.comparison for part in audit.parts}.values()
+    parts = [part.comparison for part in _attributes(audit)]
     return [
         (c.offset + place, f"{group} ({c.attribute})" if len(parts) > 1 else str(group))
         for c in parts
         for place, group in enumerate(c.groups[: len(c.groups) // (1 + c.brackets)])
     ]
+
+
+def listed_groups(audit: Audit) -> list[tuple[int, str]]:
+    """Those whose figures are not one person's own."""
+    sizes = np.concatenate([part.moments.sizes[:-1] for part in _attributes(audit)])
+    return [(place, name) for place, name in own_groups(audit) if sizes[place] >= LEAST_LISTED]
+
+
+def _attributes(audit: Measurement) -> list[Measurement]:
+    return list({part.comparison.offset: part for part in audit.parts}.values())
 
 
 def moves(point: Point) -> np.ndarray | None:
@@ -61,7 +72,7 @@ def losses(point: Point, asked: dict[str, Any]) -> list[str]:
     audit, before = point.audit, point.change.before
     if audit is before:
         return []
-    old, new, groups = _by_group(before), _by_group(audit), dict(own_groups(audit))
+    old, new, groups = _by_group(before), _by_group(audit), dict(listed_groups(audit))
     large = [place for place in groups if new["size"][place] >= LEAST_GROUP_ROWS]
 
     def worse(column: str, sign: int, least: float, words: str, style: page_tables.Style) -> list[str]:
@@ -91,7 +102,7 @@ def _first(each: Sequence[str], kind: str) -> str:
 def _by_group(audit: Audit) -> pd.DataFrame:
     """One row for each group of every attribute. With several classes, accuracy is over all of them."""
     found = []
-    for part in {part.comparison.offset: part for part in audit.parts}.values():
+    for part in _attributes(audit):
         table, sums = tables.figures(part), part.moments.sums
         if len(sums) > 1:
             labelled = sums[0] @ RATES["accuracy"].denominator

@@ -34,11 +34,13 @@ def page(
         "Shown" if chosen is None else "Chosen": _choice_words(points, place, selection),
         "Evidence": _evidence_words(point, tried, tested),
     }
+    spent = f" This is one of {len(tried)} tests on this holdout, and the confidence holds for one."
+    spent *= tested and len(tried) > 1 and chosen is not None
     return render(
         "front.html",
         **caption.heading("Fairness report"),
         **report.common(audit),
-        finding=verdict(points, selection, brief=True),
+        finding=verdict(points, selection, brief=True) + spent,
         passed=False if selection and selection.failure else (tested and tolerance.confidence is not None) or None,
         asked=asked,
         constraints=page_tables.constraints(audit, before, tested, tolerance.alpha, **stated(selection)),
@@ -125,7 +127,7 @@ def _origin(point: Point) -> str:
 def _evidence_words(point: Point, tried: Sequence[Trial], tested: bool) -> str:
     said = f"{point.audit.rows:,} holdout rows, which played no part in making the models."
     if len(tried) > 1:
-        return f"{said} They have been used for {len(tried)} tests of a tolerance, and the confidence holds for one."
+        return f"{said} This front has made {len(tried)} tests on them, which are listed under “What was tested”."
     return said + f" This front has tried {'no other' if tested else 'one'} tolerance on them." * bool(tried)
 
 
