@@ -57,6 +57,7 @@ nav:
       - policies.md
       - tasks.md
       - guarantee.md
+      - report.md
   - Finding models:
       - repair.md
       - training.md
