@@ -71,6 +71,7 @@ def assert_same(found, expected, keys=("by_group", "impact_ratios", "trend"), **
 
 
 def test_one_policy_drives_the_fit_the_repair_and_the_gate(run):
+    ROWS.assign(years=ROWS.years.astype(object).mask(ROWS.index < 9, "Declined")).to_csv("rows.csv", index=False)
     printed = run("fit rows.csv --policy policy.toml --drop score,decision,day,race --out front").out
     point = ff.load("front").selected()
     assert point.audit.policy == CONSTRAINTS and point.audit.passed
@@ -86,9 +87,8 @@ def test_one_policy_drives_the_fit_the_repair_and_the_gate(run):
     assert "by sex against M" in run("audit new.csv --policy policy.toml --prediction decision", 1).err
 
     line = "repair rows.csv --validation new.csv --score score --positive yes --drop day,decision --policy policy.toml"
-    result = run(f"{line} --out repaired --json").json
-    assert [ff.Constraint(**fields) for fields in result["constraints"]] == CONSTRAINTS
-    assert len(run(f"{line} --out again --all").out.splitlines()) > len(result["points"]) > 10
+    printed = run(f"{line} --out repaired --all").out
+    assert len(printed.splitlines()) > len(front := ff.load("repaired")) > 10 and front.constraints == CONSTRAINTS
 
 
 def test_a_policys_audit_is_the_librarys(run, streamed):
@@ -133,6 +133,7 @@ def test_a_hiring_audit_has_three_tables(run, streamed):
         np.testing.assert_allclose(found.rate[expected.index], expected["mean"])
         np.testing.assert_allclose(found.ratio[expected.index], compared / compared.max())
         assert f"{compared.min():.1%}" in result.out and f"{compared.min():.1%}" in Path("tables.html").read_text()
+    assert f"above {ROWS.income.median():g}, the median" in result.err
     assert "=Asian" not in set(written.group) and "not compared" in result.out and "tolerance" not in result.out
 
 
@@ -257,7 +258,8 @@ def test_a_mistake_in_a_policy_is_named(run, old, new, options, cause):
 
 
 def test_a_recoded_or_empty_category_is_refused_and_ids_may_change_type(run):
-    run("fit rows.csv --label paid --group sex --drop score,decision,day,race --out front")
+    result = run("fit rows.csv --label paid --each sex --drop score,decision,day,race --out front --json").json
+    assert [ff.Constraint(**fields) for fields in result["constraints"]] == [ff.Constraint(ODDS, on="sex")]
     jobs = ROWS.job.astype(object)
     for values, code in (
         (jobs.mask(ROWS.index % 25 < 7, "new"), 2),

@@ -34,7 +34,7 @@ def files(run):
 
 
 @pytest.mark.parametrize(
-    ("label", "task", "heading"), [("cost", "regression", "R2"), ("grade", "multiclass", "accuracy")]
+    ("label", "task", "heading"), [("cost", "regression", "mean squared error"), ("grade", "multiclass", "accuracy")]
 )
 def test_fit_then_predict_then_export(run, label, task, heading):
     assert "--task" in run(f"fit train.parquet {TASKS[label]} --out front", 2).err

@@ -78,7 +78,8 @@ def audit(
     result = audit_file(data, names, wanted, reading, models, threshold, inclusive, by, period)
     audits = result if isinstance(result, AuditComparison) else {"": result}
     caption = caption_of(wording, *audits.values())
-    for line in result.remarks():
+    rules = (f"{name}: " * bool(name) + own.rule for name, own in audits.items() if own.rule)
+    for line in (*rules, *result.remarks()):
         note(line)
     if json:
         print_json(result.to_dict())

@@ -8,7 +8,7 @@ import pandas as pd
 
 from fairfront import limits
 from fairfront.auditing.audit import Audit
-from fairfront.auditing.measuring import Request, median
+from fairfront.auditing.measuring import Request
 from fairfront.auditing.several_models import AuditComparison, compare
 from fairfront.cli.arguments import confidence_of
 from fairfront.cli.inputs import LabelledFile
@@ -16,7 +16,7 @@ from fairfront.cli.options import Columns, Reading, Wanted
 from fairfront.cli.periods import Periods
 from fairfront.cli.policy import settled, with_tolerance
 from fairfront.cli.streamed_sums import PERIOD, SUMS, Summing
-from fairfront.core.columns import as_numbers, cluster_codes
+from fairfront.core.columns import cluster_codes
 from fairfront.core.constraints import Constraint
 from fairfront.core.groups import Grouping
 from fairfront.core.moments import Mass
@@ -108,8 +108,6 @@ def _audit(
     scores = table[[score]] if score else None
     result = request.audit(truth, decisions, scores, source.sensitive_features(table), mass, table.get(PERIOD))
     result.notes.extend(source.file.notes + reader.notes())
-    if cut == "median" and not prediction:
-        result.notes.append(f"The median score is {median(as_numbers(scores, '--score'), mass.weight):.10g}.")
     if periods and periods.period:
         result.notes.append(f"The periods are the {periods.period}s of {periods.column!r}.")
     result.notes.extend(source.on_tolerance(wanted))

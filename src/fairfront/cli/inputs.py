@@ -81,6 +81,9 @@ class LabelledFile:
             self.bins[file.find(column) if column else self.groups[0]] = numbers(edges, "--bins")
         for name in self.bins:
             check_choice("group column in --bins", name, self.groups)
+        words = pd.Series(names.unknown or [], list(map(spelling, names.unknown or [])), object)
+        self.unknown = pd.to_numeric(words, errors="coerce")
+        """The values that mean no group: by spelling, each one's number if it is one."""
         shares = self.groups if names.membership or names.probability else []
         self.numeric = [name for name in (self.weight, *self.bins, *shares) if name]
 
@@ -100,6 +103,9 @@ class LabelledFile:
         counts: Counter[str] = Counter()
         for chunk in file.chunks([file.find(name, among_repeats=True) for name in columns]):
             chunk = chunk.set_axis(columns, axis=1)
+            for name in self.bins if self.unknown.hasnans else []:  # a word among numbers is read as a gap
+                words, cells = self.unknown.index[self.unknown.isna()], chunk[name]
+                chunk[name] = cells.mask(cells.isin([cell for cell in cells.unique() if spelling(cell) in words]))
             if unwanted:
                 labels = chunk[self.label].astype(object).map(cache(spelling), na_action="ignore")
                 counts.update(labels.value_counts().to_dict())

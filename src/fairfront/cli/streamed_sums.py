@@ -11,7 +11,7 @@ from fairfront import limits
 from fairfront.auditing.measuring import median
 from fairfront.cli.inputs import LabelledFile
 from fairfront.cli.periods import Periods
-from fairfront.core.columns import as_weights, spelling
+from fairfront.core.columns import as_weights
 from fairfront.core.moments import Mass
 from fairfront.io.tables.values import Interpreter
 
@@ -72,12 +72,8 @@ class Summing:
         return self.source.names.task == "regression"
 
     def _chunks(self) -> Iterator[pd.DataFrame]:
-        source, unknown = self.source, set(map(spelling, self.source.names.unknown or []))
+        source = self.source
         for chunk in source.chunks(source.file, self._words + self._numeric):
-            for name in source.bins if unknown else []:
-                chunk[name] = chunk[name].mask(
-                    chunk[name].isin([cell for cell in chunk[name].dropna().unique() if spelling(cell) in unknown])
-                )
             chunk = pd.concat([chunk[self._words], self.reader(chunk[self._numeric])], axis=1)
             mass = Mass.of(as_weights(chunk.pop(source.weight) if source.weight else None, len(chunk), False))
             chunk[ROWS], chunk[WEIGHT], chunk[SQUARE] = mass.rows, mass.weight, mass.square
@@ -127,7 +123,8 @@ class Summing:
         for name, edges in source.bins.items():
             cuts = np.unique(edges).astype(float)
             inside = [_below(cuts[0]), *-_below(-cuts)]  # no round number, which --unknown may name
-            table[name] = pd.cut(chunk[name], [-np.inf, *cuts, np.inf], right=False, labels=inside).astype(float)
+            binned = pd.cut(chunk[name], [-np.inf, *cuts, np.inf], right=False, labels=inside).astype(float)
+            table[name] = binned.mask(chunk[name].isin(source.unknown.dropna()))
         for name in source.groups if source.names.membership else []:
             table[name] = chunk[name].astype(float) >= 0.5
         return table
