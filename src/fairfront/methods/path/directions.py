@@ -6,6 +6,7 @@ are cross-fitted on two halves of the training rows, so that those rows can stee
 """
 
 from collections.abc import Callable
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,8 +21,27 @@ from fairfront.core.target import Target
 from fairfront.data.rows import Rows
 from fairfront.models.corrections import Directions
 
-DEGREE = 2
-"""Of the polynomials: a shift, a stretch and a skew of each group's scores."""
+DEGREE, MOST_RANKED = 4, 60
+"""Of the polynomials. It is lower where it would give more directions than this, which would slow the walk."""
+
+
+class Targets(NamedTuple):
+    """Each direction regresses one of the contrasts, times its own factor."""
+
+    contrasts: np.ndarray
+    """Rows by contrasts: the slope of one cell's difference in each row's outcome."""
+    source: np.ndarray
+    """Each direction's contrast."""
+    factors: np.ndarray
+    """Rows by directions, or one row for all."""
+    gaps: np.ndarray
+    """Outcomes by directions: how far the model leans along each."""
+    by_rank: bool
+    """Whether there are factors, and they depend on the score alone."""
+
+    @property
+    def table(self) -> np.ndarray:
+        return self.contrasts[:, self.source] * self.factors
 
 
 class Fitted(NamedTuple):
@@ -37,25 +57,26 @@ class Fitted(NamedTuple):
     the training rows before them."""
 
 
-def direction_targets(
-    cells: Cells, target: Target, decision: Decision, scores: np.ndarray, y: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Rows by directions: what each direction regresses. And outcomes by directions: how far the model leans along it.
-
-    A target is the slope of one cell's difference in the rows' outcomes. A score that must be fair at every cut-off
-    needs another shift at each rank, so there it is also multiplied by Legendre polynomials in the rank.
-    """
+def direction_targets(cells: Cells, target: Target, decision: Decision, scores: np.ndarray, y: np.ndarray) -> Targets:
+    """A score that must be fair at every cut-off needs another shift at each rank, so its factors are Legendre
+    polynomials in the rank. A squared error's factor is the error."""
     outcomes = Outcomes.at(cells, target, decision, scores)
-    contrasts, kinds = _contrasts(cells, outcomes.soft(scores, y)[0])
-    targets = [contrasts[cells.key]]
-    if CUTOFFS in kinds:
+    by_key, kinds = _contrasts(cells, outcomes.soft(scores, y)[0])
+    contrasts = by_key[cells.key]
+    contrasts /= contrasts.std(axis=0) + 1e-300
+    pairs: list[tuple[int, Any]] = [(place, 1.0) for place in range(len(kinds))]
+    if len(ranked := np.flatnonzero(kinds == CUTOFFS)):
         rank = 2 * rankdata(scores[:, 0]) / (len(scores) + 1) - 1
-        targets += [targets[0][:, kinds == CUTOFFS] * power[:, None] for power in legvander(rank, DEGREE).T[1:]]
+        pairs += product(ranked, legvander(rank, int(np.clip(MOST_RANKED // len(ranked) - 1, 1, DEGREE))).T[1:])
     if LOSSES in kinds:
-        targets.append(targets[0][:, kinds == LOSSES] * (target.expected(scores) - y[:, None]))
-    table, hard = np.hstack(targets), outcomes.hard(scores, y)
-    table /= table.std(axis=0) + 1e-300
-    return table, (cells.weights * (hard - np.average(hard, axis=0, weights=cells.weights)).T) @ table
+        pairs += product(np.flatnonzero(kinds == LOSSES), [target.expected(scores)[:, 0] - y])
+    source, columns = zip(*pairs)
+    factors = np.column_stack(np.broadcast_arrays(*columns))
+    factors /= np.sqrt(np.mean(factors**2, axis=0)) + 1e-300
+    hard = outcomes.hard(scores, y)
+    leaning = cells.weights * (hard - np.average(hard, axis=0, weights=cells.weights)).T
+    gaps = leaning @ (contrasts[:, source] * factors)
+    return Targets(contrasts, np.array(source), factors, gaps, CUTOFFS in kinds and LOSSES not in kinds)
 
 
 def _contrasts(cells: Cells, outcomes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

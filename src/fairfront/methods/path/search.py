@@ -52,12 +52,12 @@ def repair_path(repair: Repair, costs: Costs, options: RepairOptions) -> Search:
     scores = repair.validation_scores[np.searchsorted(repair.validation.position, validation.position)]
     cells, on_training = training.cells(repair.constraints), predictor.scores(training.X)
     aim = Aim.of(predictor, costs, cells.kinds, validation, scores)
-    targets, gaps = direction_targets(cells, aim.target, aim.decision, aim.at_best(on_training), training.y)
+    targets = direction_targets(cells, aim.target, aim.decision, aim.at_best(on_training), training.y)
     weights = aim.importance(on_training) * training.weights / training.weights.mean()
     if boosted := isinstance(model, Boostable):
-        fitted = tree_directions(repair, training, validation, targets, weights, gaps)
+        fitted = tree_directions(repair, training, validation, targets, weights)
     else:
-        fitted = parameter_directions(repair, training, validation, targets, weights)
+        fitted = parameter_directions(repair, training, validation, targets.table, weights)
 
     steering, effects = validation, fitted.on_validation
     if fitted.on_training is not None and _may_steer(repair, aim, cells, training, on_training, validation, scores):

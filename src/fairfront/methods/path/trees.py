@@ -10,45 +10,60 @@ import numpy as np
 from scipy import sparse
 
 from fairfront.data.rows import Rows, take
-from fairfront.methods.path.directions import Fitted, split_in_half
+from fairfront.methods.path.directions import Fitted, Targets, split_in_half
 from fairfront.methods.repair import Repair
 from fairfront.models.base import Boostable, Node, TreeSettings
 from fairfront.models.corrections import TreeDirections
 from fairfront.progress import track
 
 FEW_DIRECTIONS = 2
-SIZES = {"few": (12, 15, 0.5), "many": (18, 40, 0.35)}
+SIZES = {"few": (12, 15, 0.5), "many": (18, 40, 0.35), "contrasts": (30, 31, 0.25), "ranks": (24, 63, 0.5)}
 """Trees for each half of the rows, their leaves and their rate. Two groups gain nothing from larger trees, and
-with more trees a default LightGBM would predict half as slowly again."""
+with more than "many" a default LightGBM would predict half as slowly again. The last two are for every cut-off."""
 MIXED = 0.7
 """The random part of each tree's mixture, against the part that follows the model's gaps."""
 
 
-def tree_directions(
-    repair: Repair, training: Rows, validation: Rows, targets: np.ndarray, weights: np.ndarray, gaps: np.ndarray
-) -> Fitted:
-    """`targets` and `gaps` are those of `direction_targets`."""
-    model, seed = repair.model, repair.solving.seed
-    trees, leaves, rate = SIZES["few" if targets.shape[1] <= FEW_DIRECTIONS and len(gaps) == 1 else "many"]
+def tree_directions(repair: Repair, training: Rows, validation: Rows, targets: Targets, weights: np.ndarray) -> Fitted:
+    model, seed, table, gaps = repair.model, repair.solving.seed, targets.table, targets.gaps
+    smoothed = targets.by_rank and not model.monotone
+    trees, leaves, rate = SIZES["ranks" if smoothed else "few" if gaps.size <= FEW_DIRECTIONS else "many"]
     # On small tables, leaves may be smaller and are shrunk less, or nothing would be learnt.
     least_rows, l2 = int(np.clip(len(training) // 200, 5, 60)), float(np.clip(weights.sum() / 120, 1, 150))
     settings = TreeSettings(leaves, rate, least_rows, l2, seed)
     # A closing step is about -gaps, so the trees are grown on mixtures around that.
     closing, random = -gaps / (np.sqrt(np.mean(gaps**2)) + 1e-300), np.random.default_rng(seed)
-    mixtures = MIXED * random.normal(size=(2, trees, targets.shape[1])) + random.choice(closing, (2, trees))
+    mixtures = MIXED * random.normal(size=(2, trees, table.shape[1])) + random.choice(closing, (2, trees))
     if model.monotone:  # a negative step would turn a monotone tree round, so each sign is a direction
-        targets, mixtures = np.hstack([targets, -targets]), np.dstack([mixtures, -mixtures]).clip(min=0)
+        table, mixtures = np.hstack([table, -table]), np.dstack([mixtures, -mixtures]).clip(min=0)
     matrix = model.matrix(repair.features(training))
     readable = matrix if repair.barred is None else _blanked(matrix, repair.barred)
     halves, parts = split_in_half(training, seed), []
-    on_training = np.ones((len(training), targets.shape[1] + 1))
+    on_training = np.ones((len(training), table.shape[1] + 1))
     for own, other, mixed in track(list(zip(halves, halves[::-1], mixtures)), "Growing directions"):
-        parts.append(_grown(model, take(readable, own), targets[own], weights[own], mixed, settings))
+        features, residuals, used = take(readable, own), table[own], settings
+        if smoothed:
+            expected = _expected(model, features, targets.contrasts[own], weights[own], settings)
+            residuals = expected[:, targets.source] * targets.factors[own]
+            used = settings._replace(least_leaf_rows=least_rows // 3 + 1, l2=l2 / 15)  # there is no noise left to fit
+        parts.append(_grown(model, features, residuals, weights[own], mixed, used))
         on_training[other, :-1] = parts[-1].sums(model, take(matrix, other))
     a, b = parts
     directions = TreeDirections(a.ensembles + b.ensembles, np.vstack([a.values, b.values]) / 2, a.sizes + b.sizes)
     on_validation = directions.effects(model, repair.features(validation))
     return Fitted(directions, on_validation, on_training, {"trees": len(directions.sizes)})
+
+
+def _expected(model: Boostable, matrix: Any, contrasts: np.ndarray, weights: np.ndarray, settings: TreeSettings) -> Any:
+    """The contrasts as the features predict them, by trees that are then thrown away.
+
+    A row's group is mostly noise, and a factor that depends on the score is none. Regressing the first once, and
+    then multiplying, costs less than regressing each product.
+    """
+    (trees, leaves, rate), residuals, count = SIZES["contrasts"], contrasts.copy(), contrasts.shape[1]
+    in_turn = np.eye(count)[np.arange(trees) % count]
+    _grown(model, matrix, residuals, weights, in_turn, settings._replace(leaves=leaves, rate=rate))
+    return contrasts - residuals
 
 
 def _grown(
@@ -59,7 +74,7 @@ def _grown(
     mixtures: np.ndarray,
     settings: TreeSettings,
 ) -> TreeDirections:
-    """One tree for each mixture. A lone direction has nothing to mix, and the library boosts it in one go."""
+    """One tree for each mixture, whose fit is taken off `residuals`. A lone direction is boosted in one go."""
     growing, signs = model.growing(matrix, weights, settings), model.monotone
     turns, trees = (np.ones((1, 1)), len(mixtures)) if residuals.shape[1] == 1 else (mixtures, 1)
     starts, tables = np.arange(len(weights) + 1), []
