@@ -1,6 +1,9 @@
 """The repair path against oxonfair and fairlearn: price of fairness, and seconds from fitted model to front."""
 
+import time
+import timeit
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -36,12 +39,13 @@ def one_split(name, seed, arguments):
         fronts = {"path": (path, *task), "oxonfair inferred": (peers.oxonfair, *task, "inferred")}
         if len(set(train.s)) == 2:
             fronts["oxonfair hybrid"] = (peers.oxonfair, *task, "hybrid")
-        fronts["oxonfair, reading groups"] = (peers.oxonfair, *task, "true groups")
         points = {}
-        if name in CENSUS and seed == 0:
+        if arguments.others:
+            fronts["oxonfair, reading groups"] = (peers.oxonfair, *task, "true groups")
+        if arguments.others and name in CENSUS and seed == 0:
             points["ExponentiatedGradient"] = (peers.exponentiated_gradient, train, constraints)
             points["ThresholdOptimizer"] = (peers.threshold_optimizer, base, validation, constraints)
-        for method, (run, *inputs) in (fronts | points).items():
+        for method, (run, *inputs) in ({"path": fronts["path"]} if arguments.alone else fronts | points).items():
             with stopwatch() as watch:
                 models = run(*inputs)
             row = {"case": name, "criterion": constraints, "seed": seed, "method": method, "seconds": watch.seconds}
@@ -52,44 +56,57 @@ def one_split(name, seed, arguments):
                 yield row | dict(zip(["gap", "error"], gap_and_error(decisions[0], test, constraints)))
 
 
-def growth_with_groups(folder):
-    train, validation, _ = datasets.split(datasets.load(folder, "income-sex"), 0)
-    base, seconds = peers.booster().fit(train.X, train.y), {}
-    for groups in (2, 12):
-        parts = [
-            p._replace(s=p.s if groups == 2 else p.s * 10 + np.digitize(p.X.AGEP, [25, 33, 41, 50, 58]))
-            for p in (train, validation)
-        ]
+def growth_with_groups():
+    """On simulated rows: the repair's seconds, and the fairest model's prediction time over the original's."""
+    for groups in (2, 12, 100):
+        random = np.random.default_rng(0)
+        s = random.integers(groups, size=90_000)
+        X = random.normal(size=(len(s), 10)) + 0.6 * random.normal(size=(groups, 10))[s]
+        whole = datasets.Part(X, (X[:, 0] + X[:, 1] + random.logistic(size=len(s)) > 0.5) * 1, s)
+        train, validation = datasets.take(whole, slice(60_000)), datasets.take(whole, slice(60_000, None))
+        base = peers.booster().fit(train.X, train.y)
         for constraints in SHARES:
+            rows = {"sensitive_features": train.s, "validation": validation}
             with stopwatch() as watch:
-                path(base, *parts, constraints)
-            seconds[groups, constraints] = watch.seconds
-    return pd.Series(seconds).unstack()
+                front = repair(base, train.X, train.y, **rows, constraints=constraints)
+            before, after = (
+                min(timeit.repeat(partial(model.predict, validation.X), timer=time.process_time, number=1, repeat=5))
+                for model in (base, front[-1].model)
+            )
+            row = {"groups": groups, "criterion": constraints, "seconds": watch.seconds, "slower": after / before}
+            yield row | {"gap before": front[0].change.before.gap().value, "after": front[-1].audit.gap().value}
+
+
+def summarise(runs):
+    by_split = runs.dropna(subset="price").pivot(index=["case", "criterion", "seed"], columns="method")
+    prices, seconds = (by_split[name].groupby(["case", "criterion"]).mean() for name in ("price", "seconds"))
+    show("Price of fairness, in points of error", prices, 2)
+    show("Seconds", seconds, 2)
+    print(f"\nThe path's summed price: {prices.path.sum():.3f}")
+    if modes := [mode for mode in ("oxonfair inferred", "oxonfair hybrid") if mode in prices]:
+        rows = {}
+        for case, mode in prices[modes].idxmin(axis=1).items():
+            above = (by_split.price.path - by_split.price[mode]).loc[case]
+            faster = seconds.loc[case, mode] / seconds.loc[case, "path"]
+            rows[case] = {"price above": above.mean(), "standard error": above.sem(), "times as fast": faster}
+        show("Against the better blind mode", table := pd.DataFrame(rows).T, 2)
+        print(f"Times as fast, geometric mean: {np.exp(np.log(table['times as fast']).mean()):.1f}")
+    if "gap" in runs:
+        points = runs.dropna(subset="gap").set_index(["case", "criterion", "method"])
+        show("Single randomised points", points[["gap", "error", "seconds"]])
 
 
 if __name__ == "__main__":
     parser = datasets.parser(__doc__)
+    parser.add_argument("--cases", nargs="+", default=CENSUS, choices=CENSUS + OTHERS)
+    parser.add_argument("--splits", type=int, default=3)
+    parser.add_argument("--alone", action="store_true", help="run no peer")
+    parser.add_argument("--others", action="store_true", help="add fairlearn, and oxonfair with the true groups")
+    parser.add_argument("--groups", action="store_true", help="instead, measure growth with the number of groups")
     parser.add_argument("--develop", action="store_true", help="stay off the reported test rows")
     arguments = parser.parse_args()
-    runs = pd.DataFrame(
-        row for name in CENSUS + OTHERS for seed in range(3) for row in one_split(name, seed, arguments)
-    )
-    datasets.RESULTS.mkdir(exist_ok=True)
-    runs.to_csv(datasets.RESULTS / "repair.csv", index=False)
-    means = runs.groupby(["case", "criterion", "method"], sort=False).mean()
-    prices, seconds = means.price.dropna().unstack(sort=False), means.seconds.unstack(sort=False)
-    show("Price of fairness, in points of error", prices, 2)
-    show("Seconds", seconds, 2)
-    show("Single randomised points", means[["gap", "error"]].dropna())
-    blind = prices.loc[CENSUS, ["oxonfair inferred", "oxonfair hybrid"]]
-    speedups = [seconds.loc[case, mode] / seconds.loc[case, "path"] for case, mode in blind.idxmin(axis=1).items()]
-    census = prices.loc[CENSUS]
-    print(f"\nSummed price over the inferred mode's: {census.path.sum() / census['oxonfair inferred'].sum():.2f}")
-    print(f"Most above the better mode: {(census.path - blind.min(axis=1)).max():.2f} points")
-    print(f"Speed over the better mode, geometric mean: {np.exp(np.log(speedups).mean()):.1f}")
-    ratios = (seconds.ExponentiatedGradient / seconds.path).dropna()
-    print(
-        f"Speed over one ExponentiatedGradient point: {ratios.min():.0f} to {ratios.max():.0f}, "
-        f"geometric mean {np.exp(np.log(ratios).mean()):.0f}"
-    )
-    show("Seconds by number of groups", growth_with_groups(arguments.data), 2)
+    if arguments.groups:
+        show("By number of groups", pd.DataFrame(growth_with_groups()).set_index(["groups", "criterion"]), 2)
+    else:
+        splits = product(arguments.cases, range(arguments.splits))
+        summarise(pd.DataFrame(row for name, seed in splits for row in one_split(name, seed, arguments)))

@@ -92,7 +92,8 @@ def classes(name, train, validation, test, arguments):
     if arguments.linear_post:
         # Its points lie around the shares at which the price is read. Its time is the group model's and one point's.
         with stopwatch() as watch:
-            at = peers.linear_post(arguments.linear_post, base, train, validation)
+            half = datasets.take(validation, slice(len(validation.y) // 2))  # `repair` keeps the rest to certify
+            at = peers.linear_post(arguments.linear_post, base, train, half)
             tolerances = class_gap(base.predict(validation.X), validation) * np.array([0.5, 0.75, 0.25, 0.05])
             models = [at(tolerances[0])]
         answers = [model(test) for model in (*models, *map(at, tolerances[1:]))]
@@ -123,7 +124,7 @@ STUDIES = {"regression": (regression, CUTS), "scores": (scores, SCORED), "classe
 if __name__ == "__main__":
     parser = datasets.parser(__doc__)
     parser.add_argument("study", choices=[*STUDIES, "growth"])
-    parser.add_argument("--cases", nargs="+", help="by default all; LinearPost takes minutes for each")
+    parser.add_argument("--cases", nargs="+", help="by default all; LinearPost takes a minute a split")
     parser.add_argument("--splits", type=int, default=3)
     parser.add_argument("--linear-post", type=Path, help="postprocess.py of github.com/uiuctml/fair-classification")
     parser.add_argument("--develop", action="store_true", help="stay off the reported test rows")

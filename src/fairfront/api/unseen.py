@@ -50,6 +50,10 @@ def check_unseen(predictor: Predictor, problem: Problem, roles: Roles) -> None:
     certifying = "holdout" if "holdout" in sizes else "validation"
     samples = training.sample(_SAMPLE), holdout.sample(_SAMPLE)
     telling = binary and all(np.bincount(rows.y, minlength=2).min() >= LEAST_OF_EACH for rows in samples)
+    if telling and not isinstance(predictor.base, BlackBox):  # a few rows show that most boosters memorise nothing
+        firsts = [np.flatnonzero(samples[0].y == label)[: 2 * LEAST_OF_EACH] for label in (0, 1)]
+        few = samples[0].take(np.sort(np.concatenate(firsts)))
+        telling = _misranked(predictor.scores(few.X), few) < NOISY
     seen = _misranked(predictor.scores(samples[0].X), samples[0]) if telling else np.nan
     doubtful = telling and (seen < MEMORISED or isinstance(predictor.base, BlackBox))
     new = _misranked(predictor.scores(samples[1].X), samples[1]) if doubtful else np.nan
