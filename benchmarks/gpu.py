@@ -11,8 +11,8 @@ from benchmarks import plain_loops as loops
 from benchmarks.measures import show, stopwatch
 from fairfront.data.text import DEFAULT_ENCODER, Embedder
 
-CORNER = (1.0, 0.5)
-"""The widest gap and a coin's error, which every job's front lies within."""
+CORNER = (0.5, 1.0)
+"""A coin's error and the widest gap, which every job's front lies within."""
 
 
 def jobs(folder):

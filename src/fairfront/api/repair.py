@@ -92,10 +92,10 @@ def repair(
         step_size: What Fair-IJ's steps are multiplied by. By default 1, or for a network as much more
             as it takes to close the gap.
         parameters: Which of a network's parameters move: `"all"`, `"last"`, or names of parameters and
-            submodules. By default, those that require a gradient.
+            submodules. By default, those that require a gradient; of a million or more, the last layer's.
         output: Whether a module returns `"logits"` or `"probabilities"`.
         output_index: Which of a module's heads to use.
-        loss: A module's training loss, `loss(output, y)`. By default, cross-entropy.
+        loss: A module's training loss, `loss(output, y)`. By default, cross-entropy or mean squared error.
         weight_decay: The weight decay that a module was trained with.
         tokenizer: Turns a column of text into a module's inputs.
         device: Where a module runs. By default, a GPU if there is one.
