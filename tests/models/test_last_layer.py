@@ -6,8 +6,9 @@ import torch
 from torch import nn
 
 import fairfront as ff
+from fairfront.methods.path import search
 from fairfront.models.torch import network
-from tests.support import PARITY, fitted, gap, mlp, original, three
+from tests.support import PARITY, fitted, gap, mlp, original, same_decisions, three
 
 TRAINING, VALIDATION, TEST = three(rows=3000, groups=3)
 INPUTS = torch.tensor(TEST.X, dtype=torch.float32)
@@ -40,6 +41,15 @@ def test_the_figures_are_the_whole_networks_whatever_follows_the_last_layer(endi
         decisions = point.model(INPUTS).argmax(dim=1).numpy()
         assert point.audit.accuracy == pytest.approx(np.mean(decisions == TEST.y))
         assert point.audit.gap().value == pytest.approx(gap(decisions, TEST))
+
+
+def test_a_deep_repair_of_a_large_network_holds_the_last_layers_points(monkeypatch, tmp_path):
+    monkeypatch.setattr(search, "LARGE_MODEL", 50)
+    model = fitted(mlp(), TRAINING)
+    deep, last = repair(model, parameters="all"), repair(model, parameters="last")
+    assert same_decisions([p for p in deep if p.label], [p for p in last if not p.original], TEST.X)
+    deep.save(tmp_path)
+    assert len(deep) > len(last) and same_decisions(deep, ff.load(tmp_path), TEST.X)
 
 
 def test_a_deep_repair_closes_the_gap_where_deep_directions_alone_stall():

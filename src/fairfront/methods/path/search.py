@@ -21,6 +21,7 @@ from fairfront.core.costs import Costs
 from fairfront.data.rows import Rows
 from fairfront.errors import InputError
 from fairfront.front.evidence import Candidate, Search
+from fairfront.methods.head import through_head
 from fairfront.methods.path.aim import Aim
 from fairfront.methods.path.directions import direction_targets
 from fairfront.methods.path.parameters import parameter_directions
@@ -83,10 +84,22 @@ def repair_path(repair: Repair, costs: Costs, options: RepairOptions) -> Search:
         if np.abs(rows.effects[:2_000] @ (step - steps[-1])).mean() > same:
             steps.append(step)
     candidates = [Candidate(Corrected(model, fitted.directions, step)) for step in steps[1:]]
+    if fitted.at is not None and model.size >= LARGE_MODEL:
+        candidates += _of_last_layer(repair, costs, options)
     settings = {"directions": effects.shape[1], "steering_rows": len(steering)} | fitted.settings
     known = boosted and validation is repair.validation
     scored = repair.validation_scores + fitted.on_validation @ np.array(steps) if known else None
     return Search(predictor, [original, *candidates], costs, settings, on_validation=scored)
+
+
+def _of_last_layer(repair: Repair, costs: Costs, options: RepairOptions) -> list[Candidate]:
+    """Training rows are too slow to steer a large deep walk, so the last layer's, which they do steer, may beat it."""
+    last = repair.model.last_layer(repair.features(repair.training.sample(4)))
+    if last is None:
+        return []
+    shallow = replace(repair, predictor=repair.predictor.with_model(last[0]))
+    found = through_head(lambda head: repair_path(head, costs, options), shallow)
+    return [replace(each, label="(last layer)") for each in found.candidates if not each.original]
 
 
 def _thinned(rows: Rows, weighted: bool, seed: int) -> Rows:
