@@ -145,12 +145,21 @@ def test_a_front_keeps_the_drivers_before_and_after(front, tmp_path):
         assert theirs.change.drivers.equals(expected) and theirs.change.drivers.attrs == expected.attrs
 
 
+def test_a_column_that_was_withheld_need_not_be_there():
+    point = ff.train(TABLE.X.assign(sex=TABLE.s), TABLE.y, sensitive_features=TABLE.s)[-1]
+    found = ff.drivers(point, TABLE.X.assign(sex=TABLE.s), sensitive_features=TABLE.s)
+    assert ff.drivers(point, TABLE.X, sensitive_features=TABLE.s).equals(found.drop("sex"))
+    assert not found.loc["sex"].any()
+
+
 def test_classes_counts_and_networks():
     X, y, s = ARRAY
     booster = xgboost.train({"objective": "multi:softprob", "num_class": 3}, xgboost.DMatrix(X, y + (X[:, 1] > 1)), 5)
     logs = np.log(booster.predict(xgboost.DMatrix(X)))
     found = ff.drivers(booster, X, sensitive_features=s, reference=0)
     assert found.sum().to_numpy() == pytest.approx(differences(logs - logs.mean(1)[:, None], s, 0).ravel(), abs=1e-5)
+    model = CatBoostClassifier(5, verbose=0, allow_writing_files=False).fit(X, y + (X[:, 1] > 1))
+    assert ff.drivers(model, X, sensitive_features=s).attrs["contributions"] == "exact"
     counts = PoissonRegressor().fit(X, y)
     found = ff.drivers(counts, X, sensitive_features=s, reference=0)
     assert found.to_numpy() == pytest.approx(differences(X * counts.coef_, s, 0))
@@ -189,6 +198,7 @@ def test_the_drivers_of_text_are_its_words():
         ({"sensitive_features": ARRAY.s[1:]}, "different numbers of rows"),
         ({"model": LogisticRegression()}, "not a fitted"),
         ({"model": lambda X: np.random.default_rng(len(X)).random(len(X))}, "another score each time"),
+        ({"model": lambda X: X[:, 0]}, 'task="regression"'),
         ({"pos_label": "yes"}, "not one of the labels"),
     ],
 )

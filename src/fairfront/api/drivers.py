@@ -81,8 +81,8 @@ def drivers(
 
 def _adapted(model: Any, X: Any, task: str | None, network: NetworkOptions) -> Predictor:
     """Without labels, the classes are the model's own, or else the numbers of its outputs."""
-    check_choice("task", task := task or task_of(model) or "binary", ["binary", "multiclass", "regression"])
-    last = final_step(model)
+    stated, last = task or task_of(model), final_step(model)
+    check_choice("task", task := stated or "binary", ["binary", "multiclass", "regression"])
     named = getattr(last, "classes_", None)
     target: Target = Number()
     if task != "regression":
@@ -92,7 +92,13 @@ def _adapted(model: Any, X: Any, task: str | None, network: NetworkOptions) -> P
         model = with_final_step(model, last.estimators_[0])  # a point's model may come so, to name its labels
     nothing = np.zeros(X.shape[0], dtype=np.int8)
     rows = Rows(X, nothing, Groups([], np.zeros((1, 0), bool), nothing), nothing + 1.0, np.arange(len(nothing)), target)
-    predictor = adapt(model, rows, [], network, fitted_on_codes=True)
+    try:
+        predictor = adapt(model, rows, [], network, fitted_on_codes=True)
+    except InputError as error:
+        if stated or hasattr(last, "fit") or booster_of(last):
+            raise
+        hint = 'If it is no binary classifier, pass task="regression" or "multiclass" (--task).'
+        raise InputError(f"{error} {hint}") from error
     return replace(predictor, model=predictor.base.by_scores_alone())
 
 

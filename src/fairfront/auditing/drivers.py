@@ -23,8 +23,9 @@ from fairfront.models.predictor import Predictor
 
 MOST_ROWS = 20_000
 """A booster explains these in seconds, and a driver is then sure to about a hundredth of its spread over rows."""
-SAMPLED_SCORES, LEAST_WALKS = 200_000, 1_000
-"""About how many rows a model without contributions is asked to score, and the fewest walks for a wide table."""
+FULL_WIDTH, FEWEST_SHARE = 5, 1 / 40
+"""A model without contributions scores two rows for each column of each row, so past this many columns it
+explains fewer rows, down to this share of them."""
 
 
 class MeanParts(NamedTuple):
@@ -41,7 +42,9 @@ def mean_parts(
     predictor: Predictor, X: Any, members: np.ndarray, pattern: np.ndarray, weights: np.ndarray, most: int, seed: int
 ) -> MeanParts:
     """`members` says what each pattern of rows counts for in each group. Every group must have weight."""
-    names, scores, random = contributions.column_names(predictor, X), predictor.scores(X), np.random.default_rng(seed)
+    X = contributions.as_read(predictor, X)
+    names, scores = contributions.column_names(predictor, X), contributions.centred(predictor.scores(X))
+    random = np.random.default_rng(seed)
     shares = members / (np.bincount(pattern, weights, len(members)) @ members)
     means = np.transpose([np.bincount(pattern, weights * z, len(members)) @ shares for z in scores.T])
     # A row matters as much as it counts in its smallest group. In order of score, a sample covers each group evenly.
@@ -60,7 +63,7 @@ def mean_parts(
         parts = contributions.exact(predictor, take(X, rows), scores[rows])
         values, exact = _adjusted(parts, members, pattern[rows], mass, means), True
     except contributions.NotExact:
-        rows, mass, due = sample(min(max(SAMPLED_SCORES // len(names), LEAST_WALKS) // 2, most))
+        rows, mass, due = sample(int(most * np.clip(FULL_WIDTH / len(names), FEWEST_SHARE, 1)))
         drawn = _systematic(contributions.BACKGROUNDS * weights[order] / weights.sum(), random)
         background = take(X, random.permutation(order.repeat(drawn)))
         repeats = 2 * due.round().clip(min=1).astype(int)
@@ -68,8 +71,7 @@ def mean_parts(
         values, exact = _adjusted(parts, members, pattern[rows], mass, means), False
     if not np.ptp(values.sum(axis=2) - means, axis=0).max() <= contributions.AGREEMENT * np.abs(scores).max():
         raise InputError("The drivers do not sum to the groups' differences. Explain more rows, with max_rows=.")
-    centred = values - values.mean(axis=1, keepdims=True) * (scores.shape[1] > 1)  # only classes' differences count
-    return MeanParts(centred, names, exact, len(rows))
+    return MeanParts(values, names, exact, len(rows))
 
 
 def _systematic(due: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -134,8 +136,7 @@ def drivers_table(
         columns = pd.MultiIndex.from_product([target.classes, columns], names=["class", "group"])
     table = pd.DataFrame(values.T.reshape(len(found.names), -1), pd.Index(found.names, name="feature"), columns)
     if isinstance(X, pd.DataFrame):  # a column that the model does not read has no part
-        named = set(found.names) <= set(X.columns)
-        table = table.reindex(X.columns, fill_value=0.0) if named else table.set_axis(X.columns)
+        table = table.reindex(X.columns, fill_value=0.0)
     table.attrs = {
         "reference": groups.names[references[0]],
         "unit": score_unit(target, code if outputs == 1 else None),

@@ -25,6 +25,7 @@ from fairfront.methods.problem import Options, Problem
 from fairfront.methods.repair import Repair, adapted, costs_of
 from fairfront.models import refitting
 from fairfront.models.adapt import NetworkOptions, adapt
+from fairfront.models.black_box import BlackBox
 from fairfront.models.lightgbm import LightGBM
 from fairfront.models.pipelines import PipelineReader, first_reader
 from fairfront.models.predictor import Predictor
@@ -54,6 +55,11 @@ def drop_features(problem: Problem, own: DropOptions, options: Options) -> Searc
     costs, names = costs_of(problem, repair, notes), _columns(first, problem.training.X)
     if problem.fitted:
         notes += _unrepeatable(first, _refit(problem, first, []), repair.validation)
+    if isinstance(first.base, BlackBox):
+        notes.append(
+            f"A saved front cannot hold a {first.base.describe()}. Keep [point.model for point in front], and pass "
+            "that list as load(path, model=...)."
+        )
     candidates = [Candidate(repair.model, original=True, figures={"without": ""}, details={"dropped": []})]
     latest, dropped = first, [name for name in names if name in problem.off_limits]
     while len(candidates) < own.points:

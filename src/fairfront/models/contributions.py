@@ -31,11 +31,21 @@ class NotExact(Exception):
     """The model has no contributions of its own that add up to its scores and belong to one column each."""
 
 
+def centred(values: np.ndarray) -> np.ndarray:
+    """With outputs on the second axis. Of several classes' scores, only the differences mean anything."""
+    return values - values.mean(axis=1, keepdims=True) if values.shape[1] > 1 else values
+
+
+def as_read(predictor: Predictor, X: Any) -> Any:
+    """With just the columns that the predictor knows by name, in its order."""
+    schema = predictor.schema
+    return schema.table(X).reindex(columns=schema.names) if schema and schema.named else X
+
+
 def column_names(predictor: Predictor, X: Any) -> list[Any]:
-    """What scores are shared among: the columns that the model reads, or the terms of a text's vectoriser."""
+    """What scores are shared among: the columns of `X`, or the terms of a text's vectoriser."""
     if is_table(X) or sparse.issparse(X):
-        named = predictor.schema and predictor.schema.named
-        return predictor.schema.names if predictor.schema and named else list(range(X.shape[1]))
+        return list(getattr(X, "columns", range(X.shape[1])))
     try:
         if is_text(X) and isinstance(predictor.reader, PipelineReader):
             return list(predictor.reader.pipeline[:-1].get_feature_names_out())
@@ -48,13 +58,14 @@ def column_names(predictor: Predictor, X: Any) -> list[Any]:
 
 
 def exact(predictor: Predictor, X: Any, scores: np.ndarray) -> Iterator[np.ndarray]:
-    """Rows by outputs by columns, a chunk at a time. `scores` are the predictor's."""
+    """Rows by outputs by columns, a chunk at a time. `scores` are the predictor's, centred."""
     model, owners, constant, start = predictor.folded, None, None, 0
     width = np.prod(predictor.reader(take(X, slice(0, 2))).shape[1:])
     tolerance = AGREEMENT * np.abs(scores).max()
     for chunk in chunks(X, max(_CELLS // (width * scores.shape[1]), 1)):
         if (parts := model.contributions(predictor.reader(chunk))) is None:
             raise NotExact
+        parts = centred(parts)
         rest = scores[start : (start := start + len(parts))] - parts.sum(axis=2)
         constant, owners = (rest[0], _owners(predictor, X, width)) if owners is None else (constant, owners)
         shared = owners.sum(axis=1) != 1
@@ -83,9 +94,8 @@ def sampled(
     meets every background alike. Each walk is followed by its reverse, which settles interactions of two columns."""
     if is_text(X):
         raise InputError("Drivers of text need a linear model or a booster after the vectoriser.")
-    names = column_names(predictor, X)
-    limits.check_limit(len(names), limits.SAMPLED_COLUMNS, "columns to sample", "Use a booster or a linear model.")
-    width, count = len(names), background.shape[0]
+    limits.check_limit(X.shape[1], limits.SAMPLED_COLUMNS, "columns to sample", "Use a booster or a linear model.")
+    width, count = X.shape[1], background.shape[0]
     ranks = random.permuted(np.tile(np.arange(width), (count, 1)), axis=1)
     ranks = np.stack([ranks, width - 1 - ranks], axis=1).reshape(-1, width)
     ends, size = np.cumsum(repeats), max(int(_CELLS / (width + 1) ** 2 / repeats.mean()), 1)
@@ -95,9 +105,9 @@ def sampled(
         walks = (ends[start] - own[0] + np.arange(len(rows))) % len(ranks)
         changed = ranks[walks, None] < np.arange(width + 1)[:, None]
         sources = np.where(changed, count + rows[:, None, None], walks[:, None, None] // 2).reshape(-1, width)
-        mixed = _mixed(background, take(X, slice(start, start + size)), names, sources)
+        mixed = _mixed(background, take(X, slice(start, start + size)), sources)
         try:
-            along = predictor.scores(mixed).reshape(len(rows), width + 1, -1)
+            along = centred(predictor.scores(mixed)).reshape(len(rows), width + 1, -1)
         except Exception as error:  # a user's model may refuse them in any way
             raise InputError(f"The model cannot score rows that mix two rows' values: {error}") from error
         if not np.abs(along[:, -1] - scores[start + rows]).max() <= AGREEMENT * np.abs(scores).max():
@@ -106,13 +116,11 @@ def sampled(
         yield np.add.reduceat(steps, np.cumsum(own) - own) / own[:, None, None]
 
 
-def _mixed(first: Any, second: Any, names: list[Any], sources: np.ndarray) -> Any:
+def _mixed(first: Any, second: Any, sources: np.ndarray) -> Any:
     """Rows whose every cell comes from the row that `sources` gives, among those of `first` and then `second`."""
     if isinstance(first, pd.DataFrame):
         both = pd.concat([first, second])
-        columns = [name if name in both else both.columns[place] for place, name in enumerate(names)]
-        cells = {name: both[name].array.take(rows) for name, rows in zip(columns, sources.T)}
-        return pd.DataFrame(cells, copy=False)
+        return pd.DataFrame({name: both[name].array.take(rows) for name, rows in zip(both, sources.T)}, copy=False)
     if sparse.issparse(first):
-        return sparse.csr_matrix(_mixed(first.toarray(), second.toarray(), names, sources))
+        return sparse.csr_matrix(_mixed(first.toarray(), second.toarray(), sources))
     return np.take_along_axis(np.vstack([first, second]), sources, axis=0)
