@@ -60,6 +60,7 @@ nav:
       - report.md
   - Finding models:
       - repair.md
+      - explaining.md
       - training.md
       - large.md
       - storage.md

@@ -3,6 +3,8 @@
 python -m benchmarks.explaining --data FOLDER
 """
 
+import cProfile
+import pstats
 import time
 import warnings
 
@@ -68,6 +70,14 @@ def speed(everyone, training):
     show("Drivers of the gap between the sexes, in log-odds", pd.DataFrame(rows).T, 4)
 
 
+def cost_of_rules(call):
+    """The share of a repair's time that rules and swaps take."""
+    with cProfile.Profile(time.process_time) as profile:
+        call()
+    stats = pstats.Stats(profile).get_stats_profile()
+    return sum(stats.func_profiles[name].cumtime for name in ("_rules", "_swaps")) / stats.total_tt
+
+
 def prices(training, validation, test):
     model, rows = LGBMClassifier(n_jobs=1, verbose=-1).fit(training.X, training.y), {}
     before, constraints = model.predict(test.X), next(iter(SHARES))
@@ -77,6 +87,8 @@ def prices(training, validation, test):
         decisions = [point.predict(test.X) for point in front]
         rows[method] = {"price, points": price(decisions, before, test, constraints), "CPU s": seconds}
     show("Demographic parity by sex", pd.DataFrame(rows).T, 2)
+    share = cost_of_rules(lambda: ff.repair(model, training.X, training.y, **call))
+    print(f"Rules and swaps take {share:.1%} of the path's time.")
     refits = {point.name: gap_and_error(decided, test, constraints) for point, decided in zip(front, decisions)}
     show("The refits, on test rows", pd.DataFrame(refits, ["gap", "error"]).T.sort_index())
 

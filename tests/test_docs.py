@@ -27,7 +27,7 @@ def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["example"])
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/from-fairlearn.md", "docs/report.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/from-fairlearn.md", "docs/report.md", "docs/explaining.md"])
 def test_a_pages_python_runs(page, capsys):
     exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)), {})
     assert "<Point" in capsys.readouterr().out

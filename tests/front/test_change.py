@@ -26,7 +26,7 @@ def covered(words, X):
         for word, edge in re.findall(r"(above|at most) (\S+)", span):
             edge = edge if column.dtype.kind == "M" else float(edge)
             inside &= column > edge if word == "above" else column <= edge
-        rows &= inside | (column.isna() & (span == "missing" or span.endswith("(or missing)")))
+        rows &= inside | (column.isna() & (span == "missing" or span.endswith("(or is missing)")))
     return rows.to_numpy()
 
 

@@ -13,6 +13,7 @@ from cyclopts import App, Parameter
 
 from fairfront.cli.audit import audit
 from fairfront.cli.demo import demo
+from fairfront.cli.drivers import drivers
 from fairfront.cli.export import export
 from fairfront.cli.fit import fit
 from fairfront.cli.influence import influence
@@ -34,7 +35,7 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
-for place, command in enumerate((demo, fit, repair, audit, influence, predict, export)):
+for place, command in enumerate((demo, fit, repair, audit, drivers, influence, predict, export)):
     app.command(sort_key=place)(command)  # type: ignore[type-var]
 
 

@@ -166,9 +166,10 @@ class Inputs:
         score: str | None = None,
         model: Any = None,
         keep_all: bool = False,
+        labelled: bool = True,
     ) -> None:
         assert paths[0] is not None
-        if settled(names, names.policy).label is None:
+        if labelled and settled(names, names.policy).label is None:
             raise InputError("Name the column of true labels with --label.")
         self.source = source = LabelledFile(paths[0], names, reading, [text, score])
         file = source.file
@@ -193,7 +194,7 @@ class Inputs:
             parts.append(reader(pd.concat(source.chunks(other, file.names if keep_all and other is file else wanted))))
         alike = iter(_with_same_categories(parts))
         self.tables = [next(alike) if path else None for path in paths]
-        self.labels = pd.concat(part[source.label] for part in parts)
+        self.labels = pd.concat(part.get(source.label, pd.Series()) for part in parts)
         self.notes = [*dict.fromkeys(text for other in files for text in other.notes), *reader.notes()]
         for line in self.notes:
             note(line)
@@ -226,7 +227,7 @@ class Inputs:
         X = table[self.text].astype(object) if self.text else table[self.features].rename(columns=self.renames)
         weights, clusters = (table[name] if name else None for name in (source.weight, source.cluster))
         groups = source.sensitive_features(table)
-        return Rows(X, table[source.label], groups, weights, False if source.names.independent else clusters)
+        return Rows(X, table.get(source.label), groups, weights, False if source.names.independent else clusters)
 
     def arguments(self, wanted: Wanted | None = None) -> dict[str, Any]:
         """What `train`, `repair` and `influence` all take."""

@@ -34,17 +34,26 @@ def repair(
         out: The folder for the front, its picture and its report.
         score: Instead of --model, the column that holds its probabilities of the positive label, or its numbers.
         text: The column of text that the model reads.
-        method: The repair path, or fair-ij for Fair-IJ as published.
+        method: The repair path; fair-ij for Fair-IJ as published; or drop-features, to refit without the drivers.
         solver: How a network's or a linear model's curvature is inverted, such as cg or exact.
         force: Replace a front that is already there.
         json: Print the results as JSON.
     """
     from fairfront.api.repair import repair
     from fairfront.cli.search import Search
+    from fairfront.models.adapt import booster_of
+    from fairfront.models.linear import is_dense_estimator
+    from fairfront.models.scikit import final_step
 
     job = Search(data, validation, out, names, wanted, search, reading, force, json, wording)
     if (source.model is None) == (score is None):
         raise InputError("Give the model as --model FILE, or its probabilities as --score COLUMN, but not both.")
     model = read_model(source)
+    last = final_step(model)
+    if method == "drop-features" and hasattr(last, "fit") and not (is_dense_estimator(last) or booster_of(last)):
+        raise InputError(
+            f"A saved front cannot hold a {type(last).__name__}, so its refits would be lost. Call fairfront.repair "
+            "from Python, and keep each point's model."
+        )
     inputs = job.inputs(text=text, score=score, model=model)
     job.run(repair, inputs, model=inputs.score if model is None else model, method=method, solver=solver)

@@ -9,6 +9,7 @@ from fairfront.cli.model_files import read_model
 from fairfront.cli.options import ModelFile, Wanted
 from fairfront.cli.terminal import note
 from fairfront.errors import InputError
+from fairfront.front.front import Front
 from fairfront.front.point import Point
 from fairfront.io.store import DATA, MANIFEST
 
@@ -18,6 +19,7 @@ class Choice(NamedTuple):
     number: int
     inputs: list[Path | None]
     """The files that it came from, which no output may replace."""
+    front: Front
 
 
 def choose(folder: Path, source: ModelFile, wanted: Wanted, number: int | None) -> Choice:
@@ -34,4 +36,4 @@ def choose(folder: Path, source: ModelFile, wanted: Wanted, number: int | None) 
         raise InputError(f"--point must be from 0 to {len(front) - 1}, not {number}.")
     else:
         note(f"Point {number}: {front[number].name}. Its holdout gap is {front[number].audit.gap()}.")
-    return Choice(front[number], number, [source.model, folder / MANIFEST, *(folder / DATA).iterdir()])
+    return Choice(front[number], number, [source.model, folder / MANIFEST, *(folder / DATA).iterdir()], front)

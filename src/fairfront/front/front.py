@@ -17,7 +17,7 @@ from fairfront.core.constraints import DECISIONS
 from fairfront.core.costs import Costs
 from fairfront.errors import InputError, ToleranceNotMet
 from fairfront.front import overview
-from fairfront.front.finding import criterion_words, front_finding, is_tested, stated
+from fairfront.front.finding import criterion_words, featured, front_finding, is_tested, stated
 from fairfront.front.hypervolume import hypervolume
 from fairfront.front.point import Point
 from fairfront.front.quality import quality
@@ -139,18 +139,17 @@ class Front(Sequence[Point]):
         return self[self.selection.chosen]
 
     def with_drivers(self, X: Any, *, sensitive_features: Any, reference: Any = None, **options: Any) -> "Front":
-        """The front with the drivers of its selected point, and of the model before, for the report and `save`.
+        """The front with the drivers of the point that its report shows, and of the model before. Select first.
 
         Args:
             X, sensitive_features, reference: As in `drivers`, which explains the positive label here.
             options: `sample_weight`, `max_rows`, and how groups are formed, as in `drivers`.
 
         Example:
-            >>> point = front.select()
-            >>> front.with_drivers(X, sensitive_features=sex).selected().change.drivers.shape[1]
-            2
+            >>> trained = ff.train(X, y, sensitive_features=sex)
+            >>> ff.report(trained.with_drivers(X[:500], sensitive_features=sex[:500]), "report.html")
         """
-        chosen = self.selected()
+        chosen = self[featured(self, self.selection)]
         options = {"reference": reference, "pos_label": chosen.audit.pos_label} | options
 
         def explained(point: Point) -> Point:

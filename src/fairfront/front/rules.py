@@ -61,7 +61,7 @@ class Binned:
         else:
             ends = zip(("above", "at most"), np.flatnonzero(allowed[:_GAP])[[0, -1]] - [1, 0])
             span = " and ".join(f"{word} {self.values[k]}" for word, k in ends if 0 <= k < len(self.values))
-        return f"{self.name} is {span or 'not missing'}{' (or missing)' * bool(allowed[_GAP] and seen[_GAP])}"
+        return f"{self.name} is {span or 'not missing'}{' (or is missing)' * bool(allowed[_GAP] and seen[_GAP])}"
 
 
 def _edges(known: np.ndarray) -> np.ndarray:
