@@ -25,10 +25,13 @@ class Scenario:
     rate: float = 0.3
     weight_spread: float = 0.0
     overlap: bool = False
+    fairest: float = 0.0
+    """The first model's gap, in tolerances. Below zero, the front runs past parity."""
 
 
 SCENARIOS = {
     "2 groups": Scenario((0.5, 0.5), 4000, 0.05),
+    "past parity": Scenario((0.5, 0.5), 2500, 0.05, fairest=-1.001),
     "8 groups": Scenario((0.125,) * 8, 8000, 0.12),
     "small cells": Scenario((0.8, 0.18, 0.02), 1500, 0.3),
     "rates near 0": Scenario((0.7, 0.3), 1500, 0.03, rate=0.004),
@@ -45,7 +48,7 @@ def miss_rates(scenario, runs, models=12):
     members = OVERLAPS if scenario.overlap else np.eye(len(shares), dtype=bool)
     lean = (np.arange(len(shares)) == len(shares) - 1 - scenario.overlap) * 1.0
     unit = np.ptp((shares * lean) @ members / (shares @ members))
-    true_gaps = scenario.tolerance * np.r_[np.linspace(0, 0.8, 5), np.linspace(1.001, 1.6, models - 5)]
+    true_gaps = scenario.tolerance * np.r_[np.linspace(scenario.fairest, 0.8, 5), np.linspace(1.001, 1.6, models - 5)]
     rates = scenario.rate + np.outer(true_gaps / unit, lean)
 
     def audits():
@@ -62,7 +65,7 @@ def miss_rates(scenario, runs, models=12):
     costs, outcomes = Costs("costs", 0.0, 1.0), []
     for _ in range(runs):
         points = [Point(None, None, costs, *pair, None) for pair in zip(audits(), audits())]
-        truth = dict(zip(points, true_gaps))
+        truth = dict(zip(points, np.abs(true_gaps)))
         picked = []
         for confidence in (0.95, None):
             try:

@@ -31,7 +31,7 @@ CALLS = {
         ({"sensitive_features": np.zeros(1500)}, "one group only"),
         ({"sensitive_features": TRAINING.X[:, 0]}, "bins="),
         ({"y": TRAINING.y[:9]}, "different numbers of rows"),
-        ({"y": np.arange(1500) % 3}, "Only binary"),
+        ({"y": TRAINING.X[:, 0]}, "task=|Unknown label type"),
         ({"y": np.ones(1500)}, "one class"),
         ({"y": pd.Series(TRAINING.y), "sensitive_features": pd.Series(TRAINING.s)[::-1]}, "index"),
         ({"constraints": "equalised_odds"}, "Did you mean 'equalized_odds'"),
@@ -46,7 +46,7 @@ CALLS = {
     ],
 )
 def test_bad_rows_name_their_cause(call, change, cause):
-    with pytest.raises(ff.InputError, match=cause):
+    with pytest.raises(ValueError if "task=" in cause else ff.InputError, match=cause):
         CALLS[call](**(TRAINING.fit | {"validation": VALIDATION} | change))
 
 
@@ -57,8 +57,10 @@ def test_ordinary_repeated_rows_are_not_shared_rows():
 
 def test_rows_are_split_by_role_label_and_group():
     rows = ff.train(**numbers(2000).fit).record.rows
-    assert [sizes[-1] for sizes in rows.values()] == [1200, 400, 400]
-    assert abs(rows["validation"][0] - rows["holdout"][0]) <= 2
+    assert [sizes[-1] for sizes in rows.values()] == [750, 250, 1000]
+    assert abs(rows["training"][0] + rows["validation"][0] - rows["holdout"][0]) <= 2
+    rows = ff.train(**numbers(25_000).fit, model=LogisticRegression()).record.rows
+    assert [sizes[-1] for sizes in rows.values()] == [15_000, 5000, 5000]
     rows = ff.train(**TRAINING.fit, validation=VALIDATION).record.rows
     assert [sizes[-1] for sizes in rows.values()] == [1500, 750, 750]
 

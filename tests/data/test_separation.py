@@ -46,20 +46,20 @@ def test_a_person_stays_in_one_role_and_one_fold(known_by):
     training, *others = roles_of(rows[known_by])
     halves = [training.take(half) for half in split_in_half(training, 0)]
     persons = [set(person[part.position]) for part in (*halves, *others)]
-    assert list(map(len, persons)) == [120, 120, 80, 80]
+    assert list(map(len, persons)) == [75, 75, 50, 200]
     assert len(set.union(*persons)) == 400
 
 
 def test_an_oversampled_table_is_measured_as_its_originals():
     rows = np.r_[np.arange(2000), np.repeat(np.flatnonzero(TRAINING.y), 3)]
     _, validation, holdout = roles_of(tuple(column[rows] for column in TRAINING))
-    assert len(holdout) == len(set(rows[holdout.position])) == len(validation) == 400
+    assert len(holdout) == len(set(rows[holdout.position])) == 4 * len(validation) == 1000
     assert holdout.y.mean() == pytest.approx(TRAINING.y.mean(), abs=0.01)
 
 
 def test_rows_that_are_said_to_be_independent_are_left_alone():
     twice = ff.Rows(*(np.repeat(column, 2, axis=0) for column in TRAINING), clusters=False)
-    assert list(map(len, roles_of(twice))) == [2400, 800, 800]
+    assert list(map(len, roles_of(twice))) == [1500, 500, 2000]
 
 
 @pytest.mark.parametrize("columns", [slice(None), ["age", "education", "relationship"]])
@@ -106,7 +106,7 @@ def test_clusters_reach_the_certificate_and_are_saved(tmp_path):
 def test_the_estimator_takes_clusters():
     rows, person = visits(203, each=7)
     fair = ff.FairClassifier(LogisticRegression()).fit(**rows.fit, clusters=person)
-    assert [sizes[-1] // 7 * 7 for sizes in fair.front_.record.rows.values()] == [123 * 7, 40 * 7, 40 * 7]
+    assert [sizes[-1] // 7 * 7 for sizes in fair.front_.record.rows.values()] == [77 * 7, 25 * 7, 101 * 7]
 
 
 @pytest.mark.parametrize(
@@ -143,7 +143,7 @@ def test_parity_is_of_all_applicants(call):
     }[call]()
     for point in front:
         assert point.audit.gap().value == pytest.approx(gap(point.predict(new.X), new), abs=0.06)
-    assert front[0].audit.rows == (4000 if call in ("repair", "fair-ij") else 1600)
+    assert front[0].audit.rows == 4000
     if call == "repair":
         assert gap(front.select(max_gap=0.08).predict(new.X), new) <= 0.08
 

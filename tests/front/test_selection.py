@@ -1,13 +1,17 @@
+from contextlib import suppress
+
 import moocore
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
 
 import fairfront as ff
 from benchmarks.simulation import SCENARIOS, miss_rates
 from fairfront.front.point import Point
-from tests.support import PARITY, gap, mlp, numbers, table
+from tests.support import PARITY, gap, mlp, numbers, original, table
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
@@ -39,7 +43,8 @@ def test_a_failure_is_never_skipped(front):
         ff.Front([*front[:8], unlucky], front.record).select(max_gap=float(front[0].audit.gap().value) - 0.03)
 
 
-def test_a_failure_says_what_can_be_shown_and_what_it_would_take(front):
+def test_a_failure_says_what_can_be_shown_and_what_it_would_take():
+    front = ff.train(**table(6000).fit, validation=table(12_000, 1), constraints=PARITY)
     with pytest.raises(ff.ToleranceNotMet, match="more holdout rows") as caught:
         front.select(max_gap=round(front[-1].audit.gap().value + 0.012, 3))
     failure = caught.value
@@ -76,6 +81,7 @@ def test_a_constant_model_is_trivial_and_never_selected():
     always_no[2].bias.data.fill_(-3)
     front = ff.train(
         **numbers(1000, offset=-1).fit,
+        validation=numbers(1000, 1, offset=-1),
         method="linear",
         model=always_no,
         references=[(1, 500), (500, 1)],
@@ -120,3 +126,21 @@ def test_the_plot_shows_every_point(front):
 @given(st.lists(st.tuples(st.floats(0, 1.2), st.floats(0, 1.2)), min_size=1, max_size=12))
 def test_hypervolume_equals_moocores(points):
     assert ff.hypervolume(points, (1, 1.1)) == pytest.approx(moocore.hypervolume(points, ref=[1, 1.1]))
+
+
+def test_few_rows_are_certified_from_both_ends_and_seldom_wrongly():
+    population, gaps, both_ends = numbers(50_000, 99), [], []
+    for seed in range(12):
+        front = ff.train(**numbers(4000, seed).fit, model=LogisticRegression(), constraints=PARITY, random_state=seed)
+        with suppress(ff.ToleranceNotMet):
+            gaps.append(gap(front.select(max_gap=0.06).predict(population.X), population))
+        both_ends.append(front.selection.both_ends)
+    assert all(both_ends) and len(gaps) >= 10 and sorted(gaps)[-2] < 0.06
+    assert not front.select(max_gap=0.3).trivial and not front.selection.both_ends
+
+
+def test_a_small_table_steers_on_scores_of_rows_that_the_model_has_not_seen():
+    front = ff.train(**numbers(2000).fit, model=KNeighborsClassifier(3), constraints=PARITY)
+    point = original(front)
+    assert (point.validation.rows, point.audit.rows) == (1000, 1000)
+    assert point.validation.accuracy == pytest.approx(point.audit.accuracy, abs=0.05)

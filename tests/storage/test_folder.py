@@ -182,7 +182,12 @@ def test_a_version_1_front_keeps_its_table_and_choice_and_saves_again(kind, tmp_
     new = ff.load(tmp_path, supplied)
     assert new.table.equals(old.table) and same_decisions(old, new, parts[2].X)
     new.select(max_gap=0.6)
-    assert (new.selection.chosen, new.selection.verdicts) == (stored.chosen, stored.verdicts)
+    assert (old.selection.verdicts, new.selection.chosen) == (
+        ff.load(tmp_path, supplied).selection.verdicts,
+        stored.chosen,
+    )
+    for point, now, then in zip(new, new.selection.verdicts, stored.verdicts):
+        assert now == then or point.original  # version 1 did not test an original that was beaten
     assert new.selection.bounds == pytest.approx(stored.bounds)
 
 

@@ -68,7 +68,7 @@ def problem_of(stated: dict[str, Any], options: dict[str, Any], fitted: bool) ->
     distributed.join(options.get("device"), training.marks, training.groups.pattern)
     others = [roles.validation.X, roles.holdout.X]
     rows = training, roles.validation, others, roles.off_limits
-    return Problem(stated["model"], fitted, *rows, roles.comparisons, seed, *aims), roles
+    return Problem(stated["model"], fitted, *rows, roles.comparisons, seed, *aims, roles.pool), roles
 
 
 def _aims(stated: dict[str, Any], training: Rows, constraints: list[Constraint]) -> tuple[Costs | None, float | None]:

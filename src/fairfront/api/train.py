@@ -71,7 +71,8 @@ def train(
             paper's six.
         fairness_scale: What the fairness loss is multiplied by. `"auto"` puts a plain model on the ray
             (2, 1), and 1 is the paper's.
-        validation, holdout: `(X, y, sensitive_features)`, or `Rows`. With neither, `X` is split 60/20/20.
+        validation, holdout: `(X, y, sensitive_features)`, or `Rows`. With neither, `X` is split 60/20/20;
+            under 22,500 rows the holdout takes more, up to half.
         epochs, batch_size, learning_rate, decay, optimizer: A network's schedule. The rate is multiplied
             by `decay` after each epoch, and the optimizer is `"sgd"` or `"adam"`. By default, the method's.
         averaging, pruning: CPT's moving averages, and its pruning ratio. False turns either off.

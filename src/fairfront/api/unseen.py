@@ -84,5 +84,5 @@ def _misranked(scores: np.ndarray, rows: Rows) -> float:
 def _fresh_error(problem: Problem, roles: Roles) -> float:
     """On the holdout, of the default model when it may read every column."""
     training, holdout = roles.training.sample(_MOST_FITTED), roles.holdout.labelled().sample(_SAMPLE)
-    reader, model = fit_table(replace(problem, training=training, off_limits={}))
+    reader, model, _ = fit_table(replace(problem, training=training, off_limits={}))
     return _misranked(model.scores(reader(holdout.X)), holdout)

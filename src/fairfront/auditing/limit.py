@@ -20,6 +20,8 @@ class Limit:
     """One of the two, or neither where there is no tolerance."""
     unit: float = 1.0
     """What a gap of 1 in a share is like, for these rates."""
+    only: np.ndarray | None = None
+    """A mask of the pairs to test."""
 
     @property
     def measure(self) -> str:
@@ -31,7 +33,18 @@ class Limit:
         return (self.max_gap or 0.0) if self.min_ratio is None else -self.min_ratio
 
     def pairs(self, alpha: float | None) -> np.ndarray:
-        return self.rates.pair_gaps(alpha) if self.min_ratio is None else -self.rates.pair_ratios(alpha)
+        pairs = self.rates.pair_gaps(alpha) if self.min_ratio is None else -self.rates.pair_ratios(alpha)
+        return pairs if self.only is None else np.where(self.only, pairs, np.nan)
+
+    @property
+    def compared(self) -> np.ndarray:
+        """A mask of the pairs that have a bound."""
+        return ~np.isnan(self.pairs(0.5))
+
+    @property
+    def parity(self) -> float:
+        """The unfairness of equal rates."""
+        return 0.0 if self.min_ratio is None else -1.0
 
     def unfairness(self, alpha: float | None = None) -> float:
         worst = np.fmax.reduce(self.pairs(alpha), axis=None)

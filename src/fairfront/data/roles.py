@@ -24,6 +24,10 @@ from fairfront.data.separation import separate, split
 from fairfront.errors import InputError, listing
 
 LEAST_ROWS = 6
+WANTED_HOLDOUT = 5_000
+"""These rows bound the gap between two groups to about 0.02, which leaves room in a tolerance of 0.05."""
+LEAST_TO_CERTIFY = 400
+"""Half of fewer rows bounds no gap to under 0.12, so they are better spent on the fit."""
 NO_HOLDOUT = object()
 """In place of a holdout, for a job that certifies nothing and can use all the validation rows."""
 
@@ -46,6 +50,8 @@ class Roles:
     notes: list[str]
     label: str | None
     """The name of the labels' column."""
+    pool: Rows | None = None
+    """The training and validation rows together, if they were split here and each can both fit and steer."""
 
     @property
     def target(self) -> Target:
@@ -81,10 +87,13 @@ def assign_roles(
     rows, on_clusters = separate(rows, stated, columns)
     notes += columns.notes + on_clusters + screening.leaks(rows["training"], columns.withheld)
 
-    if len(rows) == 1:
-        rows["training"], rows["validation"], rows["holdout"] = split(rows["training"], [0.6, 0.2, 0.2], seed)
-    elif validation is None:
-        rows["training"], rows["validation"] = split(rows["training"], [0.75, 0.25], seed)
+    pool = None
+    if validation is None:
+        if holdout is None:
+            rows["training"], rows["holdout"] = split(rows["training"], [_parts(len(rows["training"])) - 1, 1], seed)
+        if rows["training"].is_copy is None and rows["training"].has_label.all():
+            pool = rows["training"]
+        rows["training"], rows["validation"] = split(rows["training"], [3, 1], seed)
     elif "holdout" not in rows:
         halves = split(rows["validation"], [0.5, 0.5], seed) if certifies else [rows["validation"]] * 2
         rows["validation"], rows["holdout"] = halves
@@ -103,7 +112,14 @@ def assign_roles(
     indexes = (v.index for v in training if isinstance(v, pd.DataFrame | pd.Series))
     index = next(indexes, pd.RangeIndex(sizes["training"]))
     label = label_name(parts["training"].y)
-    return Roles(fitting, steering, judging, comparisons, index, sizes, columns.withheld, columns.kept, notes, label)
+    return Roles(
+        fitting, steering, judging, comparisons, index, sizes, columns.withheld, columns.kept, notes, label, pool
+    )
+
+
+def _parts(rows: int) -> int:
+    """The holdout is one of this many parts: a fifth, and up to half of a table that is small but not hopeless."""
+    return 5 if rows < LEAST_TO_CERTIFY else int(np.clip(round(rows / WANTED_HOLDOUT), 2, 5))
 
 
 def _coded(parts: dict[str, given.Rows], reading: Reading) -> tuple[dict[str, Rows], list[Comparison], list[str]]:

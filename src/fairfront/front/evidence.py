@@ -18,7 +18,7 @@ from fairfront.auditing.audit import Audit
 from fairfront.core.costs import Costs
 from fairfront.data.encoding import TableEncoder
 from fairfront.data.roles import Roles
-from fairfront.data.rows import is_table, take
+from fairfront.data.rows import Rows, is_table, take
 from fairfront.data.text import Embedder, Tokens
 from fairfront.errors import InputError
 from fairfront.front.change import MOST_PROBED_COLUMNS, changes
@@ -64,6 +64,8 @@ class Search:
     on_validation: np.ndarray | None = None
     """The candidates' scores on the validation rows, if the method already has them."""
     method: str = ""
+    validation: Rows | None = None
+    """The rows that those scores are of, if they are not the problem's own."""
 
     @property
     def predictors(self) -> list[Predictor]:
@@ -87,7 +89,7 @@ def scores_of_all(reader: Reader, models: Sequence[Model | Corrected], X: Any) -
 def build_front(search: Search, roles: Roles, notes: list[str], seed: int) -> Front:
     target = search.predictor.target
     examiners = [Examiner(roles.comparisons, search.costs, predictor) for predictor in search.predictors]
-    validation, holdout = roles.validation.coded_as(target), roles.holdout.coded_as(target)
+    validation, holdout = (search.validation or roles.validation).coded_as(target), roles.holdout.coded_as(target)
     scores = search.scores(validation.X) if search.on_validation is None else search.on_validation
     decisions, on_validation = zip(*(examiner.on_validation(validation, z) for examiner, z in zip(examiners, scores)))
     kept = _at_volume(search, on_validation)

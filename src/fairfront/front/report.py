@@ -181,6 +181,12 @@ def _procedure(points: Sequence[Point], selection: Selection | None) -> str:
         f"Of {len(points)} models, {len(passed + failed)} {'was' if len(passed + failed) == 1 else 'were'} tested: "
         f"{len(passed) or 'none'} passed, and {f'point {failed[0]}' if failed else 'none'} failed. "
     )
+    if selection.both_ends:
+        said = (
+            "The holdout is small, so each direction of a gap was tested from its own end of the front up to its first "
+            f"failure, in an order that validation rows fixed. The two share the error rate of {level} confidence. Of "
+            f"{len(points)} models, {len(passed) or 'none'} cleared both. "
+        )
     if (chosen := selection.chosen) is not None and points[chosen].original:
         said += "The original model passed, and none that passed is both as fair and clearly better. "
     elif chosen is not None:

@@ -116,7 +116,7 @@ def _moments_from(saved: dict[str, Any]) -> Moments:
 
 
 def _selection_record(selection: Selection) -> dict[str, Any]:
-    return fields_of(selection, "chosen verdicts bounds") | {
+    return fields_of(selection, "chosen verdicts bounds both_ends") | {
         "tolerance": fields_of(selection.tolerance, _TOLERANCE),
         "failure": selection.failure and fields_of(selection.failure, "message least_tolerance group rows_needed"),
     }

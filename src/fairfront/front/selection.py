@@ -4,6 +4,8 @@ Validation rows fix an order. Holdout rows then test the points in that order, f
 the first failure. A wrong pick needs the first truly unfair point to pass, which happens at most
 `1 - confidence` of the time, however many points there are. A point passes only if every constraint, pair of
 groups, class and cut-off does, which needs no correction for their number either.
+
+`both_ends` has the form of this test for a small holdout.
 """
 
 from collections.abc import Sequence
@@ -18,6 +20,7 @@ from fairfront.auditing.limit import Limit, worst_excess
 from fairfront.core.constraints import Constraint
 from fairfront.core.groups import SMALL_GROUP_REMEDY
 from fairfront.errors import InputError, check_between, listing
+from fairfront.front.both_ends import from_both_ends
 from fairfront.front.point import Point
 
 ONE_STANDARD_ERROR = 0.16
@@ -95,6 +98,8 @@ class Selection:
     bounds: list[float]
     """Each point's `Tolerance.figure` on holdout rows."""
     failure: Shortfall | None
+    both_ends: bool = False
+    """Whether the front was tested from both ends."""
 
 
 @dataclass(frozen=True)
@@ -111,32 +116,61 @@ def choose(points: Sequence[Point], tolerance: Tolerance, binding: bool) -> Sele
     verdicts = ["trivial" if point.trivial else "beaten on validation rows" for point in points]
     useful = [place for place, point in enumerate(points) if not point.trivial]
     excess = [worst_excess(tolerance.limits(point.audit), tolerance.alpha) for point in points]
-    order = _testing_order(points, useful, tolerance, binding)
+    order, both_ends = _testing_order(points, useful, tolerance, binding), False
     if not binding:
-        default = _default_choice(points, order) if order else None
-        passed = [] if default is None else [default]
+        tested = passed = {_default_choice(points, order)} if order else set()
     elif tolerance.confidence is None:
         order = sorted(useful, key=excess.__getitem__)
-        passed = [place for place in order if excess[place] <= 0]
+        tested, passed = set(order), {place for place in order if excess[place] <= 0}
     else:
-        passed = list(takewhile(lambda place: excess[place] <= 0, order))
-    for turn, place in enumerate(order):
-        tested = binding and (turn == len(passed) or tolerance.confidence is None)
-        verdicts[place] = "passed" if place in passed else "failed" if tested else "not tested"
-    chosen = _preferred(points, passed, tolerance)
-    failure = None
+        passed, tested, both_ends = _certified(points, useful, tolerance)
+    for place in useful if both_ends else order:
+        verdicts[place] = "passed" if place in passed else "failed" if place in tested else "not tested"
+    chosen, failure = _preferred(points, sorted(passed), tolerance) if passed else None, None
     if chosen is not None:
         verdicts[chosen] = "chosen"
     elif order:
-        failure = _explain(
-            points[order[0]].audit, tolerance, _tested(order, [k for k in useful if excess[k] <= 0], tolerance)
-        )
+        said = _tested(sorted(tested), [k for k in useful if excess[k] <= 0], tolerance, both_ends)
+        least = _least_tolerance(points, useful, tolerance, order[0])
+        failure = _explain(points[order[0]].audit, tolerance, said, least)
     else:
         failure = Shortfall(
             "Every model on the front gives nearly everyone the same decision. With rare labels, try "
             'objective="balanced_accuracy" or your own threshold.'
         )
-    return Selection(tolerance, chosen, verdicts, [tolerance.figure(point.audit) for point in points], failure)
+    bounds = [tolerance.figure(point.audit) for point in points]
+    return Selection(tolerance, chosen, verdicts, bounds, failure, both_ends)
+
+
+def _certified(points: Sequence[Point], useful: list[int], tolerance: Tolerance) -> tuple[set[int], set[int], bool]:
+    """The points that pass, those that were tested, and whether that was from both ends."""
+    order, alpha = _testing_order(points, useful, tolerance, True), tolerance.alpha
+    holdout = {place: tolerance.limits(points[place].audit) for place in useful}
+    if order and alpha and not (first := points[order[0]]).original:
+        validation = {place: tolerance.limits(points[place].validation) for place in useful}
+        widest = max(useful, key=lambda place: worst_excess(_large(validation[place])))
+        if found := from_both_ends(
+            validation, holdout, order[0], widest, first.audit.rows / first.validation.rows, alpha
+        ):
+            return *found, True
+    passed = list(takewhile(lambda place: worst_excess(holdout[place], alpha) <= 0, order))
+    return set(passed), set(order[: len(passed) + 1]), False
+
+
+def _least_tolerance(points: Sequence[Point], useful: list[int], tolerance: Tolerance, first: int) -> float:
+    """That of the worst constraint, rounded outwards and loosened until asking for it would succeed."""
+    limits = tolerance.limits(points[first].audit)
+    limit = max(limits, key=lambda limit: limit.excess(tolerance.alpha))
+    for looser in 1.03 ** np.arange(30):
+        least = abs(
+            float(np.ceil((limit.parity + (limit.unfairness(tolerance.alpha) - limit.parity) * looser) * 1e4) / 1e4)
+        )
+        asked = replace(tolerance, **{"max_gap" if limit.min_ratio is None else "min_ratio": least})
+        if not (tolerance.alpha and is_uniform(limits) and len(limits) == len(points[first].audit) and 0 < least < 1):
+            break
+        if _certified(points, useful, asked)[0]:
+            break
+    return least
 
 
 def _large(limits: list[Limit]) -> list[Limit]:
@@ -170,7 +204,7 @@ def _one_error_more(limits: list[Limit]) -> float:
     return max((unfairness - limit.allowed) / limit.width for unfairness, limit in zip(worst, limits))
 
 
-def _preferred(points: Sequence[Point], passed: list[int], tolerance: Tolerance) -> int | None:
+def _preferred(points: Sequence[Point], passed: list[int], tolerance: Tolerance) -> int:
     """The best on validation rows. An original gives way only to one that is no less fair and clearly better."""
     for place in (place for place in passed if points[place].original):
         original = points[place]
@@ -178,10 +212,10 @@ def _preferred(points: Sequence[Point], passed: list[int], tolerance: Tolerance)
         excess = {other: worst_excess(tolerance.limits(points[other].validation)) for other in passed}
         passed = [place, *(k for k in passed if points[k].validation_cost < bar and excess[k] <= excess[place])]
         break
-    return min(passed, key=lambda place: points[place].validation_cost, default=None)
+    return min(passed, key=lambda place: points[place].validation_cost)
 
 
-def _default_choice(points: Sequence[Point], order: list[int]) -> int | None:
+def _default_choice(points: Sequence[Point], order: list[int]) -> int:
     """As fair as validation rows can tell, without paying for noise or giving up most of the model's worth."""
     excess = {place: worst_excess(_large(points[place].validation.limits())) for place in order}
     if originals := [place for place in order if points[place].original]:
@@ -201,20 +235,22 @@ def _default_choice(points: Sequence[Point], order: list[int]) -> int | None:
     return min((place for place in worthwhile if excess[place] <= near), key=lambda k: points[k].validation_cost)
 
 
-def _tested(order: list[int], within: list[int], tolerance: Tolerance) -> str:
+def _tested(tested: list[int], within: list[int], tolerance: Tolerance, both_ends: bool) -> str:
     """What was tested when nothing passed. `within` are the points whose bounds would have."""
     if tolerance.confidence is None:
         return "Every useful model was measured."
-    said = f"Only point {order[0]} was tested: validation rows put it first, and the test stops at a failure."
+    said = f"Only point {tested[0]} was tested: validation rows put it first, and the test stops at a failure."
+    if both_ends:
+        said = f"The front was tested from both ends, up to a failure at {listing(tested)}, and no point cleared both."
     if within:
         said += (
-            f" The bounds of the untested point{'s' * (len(within) > 1)} {listing(within)} are within the tolerance, "
+            f" The bounds of the point{'s' * (len(within) > 1)} {listing(within)} are within the tolerance, "
             "but a choice made after seeing them has no guarantee: audit it on new rows."
         )
     return said
 
 
-def _explain(audit: Audit, tolerance: Tolerance, tested: str) -> Shortfall:
+def _explain(audit: Audit, tolerance: Tolerance, tested: str, least: float) -> Shortfall:
     """Say why the first point failed, and what would help."""
     limits, alpha = tolerance.limits(audit), tolerance.alpha
     limit = max(limits, key=lambda limit: limit.excess(alpha))
@@ -222,8 +258,6 @@ def _explain(audit: Audit, tolerance: Tolerance, tested: str) -> Shortfall:
     sizes = limit.rates.size[line]
     place = min(pair, key=sizes.__getitem__)
     group = limit.comparison.group_at(line, place)
-    # Rounded outwards, so that asking for it succeeds.
-    least = abs(float(np.ceil(limit.unfairness(alpha) * 1e4) / 1e4))
     level = "" if tolerance.confidence is None else f" at {100 * tolerance.confidence:g}% confidence"
     where = f" in {limit.comparison.describe()}" * (len(limits) > 1)
     message = (

@@ -8,7 +8,7 @@ an ordinary LightGBM model.
 import re
 import warnings
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import lightgbm
 import numpy as np
@@ -44,7 +44,21 @@ TABLE_STRENGTHS, TEXT_STRENGTHS = (1, 5, 30, 200), (1, 3, 10, 30)
 """The prior variances of a linear model's score that are tried."""
 
 
-def fit_table(problem: Problem) -> tuple[Reader, Model]:
+class Tuning(NamedTuple):
+    """What the validation rows settle."""
+
+    rounds: int
+    strength: float
+    linear_share: float
+
+    @classmethod
+    def of_folds(cls, folds: list["Tuning"]) -> "Tuning":
+        rounds, strengths, shares = np.array(folds).T
+        return cls(round(rounds.mean()), float(np.exp(np.log(strengths).mean())), _rounded(shares.mean()))
+
+
+def fit_table(problem: Problem, tuning: Tuning | None = None) -> tuple[Reader, Model, Tuning]:
+    """Given a `tuning`, the validation rows play no part."""
     training, validation = problem.training, _enough(problem.validation.labelled(), problem.seed)
     if not (is_table(training.X) or sparse.issparse(training.X)):
         raise InputError("There is no default model for this input. Pass a torch module as model=.")
@@ -55,19 +69,24 @@ def fit_table(problem: Problem) -> tuple[Reader, Model]:
         dense: Any = TableEncoder.fit(sample.X, "dense", problem.off_limits, () if narrow else problem.others)
     else:
         reader, dense, narrow = AsGiven.fit(training.X), AsGiven.fit(training.X), False
-    trees = _boosted(reader, training, validation, problem.seed)
+    trees = _boosted(reader, training, validation, problem.seed, tuning and tuning.rounds)
     features, check = dense(sample.X), dense(validation.X)
     packed = sparse.csr_array(features) if features.shape[1] > 4 * width else features  # mostly one-hot columns
-    linear = _linear(packed, sample, check, validation, TABLE_STRENGTHS)
-    share = _linear_share(linear.scores(check), trees.scores(reader(validation.X)), validation)
+    linear, strength = _linear(packed, sample, check, validation, (tuning.strength,) if tuning else TABLE_STRENGTHS)
+    share = (
+        tuning.linear_share
+        if tuning
+        else _linear_share(linear.scores(check), trees.scores(reader(validation.X)), validation)
+    )
+    tuning = Tuning(trees.booster.current_iteration(), strength, share)
     if not narrow:
-        return (dense, linear) if share > 0.5 else (reader, trees)
-    return reader, _blended(trees, reader(sample.X), linear, dense, features, share) if share else trees
+        return (dense, linear, tuning) if share > 0.5 else (reader, trees, tuning)
+    return reader, _blended(trees, reader(sample.X), linear, dense, features, share) if share else trees, tuning
 
 
 def fit_head(problem: Problem, reader: Reader) -> Model:
     training, validation = problem.training, problem.validation.labelled()
-    return _linear(reader(training.X), training, reader(validation.X), validation, TEXT_STRENGTHS)
+    return _linear(reader(training.X), training, reader(validation.X), validation, TEXT_STRENGTHS)[0]
 
 
 def _enough(rows: Rows, seed: int) -> Rows:
@@ -83,7 +102,7 @@ def _mean_loss(scores: np.ndarray, rows: Rows) -> float:
     return float(np.average(rows.target.loss(scores, rows.y), weights=rows.weights))
 
 
-def _boosted(reader: Any, training: Rows, validation: Rows, seed: int) -> LightGBM:
+def _boosted(reader: Any, training: Rows, validation: Rows, seed: int, rounds: int | None) -> LightGBM:
     """About LightGBM's defaults, for as many rounds as the validation rows gain from."""
     target, weights = training.target, training.weights / training.weights.mean()
     objective: dict[str, Any] = {"objective": "binary" if isinstance(target, Binary) else "l2"}
@@ -110,6 +129,8 @@ def _boosted(reader: Any, training: Rows, validation: Rows, seed: int) -> LightG
         categorical_feature=reader.categorical if encoded else [],
         feature_name=names if names and all(names) and len(set(names)) == len(names) else "auto",
     )
+    if rounds:
+        return LightGBM.of(lightgbm.train(params, data, rounds)).in_estimator(target)
     check = data.create_valid(reader(validation.X).astype(np.float32, copy=False), validation.y, validation.weights)
     least_gain = LEAST_GAIN * _mean_loss(target.constant(training.y, weights)[None], validation)
     stop = lightgbm.early_stopping(PATIENCE, verbose=False, min_delta=least_gain)
@@ -117,7 +138,9 @@ def _boosted(reader: Any, training: Rows, validation: Rows, seed: int) -> LightG
     return LightGBM.of(booster).in_estimator(target)
 
 
-def _linear(features: Any, training: Rows, check: Any, validation: Rows, strengths: tuple[int, ...]) -> DenseEstimator:
+def _linear(
+    features: Any, training: Rows, check: Any, validation: Rows, strengths: tuple[float, ...]
+) -> tuple[DenseEstimator, float]:
     """A logistic or ridge regression, with the penalty that suits the validation rows."""
     features, target = features.astype(float), training.target
     squares = features.power(2) if sparse.issparse(features) else features**2
@@ -127,21 +150,25 @@ def _linear(features: Any, training: Rows, check: Any, validation: Rows, strengt
         model = Ridge(spread / strength) if isinstance(target, Number) else logistic.set_params(C=strength / spread)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # it is judged on validation rows
             fits.append(DenseEstimator.of(model.fit(features, training.y, training.weights), last_only=False))
-    best = min(fits, key=lambda fit: _mean_loss(fit.scores(check), validation))
+    best, strength = min(zip(fits, strengths), key=lambda fit: _mean_loss(fit[0].scores(check), validation))
     if isinstance(target, Classes):
         best.estimator.set_params(warm_start=False).classes_ = target.decode(best.estimator.classes_)
-    return best
+    return best, strength
 
 
 def _linear_share(linear: np.ndarray, trees: np.ndarray, rows: Rows) -> float:
-    """Its posterior mean under a flat prior, so few rows give an even blend. A small part is dropped."""
+    """Its posterior mean under a flat prior, so few rows give an even blend."""
     shares = np.linspace(0, 1, 11)
     losses = np.array([_mean_loss(share * linear + (1 - share) * trees, rows) for share in shares])
     if isinstance(rows.target, Number):  # as a normal log-likelihood, whatever the unit
         losses = np.log(losses + 1e-300) / 2
     likelihood = np.exp(rows.weights.sum() * (losses.min() - losses))
-    share = float(shares @ likelihood / likelihood.sum())
-    return float(round(share)) if min(share, 1 - share) < 0.1 else share
+    return _rounded(shares @ likelihood / likelihood.sum())
+
+
+def _rounded(share: float) -> float:
+    """A small part is dropped."""
+    return float(round(share) if min(share, 1 - share) < 0.1 else share)
 
 
 def _blended(trees: LightGBM, matrix: Any, linear: Any, dense: TableEncoder, features: Any, share: float) -> LightGBM:

@@ -13,7 +13,7 @@ from fairfront.methods.problem import Options, Problem
 from fairfront.methods.text import TextOptions
 from fairfront.models import refitting
 from fairfront.models.adapt import NetworkOptions, adapt, is_module
-from fairfront.models.base import Reader
+from fairfront.models.base import Model, Reader
 from fairfront.models.checks import checked_rows
 from fairfront.models.pipelines import PipelineReader
 from fairfront.models.predictor import Predictor, RealRows, usual_decision
@@ -25,8 +25,7 @@ _CHECKED_ROWS = 50_000
 def fit_model(problem: Problem, options: Options, network_by_default: bool = False) -> tuple[Predictor, dict[str, Any]]:
     """The user's unfitted model, or else LightGBM for a table and a logistic head for text. And its settings."""
     model = problem.model
-    is_network = is_module(model) or (callable(model) and not hasattr(model, "fit"))
-    if is_network or options.left.get("finetune") or (model is None and network_by_default):
+    if is_network(model) or options.left.get("finetune") or (model is None and network_by_default):
         from fairfront.methods.steered.search import plain_network
 
         return plain_network(problem, options)
@@ -36,9 +35,16 @@ def fit_model(problem: Problem, options: Options, network_by_default: bool = Fal
     embedder = text.embedder(problem, device) if text else None
     if model is not None:
         return fit_estimator(problem, embedder), {}
-    reader, fitted = (embedder, fit_head(problem, embedder)) if embedder else fit_table(problem)
+    return predictor_of(problem, *((embedder, fit_head(problem, embedder)) if embedder else fit_table(problem)[:2])), {}
+
+
+def is_network(model: Any) -> bool:
+    return is_module(model) or (callable(model) and not hasattr(model, "fit"))
+
+
+def predictor_of(problem: Problem, reader: Reader, model: Model) -> Predictor:
     target = problem.training.target
-    return Predictor(reader, fitted, target, usual_decision(target), RealRows(checked_rows(problem.validation.X))), {}
+    return Predictor(reader, model, target, usual_decision(target), RealRows(checked_rows(problem.validation.X)))
 
 
 def fit_differentiable(problem: Problem, options: Options) -> tuple[Predictor, dict[str, Any]]:

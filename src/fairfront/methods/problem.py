@@ -3,6 +3,8 @@
 from dataclasses import dataclass, fields, replace
 from typing import Any, TypeVar
 
+import numpy as np
+
 from fairfront.core.constraints import Comparison
 from fairfront.core.costs import Costs
 from fairfront.core.decision import Threshold
@@ -48,6 +50,10 @@ class Problem:
     costs: Costs | None = None
     threshold: float | None = None
     """These two are None where the model is to settle them."""
+    pool: Rows | None = None
+    """The training and validation rows together, if it was not the user who told them apart."""
+    out_of_fold: np.ndarray | None = None
+    """Where the validation rows are the training rows, their scores from models that did not see them."""
 
     @property
     def volume(self) -> float | None:

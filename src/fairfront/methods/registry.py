@@ -8,6 +8,7 @@ from typing import Any
 from fairfront.errors import InputError, check_choice, listing
 from fairfront.front.evidence import Search
 from fairfront.methods import plain
+from fairfront.methods.cross_fitting import fit_and_repair
 from fairfront.methods.drop_features import DropOptions, drop_features
 from fairfront.methods.fair_ij import FairIJOptions, fair_ij
 from fairfront.methods.path.search import repair_path
@@ -34,7 +35,7 @@ def _steered(recipe: Recipe, problem: Problem, own: SteeredOptions, options: Opt
 
 METHODS = {
     "path": Method(partial(repairing, repair_path, None), RepairOptions, trains=False, repairs=True),
-    "repair": Method(partial(repairing, repair_path, plain.fit_model), RepairOptions),
+    "repair": Method(fit_and_repair, RepairOptions),
     "fair-ij": Method(partial(repairing, fair_ij, plain.fit_differentiable), FairIJOptions, repairs=True),
     "drop-features": Method(drop_features, DropOptions, repairs=True),
     # Pruning acts on the Gram matrix, so a rule that reads none has no use for it.

@@ -58,13 +58,15 @@ class Repair:
     solving: SolverOptions
     barred: np.ndarray | None = None
     """A mask of the features that a correction may not read."""
+    out_of_fold: np.ndarray | None = None
 
     @classmethod
     def of(cls, problem: Problem, predictor: Predictor, options: Options, barred: np.ndarray | None = None) -> "Repair":
         solving = options.take(SolverOptions) if isinstance(predictor.model, Differentiable) else SolverOptions()
         options.refuse_rest(predictor.base.describe())
-        rows = (part.coded_as(predictor.target) for part in (problem.training, problem.validation))
-        return cls(problem.deciding(predictor), *rows, problem.constraints, replace(solving, seed=problem.seed), barred)  # type: ignore[call-arg,arg-type]
+        training, validation = (part.coded_as(predictor.target) for part in (problem.training, problem.validation))
+        predictor, solving = problem.deciding(predictor), replace(solving, seed=problem.seed)
+        return cls(predictor, training, validation, problem.constraints, solving, barred, problem.out_of_fold)
 
     @property
     def model(self) -> Any:
@@ -75,6 +77,8 @@ class Repair:
 
     @cached_property
     def validation_scores(self) -> np.ndarray:
+        if self.out_of_fold is not None:
+            return self.out_of_fold
         X = self.validation.X
         return distributed.by_rows(lambda rows: self.predictor.scores(take(X, rows))[None], 1, X.shape[0])[0]
 

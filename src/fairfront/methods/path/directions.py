@@ -23,6 +23,8 @@ from fairfront.models.corrections import Directions
 
 DEGREE, MOST_RANKED = 4, 60
 """Of the polynomials. It is lower where it would give more directions than this, which would slow the walk."""
+LABEL_SHRINKAGE = 0.7
+"""Precision's slope in a row is mostly its label, which trees would relearn in place of the group."""
 
 
 class Targets(NamedTuple):
@@ -86,6 +88,8 @@ def _contrasts(cells: Cells, outcomes: np.ndarray) -> tuple[np.ndarray, np.ndarr
     other classes and cut-offs.
     """
     slopes = cells.key_slopes(cells.sums(outcomes), cells.contrasts).sum(axis=2)
+    if outcomes.shape[1] == 1 and (of_decided := cells.slopes[:, 0, : len(cells), 1].any(axis=0)).any():
+        slopes[of_decided] = _at_the_cut(slopes[of_decided], cells, outcomes[:, 0])
     slopes *= np.bincount(cells.key, minlength=slopes.shape[1]) > 0
     kinds, kept = np.array([band.kind for band in cells.bands])[cells.stratum], []
     for kind in cells.kinds:
@@ -96,6 +100,16 @@ def _contrasts(cells: Cells, outcomes: np.ndarray) -> tuple[np.ndarray, np.ndarr
                 basis = np.vstack([basis, rest / np.linalg.norm(rest)])
                 kept.append(cell)
     return slopes[kept].T, kinds[kept]
+
+
+def _at_the_cut(slopes: np.ndarray, cells: Cells, probability: np.ndarray) -> np.ndarray:
+    """Precision's slopes, drawn towards their mean over the labels of a group's rows that are near the cut."""
+    near = (
+        np.bincount(cells.key, cells.weights * probability * (1 - probability), slopes.shape[1]).reshape(-1, 3) + 1e-300
+    )
+    by_label = slopes.reshape(len(slopes), -1, 3)
+    mean = (by_label * near).sum(axis=2, keepdims=True) / near.sum(axis=1, keepdims=True)
+    return (by_label + LABEL_SHRINKAGE * (mean - by_label)).reshape(slopes.shape)
 
 
 def split_in_half(rows: Rows, seed: int) -> list[np.ndarray]:

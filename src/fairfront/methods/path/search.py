@@ -16,7 +16,7 @@ from dataclasses import replace
 import numpy as np
 
 from fairfront.core.cells import Cells
-from fairfront.core.constraints import LOSSES
+from fairfront.core.constraints import DECISIONS, LOSSES
 from fairfront.core.costs import Costs
 from fairfront.data.rows import Rows
 from fairfront.errors import InputError
@@ -41,17 +41,21 @@ FLATTERED = 0.95
 """The same where errors are what is compared, and a little flattery is already a gap."""
 MOST_UNLABELLED = 0.01
 """With more validation rows unlabelled, the training rows, which all have labels, may be another population."""
+FEW_ROWS = 5_000
+"""With so few rows, where one gap closes is uncertain by much of a tolerance. The path then runs two standard errors
+past it, so that some point is near parity on the holdout too."""
 SAME_MODEL = 5e-4
 """A step that moves the scores by less than this share of their spread gives no new point."""
 
 
 def repair_path(repair: Repair, costs: Costs, options: RepairOptions) -> Search:
     seed, model, predictor = repair.solving.seed, repair.model, repair.predictor
+    crossed = repair.out_of_fold is not None  # the validation rows are then the training rows
     validation = repair.validation.sample(MOST_VALIDATION_ROWS, seed)
     # If the gap is judged without weights, it is steered without them.
     training = _thinned(repair.training.without_copies(), weighted=(validation.weights != 1).any(), seed=seed)
     scores = repair.validation_scores[np.searchsorted(repair.validation.position, validation.position)]
-    cells, on_training = training.cells(repair.constraints), predictor.scores(training.X)
+    cells, on_training = training.cells(repair.constraints), scores if crossed else predictor.scores(training.X)
     aim = Aim.of(predictor, costs, cells.kinds, validation, scores)
     targets = direction_targets(cells, aim.target, aim.decision, aim.at_best(on_training), training.y)
     weights = aim.importance(on_training) * training.weights / training.weights.mean()
@@ -60,6 +64,8 @@ def repair_path(repair: Repair, costs: Costs, options: RepairOptions) -> Search:
     else:
         fitted = parameter_directions(repair, training, validation, targets.table, weights)
 
+    if crossed:
+        fitted = fitted._replace(on_validation=fitted.on_training, on_training=None)  # type: ignore[arg-type]
     steering, effects = validation, fitted.on_validation
     if fitted.on_training is not None and _may_steer(repair, aim, cells, training, on_training, validation, scores):
         steering = _joined(training, validation)
@@ -79,15 +85,18 @@ def repair_path(repair: Repair, costs: Costs, options: RepairOptions) -> Search:
         return aim.seen(moved), aim.scale * slopes
 
     steps, same = [np.zeros((effects.shape[1], scores.shape[1]))], SAME_MODEL * rows.scores.std()
+    past = (
+        2 / np.sqrt(len(validation)) * (len(validation) <= FEW_ROWS and cells.kinds == (DECISIONS,) and len(cells) == 2)
+    )
     passes = 1 if fitted.at is None or model.size >= LARGE_MODEL else 4
-    for step in walk(rows, (options.points or 0) - 1, None if fitted.at is None else linearise, passes):
+    for step in walk(rows, (options.points or 0) - 1, None if fitted.at is None else linearise, passes, past):
         if np.abs(rows.effects[:2_000] @ (step - steps[-1])).mean() > same:
             steps.append(step)
     candidates = [Candidate(Corrected(model, fitted.directions, step)) for step in steps[1:]]
     if fitted.at is not None and model.size >= LARGE_MODEL:
         candidates += _of_last_layer(repair, costs, options)
     settings = {"directions": effects.shape[1], "steering_rows": len(steering)} | fitted.settings
-    known = boosted and validation is repair.validation
+    known = crossed or (boosted and validation is repair.validation)
     scored = repair.validation_scores + fitted.on_validation @ np.array(steps) if known else None
     return Search(predictor, [original, *candidates], costs, settings, on_validation=scored)
 

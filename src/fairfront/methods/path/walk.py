@@ -32,14 +32,19 @@ LOSS_PRICE = 0.5
 """The same where the cost is a loss, which may have to give up a whole standard deviation of the scores."""
 VOLUME_BAND = 0.001
 """A held share may move so far, which is less than the noise in any threshold for it."""
+PAST_STEPS = 4
+"""Half a standard error apart, which is closer than the room that a small holdout leaves between its margins."""
 
 Linearise = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
-def walk(rows: SteeringRows, steps: int, linearise: Linearise | None = None, passes: int = 1) -> Iterator[np.ndarray]:
+def walk(
+    rows: SteeringRows, steps: int, linearise: Linearise | None = None, passes: int = 1, past: float = 0.0
+) -> Iterator[np.ndarray]:
     """Steps, as directions by outputs, for tolerances from the model's gap down to zero.
 
-    `linearise` gives the true scores and effects at a step, for a model that is not linear in it.
+    `linearise` gives the true scores and effects at a step, for a model that is not linear in it. The last few steps
+    go on to a gap of `past` the other way round, as mirror images of those before.
     """
     smoothed = Smoothed(rows)
     start = np.zeros(smoothed.shape)
@@ -49,7 +54,8 @@ def walk(rows: SteeringRows, steps: int, linearise: Linearise | None = None, pas
     band = _Band(smoothed, original, smoothed.values(x))
     lags = passes > 1 or rows.cells.kinds != (DECISIONS,)
     moves_cut = bool(np.abs(rows.best_shift).max() > 0.25)  # then the first step only moves it
-    for tolerance in track(band.factors(steps + (not moves_cut))[not moves_cut :].tolist(), "Repairing"):
+    mirrored, trail = PAST_STEPS * (past > 0 and steps > 3 * PAST_STEPS), [(band.gap, x)]
+    for tolerance in track(band.factors(steps - mirrored + (not moves_cut))[not moves_cut :].tolist(), "Repairing"):
         for done in range(3 * passes if lags and not tolerance else passes):  # the last step makes up for any lag
             # Where the model bends, each pass may go half as far as the one before, or they would swing to and fro.
             before, x = x, band.solve(x, tolerance, reach=max(0.5**done, 0.1) if linearise else 4.0)
@@ -59,7 +65,13 @@ def walk(rows: SteeringRows, steps: int, linearise: Linearise | None = None, pas
                 smoothed.anchor(x)
             if np.abs(x - before).max() < 0.05:
                 break
+        trail.insert(0, (tolerance, x))
         yield smoothed.basis @ x.reshape(smoothed.shape)
+    factors, xs = map(np.array, zip(*trail))
+    for factor in np.linspace(0, past, mirrored + 1)[1:]:
+        step = (2 * x - [np.interp(factor, factors, along) for along in xs.T]).reshape(smoothed.shape)
+        step[:-1] = step[:-1].clip(min=0 if rows.nonnegative else -np.inf)
+        yield smoothed.basis @ step
 
 
 class _Band:
