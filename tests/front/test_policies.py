@@ -129,3 +129,10 @@ def test_certificates_seldom_miss_where_plain_estimates_often_do():
     rates = pd.DataFrame(dict(miss_rates(40, only=["two attributes", "probabilities", "regression, squared error"]))).T
     assert rates.selected.min() > 0.9
     assert rates.missed.mean() < 0.08 < 0.3 < rates["missed without a bound"].mean()
+
+
+def test_few_rows_of_chances_withhold_no_feature():
+    chance = expit(TRAINING.X.c[:600])
+    groups = ff.Probabilities(pd.DataFrame({"F": 1 - chance, "M": chance}))
+    front = ff.train(TRAINING.X[:600], TRAINING.y[:600], sensitive_features=groups, constraints=PARITY)
+    assert not [how for how in front.record.columns.values() if "not used" in how]

@@ -172,9 +172,8 @@ class Grouping:
         """Each column's groups as codes, with -1 for a blank; and the codes of the numbers that were binned."""
         table = group_table(sensitive_features)
         if isinstance(sensitive_features, Probabilities):
-            return [
-                pd.factorize(column)[0] for _, column in table.items() if column.nunique() <= limits.AUDIT_GROUPS
-            ], []
+            # A chance is no group, unless it is all or nothing.
+            return [pd.factorize(column)[0] for _, column in table.items() if column.nunique() == 2], []
         if isinstance(sensitive_features, Memberships):
             groups = _overlapping(table, sensitive_features.threshold, background=False)
             return [groups.contains(group).astype(np.intp) for group in range(len(groups.names))], []
