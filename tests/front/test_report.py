@@ -101,6 +101,9 @@ def test_undefined_rates_are_said_to_be_so(show):
     result = ff.audit([0, 0, 1, 0], np.zeros(4), sensitive_features=list("aabb"), y_score=[0.1, 0.2, 0.3, 0.4])
     text = show(result).inner_text("main")
     assert "undefined" in text and "nan" not in text.lower()
+    ratio = ff.Constraint(PARITY, min_ratio=0.8)
+    nobody = ff.audit(y_pred=np.zeros(8), sensitive_features=list("ab" * 4), constraints=ratio, favorable=1)
+    assert "the ratio is undefined" in nobody.finding()
 
 
 def people(rows, seed):

@@ -67,7 +67,9 @@ class AuditComparison(Mapping[str, Audit]):
     def finding(self) -> str:
         """The result in plain sentences."""
         if self.passed is None:
-            return f"No tolerance was set, so none of the {len(self)} models is tested."
+            gaps = {name: np.nan_to_num(audit.gap().value, nan=np.inf) for name, audit in self.items()}
+            fairest = series([repr(name) for name, gap in gaps.items() if gap == min(gaps.values())])
+            return f"No tolerance was set, so no model is tested. The gap is smallest for {fairest}, as measured."
         first = next(iter(self.values()))
         passed, failed = ([repr(name) for name in self if self[name].passed is side] for side in (True, False))
         holds = "holds as measured" if first.risk is None else "is shown to hold"

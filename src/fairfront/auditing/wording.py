@@ -44,15 +44,16 @@ def verdict(audit: Measurement) -> list[str]:
     sentences, alpha = [], audit.risk
     if audit.passed:
         holds = "holds as measured" if alpha is None else "is shown to hold"
-        return [f"Every tolerance {holds}{', in every period' * bool(audit.periods)}."]
+        rough = ", by approximate bounds" * (alpha is not None and any(own.is_approximate for own in audit.limits()))
+        return [f"Every tolerance {holds}{', in every period' * bool(audit.periods)}{rough}."]
     for limit in (limit for limit in audit.limits() if limit.excess(alpha) > 0):
         subject, wanted = limit.comparison.describe(), limit.describe()
-        measured = f"the {limit.measure} is {abs(limit.unfairness()):.3f}"
+        measured = f"the {limit.measure} is {decimal(abs(limit.unfairness()))}"
         if alpha is None:
             sentences.append(f"As measured, {subject} does not have {wanted}: {measured}.")
         else:
-            worst = abs(limit.unfairness(alpha))
-            sentences.append(f"It is not shown that {subject} has {wanted}: {measured}, and may be {worst:.3f}.")
+            worst = decimal(abs(limit.unfairness(alpha)))
+            sentences.append(f"It is not shown that {subject} has {wanted}: {measured}, and may be {worst}.")
     if failed := [name for name, period in audit.periods.items() if not period.passed]:
         sentences.append(
             f"The tolerances {'do not' if alpha is None else 'are not shown to'} hold in {listing(failed)}."

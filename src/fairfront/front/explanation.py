@@ -1,6 +1,6 @@
 """What a page shows of how a point differs from its baseline, as tables."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
@@ -16,9 +16,9 @@ MOST_COLUMNS = 4
 """Of groups, side by side on a printed page."""
 
 
-def tables(point: Point, points: Sequence[Point], names: Names) -> list[Table]:
-    baseline = next((other for other in points if other.audit is point.change.before), point)
-    found = [drivers(point, baseline, names)]
+def tables(point: Point, baseline: Point | None, names: Names) -> list[Table]:
+    """A front that was cut down may have lost the `baseline`."""
+    found = [drivers(point, baseline, names)] if baseline else []
     if point.audit is not point.change.before:
         found += [rules(point, names), swaps(point), reliance(point), proxies(point)]
     return [table for table in found if table]

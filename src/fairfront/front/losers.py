@@ -130,7 +130,7 @@ def _lost_outcomes(point: Point, groups: dict[int, str], sizes: pd.Series) -> li
 def _worse_constraints(audit: Audit, before: Audit, asked: dict[str, Any]) -> list[str]:
     each = []
     for (part, new), (_, old) in zip(wording.every_limit(audit, **asked), wording.every_limit(before, **asked)):
-        if new.unfairness() > old.unfairness() + NOTICEABLE * new.unit:
+        if new.unfairness() > max(old.unfairness(), -1) + NOTICEABLE * new.unit:  # a ratio over 1 is no shortfall
             values = " to ".join(wording.gap_style(part)(abs(limit.unfairness())) for limit in (old, new))
             each.append(f"the {new.measure} in {new.comparison.describe()} goes from {values}")
     return [f"Less fair than before: {_first(each, 'constraints')}."] if each else []

@@ -27,7 +27,8 @@ def page(
     points, selection = _named(points, selection, names)
     place, tested = featured(points, selection), is_tested(points, selection)
     point, tolerance = points[place], selection.tolerance if selection else Tolerance()
-    audit, before = point.audit, _before(point)
+    audit, before = point.audit, None if point.audit is point.change.before else point.change.before
+    baseline = next((other for other in points if other.audit is point.change.before), None)
     chart, chosen = overview.chart(points, selection), selection.chosen if selection else None
     asked = report.asked(replace(audit, label=record.label), caption) | {
         "Objective": _objective_words(point),
@@ -44,7 +45,7 @@ def page(
         passed=False if selection and selection.failure else (tested and tolerance.confidence is not None) or None,
         asked=asked,
         constraints=page_tables.constraints(audit, before, tested, tolerance.alpha, **stated(selection)),
-        quality=_quality_table(point),
+        quality=_quality_table(point, baseline),
         changes=losers.changes(point),
         losses=losers.losses(point, stated(selection)),
         undirected=audit.favorable is None and before is not None,
@@ -53,7 +54,7 @@ def page(
         baseline=None if before is None else point.change.baseline,
         ratios=report.ratio_tables(audit, before),
         attributes=report.attributes(audit, before),
-        explained=explanation.tables(point, points, names),
+        explained=explanation.tables(point, baseline, names),
         charts=charts.for_each_width(charts.draw_front, chart),
         fairer="right" if chart["rising"] else "left",
         panels=[_panel(each, selection, turn) for turn, each in enumerate(points)],
@@ -95,10 +96,6 @@ def _named(points: Sequence[Point], selection: Selection | None, names: Names) -
     return copies, selection
 
 
-def _before(point: Point) -> Audit | None:
-    return None if point.audit is point.change.before else point.change.before
-
-
 def _objective_words(point: Point) -> str:
     audit, costs = point.audit, point.costs
     said = sentence(f"{'a high ' * costs.name.endswith('accuracy')}{costs.describe()}")
@@ -128,28 +125,23 @@ def _evidence_words(point: Point, tried: Sequence[Trial], tested: bool) -> str:
     said = f"{point.audit.rows:,} holdout rows, which played no part in making the models."
     if len(tried) > 1:
         return f"{said} This front has made {len(tried)} tests on them, which are listed under “What was tested”."
-    return said + f" This front has tried {'no other' if tested else 'one'} tolerance on them." * bool(tried)
+    return said + f" {'No other' if tested else 'One'} tolerance is on this front's record." * bool(tried)
 
 
-def _quality_table(point: Point) -> Table:
-    def row(audit: Audit) -> dict[str, str]:
-        if not audit.has_labels:
-            return page_tables.overall(audit)
-        goal, value = objective(audit, point.costs)
+def _quality_table(point: Point, baseline: Point | None) -> Table:
+    def row(audit: Audit, of: Point | None) -> dict[str, str]:
         shown = page_tables.overall(audit)
+        goal, value = objective(audit if audit.has_labels or of is None else of.validation, point.costs)
         shown.pop(sentence(goal.words), None)
-        if "r2" in (figures := quality(audit, point.costs)):
+        if audit.has_labels and "r2" in (figures := quality(audit, point.costs)):
             shown = {sentence(MEASURES["r2"].words): MEASURES["r2"].style(figures["r2"])} | shown
         return {f"{sentence(goal.words)} (the objective)": goal.style(value)} | shown
 
-    before, after = _before(point), row(point.audit)
-    rows = [["Measured", *after.values()]]
-    if before is not None:
-        rows = [["Before", *row(before).values()], ["After", *after.values()]]
-    note = "The holdout rows have no labels, so quality is known of validation rows only." * (
-        not point.audit.has_labels
-    )
-    return Table("Quality and volume", ["All rows", *after], rows, note, stacked=True)
+    after = row(point.audit, point)
+    rows = [["Before", *row(point.change.before, baseline).values()], ["After", *after.values()]]
+    rows = [["Measured", *after.values()]] if point is baseline else rows
+    note = "The holdout rows have no labels, so the objective is that of validation rows."
+    return Table("Quality and volume", ["All rows", *after], rows, note * (not point.audit.has_labels), stacked=True)
 
 
 def _panel(point: Point, selection: Selection | None, place: int) -> dict[str, Any]:
