@@ -237,15 +237,15 @@ def test_drivers_rules_and_swaps_are_those_of_the_chosen_model(show, subjects):
     assert (rules[0][-1], rules[-1][-1]) == ("falls", "rises")  # a higher score is a lower chance of approval
     before, after = (point.predict(X) == 0 for point in points)
     swaps = {row[0]: row[1:] for row in rows_of(page, "Who is swapped in and out")}
-    for race in groups.race.unique():
-        expected = []
-        for moved in (after & ~before, before & ~after):
-            repaid = default(amount)[moved & (groups.race == race)] == 0
-            expected += [
-                f"{len(repaid):,}",
-                f"{repaid.mean():.1%}" if len(repaid) > 10 else "withheld" * (len(repaid) > 0),
-            ]
-        assert swaps[f"{race} (race)"] == expected
+    for side, moved in enumerate((after & ~before, before & ~after)):
+        repaid = (default(amount) == 0)[moved].groupby(groups.race[moved]).agg(["size", "mean"])
+        shown = {race: swaps[f"{race} (race)"][2 * side : 2 * side + 2] for race in repaid.index}
+        hidden = [race for race, cells in shown.items() if cells[1] == "withheld"]
+        assert all(
+            shown[race] == [f"{size:,}", f"{share:.1%}"] for race, size, share in repaid.drop(hidden).itertuples()
+        )
+        assert len(hidden) < len(repaid) and repaid["size"].drop(hidden).min() > 10
+        assert not 0 < repaid["size"][hidden].sum() < 11  # or else the total, less the rest, would give them away
 
 
 def test_scores_are_drawn_before_and_after_with_what_calibration_gives_up(show, subjects):

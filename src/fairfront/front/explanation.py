@@ -92,23 +92,29 @@ def swaps(point: Point) -> Table | None:
     places, groups = map(list, zip(*losers.listed_groups(audit), (-1, "Everyone")))
     note = f"The holdout rows that gain and lose {losers.outcome_words(audit)}."
     head, cells = ["Group"], [groups]
+    attributes = np.searchsorted(sorted({part.comparison.offset for part in audit.parts}), places[:-1], "right")
     for side, words in enumerate(("Gain it", "Lose it")):
         head.append(words)
         cells.append(list(map(count, moved[places, side])))
         if counts is not None and audit.has_labels:
             as_it_is = audit.favorable is None or audit.target.favored(audit.favorable)[1]
             head.append(f"Of them, labelled {audit.pos_label if audit.favorable is None else audit.favorable!r}")
-            cells.append(_label_rates(counts[places, side if as_it_is else 1 - side], as_it_is))
+            cells.append(_label_rates(counts[places, side if as_it_is else 1 - side], as_it_is, attributes))
     if len(head) > 3:
-        note += f" A share of under {LEAST_NAMED} rows is withheld, and so is a total that would give it away."
+        note += f" A share of under {LEAST_NAMED} rows is withheld, and so is any that would give it away."
     return Table("Who is swapped in and out", head, list(zip(*cells)), note, marked=[len(groups) - 1])
 
 
-def _label_rates(counts: np.ndarray, positive: bool) -> list[str]:
+def _label_rates(counts: np.ndarray, positive: bool, attributes: np.ndarray) -> list[str]:
     """From each group's and then everyone's rows, labelled rows, and rows with the positive label."""
     _, labelled, hits = counts.T
     hidden = labelled < LEAST_NAMED
-    hidden[-1] |= (hidden & (labelled > 0)).any()
+    for attribute in set(attributes):
+        own = np.flatnonzero(attributes == attribute)
+        if 0 < labelled[own][hidden[own]].sum() < LEAST_NAMED and not hidden[own].all():
+            # It is the total less the rest. With other attributes, their groups add up to the total too.
+            shown = own[~hidden[own]]
+            hidden[-1 if len(own) == len(attributes) else shown[labelled[shown].argmin()]] = True
     shares = (hits if positive else labelled - hits) / np.maximum(labelled, 1)
     return ["" if not rows else WITHHELD if hide else percent(s) for s, hide, rows in zip(shares, hidden, labelled)]
 

@@ -121,7 +121,11 @@ def candidates(points: Sequence[Point], selection: Selection | None) -> Table:
             columns[f"{wording.level(confidence)} bound"] = list(map(style, selection.bounds))
         columns["Verdict"] = selection.verdicts
     marked = [] if selection is None or selection.chosen is None else [selection.chosen]
-    return table_of("Every candidate", columns, marked=marked, words=2)
+    note = (
+        "The share of tolerance is that of the worst constraint: its gap, or its ratio's shortfall from 1, over what "
+        "its tolerance allows. Up to 1, every tolerance is met."
+    )
+    return table_of("Every candidate", columns, note=note * (measure == SHARE), marked=marked, words=2)
 
 
 def _by_ratio(each: Any) -> float:
