@@ -7,13 +7,13 @@ from fairfront.errors import InputError, ToleranceNotMet
 from fairfront.version import __version__
 
 if TYPE_CHECKING:
+    from fairfront.api.audit import audit
     from fairfront.api.drivers import drivers
     from fairfront.api.estimator import FairClassifier, FairRegressor
     from fairfront.api.files import load, report
     from fairfront.api.repair import influence, repair
     from fairfront.api.train import train
     from fairfront.auditing.audit import Audit
-    from fairfront.auditing.measuring import audit
     from fairfront.auditing.several_models import AuditComparison
     from fairfront.core.constraints import Constraint
     from fairfront.core.group_columns import Memberships, Probabilities
@@ -38,7 +38,7 @@ _HOMES = {
     "FairRegressor": "api.estimator",
     "Point": "front.point",
     "Rows": "data.given",
-    "audit": "auditing.measuring",
+    "audit": "api.audit",
     "drivers": "api.drivers",
     "hypervolume": "front.hypervolume",
     "influence": "api.repair",

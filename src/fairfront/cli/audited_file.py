@@ -8,7 +8,7 @@ import pandas as pd
 
 from fairfront import limits
 from fairfront.auditing.audit import Audit
-from fairfront.auditing.measuring import Request
+from fairfront.auditing.request import Request
 from fairfront.auditing.several_models import AuditComparison, compare
 from fairfront.cli.arguments import confidence_of
 from fairfront.cli.inputs import LabelledFile

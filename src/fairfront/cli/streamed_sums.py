@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairfront import limits
-from fairfront.auditing.measuring import median
+from fairfront.auditing.request import median
 from fairfront.cli.inputs import LabelledFile
 from fairfront.cli.periods import Periods
 from fairfront.core.columns import as_weights
