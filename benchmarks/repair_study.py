@@ -62,7 +62,7 @@ def growth_with_groups():
         random = np.random.default_rng(0)
         s = random.integers(groups, size=90_000)
         X = random.normal(size=(len(s), 10)) + 0.6 * random.normal(size=(groups, 10))[s]
-        whole = datasets.Part(X, (X[:, 0] + X[:, 1] + random.logistic(size=len(s)) > 0.5) * 1, s)
+        whole = datasets.Part(X, (X[:, 0] + X[:, 1] + random.logistic(size=len(s)) > 0.5) * 1, s.astype(str))
         train, validation = datasets.take(whole, slice(60_000)), datasets.take(whole, slice(60_000, None))
         base = peers.booster().fit(train.X, train.y)
         for constraints in SHARES:
@@ -70,7 +70,7 @@ def growth_with_groups():
             with stopwatch() as watch:
                 front = repair(base, train.X, train.y, **rows, constraints=constraints)
             before, after = (
-                min(timeit.repeat(partial(model.predict, validation.X), timer=time.process_time, number=1, repeat=5))
+                min(timeit.repeat(partial(model.predict, validation.X), timer=time.process_time, number=1, repeat=3))
                 for model in (base, front[-1].model)
             )
             row = {"groups": groups, "criterion": constraints, "seconds": watch.seconds, "slower": after / before}
