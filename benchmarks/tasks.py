@@ -102,7 +102,7 @@ def classes(name, train, validation, test, arguments):
 
 def growth():
     """Seconds and peak megabytes of a repair, on simulated rows."""
-    for count, rows in [(1, 60_000), (1, 600_000), (3, 60_000), (3, 600_000), (10, 60_000), (30, 60_000)]:
+    for count, rows in [(1, 60_000), (1, 600_000), (3, 60_000), (3, 600_000), (6, 60_000), (20, 60_000)]:
         random = np.random.default_rng(0)
         s = random.integers(2, size=rows * 3 // 2)
         X = random.normal(size=(len(s), 10)) + np.outer(s, np.linspace(1, 0, 10))

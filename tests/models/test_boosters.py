@@ -160,7 +160,7 @@ def test_many_groups_share_a_few_trees_that_keep_every_constraint(model):
     repaired = front[-1].model
     assert gap(repaired.predict(test.X), test) < gap(model.predict(test.X), test) / 2.5
     trees = tree_paths(repaired)
-    assert 0 < len(trees) - len(tree_paths(model)) <= 36
+    assert 0 < len(trees) - len(tree_paths(model)) <= 22
     assert all(len(path) <= 3 and (set(path) <= {0, 2} or set(path) <= {1, 3, 4}) for tree in trees for path in tree)
     for column, sign in ((0, 1), (2, 1), (3, -1)):
         rows = [np.where(np.arange(5) == column, value, test.X[:300]) for value in np.linspace(-3, 3, 40)]

@@ -151,6 +151,13 @@ def test_bare_boosters_say_their_task():
     np.testing.assert_allclose(original(repair(booster, AMOUNTS)).predict(AMOUNTS[2].X), booster.predict(AMOUNTS[2].X))
 
 
+@pytest.mark.parametrize(("model", "parts"), [(XGBRegressor(**EXTREME), AMOUNTS), (XGBClassifier(**EXTREME), CODES)])
+def test_a_booster_that_was_fitted_on_the_holdout_is_refused(model, parts):
+    model.fit(np.vstack([parts[0].X, parts[2].X]), np.r_[parts[0].y, parts[2].y])
+    with pytest.raises(ff.InputError, match="seen the holdout"):
+        repair(model, parts)
+
+
 def test_a_quantile_model_still_gives_its_quantile():
     model, test = LGBMRegressor(objective="quantile", alpha=0.9, **LIGHT).fit(*AMOUNTS[0][:2]), AMOUNTS[2]
     assert np.mean(repair(model, AMOUNTS)[-1].predict(test.X) > test.y) > 0.83

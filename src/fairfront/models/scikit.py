@@ -59,7 +59,7 @@ def fitted_rows(model: Any) -> int | None:
             return int(getattr(estimator, name))
     if hasattr(estimator, "tree_"):
         return int(estimator.tree_.n_node_samples[0])
-    if hasattr(estimator, "get_leaf_weights"):  # CatBoost
+    if hasattr(estimator, "get_leaf_weights") and len(estimator.classes_) <= 2:  # CatBoost, which fails for more
         return round(estimator.get_leaf_weights()[: estimator.get_tree_leaf_counts()[0]].sum())
     if getattr(estimator, "_predictors", None):  # histogram boosting, which may hold rows back to stop early
         held = estimator.validation_fraction if estimator.do_early_stopping_ else None

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xgboost
-from scipy.special import logit
+from scipy.special import expit, logit, softmax
 
 from fairfront.core.decision import FLOAT32_ROUNDING
 from fairfront.core.target import Target
@@ -86,11 +86,12 @@ class XGBoost(Booster):
     def fitted_rows(self) -> int | None:
         """Before the first tree, every row has the curvature of the base score."""
         trees = self._learner["gradient_booster"].get("model", {}).get("trees")
-        if not trees or self.objective != "binary:logistic" or float(self.params["scale_pos_weight"]) != 1:
+        known = self.takes_trees and self.READINGS[self.objective] in (BINARY, MULTICLASS, SQUARED)
+        if not trees or not known or float(self.params["scale_pos_weight"]) != 1:
             return None
-        base = float(self._learner["learner_model_param"]["base_score"].strip("[]"))
-        share = getattr(self.estimator, "subsample", None) or 1.0
-        return round(trees[0]["sum_hessian"][0] / (base * (1 - base)) / share)
+        p = softmax(self._start)[0] if self.task == "multiclass" else expit(self._start[0])
+        each = 1.0 if self.task == "regression" else self._loss.caution * p * (1 - p)
+        return round(trees[0]["sum_hessian"][0] / each / (getattr(self.estimator, "subsample", None) or 1.0))
 
     @property
     def takes_trees(self) -> bool:

@@ -16,10 +16,9 @@ from fairfront.models.base import Boostable, Node, TreeSettings
 from fairfront.models.corrections import TreeDirections
 from fairfront.progress import track
 
-FEW_DIRECTIONS = 2
-SIZES = {"few": (12, 15, 0.5), "many": (18, 40, 0.35), "contrasts": (30, 31, 0.25), "ranks": (24, 63, 0.5)}
-"""Trees for each half of the rows, their leaves and their rate. Two groups gain nothing from larger trees, and
-with more than "many" a default LightGBM would predict half as slowly again. The last two are for every cut-off."""
+SIZES = {"one": (11, 15, 0.6), "several": (18, 40, 0.35), "contrasts": (30, 31, 0.25), "ranks": (24, 63, 0.5)}
+"""Trees for each half of the rows, their leaves and their rate: for one outcome, for several, and the two stages for
+every cut-off. Larger trees gain a binary decision under 0.02 points, and slow a default LightGBM by more than half."""
 MIXED = 0.7
 """The random part of each tree's mixture, against the part that follows the model's gaps."""
 
@@ -27,7 +26,7 @@ MIXED = 0.7
 def tree_directions(repair: Repair, training: Rows, validation: Rows, targets: Targets, weights: np.ndarray) -> Fitted:
     model, seed, table, gaps = repair.model, repair.solving.seed, targets.table, targets.gaps
     smoothed = targets.by_rank and not model.monotone
-    trees, leaves, rate = SIZES["ranks" if smoothed else "few" if gaps.size <= FEW_DIRECTIONS else "many"]
+    trees, leaves, rate = SIZES["ranks" if smoothed else "one" if len(gaps) == 1 else "several"]
     # On small tables, leaves may be smaller and are shrunk less, or nothing would be learnt.
     least_rows, l2 = int(np.clip(len(training) // 200, 5, 60)), float(np.clip(weights.sum() / 120, 1, 150))
     settings = TreeSettings(leaves, rate, least_rows, l2, seed)
