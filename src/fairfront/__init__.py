@@ -1,4 +1,4 @@
-"""Find the fairness-accuracy front of a classifier, and show that the chosen point holds."""
+"""Find the fairness-accuracy front of a model, and show that the chosen point holds."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

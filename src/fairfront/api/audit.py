@@ -6,13 +6,7 @@ from fairfront.auditing.audit import Audit
 from fairfront.auditing.named_columns import several_models
 from fairfront.auditing.request import Request
 from fairfront.auditing.several_models import compare
-from fairfront.core.columns import (
-    as_column,
-    as_table,
-    as_weights,
-    check_rows_match,
-    cluster_codes,
-)
+from fairfront.core.columns import as_column, as_table, as_weights, check_rows_match, cluster_codes
 from fairfront.core.groups import Bins, Grouping, raw_groups
 from fairfront.core.moments import Mass
 from fairfront.errors import InputError

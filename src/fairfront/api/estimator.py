@@ -109,7 +109,7 @@ class FairClassifier(ClassifierMixin, _FairEstimator):
     """Trains a front, selects a point on it, and predicts with that point.
 
     Args:
-        estimator: An unfitted classifier or a torch module, as `train`'s `model`; by default LightGBM.
+        estimator: An unfitted classifier or a torch module, as `train`'s `model`. By default, `train`'s own.
             A fitted one in a `FrozenEstimator` is repaired as it is, and `fit` then needs `validation`.
         max_gap, min_ratio, confidence, favorable: The tolerance, as in `Front.select`. If it cannot be
             shown, `fit` raises `ToleranceNotMet`. Without one, the constraints' own tolerances hold, or
@@ -179,7 +179,7 @@ class FairRegressor(RegressorMixin, _FairEstimator):
     """As `FairClassifier`, for a label that is a number.
 
     Args:
-        estimator: An unfitted regressor or a torch module; by default LightGBM. A fitted one in a
+        estimator: An unfitted regressor or a torch module. By default, `train`'s own. A fitted one in a
             `FrozenEstimator` is repaired as it is.
         constraints: `"score_parity"`, `"mean_parity"` or `"error_parity"`, a `Constraint`, or a list of them.
 

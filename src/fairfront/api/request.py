@@ -32,7 +32,7 @@ def options_of(call: Callable[..., Any], arguments: dict[str, Any]) -> dict[str,
     """The options that the user set to something other than their default."""
     return {
         name: arguments[name]
-        for name, default in call.__kwdefaults__.items()  # type: ignore[union-attr]
+        for name, default in (call.__kwdefaults__ or {}).items()
         if name not in _STATEMENT
         and arguments[name] is not default
         and not (isinstance(arguments[name], str | int | float) and arguments[name] == default)

@@ -66,7 +66,8 @@ def train(
             `"cpt"`, `"linear"`, `"mgda"`, `"pmtl"` and `"epo"` are as published. `"auto"` is
             `"cpt+"` when `references` are given, and otherwise `"repair"`.
         model: A torch module, a function from the number of features to one, or (for `"repair"`) an
-            unfitted scikit-learn classifier. It is copied, not changed.
+            unfitted scikit-learn estimator. It is copied, not changed. For a table, the default is a LightGBM
+            model that blends trees with a linear model.
         references: Rays of (fairness loss, accuracy loss); (2, 1) prefers accuracy. By default, the CPT
             paper's six.
         fairness_scale: What the fairness loss is multiplied by. `"auto"` puts a plain model on the ray

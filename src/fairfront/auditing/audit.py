@@ -17,6 +17,7 @@ class Audit(Measurement):
 
     Attributes:
         periods: With `by=`, the audit of each period or segment.
+        missing_group: How many rows belong to no group. `missing_label` and `missing_decision` are alike.
 
     Example:
         >>> result = ff.audit([1, 0, 1, 0], [1, 1, 1, 0], sensitive_features=list("aabb"))

@@ -40,7 +40,7 @@ class Caption:
         return Names(target, self._classes(target), self._groups(known), known)
 
     def _classes(self, target: Target) -> list[Any]:
-        classes = getattr(target, "classes", [])
+        classes = target.classes
         if self.outcome_names and not classes:
             raise InputError("A regression has no outcomes to name. Say what is predicted with label= (--name-label).")
         given = {
@@ -85,7 +85,7 @@ class Names:
     """All the values that form groups, named or not."""
 
     def outcome(self, label: Any) -> Any:
-        if label is None or not isinstance(self.target, Classes) or self.classes == self.target.classes:
+        if label is None or self.classes == self.target.classes:
             return label
         code, as_it_is = self.target.favored(label)
         if isinstance(self.target, Binary):
@@ -94,7 +94,7 @@ class Names:
 
     @property
     def named_target(self) -> Target:
-        if not isinstance(self.target, Classes) or self.classes == self.target.classes:
+        if self.classes == self.target.classes:
             return self.target
         if isinstance(self.target, Binary):
             return Binary(self.classes, self.target.positive_code, self.target.assumed)
@@ -102,7 +102,7 @@ class Names:
 
     def unit(self, words: str) -> str:
         """Of a score, which may name a label."""
-        for label, name in zip(getattr(self.target, "classes", []), self.classes):
+        for label, name in zip(self.target.classes, self.classes):
             if f"{words} ".startswith(start := f"log-odds of {label!r} "):
                 return f"log-odds of {name!r} {words[len(start) :]}".strip()
         return words
@@ -126,7 +126,7 @@ class Names:
         comparison, left_out = audit.comparison, audit.left_out
         if (reference := comparison.constraint.reference) is not None:
             alone = replace(comparison, constraint=replace(comparison.constraint, within=None))
-            reference = self.group(alone, comparison.against.removeprefix(" against "))
+            reference = self.group(alone, comparison.reference_name)
         named = replace(
             comparison,
             constraint=replace(comparison.constraint, reference=reference),
@@ -144,7 +144,7 @@ class Names:
 
     def notes(self) -> list[str]:
         """What each name stands for, so that the page can be traced to the data."""
-        outcomes = zip(getattr(self.target, "classes", []), self.classes)
+        outcomes = zip(self.target.classes, self.classes)
         pairs = [f"{name!r} for the label {label!r}" for label, name in outcomes if name != label]
         pairs += [f"{name!r} for {value!r} in {column}" for (column, value), name in self.groups.items()]
         return [f"This page writes {'; '.join(pairs)}."] if pairs else []

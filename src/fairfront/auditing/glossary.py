@@ -56,7 +56,7 @@ def outcome_words(audit: Measurement, label: object) -> str:
     target, name = audit.target, "An unnamed label" if label is None else str(label)
     if isinstance(target, Number):
         return f"{name}, a number."
-    classes = getattr(target, "classes", [])
+    classes = target.classes
     if isinstance(target, Binary):
         said = f"{name}, whose positive label is {target.describe()}."
         said = said if label is not None else f"The positive label is {target.describe()}."
@@ -71,9 +71,11 @@ def attribute_words(audit: Measurement) -> str:
     """Each attribute, with its groups if they are few."""
     said = {}
     for part in audit.parts:
-        comparison, within = part.comparison, part.constraint.within
+        comparison = part.comparison
         size = len(comparison.places[0])
-        groups = ", ".join(map(str, comparison.groups[:size])) if size < 5 and within is None else f"{size} groups"
-        name = comparison.attribute + ("" if within is None else f" within {within}")
+        groups = (
+            ", ".join(map(str, comparison.groups[:size])) if size < 5 and not comparison.within else f"{size} groups"
+        )
+        name = comparison.attribute + comparison.within
         said[name] = f"{name} ({groups}{', known only as chances' * comparison.brackets})"
     return "; ".join(said.values())

@@ -76,7 +76,8 @@ class Limit:
     def worst_pair(self, alpha: float | None = None) -> tuple[int, int, int]:
         """Its line of rates, and its two groups' positions in that."""
         pairs = np.nan_to_num(self.pairs(alpha), nan=-np.inf)
-        return tuple(map(int, np.unravel_index(pairs.argmax(), pairs.shape)))  # type: ignore[return-value]
+        line, first, second = map(int, np.unravel_index(pairs.argmax(), pairs.shape))
+        return line, first, second
 
     def without_small(self) -> "Limit":
         return replace(self, rates=self.rates.without_small())

@@ -63,7 +63,13 @@ class Measurement:
         return 1 + len(self.others)
 
     @property
+    def one_per_attribute(self) -> list[Self]:
+        """One part for each way of forming groups."""
+        return list({part.comparison.offset: part for part in self.parts}.values())
+
+    @property
     def groups(self) -> list[Any]:
+        """The groups' names. With several constraints, those of the first."""
         return self.comparison.groups
 
     @property
@@ -84,6 +90,11 @@ class Measurement:
         return self.comparison.favorable
 
     @property
+    def favors_positive(self) -> bool:
+        """False only where the favourable outcome is known to be a binary label's negative one."""
+        return self.favorable is None or self.target.favored(self.favorable)[1]
+
+    @property
     def pos_label(self) -> Any:
         return self.target.positive if isinstance(self.target, Binary) else None
 
@@ -94,10 +105,12 @@ class Measurement:
 
     @property
     def rows(self) -> int:
+        """How many rows were measured."""
         return int(self.moments.sizes[-1])
 
     @property
     def accuracy(self) -> float:
+        """Over all labelled rows. NaN without labels or decisions."""
         return self.moments.accuracy if DECISIONS in self.measured else np.nan
 
     @property
@@ -137,7 +150,7 @@ class Measurement:
             for name in CRITERIA
             if (constraint := Constraint(name)).kind(self.target) in self.measured
             and (self.has_labels or not constraint.needs_labels)
-            and not (getattr(self.target, "assumed", False) and constraint.needs_positive)
+            and not (self.target.assumed and constraint.needs_positive)
         ]
 
     def cell_rates(self, criterion: str | None = None) -> Rates:
@@ -157,6 +170,10 @@ class Measurement:
         rates = measured.moments.rates(constraint.rates, self.comparison)
         return rates.in_units(0.0, measured.unit) if kind == LOSSES else rates
 
+    def gap_unit(self, criterion: str) -> float:
+        """What a gap of 1 in a share is like: for losses, the labels' variance."""
+        return self.measured[LOSSES].unit if Constraint(criterion).kind(self.target) == LOSSES else 1.0
+
     def favorable_rates(self, favorable: Any) -> Rates:
         outcome, as_it_is = self.target.favored(favorable)
         strata = len(self.comparison.places)
@@ -171,14 +188,9 @@ class Measurement:
         stated, own = max_gap is not None or min_ratio is not None, any(p.constraint.has_tolerance for p in self.parts)
         for part in self.parts:
             gap, ratio = (max_gap, min_ratio) if stated else (part.constraint.max_gap, part.constraint.min_ratio)
-            comparison, by_loss = (
-                replace(part.comparison, favorable=favorable),
-                part.constraint.kind(part.target) == LOSSES,
-            )
+            comparison = replace(part.comparison, favorable=favorable)
             if gap is not None or not (stated or own):
-                limits.append(
-                    Limit(comparison, part.cell_rates(), gap, unit=part.measured[LOSSES].unit if by_loss else 1.0)
-                )
+                limits.append(Limit(comparison, part.cell_rates(), gap, unit=part.gap_unit(part.constraint.criterion)))
             if ratio is not None:
                 limits.append(Limit(comparison, part.favorable_rates(favorable), min_ratio=ratio))
         return limits
@@ -187,6 +199,12 @@ class Measurement:
         """The largest group rate less the smallest, or the largest distance from the reference.
 
         Where a criterion has several rates, classes, cut-offs or strata, it is the largest of their gaps.
+
+        Args:
+            constraints: The name of another criterion to measure. By default, the audit's own.
+
+        Returns:
+            Its `value`, and the `low` and `high` ends of its interval.
         """
         gaps = [
             p.cell_rates(constraints).gap_estimate(self.confidence, len(self), p.comparison.brackets)
@@ -197,7 +215,13 @@ class Measurement:
     def ratio(self, constraints: str | None = None, *, favorable: Any = None) -> Estimate:
         """The least group rate over the greatest, or over the reference's; NaN for a model that predicts one class.
 
-        For demographic parity the rate is that of the `favorable` outcome, or else of the positive label.
+        Args:
+            constraints: The name of another criterion to measure. By default, the audit's own.
+            favorable: For demographic parity, the outcome whose rates are compared. By default, the audit's
+                favourable outcome, or else the positive label.
+
+        Returns:
+            Its `value`, and the `low` and `high` ends of its interval.
         """
         ratios, favorable = [], self.favorable if favorable is None else favorable
         for part in self.parts:
@@ -214,7 +238,7 @@ class Measurement:
     def ratios(self) -> dict[str, Estimate]:
         """Every ratio of decisions that can be measured."""
         names = [name for name in self.criteria if Constraint(name).kind(self.target) == DECISIONS]
-        if getattr(self.target, "assumed", False):
+        if self.target.assumed:
             names = ["demographic_parity"] * bool(names and self.favorable is not None)
         return {name: self.ratio(name) for name in names}
 

@@ -18,6 +18,8 @@ Style = Callable[[Any], str]
 WITHHELD = "withheld"
 _ONE_LINE = 36
 """Characters of a note that is kept from wrapping."""
+_MOST_CLASSES = 5
+"""Whose shares fit one line of a printed page."""
 _MEANS = {"mean": "mean prediction", "mean_score": "mean score", "squared_error": "mean squared error"}
 
 
@@ -136,7 +138,7 @@ def impact_ratios(name: str, audit: Measurement, before: Measurement | None = No
         rows.append([str(now.Index), count(size), *shown])
     if audit.missing_group:
         rows.append(["Unknown", count(audit.missing_group), *[""] * counted, "", "not compared", "", ""])
-    ratio_to = f"Ratio to {audit.comparison.against.removeprefix(' against ') or 'the highest rate'}"
+    ratio_to = f"Ratio to {audit.comparison.reference_name or 'the highest rate'}"
     head = ["Group", "Rows", *["Favourable outcomes"] * counted, "Rate", ratio_to]
     head += [f"{wording.level(audit.confidence)} interval", "p-value"]
     said = "A group that was left out for its size has a rate and no ratio." * bool(audit.left_out)
@@ -185,7 +187,7 @@ def rates(name: str, audit: Measurement, before: Measurement | None = None) -> T
         shown.pop("accuracy", None)  # that of one class against the rest would be misread
     columns = by_group(audit, before, shown)
     note = ""
-    if audit.pos_label is not None and audit.favorable is not None and not audit.target.favored(audit.favorable)[1]:
+    if audit.pos_label is not None and not audit.favors_positive:
         note = f"These are rates of the positive label, {audit.pos_label!r}, which is not the favourable one."
     everyone = range(len(columns["Group"]) - len(audit.moments.sums), len(columns["Group"]))
     return table_of(
@@ -292,6 +294,6 @@ def overall(audit: Measurement) -> dict[str, str]:
         elif len(shares) == 1:
             shown[f"Share with the decision {audit.pos_label!r}"] = percent(shares[0])
         else:
-            classes = getattr(audit.target, "classes", [])
-            shown |= {f"Share with the decision {classes[k]!r}": percent(shares[k]) for k in range(len(classes))[:5]}
+            first = zip(audit.target.classes[:_MOST_CLASSES], shares)
+            shown |= {f"Share with the decision {label!r}": percent(share) for label, share in first}
     return shown

@@ -35,14 +35,15 @@ class Predictions(NamedTuple):
 
     @property
     def present(self) -> np.ndarray:
-        return ~np.isnan(self.values) if self.decisions is None else self.decisions >= 0  # type: ignore[arg-type]
+        return ~np.isnan(np.asarray(self.values)) if self.decisions is None else self.decisions >= 0
 
     @property
     def outcomes(self) -> np.ndarray | None:
         return None if self.decisions is None else self.target.observed(self.decisions) > 0
 
     def take(self, rows: np.ndarray | slice) -> "Predictions":
-        return Predictions(self.target, *(None if column is None else column[rows] for column in self[1:]))  # type: ignore[arg-type]
+        decisions, values = (None if column is None else column[rows] for column in (self.decisions, self.values))
+        return Predictions(self.target, self.y[rows], decisions, values)
 
 
 def outcome_kinds(constraints: Sequence[Constraint], target: Target, valued: bool = True) -> set[str]:
@@ -53,11 +54,8 @@ def outcome_kinds(constraints: Sequence[Constraint], target: Target, valued: boo
 
 def with_cheap_kinds(kinds: set[str], groups: Groups, mass: Mass) -> set[str]:
     """And those that take one more pass over the scores, which are measured unasked."""
-    return (
-        kinds
-        | {VALUES}
-        | ({CUTOFFS} if mass.clusters is None and mass.lacking is None and groups.chances is None else set())
-    )
+    plain_rows = mass.clusters is None and mass.lacking is None and groups.chances is None
+    return kinds | ({VALUES, CUTOFFS} if plain_rows else {VALUES})
 
 
 def measure(

@@ -12,7 +12,6 @@ from fairfront.core.constraints import CUTOFFS
 from fairfront.core.groups import LEAST_LISTED, LEAST_NAMED, SMALL_GROUP_REMEDY
 from fairfront.core.rates import RATES
 from fairfront.core.target import Number
-from fairfront.errors import InputError
 from fairfront.io.page import Table, decimal, render, sentence
 
 
@@ -121,9 +120,7 @@ def attributes(audit: Measurement, before: Measurement | None = None) -> list[di
 def _distributions(name: str, audit: Measurement, before: Measurement | None) -> list[str]:
     """A small group's curve would show its members' own scores, so it is left out."""
     sides = {"": audit} if before is None else {"Before": before, "After": audit}
-    drawn = np.flatnonzero(
-        audit.moments.sizes[: len(audit.groups) // (1 + audit.comparison.brackets)] >= LEAST_GROUP_ROWS
-    )
+    drawn = np.flatnonzero(audit.moments.sizes[: len(audit.comparison.own_groups)] >= LEAST_GROUP_ROWS)
     if not len(drawn) or any(CUTOFFS not in side.measured for side in sides.values()):
         return []
     from fairfront.io import charts
@@ -151,8 +148,7 @@ def _distributions(name: str, audit: Measurement, before: Measurement | None) ->
 
 def trend_chart(audit: Measurement, measure: str | None = None) -> dict[str, Any]:
     """Of the gaps or of the ratios. By default, the ratios if every tolerance is one, and otherwise the gaps."""
-    if not audit.periods:
-        raise InputError("A trend needs by= (--by): a period or segment for each row.")
+    tables.require_periods(audit)
     by_ratio = all(limit.measure == "ratio" for _, limit in wording.every_limit(audit))
     measure, lines = measure or ("ratio" if by_ratio else "gap"), []
     for part in audit.parts:

@@ -9,11 +9,7 @@ import pandas as pd
 from fairfront import limits
 from fairfront.auditing.audit import Audit
 from fairfront.auditing.predictions import Predictions, measure, outcome_kinds, with_cheap_kinds
-from fairfront.core.columns import (
-    as_numbers,
-    distinct,
-    plain,
-)
+from fairfront.core.columns import as_numbers, distinct, plain
 from fairfront.core.constraints import DECISIONS, as_constraints
 from fairfront.core.groups import Grouping
 from fairfront.core.labels import (
@@ -27,11 +23,13 @@ from fairfront.core.labels import (
 )
 from fairfront.core.moments import Mass
 from fairfront.core.policy import read_policy
-from fairfront.core.target import Binary
+from fairfront.core.target import Binary, Target
 from fairfront.errors import InputError, check_between, check_choice
 
 _HIDDEN_SHARE = 0.1
 """Labels that are this much rarer after one decision than after the other are exceptions, and no sample of it."""
+_LEAST_DECIDED = 20
+"""With fewer rows of either decision, their labels may be missing by chance."""
 SELECTIVE_LABELS = (
     "Labels are known after one of the two decisions only, so error rates cannot be measured: among the labelled "
     "rows they would be the same in every group, however the decisions fall."
@@ -146,9 +144,8 @@ class Request:
         if both:  # as `predict_proba` orders them
             second = target.classes.index(max(target.classes, key=lambda label: (isinstance(label, str), label)))
             scores = scores if second == target.positive_code else as_numbers(y_score.iloc[:, 0], "y_score")
-        towards_positive = lean(np.nan_to_num(scores), y, mass.rows * ~np.isnan(scores)) * (
-            2 * target.positive_code - 1
-        )
+        towards_second = lean(np.nan_to_num(scores), y, mass.rows * ~np.isnan(scores))
+        towards_positive = towards_second if target.positive_code else -towards_second
         if target.assumed and not both:
             if abs(towards_positive) < CLEAR_LEAN:
                 target.require_positive("What the scores mean")
@@ -197,7 +194,7 @@ def periods_of(by: pd.Series) -> tuple[np.ndarray, list[Any]]:
     return codes, [plain(name) for name in (names.astype(str) if isinstance(names, pd.DatetimeIndex) else names)]
 
 
-def _likeliest(target: Any, y_score: Any) -> np.ndarray:
+def _likeliest(target: Target, y_score: Any) -> np.ndarray:
     """Its columns are named by class, or are in the classes' sorted order."""
     if y_score.shape[1] != len(target.classes):
         raise InputError(
@@ -216,7 +213,7 @@ def _labelled_by_decision(y: np.ndarray, decisions: np.ndarray, mass: Mass) -> b
         return False
     rows, labelled = (np.bincount(decisions + 1, mass.rows * part, 3)[1:] for part in (1, y >= 0))
     shares = labelled / np.maximum(rows, 1)
-    return bool(rows.min() >= 20 and shares.min() < _HIDDEN_SHARE * shares.max())
+    return bool(rows.min() >= _LEAST_DECIDED and shares.min() < _HIDDEN_SHARE * shares.max())
 
 
 def _labels(truth: pd.Series | None, predicted: pd.Series | None, task: str | None) -> pd.Series:

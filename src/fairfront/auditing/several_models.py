@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairfront.auditing import page_tables, report, tables
+from fairfront.auditing import page_tables, report, tables, wording
 from fairfront.auditing.audit import Audit
 from fairfront.auditing.caption import Caption
 from fairfront.core.constraints import DECISIONS, LOSSES
@@ -70,9 +70,8 @@ class AuditComparison(Mapping[str, Audit]):
             gaps = {name: np.nan_to_num(audit.gap().value, nan=np.inf) for name, audit in self.items()}
             fairest = series([repr(name) for name, gap in gaps.items() if gap == min(gaps.values())])
             return f"No tolerance was set, so no model is tested. The gap is smallest for {fairest}, as measured."
-        first = next(iter(self.values()))
+        holds = wording.holds(next(iter(self.values())))
         passed, failed = ([repr(name) for name in self if self[name].passed is side] for side in (True, False))
-        holds = "holds as measured" if first.risk is None else "is shown to hold"
         if not passed:
             return f"There is no model of the {len(self)} for which every tolerance {holds}."
         return f"Every tolerance {holds} for {series(passed)}{f', but not for {series(failed)}' * bool(failed)}."

@@ -21,8 +21,7 @@ def attributes(audit: Measurement) -> dict[str, Measurement]:
     """The first part for each way of forming and comparing groups, by its name."""
     named: dict[str, Measurement] = {}
     for part in audit.parts:
-        within = "" if part.constraint.within is None else f" within {part.constraint.within}"
-        name = part.comparison.attribute + within
+        name = part.comparison.attribute + part.comparison.within
         if name in named and named[name].comparison.reference != part.comparison.reference:
             name += part.comparison.against or " against the highest"
         named.setdefault(name, part)
@@ -55,7 +54,7 @@ def figures(audit: Measurement) -> pd.DataFrame:
     outcomes = len(audit.moments.sums)
     columns: dict[str, Any] = {"size": audit.moments.sizes.repeat(outcomes)}
     if outcomes > 1:
-        columns["class"] = getattr(audit.target, "classes", []) * (len(audit.groups) + 1)
+        columns["class"] = audit.target.classes * (len(audit.groups) + 1)
     for name, rates in rates_of(audit).items():
         low, high = np.where(np.isnan(rates.value), np.nan, rates.bounds((1 - audit.confidence) / 2))
         columns |= {name: rates.value.T.ravel(), f"{name}_low": low.T.ravel(), f"{name}_high": high.T.ravel()}
@@ -130,9 +129,13 @@ def impact_ratios(audit: Measurement) -> pd.DataFrame:
     return table.set_axis(pd.Index(names, name="group"))
 
 
-def trend(audit: Measurement) -> pd.DataFrame:
+def require_periods(audit: Measurement) -> None:
     if not audit.periods:
         raise InputError("A trend needs by= (--by): a period or segment for each row.")
+
+
+def trend(audit: Measurement) -> pd.DataFrame:
+    require_periods(audit)
     rows = []
     for name, period in audit.periods.items():
         for part, whole in zip(period.parts, audit.parts):

@@ -37,15 +37,18 @@ def finding(audit: Measurement) -> str:
     return " ".join([*verdict(audit), *map(_gap_finding, audit.parts)])
 
 
+def holds(audit: Measurement) -> str:
+    return "holds as measured" if audit.risk is None else "is shown to hold"
+
+
 def verdict(audit: Measurement) -> list[str]:
     """Which tolerances are not shown to hold. The far end of each interval must be within its tolerance."""
     if audit.passed is None:
         return []
     sentences, alpha = [], audit.risk
     if audit.passed:
-        holds = "holds as measured" if alpha is None else "is shown to hold"
         rough = ", by approximate bounds" * (alpha is not None and any(own.is_approximate for own in audit.limits()))
-        return [f"Every tolerance {holds}{', in every period' * bool(audit.periods)}{rough}."]
+        return [f"Every tolerance {holds(audit)}{', in every period' * bool(audit.periods)}{rough}."]
     for limit in (limit for limit in audit.limits() if limit.excess(alpha) > 0):
         subject, wanted = limit.comparison.describe(), limit.describe()
         measured = f"the {limit.measure} is {decimal(abs(limit.unfairness()))}"
@@ -86,7 +89,7 @@ def worst_pair(audit: Measurement, limit: Limit) -> Pair:
     elif kind == LOSSES:
         what, style = "mean squared error", number
     elif len(measured.moments.sums) > 1:
-        what += f" of {getattr(audit.target, 'classes', [])[outcome]!r}"
+        what += f" of {audit.target.classes[outcome]!r}"
     return Pair(what, groups, list(map(style, values)))
 
 

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from fairfront.atomic import writing
-from fairfront.auditing import tables
+from fairfront.auditing import tables, wording
 from fairfront.auditing.audit import Audit
 from fairfront.auditing.limit import Limit
+from fairfront.auditing.measurement import Measurement
 from fairfront.auditing.page_tables import each_limit
 from fairfront.auditing.scores import AUCS
 from fairfront.auditing.several_models import AuditComparison, quality_table
@@ -21,7 +22,7 @@ UNKNOWN = "(unknown)"
 
 
 def print_audit(result: Audit) -> None:
-    level = f"({100 * result.confidence:g}% interval)"
+    level = f"({wording.level(result.confidence)} interval)"
     for name, part in tables.attributes(result).items():
         if tables.has_impact_ratios(part):
             _print_ratios(name, part, level)
@@ -60,7 +61,7 @@ def _shown(value: float, style: str, otherwise: str = "") -> str:
     return otherwise if np.isnan(value) else format(value, style)
 
 
-def _print_ratios(name: str, part: Any, level: str) -> None:
+def _print_ratios(name: str, part: Measurement, level: str) -> None:
     rows = [
         [
             group,
@@ -77,7 +78,7 @@ def _print_ratios(name: str, part: Any, level: str) -> None:
     print_table([name, "size", "rate", "ratio", level, "p-value"], [*rows, unknown])
 
 
-def _print_rates(name: str, part: Any, first: str, columns: list[str]) -> None:
+def _print_rates(name: str, part: Measurement, first: str, columns: list[str]) -> None:
     """Each group's figures, and their intervals on the line below."""
     table, rows = tables.figures(part), []
     groups = np.array([*part.groups, "(everyone)"], object).repeat(len(table) // (len(part.groups) + 1))

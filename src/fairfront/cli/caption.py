@@ -16,7 +16,7 @@ def check_wording(wording: Wording) -> None:
 
 def caption_of(wording: Wording, *audits: Measurement) -> dict[str, Any]:
     """The arguments of `ff.report`, once the names are known to fit the audits."""
-    labels, known = getattr(audits[0].target, "classes", []), values_of(*audits)
+    labels, known = audits[0].target.classes, values_of(*audits)
     groups: dict[Any, Any] = {}
     for value, name in pairs(wording.name_group, "--name-group").items():
         column, colon, own = value.partition(":")

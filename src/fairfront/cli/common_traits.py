@@ -5,12 +5,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+_STANDS_OUT = 0.05
+"""A value's share of a hundred rows varies by about this much by chance."""
+
 
 def common_traits(table: pd.DataFrame, rows: pd.Index, most: int = 8) -> list[dict[str, Any]]:
     """The values that most stand out among `rows`, one a column."""
     places = table.index.get_indexer(rows)
     traits = [_trait(column, places) for _, column in table.items()] if len(rows) else []
-    standing = [trait for trait in traits if trait["share"] > trait["overall"] + 0.05]
+    standing = [trait for trait in traits if trait["share"] > trait["overall"] + _STANDS_OUT]
     return sorted(standing, key=lambda trait: trait["overall"] - trait["share"])[:most]
 
 

@@ -41,7 +41,7 @@ def fit(
         text: A column of text, which is then the only feature.
         encoder: The name or folder of a sentence-transformers model.
         finetune: Train the text encoder too.
-        validation: A file of rows that steer the search. By default, DATA is split 60/20/20.
+        validation: A file of rows that steer the search. By default they are split off DATA, as the holdout is.
         method: Such as cpt or fair-ij. By default repair, or cpt+ where --reference is a ray of fairness and
             accuracy losses, such as 1,2.
         fairness_scale: What the fairness loss is multiplied by.

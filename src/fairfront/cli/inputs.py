@@ -148,8 +148,7 @@ class LabelledFile:
 
     def on_tolerance(self, wanted: Wanted) -> list[str]:
         """A note, if an option sets the policy's own tolerances aside."""
-        typed = wanted.max_gap is not None or wanted.min_ratio is not None
-        replaced = typed and any(constraint.has_tolerance for constraint in self.asked.policy)
+        replaced = wanted.has_tolerance and any(constraint.has_tolerance for constraint in self.asked.policy)
         return ["The tolerance on the command line is tested in place of the policy's own."] * replaced
 
 

@@ -13,7 +13,7 @@ class Columns:
     policy: Path | None = None
     """A TOML file of [[constraint]] tables, and of settings such as favorable and bins."""
     label: str | None = None
-    """The column of true labels. Only an audit can do without it."""
+    """The column of true labels. An audit and drivers can do without it."""
     label_threshold: float | None = None
     """Labels that are numbers, such as shares of raters, are positive from this one up."""
     task: Literal["binary", "multiclass", "regression"] | None = None
@@ -97,6 +97,10 @@ class Wanted:
     """The label that people want."""
     confidence: str | None = None
     """How sure to be that the tolerance holds, or 'none' to trust the plain estimate. By default 0.95."""
+
+    @property
+    def has_tolerance(self) -> bool:
+        return self.max_gap is not None or self.min_ratio is not None
 
 
 @Parameter(name="*", group="Report")

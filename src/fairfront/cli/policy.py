@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from fairfront.cli.arguments import separated
-from fairfront.cli.options import Columns
+from fairfront.cli.options import Columns, Searching, Wanted
 from fairfront.core.constraints import Constraint
 from fairfront.errors import InputError, check_choice, listing
 
-Options = TypeVar("Options")
+Options = TypeVar("Options", Columns, Searching, Wanted)
 
 
 def _word(value: Any) -> str:
@@ -91,12 +91,12 @@ def _read(table: dict[str, Any], readers: dict[str, Callable[[Any], Any]], also:
 def settled(options: Options, policy: Path | None) -> Options:
     """A group of options, with those that the policy states."""
     settings = read_policy_file(policy)[1] if policy else {}
-    own = {field.name: settings[field.name] for field in fields(options) if field.name in settings}  # type: ignore[arg-type]
+    own = {field.name: settings[field.name] for field in fields(options) if field.name in settings}
     for name, value in own.items():
         if (typed := getattr(options, name)) not in (None, value):
             option = f"--{name.replace('_', '-')}"
             raise InputError(f"{option} is {typed!r}, and the policy {policy} says {value!r}. Leave {option} out.")
-    return replace(options, **own)  # type: ignore[type-var]
+    return replace(options, **own)
 
 
 class Asked:
@@ -116,7 +116,8 @@ class Asked:
                 "Name the groups in one way: with --group, --each or the `on` of a --policy; with --membership for "
                 "overlapping ones; or with --probability for uncertain ones."
             )
-        if self.policy and all(c.on for c in self.policy) and (idle := set(self.joint) - set(self.columns_of_policy)):
+        idle = set(self.joint) - {*named, *(c.within for c in self.policy)}
+        if idle and self.policy and all(c.on for c in self.policy):
             raise InputError(
                 f"No constraint of the policy is on {listing(sorted(idle))}. Add one, or leave --group out."
             )
@@ -124,10 +125,6 @@ class Asked:
             if self.policy and getattr(names, option):
                 raise InputError(f"--{option} clashes with --policy. State it in the file's [[constraint]] tables.")
         self.references = self._references(names, find)
-
-    @property
-    def columns_of_policy(self) -> list[str]:
-        return [name for c in self.policy for name in (*(c.columns or []), c.within)]
 
     def _references(self, names: Columns, find: Callable[[Sequence[str]], list[str]]) -> dict[str | None, str]:
         """By column, or under None for the only attribute."""

@@ -24,7 +24,7 @@ class Choice(NamedTuple):
 
 def choose(folder: Path, source: ModelFile, wanted: Wanted, number: int | None) -> Choice:
     front = load(folder, read_model(source))
-    if wanted.max_gap is not None or wanted.min_ratio is not None:
+    if wanted.has_tolerance:
         if number is not None:
             raise InputError("Give a tolerance or --point, not both.")
         favorable = label_named(wanted.favorable, getattr(front[0].audit.target, "merged", None) or front[0].classes)

@@ -162,17 +162,30 @@ class Comparison:
         return self.constraint.on is None and self.constraint.within is None and self.reference is None
 
     @property
-    def against(self) -> str:
+    def own_groups(self) -> list[Any]:
+        """`groups`, without any second estimates of them."""
+        return self.groups[: len(self.groups) // 2] if self.brackets else self.groups
+
+    @property
+    def reference_name(self) -> str:
         if (reference := self.constraint.reference) is None:
             return ""
-        return f" against {' & '.join(map(str, reference)) if isinstance(reference, tuple) else reference}"
+        return " & ".join(map(str, reference)) if isinstance(reference, tuple) else str(reference)
+
+    @property
+    def against(self) -> str:
+        return "" if self.constraint.reference is None else f" against {self.reference_name}"
+
+    @property
+    def within(self) -> str:
+        return "" if self.constraint.within is None else f" within {self.constraint.within}"
 
     def group_at(self, line: int, place: int) -> Any:
         """The name of a cell in `Moments.rates`."""
         return self.groups[self.places[line % len(self.places)][place]]
 
     def describe(self) -> str:
-        words, within, count = self.constraint.words, self.constraint.within, len(self.places[0])
+        words, count = self.constraint.words, len(self.places[0])
         if self.is_plain:
             return f"{words} " + ("between {} and {}".format(*self.groups) if count == 2 else f"among {count} groups")
-        return f"{words} by {self.attribute}{self.against}" + ("" if within is None else f" within {within}")
+        return f"{words} by {self.attribute}{self.against}{self.within}"

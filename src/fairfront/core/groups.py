@@ -27,6 +27,10 @@ LEAST_LISTED = 3
 """A hiring audit lists the categories that it leaves out. The answers of one or two persons are pooled."""
 _CHANCE_LEVELS = 12
 """Rows steer together if their likeliest group is the same, and its chance is in the same twelfth."""
+_ROUNDING = 0.02
+"""How far from 1 the sum of a row's rounded chances may be."""
+_MOST_CODES, _MOST_MEASURES = 32, 12
+"""With more different numbers than these, a group column is taken to be continuous. Fractions and ages need fewer."""
 TWO_ESTIMATES = (
     "Groups are known as chances, so each rate has two estimates: a weighted mean, and the one marked slope. The "
     "truth lies between them if the chances are calibrated, and outcomes lean towards a group both where the chance "
@@ -206,12 +210,12 @@ def _uncertain(table: pd.DataFrame) -> Groups:
     )
     known = ~np.isnan(chances).all(axis=1)
     totals = (chances := np.nan_to_num(chances)).sum(axis=1)
-    if chances.min() < 0 or totals.max() > 1.02:
+    if chances.min() < 0 or totals.max() > 1 + _ROUNDING:
         raise InputError(
             f"Each row of Probabilities must hold chances that sum to at most 1, and one sums to {totals.max():g}."
         )
     rest, names = (1 - totals).clip(min=0) * known, [plain(name) for name in table.columns]
-    if rest.max() > 0.02:  # more than rounding leaves
+    if rest.max() > _ROUNDING:
         chances, names = np.column_stack([chances, rest]), [*names, BACKGROUND][: max(len(names), 2)]
     if len(names) < 2 or np.linalg.matrix_rank(chances.T @ chances, hermitian=True, rtol=1e-9) < chances.shape[1]:
         raise InputError(
@@ -269,7 +273,7 @@ def _categories(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     codes, values = distinct(column)
     if not isinstance(column.dtype, pd.CategoricalDtype) and all(isinstance(v, int | float) for v in values):
         measured = any(isinstance(v, float) for v in values) or _AGE.search(str(column.name))
-        if len(values) > (12 if measured else 32):
+        if len(values) > (_MOST_MEASURES if measured else _MOST_CODES):
             thirds = np.quantile(np.take(values, codes[codes >= 0]), [1 / 3, 2 / 3], method="lower")
             edges = sorted({plain(round(edge, 2)) for edge in thirds})
             raise InputError(

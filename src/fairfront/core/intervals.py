@@ -102,7 +102,7 @@ class Rates:
         return replace(self, value=centre + unit * self.value, variance=unit**2 * self.variance)
 
     def lines(self, chosen: slice) -> "Rates":
-        return Rates(*(None if part is None else part[chosen] for part in vars(self).values()))  # type: ignore[arg-type]
+        return Rates(**{name: part[chosen] for name, part in vars(self).items() if part is not None})
 
     def scaled(self, factor: float) -> "Rates":
         return replace(

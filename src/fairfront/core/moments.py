@@ -35,7 +35,7 @@ class Mass:
         return cls((weights > 0).astype(float), weights, weights**2, clusters, lacking)
 
     def take(self, rows: np.ndarray) -> "Mass":
-        return Mass(*(None if column is None else column[rows] for column in vars(self).values()))  # type: ignore[arg-type]
+        return Mass(**{name: column[rows] for name, column in vars(self).items() if column is not None})
 
 
 def group_sums(groups: Groups, bucket: np.ndarray, buckets: int, *columns: np.ndarray) -> list[np.ndarray]:
@@ -79,7 +79,8 @@ class Moments:
             products = [(a * TERMS + b, mass.square * u * v) for a, u in shares for b, v in shares]
             squares = np.sum([group_sums(groups, pair, TERMS**2, values)[0] for pair, values in products], axis=0)
             parts.append((*np.sum(firsts, axis=0), squares.reshape(-1, TERMS, TERMS)))
-        moments = cls(*map(np.stack, zip(*parts)))  # type: ignore[arg-type]
+        rows, sums, squares = map(np.stack, zip(*parts))
+        moments = cls(rows, sums, squares)
         if mass.lacking is not None:
             lacking = Mass(mass.rows, mass.lacking, mass.square)
             moments = replace(moments, lacking=cls.of(groups, target, y, outcomes, lacking).sums)
@@ -193,8 +194,9 @@ def _of_chances(groups: Groups, terms: np.ndarray, outcomes: np.ndarray, mass: M
             for i, j in product(used, used):
                 crossed[:, :, i, j] = totals[i].T @ totals[j]
         squares = np.einsum("aaij->aij", crossed)
-        parts.append(((counts.T * mass.rows) @ values, (counts.T * mass.weight) @ values, squares, squares, crossed))
-    return Moments(*map(np.stack, zip(*parts)), unbounded=True)  # type: ignore[arg-type,misc]
+        parts.append(((counts.T * mass.rows) @ values, (counts.T * mass.weight) @ values, squares, crossed))
+    sizes, sums, squares, crossed = map(np.stack, zip(*parts))
+    return Moments(sizes, sums, squares, squares, crossed, unbounded=True)
 
 
 def _cluster_products(

@@ -14,7 +14,7 @@ from fairfront.core.constraints import CUTOFFS, DECISIONS, LOSSES, VALUES
 from fairfront.core.decision import Decision
 from fairfront.core.groups import Groups
 from fairfront.core.moments import Mass, Moments
-from fairfront.core.target import Number, Target
+from fairfront.core.target import Binary, Number, Target
 
 PERCENTILES = np.arange(1, 100) / 100
 _STEERING_QUANTILES = np.linspace(0.04, 0.96, STEERING_CUTOFFS)
@@ -42,8 +42,9 @@ class Outcomes:
         if cells.kinds == (DECISIONS,):
             return cls(cells.kinds, target, decision, np.zeros(0), 1.0, 1.0, 1.0)
         sample = scores[:: len(scores) // 20_000 + 1].astype(float)
-        spreads = (max(float(part.std()), 1e-9) for part in (sample, target.expected(sample)))
-        return cls(cells.kinds, target, decision, np.quantile(sample, _STEERING_QUANTILES), *spreads, cells.loss_unit)  # type: ignore[call-arg]
+        score_spread, value_spread = (max(float(part.std()), 1e-9) for part in (sample, target.expected(sample)))
+        cutoffs = np.quantile(sample, _STEERING_QUANTILES)
+        return cls(cells.kinds, target, decision, cutoffs, score_spread, value_spread, cells.loss_unit)
 
     @classmethod
     def before_training(cls, cells: Cells, target: Target, decision: Decision, y: np.ndarray) -> "Outcomes":
@@ -122,7 +123,7 @@ def measure_outcomes(
     if values is None or not kinds:
         return measured
     is_number = isinstance(target, Number)
-    known = y if is_number else np.where(y < 0, np.nan, y == getattr(target, "positive_code", 1))
+    known = np.where(y < 0, np.nan, y == target.positive_code) if isinstance(target, Binary) else y
 
     def standardised(numbers: np.ndarray, centre: float, unit: float) -> Measured:
         moments = Moments.of(groups, Number(), known, ((numbers - centre) / unit)[:, None], mass)

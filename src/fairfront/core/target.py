@@ -1,7 +1,7 @@
 """What a model predicts: one of two labels, one of several, or a number. Scores are rows by outputs."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -15,6 +15,10 @@ from fairfront.errors import InputError, listing, suggestion
 
 class Target(ABC):
     task: ClassVar[str]
+    classes: list[Any]
+    """The user's own labels. A number has none."""
+    assumed: bool = False
+    """Nobody said which of two classes is positive, and no convention does."""
 
     @abstractmethod
     def encode(self, column: pd.Series, name: str) -> np.ndarray:
@@ -126,7 +130,6 @@ class Binary(Classes):
     task = "binary"
     positive_code: int = 1
     assumed: bool = False
-    """Nobody said which class is positive, and no convention does."""
     merged: list[Any] | None = None
     """The values that count as class 1, when the column holds more than two."""
     label_threshold: float | None = None
@@ -205,6 +208,7 @@ class Number(Target):
 
     task = "regression"
     log_link: bool = False
+    classes: list[Any] = field(default_factory=list, init=False, repr=False, compare=False)
 
     @property
     def terms(self) -> np.ndarray:

@@ -178,9 +178,7 @@ def _check_usable(role: str, rows: Rows, comparisons: Sequence[Comparison]) -> N
         raise InputError(
             f"The {role} labels have one {'value' if isinstance(rows.target, Number) else 'class'} only: {only!r}."
         )
-    if role == "training" and (
-        absent := [c for k, c in enumerate(getattr(rows.target, "classes", [])) if k not in known]
-    ):
+    if role == "training" and (absent := [c for k, c in enumerate(rows.target.classes) if k not in known]):
         raise InputError(
             f"No training row has the label {listing(absent)}. Merge it with another, or leave its rows out."
         )

@@ -82,7 +82,7 @@ class Rows:
 
     def coded_as(self, target: Target) -> "Rows":
         """With the codes of a model that may list the classes in another order."""
-        ours, theirs = (getattr(each, "classes", []) for each in (self.target, target))
+        ours, theirs = self.target.classes, target.classes
         y = self.y if ours == theirs else np.array([*map(theirs.index, ours), -1], dtype=np.int8)[self.y]
         return replace(self, y=y, target=target)
 

@@ -102,7 +102,8 @@ class Column:
 
     @cached_property
     def _places(self) -> tuple[dict[str, int], dict[str, int], dict[float, list[int]]]:
-        texts, by_number = list(map(str, self.categories)), {}  # type: ignore[var-annotated]
+        texts = list(map(str, self.categories))
+        by_number: dict[float, list[int]] = {}
         numbers = pd.to_numeric(pd.Series([_TRUTHS.get(text.lower(), text) for text in texts]), errors="coerce")
         for place, number in numbers.dropna().items():
             by_number.setdefault(number, []).append(place)

@@ -53,7 +53,7 @@ class Change:
     def swap_table(self) -> pd.DataFrame | None:
         if self.swaps is None:
             return None
-        attributes = {part.comparison.offset: part.comparison for part in self.before.parts}.values()
+        attributes = [part.comparison for part in self.before.one_per_attribute]
         names = [f"{c.attribute}: {g}" if len(attributes) > 1 else g for c in attributes for g in c.groups]
         rows, labelled, positive = self.swaps.T
         rates = positive / np.where(labelled > 0, labelled, np.nan)
@@ -100,15 +100,15 @@ def changes(
             None if isinstance(target, Number) else decided.moments(decision.outcomes(z)),
             leans,
             _proxy_auc(z - scores[first], rows),
-            _swaps(decided.y, decision.decide(z), rows) if isinstance(target, Binary) else None,
+            _swaps(decided.y, decision.decide(z), rows, target.positive_code) if isinstance(target, Binary) else None,
             words,
         )
         for z, decision, leans, words in zip(scores, decisions, reliance, rules)
     ]
 
 
-def _swaps(before: np.ndarray, after: np.ndarray, rows: Rows) -> np.ndarray:
-    changed, positive = np.flatnonzero(before != after), rows.target.positive_code
+def _swaps(before: np.ndarray, after: np.ndarray, rows: Rows, positive: int) -> np.ndarray:
+    changed = np.flatnonzero(before != after)
     groups, y, gained = rows.groups.take(changed), rows.y[changed], after[changed] == positive
     masks = [side & counted for side in (gained, ~gained) for counted in (True, y >= 0, y == positive)]
     sizes = [*np.transpose([groups.sizes(mask) for mask in masks]), np.sum(masks, axis=1)]
@@ -133,8 +133,9 @@ def _rules(scores: np.ndarray, first: int, cuts: np.ndarray, rows: Rows, names: 
         _, own, person = np.unique(rows.clusters[chosen], return_index=True, return_inverse=True)
         chosen, weights = chosen[own], np.bincount(person, weights)
     corrections, output = scores[:, chosen] - scores[first, chosen] - cuts[:, None, None], 0
-    code = getattr(target, "positive_code", None)
+    code = None
     if isinstance(target, Binary):
+        code = target.positive_code
         corrections *= 1 if code else -1
     elif isinstance(target, Classes):  # the class that moves most against the others
         corrections -= corrections.mean(axis=2, keepdims=True)

@@ -70,7 +70,7 @@ def rules(point: Point, names: Names) -> Table | None:
         "The score moves by": list(map(_signed(max(map(abs, shifts))), shifts)),
     }
     if audit.pos_label is not None and audit.favorable is not None:
-        wanted = 1 if audit.target.favored(audit.favorable)[1] else -1
+        wanted = 1 if audit.favors_positive else -1
         columns[f"Chance of {audit.favorable!r}"] = ["rises" if wanted * shift > 0 else "falls" for shift in shifts]
     note = (
         f"These rules explain {found['explained']:.0%} of the correction's variance. They describe it, and are not the "
@@ -97,9 +97,9 @@ def swaps(point: Point) -> Table | None:
         head.append(words)
         cells.append(list(map(count, moved[places, side])))
         if counts is not None and audit.has_labels:
-            as_it_is = audit.favorable is None or audit.target.favored(audit.favorable)[1]
             head.append(f"Of them, labelled {audit.pos_label if audit.favorable is None else audit.favorable!r}")
-            cells.append(_label_rates(counts[places, side if as_it_is else 1 - side], as_it_is, attributes))
+            own = counts[places, side if audit.favors_positive else 1 - side]
+            cells.append(_label_rates(own, audit.favors_positive, attributes))
     if len(head) > 3:
         note += f" A share of under {LEAST_NAMED} rows is withheld, and so is any that would give it away."
     return Table("Who is swapped in and out", head, list(zip(*cells)), note, marked=[len(groups) - 1])

@@ -8,7 +8,7 @@ from fairfront.auditing.audit import Audit
 from fairfront.auditing.limit import worst_excess
 from fairfront.front.point import Point
 from fairfront.front.quality import headline
-from fairfront.front.selection import Selection, Tolerance, choose, is_uniform
+from fairfront.front.selection import Selection, Tolerance, choose, is_common
 from fairfront.io.page import series
 from fairfront.io.records import fields_of
 
@@ -40,7 +40,7 @@ def verdict(points: Sequence[Point], selection: Selection | None, brief: bool = 
     place, tolerance = featured(points, selection), selection.tolerance if selection else Tolerance()
     audit = points[place].audit
     limits, criteria = tolerance.limits(audit), series([part.comparison.describe() for part in audit.parts])
-    wanted, alike = tolerance.describe(audit), is_uniform(limits) and len(limits) == len(audit)
+    wanted, alike = tolerance.describe(audit), is_common(limits, audit)
     counted = f"{'both' if len(limits) == 2 else f'all {len(limits)}'} tolerances together"
     brief = brief and len(limits) > 1
     if selection and selection.failure:

@@ -82,10 +82,12 @@ class Front(Sequence[Point]):
 
     @property
     def constraints(self) -> Any:
+        """The criterion's name, or the list of `Constraint`s if a name does not say all."""
         return self[0].audit.constraints
 
     @property
     def notes(self) -> list[str]:
+        """What a reader should know of how the rows were read and the models were found."""
         return self.record.notes
 
     @property
@@ -162,7 +164,9 @@ class Front(Sequence[Point]):
     def hypervolume(self, reference: tuple[float, float] | None = None) -> float:
         """The area that the points dominate in holdout (error, gap). For scores and numbers the error is the loss.
 
-        The default reference is a constant model's error and the widest gap on the front.
+        Args:
+            reference: The worst (error, gap) that counts. By default, a constant model's error and the widest gap
+                on the front.
         """
         costs = self[0].costs if self[0].costs.is_loss else Costs()
         points = np.array([[costs.mean(point.audit.measured), point.audit.gap().value] for point in self])
@@ -176,10 +180,13 @@ class Front(Sequence[Point]):
         return on_axes(draw_front, overview.chart(self, self.selection), ax)
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False, report: bool = False, **caption: Any) -> None:
-        """Write a folder that `load` opens. `force` replaces a saved front, and never anything else.
+        """Write a folder that `load` opens. Every model is read back and compared first.
 
-        `report` puts report.html and front.png in it too, and so does giving any of the title, names and metadata
-        that `ff.report` takes. Every model is read back and compared first.
+        Args:
+            path: The folder.
+            force: Replace a saved front that is there. Nothing else is ever replaced.
+            report: Put report.html and front.png in it too.
+            caption: The title, names and metadata that `ff.report` takes. Giving any implies `report`.
         """
         from fairfront.front.saving import check_saved, front_record
 

@@ -10,7 +10,7 @@ from fairfront.auditing import page_tables, tables, wording
 from fairfront.auditing.audit import Audit
 from fairfront.auditing.measurement import Measurement
 from fairfront.core.cells import LEAST_GROUP_ROWS
-from fairfront.core.constraints import LOSSES, Constraint
+from fairfront.core.constraints import Constraint
 from fairfront.core.groups import LEAST_LISTED
 from fairfront.core.rates import RATES
 from fairfront.core.target import Binary
@@ -21,26 +21,24 @@ MOST_NAMED = 2
 """Of each kind of loss, so that the decision fits one sheet. The tables after it have every group."""
 NOTICEABLE = 0.005
 """A smaller change in a gap is lost in its rounding and its noise."""
+_SHOWN_SHARE = 0.001
+"""The last digit of a printed percentage."""
 
 
 def own_groups(audit: Measurement) -> list[tuple[int, str]]:
     """Each group's place among those of all attributes, and its name. A second estimate is no group of people."""
-    parts = [part.comparison for part in _attributes(audit)]
+    parts = [part.comparison for part in audit.one_per_attribute]
     return [
         (c.offset + place, f"{group} ({c.attribute})" if len(parts) > 1 else str(group))
         for c in parts
-        for place, group in enumerate(c.groups[: len(c.groups) // (1 + c.brackets)])
+        for place, group in enumerate(c.own_groups)
     ]
 
 
 def listed_groups(audit: Audit) -> list[tuple[int, str]]:
     """Those whose figures are not one person's own."""
-    sizes = np.concatenate([part.moments.sizes[:-1] for part in _attributes(audit)])
+    sizes = np.concatenate([part.moments.sizes[:-1] for part in audit.one_per_attribute])
     return [(place, name) for place, name in own_groups(audit) if sizes[place] >= LEAST_LISTED]
-
-
-def _attributes(audit: Measurement) -> list[Measurement]:
-    return list({part.comparison.offset: part for part in audit.parts}.values())
 
 
 def moves(point: Point) -> np.ndarray | None:
@@ -87,8 +85,10 @@ def losses(point: Point, asked: dict[str, Any]) -> list[str]:
     said = _worse_constraints(audit, before, asked) + _lost_outcomes(point, groups, new["size"])
     for sign, way in {-1: "falls", 1: "rises"}.items() if audit.favorable is None else []:
         said += worse("mean", sign, 0, f"The mean prediction {way}", number)
-        said += worse("selection_rate", sign, 0.001, f"The share with the decision {audit.pos_label!r} {way}", percent)
-    said += worse("accuracy", -1, 0.001, "Accuracy falls", percent)
+        said += worse(
+            "selection_rate", sign, _SHOWN_SHARE, f"The share with the decision {audit.pos_label!r} {way}", percent
+        )
+    said += worse("accuracy", -1, _SHOWN_SHARE, "Accuracy falls", percent)
     said += worse("squared_error", 1, 0, "The mean squared error rises", number)
     said += worse("calibration_error", 1, NOTICEABLE, "The calibration error rises", decimal)
     return said + _wider_criteria(audit, before)
@@ -102,7 +102,7 @@ def _first(each: Sequence[str], kind: str) -> str:
 def _by_group(audit: Audit) -> pd.DataFrame:
     """One row for each group of every attribute. With several classes, accuracy is over all of them."""
     found = []
-    for part in _attributes(audit):
+    for part in audit.one_per_attribute:
         table, sums = tables.figures(part), part.moments.sums
         if len(sums) > 1:
             labelled = sums[0] @ RATES["accuracy"].denominator
@@ -143,7 +143,7 @@ def _wider_criteria(audit: Audit, before: Audit) -> list[str]:
     asked, found = {(p.comparison.offset, p.constraint.criterion) for p in held}, []
     for (name, new), old in zip(tables.attributes(audit).items(), tables.attributes(before).values()):
         for criterion in (c for c in new.criteria if c in old.criteria and (new.comparison.offset, c) not in asked):
-            unit = new.measured[LOSSES].unit if Constraint(criterion).kind(new.target) == LOSSES else 1.0
+            unit = new.gap_unit(criterion)
             then, now, style = old.gap(criterion).value, new.gap(criterion), wording.gap_style(new, criterion)
             if now.low > 0 and now.value - then > NOTICEABLE * unit:
                 words = f"{Constraint(criterion).words} by {name} from {style(then)} to {style(now.value)}"

@@ -41,7 +41,7 @@ def fairness(audit: Audit, selection: Selection | None) -> Fairness:
     return Fairness(SHARE, 1.0, Estimate(*np.fmax.reduce(shares).tolist()))
 
 
-def _quality(points: Sequence[Point]) -> tuple[str, Measure, list[float]]:
+def qualities(points: Sequence[Point]) -> tuple[str, Measure, list[float]]:
     """Of holdout rows, unless they have no labels."""
     role = "holdout" if points[0].audit.has_labels else "validation"
     figures = [headline(point.audit if role == "holdout" else point.validation, point.costs) for point in points]
@@ -50,7 +50,7 @@ def _quality(points: Sequence[Point]) -> tuple[str, Measure, list[float]]:
 
 def chart(points: Sequence[Point], selection: Selection | None) -> dict[str, Any]:
     audit, figures = points[0].audit, [fairness(point.audit, selection) for point in points]
-    (measure, limit, _), (role, quality, values) = figures[0], _quality(points)
+    (measure, limit, _), (role, quality, values) = figures[0], qualities(points)
     table = pd.DataFrame([each.estimate for each in figures], columns=["x", "low", "high"])
     favorable = stated(selection).get("favorable")
     words = {
@@ -85,7 +85,7 @@ def summary(points: Sequence[Point], selection: Selection | None) -> pd.DataFram
     """A few points, as text."""
     places = few(points, selection)
     shown, chosen = [points[place] for place in places], selection.chosen if selection else None
-    figures, (role, quality, values) = [fairness(point.audit, selection) for point in shown], _quality(shown)
+    figures, (role, quality, values) = [fairness(point.audit, selection) for point in shown], qualities(shown)
     measure = "worst " * bool(shown[0].audit.others) + figures[0].measure
     columns = {
         "method": [p.name + " (trivial)" * p.trivial + " (chosen)" * (k == chosen) for k, p in zip(places, shown)],
@@ -108,7 +108,7 @@ def candidates(points: Sequence[Point], selection: Selection | None) -> Table:
     if measure != "ratio":  # a ratio stands only beside its rates, and the holdout's are the ones to show
         columns[f"Validation {measure}"] = [style(each.estimate.value) for each in on_validation]
     if audit.has_labels:
-        _, quality, values = _quality(points)
+        _, quality, values = qualities(points)
         columns[f"Holdout {quality.words}"] = list(map(quality.style, values))
     columns[f"Holdout {measure}"] = [
         page_tables.figure(*max(wording.every_limit(point.audit, **stated(selection)), key=_by_ratio))

@@ -132,6 +132,7 @@ class Point:
 
     @property
     def method(self) -> str:
+        """The name of the method that found it."""
         return self.search.method
 
     @property
@@ -140,7 +141,8 @@ class Point:
 
     @property
     def classes(self) -> list[Any]:
-        return getattr(self.audit.target, "classes", [])
+        """The labels, in the order of `predict_proba`'s columns. A regression has none."""
+        return self.audit.target.classes
 
     @property
     def threshold(self) -> float:
@@ -159,6 +161,7 @@ class Point:
 
     @cached_property
     def validation_gap(self) -> float:
+        """The worst constraint's gap on the validation rows."""
         return float(np.fmax.reduce([part.cell_rates().gap() for part in self.validation.parts]))
 
     @property

@@ -30,19 +30,21 @@ def page(
     audit, before = point.audit, None if point.audit is point.change.before else point.change.before
     baseline = next((other for other in points if other.audit is point.change.before), None)
     chart, chosen = overview.chart(points, selection), selection.chosen if selection else None
+    certified = tested and tolerance.confidence is not None
     asked = report.asked(replace(audit, label=record.label), caption) | {
         "Objective": _objective_words(point),
         "Shown" if chosen is None else "Chosen": _choice_words(points, place, selection),
         "Evidence": _evidence_words(point, tried, tested),
     }
-    spent = f" This is one of {len(tried)} tests on this holdout, and the confidence holds for one."
-    spent *= tested and len(tried) > 1 and chosen is not None
+    finding = verdict(points, selection, brief=True)
+    if tested and len(tried) > 1 and chosen is not None:
+        finding += f" This is one of {len(tried)} tests on this holdout, and the confidence holds for one."
     return render(
         "front.html",
         **caption.heading("Fairness report"),
         **report.common(audit),
-        finding=verdict(points, selection, brief=True) + spent,
-        passed=False if selection and selection.failure else (tested and tolerance.confidence is not None) or None,
+        finding=finding,
+        passed=False if selection and selection.failure else certified or None,
         asked=asked,
         constraints=page_tables.constraints(audit, before, tested, tolerance.alpha, **stated(selection)),
         quality=_quality_table(point, baseline),
@@ -101,8 +103,7 @@ def _objective_words(point: Point) -> str:
     said = sentence(f"{'a high ' * costs.name.endswith('accuracy')}{costs.describe()}")
     if costs.volume is None:
         return f"{said}."
-    as_it_is = audit.favorable is None or audit.target.favored(audit.favorable)[1]
-    share = percent(costs.volume if as_it_is else 1 - costs.volume)
+    share = percent(costs.volume if audit.favors_positive else 1 - costs.volume)
     return f"{said}, while every model gives {losers.outcome_words(audit)} to {share} of validation rows."
 
 
@@ -184,17 +185,16 @@ def _procedure(points: Sequence[Point], selection: Selection | None) -> str:
     elif chosen is not None:
         said += f"Of those that passed{' and are as fair as the original' * any(points[k].original for k in passed)}, "
         said += f"point {chosen} did best on validation rows. "
-    return said + "The bounds of the models that were not tested certify nothing." * (
-        len(passed + failed) < len(points)
-    )
+    if len(passed + failed) < len(points):
+        said += "The bounds of the models that were not tested certify nothing."
+    return said
 
 
 def _tried_table(point: Point, tried: Sequence[Trial], names: Names) -> Table | None:
     rows = []
     for trial in tried:
         tolerance = replace(trial.tolerance, favorable=names.outcome(trial.tolerance.favorable))
-        own = tolerance.max_gap is None and tolerance.min_ratio is None
-        words = "The constraints' own tolerances" if own else sentence(tolerance.describe(point.audit))
+        words = sentence(tolerance.describe(point.audit)) if tolerance.is_stated else "The constraints' own tolerances"
         level = "none" if tolerance.confidence is None else wording.level(tolerance.confidence)
         rows.append([words, level, count(trial.models), "met" if trial.met else "not met"])
     note = (

@@ -27,6 +27,12 @@ ONE_STANDARD_ERROR = 0.16
 """The chance of lying more than one standard error above the mean."""
 CLEARLY_BETTER = 1.0
 """Standard errors of the original's cost. Two models' costs on the same rows differ by chance by far less."""
+_LOOSENINGS = 1.03 ** np.arange(30)
+"""Another tolerance orders the front anew, so the one to advise is sought in fine steps, up to over twice the bound."""
+_HOLDOUT_SCALES = 1.1 ** np.arange(1, 100)
+"""The multiples of the holdout's size that are tried. If ten thousand times the rows would fail, rows are no remedy."""
+_SMALL_CELL = 200
+"""With fewer rows, a rate's margin alone is more than a usual tolerance of 0.05."""
 
 
 @dataclass(frozen=True)
@@ -48,9 +54,13 @@ class Tolerance:
         if self.min_ratio is not None and self.favorable is None:
             raise InputError("min_ratio needs favorable= (--favorable): the outcome that people want.")
 
+    @property
+    def is_stated(self) -> bool:
+        return self.max_gap is not None or self.min_ratio is not None
+
     def binds(self, constraints: Sequence[Constraint]) -> bool:
         """Whether there is anything to certify."""
-        return self.max_gap is not None or self.min_ratio is not None or any(c.has_tolerance for c in constraints)
+        return self.is_stated or any(c.has_tolerance for c in constraints)
 
     @property
     def alpha(self) -> float | None:
@@ -68,13 +78,18 @@ class Tolerance:
 
     def describe(self, audit: Audit) -> str:
         limits = self.limits(audit)
-        if is_uniform(limits) and len(limits) == len(audit):
+        if is_common(limits, audit):
             return limits[0].describe()
         return ", and ".join(f"{limit.describe()} in {limit.comparison.describe()}" for limit in limits)
 
 
 def is_uniform(limits: Sequence[Limit]) -> bool:
     return len({(limit.max_gap, limit.min_ratio) for limit in limits}) == 1
+
+
+def is_common(limits: Sequence[Limit], audit: Audit) -> bool:
+    """Whether every constraint has one tolerance, and all the same one."""
+    return is_uniform(limits) and len(limits) == len(audit)
 
 
 @dataclass(frozen=True)
@@ -161,14 +176,12 @@ def _least_tolerance(points: Sequence[Point], useful: list[int], tolerance: Tole
     """That of the worst constraint, rounded outwards and loosened until asking for it would succeed."""
     limits = tolerance.limits(points[first].audit)
     limit = max(limits, key=lambda limit: limit.excess(tolerance.alpha))
-    for looser in 1.03 ** np.arange(30):
-        least = abs(
-            float(np.ceil((limit.parity + (limit.unfairness(tolerance.alpha) - limit.parity) * looser) * 1e4) / 1e4)
-        )
+    distance = limit.unfairness(tolerance.alpha) - limit.parity
+    can_be_asked = tolerance.alpha and is_common(limits, points[first].audit)
+    for looser in _LOOSENINGS:
+        least = abs(float(np.ceil((limit.parity + distance * looser) * 1e4) / 1e4))
         asked = replace(tolerance, **{"max_gap" if limit.min_ratio is None else "min_ratio": least})
-        if not (tolerance.alpha and is_uniform(limits) and len(limits) == len(points[first].audit) and 0 < least < 1):
-            break
-        if _certified(points, useful, asked)[0]:
+        if not (can_be_asked and 0 < least < 1) or _certified(points, useful, asked)[0]:
             break
     return least
 
@@ -206,12 +219,11 @@ def _one_error_more(limits: list[Limit]) -> float:
 
 def _preferred(points: Sequence[Point], passed: list[int], tolerance: Tolerance) -> int:
     """The best on validation rows. An original gives way only to one that is no less fair and clearly better."""
-    for place in (place for place in passed if points[place].original):
-        original = points[place]
+    if originals := [place for place in passed if points[place].original]:
+        original = points[place := originals[0]]
         bar = original.validation_cost - CLEARLY_BETTER * original.costs.standard_error(original.validation.measured)
         excess = {other: worst_excess(tolerance.limits(points[other].validation)) for other in passed}
         passed = [place, *(k for k in passed if points[k].validation_cost < bar and excess[k] <= excess[place])]
-        break
     return min(passed, key=lambda place: points[place].validation_cost)
 
 
@@ -269,8 +281,7 @@ def _explain(audit: Audit, tolerance: Tolerance, tested: str, least: float) -> S
     def passes(scale: float) -> bool:
         return worst_excess([replace(each, rates=each.rates.scaled(scale)) for each in limits], alpha) <= 0
 
-    scales = 1.1 ** np.arange(1, 100)
-    scale = next(filter(passes, scales)) if passes(scales[-1]) else None
+    scale = next(filter(passes, _HOLDOUT_SCALES)) if passes(_HOLDOUT_SCALES[-1]) else None
     rows = None if scale is None else int(float(f"{(scale - 1) * audit.rows + 1:.2g}"))
     measured = max(limits, key=Limit.excess)
     if rows is not None:
@@ -280,6 +291,6 @@ def _explain(audit: Audit, tolerance: Tolerance, tested: str, least: float) -> S
         message += "so more rows alone may not help. "
     else:
         message += "Some group has no holdout rows to measure its rate on. "
-    if sizes[place] < 200:
+    if sizes[place] < _SMALL_CELL:
         message += SMALL_GROUP_REMEDY
     return Shortfall(message.strip(), least, group, rows)
