@@ -1,5 +1,6 @@
 """MkDocs hooks for the pages that are made from the repository: its README, examples and public names."""
 
+import json
 import re
 from pathlib import Path
 
@@ -11,6 +12,15 @@ from fairfront.cli import app
 
 ROOT = Path(__file__).parents[1]
 NAMES = sorted((name for name in fairfront.__all__ if name != "__version__"), key=lambda name: (name < "a", name))
+# These classes also have members that only the package uses.
+MEMBERS = {
+    "Audit": "by_group overall gap ratio impact_ratios passed trend calibration accuracy rows groups undefined "
+    "finding remarks to_dict plot page",
+    "Constraint": "",
+    "Front": "select selected table constraints notes finding with_drivers hypervolume plot save page",
+    "Point": "predict predict_proba decision_function encode model export classes threshold explain swaps method "
+    "trivial validation_gap",
+}
 
 
 class Doctests(griffe.Extension):
@@ -24,7 +34,10 @@ class Doctests(griffe.Extension):
 def _entry(name):
     """A class that users do not make themselves has no `Args`, and its constructor is not shown."""
     item = getattr(fairfront, name)
-    return f"::: {item.__module__}.{name}\n    options: {{merge_init_into_class: {'Args:' in item.__doc__}}}"
+    options = {"merge_init_into_class": "Args:" in item.__doc__}
+    if name in MEMBERS:
+        options["members"] = MEMBERS[name].split()
+    return f"::: {item.__module__}.{name}\n    options: {json.dumps(options)}"
 
 
 def _reference(name):
