@@ -10,7 +10,7 @@ import pytest
 import xgboost
 from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy.stats import ks_2samp
-from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
+from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingRegressor, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
@@ -155,6 +155,16 @@ def test_bare_boosters_say_their_task():
 def test_a_booster_that_was_fitted_on_the_holdout_is_refused(model, parts):
     model.fit(np.vstack([parts[0].X, parts[2].X]), np.r_[parts[0].y, parts[2].y])
     with pytest.raises(ff.InputError, match="seen the holdout"):
+        repair(model, parts)
+
+
+@pytest.mark.parametrize(("model", "parts"), [(ExtraTreesRegressor, AMOUNTS), (RandomForestClassifier, CODES)])
+def test_a_forest_that_memorised_the_holdout_is_refused_though_its_count_says_nothing(model, parts):
+    others = parts[1].X[:900] + 0.1, parts[1].y[:900]
+    model = model(20, random_state=0)
+    assert len(repair(model.fit(*parts[0][:2]), parts)) > 1
+    model.fit(np.vstack([parts[0].X, parts[2].X, others[0]]), np.r_[parts[0].y, parts[2].y, others[1]])
+    with pytest.raises(ff.InputError, match="seen the holdout rows: its"):
         repair(model, parts)
 
 

@@ -7,9 +7,10 @@ in its errors: on rows that it has seen, it ranks far better than a fresh model 
 from dataclasses import replace
 
 import numpy as np
+from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
 
-from fairfront.core.target import Binary
+from fairfront.core.target import Classes, Number
 from fairfront.data.roles import Roles
 from fairfront.data.rows import Rows, is_table
 from fairfront.errors import InputError
@@ -44,14 +45,15 @@ def check_unseen(predictor: Predictor, problem: Problem, roles: Roles) -> None:
     """`predictor` is the user's own model."""
     if not isinstance(predictor.base, Boostable) or isinstance(problem.model, str):
         return  # a linear model memorises nothing, and a network or a bought score may honestly beat our trees
-    binary = isinstance(predictor.target, Binary)
     training, holdout = (rows.coded_as(predictor.target).labelled() for rows in (roles.training, roles.holdout))
     sizes, count = roles.given_rows, predictor.base.fitted_rows
     certifying = "holdout" if "holdout" in sizes else "validation"
     samples = training.sample(_SAMPLE), holdout.sample(_SAMPLE)
-    telling = binary and all(np.bincount(rows.y, minlength=2).min() >= LEAST_OF_EACH for rows in samples)
+    frequent = [np.flatnonzero(np.bincount(rows.levels) >= LEAST_OF_EACH) for rows in samples]
+    common = np.intersect1d(frequent[0], frequent[1])
+    telling = len(common) > 1
     if telling and not isinstance(predictor.base, BlackBox):  # a few rows show that most boosters memorise nothing
-        firsts = [np.flatnonzero(samples[0].y == label)[: 2 * LEAST_OF_EACH] for label in (0, 1)]
+        firsts = [np.flatnonzero(samples[0].levels == level)[: 2 * LEAST_OF_EACH] for level in common]
         few = samples[0].take(np.sort(np.concatenate(firsts)))
         telling = _misranked(predictor.scores(few.X), few) < NOISY
     seen = _misranked(predictor.scores(samples[0].X), samples[0]) if telling else np.nan
@@ -71,14 +73,21 @@ def check_unseen(predictor: Predictor, problem: Problem, roles: Roles) -> None:
     if (seen < MEMORISED or other_split) and is_table(training.X):
         times = BETTER if no_more_rows else FAR_BETTER
         if new * times < 0.5 and (fresh := _fresh_error(problem, roles)) > max(NOISY, new * times):
+            measure, span = ("rank correlation", 2) if isinstance(predictor.target, Number) else ("AUC", 1)
             raise InputError(
-                f"The model seems to have seen the {certifying} rows: its AUC on them is {1 - new:.3f}, where a "
-                f"model that has not reaches {1 - fresh:.3f}. {_ADVICE}"
+                f"The model seems to have seen the {certifying} rows: its {measure} on them is {1 - span * new:.3f}, "
+                f"where a model that has not reaches {1 - span * fresh:.3f}. {_ADVICE}"
             )
 
 
 def _misranked(scores: np.ndarray, rows: Rows) -> float:
-    return float(1 - roc_auc_score(rows.y, scores.ravel()))
+    """0 for a perfect order and 0.5 for chance: by rank correlation, or the AUC of each class against the rest."""
+    if not isinstance(rows.target, Classes):
+        return float(1 - spearmanr(rows.y, scores.ravel()).statistic) / 2 if np.ptp(scores) else 0.5
+    if scores.shape[1] == 1:
+        return float(1 - roc_auc_score(rows.y, scores.ravel()))
+    chances, (labels, sizes) = rows.target.probabilities(scores), np.unique(rows.y, return_counts=True)
+    return float(1 - np.average([roc_auc_score(rows.y == y, chances[:, y]) for y in labels], weights=sizes))
 
 
 def _fresh_error(problem: Problem, roles: Roles) -> float:
