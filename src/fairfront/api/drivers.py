@@ -10,6 +10,7 @@ from fairfront.api.request import seed_of
 from fairfront.auditing.drivers import MOST_ROWS, drivers_table
 from fairfront.core.columns import plain, to_numpy
 from fairfront.core.groups import Bins, Grouping, Groups
+from fairfront.core.labels import TASKS
 from fairfront.core.target import Binary, Classes, Number, Target
 from fairfront.data.rows import Rows, as_features, take
 from fairfront.errors import InputError, check_choice
@@ -82,7 +83,7 @@ def drivers(
 def _adapted(model: Any, X: Any, task: str | None, network: NetworkOptions) -> Predictor:
     """Without labels, the classes are the model's own, or else the numbers of its outputs."""
     stated, last = task or task_of(model), final_step(model)
-    check_choice("task", task := stated or "binary", ["binary", "multiclass", "regression"])
+    check_choice("task", task := stated or "binary", TASKS)
     named = getattr(last, "classes_", None)
     target: Target = Number()
     if task != "regression":

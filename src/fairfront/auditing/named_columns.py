@@ -7,10 +7,8 @@ import numpy as np
 import pandas as pd
 
 from fairfront.core.columns import as_column, as_table, spelling, to_pandas
+from fairfront.core.groups import SUM_SLACK
 from fairfront.errors import InputError, listing
-
-_SUM_SLACK = 0.02
-"""How far from 1 the sum of rounded probabilities may be."""
 
 
 def several_models(
@@ -53,7 +51,7 @@ def _are_classes(y_score: Any, labels: Any, task: str | None, collapsed: bool) -
         return False
     scores = as_table(y_score, "y_score").apply(pd.to_numeric, errors="coerce").to_numpy(float, na_value=np.nan)
     scores = scores[~np.isnan(scores).any(axis=1)]
-    if task == "multiclass" or (len(known) > 2 and not collapsed) or np.allclose(scores.sum(axis=1), 1, 0, _SUM_SLACK):
+    if task == "multiclass" or (len(known) > 2 and not collapsed) or np.allclose(scores.sum(axis=1), 1, 0, SUM_SLACK):
         return True
     if (len(names) == 2 or not len(known)) and (scores.min() < 0 or scores.max() > 1):
         raise InputError(

@@ -158,9 +158,8 @@ class Cells:
     def references(self) -> np.ndarray:
         """For each cell, the cell of its reference group, or -1."""
         first = np.searchsorted(self.stratum, np.arange(len(self.bands)))
-        return np.array([-1 if b.reference is None else at + b.reference for at, b in zip(first, self.bands)])[
-            self.stratum
-        ]
+        by_stratum = [-1 if band.reference is None else at + band.reference for at, band in zip(first, self.bands)]
+        return np.array(by_stratum)[self.stratum]
 
     @cached_property
     def harmless(self) -> np.ndarray:
@@ -239,14 +238,11 @@ def _strata(
 ) -> list[_Stratum]:
     constraint, reference, found = comparison.constraint, comparison.reference, []
     for rate, outcome, places in product(constraint.rates, columns, np.array(comparison.places)):
-        table, among = (
-            np.column_stack([rate.numerator, rate.denominator])[terms[:, outcome]],
-            places + comparison.offset,
-        )
+        table = np.column_stack([rate.numerator, rate.denominator])[terms[:, outcome]]
+        among = places + comparison.offset
         sizes = rows * table[..., 1].any(axis=1) @ members[:, among] * (places >= 0)
-        found.append(
-            (table, outcome, among, sizes, (sizes >= LEAST_CELL_ROWS) & (rows @ members[:, among] >= LEAST_GROUP_ROWS))
-        )
+        large = (sizes >= LEAST_CELL_ROWS) & (rows @ members[:, among] >= LEAST_GROUP_ROWS)
+        found.append((table, outcome, among, sizes, large))
     for small_too in (False, True):  # with very few rows, small cells are all there is
         strata = [
             _Stratum(table, outcome, among[kept], band._replace(reference=reference and int(kept[:reference].sum())))

@@ -63,9 +63,8 @@ class Costs:
     def standard_error(self, measured: dict[str, Measured]) -> float:
         """Of the mean cost. For decisions it is rough, as if every error cost the same."""
         if self.is_loss:
-            return measured[LOSSES].unit * float(
-                np.sqrt(measured[LOSSES].moments.rate(RATES["selection_rate"]).variance[0, -1])
-            )
+            variance = measured[LOSSES].moments.rate(RATES["selection_rate"]).variance[0, -1]
+            return measured[LOSSES].unit * float(np.sqrt(variance))
         moments = measured[DECISIONS].moments
         errors = max((1 - moments.accuracy) * moments.rate(RATES["accuracy"]).size[0, -1], 1)
         return self.mean(measured) * float(np.sqrt(moments.accuracy / errors))
@@ -81,9 +80,9 @@ class Costs:
         shares = measured[DECISIONS].moments.label_shares
         if self.name == "log_loss":
             return float(entr(shares).sum())
-        return (
-            1 - shares.max() if len(shares) > 2 else float((shares * [self.false_positive, self.false_negative]).min())
-        )
+        if len(shares) > 2:
+            return 1 - shares.max()
+        return float((shares * [self.false_positive, self.false_negative]).min())
 
     @property
     def is_loss(self) -> bool:

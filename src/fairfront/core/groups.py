@@ -27,7 +27,7 @@ LEAST_LISTED = 3
 """A hiring audit lists the categories that it leaves out. The answers of one or two persons are pooled."""
 _CHANCE_LEVELS = 12
 """Rows steer together if their likeliest group is the same, and its chance is in the same twelfth."""
-_ROUNDING = 0.02
+SUM_SLACK = 0.02
 """How far from 1 the sum of a row's rounded chances may be."""
 _MOST_CODES, _MOST_MEASURES = 32, 12
 """With more different numbers than these, a group column is taken to be continuous. Fractions and ages need fewer."""
@@ -61,16 +61,14 @@ class Groups:
 
     def sizes(self, counts: np.ndarray | None = None) -> np.ndarray:
         if self.chances is not None:
-            return np.tile(
-                (np.ones(len(self.pattern)) if counts is None else counts) @ self.chances[:, : len(self.names) // 2], 2
-            )
+            counts = np.ones(len(self.pattern)) if counts is None else counts
+            return np.tile(counts @ self.chances[:, : len(self.names) // 2], 2)
         return np.bincount(self.pattern, counts, len(self.members)) @ self.members
 
     def estimators(self, chances: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """What each row counts for in each group's weighted mean, and in its least-squares fit on the chances."""
-        fitted = (
-            chances @ np.linalg.pinv((chances.T * weights) @ chances, rcond=1e-10, hermitian=True) * (weights @ chances)
-        )
+        inverse = np.linalg.pinv((chances.T * weights) @ chances, rcond=1e-10, hermitian=True)
+        fitted = chances @ inverse * (weights @ chances)
         return np.hstack([part[:, : len(self.names) // 2] for part in (chances, fitted)])
 
     def shares(self, weights: np.ndarray) -> np.ndarray:
@@ -210,12 +208,12 @@ def _uncertain(table: pd.DataFrame) -> Groups:
     )
     known = ~np.isnan(chances).all(axis=1)
     totals = (chances := np.nan_to_num(chances)).sum(axis=1)
-    if chances.min() < 0 or totals.max() > 1 + _ROUNDING:
+    if chances.min() < 0 or totals.max() > 1 + SUM_SLACK:
         raise InputError(
             f"Each row of Probabilities must hold chances that sum to at most 1, and one sums to {totals.max():g}."
         )
     rest, names = (1 - totals).clip(min=0) * known, [plain(name) for name in table.columns]
-    if rest.max() > _ROUNDING:
+    if rest.max() > SUM_SLACK:
         chances, names = np.column_stack([chances, rest]), [*names, BACKGROUND][: max(len(names), 2)]
     if len(names) < 2 or np.linalg.matrix_rank(chances.T @ chances, hermitian=True, rtol=1e-9) < chances.shape[1]:
         raise InputError(

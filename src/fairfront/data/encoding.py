@@ -9,15 +9,13 @@ import pandas as pd
 from scipy import sparse
 
 from fairfront.core.columns import plain
-from fairfront.data.rows import is_table
+from fairfront.data.rows import has_columns
 from fairfront.data.schema import CATEGORY, MOST_CATEGORIES, UNUSED, Column, Schema, by_name, check_width
 from fairfront.errors import InputError
 
 MOST_ONE_HOT = 100
 CLIP = 10.0
 """Standardised numbers stay within this many standard deviations."""
-_WIDEST_DESCRIBED = 300
-"""A wider array is an embedding or an image, whose columns mean nothing alone."""
 
 
 @dataclass(frozen=True)
@@ -69,11 +67,9 @@ class TableEncoder:
             return [np.zeros((len(table), 1), dtype=bool)] if self.layout == "raw" else []
         if column.kind == CATEGORY:
             codes = column.codes(table[column.name])[:, None]
-            return [
-                np.where(codes < 0, np.nan, codes)
-                if self.layout == "trees"
-                else codes == np.arange(len(column.categories))
-            ]
+            if self.layout == "trees":
+                return [np.where(codes < 0, np.nan, codes)]
+            return [codes == np.arange(len(column.categories))]
         with np.errstate(over="ignore"):
             values = column.numbers(table[column.name]).to_numpy(dtype=np.float32, na_value=np.nan)[:, None]
         missing = ~np.isfinite(values)
@@ -108,7 +104,7 @@ class AsGiven:
             names = [plain(name) for name in X.columns] if names is None else names
             others = [by_name(other, names, named=True) for other in others]
             X = by_name(X, names, named=True)[names]
-        elif not is_table(X) or X.shape[1] > _WIDEST_DESCRIBED:
+        elif not has_columns(X):
             return cls(None, tuple(X.shape[1:]), sparse.issparse(X))
         return cls(Schema.fit([X, *others], dates_in_text=False), (X.shape[1],))
 

@@ -26,18 +26,15 @@ def lacking_weight(holdout: Rows, others: Sequence[Rows]) -> np.ndarray | None:
     strata = labels * len(holdout.groups.members)
 
     def keyed(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        return rows.groups.pattern * labels + rows.target.label_codes(rows.y) * by_label, rows.weights / np.median(
-            rows.weights
-        )
+        key = rows.groups.pattern * labels + rows.target.label_codes(rows.y) * by_label
+        return key, rows.weights / np.median(rows.weights)
 
     (key, weights), cap = keyed(holdout), np.zeros(strata)
     np.maximum.at(cap, key, CAP * weights)
     sums = np.zeros((2, strata))
     for other, heavy in map(keyed, others):
         excess = np.maximum(heavy - cap[other], 0)
-        expected = np.bincount(other, excess > 0, strata) * len(key) / len(other)
-        sums += np.stack([np.bincount(other, w, strata) for w in (excess, heavy - excess)]) * (
-            expected <= MOST_EXPECTED
-        )
+        rare = np.bincount(other, excess > 0, strata) * len(key) / len(other) <= MOST_EXPECTED
+        sums += np.stack([np.bincount(other, w, strata) for w in (excess, heavy - excess)]) * rare
     lacking = holdout.weights * (sums[0] / np.where(sums[1] > 0, sums[1], np.inf))[key]
     return lacking if lacking.any() else None

@@ -99,10 +99,11 @@ def assign_roles(
         rows["validation"], rows["holdout"] = halves
     if unlabelled := np.count_nonzero(~rows["training"].has_label):
         notes.append(f"{unlabelled:,} training rows have no label and are left out.")
-    fitting, steering, judging = rows["training"].labelled(), *(rows[r].without_copies() for r in list(passed)[1:])
+    fitting = rows["training"].labelled()
+    steering, judging = rows["validation"].without_copies(), rows["holdout"].without_copies()
     if fitting.clusters is not None:  # whole clusters may leave it with one label or one group
         _check_usable("training", fitting, comparisons)
-    used = (fitting, steering, judging)[: 2 + certifies]
+    used = (fitting, steering, judging) if certifies else (fitting, steering)
     if judged := sum(np.count_nonzero(~part.has_label) for part in used):
         notes.append(f"{judged:,} validation and holdout rows have no label; they count in the selection rate.")
     if ungrouped := sum(part.groups.ungrouped() for part in used):

@@ -19,9 +19,14 @@ from fairfront.core.target import Number, Target
 from fairfront.data.datasets import LazyRows, is_dataset
 from fairfront.errors import InputError, listing
 
+_WIDEST_ARRAY = 300
+"""A wider array is an embedding or an image, whose columns mean nothing alone."""
+
 
 @dataclass(frozen=True)
 class Rows:
+    """Coded rows of one role. What the user passes is `given.Rows`."""
+
     X: Any
     y: np.ndarray
     """Label codes, with -1 for a row that has none; or numbers, with NaN."""
@@ -142,6 +147,11 @@ def is_text(X: Any) -> bool:
 
 def is_table(X: Any) -> bool:
     return isinstance(X, pd.DataFrame) or (isinstance(X, np.ndarray) and X.ndim == 2)
+
+
+def has_columns(X: Any) -> bool:
+    """Whether it is a table whose columns each mean something."""
+    return is_table(X) and (isinstance(X, pd.DataFrame) or X.shape[1] <= _WIDEST_ARRAY)
 
 
 def as_matrix(X: Any, dtype: Any = None) -> Any:

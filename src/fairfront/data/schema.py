@@ -22,6 +22,9 @@ MOST_NEW_SHARE = 0.15
 OTHER_UNIT = 5.0
 """Most rows this many times past the range of the fit are no drift, but percentages or thousands misread."""
 _TELLING_ROWS = 20
+"""Fewer rows may all be unusual by chance, so their columns are not judged."""
+_FEW_ROWS = 50
+"""In a smaller table, a category of one row is ordinary."""
 _EPOCH, _DAY = pd.Timestamp(0, tz="UTC"), pd.Timedelta(days=1)
 _TRUTHS = {"true": 1.0, "false": 0.0}
 SAMPLE_ROWS = 2_000
@@ -304,10 +307,11 @@ def _kind(values: pd.Series, dates_in_text: bool) -> str:
 def _with_categories(column: Column, values: pd.Series, others: list[pd.Series], most: int) -> Column:
     codes, found = distinct(values)
     counts = np.bincount(codes + 1, minlength=len(found) + 1)[1:]
-    if counts.sum() >= 50 and len(found) > counts.sum() / 2:
+    if counts.sum() >= _FEW_ROWS and len(found) > counts.sum() / 2:
         return replace(column, reason="nearly every row has its own value, like an id or free text")
     kept = np.sort(np.argsort(-counts, kind="stable")[:most])
-    kept = kept[counts[kept] > (len(values) >= 50)]  # one row's own value teaches nothing, and is not ours to keep
+    if len(values) >= _FEW_ROWS:  # one row's own value teaches nothing, and is not ours to keep
+        kept = kept[counts[kept] > 1]
     categories = [found[k] for k in kept]
     listed = values.cat.categories.tolist() if column.dtype in (CATEGORY, ORDERED) else []
     seen = {str(value) for part in (found, *(distinct(other)[1] for other in others)) for value in part}

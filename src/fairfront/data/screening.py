@@ -12,7 +12,7 @@ import pandas as pd
 from fairfront.core.columns import weight_below
 from fairfront.data import recodings
 from fairfront.data.identifiers import Identity, identity, is_measurement_as_text, names_clusters
-from fairfront.data.rows import Rows, is_table, sample_rows
+from fairfront.data.rows import Rows, has_columns, is_table, sample_rows
 from fairfront.errors import InputError, check_choice, listing
 
 GROUP_COLUMN = "it is a group column"
@@ -20,8 +20,8 @@ ROW_ID = "it is a row id"
 PERSON_ID = "it points to persons"
 DROPPED = "you dropped it"
 _SAMPLE = 2_000
-_MOST_COLUMNS = 300
-"""A wider array is an embedding or an image, whose columns mean nothing alone."""
+_LEAK_AUC, _LEAK_ROWS = 0.99, 25
+"""No honest feature ranks so well alone, and none does by chance among so many rows of each label."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def screen(
             check_choice(f"column in {option}", name, table.columns)
     if both := [name for name in keep if name in drop]:
         raise InputError(f"{listing(both)} cannot be both kept and dropped.")
-    screened = table if _has_columns(X) else table.iloc[:, :0]
+    screened = table if has_columns(X) else table.iloc[:, :0]
     try:
         identities = {name: found for name, c in screened.items() if (found := identity(c, y, attributes[0]))}
         shares = recodings.likeness(screened, attributes)
@@ -116,23 +116,15 @@ def _ask(name: Any, doubt: str) -> None:
     )
 
 
-def _has_columns(X: Any) -> bool:
-    return is_table(X) and (isinstance(X, pd.DataFrame) or X.shape[1] <= _MOST_COLUMNS)
-
-
-def _codes(column: pd.Series) -> np.ndarray:
-    return pd.factorize(column, use_na_sentinel=False)[0]
-
-
 def leaks(rows: Rows, skip: dict[Any, str]) -> list[str]:
     """Name, and warn of, each column that alone predicts the label almost perfectly."""
-    if not _has_columns(rows.X):
+    if not has_columns(rows.X):
         return []
     levels, table = rows.levels, pd.DataFrame(rows.X, copy=False)
     suspects = [name for name in table if name not in skip]
     for level in range(1, max(levels.max(), 1) + 1):  # each against the one before
         sides = [np.flatnonzero(levels == side) for side in (level - 1, level)]
-        if min(map(len, sides)) < 25:
+        if min(map(len, sides)) < _LEAK_ROWS:
             return []
         chosen = np.concatenate([side[sample_rows(len(side), _SAMPLE // 4)] for side in sides])
         sample, y = table.iloc[chosen], (levels[chosen] == level).astype(float)
@@ -147,7 +139,7 @@ def leaks(rows: Rows, skip: dict[Any, str]) -> list[str]:
 
 
 def _separates(column: pd.Series, y: np.ndarray) -> bool:
-    codes = _codes(column)
+    codes = pd.factorize(column, use_na_sentinel=False)[0]
     if codes.max() < len(y) / 10:
         score = (np.bincount(codes, y) / np.bincount(codes))[codes]
     elif pd.api.types.is_numeric_dtype(column):
@@ -156,4 +148,4 @@ def _separates(column: pd.Series, y: np.ndarray) -> bool:
         score = column.isna().to_numpy()
     order = np.argsort(score)
     auc = y[order] @ weight_below(score[order], 1 - y[order]) / (y.sum() * (1 - y).sum())
-    return bool(abs(auc - 0.5) > 0.49)
+    return bool(max(auc, 1 - auc) > _LEAK_AUC)

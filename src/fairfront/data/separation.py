@@ -20,6 +20,8 @@ from fairfront.errors import InputError
 MOST_SHARED = 0.05
 """Up to this share of a label's rows, those that another role has too are strays, and are left out.
 Leaving out more would change the population, as it would every row of an oversampled label."""
+_OVERLAP = 0.25
+"""Two roles overlap if this share of the rows that have no chance twin is in both. Fewer are treated as copies."""
 _SAMPLE = 2_000
 
 
@@ -168,9 +170,10 @@ def _check_not_the_same(roles: dict[str, Rows]) -> None:
         small, large = sorted((first, second), key=lambda role: len(prints[role]))
         seen, rows = prints[small].isin(prints[large]).mean(), len(prints[small])
         # A fresh row is in the larger set about as often as one of that set's own rows has a twin there.
-        excess = seen - twins[large]
+        chance = twins[large]
+        noise = 3 * np.sqrt(chance * (1 - chance) / rows) + 1 / rows
         if (
-            excess > 0.25 * (1 - twins[large]) + 3 * np.sqrt(twins[large] * (1 - twins[large]) / rows) + 1 / rows
+            seen - chance > _OVERLAP * (1 - chance) + noise
             or np.array_equal(prints[first], prints[second])
             or _share_labelled_rows(roles[small].X, prints[small], roles[large].X, prints[large])
         ):
