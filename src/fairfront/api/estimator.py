@@ -45,6 +45,11 @@ class _FairEstimator(BaseEstimator):
         validation: Any = None,
         holdout: Any = None,
     ) -> Self:
+        """Find a front and select a point on it. The arguments are those of `train`.
+
+        Raises:
+            ToleranceNotMet: No point can be shown to meet the tolerance.
+        """
         for name in ("point_", "front_", "classes_"):  # a refit that fails must not leave the old model answering
             self.__dict__.pop(name, None)
         settings = self.get_params(deep=False)
@@ -86,6 +91,7 @@ class _FairEstimator(BaseEstimator):
         return "regression"
 
     def predict(self, X: Any) -> np.ndarray:
+        """The selected point's decision, or number, for each row of `X`. No group is needed."""
         check_is_fitted(self, "point_")
         return self.point_.predict(self._checked(X, reset=False))
 
@@ -162,6 +168,7 @@ class FairClassifier(ClassifierMixin, _FairEstimator):
         self.random_state = random_state
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """For each row of `X`, the probability of each of `classes_`."""
         check_is_fitted(self, "point_")
         return self.point_.predict_proba(self._checked(X, reset=False))[:, np.argsort(self.point_.classes)]
 
