@@ -14,8 +14,9 @@ demo: .venv/.installed
 docs: .venv/.installed-docs
 	$(BIN)/mkdocs build
 
+# The tests' tables are small, so two processes of one thread beat one of two threads.
 test: lint browser
-	$(ONE_OPENMP) $(BIN)/pytest
+	$(ONE_OPENMP) OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.installed-test
 	$(BIN)/ruff check .
