@@ -166,6 +166,10 @@ def test_each_class_is_compared_with_the_rest():
         (lambda: audit(ff.Constraint(PARITY, min_ratio=0.8)), "favorable"),
         (lambda: audit("score_parity"), "y_score"),
         (lambda: audit([]), "empty"),
+        (
+            lambda: ff.audit(Y, DECIDED.where(PEOPLE.job == "cook"), sensitive_features=PEOPLE.sex, by=PEOPLE.job),
+            "clerk",
+        ),
         (lambda: audit(PARITY, by=np.arange(ROWS)), "limit is 500"),
         (lambda: ff.audit(AMOUNT, AMOUNT + 1, sensitive_features=PEOPLE.sex), 'task="regression"'),
         (lambda: ff.audit(np.arange(ROWS) % 30, DECIDED, sensitive_features=PEOPLE.sex, task="multiclass"), "limit"),

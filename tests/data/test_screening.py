@@ -3,10 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
 
 import fairfront as ff
 from fairfront.data.demo import load_adult
 from fairfront.data.screening import GROUP_COLUMN, PERSON_ID, ROW_ID, screen
+from tests.support import numbers
 
 ROWS = 6000
 RANDOM = np.random.default_rng(0)
@@ -139,3 +142,19 @@ def test_the_census_keeps_every_column(encode):
 def test_wrong_verdicts_are_refused(options, cause):
     with pytest.raises(ff.InputError, match=cause):
         verdict(SIGNAL, **options)
+
+
+def test_a_group_is_found_in_a_sparse_or_wide_matrix():
+    part = numbers(1500)
+    words = np.random.default_rng(0).random((1500, 400)) < 0.02
+    X = np.column_stack([part.X, part.s == 1, words]).astype(float)
+    with pytest.raises(ff.InputError, match=r"column 5 follows.*keep=\[5\]"):
+        ff.train(sparse.csr_matrix(X), part.y, sensitive_features=part.s)
+    model = LogisticRegression()
+    assert (
+        "kept as you asked"
+        in ff.train(sparse.csr_matrix(X), part.y, sensitive_features=part.s, model=model, keep=[5]).notes[1]
+    )
+    point, flipped = ff.train(X, part.y, sensitive_features=part.s, model=model)[-1], X.copy()
+    flipped[:, 5] = 1 - X[:, 5]
+    assert (point.predict(flipped) == point.predict(X)).all()

@@ -24,7 +24,7 @@ from fairfront.core.labels import (
 from fairfront.core.moments import Mass
 from fairfront.core.policy import read_policy
 from fairfront.core.target import Binary, Target
-from fairfront.errors import InputError, check_between, check_choice
+from fairfront.errors import InputError, check_between, check_choice, listing
 
 _HIDDEN_SHARE = 0.1
 """Labels that are this much rarer after one decision than after the other are exceptions, and no sample of it."""
@@ -90,7 +90,9 @@ class Request:
             )
 
         codes, names = (present, []) if by is None else periods_of(by)
-        periods = {name: measured(codes == code) for code, name in enumerate(names) if present[codes == code].any()}
+        if empty := [names[code] for code in np.flatnonzero(np.bincount(codes, present)[: len(names)] == 0)]:
+            raise InputError(f"Every decision is missing in {listing(empty)}. Leave those rows out, or fill them in.")
+        periods = {name: measured(codes == code) for code, name in enumerate(names)}
         result = measured(np.ones(len(present), dtype=bool), notes=on_groups + notes)
         for part in result.parts:
             if self.constraints is not None or not result.has_labels:

@@ -94,6 +94,8 @@ def _print_rates(name: str, part: Measurement, first: str, columns: list[str]) -
 
 def _print_trend(result: Audit, level: str) -> None:
     rows, with_ratios, gated = [], tables.has_impact_ratios(result), result.passed is not None
+    words = ("within", "outside") if result.trusting else ("holds", "not shown")
+    verdicts = dict(zip((True, False, None), (*words, "none")))
     for name, period in result.periods.items():
         for part in period.parts:
             row = [
@@ -104,7 +106,7 @@ def _print_trend(result: Audit, level: str) -> None:
             ]
             if with_ratios:
                 row.append(ratio_beside_rates(part.limits(min_ratio=1)[0]))
-            rows.append(row + [{True: "holds", False: "not shown", None: "none"}[part.passed]] * gated)
+            rows.append(row + [verdicts[part.passed]] * gated)
     header = ["period", "constraint", "size", f"gap {level}", *["least ratio"] * with_ratios, *["tolerance"] * gated]
     print_table(header, rows, left=2)
 

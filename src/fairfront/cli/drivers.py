@@ -87,7 +87,8 @@ def drivers(
 
 
 def _before_and_after(choice: Any) -> dict[str, Any]:
-    before = next(point for point in choice.front if point.audit is choice.point.change.before)
+    baselines = (point for point in choice.front if point.audit is choice.point.change.before)
+    before = next(baselines, choice.point)
     return {"model": before} if before is choice.point else {"before": before, "after": choice.point}
 
 
@@ -121,7 +122,7 @@ def _rows(
         raise InputError("Drivers are of the score of one label. Give --positive once.")
     shared = {"sample_weight": table.get(source.weight)}
     shared["pos_label"] = positive[0] if positive else model.audit.pos_label if is_point else None
-    calls = {}
+    calls: dict[str, Any] = {}
     for constraint in source.asked.constraints("mean_parity"):
         if constraint.within is not None:
             raise InputError(f"Drivers compare whole groups. For {constraint.within!r}, add it as a --group instead.")
@@ -129,6 +130,8 @@ def _rows(
         grouping = Grouping(**source.grouping()).of_columns(table, columns)
         own = {"sensitive_features": groups[columns] if constraint.columns else groups}
         name = " & ".join(columns) if isinstance(groups, pd.DataFrame) else "group"
+        if name in calls and calls[name]["reference"] != constraint.reference:
+            name += f" against {constraint.reference or 'the largest group'}"
         calls[name] = shared | own | {"reference": constraint.reference} | vars(grouping)
     return X, calls
 

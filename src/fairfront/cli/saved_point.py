@@ -24,7 +24,9 @@ class Choice(NamedTuple):
 
 def choose(folder: Path, source: ModelFile, wanted: Wanted, number: int | None) -> Choice:
     front = load(folder, read_model(source))
-    if wanted.has_tolerance:
+    if wanted.has_tolerance or wanted.confidence:
+        if not (wanted.has_tolerance or any(constraint.has_tolerance for constraint in front[0].audit.policy)):
+            raise InputError("--confidence needs a tolerance: --max-gap, --min-ratio, or a front made with a policy.")
         if number is not None:
             raise InputError("Give a tolerance or --point, not both.")
         favorable = label_named(wanted.favorable, getattr(front[0].audit.target, "merged", None) or front[0].classes)

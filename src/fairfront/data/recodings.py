@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from fairfront.data.association import contingency, explained
+from fairfront.data.rows import sample_rows
 
 COPY = 0.9
 """From this share up, a column is the group. A copy with 2.5% of two equal groups miscoded has it."""
@@ -28,6 +30,8 @@ MOST_VALUES = 256
 _SAMPLE, _SAMPLE_OF_GROUP = 5_000, 50
 _SEED = 7_351_902
 """Not one that drew the groups of simulated rows, which would make the sample lopsided."""
+_MATRIX_SET = 20
+"""The rows that a matrix's column must be set in, and that a group must have on average, for a match not to be chance."""
 
 
 def likeness(table: pd.DataFrame, attributes: Sequence[np.ndarray]) -> dict[Any, float]:
@@ -119,3 +123,21 @@ def _parts_of_a_group(indicators: dict[Any, np.ndarray], groups: np.ndarray) -> 
         if explained(contingency((marks == 1).astype(int), np.where(known, groups == group, -1))) >= CUT:
             found += names
     return found
+
+
+def copies_in_matrix(X: Any, attributes: Sequence[np.ndarray]) -> list[int]:
+    """The columns of a sparse or wide matrix whose variance is nearly all between groups, as an indicator's is."""
+    if X.dtype.kind not in "biuf":
+        return []
+    rows = sample_rows(X.shape[0], _SAMPLE, _SEED)
+    sample = sparse.csr_array(X[rows], dtype=float) if sparse.issparse(X) else np.nan_to_num(X[rows].astype(float))
+    found = np.zeros(X.shape[1], dtype=bool)
+    for codes in attributes:
+        part, own = sample[np.flatnonzero(codes[rows] >= 0)], pd.factorize(codes[rows][codes[rows] >= 0])[0]
+        if len(own) < _MATRIX_SET * (own.max(initial=0) + 1):
+            continue
+        scaled = sparse.csr_array((np.bincount(own)[own] ** -0.5, (own, np.arange(len(own)))))
+        level = part.sum(axis=0) ** 2 / len(own)
+        between, total = (((values**2).sum(axis=0) - level) for values in (scaled @ part, part))
+        found |= (between >= CUT * total) & (total > 1e-9 * level) & ((part != 0).sum(axis=0) >= _MATRIX_SET)
+    return np.flatnonzero(found).tolist()

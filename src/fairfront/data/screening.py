@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from fairfront.core.columns import weight_below
 from fairfront.data import recodings
@@ -63,6 +64,8 @@ def screen(
         binned: The codes of the numbers that were binned into groups.
         clusters: The codes of the clusters that the user stated.
     """
+    if sparse.issparse(X):
+        return _of_sparse(X, attributes, keep, drop)
     if not is_table(X):
         if keep or drop:
             raise InputError("keep and drop name columns, so X must be a table or a dense array.")
@@ -82,7 +85,8 @@ def screen(
         raise InputError(f"Each argument must be a string or a number, and X holds an {error}.") from error
     if clusters is not None:
         identities |= {name: Identity.PERSON for name, column in screened.items() if names_clusters(column, clusters)}
-    shares |= {name: 1.0 for name in table.columns if name in named}
+    copies = [] if has_columns(X) else recodings.copies_in_matrix(X, attributes)
+    shares |= {name: 1.0 for name in table.columns if name in named or name in copies}
     reasons = dict.fromkeys(shares, GROUP_COLUMN)
     for name, found in identities.items():
         if found is not Identity.TRAIT and name not in named and (name not in shares or found is Identity.PERSON):
@@ -106,6 +110,20 @@ def screen(
         if unasked := [name for name in withheld if withheld[name] == why and name not in (*named, *drop)]:
             notes.append(f"Nothing is fitted to {listing(unasked)}, as {why}. To use one, name it in keep= (--keep).")
     return Screening(withheld, kept, identities, notes)
+
+
+def _of_sparse(X: Any, attributes: Sequence[np.ndarray], keep: Collection[Any], drop: Collection[Any]) -> Screening:
+    """A sparse matrix reaches its model whole, so a group in it cannot be withheld."""
+    if drop:
+        raise InputError("drop names columns, so X must be a table or a dense array. Cut them from the matrix.")
+    copies = recodings.copies_in_matrix(X, attributes)
+    if unasked := [column for column in copies if column not in keep]:
+        raise InputError(
+            f"In the sparse X, column {listing(unasked)} follows from the group, so the models would read the group. "
+            f"Cut it from the matrix, or pass keep={copies} to use it."
+        )
+    notes = [f"The column {column} is kept as you asked, although {GROUP_COLUMN}." for column in copies]
+    return Screening(kept=dict.fromkeys(copies, GROUP_COLUMN), notes=notes)
 
 
 def _ask(name: Any, doubt: str) -> None:
