@@ -149,10 +149,9 @@ def choose(points: Sequence[Point], tolerance: Tolerance, binding: bool) -> Sele
         least = _least_tolerance(points, useful, tolerance, order[0])
         failure = _explain(points[order[0]].audit, tolerance, said, least)
     else:
-        failure = Shortfall(
-            "Every model on the front gives nearly everyone the same decision. With rare labels, try "
-            'objective="balanced_accuracy" or your own threshold.'
-        )
+        tunable = len(points[0].classes) == 2 and not points[0].costs.is_loss and not points[0].costs.volume
+        advice = ' With rare labels, try objective="balanced_accuracy" or your own threshold.' * tunable
+        failure = Shortfall(f"Every model on the front gives nearly everyone the same decision.{advice}")
     bounds = [tolerance.figure(point.audit) for point in points]
     return Selection(tolerance, chosen, verdicts, bounds, failure, both_ends)
 

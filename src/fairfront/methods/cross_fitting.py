@@ -25,6 +25,8 @@ FOLDS = 4
 """Each fold's model has three quarters of the rows, which is near enough to the whole."""
 LEAST_OF_EACH = 20
 """Rows or clusters of each label, so that every fold has some."""
+LEAST_SPREAD = 0.25
+"""A model with less of its stand-ins' spread is about constant, and their differences would hide that it is trivial."""
 
 
 def fit_and_repair(problem: Problem, own: RepairOptions, options: Options) -> Search:
@@ -46,7 +48,10 @@ def _suits(problem: Problem, options: Options) -> bool:
 
 
 def _cross_fitted(problem: Problem) -> tuple[Problem, Predictor] | None:
-    """The problem with out-of-fold scores, and the model of all folds. None if corrections would not add to it."""
+    """The problem with out-of-fold scores, and the model of all folds.
+
+    None if the folds' models fail or are unlike that one, or if corrections would not add to it.
+    """
     pool, tunings, scores, places = problem.pool, list[Tuning](), [], []
     assert pool is not None
 
@@ -59,12 +64,16 @@ def _cross_fitted(problem: Problem) -> tuple[Problem, Predictor] | None:
 
     for fold in split(pool, [1] * FOLDS, problem.seed):
         inside = np.isin(pool.position, fold.position)
-        predictor = fit(replace(problem, training=pool.take(np.flatnonzero(~inside)), validation=fold))
+        try:
+            predictor = fit(replace(problem, training=pool.take(np.flatnonzero(~inside)), validation=fold))
+            scores.append(predictor.scores(fold.X))
+        except ValueError:  # as when only this fold has some category; any other cause recurs in the plain fit
+            return None
         if not isinstance(predictor.base, Boostable) and len(getattr(predictor.base, "stack", ())) != 1:
             return None
-        scores.append(predictor.scores(fold.X))
         places.append(np.flatnonzero(inside))
-    pooled = replace(
-        problem, training=pool, validation=pool, out_of_fold=np.vstack(scores)[np.argsort(np.hstack(places))]
-    )
-    return pooled, fit(pooled, Tuning.of_folds(tunings) if tunings else None)
+    out_of_fold = np.vstack(scores)[np.argsort(np.hstack(places))]
+    pooled = replace(problem, training=pool, validation=pool, out_of_fold=out_of_fold)
+    whole = fit(pooled, Tuning.of_folds(tunings) if tunings else None)
+    stands_in = whole.scores(pool.X).std(axis=0).sum() > LEAST_SPREAD * out_of_fold.std(axis=0).sum()
+    return (pooled, whole) if stands_in else None

@@ -41,7 +41,11 @@ class PipelineReader:
     def __call__(self, X: Any) -> Any:
         features = self.given(X)
         for step in self.steps:
-            features = step.transform(features)
+            try:
+                features = step.transform(features)
+            except ValueError as error:
+                advice = " Set its encoder's handle_unknown, or merge the rare ones." * ("unknown categ" in str(error))
+                raise InputError(f"The pipeline cannot read some rows: {str(error).rstrip('.')}.{advice}") from error
         return features.tocsr() if sparse.issparse(features) else to_pandas(features)
 
     def around(self, classifier: Any) -> Any:
