@@ -14,7 +14,7 @@ from tests.support import PARITY, gap, three
 TRAINING, VALIDATION, TEST = three()
 
 
-class WithGroups(ff.FairClassifier):
+class WithGroups:
     """scikit-learn's checks pass no groups, so this supplies some."""
 
     def fit(self, X, y):
@@ -22,8 +22,16 @@ class WithGroups(ff.FairClassifier):
         return super().fit(X, y, sensitive_features=np.random.default_rng(0).permutation(rows) % 2)
 
 
+class Classifier(WithGroups, ff.FairClassifier):
+    pass
+
+
+class Regressor(WithGroups, ff.FairRegressor):
+    pass
+
+
 @pytest.mark.filterwarnings("ignore:The column")
-@parametrize_with_checks([WithGroups()])
+@parametrize_with_checks([Classifier(), Regressor()])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
