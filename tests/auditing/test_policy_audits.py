@@ -178,3 +178,15 @@ def test_each_class_is_compared_with_the_rest():
 def test_what_cannot_be_measured_is_refused(call, cause):
     with pytest.raises(ff.InputError, match=cause):
         call()
+
+
+def test_bounds_on_heavy_tailed_errors_seldom_miss():
+    random, misses = np.random.default_rng(1), 0
+    group = np.arange(2000) < 400
+    truth = (np.exp(0.6) - 1) * np.exp(0.72) * (np.exp(0.5) - 2 * np.exp(0.125) + 1)
+    for _ in range(150):
+        predicted = np.exp(0.6 * random.normal(size=2000) + 0.3 * group)
+        claims = predicted * np.exp(0.5 * random.normal(size=2000))
+        result = ff.audit(claims, predicted, sensitive_features=group, task="regression", confidence=0.9)
+        misses += result.gap("error_parity").high < truth
+    assert misses <= 10

@@ -168,7 +168,7 @@ class Measurement:
             raise InputError(f"{constraint.criterion} was not measured. Name it in constraints=. It needs {needed}.")
         measured = self.measured[kind]
         rates = measured.moments.rates(constraint.rates, self.comparison)
-        return rates.in_units(0.0, measured.unit) if kind == LOSSES else rates
+        return rates.as_losses(measured.unit) if kind == LOSSES else rates
 
     def gap_unit(self, criterion: str) -> float:
         """What a gap of 1 in a share is like: for losses, the labels' variance."""

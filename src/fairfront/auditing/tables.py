@@ -40,7 +40,10 @@ def rates_of(audit: Measurement) -> dict[str, Rates]:
     for kind, name in means.items():
         if measured := audit.measured.get(kind):
             over = RATES["error_rate" if kind == LOSSES else "selection_rate"]  # a row without a label has no loss
-            rates[name] = measured.moments.rate(over).in_units(measured.centre, measured.unit)
+            own = measured.moments.rate(over)
+            rates[name] = (
+                own.as_losses(measured.unit) if kind == LOSSES else own.in_units(measured.centre, measured.unit)
+            )
     return rates
 
 

@@ -51,6 +51,8 @@ class Rates:
     """For means that are not shares, the degrees of freedom of their approximate (Student's) bounds."""
     compared: np.ndarray | None = None
     """With groups on two axes: whether the first is compared with the second. By default, all pairs are."""
+    skew: np.ndarray | None = None
+    """For mean losses, the skewness that their upper bounds allow for."""
 
     @classmethod
     def of(cls, value: np.ndarray, variance: np.ndarray, kish_size: np.ndarray) -> "Rates":
@@ -98,6 +100,16 @@ class Rates:
     def with_all_pairs(self) -> "Rates":
         return replace(self, compared=None)
 
+    def as_losses(self, unit: float) -> "Rates":
+        """A sample that lacks the rare huge losses has a low mean and a low variance, and looks surer than it is.
+
+        Such a tail shows in how far the losses spread beside their mean. The allowance grows with the square of that,
+        from 4 for normal errors. In simulation this covers log-normal errors and rare claims.
+        """
+        assert self.freedom is not None
+        spread = self.variance * self.freedom / np.maximum(self.value, 1e-150) ** 2
+        return replace(self, skew=np.fmax(3 * spread - 2, _SKEW)).in_units(0.0, unit)
+
     def in_units(self, centre: float, unit: float) -> "Rates":
         return replace(self, value=centre + unit * self.value, variance=unit**2 * self.variance)
 
@@ -116,8 +128,9 @@ class Rates:
         """Each rate's lower and upper bound, each wrong with probability at most `alpha`."""
         if self.freedom is not None:
             freedom = np.maximum(self.freedom, 1e-2)
-            margin = stdtrit(freedom, 1 - alpha) * np.sqrt(self.variance) * (1 + _SKEW / np.sqrt(freedom))
-            return self.value - margin, self.value + margin
+            margin = stdtrit(freedom, 1 - alpha) * np.sqrt(self.variance)
+            down, up = (1 + skew / np.sqrt(freedom) for skew in (_SKEW, _SKEW if self.skew is None else self.skew))
+            return self.value - margin * down, self.value + margin * up
         hits = np.nan_to_num(self.value) * self.size
         misses = self.size - hits
         low = np.where(hits > 0, betaincinv(hits, misses + 1, alpha), 0.0)

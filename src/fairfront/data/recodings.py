@@ -31,7 +31,7 @@ _SAMPLE, _SAMPLE_OF_GROUP = 5_000, 50
 _SEED = 7_351_902
 """Not one that drew the groups of simulated rows, which would make the sample lopsided."""
 _MATRIX_SET = 20
-"""The rows that a matrix's column must be set in, and that a group must have on average, for a match not to be chance."""
+"""The rows that a matrix's column must be set in, and a group have on average, for a match to be no chance."""
 
 
 def likeness(table: pd.DataFrame, attributes: Sequence[np.ndarray]) -> dict[Any, float]:
