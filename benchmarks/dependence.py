@@ -87,7 +87,8 @@ def _certified(front, tolerance):
 def _naive(front, holdout):
     """For each tolerance, the last point that passes, from the fair end."""
     options = {"sensitive_features": holdout.sensitive_features, "sample_weight": holdout.sample_weight}
-    points = [point for point in reversed(front) if not point.trivial]
+    leans = [point.validation.by_group.selection_rate.diff().iloc[1] for point in front]
+    points = [p for p, lean in zip(front, leans) if not p.trivial and lean * leans[0] >= 0][::-1]  # none past parity
     bounds = [ff.audit(y_pred=point.predict(holdout.X), confidence=0.9, **options).gap().high for point in points]
     return [[None, *points][passed] for passed in np.searchsorted(np.maximum.accumulate(bounds), TOLERANCES)]
 

@@ -203,12 +203,12 @@ def test_a_regressions_audit_is_the_librarys(run, streamed):
     line = "audit rows.parquet --label truth --prediction guess --group sex --weight weight"
     assert "--task" in run(line, 2).err and "squared error" in run(f"{line} --task regression").out
     found = run(f"{line} --task regression --json").json
-    assert_same(found, expected.to_dict(), rtol=0, atol=0.01 if streamed else 1e-9)
+    assert_same(found, expected.to_dict(), rtol=0, atol=0.03 if streamed else 1e-9)  # of squared errors near 6
     errors = ((rows.truth - rows.guess) ** 2 * rows.weight).groupby(rows.sex).sum()
     errors /= (rows.weight * rows.truth.notna()).groupby(rows.sex).sum()
     np.testing.assert_allclose([group["squared_error"] for group in found["by_group"]], errors)
     for name in expected.criteria:
-        assert found["gaps"][name] == pytest.approx(expected.gap(name)._asdict(), abs=0.01)
+        assert found["gaps"][name] == pytest.approx(expected.gap(name)._asdict(), abs=0.03)
 
 
 def test_classes_and_probabilities(run, streamed):

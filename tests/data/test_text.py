@@ -91,7 +91,7 @@ def test_a_hugging_face_classifier_of_three_classes_is_read_by_its_own_label_nam
         BertConfig(**sizes, initializer_range=0.3, id2label=dict(enumerate(names.tolist())))
     )
     training, validation = (
-        part._replace(y=part.y * (1 + part.X.index.to_numpy() % 2)) for part in (reviews(400), reviews(400, 2))
+        part._replace(y=part.y * (1 + part.X.index.to_numpy() % 2)) for part in (reviews(800), reviews(400, 2))
     )
     schedule = {"references": [(9, 1)], "epochs": 25, "learning_rate": 0.01}
     model = ff.train(**training.fit, model=untrained, tokenizer=tokenizer, task="multiclass", **schedule)[0].model

@@ -200,7 +200,8 @@ def test_sparse_features_and_columns_in_another_order(make):
     turned = [part._replace(X=part.X.iloc[:, ::-1]) for part in (TRAINING, VALIDATION)]
     front = ff.repair(model, **turned[0].fit, validation=turned[1])
     assert np.array_equal(original(front).predict(TEST.X), model.predict(TEST.X))
-    assert np.array_equal(front[-1].predict(TEST.X.assign(job="new")), front[-1].predict(TEST.X.assign(job=None)))
+    new, missing = (TEST.X.assign(job=TEST.X.job.astype(object).mask(TEST.X.index % 10 == 0, v)) for v in ("new", None))
+    assert np.array_equal(front[-1].predict(new), front[-1].predict(missing))
 
 
 def test_an_unknown_objective_is_refused():

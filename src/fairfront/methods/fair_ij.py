@@ -72,6 +72,7 @@ class _Removals:
 
     def __init__(self, repair: Repair, costs: Costs) -> None:
         self.repair, self.costs = repair, costs
+        repair.require_parameters()
         self.confidence = _confidence(repair)
         self.inverse = repair.inverse(self.confidence)
         self.gap, slopes = smooth_gap(repair, repair.validation, repair.validation_scores)

@@ -89,13 +89,16 @@ class Repair:
         gap = (worst_excess(limits) + (audit.passed is not None)) * min(limit.width / limit.unit for limit in limits)
         return np.inf if audit.decides_alike else gap, costs.relative(audit.measured)
 
-    def loss(self, rows: Rows) -> TrainingLoss:
-        """The model's training loss on some training rows, over the parameters that may move."""
+    def require_parameters(self) -> None:
         if not isinstance(self.model, Differentiable):
             raise InputError(
                 f"Fair-IJ moves a model's parameters, and {self.model.describe()} has none that it can reach. "
                 'Use method="path".'
             )
+
+    def loss(self, rows: Rows) -> TrainingLoss:
+        """The model's training loss on some training rows, over the parameters that may move."""
+        self.require_parameters()
         # The regulariser and class weights are those of the whole fit, whichever rows are used here.
         loss = self.model.training_loss(self.training.target, self.training.y, self.training.weights)
         by_class = (loss.weights / self.training.weights)[np.searchsorted(self.training.position, rows.position)]
