@@ -124,19 +124,23 @@ def _copied_strata(
 
 def _nearest(X: Any, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
     """For each of the rows, the place in `others` of another row that differs from it in the fewest columns."""
-    distance = np.random.default_rng(0).random((len(rows), len(others)), dtype=np.float32)  # breaks ties
+    columns = []
     if not isinstance(X, LazyRows):
-        both, differing = take(X, np.concatenate([rows, others])), np.zeros(distance.shape, dtype=np.uint8)
+        both = take(X, np.concatenate([rows, others]))
         if sparse.issparse(both):
             both = both[:, np.argsort(-np.bincount(both.indices, minlength=X.shape[1]))[:_COLUMNS]].toarray()
-        columns = [pd.factorize(column)[0].astype(np.int16) for _, column in _as_table(both).iloc[:, :_COLUMNS].items()]
-        for start in range(0, len(rows), _CACHED_ROWS):
-            block = differing[start : start + _CACHED_ROWS]
-            for codes in columns:
-                block += (codes[start : start + len(block), None] != codes[len(rows) :]).view(np.uint8)
-        distance += differing
-    distance[rows[:, None] == others] = np.inf
-    return distance.argmin(axis=1)
+        columns = [pd.factorize(column)[0] + 1 for _, column in _as_table(both).iloc[:, :_COLUMNS].items()]
+    columns = [codes.astype(np.min_scalar_type(codes.max())) for codes in columns if codes.min() < codes.max()]
+    nearest, firsts = [], np.random.default_rng(0).integers(len(others), size=len(rows))
+    for start in range(0, len(rows), _CACHED_ROWS):
+        block = slice(start, min(start + _CACHED_ROWS, len(rows)))
+        differing = (rows[block, None] == others) * np.uint8(len(columns) + 1)  # no row is its own neighbour
+        for codes in columns:
+            differing += (codes[block, None] != codes[len(rows) :]).view(np.uint8)
+        for distances, first in zip(differing, firsts[block]):  # ties go to the next from a random place
+            later, anywhere = first + distances[first:].argmin(), distances.argmin()
+            nearest.append(later if distances[later] == distances[anywhere] else anywhere)
+    return np.array(nearest)
 
 
 def _as_table(X: Any) -> pd.DataFrame:
