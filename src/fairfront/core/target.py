@@ -35,7 +35,7 @@ class Target(ABC):
 
     def label_codes(self, y: np.ndarray) -> np.ndarray:
         """Each row's place in `terms`. The last is for rows with no label."""
-        return y % y.dtype.type(len(self.terms))
+        return y + (y < 0) * y.dtype.type(len(self.terms))
 
     @abstractmethod
     def expected(self, scores: np.ndarray) -> np.ndarray:
