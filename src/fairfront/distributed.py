@@ -7,6 +7,7 @@ all processes hold the same figures and take the same decisions. In one process,
 import atexit
 import os
 import sys
+import time
 import zlib
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +15,9 @@ from typing import Any
 import numpy as np
 
 from fairfront.errors import InputError
+
+_EXIT_SECONDS = 0.5
+"""Many time slices, even on a machine whose cores are all busy."""
 
 
 def join(device: Any, *columns: np.ndarray) -> None:
@@ -29,10 +33,17 @@ def join(device: Any, *columns: np.ndarray) -> None:
     if not dist.is_initialized():  # NCCL needs a GPU for each process
         dist.init_process_group("cpu:gloo,cuda:nccl" if gpus >= int(os.environ.get("LOCAL_WORLD_SIZE", 1)) else "gloo")
         atexit.register(_leave)
+    atexit.unregister(_let_threads_finish)
+    atexit.register(_let_threads_finish)
     marks = np.zeros(size())
     marks[rank()] = zlib.crc32(b"".join(column.tobytes() for column in columns))
     if len(set(total(marks))) > 1:
         raise InputError("The processes hold different rows. Give each of them all the rows; they share the work.")
+
+
+def _let_threads_finish() -> None:
+    """gloo's thread needs the interpreter's lock to free the last sum's array, and aborts if it is shutting down."""
+    time.sleep(_EXIT_SECONDS)
 
 
 def _leave() -> None:
