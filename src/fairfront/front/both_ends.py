@@ -28,14 +28,14 @@ Limits = dict[int, list[Limit]]
 
 
 def from_both_ends(
-    validation: Limits, holdout: Limits, fairest: int, best: int, size: float, alpha: float
+    validation: Limits, holdout: Limits, fairest: int, widest: int, size: float, alpha: float
 ) -> tuple[set[int], set[int]] | None:
     """The points that pass, and those that were tested; or None where one sequence is better.
 
     That choice reads only the validation rows, and the holdout's `size` as a multiple of theirs.
     """
-    reverse = [limit.pairs(None) < limit.parity - CLEAR_REVERSE * limit.width for limit in validation[best]]
-    forward = [limit.compared & ~mask for limit, mask in zip(validation[best], reverse)]
+    reverse = [limit.pairs(None) < limit.parity - CLEAR_REVERSE * limit.width for limit in validation[widest]]
+    forward = [limit.compared & ~mask for limit, mask in zip(validation[widest], reverse)]
     kinds = [(forward, alpha * (1 - OVERSHOOT_SHARE)), (reverse, alpha * OVERSHOOT_SHARE)]
     expected = [replace(limit, rates=limit.rates.scaled(size)) for limit in validation[fairest]]
     if not all(_only(expected, masks) for masks, _ in kinds):

@@ -138,7 +138,7 @@ def choose(points: Sequence[Point], tolerance: Tolerance, binding: bool) -> Sele
         order = sorted(useful, key=excess.__getitem__)
         tested, passed = set(order), {place for place in order if excess[place] <= 0}
     else:
-        passed, tested, both_ends = _certified(points, useful, tolerance)
+        passed, tested, both_ends = _certified(points, useful, order, tolerance)
     for place in useful if both_ends else order:
         verdicts[place] = "passed" if place in passed else "failed" if place in tested else "not tested"
     chosen, failure = _preferred(points, sorted(passed), tolerance) if passed else None, None
@@ -156,9 +156,11 @@ def choose(points: Sequence[Point], tolerance: Tolerance, binding: bool) -> Sele
     return Selection(tolerance, chosen, verdicts, bounds, failure, both_ends)
 
 
-def _certified(points: Sequence[Point], useful: list[int], tolerance: Tolerance) -> tuple[set[int], set[int], bool]:
+def _certified(
+    points: Sequence[Point], useful: list[int], order: list[int], tolerance: Tolerance
+) -> tuple[set[int], set[int], bool]:
     """The points that pass, those that were tested, and whether that was from both ends."""
-    order, alpha = _testing_order(points, useful, tolerance, True), tolerance.alpha
+    alpha = tolerance.alpha
     holdout = {place: tolerance.limits(points[place].audit) for place in useful}
     if order and alpha and not (first := points[order[0]]).original:
         validation = {place: tolerance.limits(points[place].validation) for place in useful}
@@ -180,7 +182,9 @@ def _least_tolerance(points: Sequence[Point], useful: list[int], tolerance: Tole
     for looser in _LOOSENINGS:
         least = abs(float(np.ceil((limit.parity + distance * looser) * 1e4) / 1e4))
         asked = replace(tolerance, **{"max_gap" if limit.min_ratio is None else "min_ratio": least})
-        if not (can_be_asked and 0 < least < 1) or _certified(points, useful, asked)[0]:
+        if not (can_be_asked and 0 < least < 1):
+            break
+        if _certified(points, useful, _testing_order(points, useful, asked, binding=True), asked)[0]:
             break
     return least
 
