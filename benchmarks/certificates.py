@@ -21,7 +21,7 @@ from fairfront.core.decision import Argmax, Identity, Threshold
 from fairfront.core.groups import Grouping
 from fairfront.core.policy import joined, read_policy
 from fairfront.core.target import Binary, Classes, Number
-from fairfront.data.rows import Rows
+from fairfront.data.rows import CodedRows
 from fairfront.front.examiner import Examiner
 from fairfront.front.front import Front
 from fairfront.front.point import Point
@@ -123,7 +123,7 @@ def miss_rates(runs, rows=4_000, only=None):
         each, comparisons, _ = read_policy(
             policy, Grouping(), given, np.ones(POPULATION), favorable=1 if case.task == "binary" else None
         )
-        everyone = Rows(
+        everyone = CodedRows(
             np.arange(POPULATION), y, joined(each, comparisons), np.ones(POPULATION), np.arange(POPULATION), target
         )
         examiner = Examiner(comparisons, costs, SimpleNamespace(target=target, decision=decision))

@@ -12,7 +12,7 @@ from fairfront.core.columns import plain, to_numpy
 from fairfront.core.groups import Bins, Grouping, Groups
 from fairfront.core.labels import TASKS
 from fairfront.core.target import Binary, Classes, Number, Target
-from fairfront.data.rows import Rows, as_features, take
+from fairfront.data.rows import CodedRows, as_features, take
 from fairfront.errors import InputError, check_choice
 from fairfront.front.front import Front
 from fairfront.front.point import Point
@@ -92,7 +92,9 @@ def _adapted(model: Any, X: Any, task: str | None, network: NetworkOptions) -> P
     if type(last).__name__ == "VotingClassifier" and len(getattr(last, "estimators_", [])) == 1:
         model = with_final_step(model, last.estimators_[0])  # a point's model may come so, to name its labels
     nothing = np.zeros(X.shape[0], dtype=np.int8)
-    rows = Rows(X, nothing, Groups([], np.zeros((1, 0), bool), nothing), nothing + 1.0, np.arange(len(nothing)), target)
+    rows = CodedRows(
+        X, nothing, Groups([], np.zeros((1, 0), bool), nothing), nothing + 1.0, np.arange(len(nothing)), target
+    )
     try:
         predictor = adapt(model, rows, [], network, fitted_on_codes=True)
     except InputError as error:

@@ -14,7 +14,7 @@ from fairfront.core.costs import Costs
 from fairfront.core.groups import Grouping
 from fairfront.core.target import Binary, Number
 from fairfront.data.roles import Reading, Roles, assign_roles
-from fairfront.data.rows import Rows
+from fairfront.data.rows import CodedRows
 from fairfront.errors import InputError, check_between
 from fairfront.front.evidence import build_front
 from fairfront.front.front import Front
@@ -71,7 +71,9 @@ def problem_of(stated: dict[str, Any], options: dict[str, Any], fitted: bool) ->
     return Problem(stated["model"], fitted, *rows, roles.comparisons, seed, *aims, roles.pool), roles
 
 
-def _aims(stated: dict[str, Any], training: Rows, constraints: list[Constraint]) -> tuple[Costs | None, float | None]:
+def _aims(
+    stated: dict[str, Any], training: CodedRows, constraints: list[Constraint]
+) -> tuple[Costs | None, float | None]:
     """The costs and threshold of `Problem`."""
     target, names = training.target, ("objective", "threshold", "favorable_rate")
     objective, threshold, volume = map(stated.get, names)

@@ -10,9 +10,9 @@ import numpy as np
 from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
 
-from fairfront.core.target import Classes, Number
+from fairfront.core.target import Categorical, Number
 from fairfront.data.roles import Roles
-from fairfront.data.rows import Rows, is_table
+from fairfront.data.rows import CodedRows, is_table
 from fairfront.errors import InputError
 from fairfront.methods.default_model import fit_table
 from fairfront.methods.problem import Problem
@@ -80,9 +80,9 @@ def check_unseen(predictor: Predictor, problem: Problem, roles: Roles) -> None:
             )
 
 
-def _misranked(scores: np.ndarray, rows: Rows) -> float:
+def _misranked(scores: np.ndarray, rows: CodedRows) -> float:
     """0 for a perfect order and 0.5 for chance: by rank correlation, or the AUC of each class against the rest."""
-    if not isinstance(rows.target, Classes):
+    if not isinstance(rows.target, Categorical):
         return float(1 - spearmanr(rows.y, scores.ravel()).statistic) / 2 if np.ptp(scores) else 0.5
     if scores.shape[1] == 1:
         return float(1 - roc_auc_score(rows.y, scores.ravel()))

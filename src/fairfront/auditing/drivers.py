@@ -15,7 +15,7 @@ from fairfront.core.columns import as_weights, check_rows_match
 from fairfront.core.constraints import Comparison, Constraint
 from fairfront.core.groups import Grouping, raw_groups
 from fairfront.core.policy import read_policy
-from fairfront.core.target import Binary, Classes, Number, Target
+from fairfront.core.target import Binary, Categorical, Number, Target
 from fairfront.data.rows import as_features, take
 from fairfront.errors import InputError, check_count
 from fairfront.models import contributions
@@ -157,7 +157,7 @@ def _references(comparison: Comparison, sizes: np.ndarray) -> np.ndarray:
 
 def score_unit(target: Target, code: int | None) -> str:
     """Of the score for the class with this code, or for each class."""
-    if not isinstance(target, Classes):
+    if not isinstance(target, Categorical):
         return "the log of the prediction" if isinstance(target, Number) and target.log_link else "the label's unit"
     label = "each class" if code is None else repr(target.classes[code])
     return f"log-odds of {label}" + ("" if isinstance(target, Binary) else " against the average class")

@@ -24,7 +24,7 @@ _CRITERIA = {
 def definitions(audit: Measurement) -> dict[str, str]:
     target, is_number = audit.target, isinstance(audit.target, Number)
     words = {
-        "outcome": repr(target.positive) if isinstance(target, Binary) else "the class in question",
+        "outcome": repr(target.pos_label) if isinstance(target, Binary) else "the class in question",
         "errors": "mean squared errors" if is_number else "error rates",
         "scores": "predictions" if is_number else "scores",
     }

@@ -96,7 +96,7 @@ class Measurement:
 
     @property
     def pos_label(self) -> Any:
-        return self.target.positive if isinstance(self.target, Binary) else None
+        return self.target.pos_label if isinstance(self.target, Binary) else None
 
     @property
     def moments(self) -> Moments:

@@ -139,7 +139,7 @@ class Request:
         """The scores of the positive label. Where nobody named it, it is the one that they are clearly higher for."""
         both = y_score.shape[1] == 2
         if both and all(name in target.classes for name in y_score.columns) and target.classes != [0, 1]:
-            return target, as_numbers(y_score[target.positive], "y_score")
+            return target, as_numbers(y_score[target.pos_label], "y_score")
         scores = as_numbers(y_score.iloc[:, 1] if both else y_score, "y_score")
         if np.isinf(scores).any():
             raise InputError("y_score holds infinite values.")
@@ -153,7 +153,7 @@ class Request:
                 target.require_positive("What the scores mean")
             return replace(target, positive_code=int(towards_positive > 0)), scores
         if decides and towards_positive < -CONTRARY_LEAN:
-            raise contrary_scores(target.positive, target.classes[1 - target.positive_code])
+            raise contrary_scores(target.pos_label, target.classes[1 - target.positive_code])
         return target, scores
 
     def _cut(self, scores: np.ndarray, mass: Mass, target: Binary) -> float | None:

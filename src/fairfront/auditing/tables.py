@@ -160,7 +160,7 @@ def as_json(audit: Measurement, remarks: Callable[[Measurement], list[str]]) -> 
         "missing_group": audit.missing_group,
         "missing_label": audit.missing_label,
         "missing_decision": audit.missing_decision,
-        "positive_label": (target.merged or target.positive) if isinstance(target, Binary) else None,
+        "positive_label": (target.merged or target.pos_label) if isinstance(target, Binary) else None,
         "confidence": audit.confidence,
         "constraint": " and ".join(part.comparison.describe() for part in audit.parts),
         "passed": audit.passed,

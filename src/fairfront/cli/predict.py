@@ -35,7 +35,7 @@ def predict(
 
     from fairfront.cli.new_rows import NewRows
     from fairfront.cli.saved_point import choose
-    from fairfront.core.target import Binary, Classes
+    from fairfront.core.target import Binary, Categorical
     from fairfront.io.tables.writing import check_table_path, write_table
 
     choice = choose(front, source, wanted, point)
@@ -50,7 +50,7 @@ def predict(
             result = {"prediction": predictor.labels(scores)}
             if isinstance(target, Binary):
                 result["probability"] = target.probabilities(scores)[:, target.positive_code]
-            elif isinstance(target, Classes):
+            elif isinstance(target, Categorical):
                 result |= zip((f"probability_{label}" for label in target.classes), target.probabilities(scores).T)
             yield ids.rename(columns={name: f"{name} (id)" for name in result}).assign(**result)
 

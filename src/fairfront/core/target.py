@@ -1,28 +1,56 @@
-"""What a model predicts: one of two labels, one of several, or a number. Scores are rows by outputs."""
+"""What a model predicts: one of two labels, one of several, or a number.
+
+A target owns all that differs between tasks: how labels are coded, the link and the loss, the usual decision, the
+default criterion and the measure of quality. Scores are always rows by outputs.
+"""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, log_softmax, logit, softmax
 
 from fairfront.core.columns import as_numbers, distinct, plain
+from fairfront.core.decision import Argmax, Decision, Identity, Threshold
+from fairfront.core.types import Label
 from fairfront.errors import InputError, listing, suggestion
+
+_LEAST_PROBABILITY = 1e-15
+"""Keeps the log loss of a sure and wrong score finite."""
+
+
+class Favored(NamedTuple):
+    """Where the favourable outcome is found among a target's outcomes."""
+
+    outcome: int
+    is_positive: bool
+    """False if people want the other label of a binary outcome, whose rate is the complement."""
 
 
 class Target(ABC):
     task: ClassVar[str]
-    classes: list[Any]
+    task_words: ClassVar[str]
+    """The task in a sentence."""
+    default_criterion: ClassVar[str]
+    criterion_without_labels: ClassVar[str]
+    default_objective: ClassVar[str]
+    has_decisions: ClassVar[bool]
+    """Each row is given one of `classes`."""
+    has_values: ClassVar[bool]
+    """Each row is given one number that orders it: a score or a prediction."""
+
+    classes: list[Label]
     """The user's own labels. A number has none."""
     assumed: bool = False
     """Nobody said which of two classes is positive, and no convention does."""
 
     @abstractmethod
     def encode(self, column: pd.Series, name: str) -> np.ndarray:
-        """The labels as `y`."""
+        """The user's labels as `y`. Errors call the column `name`."""
 
     @abstractmethod
     def decode(self, decisions: np.ndarray) -> np.ndarray:
@@ -31,11 +59,19 @@ class Target(ABC):
     @property
     @abstractmethod
     def terms(self) -> np.ndarray:
-        """Label codes by outcomes: which of the terms of `core.rates` take a row's `1 - d` and its `d`."""
+        """Shape (label codes, outcomes, 2): the terms of `core.rates` that take a row's `1 - d` and its `d`."""
 
+    @abstractmethod
     def label_codes(self, y: np.ndarray) -> np.ndarray:
-        """Each row's place in `terms`. The last is for rows with no label."""
-        return y + (y < 0) * y.dtype.type(len(self.terms))
+        """Each row's position in `terms`. The last position is for rows with no label."""
+
+    @abstractmethod
+    def levels(self, y: np.ndarray) -> np.ndarray:
+        """Small codes to stratify rows by, with -1 for a row that has no label."""
+
+    @abstractmethod
+    def usual_decision(self) -> Decision:
+        """What a model's own `predict` does with its scores."""
 
     @abstractmethod
     def expected(self, scores: np.ndarray) -> np.ndarray:
@@ -43,7 +79,7 @@ class Target(ABC):
 
     @abstractmethod
     def observed(self, y: np.ndarray) -> np.ndarray:
-        """The labels in the form of `expected`."""
+        """The labels in the shape of `expected`."""
 
     @abstractmethod
     def loss(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -51,64 +87,114 @@ class Target(ABC):
 
     @abstractmethod
     def curvature(self, expected: np.ndarray) -> np.ndarray:
-        """Rows by outputs by outputs: the loss's second derivative, which is also the slope of `expected`."""
+        """Shape (rows, outputs, outputs): the loss's second derivative, which is also the slope of `expected`."""
 
     @abstractmethod
     def constant(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The scores of the best model that reads no feature."""
 
+    @abstractmethod
+    def favored(self, favorable: Label) -> Favored:
+        """Find the outcome that people want, or refuse a value that is no label."""
+
     @property
     @abstractmethod
     def note(self) -> str:
-        """How the labels were read."""
+        """A sentence on how the labels were read."""
+
+    @property
+    def outputs(self) -> int:
+        """How many scores a model gives each row."""
+        return int(self.terms.shape[1])
+
+    @property
+    def pos_label(self) -> Label | None:
+        """Only a binary target has one."""
+        return None
 
     def is_labelled(self, y: np.ndarray) -> np.ndarray:
         return self.label_codes(y) < len(self.terms) - 1
 
-    def favored(self, favorable: Any) -> tuple[int, bool]:
-        """The outcome that is the user's favourable one, and whether that is its rate or its complement."""
-        raise InputError("favorable= names a label that people want, and a regression has no labels. Leave it out.")
-
     def require_positive(self, what: str) -> None:  # noqa: B027
-        """Refuse what depends on a positive label that nobody named."""
+        """Refuse `what`, if it depends on a positive label that nobody named."""
+
+    def values(self, scores: np.ndarray) -> np.ndarray:
+        """Where `has_values`: each row's predicted number, or its probability of the positive label."""
+        raise NotImplementedError
+
+    def true_values(self, y: np.ndarray) -> np.ndarray:
+        """Where `has_values`: what `values` predict, with NaN for a row that has no label."""
+        raise NotImplementedError
+
+    def value_losses(self, values: np.ndarray, true_values: np.ndarray) -> np.ndarray:
+        """Where `has_values`: each row's loss as it is reported."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
-class Classes(Target):
-    """A row's `y` is its position in `classes`, or -1 without a label."""
+class Categorical(Target):
+    """A label that is one of `classes`. A row's `y` is its position there, or -1 without a label."""
 
-    task = "multiclass"
-    classes: list[Any]
+    default_criterion = "equalized_odds"
+    criterion_without_labels = "demographic_parity"
+    default_objective = "accuracy"
+    has_decisions = True
+
+    classes: list[Label]
+
+    @abstractmethod
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        """One column for each of `classes`."""
+
+    def code(self, value: Label, name: str) -> int:
+        return position(value, self.classes, name)
 
     def encode(self, column: pd.Series, name: str) -> np.ndarray:
         codes, values = distinct(column)
-        return np.array([*(self.code(value, name) for value in values), -1], dtype=np.int8)[codes]
+        code_of_value = [self.code(value, name) for value in values]
+        return np.array([*code_of_value, -1], dtype=np.int8)[codes]
 
-    def code(self, value: Any, name: str) -> int:
-        return position(value, self.classes, name)
+    def decode(self, decisions: np.ndarray) -> np.ndarray:
+        mixed_types = len({type(label) for label in self.classes}) > 1
+        labels = np.array(self.classes, dtype=object if mixed_types else None)
+        return labels[decisions.astype(np.intp)]
+
+    def label_codes(self, y: np.ndarray) -> np.ndarray:
+        return y + (y < 0) * y.dtype.type(len(self.terms))  # quicker than np.where
+
+    def levels(self, y: np.ndarray) -> np.ndarray:
+        return y
+
+
+@dataclass(frozen=True)
+class Classes(Categorical):
+    """More than two classes, with one score each. Each class is an outcome, against the rest."""
+
+    task = "multiclass"
+    task_words = "several classes"
+    has_values = False
 
     @property
     def note(self) -> str:
         return f"The label has {len(self.classes)} classes, each of which is compared with the rest."
 
-    def favored(self, favorable: Any) -> tuple[int, bool]:
-        return self.code(favorable, "favorable"), True
-
-    def probabilities(self, scores: np.ndarray) -> np.ndarray:
-        """One column for each of `classes`."""
-        return self.expected(scores)
-
-    def decode(self, decisions: np.ndarray) -> np.ndarray:
-        mixed = len({type(label) for label in self.classes}) > 1
-        return np.array(self.classes, dtype=object if mixed else None)[decisions.astype(np.intp)]
-
     @cached_property
     def terms(self) -> np.ndarray:
-        label = np.vstack([np.eye(len(self.classes), dtype=np.intp), np.full(len(self.classes), 2)])
-        return 2 * label[..., None] + [0, 1]
+        count = len(self.classes)
+        label_state = np.vstack([np.eye(count, dtype=np.intp), np.full(count, 2)])  # other, this class, unlabelled
+        return 2 * label_state[..., None] + [0, 1]
+
+    def favored(self, favorable: Label) -> Favored:
+        return Favored(self.code(favorable, "favorable"), is_positive=True)
+
+    def usual_decision(self) -> Argmax:
+        return Argmax()
 
     def expected(self, scores: np.ndarray) -> np.ndarray:
         return softmax(scores, axis=-1)
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        return self.expected(scores)
 
     def observed(self, y: np.ndarray) -> np.ndarray:
         return y[:, None] == np.arange(len(self.classes))
@@ -124,29 +210,44 @@ class Classes(Target):
 
 
 @dataclass(frozen=True)
-class Binary(Classes):
-    """Two classes, with one output: the log-odds of `classes[1]`."""
+class Binary(Categorical):
+    """Two classes, with one score: the log-odds of `classes[1]`."""
 
     task = "binary"
+    task_words = "a binary label"
+    has_values = True
+
     positive_code: int = 1
     assumed: bool = False
-    merged: list[Any] | None = None
+    merged: list[Label] | None = None
     """The values that count as class 1, when the column holds more than two."""
     label_threshold: float | None = None
     """The column holds numbers, which count as class 1 from this one up."""
 
     @property
-    def positive(self) -> Any:
+    def pos_label(self) -> Label:
         return self.classes[self.positive_code]
+
+    @property
+    def note(self) -> str:
+        return f"The positive label is {self.describe()}."
+
+    @cached_property
+    def terms(self) -> np.ndarray:
+        is_positive = np.arange(2) == self.positive_code
+        label_state = np.append(is_positive, 2)  # negative, positive, unlabelled
+        return (2 * label_state[:, None] + is_positive)[:, None]
 
     def reversed(self) -> "Binary":
         """The same labels, for a model that scores the other one."""
         return replace(self, classes=self.classes[::-1], positive_code=1 - self.positive_code)
 
     def describe(self) -> str:
+        """The positive label in a sentence."""
         if self.label_threshold is not None:
-            return f"a label {'of at least' if self.positive else 'below'} {self.label_threshold:g}"
-        name = " or ".join(map(repr, self.merged or [self.positive]))
+            side = "of at least" if self.pos_label else "below"
+            return f"a label {side} {self.label_threshold:g}"
+        name = " or ".join(map(repr, self.merged or [self.pos_label]))
         return f"{name} (assumed)" if self.assumed else name
 
     def require_positive(self, what: str) -> None:
@@ -156,17 +257,19 @@ class Binary(Classes):
                 "Name it with pos_label= (--positive on the command line)."
             )
 
-    @property
-    def note(self) -> str:
-        return f"The positive label is {self.describe()}."
+    def favored(self, favorable: Label) -> Favored:
+        return Favored(0, self.favors_positive(favorable))
 
-    def favored(self, favorable: Any) -> tuple[int, bool]:
-        return 0, self.favors_positive(favorable)
-
-    def favors_positive(self, favorable: Any) -> bool:
+    def favors_positive(self, favorable: Label) -> bool:
         """Whether the user's favourable outcome is the positive label."""
-        merged = self.merged is not None and plain(favorable) in self.merged
-        return merged or position(favorable, self.classes, "favorable") == self.positive_code
+        if self.merged is not None and plain(favorable) in self.merged:
+            return True
+        return position(favorable, self.classes, "favorable") == self.positive_code
+
+    def code(self, value: Label, name: str) -> int:
+        if self.merged:
+            return int(value in self.merged)
+        return super().code(value, name)
 
     def encode(self, column: pd.Series, name: str) -> np.ndarray:
         if self.label_threshold is None:
@@ -174,13 +277,8 @@ class Binary(Classes):
         numbers = as_numbers(column, f"{name}, to be cut at label_threshold,")
         return np.where(np.isnan(numbers), -1, numbers >= self.label_threshold).astype(np.int8)
 
-    def code(self, value: Any, name: str) -> int:
-        return int(value in self.merged) if self.merged else super().code(value, name)
-
-    @cached_property
-    def terms(self) -> np.ndarray:
-        is_positive = np.arange(2) == self.positive_code
-        return (2 * np.append(is_positive, 2)[:, None] + is_positive)[:, None]
+    def usual_decision(self) -> Threshold:
+        return Threshold()
 
     def expected(self, scores: np.ndarray) -> np.ndarray:
         return expit(scores)
@@ -201,22 +299,44 @@ class Binary(Classes):
     def constant(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return logit(weights @ self.observed(y) / weights.sum())
 
+    def values(self, scores: np.ndarray) -> np.ndarray:
+        towards_positive = scores[:, 0] if self.positive_code else -scores[:, 0]
+        return expit(towards_positive.astype(float))
+
+    def true_values(self, y: np.ndarray) -> np.ndarray:
+        return np.where(y < 0, np.nan, y == self.positive_code)
+
+    def value_losses(self, values: np.ndarray, true_values: np.ndarray) -> np.ndarray:
+        """The log loss."""
+        of_true_label = np.abs(1 - true_values - values)
+        return -np.log(of_true_label.clip(min=_LEAST_PROBABILITY))
+
 
 @dataclass(frozen=True)
 class Number(Target):
-    """A row's `y` is its number, or NaN. The loss is half the squared error, or under a log link Poisson's."""
+    """A row's `y` is its number, or NaN. The training loss is half the squared error, or under a log link Poisson's."""
 
     task = "regression"
+    task_words = "a regression"
+    default_criterion = "score_parity"
+    criterion_without_labels = "score_parity"
+    default_objective = "squared_error"
+    has_decisions = False
+    has_values = True
+
     log_link: bool = False
-    classes: list[Any] = field(default_factory=list, init=False, repr=False, compare=False)
+    classes: list[Label] = field(default_factory=list, init=False, repr=False, compare=False)
+
+    @property
+    def note(self) -> str:
+        return "The label is a number."
 
     @property
     def terms(self) -> np.ndarray:
         return np.array([[[0, 1]], [[4, 5]]])
 
-    @property
-    def note(self) -> str:
-        return "The label is a number."
+    def favored(self, favorable: Label) -> Favored:
+        raise InputError("favorable= names a label that people want, and a regression has no labels. Leave it out.")
 
     def encode(self, column: pd.Series, name: str) -> np.ndarray:
         return as_numbers(column, name)
@@ -227,6 +347,18 @@ class Number(Target):
     def label_codes(self, y: np.ndarray) -> np.ndarray:
         return np.isnan(y).astype(np.int8)
 
+    def levels(self, y: np.ndarray) -> np.ndarray:
+        """Whether each label is above the median."""
+        labelled = ~np.isnan(y)
+        median = np.median(y[labelled]) if labelled.any() else 0.0
+        high = y > median
+        if not high.any():  # most labels are the largest one
+            high = y >= median
+        return np.where(labelled, high, -1)
+
+    def usual_decision(self) -> Identity:
+        return Identity(self.log_link)
+
     def expected(self, scores: np.ndarray) -> np.ndarray:
         return np.exp(scores) if self.log_link else scores
 
@@ -234,7 +366,10 @@ class Number(Target):
         return y[:, None]
 
     def loss(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return np.exp(scores[..., 0]) - y * scores[..., 0] if self.log_link else (scores[..., 0] - y) ** 2 / 2
+        score = scores[..., 0]
+        if self.log_link:
+            return np.exp(score) - y * score
+        return (score - y) ** 2 / 2
 
     def curvature(self, expected: np.ndarray) -> np.ndarray:
         return (expected if self.log_link else np.ones_like(expected))[..., None]
@@ -243,8 +378,18 @@ class Number(Target):
         mean = weights @ self.observed(y) / weights.sum()
         return np.log(mean) if self.log_link else mean
 
+    def values(self, scores: np.ndarray) -> np.ndarray:
+        return self.expected(scores[:, 0]).astype(float)
 
-def position(value: Any, classes: list[Any], name: str) -> int:
+    def true_values(self, y: np.ndarray) -> np.ndarray:
+        return y
+
+    def value_losses(self, values: np.ndarray, true_values: np.ndarray) -> np.ndarray:
+        """The squared error."""
+        return (values - true_values) ** 2
+
+
+def position(value: Label, classes: Sequence[Label], name: str) -> int:
     """Labels are matched by value, and 1, 1.0, True and "1" are one value."""
     value = plain(value)
     for place, label in enumerate(classes):

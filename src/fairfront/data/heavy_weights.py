@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fairfront.data.rows import Rows
+from fairfront.data.rows import CodedRows
 
 CAP = 2.0
 """Times the holdout's heaviest row. The ordinary tail of smooth weights stays under it, and costs nothing."""
@@ -17,7 +17,7 @@ MOST_EXPECTED = 7.0
 such as class weights for training."""
 
 
-def lacking_weight(holdout: Rows, others: Sequence[Rows]) -> np.ndarray | None:
+def lacking_weight(holdout: CodedRows, others: Sequence[CodedRows]) -> np.ndarray | None:
     """For each holdout row, its part of the weight that its label and group lack. None if they lack none."""
     if not any(np.ptp(rows.weights) for rows in others):
         return None
@@ -25,7 +25,7 @@ def lacking_weight(holdout: Rows, others: Sequence[Rows]) -> np.ndarray | None:
     labels = len(holdout.target.terms) - 1
     strata = labels * len(holdout.groups.members)
 
-    def keyed(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    def keyed(rows: CodedRows) -> tuple[np.ndarray, np.ndarray]:
         key = rows.groups.pattern * labels + rows.target.label_codes(rows.y) * by_label
         return key, rows.weights / np.median(rows.weights)
 

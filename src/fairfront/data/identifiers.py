@@ -31,7 +31,7 @@ IN_ORDER = 0.9
 _SAMPLE, _BINS = 5_000, 10
 
 
-class Identity(Enum):
+class IdKind(Enum):
     ROW = auto()
     """Each row has its own."""
     PERSON = auto()
@@ -44,7 +44,7 @@ class Identity(Enum):
     """Handed out like an id, but it predicts the label like a rank."""
 
 
-def identity(column: pd.Series, y: np.ndarray, pattern: np.ndarray) -> Identity | None:
+def identity(column: pd.Series, y: np.ndarray, pattern: np.ndarray) -> IdKind | None:
     """What the column's values name, or None if nothing. `y` and `pattern` are codes, -1 where blank."""
     rows = sample_rows(len(column), _SAMPLE)
     few = column.iloc[rows].dropna()
@@ -63,11 +63,11 @@ def identity(column: pd.Series, y: np.ndarray, pattern: np.ndarray) -> Identity 
     if len(sizes) < LEAST_RARE:
         return None
     if _are_persons(codes, pattern):
-        return Identity.PERSON
+        return IdKind.PERSON
     if len(sizes) > (1 - NEGLIGIBLE) * len(codes):
-        return Identity.ROW
+        return IdKind.ROW
     rare = len(sizes) > len(codes) / 2 or sizes[sizes <= FEW_ROWS].sum() > (1 - NEGLIGIBLE) * len(codes)
-    return Identity.RARE if rare else None
+    return IdKind.RARE if rare else None
 
 
 def names_clusters(column: pd.Series, clusters: np.ndarray) -> bool:
@@ -121,14 +121,14 @@ def _are_persons(codes: np.ndarray, pattern: np.ndarray) -> bool:
     return bool(spread and by_chance >= LEAST_VALUES / 2 and mixed(codes, pattern).sum() <= NEGLIGIBLE * by_chance)
 
 
-def _trait(values: np.ndarray, codes: np.ndarray, pattern: np.ndarray) -> Identity | None:
+def _trait(values: np.ndarray, codes: np.ndarray, pattern: np.ndarray) -> IdKind | None:
     """The rows of one age also share their group, if the groups are bins of age."""
-    return Identity.TRAIT if _are_persons(codes, pattern) and not _is_binned(values, pattern) else None
+    return IdKind.TRAIT if _are_persons(codes, pattern) and not _is_binned(values, pattern) else None
 
 
 def _of_numbers(
     column: pd.Series, codes: np.ndarray, sizes: np.ndarray, y: np.ndarray, pattern: np.ndarray
-) -> Identity | None:
+) -> IdKind | None:
     """Ids are handed out without replacement, and measurements are not.
 
     Independent draws give at least half as many ties as pairs at any one distance (by Cauchy-Schwarz). So
@@ -150,13 +150,13 @@ def _of_numbers(
         ties = mixed(codes[pattern >= 0], pattern[pattern >= 0]).sum()
     if ties > NEGLIGIBLE * steps / 2:  # a measurement, unless it counts off short runs of rows
         counts_off = in_order and steps > IN_ORDER * len(values) and _is_even(column.to_numpy())
-        return Identity.RARE if counts_off and not _predicts(values, y) else None
-    found = Identity.PERSON if persons else Identity.ROW
+        return IdKind.RARE if counts_off and not _predicts(values, y) else None
+    found = IdKind.PERSON if persons else IdKind.ROW
     if steps >= min(LEAST_STEPS, len(values) / 2):
         # The label follows the numbers exactly if the file was sorted by it, and shuffled later.
-        return found if in_order or _is_binned(values, y) or not _predicts(values, y) else Identity.DOUBTFUL
+        return found if in_order or _is_binned(values, y) or not _predicts(values, y) else IdKind.DOUBTFUL
     if len(values) >= LEAST_TESTED and _is_even(values):  # drawn at random from a wide range
-        return found if not _predicts(values, y) else Identity.DOUBTFUL if in_order else None
+        return found if not _predicts(values, y) else IdKind.DOUBTFUL if in_order else None
     return None
 
 

@@ -19,7 +19,7 @@ from fairfront.core.target import Number, Target
 from fairfront.data import given, screening
 from fairfront.data.copies import joint
 from fairfront.data.heavy_weights import lacking_weight
-from fairfront.data.rows import Rows
+from fairfront.data.rows import CodedRows
 from fairfront.data.separation import separate, split
 from fairfront.errors import InputError, listing
 
@@ -34,9 +34,9 @@ NO_HOLDOUT = object()
 
 @dataclass(frozen=True)
 class Roles:
-    training: Rows
-    validation: Rows
-    holdout: Rows
+    training: CodedRows
+    validation: CodedRows
+    holdout: CodedRows
     comparisons: list[Comparison]
     """The rows' groups are those of all of them, side by side."""
     index: pd.Index
@@ -50,7 +50,7 @@ class Roles:
     notes: list[str]
     label: str | None
     """The name of the labels' column."""
-    pool: Rows | None = None
+    pool: CodedRows | None = None
     """The training and validation rows together, if they were split here and each can both fit and steer."""
 
     @property
@@ -123,7 +123,7 @@ def _parts(rows: int) -> int:
     return 5 if rows < LEAST_TO_CERTIFY else int(np.clip(round(rows / WANTED_HOLDOUT), 2, 5))
 
 
-def _coded(parts: dict[str, given.Rows], reading: Reading) -> tuple[dict[str, Rows], list[Comparison], list[str]]:
+def _coded(parts: dict[str, given.Rows], reading: Reading) -> tuple[dict[str, CodedRows], list[Comparison], list[str]]:
     """Each role's rows that have weight, and notes on the groups."""
     labels = pd.concat([pd.Series(part.y.unique()) for part in parts.values() if part.y.count()] or [pd.Series()])
     target = read_target(labels, reading.pos_label, reading.label_threshold, reading.task)
@@ -145,14 +145,14 @@ def _coded(parts: dict[str, given.Rows], reading: Reading) -> tuple[dict[str, Ro
     limits.check_limit(len(groups.names), limits.FIT_GROUPS, "groups to fit", SMALL_GROUP_REMEDY)
     rows, start = {}, 0
     for (role, part), y, weight in zip(parts.items(), codes, weights):
-        everyone = Rows(part.X, y, groups.take(slice(start, start + len(y))), weight, np.arange(len(y)), target)
+        everyone = CodedRows(part.X, y, groups.take(slice(start, start + len(y))), weight, np.arange(len(y)), target)
         rows[role], start = everyone.take(np.flatnonzero(weight)), start + len(y)
         _check_usable(role, rows[role], comparisons)
     return rows, comparisons, notes
 
 
 def _screened(
-    rows: Rows, part: given.Rows, reading: Reading, comparisons: Sequence[Comparison], own_model: bool
+    rows: CodedRows, part: given.Rows, reading: Reading, comparisons: Sequence[Comparison], own_model: bool
 ) -> screening.Screening:
     protected, grouping = part.sensitive_features, reading.grouping
     if legitimate := legitimate_columns([comparison.constraint for comparison in comparisons]):
@@ -170,7 +170,7 @@ def _screened(
     )
 
 
-def _check_usable(role: str, rows: Rows, comparisons: Sequence[Comparison]) -> None:
+def _check_usable(role: str, rows: CodedRows, comparisons: Sequence[Comparison]) -> None:
     known = rows.y[rows.has_label]
     if isinstance(rows.target, Number) and np.isinf(known).any():
         raise InputError(f"The {role} labels hold infinite values.")

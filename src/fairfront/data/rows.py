@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,12 +19,15 @@ from fairfront.core.target import Number, Target
 from fairfront.data.datasets import LazyRows, is_dataset
 from fairfront.errors import InputError, listing
 
+Features: TypeAlias = pd.DataFrame | pd.Series | np.ndarray | sparse.csr_matrix | sparse.csr_array | LazyRows
+"""What `as_features` returns. A Series holds texts."""
+
 _WIDEST_ARRAY = 300
 """A wider array is an embedding or an image, whose columns mean nothing alone."""
 
 
 @dataclass(frozen=True)
-class Rows:
+class CodedRows:
     """Coded rows of one role. What the user passes is `given.Rows`."""
 
     X: Any
@@ -45,12 +48,12 @@ class Rows:
     def __len__(self) -> int:
         return len(self.y)
 
-    def take(self, rows: np.ndarray) -> "Rows":
+    def take(self, rows: np.ndarray) -> "CodedRows":
         if len(rows) == len(self):  # rows come sorted, so this is all of them
             return self
         parts = (take(self.X, rows), self.y[rows], self.groups.take(rows), self.weights[rows], self.position[rows])
         marks = (None if mark is None else mark[rows] for mark in (self.clusters, self.is_copy, self.lacking))
-        return Rows(*parts, self.target, *marks)
+        return CodedRows(*parts, self.target, *marks)
 
     @property
     def has_label(self) -> np.ndarray:
@@ -58,12 +61,7 @@ class Rows:
 
     @property
     def levels(self) -> np.ndarray:
-        """Label codes to stratify by. A number's says whether it is above the median."""
-        if not isinstance(self.target, Number):
-            return self.y
-        known = self.y[self.has_label]
-        median = np.median(known) if len(known) else 0.0
-        return np.where(self.has_label, self.y > median if (known > median).any() else self.y >= median, -1)
+        return self.target.levels(self.y)
 
     @property
     def marks(self) -> np.ndarray:
@@ -72,20 +70,20 @@ class Rows:
             return self.y
         return np.where(self.has_label, (pd.util.hash_array(self.y) % 8).astype(np.int8), -1)
 
-    def labelled(self) -> "Rows":
+    def labelled(self) -> "CodedRows":
         return self.take(np.flatnonzero(self.has_label))
 
-    def without_copies(self) -> "Rows":
+    def without_copies(self) -> "CodedRows":
         return self if self.is_copy is None else self.take(np.flatnonzero(~self.is_copy))
 
     @cached_property
     def mass(self) -> Mass:
         return Mass.of(self.weights, self.clusters, self.lacking)
 
-    def sample(self, most: int, seed: int = 0) -> "Rows":
+    def sample(self, most: int, seed: int = 0) -> "CodedRows":
         return self.take(sample_rows(len(self), most, seed))
 
-    def coded_as(self, target: Target) -> "Rows":
+    def coded_as(self, target: Target) -> "CodedRows":
         """With the codes of a model that may list the classes in another order."""
         ours, theirs = self.target.classes, target.classes
         y = self.y if ours == theirs else np.array([*map(theirs.index, ours), -1], dtype=np.int8)[self.y]

@@ -12,8 +12,8 @@ from scipy import sparse
 
 from fairfront.core.columns import weight_below
 from fairfront.data import recodings
-from fairfront.data.identifiers import Identity, identity, is_measurement_as_text, names_clusters
-from fairfront.data.rows import Rows, has_columns, is_table, sample_rows
+from fairfront.data.identifiers import IdKind, identity, is_measurement_as_text, names_clusters
+from fairfront.data.rows import CodedRows, has_columns, is_table, sample_rows
 from fairfront.errors import InputError, check_choice, listing
 
 GROUP_COLUMN = "it is a group column"
@@ -33,7 +33,7 @@ class Screening:
     """The columns that nothing we fit may read, and why."""
     kept: dict[Any, str] = field(default_factory=dict)
     """The columns that the user keeps, and why we would withhold them."""
-    identities: dict[Any, Identity] = field(default_factory=dict)
+    identities: dict[Any, IdKind] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -84,19 +84,19 @@ def screen(
     except TypeError as error:
         raise InputError(f"Each argument must be a string or a number, and X holds an {error}.") from error
     if clusters is not None:
-        identities |= {name: Identity.PERSON for name, column in screened.items() if names_clusters(column, clusters)}
+        identities |= {name: IdKind.PERSON for name, column in screened.items() if names_clusters(column, clusters)}
     copies = [] if has_columns(X) else recodings.copies_in_matrix(X, attributes)
     shares |= {name: 1.0 for name in table.columns if name in named or name in copies}
     reasons = dict.fromkeys(shares, GROUP_COLUMN)
     for name, found in identities.items():
-        if found is not Identity.TRAIT and name not in named and (name not in shares or found is Identity.PERSON):
-            reasons[name] = ROW_ID if found in (Identity.ROW, Identity.DOUBTFUL) else PERSON_ID
+        if found is not IdKind.TRAIT and name not in named and (name not in shares or found is IdKind.PERSON):
+            reasons[name] = ROW_ID if found in (IdKind.ROW, IdKind.DOUBTFUL) else PERSON_ID
     for name, reason in reasons.items():
         if name in keep or name in drop:
             continue
         if reason == GROUP_COLUMN and shares[name] < recodings.COPY:
             _ask(name, f"may be a copy of a group, with which it shares {shares[name]:.0%} of its variance")
-        if reason == ROW_ID and identities[name] is Identity.DOUBTFUL and not own_model:
+        if reason == ROW_ID and identities[name] is IdKind.DOUBTFUL and not own_model:
             _ask(name, "gives each row its own number, as an id does, yet predicts the label, as a rank does")
         if reason != GROUP_COLUMN and not own_model and is_measurement_as_text(table[name], y):
             raise InputError(
@@ -134,7 +134,7 @@ def _ask(name: Any, doubt: str) -> None:
     )
 
 
-def leaks(rows: Rows, skip: dict[Any, str]) -> list[str]:
+def leaks(rows: CodedRows, skip: dict[Any, str]) -> list[str]:
     """Name, and warn of, each column that alone predicts the label almost perfectly."""
     if not has_columns(rows.X):
         return []

@@ -12,8 +12,8 @@ from scipy.sparse.csgraph import connected_components
 from fairfront.core.columns import cluster_codes
 from fairfront.data.association import mixed
 from fairfront.data.copies import find_copies, fingerprints, joint
-from fairfront.data.identifiers import Identity
-from fairfront.data.rows import Rows, is_table, sample_rows
+from fairfront.data.identifiers import IdKind
+from fairfront.data.rows import CodedRows, is_table, sample_rows
 from fairfront.data.screening import Screening
 from fairfront.errors import InputError
 
@@ -25,7 +25,9 @@ _OVERLAP = 0.25
 _SAMPLE = 2_000
 
 
-def separate(roles: dict[str, Rows], stated: dict[str, Any], columns: Screening) -> tuple[dict[str, Rows], list[str]]:
+def separate(
+    roles: dict[str, CodedRows], stated: dict[str, Any], columns: Screening
+) -> tuple[dict[str, CodedRows], list[str]]:
     """The given roles with their clusters and copies marked, and notes. `stated` is each role's `clusters`."""
     _check_not_the_same(roles)
     searched = [role for role in roles if stated[role] is not False and stated["training"] is not False]
@@ -49,7 +51,7 @@ def separate(roles: dict[str, Rows], stated: dict[str, Any], columns: Screening)
         earlier, rows = marked[first], marked[second]
         copied = _copies_across(earlier, rows, columns.not_content)
         shared, what, advice = copied, "are copies of", "Split the rows before you oversample or join them."
-        by_person = first in found and second in found and columns.identities[name] is Identity.PERSON
+        by_person = first in found and second in found and columns.identities[name] is IdKind.PERSON
         if by_person and (same := _same_persons(earlier, rows, name)).any():
             shared, what = same | copied, f"have the {name!r} of"
             advice = "Split them by that column, as scikit-learn's GroupShuffleSplit does."
@@ -65,7 +67,7 @@ def separate(roles: dict[str, Rows], stated: dict[str, Any], columns: Screening)
     return marked, notes
 
 
-def split(rows: Rows, shares: list[float], seed: int) -> list[Rows]:
+def split(rows: CodedRows, shares: list[float], seed: int) -> list[CodedRows]:
     """Split at random, stratified by label and group, and keep each cluster whole. Strata of one row are fine.
 
     Clusters are shuffled within the strata of their first rows and dealt out in turn.
@@ -85,7 +87,7 @@ def split(rows: Rows, shares: list[float], seed: int) -> list[Rows]:
     return [rows.take(np.flatnonzero(part[cluster] == place)) for place in range(len(shares))]
 
 
-def _stated_clusters(roles: dict[str, Rows], stated: dict[str, Any]) -> dict[str, np.ndarray]:
+def _stated_clusters(roles: dict[str, CodedRows], stated: dict[str, Any]) -> dict[str, np.ndarray]:
     ids = {role: column.iloc[roles[role].position] for role, column in stated.items() if isinstance(column, pd.Series)}
     if not ids:
         return {}
@@ -100,9 +102,9 @@ def _stated_clusters(roles: dict[str, Rows], stated: dict[str, Any]) -> dict[str
     return codes
 
 
-def _persons(roles: dict[str, Rows], columns: Screening) -> tuple[dict[str, np.ndarray], Any]:
+def _persons(roles: dict[str, CodedRows], columns: Screening) -> tuple[dict[str, np.ndarray], Any]:
     """Each role's clusters by the column that points to persons, and its name. Of several, the coarsest."""
-    for kind in (Identity.PERSON, Identity.TRAIT, Identity.RARE):
+    for kind in (IdKind.PERSON, IdKind.TRAIT, IdKind.RARE):
         names = [name for name, found in columns.identities.items() if found is kind and name not in columns.kept]
         tables = {role: pd.DataFrame(rows.X, copy=False) for role, rows in roles.items() if names and is_table(rows.X)}
         if tables:
@@ -112,7 +114,7 @@ def _persons(roles: dict[str, Rows], columns: Screening) -> tuple[dict[str, np.n
     return {}, None
 
 
-def _same_persons(first: Rows, second: Rows, name: Any) -> np.ndarray:
+def _same_persons(first: CodedRows, second: CodedRows, name: Any) -> np.ndarray:
     """The second's rows whose person is in the first. Two sets that each count from 1 only share numbers."""
     codes = cluster_codes(pd.concat([pd.DataFrame(rows.X, copy=False)[name] for rows in (first, second)]))
     shared = np.isin(codes[len(first) :], codes[: len(first)])
@@ -134,7 +136,7 @@ def _without(X: Any, names: list[Any]) -> Any:
     return pd.DataFrame(X, copy=False).drop(columns=names, errors="ignore") if names and is_table(X) else X
 
 
-def _copies_across(first: Rows, second: Rows, ignored: list[Any]) -> np.ndarray:
+def _copies_across(first: CodedRows, second: CodedRows, ignored: list[Any]) -> np.ndarray:
     """The second's rows that are copies of the first's."""
     first, once = first.without_copies(), second.without_copies()
     parts = [_without(rows.X, ignored) for rows in (first, once)]
@@ -159,7 +161,7 @@ def _stacked(first: Any, second: Any) -> Any:
     return None
 
 
-def _check_not_the_same(roles: dict[str, Rows]) -> None:
+def _check_not_the_same(roles: dict[str, CodedRows]) -> None:
     """Refuse roles that share their rows, and allow the repeats that ordinary data has."""
     if len(roles) == 1:
         return
@@ -194,5 +196,5 @@ def _share_labelled_rows(X: Any, prints: pd.Index, other: Any, other_prints: pd.
     return bool((ours == theirs).sum() > 2 * chance + max(20, 0.02 * len(rows)))
 
 
-def _fingerprints(rows: Rows, labelled: bool) -> pd.Index:
+def _fingerprints(rows: CodedRows, labelled: bool) -> pd.Index:
     return pd.Index(fingerprints(rows.X) + (rows.groups.pattern * 128 + (rows.marks + 1) * labelled).astype(np.uint64))

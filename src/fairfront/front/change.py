@@ -12,9 +12,9 @@ from fairfront.auditing.drivers import score_unit
 from fairfront.core.columns import weight_below
 from fairfront.core.decision import Decision, Threshold
 from fairfront.core.moments import Moments
-from fairfront.core.target import Binary, Classes, Number
+from fairfront.core.target import Binary, Categorical, Number
 from fairfront.data.roles import Roles
-from fairfront.data.rows import Rows, is_table, sample_rows, take
+from fairfront.data.rows import CodedRows, is_table, sample_rows, take
 from fairfront.data.screening import PERSON_ID, ROW_ID
 from fairfront.front.rules import rules_of
 
@@ -107,7 +107,7 @@ def changes(
     ]
 
 
-def _swaps(before: np.ndarray, after: np.ndarray, rows: Rows, positive: int) -> np.ndarray:
+def _swaps(before: np.ndarray, after: np.ndarray, rows: CodedRows, positive: int) -> np.ndarray:
     changed = np.flatnonzero(before != after)
     groups, y, gained = rows.groups.take(changed), rows.y[changed], after[changed] == positive
     masks = [side & counted for side in (gained, ~gained) for counted in (True, y >= 0, y == positive)]
@@ -124,7 +124,7 @@ def _leaned_on(reliance: list[dict[str, float]], roles: Roles) -> list[str]:
     return sorted(most, key=lambda name: -most[name])[:_RULE_COLUMNS]
 
 
-def _rules(scores: np.ndarray, first: int, cuts: np.ndarray, rows: Rows, names: list[str]) -> list[Any]:
+def _rules(scores: np.ndarray, first: int, cuts: np.ndarray, rows: CodedRows, names: list[str]) -> list[Any]:
     if not names:
         return [None] * len(scores)
     chosen, target = np.random.default_rng(0).permutation(sample_rows(len(rows), _RULE_ROWS)), rows.target
@@ -137,7 +137,7 @@ def _rules(scores: np.ndarray, first: int, cuts: np.ndarray, rows: Rows, names: 
     if isinstance(target, Binary):
         code = target.positive_code
         corrections *= 1 if code else -1
-    elif isinstance(target, Classes):  # the class that moves most against the others
+    elif isinstance(target, Categorical):  # the class that moves most against the others
         corrections -= corrections.mean(axis=2, keepdims=True)
         output = code = int(corrections.std(axis=1).sum(axis=0).argmax())
     table = pd.DataFrame(take(rows.X, chosen))
@@ -147,7 +147,7 @@ def _rules(scores: np.ndarray, first: int, cuts: np.ndarray, rows: Rows, names: 
     return [rules and rules | {"unit": score_unit(target, code)} for rules in found]
 
 
-def _reliance(score: Callable[[Any], np.ndarray], rows: Rows, models: int, first: int) -> list[dict[str, float]]:
+def _reliance(score: Callable[[Any], np.ndarray], rows: CodedRows, models: int, first: int) -> list[dict[str, float]]:
     """How much each model's difference from the first moves when one column is shuffled."""
     if not is_table(rows.X) or rows.X.shape[1] > MOST_PROBED_COLUMNS:
         return [{} for _ in range(models)]
@@ -169,7 +169,7 @@ def _reliance(score: Callable[[Any], np.ndarray], rows: Rows, models: int, first
     ]
 
 
-def _proxy_auc(correction: np.ndarray, rows: Rows) -> list[float]:
+def _proxy_auc(correction: np.ndarray, rows: CodedRows) -> list[float]:
     stride = slice(None, None, len(rows) // 50_000 + 1)
     # A constant shift stands in for nothing, whatever its rounding.
     correction = correction[stride, correction[stride].std(axis=0).argmax()].round(5)

@@ -18,7 +18,7 @@ from fairfront.auditing.audit import Audit
 from fairfront.core.costs import Costs
 from fairfront.data.encoding import TableEncoder
 from fairfront.data.roles import Roles
-from fairfront.data.rows import Rows, is_table, take
+from fairfront.data.rows import CodedRows, is_table, take
 from fairfront.data.text import Embedder, Tokens
 from fairfront.errors import InputError
 from fairfront.front.change import MOST_PROBED_COLUMNS, changes
@@ -64,7 +64,7 @@ class Search:
     on_validation: np.ndarray | None = None
     """The candidates' scores on the validation rows, if the method already has them."""
     method: str = ""
-    validation: Rows | None = None
+    validation: CodedRows | None = None
     """The rows that those scores are of, if they are not the problem's own."""
 
     @property

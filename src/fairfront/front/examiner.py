@@ -11,7 +11,7 @@ from fairfront.core.costs import Costs
 from fairfront.core.decision import Decision, Threshold
 from fairfront.core.policy import groups_of
 from fairfront.core.target import Binary
-from fairfront.data.rows import Rows
+from fairfront.data.rows import CodedRows
 from fairfront.models.predictor import Predictor
 
 
@@ -24,17 +24,17 @@ class Examiner:
     costs: Costs
     predictor: Predictor
 
-    def on_validation(self, rows: Rows, scores: np.ndarray) -> tuple[Decision, Audit]:
+    def on_validation(self, rows: CodedRows, scores: np.ndarray) -> tuple[Decision, Audit]:
         decision, target, volume = self.predictor.decision, self.predictor.target, self.costs.volume
         if volume is not None:
             assert isinstance(decision, Threshold) and isinstance(target, Binary)
             decision = decision.at_volume(scores, rows.weights, target.positive_code, volume)
         return decision, self._audit(rows, scores, decision, None)
 
-    def on_holdout(self, rows: Rows, scores: np.ndarray, decision: Decision, validation: Audit) -> Audit:
+    def on_holdout(self, rows: CodedRows, scores: np.ndarray, decision: Decision, validation: Audit) -> Audit:
         return self._audit(rows, scores, decision, validation)
 
-    def _audit(self, rows: Rows, scores: np.ndarray, decision: Decision, validation: Audit | None) -> Audit:
+    def _audit(self, rows: CodedRows, scores: np.ndarray, decision: Decision, validation: Audit | None) -> Audit:
         target, in_full = self.predictor.target, validation is not None
         kinds = outcome_kinds([comparison.constraint for comparison in self.comparisons], target)
         kinds |= {LOSSES, VALUES} if self.costs.is_loss else set()

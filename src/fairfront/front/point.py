@@ -14,7 +14,7 @@ from fairfront.auditing import wording
 from fairfront.auditing.audit import Audit
 from fairfront.core.constraints import DECISIONS, LOSSES, VALUES
 from fairfront.core.costs import Costs
-from fairfront.core.target import Classes
+from fairfront.core.target import Categorical
 from fairfront.data.rows import as_features
 from fairfront.errors import InputError
 from fairfront.front.change import Change
@@ -79,7 +79,7 @@ class Point:
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """For each row of `X`, the probability of each of `classes`."""
-        if not isinstance(target := self.predictor.target, Classes):
+        if not isinstance(target := self.predictor.target, Categorical):
             raise InputError("A regression has no probabilities. Use predict.")
         return target.probabilities(self.predictor.scores_of_new(X))
 

@@ -16,9 +16,9 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from fairfront.core.target import Binary, Classes, Number
+from fairfront.core.target import Binary, Categorical, Number
 from fairfront.data.encoding import AsGiven, TableEncoder
-from fairfront.data.rows import Rows, is_table
+from fairfront.data.rows import CodedRows, is_table
 from fairfront.errors import InputError
 from fairfront.methods.problem import Problem
 from fairfront.models.base import Model, Reader, TreeSettings
@@ -89,7 +89,7 @@ def fit_head(problem: Problem, reader: Reader) -> Model:
     return _linear(reader(training.X), training, reader(validation.X), validation, TEXT_STRENGTHS)[0]
 
 
-def _enough(rows: Rows, seed: int) -> Rows:
+def _enough(rows: CodedRows, seed: int) -> CodedRows:
     """All rows of the rare labels, and a reweighted sample of the others."""
     codes = rows.target.label_codes(rows.y)
     sizes = np.bincount(codes)
@@ -98,15 +98,15 @@ def _enough(rows: Rows, seed: int) -> Rows:
     return replace(rows, weights=rows.weights / rows.weights.mean() / chance).take(kept)
 
 
-def _mean_loss(scores: np.ndarray, rows: Rows) -> float:
+def _mean_loss(scores: np.ndarray, rows: CodedRows) -> float:
     return float(np.average(rows.target.loss(scores, rows.y), weights=rows.weights))
 
 
-def _boosted(reader: Any, training: Rows, validation: Rows, seed: int, rounds: int | None) -> LightGBM:
+def _boosted(reader: Any, training: CodedRows, validation: CodedRows, seed: int, rounds: int | None) -> LightGBM:
     """About LightGBM's defaults, for as many rounds as the validation rows gain from."""
     target, weights = training.target, training.weights / training.weights.mean()
     objective: dict[str, Any] = {"objective": "binary" if isinstance(target, Binary) else "l2"}
-    if isinstance(target, Classes) and not isinstance(target, Binary):
+    if isinstance(target, Categorical) and not isinstance(target, Binary):
         objective = {"objective": "multiclass", "num_class": len(target.classes)}
     rarest = np.bincount(target.label_codes(training.y)).min()
     rate = 0.1 + 0.2 * np.clip(np.log10(10 * max(rarest, 1) / LARGE_TABLE), 0, 1)
@@ -139,7 +139,7 @@ def _boosted(reader: Any, training: Rows, validation: Rows, seed: int, rounds: i
 
 
 def _linear(
-    features: Any, training: Rows, check: Any, validation: Rows, strengths: tuple[float, ...]
+    features: Any, training: CodedRows, check: Any, validation: CodedRows, strengths: tuple[float, ...]
 ) -> tuple[DenseEstimator, float]:
     """A logistic or ridge regression, with the penalty that suits the validation rows."""
     features, target = features.astype(float), training.target
@@ -151,12 +151,12 @@ def _linear(
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # it is judged on validation rows
             fits.append(DenseEstimator.of(model.fit(features, training.y, training.weights), last_only=False))
     best, strength = min(zip(fits, strengths), key=lambda fit: _mean_loss(fit[0].scores(check), validation))
-    if isinstance(target, Classes):
+    if isinstance(target, Categorical):
         best.estimator.set_params(warm_start=False).classes_ = target.decode(best.estimator.classes_)
     return best, strength
 
 
-def _linear_share(linear: np.ndarray, trees: np.ndarray, rows: Rows) -> float:
+def _linear_share(linear: np.ndarray, trees: np.ndarray, rows: CodedRows) -> float:
     """Its posterior mean under a flat prior, so few rows give an even blend."""
     shares = np.linspace(0, 1, 11)
     losses = np.array([_mean_loss(share * linear + (1 - share) * trees, rows) for share in shares])

@@ -17,7 +17,7 @@ from fairfront.core.columns import plain
 from fairfront.core.constraints import Comparison
 from fairfront.core.target import Number
 from fairfront.data.encoding import TableEncoder
-from fairfront.data.rows import Rows, is_table
+from fairfront.data.rows import CodedRows, is_table
 from fairfront.errors import InputError, check_count, listing
 from fairfront.front.evidence import Candidate, Search
 from fairfront.methods import plain as plain_models
@@ -100,7 +100,7 @@ def _columns(predictor: Predictor, X: Any) -> list[Any]:
     return reader.names or list(range(X.shape[1]))
 
 
-def _parts_in_gap(predictor: Predictor, rows: Rows, comparisons: list[Comparison], seed: int) -> pd.Series:
+def _parts_in_gap(predictor: Predictor, rows: CodedRows, comparisons: list[Comparison], seed: int) -> pd.Series:
     """Each column's part in the variance of mean scores between the groups that are compared.
 
     With two groups, that is its driver times the difference. A criterion that reads labels compares rows of one label.
@@ -161,7 +161,7 @@ def _fitted_names(model: Any, names: list[Any]) -> list[Any]:
     return fitted if set(names) <= set(fitted) else names
 
 
-def _unrepeatable(model: Predictor, refit: Predictor, rows: Rows) -> list[str]:
+def _unrepeatable(model: Predictor, refit: Predictor, rows: CodedRows) -> list[str]:
     """A note, if the model came from more than its settings and these rows."""
     ours, theirs = (each.target.expected(each.scores(rows.sample(EXPLAINED_ROWS).X)) for each in (model, refit))
     if (moved := float((ours - theirs).std() / (ours.std(axis=0).mean() + 1e-300))) <= OTHER_FIT:

@@ -7,7 +7,7 @@ difference in mean probability, summed over label strata.
 import numpy as np
 
 from fairfront.core.outcomes import Outcomes
-from fairfront.data.rows import Rows
+from fairfront.data.rows import CodedRows
 from fairfront.errors import InputError
 from fairfront.methods.curvature import Derivatives
 from fairfront.methods.head import on_head
@@ -18,7 +18,7 @@ from fairfront.models.base import Differentiable
 from fairfront.models.boosters import Booster
 
 
-def smooth_gap(repair: Repair, rows: Rows, scores: np.ndarray) -> tuple[float, np.ndarray]:
+def smooth_gap(repair: Repair, rows: CodedRows, scores: np.ndarray) -> tuple[float, np.ndarray]:
     """The smooth gap of these rows' scores, and its derivative in them."""
     cells, predictor = rows.cells(repair.constraints), repair.predictor
     outcomes, slopes = Outcomes.at(cells, predictor.target, predictor.decision, scores).soft(scores, rows.y)

@@ -8,7 +8,7 @@ model's own leaves.
 
 import numpy as np
 
-from fairfront.core.target import Binary, Classes, Target
+from fairfront.core.target import Binary, Categorical, Target
 from fairfront.errors import InputError
 from fairfront.methods.repair import Repair
 from fairfront.models.base import chunks
@@ -79,7 +79,7 @@ def _start_slopes(fit: LeafModel, target: Target, y: np.ndarray) -> np.ndarray:
     mean = shares @ target.observed(y)
     if np.allclose(target.expected(fit.start), mean, rtol=1e-4):
         link = mean * (1 - mean) if isinstance(target, Binary) else mean
-        slope = 1 / link if isinstance(target, Classes) or fit.objective.power else 1.0
+        slope = 1 / link if isinstance(target, Categorical) or fit.objective.power else 1.0
     else:  # XGBoost may take one Newton step from zero; any other start was given
         slope = 4.0 * (isinstance(target, Binary) and np.allclose(fit.start, 4 * mean - 2, atol=1e-5))
     return slope * shares[:, None] * (target.observed(y) - mean)

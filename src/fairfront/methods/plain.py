@@ -16,7 +16,7 @@ from fairfront.models.adapt import NetworkOptions, adapt, is_module
 from fairfront.models.base import Model, Reader
 from fairfront.models.checks import checked_rows
 from fairfront.models.pipelines import PipelineReader
-from fairfront.models.predictor import Predictor, RealRows, usual_decision
+from fairfront.models.predictor import Predictor, RealRows
 from fairfront.models.scikit import is_pipeline
 
 _CHECKED_ROWS = 50_000
@@ -44,7 +44,7 @@ def is_network(model: Any) -> bool:
 
 def predictor_of(problem: Problem, reader: Reader, model: Model) -> Predictor:
     target = problem.training.target
-    return Predictor(reader, model, target, usual_decision(target), RealRows(checked_rows(problem.validation.X)))
+    return Predictor(reader, model, target, target.usual_decision(), RealRows(checked_rows(problem.validation.X)))
 
 
 def fit_differentiable(problem: Problem, options: Options) -> tuple[Predictor, dict[str, Any]]:

@@ -8,7 +8,7 @@ import numpy as np
 from fairfront.core.constraints import Comparison
 from fairfront.core.costs import Costs
 from fairfront.core.decision import Threshold
-from fairfront.data.rows import Rows
+from fairfront.data.rows import CodedRows
 from fairfront.errors import InputError
 from fairfront.models.predictor import Predictor
 
@@ -39,8 +39,8 @@ class Problem:
     model: Any
     """As the user passed it."""
     fitted: bool
-    training: Rows
-    validation: Rows
+    training: CodedRows
+    validation: CodedRows
     others: list[Any]
     """The features of the validation and holdout rows, for a reader to know their spellings."""
     off_limits: dict[Any, str]
@@ -50,7 +50,7 @@ class Problem:
     costs: Costs | None = None
     threshold: float | None = None
     """These two are None where the model is to settle them."""
-    pool: Rows | None = None
+    pool: CodedRows | None = None
     """The training and validation rows together, if it was not the user who told them apart."""
     out_of_fold: np.ndarray | None = None
     """Where the validation rows are the training rows, their scores from models that did not see them."""

@@ -17,7 +17,7 @@ from fairfront.core.costs import LEAST_RECALL, Costs, balanced_note, calibration
 from fairfront.core.labels import CONTRARY_LEAN, contrary_scores, lean
 from fairfront.core.target import Binary
 from fairfront.data.encoding import AsGiven
-from fairfront.data.rows import Rows, is_table, take
+from fairfront.data.rows import CodedRows, is_table, take
 from fairfront.data.screening import DROPPED, GROUP_COLUMN, PERSON_ID, ROW_ID
 from fairfront.errors import InputError, check_choice, check_count, listing
 from fairfront.front.evidence import Search
@@ -52,8 +52,8 @@ class Repair:
     """Its rows have the codes of the predictor's target."""
 
     predictor: Predictor
-    training: Rows
-    validation: Rows
+    training: CodedRows
+    validation: CodedRows
     constraints: list[Comparison]
     solving: SolverOptions
     barred: np.ndarray | None = None
@@ -72,7 +72,7 @@ class Repair:
     def model(self) -> Any:
         return self.predictor.model
 
-    def features(self, rows: Rows) -> Any:
+    def features(self, rows: CodedRows) -> Any:
         return self.predictor.reader(rows.X)
 
     @cached_property
@@ -96,7 +96,7 @@ class Repair:
                 'Use method="path".'
             )
 
-    def loss(self, rows: Rows) -> TrainingLoss:
+    def loss(self, rows: CodedRows) -> TrainingLoss:
         """The model's training loss on some training rows, over the parameters that may move."""
         self.require_parameters()
         # The regulariser and class weights are those of the whole fit, whichever rows are used here.

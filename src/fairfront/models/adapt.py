@@ -17,7 +17,7 @@ from fairfront.core.decision import Threshold
 from fairfront.core.target import Binary, Number, Target
 from fairfront.data.datasets import LazyRows
 from fairfront.data.encoding import AsGiven
-from fairfront.data.rows import Rows, is_text, sample_rows, take
+from fairfront.data.rows import CodedRows, is_text, sample_rows, take
 from fairfront.data.text import Tokens
 from fairfront.errors import InputError, check_between, check_choice, listing
 from fairfront.models.base import Model, Reader
@@ -27,7 +27,7 @@ from fairfront.models.checks import CHECKED_ROWS, checked_rows, disagreement
 from fairfront.models.label_order import scored_target
 from fairfront.models.linear import DenseEstimator, is_dense_estimator
 from fairfront.models.pipelines import PipelineReader, first_reader
-from fairfront.models.predictor import Predictor, RealRows, usual_decision
+from fairfront.models.predictor import Predictor, RealRows
 from fairfront.models.scikit import final_step, fitted_names, is_regressor, layers, stated_threshold, with_final_step
 from fairfront.optional import is_instance, require
 
@@ -82,7 +82,7 @@ def task_of(model: Any) -> str | None:
 
 
 def adapt(
-    model: Any, training: Rows, others: Sequence[Any], options: NetworkOptions, fitted_on_codes: bool = False
+    model: Any, training: CodedRows, others: Sequence[Any], options: NetworkOptions, fitted_on_codes: bool = False
 ) -> Predictor:
     """Nothing of the user's is changed. `others` are the features of the other roles, validation first."""
     X, target = training.X, training.target
@@ -92,7 +92,7 @@ def adapt(
         reader = module_reader(X, options.tokenizer, others)
         network = _network(model, reader(X), target, options)
         target = Number(network.log_link) if isinstance(target, Number) else target
-        predictor = Predictor(reader, network, target, usual_decision(target))
+        predictor = Predictor(reader, network, target, target.usual_decision())
     elif isinstance(X, LazyRows):
         raise InputError("A Dataset can be read by a torch module only.")
     else:
@@ -144,7 +144,7 @@ def _is_fitted(estimator: Any) -> bool:
     return bool(asked()) if asked else any(name.endswith("_") for name in vars(estimator))
 
 
-def _agreeing(model: Any, training: Rows, others: Sequence[Any], trial: Any, options: NetworkOptions) -> Predictor:
+def _agreeing(model: Any, training: CodedRows, others: Sequence[Any], trial: Any, options: NetworkOptions) -> Predictor:
     faults = []
     for make in _attempts(model, training.target, options):
         try:
@@ -181,7 +181,7 @@ def _attempts(model: Any, target: Target, options: NetworkOptions) -> Iterator[t
         yield model, "passthrough"
 
 
-def _predictor(model: Any, part: Any, shell: Any, training: Rows, others: Sequence[Any], trial: Any) -> Predictor:
+def _predictor(model: Any, part: Any, shell: Any, training: CodedRows, others: Sequence[Any], trial: Any) -> Predictor:
     X, is_adapter = training.X, isinstance(part, Model)
     names = list(map(plain, X.columns)) if isinstance(X, pd.DataFrame) else None
     if names:  # read the columns that the model was fitted on, in its order, if it knows their names
@@ -207,7 +207,7 @@ def _predictor(model: Any, part: Any, shell: Any, training: Rows, others: Sequen
     if isinstance(target, Binary):
         return Predictor(reader, part, target, replace(decision or Threshold(), rounding=part.rounding))
     target = Number(part.log_link) if isinstance(target, Number) else target
-    return Predictor(reader, part, target, usual_decision(target))
+    return Predictor(reader, part, target, target.usual_decision())
 
 
 def _fault(predictor: Predictor, model: Any, trial: Any) -> str | None:

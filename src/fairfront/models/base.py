@@ -12,7 +12,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import numpy as np
 
 from fairfront.core.decision import FLOAT64_ROUNDING
-from fairfront.core.target import Binary, Classes, Target
+from fairfront.core.target import Binary, Categorical, Target
 from fairfront.data.rows import take
 from fairfront.errors import InputError
 from fairfront.io.records import File
@@ -51,7 +51,7 @@ class Model(ABC):
 
     def ask(self, native: Any, features: Any, target: Target) -> np.ndarray:
         """What `target.expected` is, from an object of the library and by its public interface alone."""
-        if not isinstance(target, Classes):
+        if not isinstance(target, Categorical):
             return native.predict(features)
         return native.predict_proba(features)[:, int(isinstance(target, Binary)) :]
 

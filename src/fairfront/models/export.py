@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from fairfront.atomic import writing
-from fairfront.core.target import Binary, Classes
+from fairfront.core.target import Binary, Categorical
 from fairfront.data.encoding import TableEncoder
 from fairfront.models.checks import check_native, handed_back
 from fairfront.models.linear import DenseEstimator
@@ -48,10 +48,10 @@ def _decision_rule(predictor: Predictor) -> dict[str, Any]:
             "rule": "The model gives the probability of classes[1], which is the decision where that is above cut.",
             "classes": target.classes,
             "cut": decision.cut_probability,
-            "positive": target.positive,
+            "positive": target.pos_label,
             "threshold": predictor.threshold,
         }
-    elif isinstance(target, Classes):
+    elif isinstance(target, Categorical):
         rule = {
             "rule": "The model scores each of classes. The first highest is the decision.",
             "classes": target.classes,

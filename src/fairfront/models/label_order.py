@@ -8,9 +8,9 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from fairfront.core.labels import CLEAR_LEAN, lean
-from fairfront.core.target import Binary, Classes, Target
+from fairfront.core.target import Binary, Categorical, Classes, Target
 from fairfront.data.datasets import LazyRows
-from fairfront.data.rows import Rows
+from fairfront.data.rows import CodedRows
 from fairfront.errors import InputError, listing
 from fairfront.models.boosters import texts
 from fairfront.models.checks import CHECKED_ROWS
@@ -20,9 +20,9 @@ _TELLING_ROWS = 2_000
 """For each output. On these, a model with an AUC of 0.55 shows clearly which label it scores."""
 
 
-def scored_target(predictor: Predictor, training: Rows, by_column: bool) -> Target:
+def scored_target(predictor: Predictor, training: CodedRows, by_column: bool) -> Target:
     """The target, with its classes in the model's order."""
-    if not isinstance(target := predictor.target, Classes):
+    if not isinstance(target := predictor.target, Categorical):
         return target
     adapter, codes = predictor.base, list(range(len(target.classes)))
     classes, rule = adapter.classes or codes, getattr(adapter, "own_rule", None)
@@ -50,7 +50,7 @@ def scored_target(predictor: Predictor, training: Rows, by_column: bool) -> Targ
     return _positive_scored(target)
 
 
-def _evident_order(predictor: Predictor, training: Rows) -> list[int] | None:
+def _evident_order(predictor: Predictor, training: CodedRows) -> list[int] | None:
     """The model was fitted on these rows, so its scores show each output's label, if they tell every two apart."""
     count = len(training.target.classes)
     slow = isinstance(training.X, LazyRows | pd.Series)
@@ -66,7 +66,7 @@ def _evident_order(predictor: Predictor, training: Rows) -> list[int] | None:
     return order if min(leans) >= CLEAR_LEAN else None
 
 
-def _ordered(target: Classes, order: list[int]) -> Classes:
+def _ordered(target: Categorical, order: list[int]) -> Categorical:
     if isinstance(target, Binary):
         return target.reversed() if order[0] else target
     return Classes([target.classes[place] for place in order])

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fairfront.core.target import Classes, Target
+from fairfront.core.target import Categorical, Target
 from fairfront.errors import InputError
 from fairfront.io.records import File
 from fairfront.models.base import Growing, Node, TreeSettings
@@ -81,12 +81,12 @@ class LightGBM(LightGBMTrees, Booster):
 
     def in_estimator(self, target: Target) -> "LightGBM":
         """A bare booster in a scikit-learn shell, whose `predict` gives the target's labels."""
-        codes = np.arange(len(target.classes) if isinstance(target, Classes) else 2)
-        kind = lightgbm.LGBMClassifier if isinstance(target, Classes) else lightgbm.LGBMRegressor
+        codes = np.arange(len(target.classes) if isinstance(target, Categorical) else 2)
+        kind = lightgbm.LGBMClassifier if isinstance(target, Categorical) else lightgbm.LGBMRegressor
         shell: Any = kind(n_estimators=1, n_jobs=1, verbose=-1)
         shell.fit(np.zeros((len(codes), self.booster.num_feature())), codes)
         shell._Booster = None
-        if isinstance(target, Classes):
+        if isinstance(target, Categorical):
             shell._classes = shell._le.classes_ = target.decode(codes)
         return replace(self, estimator=shell.set_params(n_estimators=self.booster.current_iteration(), n_jobs=None))
 

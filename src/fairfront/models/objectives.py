@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairfront.core.target import Classes, Target
+from fairfront.core.target import Categorical, Target
 
 
 class Objective(NamedTuple):
@@ -19,14 +19,14 @@ class Objective(NamedTuple):
         if self.power is not None:
             return self._tweedie(scores, y, 0), self.caution * self._tweedie(scores, y, 1)
         expected = target.expected(scores)
-        second = expected * (1 - expected) if isinstance(target, Classes) else np.ones_like(scores)
+        second = expected * (1 - expected) if isinstance(target, Categorical) else np.ones_like(scores)
         return expected - target.observed(y), self.caution * second
 
     def pull(self, target: Target, scores: np.ndarray, y: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """The gradient of `a * first + b * second` in the scores."""
         if self.power is not None:
             return a * self._tweedie(scores, y, 1) + b * self.caution * self._tweedie(scores, y, 2)
-        if not isinstance(target, Classes):
+        if not isinstance(target, Categorical):
             return a
         p = target.expected(scores)
         through = p * (a + b * self.caution * (1 - 2 * p))

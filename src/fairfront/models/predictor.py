@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairfront.core.decision import Argmax, Decision, Identity, Threshold
-from fairfront.core.target import Binary, Classes, Number, Target
+from fairfront.core.target import Binary, Categorical
 from fairfront.data.encoding import AsGiven
 from fairfront.data.rows import as_features, take
 from fairfront.data.schema import Schema
@@ -17,13 +16,6 @@ from fairfront.models.corrections import Corrected
 from fairfront.models.pipelines import PipelineReader, first_reader
 
 _MADE_UP_TEXTS = ["", "A short sentence.", "What a good idea, and how badly it went for the people who had it!"]
-
-
-def usual_decision(target: Target) -> Decision:
-    """What a model's own `predict` does."""
-    if isinstance(target, Number):
-        return Identity(target.log_link)
-    return Threshold() if isinstance(target, Binary) else Argmax()
 
 
 @dataclass(frozen=True)
@@ -65,7 +57,7 @@ class Predictor:
 
     def describe_rule(self) -> str:
         if not isinstance(self.target, Binary):
-            return "the likeliest class" if isinstance(self.target, Classes) else "the predicted number"
+            return "the likeliest class" if isinstance(self.target, Categorical) else "the predicted number"
         rule, label = self.decision, self.target.classes[self.decision.label]
         return f"{label!r} where its probability is {'at least' if rule.inclusive else 'above'} {rule.probability:.6g}"
 

@@ -10,8 +10,8 @@ from fairfront.core.cells import Cells
 from fairfront.core.constraints import DECISIONS, LOSSES
 from fairfront.core.costs import Costs, calibration
 from fairfront.core.decision import Decision, Threshold
-from fairfront.core.target import Binary, Classes, Number
-from fairfront.data.rows import Rows
+from fairfront.core.target import Binary, Categorical, Number
+from fairfront.data.rows import CodedRows
 from fairfront.methods.path.smoothed import SteeringRows
 from fairfront.models.predictor import Predictor
 
@@ -37,7 +37,9 @@ class Aim:
     """What is best added to `F` if there is no tolerance."""
 
     @classmethod
-    def of(cls, predictor: Predictor, costs: Costs, kinds: tuple[str, ...], rows: Rows, scores: np.ndarray) -> "Aim":
+    def of(
+        cls, predictor: Predictor, costs: Costs, kinds: tuple[str, ...], rows: CodedRows, scores: np.ndarray
+    ) -> "Aim":
         """From the validation rows and their scores."""
         target, decision = predictor.target, predictor.decision
         if isinstance(target, Number):
@@ -73,15 +75,15 @@ class Aim:
         distance = scores[:, 0] if self.costs.is_loss else self.decision.distance(self.at_best(scores))
         return 4 * expit(distance / 2) * expit(-distance / 2) + 1e-6
 
-    def error(self, rows: Rows, scores: np.ndarray) -> float:
+    def error(self, rows: CodedRows, scores: np.ndarray) -> float:
         """The mean squared error of the calibrated model."""
         errors = np.nan_to_num((self.expected(scores) - self.target.observed(rows.y)) ** 2).sum(axis=1)
         return float(np.average(errors, weights=rows.weights * rows.has_label))
 
-    def steering(self, rows: Rows, cells: Cells, scores: np.ndarray, effects: np.ndarray) -> SteeringRows:
+    def steering(self, rows: CodedRows, cells: Cells, scores: np.ndarray, effects: np.ndarray) -> SteeringRows:
         target, expected = self.target, self.expected(scores)
         seen = self.seen(scores), self.scale * effects, self.decision, cells, target
-        if not isinstance(target, Classes):
+        if not isinstance(target, Categorical):
             # Predictions stay near the model's own, so one that gives a median or a quantile still does.
             return SteeringRows(*seen, rows.y if LOSSES in cells.kinds else expected[:, 0])
         labels = np.where(rows.has_label[:, None], target.observed(rows.y), expected)

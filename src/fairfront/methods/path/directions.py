@@ -18,7 +18,7 @@ from fairfront.core.constraints import CUTOFFS, LOSSES
 from fairfront.core.decision import Decision
 from fairfront.core.outcomes import Outcomes
 from fairfront.core.target import Target
-from fairfront.data.rows import Rows
+from fairfront.data.rows import CodedRows
 from fairfront.models.corrections import Directions
 
 DEGREE, MOST_RANKED = 4, 60
@@ -112,7 +112,7 @@ def _at_the_cut(slopes: np.ndarray, cells: Cells, probability: np.ndarray) -> np
     return (by_label + LABEL_SHRINKAGE * (mean - by_label)).reshape(slopes.shape)
 
 
-def split_in_half(rows: Rows, seed: int) -> list[np.ndarray]:
+def split_in_half(rows: CodedRows, seed: int) -> list[np.ndarray]:
     """Each cluster stays whole."""
     cluster = np.arange(len(rows)) if rows.clusters is None else np.unique(rows.clusters, return_inverse=True)[1]
     first = (np.random.default_rng(seed).permutation(cluster.max() + 1) % 2 == 0)[cluster]

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fairfront.data.rows import Rows
+from fairfront.data.rows import CodedRows
 from fairfront.methods.curvature import Derivatives
 from fairfront.methods.head import on_head
 from fairfront.methods.path.directions import Fitted, split_in_half
@@ -24,7 +24,7 @@ MOST_RESCORED_ROWS = 10_000
 
 
 def parameter_directions(
-    repair: Repair, training: Rows, validation: Rows, targets: np.ndarray, weights: np.ndarray
+    repair: Repair, training: CodedRows, validation: CodedRows, targets: np.ndarray, weights: np.ndarray
 ) -> Fitted:
     """`targets` are training rows by directions. A deep model gets its last layer's directions too."""
     model, large = repair.model, repair.model.size >= LARGE_MODEL
@@ -72,7 +72,7 @@ class _Scored:
 
 
 def _by_fold(
-    repair: Repair, rows: Rows, folds: list[np.ndarray], targets: np.ndarray, weights: np.ndarray
+    repair: Repair, rows: CodedRows, folds: list[np.ndarray], targets: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, tuple[Inverse, ...]]:
     """Folds by vectors by parameters."""
     repair = replace(repair, solving=replace(repair.solving, shrunk=repair.model.is_linear))
@@ -80,7 +80,9 @@ def _by_fold(
     return np.array(solved), inverses
 
 
-def _regressions(repair: Repair, rows: Rows, targets: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, Inverse]:
+def _regressions(
+    repair: Repair, rows: CodedRows, targets: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, Inverse]:
     """One vector for each target and output."""
     derivatives, loss = Derivatives(repair.model, repair.features(rows)), repair.loss(rows)
     # Every row and output gets the loss's mean curvature, beside which the model's penalty keeps its strength.

@@ -18,7 +18,7 @@ import numpy as np
 from fairfront.core.cells import Cells
 from fairfront.core.constraints import DECISIONS, LOSSES
 from fairfront.core.costs import Costs
-from fairfront.data.rows import Rows
+from fairfront.data.rows import CodedRows
 from fairfront.errors import InputError
 from fairfront.front.evidence import Candidate, Search
 from fairfront.methods.head import through_head
@@ -111,7 +111,7 @@ def _of_last_layer(repair: Repair, costs: Costs, options: RepairOptions) -> list
     return [replace(each, label="(last layer)") for each in found.candidates if not each.original]
 
 
-def _thinned(rows: Rows, weighted: bool, seed: int) -> Rows:
+def _thinned(rows: CodedRows, weighted: bool, seed: int) -> CodedRows:
     """Every row of the small cells, and a reweighted sample of the large ones, whose rates are already sure."""
     key = rows.groups.pattern * len(rows.target.terms) + rows.levels
     sizes = np.bincount(key)
@@ -124,7 +124,13 @@ def _thinned(rows: Rows, weighted: bool, seed: int) -> Rows:
 
 
 def _may_steer(
-    repair: Repair, aim: Aim, cells: Cells, training: Rows, seen: np.ndarray, validation: Rows, unseen: np.ndarray
+    repair: Repair,
+    aim: Aim,
+    cells: Cells,
+    training: CodedRows,
+    seen: np.ndarray,
+    validation: CodedRows,
+    unseen: np.ndarray,
 ) -> bool:
     """Whether the training rows are like the validation rows, in who they are and in how the model does on them."""
     labelled = all(comparison.constraint.needs_labels for comparison in repair.constraints)
@@ -135,11 +141,11 @@ def _may_steer(
     )
 
 
-def _joined(first: Rows, second: Rows) -> Rows:
+def _joined(first: CodedRows, second: CodedRows) -> CodedRows:
     """Both sets of rows, without their features."""
     known = [rows.groups.chances for rows in (first, second) if rows.groups.chances is not None]
     chances = np.vstack(known) if known else None
     groups = replace(first.groups, pattern=np.r_[first.groups.pattern, second.groups.pattern], chances=chances)
     y = np.r_[first.y, second.y]
     weights = np.concatenate([rows.weights / rows.weights.mean() for rows in (first, second)])
-    return Rows(None, y, groups, weights, np.arange(len(y)), first.target)
+    return CodedRows(None, y, groups, weights, np.arange(len(y)), first.target)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fairfront.data.rows import Rows, take
+from fairfront.data.rows import CodedRows, take
 from fairfront.methods.path.directions import Fitted, Targets, split_in_half
 from fairfront.methods.repair import Repair
 from fairfront.models.base import Boostable, Node, TreeSettings
@@ -23,7 +23,9 @@ MIXED = 0.7
 """The random part of each tree's mixture, against the part that follows the model's gaps."""
 
 
-def tree_directions(repair: Repair, training: Rows, validation: Rows, targets: Targets, weights: np.ndarray) -> Fitted:
+def tree_directions(
+    repair: Repair, training: CodedRows, validation: CodedRows, targets: Targets, weights: np.ndarray
+) -> Fitted:
     model, seed, table, gaps = repair.model, repair.solving.seed, targets.table, targets.gaps
     smoothed = targets.by_rank and not model.monotone
     trees, leaves, rate = SIZES["ranks" if smoothed else "one" if len(gaps) == 1 else "several"]

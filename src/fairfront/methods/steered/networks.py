@@ -17,7 +17,7 @@ from fairfront.methods.text import TextOptions
 from fairfront.models.adapt import NetworkOptions, module_reader
 from fairfront.models.base import Reader
 from fairfront.models.checks import checked_rows
-from fairfront.models.predictor import Predictor, RealRows, usual_decision
+from fairfront.models.predictor import Predictor, RealRows
 from fairfront.models.torch.defaults import TABLE_UNITS, TextClassifier, head
 from fairfront.models.torch.network import Network
 
@@ -60,7 +60,7 @@ def untrained(problem: Problem, options: Options) -> tuple[Predictor, Any]:
     if not trainable:
         raise InputError("No parameter of the module requires a gradient, so there is nothing to train.")
     network = network.choose(trainable, take(features, slice(0, 16)))
-    predictor = Predictor(reader, network, target, usual_decision(target), RealRows(checked_rows(X)))
+    predictor = Predictor(reader, network, target, target.usual_decision(), RealRows(checked_rows(X)))
     return problem.deciding(predictor), features
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from fairfront.core.outcomes import mean_and_spread
 from fairfront.core.target import Number
-from fairfront.data.rows import Rows, sample_rows, take
+from fairfront.data.rows import CodedRows, sample_rows, take
 from fairfront.models.torch.module import copy_of
 from fairfront.models.torch.network import Network
 
@@ -23,7 +23,7 @@ class Units:
     layer: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, network: Network, features: Any, rows: Rows) -> tuple["Units", Network]:
+    def of(cls, network: Network, features: Any, rows: CodedRows) -> tuple["Units", Network]:
         """The units, and the network to train in them. Without a last layer to scale, they are the label's own."""
         last = network.last_layer(features) if isinstance(rows.target, Number) else None
         if last is None:

@@ -62,7 +62,7 @@ def _graph(predictor: Predictor, precise: bool) -> Any:
     if isinstance(target, Binary):
         decision = graph.op("Greater", graph.op("Reshape", scores, [-1]), np.float64(predictor.decision.cut))
         probabilities = graph.op("Sigmoid", graph.op("Mul", scores, np.array([-1.0, 1.0])))
-        details |= {"threshold": str(predictor.threshold), "positive": str(target.positive)}
+        details |= {"threshold": str(predictor.threshold), "positive": str(target.pos_label)}
     else:
         decision, probabilities = graph.op("ArgMax", scores, axis=1, keepdims=0), graph.op("Softmax", scores, axis=1)
     numbered = all(isinstance(label, int) for label in target.classes)

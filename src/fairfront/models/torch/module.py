@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from fairfront.core.target import Binary, Classes, Number, Target
+from fairfront.core.target import Binary, Categorical, Number, Target
 from fairfront.data.datasets import LazyRows, by_length
 from fairfront.data.rows import take
 from fairfront.errors import InputError, check_choice
@@ -37,7 +37,7 @@ def tolerance_of(dtype: torch.dtype) -> float:
 def _check_width(width: int, target: Target) -> None:
     if isinstance(target, Binary):
         fits, needs = width <= 2, "two labels need one logit or two"
-    elif isinstance(target, Classes):
+    elif isinstance(target, Categorical):
         fits, needs = width == len(target.classes), f"y holds {len(target.classes)} classes, which need one each"
     else:
         fits, needs = width == 1, "a regression needs one"
