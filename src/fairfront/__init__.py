@@ -13,30 +13,30 @@ if TYPE_CHECKING:
     from fairfront.api.files import load, report
     from fairfront.api.repair import influence, repair
     from fairfront.api.train import train
-    from fairfront.auditing.audit import Audit
-    from fairfront.auditing.several_models import AuditComparison
+    from fairfront.results.audit import Audit
+    from fairfront.results.comparison import AuditComparison
     from fairfront.core.constraints import Constraint
-    from fairfront.core.group_columns import Memberships, Probabilities
+    from fairfront.core.attributes import Memberships, Probabilities
     from fairfront.data.given import Rows
-    from fairfront.front.front import Front
-    from fairfront.front.hypervolume import hypervolume
-    from fairfront.front.point import Point
+    from fairresults.front.front import Front
+    from fairresults.front.hypervolume import hypervolume
+    from fairresults.results.point import Point
     from fairfront.models.wrappers import CorrectedClassifier, CorrectedRegressor
     from fairfront.progress import show_progress
 
 # Each name is imported on first use, so that `--help` is instant and an audit never loads torch.
 _HOMES = {
-    "Audit": "auditing.audit",
-    "AuditComparison": "auditing.several_models",
+    "Audit": "results.audit",
+    "AuditComparison": "results.comparison",
     "CorrectedClassifier": "models.wrappers",
     "CorrectedRegressor": "models.wrappers",
     "FairClassifier": "api.estimator",
-    "Front": "front.front",
+    "Front": "results.front",
     "Constraint": "core.constraints",
-    "Memberships": "core.group_columns",
-    "Probabilities": "core.group_columns",
+    "Memberships": "core.attributes",
+    "Probabilities": "core.attributes",
     "FairRegressor": "api.estimator",
-    "Point": "front.point",
+    "Point": "results.point",
     "Rows": "data.given",
     "audit": "api.audit",
     "drivers": "api.drivers",

@@ -1,52 +1,62 @@
 """`audit`."""
 
-from typing import Any
+from typing import Literal
 
-from fairfront.auditing.audit import Audit
-from fairfront.auditing.named_columns import several_models
-from fairfront.auditing.request import Request
-from fairfront.auditing.several_models import compare
-from fairfront.core.columns import as_column, as_table, as_weights, check_rows_match, cluster_codes
-from fairfront.core.groups import Bins, Grouping, raw_groups
-from fairfront.core.moments import Mass
+import numpy as np
+import pandas as pd
+
+from fairfront.auditing.model_columns import ModelColumns, several_models
+from fairfront.auditing.predictions import AuditedRows, Chunk, LabelOptions
+from fairfront.auditing.request import AuditRequest
+from fairfront.core.attributes import Attributes
+from fairfront.core.columns import as_column, as_numbers, as_table, as_weights, check_rows_match, cluster_codes
+from fairfront.core.constraints import ConstraintsLike
+from fairfront.core.grouping import Bins, Grouping, Unknown
+from fairfront.core.labels import PositiveLabel
+from fairfront.core.summing import RowWeights
+from fairfront.core.target import Number
+from fairfront.core.types import ColumnLike, GroupsLike, Label, TableLike
 from fairfront.errors import InputError
+from fairfront.results.audit import Audit
+from fairfront.results.comparison import AuditComparison, compare
 
 
 def audit(
-    y_true: Any = None,
-    y_pred: Any = None,
+    y_true: ColumnLike = None,
+    y_pred: TableLike = None,
     *,
-    sensitive_features: Any,
-    y_score: Any = None,
-    constraints: Any = None,
-    by: Any = None,
-    task: str | None = None,
-    sample_weight: Any = None,
-    clusters: Any = None,
-    pos_label: Any = None,
-    favorable: Any = None,
-    threshold: float | str | None = None,
+    sensitive_features: GroupsLike,
+    y_score: TableLike = None,
+    constraints: ConstraintsLike | None = None,
+    by: ColumnLike = None,
+    task: Literal["binary", "multiclass", "regression"] | None = None,
+    sample_weight: ColumnLike = None,
+    clusters: ColumnLike = None,
+    pos_label: PositiveLabel | None = None,
+    favorable: Label | None = None,
+    threshold: float | Literal["median"] | None = None,
     inclusive: bool = False,
     label_threshold: float | None = None,
     confidence: float = 0.95,
     bins: Bins | None = None,
     min_group_size: float | None = None,
-    small_groups: str = "merge",
-    unknown: Any = None,
-) -> Any:
+    small_groups: Literal["merge", "drop"] = "merge",
+    unknown: Unknown | None = None,
+) -> Audit | AuditComparison:
     """Measure any model's decisions, scores or predicted numbers by group.
 
     Args:
         y_true: The true labels, if there are any. A row without one counts in the selection rate alone.
         y_pred: The decisions, or the predicted numbers. Without them, a score above `threshold` is a positive
-            decision. A row without a decision is left out and counted. A dict or a DataFrame holds several models, by
-            name.
-        sensitive_features: A column of groups, several columns, `Memberships` or `Probabilities`.
+            decision. A row without a decision is in no figure, and the verdict allows for any decision that it could
+            have had. A dict or a DataFrame holds several models, by name.
+        sensitive_features: A column of groups, a table of them, `Memberships`, `Probabilities`, or a dict of
+            attributes in any of these forms.
         y_score: Scores of the positive label, on any scale. They add AUCs, and probabilities add calibration.
             With several classes, one column a class. Several models' come in a dict, by name.
         constraints: A criterion's name, a `Constraint`, or a list of them. By default equalized odds, demographic
             parity without labels, and score parity for a regression.
-        by: A period or segment for each row. Each is audited too, and `passed` needs them all to pass.
+        by: A period or segment for each row. Each is audited too, and the verdict is the worst of them all.
         task: `"multiclass"` or `"regression"`, for labels that are more than two numbers.
         sample_weight: A weight for each row.
         clusters: The person, patient or account of each row. Intervals then allow for rows that move together.
@@ -56,15 +66,15 @@ def audit(
             probabilities only.
         inclusive: A score that equals the threshold is a positive decision too.
         label_threshold: Labels that are numbers, such as shares of raters, are positive from this one up.
-        confidence: The level of every interval.
+        confidence: The level of every interval, and of the verdict.
         bins: Edges that cut a numeric group column, or a dict of edges by column.
         min_group_size: Groups with fewer rows are merged or left out. A size under 1 is a share of the rows.
         small_groups: `"merge"` or `"drop"`.
         unknown: The values that mean no group, such as `["Declined"]`. Their rows are counted, and in no gap.
 
     Returns:
-        An `Audit`: each group's rates, and the gaps and ratios between them, with intervals. For several models, an
-        `AuditComparison`.
+        An `Audit`: each group's rates, the gaps and ratios between them with their intervals, and a verdict. For
+        several models, an `AuditComparison`.
 
     Example:
         >>> ff.audit(y_pred=[1, 1, 1, 0], sensitive_features=list("aabb")).gap().value
@@ -72,26 +82,54 @@ def audit(
     """
     if y_pred is None and y_score is None:
         raise InputError("An audit needs decisions (y_pred) or scores (y_score).")
-    groups, clusters = raw_groups(sensitive_features), None if clusters is False else clusters
-    columns = {"sensitive_features": groups, "sample_weight": sample_weight, "clusters": clusters, "by": by}
-    grouping = Grouping(bins, min_group_size, small_groups, unknown)
-    request = Request(
-        constraints, pos_label, favorable, threshold, inclusive, label_threshold, confidence, grouping, task
-    )
+    attributes = Attributes.read(sensitive_features)
+    labels = LabelOptions(task, pos_label, label_threshold, favorable, threshold, inclusive)
+    request = AuditRequest(constraints, labels, Grouping(bins, min_group_size, small_groups, unknown), confidence)
+    clusters = None if clusters is False else clusters
 
-    def of_one(y_pred: Any, y_score: Any) -> Audit:
-        name = getattr(y_true, "name", None)
-        if name and name == getattr(y_pred, "name", None) and as_column(y_true, name).equals(as_column(y_pred, name)):
-            raise InputError("y_true and y_pred are one column. To audit decisions without labels, leave y_true out.")
-        check_rows_match(y_true=y_true, y_pred=y_pred, y_score=y_score, **columns)
-        truth = None if y_true is None else as_column(y_true, "y_true")
-        scores = None if y_score is None else as_table(y_score, "y_score")
-        predicted = None if y_pred is None and scores is not None else as_column(y_pred, "y_pred")
-        weights = as_weights(sample_weight, len(scores if predicted is None else predicted))  # type: ignore[arg-type]
-        mass = Mass.of(weights, None if clusters is None else cluster_codes(as_column(clusters, "clusters")))
+    def of_one(model: ModelColumns) -> Audit:
+        _check_not_the_labels(y_true, model.y_pred)
+        others = {"sensitive_features": attributes.rows, "sample_weight": sample_weight, "clusters": clusters, "by": by}
+        check_rows_match({"y_true": y_true, "y_pred": model.y_pred, "y_score": model.y_score} | others)
+        codes = None if clusters is None else cluster_codes(as_column(clusters, "clusters"))
+        weights = RowWeights.of(as_weights(sample_weight, len(attributes.rows)), codes)
         periods = None if by is None else as_column(by, "by")
-        return request.audit(truth, predicted, scores, sensitive_features, mass, periods)
+        rows = _rows(y_true, model, attributes, weights, periods, is_regression=task == Number.task)
+        return Audit.of(request.measure(rows))
 
-    collapsed = label_threshold is not None or isinstance(pos_label, list | tuple | set)
-    models = several_models(y_true, y_pred, y_score, task, collapsed)
-    return of_one(y_pred, y_score) if models is None else compare(of_one, models)
+    models = several_models(y_true, y_pred, y_score, labels)
+    return of_one(ModelColumns(y_pred, y_score)) if models is None else compare(of_one, models)
+
+
+def _check_not_the_labels(y_true: ColumnLike, y_pred: ColumnLike) -> None:
+    name = getattr(y_true, "name", None)
+    if name and name == getattr(y_pred, "name", None) and as_column(y_true, name).equals(as_column(y_pred, name)):
+        raise InputError("y_true and y_pred are one column. To audit decisions without labels, leave y_true out.")
+
+
+def _rows(
+    y_true: ColumnLike,
+    model: ModelColumns,
+    attributes: Attributes,
+    weights: RowWeights,
+    by: pd.Series | None,
+    is_regression: bool,
+) -> AuditedRows:
+    """Rows in memory are one chunk, and each is its own profile."""
+    truth = None if y_true is None else as_column(y_true, "y_true")
+    y_pred, y_score = model
+    score_name, true_numbers = "y_score", None
+    if is_regression:
+        if y_pred is not None and y_score is not None:
+            raise InputError("A regression has one column of predicted numbers. Pass it as y_pred, without y_score.")
+        if y_pred is not None:
+            y_pred, y_score, score_name = None, y_pred, "y_pred"
+        true_numbers = None if truth is None else as_numbers(truth, "y_true")
+    predicted = None if y_pred is None else as_column(y_pred, "y_pred")
+    columns, scores = [], None
+    if y_score is not None:
+        table = as_table(y_score, score_name)
+        columns = list(table.columns)
+        scores = np.array([as_numbers(column, score_name) for _, column in table.items()]).T
+    chunk = Chunk(None, weights, scores, true_numbers)
+    return AuditedRows(truth, predicted, attributes, by, weights.rows, [chunk], columns, weights.clusters)

@@ -6,17 +6,21 @@ the rows, which removes the sample's error in the total.
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from fairfront.core.attributes import Attributes
 from fairfront.core.columns import as_weights, check_rows_match
-from fairfront.core.constraints import Comparison, Constraint
-from fairfront.core.groups import Grouping, raw_groups
-from fairfront.core.policy import read_policy
-from fairfront.core.target import Binary, Categorical, Number, Target
-from fairfront.data.rows import as_features, take
+from fairfront.core.constraints import Constraint
+from fairfront.core.grouping import Grouping
+from fairfront.core.groups import Groups, slope_counts
+from fairfront.core.policy import Comparison, read_policy
+from fairfront.core.target import Binary, Number, Target
+from fairfront.core.types import ColumnLike, ColumnName, FeaturesLike, GroupsLike, Label
+from fairfront.data.rows import Features, as_features, take
 from fairfront.errors import InputError, check_count
 from fairfront.models import contributions
 from fairfront.models.predictor import Predictor
@@ -28,50 +32,78 @@ FULL_WIDTH, FEWEST_SHARE = 5, 1 / 40
 explains fewer rows, down to this share of them."""
 
 
-class MeanParts(NamedTuple):
-    """Groups by outputs by `names`. Between two groups, they sum to the difference in mean score."""
+@dataclass(frozen=True)
+class DriverOptions:
+    """The options of `drivers` that do not say how the model is read."""
 
+    reference: Label | None = None
+    sample_weight: ColumnLike = None
+    pos_label: Label | None = None
+    grouping: Grouping = field(default_factory=Grouping)
+    max_rows: int = MOST_ROWS
+    seed: int = 0
+
+
+class MeanParts(NamedTuple):
     values: np.ndarray
-    names: list[Any]
+    """Shape (groups, outputs, names). Between two groups, they sum to the difference in mean score."""
+    names: list[ColumnName]
     exact: bool
     """They are the model's own contributions, and not sampled ones."""
     rows: int
 
 
+class _Drawn(NamedTuple):
+    rows: np.ndarray
+    weights: np.ndarray
+    """What each row stands for."""
+    due: np.ndarray
+    """How many of the draws it deserves."""
+
+
 def mean_parts(
-    predictor: Predictor, X: Any, members: np.ndarray, pattern: np.ndarray, weights: np.ndarray, most: int, seed: int
+    predictor: Predictor,
+    X: Features,
+    members: np.ndarray,
+    pattern: np.ndarray,
+    weights: np.ndarray,
+    most: int,
+    seed: int,
 ) -> MeanParts:
     """`members` says what each pattern of rows counts for in each group. Every group must have weight."""
     X = contributions.as_read(predictor, X)
-    names, scores = contributions.column_names(predictor, X), contributions.centred(predictor.scores(X))
+    names = contributions.column_names(predictor, X)
+    scores = contributions.centred(predictor.scores(X))
     random = np.random.default_rng(seed)
     shares = members / (np.bincount(pattern, weights, len(members)) @ members)
-    means = np.transpose([np.bincount(pattern, weights * z, len(members)) @ shares for z in scores.T])
+    means = np.transpose([np.bincount(pattern, weights * output, len(members)) @ shares for output in scores.T])
     # A row matters as much as it counts in its smallest group. In order of score, a sample covers each group evenly.
-    order = np.lexsort((scores[:, 0], pattern if len(members) < len(pattern) else members.argmax(axis=1)[pattern]))
+    main_group = pattern if len(members) < len(pattern) else members.argmax(axis=1)[pattern]
+    order = np.lexsort((scores[:, 0], main_group))
     importance = (weights * np.abs(shares).max(axis=1)[pattern])[order]
 
-    def sample(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Rows, the weight that each stands for, and how many of `size` draws it deserves."""
+    def sample(size: int) -> _Drawn:
         due = size * importance / importance.sum()
         chance = np.minimum(due, 1) if np.count_nonzero(due) > size else (due > 0) * 1.0
         kept = np.flatnonzero(_systematic(chance, random))
-        return order[kept], weights[order[kept]] / chance[kept], due[kept]
+        return _Drawn(order[kept], weights[order[kept]] / chance[kept], due[kept])
 
+    exact = True
     try:
-        rows, mass, _ = sample(most)
-        parts = contributions.exact(predictor, take(X, rows), scores[rows])
-        values, exact = _adjusted(parts, members, pattern[rows], mass, means), True
+        drawn = sample(most)
+        parts = contributions.exact(predictor, take(X, drawn.rows), scores[drawn.rows])
+        values = _adjusted(parts, members, pattern[drawn.rows], drawn.weights, means)
     except contributions.NotExact:
-        rows, mass, due = sample(int(most * np.clip(FULL_WIDTH / len(names), FEWEST_SHARE, 1)))
-        drawn = _systematic(contributions.BACKGROUNDS * weights[order] / weights.sum(), random)
-        background = take(X, random.permutation(order.repeat(drawn)))
-        repeats = 2 * due.round().clip(min=1).astype(int)
-        parts = contributions.sampled(predictor, take(X, rows), scores[rows], repeats, background, random)
-        values, exact = _adjusted(parts, members, pattern[rows], mass, means), False
+        exact = False
+        drawn = sample(int(most * np.clip(FULL_WIDTH / len(names), FEWEST_SHARE, 1)))
+        in_background = _systematic(contributions.BACKGROUNDS * weights[order] / weights.sum(), random)
+        background = take(X, random.permutation(order.repeat(in_background)))
+        repeats = 2 * drawn.due.round().clip(min=1).astype(int)
+        parts = contributions.sampled(predictor, take(X, drawn.rows), scores[drawn.rows], repeats, background, random)
+        values = _adjusted(parts, members, pattern[drawn.rows], drawn.weights, means)
     if not np.ptp(values.sum(axis=2) - means, axis=0).max() <= contributions.AGREEMENT * np.abs(scores).max():
         raise InputError("The drivers do not sum to the groups' differences. Explain more rows, with max_rows=.")
-    return MeanParts(values, names, exact, len(rows))
+    return MeanParts(values, names, exact, len(drawn.rows))
 
 
 def _systematic(due: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -80,20 +112,20 @@ def _systematic(due: np.ndarray, random: np.random.Generator) -> np.ndarray:
 
 
 def _adjusted(
-    chunks: Iterator[np.ndarray], members: np.ndarray, pattern: np.ndarray, mass: np.ndarray, means: np.ndarray
+    chunks: Iterator[np.ndarray], members: np.ndarray, pattern: np.ndarray, weights: np.ndarray, means: np.ndarray
 ) -> np.ndarray:
     """The groups' mean parts, each moved along its slope in the rows' totals until they sum to `means`."""
     members = np.column_stack([members, np.ones(len(members))])
-    totals, start = np.bincount(pattern, mass, len(members)) @ members, 0
+    totals = np.bincount(pattern, weights, len(members)) @ members
     if not totals.all():
         raise InputError("There are too many groups for so few rows. Explain more rows, with max_rows=.")
-    sums: Any = 0.0
-    products: Any = 0.0
+    sums, products, start = np.zeros(1), np.zeros(1), 0
     for parts in chunks:
-        rows = slice(start, start := start + len(parts))
-        shares = members[pattern[rows]] * mass[rows, None] / totals
-        sums += np.tensordot(shares, parts, (0, 0))
-        products += np.einsum("no,noc->oc", shares[:, -1:] * parts.sum(axis=2), parts)
+        rows = slice(start, start + len(parts))
+        shares = members[pattern[rows]] * weights[rows, None] / totals
+        sums = sums + np.tensordot(shares, parts, (0, 0))
+        products = products + np.einsum("no,noc->oc", shares[:, -1:] * parts.sum(axis=2), parts)
+        start += len(parts)
     overall = sums[-1].sum(axis=1, keepdims=True)
     covariance = products - overall * sums[-1]
     variance = covariance.sum(axis=1, keepdims=True)
@@ -103,61 +135,70 @@ def _adjusted(
 
 
 def drivers_table(
-    predictor: Predictor,
-    X: Any,
-    sensitive_features: Any,
-    reference: Any = None,
-    sample_weight: Any = None,
-    pos_label: Any = None,
-    max_rows: int = MOST_ROWS,
-    seed: int = 0,
-    **grouping: Any,
+    predictor: Predictor, X: FeaturesLike, sensitive_features: GroupsLike, options: DriverOptions
 ) -> pd.DataFrame:
     """`drivers`, of a predictor."""
-    check_count("max_rows", max_rows, least=100)
-    X, target = as_features(X), predictor.target
-    rows = X if isinstance(X, pd.DataFrame | pd.Series) else range(X.shape[0])
-    check_rows_match(X=rows, sensitive_features=raw_groups(sensitive_features), sample_weight=sample_weight)
-    if pos_label is not None and not isinstance(target, Binary):
-        raise InputError("Only a binary classifier takes pos_label=. Leave that out.")
+    check_count("max_rows", options.max_rows, least=100)
+    features, target = as_features(X), predictor.target
+    attributes = Attributes.read(sensitive_features)
+    rows = features if isinstance(features, pd.DataFrame | pd.Series) else range(features.shape[0])
+    check_rows_match({"X": rows, "sensitive_features": attributes.rows, "sample_weight": options.sample_weight})
+    code = 1
+    if options.pos_label is not None:
+        if not isinstance(target, Binary):
+            raise InputError("Only a binary classifier takes pos_label=. Leave that out.")
+        code = target.code(options.pos_label, "pos_label")
     if predictor.schema:
-        predictor.schema.check(X)
-    weights, asked = as_weights(sample_weight, len(rows)), Constraint("mean_parity", reference=reference)
-    (groups,), (comparison,), notes = read_policy([asked], Grouping(**grouping), sensitive_features, weights > 0)
-    members, pattern = groups.members.astype(float), groups.pattern
-    if groups.chances is not None:
-        members, pattern = groups.estimators(groups.chances, weights), np.arange(len(weights))
-    found = mean_parts(predictor, X, members, pattern, weights, max_rows, seed)
+        predictor.schema.check(features)
+    weights = as_weights(options.sample_weight, len(rows))
+    asked = Constraint("mean_parity", reference=options.reference)
+    (comparison,), (groups,), notes = read_policy([asked], attributes, options.grouping, weights > 0)
+    partition = groups.partition
+
+    found = mean_parts(predictor, features, *_memberships(groups, weights), weights, options.max_rows, options.seed)
     references = _references(comparison, groups.sizes(weights))
-    code = 1 if pos_label is None else target.code(pos_label, "pos_label")
-    values = (found.values - found.values[references]) * (1 if code else -1) + 0.0
-    columns, outputs = pd.Index(groups.names, name="group"), values.shape[1]
-    if outputs > 1:
+    differences = found.values - found.values[references]
+    if not code:
+        differences = 0.0 - differences
+
+    columns = pd.Index(partition.column_names, name="group")
+    if target.outputs > 1:
         columns = pd.MultiIndex.from_product([target.classes, columns], names=["class", "group"])
-    table = pd.DataFrame(values.T.reshape(len(found.names), -1), pd.Index(found.names, name="feature"), columns)
-    if isinstance(X, pd.DataFrame):  # a column that the model does not read has no part
-        table = table.reindex(X.columns, fill_value=0.0)
+    table = pd.DataFrame(differences.T.reshape(len(found.names), -1), pd.Index(found.names), columns)
+    if isinstance(features, pd.DataFrame):  # a column that the model does not read has no part
+        table = table.reindex(features.columns, fill_value=0.0)
     table.attrs = {
-        "reference": groups.names[references[0]],
-        "unit": score_unit(target, code if outputs == 1 else None),
+        "reference": partition.column_names[references[0]],
+        "unit": score_unit(target, code if target.outputs == 1 else None),
         "contributions": "exact" if found.exact else "sampled",
         "rows": found.rows,
-        "sizes": groups.sizes(weights > 0).round().tolist(),
+        "sizes": np.tile(groups.sizes(weights > 0), partition.estimators).round().tolist(),
+        "attributes": list(partition.attributes),
+        "group_values": [list(group.values) for group in partition.groups],
         "notes": notes,
     }
     return table.rename_axis("feature")
 
 
+def _memberships(groups: Groups, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What each pattern counts for in each column, and each row's pattern. A row with probabilities is its own."""
+    if groups.chances is None:
+        return groups.patterns.members.toarray().astype(float), groups.pattern
+    entries = groups.entries(slope_counts(groups.chance_products(weights)))
+    members = np.zeros((len(weights), entries.columns))
+    members[entries.row, entries.column] = entries.count
+    return members[:, :-1], np.arange(len(weights))
+
+
 def _references(comparison: Comparison, sizes: np.ndarray) -> np.ndarray:
-    """For each group, the one that it is compared with. Groups that are known as chances have two estimates."""
-    places = np.array(comparison.places)
-    chosen = sizes[places[0]].argmax() if comparison.reference is None else comparison.reference
-    return places[:, chosen].repeat(places.shape[1])
+    """For each column, the column that it is compared with: by default, that of the largest group."""
+    reference = sizes.argmax() if comparison.reference_groups is None else comparison.reference_groups[0]
+    return np.repeat(reference + len(sizes) * np.arange(comparison.partition.estimators), len(sizes))
 
 
 def score_unit(target: Target, code: int | None) -> str:
-    """Of the score for the class with this code, or for each class."""
-    if not isinstance(target, Categorical):
-        return "the log of the prediction" if isinstance(target, Number) and target.log_link else "the label's unit"
+    """The unit of the score for the class with this code, or for each class."""
+    if isinstance(target, Number):
+        return "the log of the prediction" if target.log_link else "the label's unit"
     label = "each class" if code is None else repr(target.classes[code])
-    return f"log-odds of {label}" + ("" if isinstance(target, Binary) else " against the average class")
+    return f"log-odds of {label}" if target.outputs == 1 else f"log-odds of {label} against the average class"

@@ -1,92 +1,154 @@
-"""One tolerance on one constraint's rates: what a gate and a certificate test."""
+"""One tolerance on one constraint's rates, and its verdict. A gate and a certificate make the same test."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from enum import Enum, auto
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from fairfront.core.cells import NARROWEST
-from fairfront.core.constraints import Comparison
-from fairfront.core.intervals import Estimate, Rates
+from fairfront.core.intervals import Estimate
+from fairfront.core.outcomes import OutcomeKind
+from fairfront.core.pairs import Contrast, End, Measure
+from fairfront.core.policy import Comparison
+from fairfront.core.types import Label
+
+Verdict: TypeAlias = Literal["met", "inconclusive", "breached"]
+VERDICTS: tuple[Verdict, ...] = ("met", "inconclusive", "breached")
+"""From the best to the worst."""
+
+
+def worst_verdict(verdicts: Iterable[Verdict | None]) -> Verdict | None:
+    """None if nothing was tested."""
+    return max((verdict for verdict in verdicts if verdict is not None), key=VERDICTS.index, default=None)
+
+
+class Cause(Enum):
+    """Why a tolerance cannot be shown to hold, whatever the figures are."""
+
+    UNCOMPARED_STRATA = auto()
+    """They have one group only, or lack the reference."""
+    EMPTY_GROUPS = auto()
+    """They have no rows to measure a rate on."""
+    SELECTIVE_LABELS = auto()
+    """In these groups, labels are known after one decision only."""
+    UNKNOWN_GROUPS = auto()
+    """More rows are in no group than `max_unknown` allows."""
+
+
+class Obstacle(NamedTuple):
+    cause: Cause
+    strata: tuple[Label | None, ...] = ()
+    groups: tuple[int, ...] = ()
+    """Positions among the partition's groups."""
 
 
 @dataclass(frozen=True)
-class Limit:
-    """A pair's unfairness is its gap, or its ratio's negative. `alpha` asks for an upper bound on it."""
+class Tolerance:
+    """A bound on every gap, or on every ratio. With neither, the constraints' own hold, if they have any."""
 
-    comparison: Comparison
-    rates: Rates
     max_gap: float | None = None
     min_ratio: float | None = None
-    """One of the two, or neither where there is no tolerance."""
-    unit: float = 1.0
-    """What a gap of 1 in a share is like, for these rates."""
-    only: np.ndarray | None = None
-    """A mask of the pairs to test."""
+    confidence: float | None = 0.95
+    """None trusts the estimates."""
+    favorable: Label | None = None
 
     @property
-    def measure(self) -> str:
-        return "gap" if self.min_ratio is None else "ratio"
+    def is_stated(self) -> bool:
+        return self.max_gap is not None or self.min_ratio is not None
+
+    @property
+    def alpha(self) -> float | None:
+        """The chance that a tolerance is wrongly found to be met."""
+        return None if self.confidence is None else 1 - self.confidence
+
+
+@dataclass(frozen=True, eq=False)
+class Limit:
+    """A pair's unfairness is its gap, or the negative of its ratio. `alpha` asks for a one-sided bound on it."""
+
+    comparison: Comparison
+    kind: OutcomeKind
+    contrast: Contrast
+    """The figure as it is shown."""
+    tested: Contrast
+    """The same, allowing for decisions that are missing and for rates that selective labels distort."""
+    tolerance: float | None = None
+    obstacles: tuple[Obstacle, ...] = ()
+    unit: float = 1.0
+    """The gap in these rates that is as large as one of 1 in a share."""
+    confidence: float = 0.95
+    family: int = 1
+    """The number of constraints that share the error rate of the interval's near end."""
+
+    @property
+    def measure(self) -> Measure:
+        return self.contrast.measure
 
     @property
     def allowed(self) -> float:
         """The most unfairness."""
-        return (self.max_gap or 0.0) if self.min_ratio is None else -self.min_ratio
-
-    def pairs(self, alpha: float | None) -> np.ndarray:
-        pairs = self.rates.pair_gaps(alpha) if self.min_ratio is None else -self.rates.pair_ratios(alpha)
-        return pairs if self.only is None else np.where(self.only, pairs, np.nan)
-
-    @property
-    def compared(self) -> np.ndarray:
-        """A mask of the pairs that have a bound."""
-        return ~np.isnan(self.pairs(0.5))
-
-    @property
-    def parity(self) -> float:
-        """The unfairness of equal rates."""
-        return 0.0 if self.min_ratio is None else -1.0
-
-    def unfairness(self, alpha: float | None = None) -> float:
-        worst = np.fmax.reduce(self.pairs(alpha), axis=None)
-        return np.inf if np.isnan(worst) else float(worst)
-
-    @property
-    def tolerance(self) -> float | None:
-        return self.max_gap if self.min_ratio is None else self.min_ratio
-
-    @property
-    def is_approximate(self) -> bool:
-        """Means, and rates of groups that are known as chances, have no exact bounds."""
-        return self.rates.freedom is not None
-
-    def estimate(self, confidence: float, parts: int = 1) -> Estimate:
-        """The gap or ratio with its interval, as one of `parts` of which the worst may be shown."""
-        measure = self.rates.gap_estimate if self.min_ratio is None else self.rates.ratio_estimate
-        return measure(confidence, parts, self.comparison.brackets)
+        if self.tolerance is None:
+            return self.contrast.parity
+        return self.tolerance if self.measure is Measure.GAP else -self.tolerance
 
     @property
     def width(self) -> float:
-        width = self.max_gap if self.min_ratio is None else 1 - self.min_ratio
-        return self.unit if width is None else max(width, NARROWEST * self.unit)
+        """How much unfairness the tolerance allows beyond parity."""
+        if self.tolerance is None:
+            return self.unit
+        return max(self.allowed - self.contrast.parity, NARROWEST * self.unit)
+
+    def estimate(self) -> Estimate:
+        """The gap or ratio, with its interval."""
+        return self.contrast.estimate(self.confidence, self.family)
+
+    def unfairness(self, alpha: float | None = None) -> float:
+        """As it is tested. It is infinite if no pair can be measured."""
+        worst = self.tested.worst(alpha).unfairness
+        return np.inf if np.isnan(worst) else worst
+
+    def bound(self, alpha: float | None) -> float:
+        """The gap or ratio that is compared with the tolerance."""
+        return abs(self.unfairness(alpha))
 
     def excess(self, alpha: float | None = None) -> float:
-        """How far it is past the tolerance, as a share of that. It passes at 0 and below."""
+        """How far it is past the tolerance, as a share of what that allows."""
         return (self.unfairness(alpha) - self.allowed) / self.width
 
-    def worst_pair(self, alpha: float | None = None) -> tuple[int, int, int]:
-        """Its line of rates, and its two groups' positions in that."""
-        pairs = np.nan_to_num(self.pairs(alpha), nan=-np.inf)
-        line, first, second = map(int, np.unravel_index(pairs.argmax(), pairs.shape))
-        return line, first, second
+    def is_met(self, alpha: float | None) -> bool:
+        return not self.obstacles and self.excess(alpha) <= 0
+
+    def verdict(self, alpha: float | None, looks: int = 1) -> Verdict | None:
+        """It is met if the far bound is within the tolerance, and breached if the near end of the interval is past it.
+
+        Args:
+            alpha: None trusts the estimate.
+            looks: The number of periods, any of which could show a breach, and which so share that error rate.
+        """
+        if self.tolerance is None:
+            return None
+        if self.is_met(alpha):
+            return "met"
+        near_alpha = None if alpha is None else self.tested.near_alpha(1 - alpha, self.family * looks)
+        return "breached" if self.tested.worst(near_alpha, End.NEAR).unfairness > self.allowed else "inconclusive"
+
+    def testing(self, contrast: Contrast) -> "Limit":
+        return replace(self, tested=contrast)
 
     def without_small(self) -> "Limit":
-        return replace(self, rates=self.rates.without_small())
+        """With the groups whose rates are mostly noise left out of the test."""
+        return self.testing(self.tested.without_small())
 
-    def describe(self) -> str:
-        if self.min_ratio is None:
-            return "the least gap" if self.max_gap is None else f"a gap of at most {self.max_gap:g}"
-        return f"a ratio of at least {self.min_ratio:g} in the rate of the outcome {self.comparison.favorable!r}"
+    def with_more_rows(self, factor: float) -> "Limit":
+        """The test as it would go if `factor` times the rows gave the same figures."""
+        return self.testing(replace(self.tested, rates=self.tested.rates.with_more_rows(factor)))
 
 
-def worst_excess(limits: list[Limit], alpha: float | None = None) -> float:
+def worst_excess(limits: Iterable[Limit], alpha: float | None = None) -> float:
     return max(limit.excess(alpha) for limit in limits)
+
+
+def all_met(limits: Iterable[Limit], alpha: float | None) -> bool:
+    return all(limit.is_met(alpha) for limit in limits)

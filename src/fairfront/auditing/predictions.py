@@ -1,93 +1,337 @@
-"""Summing one model's coded predictions into an `Audit`."""
+"""Reading the labels, decisions and scores of an audit into a target's codes."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from fairfront.auditing.audit import Audit
-from fairfront.auditing.scores import ScoreSummary
-from fairfront.core.constraints import CUTOFFS, DECISIONS, LOSSES, VALUES, Comparison, Constraint
-from fairfront.core.decision import Decision
+from fairfront.auditing.measurement import Cut
+from fairfront.core.attributes import SUM_SLACK, Attributes
+from fairfront.core.columns import distinct
 from fairfront.core.groups import Groups
-from fairfront.core.moments import Mass, Moments
-from fairfront.core.outcomes import measure_outcomes
-from fairfront.core.target import Binary, Number, Target
+from fairfront.core.labels import (
+    CLEAR_SEPARATION,
+    CONTRARY_SEPARATION,
+    PositiveLabel,
+    contrary_scores,
+    encode_decisions,
+    read_target,
+    separation_of,
+)
+from fairfront.core.summing import RowWeights
+from fairfront.core.survey import Batch, Summary
+from fairfront.core.target import Binary, Classes, Number, Target
+from fairfront.core.types import ColumnName, Label
+from fairfront.errors import InputError, check_between, check_choice
+
+_DIGIT_BITS = 16
+"""A median is found this many bits at a time, in four passes."""
 
 
-class Predictions(NamedTuple):
+class Chunk(NamedTuple):
+    """The numbers of some rows."""
+
+    profile: np.ndarray | None
+    """Each row's position among the profiles. None if each row is its own profile."""
+    weights: RowWeights
+    scores: np.ndarray | None = None
+    """Shape (rows, columns): the scores, or the predicted numbers."""
+    true_numbers: np.ndarray | None = None
+    """The labels of a regression."""
+
+    def of_profiles(self, values: np.ndarray) -> np.ndarray:
+        """Each row's own, from one value for each profile."""
+        return values if self.profile is None else values[self.profile]
+
+    def take(self, rows: np.ndarray) -> "Chunk":
+        profile = rows if self.profile is None else self.profile[rows]
+        scores = None if self.scores is None else self.scores[rows]
+        true_numbers = None if self.true_numbers is None else self.true_numbers[rows]
+        return Chunk(profile, self.weights.take(rows), scores, true_numbers)
+
+
+@dataclass(frozen=True)
+class AuditedRows:
+    """The rows of an audit. Those with the same label, decision, groups and period may share one profile.
+
+    A large file has few profiles, which are read whole, just as the rows of a table in memory are.
+    """
+
+    truth: pd.Series | None
+    predicted: pd.Series | None
+    attributes: Attributes
+    by: pd.Series | None
+    counts: np.ndarray
+    """For each profile, how many rows with weight it has."""
+    chunks: Iterable[Chunk]
+    """They are read once for each pass. A list is taken to fit in memory."""
+    score_columns: Sequence[ColumnName] = ()
+    clusters: np.ndarray | None = None
+    """For each profile, its cluster's code."""
+
+
+@dataclass(frozen=True)
+class LabelOptions:
+    """The options of `audit` that say what labels, decisions and scores mean."""
+
+    task: str | None = None
+    pos_label: PositiveLabel | None = None
+    label_threshold: float | None = None
+    favorable: Label | None = None
+    threshold: float | str | None = None
+    inclusive: bool = False
+
+    def refuse_cut(self, reason: str) -> None:
+        if self.threshold is not None or self.inclusive:
+            option = "inclusive= (--inclusive)" if self.threshold is None else "threshold= (--threshold)"
+            raise InputError(f"{option} says where scores are cut into decisions, and {reason}. Leave it out.")
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """How each chunk becomes a batch."""
+
     target: Target
     y: np.ndarray
-    decisions: np.ndarray | None
-    """Class codes, with -1 for none."""
-    values: np.ndarray | None
-    """Predicted numbers, or scores of the positive label."""
+    decisions: np.ndarray | None = None
+    """These two are codes, for each profile."""
+    score_column: int | None = None
+    """The column of the chunks' scores that holds the values."""
+    class_order: np.ndarray | None = None
+    """For several classes that are decided by their scores, the class of each column."""
+    cut: Cut | None = None
+    notes: list[str] = field(default_factory=list)
 
-    @classmethod
-    def of(cls, target: Target, decision: Decision, y: np.ndarray, scores: np.ndarray, valued: bool) -> "Predictions":
-        if isinstance(target, Number):
-            return cls(target, y, None, decision.decide(scores))
+    @property
+    def has_decisions(self) -> bool:
+        return self.decisions is not None or self.class_order is not None or self.cut is not None
+
+    def batch(self, chunk: Chunk, groups: Sequence[Groups] = ()) -> Batch:
+        """Of the rows that have weight. `groups` are those of the profiles."""
         values = None
-        if valued and isinstance(target, Binary):
-            values = target.expected(scores if target.positive_code else -scores)[:, 0]
-        return cls(target, y, decision.decide(scores), values)
+        if chunk.scores is not None and self.score_column is not None:
+            values = np.ascontiguousarray(chunk.scores[:, self.score_column])
+        y = chunk.of_profiles(self.y) if chunk.true_numbers is None else chunk.true_numbers
+        own_groups = tuple(each if chunk.profile is None else each.take(chunk.profile) for each in groups)
+        batch = Batch(own_groups, y, self._decisions(chunk, values), values, chunk.weights)
+        return batch.where(chunk.weights.weight > 0)
 
-    @property
-    def present(self) -> np.ndarray:
-        return ~np.isnan(np.asarray(self.values)) if self.decisions is None else self.decisions >= 0
-
-    @property
-    def outcomes(self) -> np.ndarray | None:
-        return None if self.decisions is None else self.target.observed(self.decisions) > 0
-
-    def take(self, rows: np.ndarray | slice) -> "Predictions":
-        decisions, values = (None if column is None else column[rows] for column in (self.decisions, self.values))
-        return Predictions(self.target, self.y[rows], decisions, values)
-
-
-def outcome_kinds(constraints: Sequence[Constraint], target: Target, valued: bool = True) -> set[str]:
-    """Those beside decisions that must be measured."""
-    kinds = {kind for constraint in constraints if (kind := constraint.kind(target)) and valued} - {DECISIONS}
-    return kinds | ({VALUES, LOSSES} if isinstance(target, Number) else {VALUES} if kinds else set())
+    def _decisions(self, chunk: Chunk, values: np.ndarray | None) -> np.ndarray | None:
+        if self.decisions is not None:
+            return chunk.of_profiles(self.decisions)
+        if self.class_order is not None and chunk.scores is not None:
+            return _likeliest(chunk.scores, self.class_order)
+        if self.cut is None or values is None:
+            return None
+        assert isinstance(self.target, Binary)
+        is_positive = values >= self.cut.threshold if self.cut.inclusive else values > self.cut.threshold
+        decisions = (is_positive if self.target.positive_code else ~is_positive).astype(np.int8)
+        decisions[np.isnan(values)] = -1
+        return decisions
 
 
-def with_cheap_kinds(kinds: set[str], groups: Groups, mass: Mass) -> set[str]:
-    """And those that take one more pass over the scores, which are measured unasked."""
-    plain_rows = mass.clusters is None and mass.lacking is None and groups.chances is None
-    return kinds | ({VALUES, CUTOFFS} if plain_rows else {VALUES})
+def read_predictions(rows: AuditedRows, options: LabelOptions, needs_decisions: bool) -> Predictions:
+    """Without `needs_decisions`, scores that are no probabilities may go without a threshold."""
+    if options.label_threshold is not None and rows.truth is None:
+        raise InputError("label_threshold= cuts the true labels, and there are none. Leave it out.")
+    if options.task == Number.task:
+        options.refuse_cut("a regression has none")
+        target = read_target(pd.Series(), options.pos_label, options.label_threshold, options.task)
+        return _of_numbers(rows, target)
+    if rows.predicted is not None:
+        options.refuse_cut("the decisions are given")
+    labels = _distinct_labels(rows.truth, rows.predicted, options.task)
+    target = read_target(labels, options.pos_label, options.label_threshold, options.task)
+    y = np.full(len(rows.counts), -1, np.int8) if rows.truth is None else target.encode(rows.truth, "y_true")
+    if isinstance(target, Binary):
+        return _of_two_classes(rows, options, target, y, labels, needs_decisions)
+    options.refuse_cut("with several classes the likeliest is decided")
+    return _of_several_classes(rows, target, y)
 
 
-def measure(
-    groups: Sequence[Groups],
-    comparisons: Sequence[Comparison],
-    rows: Predictions,
-    mass: Mass,
-    kinds: Collection[str],
-    summarised: bool = True,
-    cutoffs: np.ndarray | None = None,
-    **details: Any,
-) -> Audit:
-    """`groups` are each comparison's own. `summarised` adds AUCs and calibration."""
-    target, y, _, values = rows
-    outcomes, labelled = rows.outcomes, target.is_labelled(y)
-    details["missing_label"] = int(mass.rows[~labelled].sum())
-    attributes: dict[int, Audit] = {}
-    for own, comparison in zip(groups, comparisons):
-        if comparison.offset in attributes:
-            continue
-        summary = left_out = None
-        if summarised and isinstance(target, Binary) and values is not None and own.chances is None:
-            known = labelled & ~np.isnan(values)
-            at: Any = slice(None) if known.all() else known
-            if known.any():
-                summary = ScoreSummary.of(own.take(at), y[at] == target.positive_code, values[at], mass.take(at))
-        if own.left_out and outcomes is not None:
-            left_out = own.left_out[0], Moments.of(Groups(*own.left_out, own.pattern), target, y, outcomes, mass)
-        measured = measure_outcomes(own, target, y, mass, outcomes, values, kinds, cutoffs)
-        missing = own.unknown(mass.rows)
-        attributes[comparison.offset] = Audit(
-            target, comparison, measured, summary, left_out, missing_group=missing, **details
+def _of_numbers(rows: AuditedRows, target: Target) -> Predictions:
+    if len(rows.score_columns) != 1:
+        raise InputError(f"y_pred must be one column, and it has {len(rows.score_columns)}.")
+    for chunk in rows.chunks:
+        for name, numbers in (("y_pred", chunk.scores), ("y_true", chunk.true_numbers)):
+            if numbers is not None and np.isinf(numbers).any():
+                raise InputError(f"{name} holds infinite values.")
+    return Predictions(target, np.full(len(rows.counts), np.nan), score_column=0)
+
+
+def _of_several_classes(rows: AuditedRows, target: Target, y: np.ndarray) -> Predictions:
+    order = _class_order(target, rows.score_columns) if rows.score_columns else None
+    if rows.predicted is None:
+        return Predictions(target, y, class_order=order)
+    decisions = target.encode(rows.predicted, "y_pred")
+    if order is None:
+        return Predictions(target, y, decisions)
+    differing = sum(
+        np.count_nonzero(_likeliest(chunk.scores, order) != chunk.of_profiles(decisions))
+        for chunk in rows.chunks
+        if chunk.scores is not None
+    )
+    note = f"The figures are those of y_pred, which is not the likeliest class of y_score on {differing:,} rows."
+    return Predictions(target, y, decisions, notes=[note])
+
+
+def _class_order(target: Target, columns: Sequence[ColumnName]) -> np.ndarray:
+    """Columns of scores are named by class, or are in the classes' sorted order."""
+    if len(columns) != len(target.classes):
+        raise InputError(
+            f"With {len(target.classes)} classes, y_score needs one column for each. If it scores some of them against "
+            "the rest, list those in pos_label= (--positive, repeated)."
         )
-    first, *others = (replace(attributes[comparison.offset], comparison=comparison) for comparison in comparisons)
-    return replace(first, others=tuple(others))
+    if set(columns) == set(target.classes):
+        return np.array([target.classes.index(name) for name in columns])  # type: ignore[arg-type]
+    return np.argsort(target.classes)
+
+
+def _likeliest(scores: np.ndarray, class_order: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(scores).any(axis=1), -1, class_order[scores.argmax(axis=1)]).astype(np.int8)
+
+
+def _of_two_classes(
+    rows: AuditedRows, options: LabelOptions, target: Binary, y: np.ndarray, labels: pd.Series, needs_decisions: bool
+) -> Predictions:
+    column = cut = decisions = None
+    if rows.score_columns:
+        column = _positive_column(rows, target)
+        *by_label, every_score = _score_summaries(rows, y, column)
+        target = _oriented(target, rows, separation_of(*by_label))
+        if rows.predicted is None:
+            cut = _cut(rows, options, column, every_score, needs_decisions)
+    elif rows.truth is None and target.assumed and options.favorable is not None:
+        # Without labels, to be selected is to get the favourable outcome.
+        target = Binary(target.classes, target.code(options.favorable, "favorable"))
+    if rows.predicted is not None:
+        decisions = encode_decisions(target, rows.predicted, "y_pred", distinct(labels)[1] if target.merged else [])
+    return Predictions(target, y, decisions, column, cut=cut)
+
+
+def _positive_column(rows: AuditedRows, target: Binary) -> int:
+    """Two columns are one model's probabilities: named by class, or in the order that `predict_proba` gives."""
+    columns = list(rows.score_columns)
+    if len(columns) == 1:
+        return 0
+    if len(columns) > 2:
+        raise InputError(f"y_score must be one column, and it has {len(columns)}.")
+    for chunk in rows.chunks:
+        if chunk.scores is not None and (np.abs(chunk.scores.sum(axis=1) - 1) > SUM_SLACK).any():
+            raise InputError(
+                "The two columns of y_score do not sum to 1, so they are not one model's probabilities. Pass two "
+                'models as y_score={"a": first, "b": second}, or one score of the positive label.'
+            )
+    if _are_named(columns, target):
+        return columns.index(target.pos_label)
+    second_label = max(target.classes, key=lambda label: (isinstance(label, str), label))
+    return int(second_label == target.pos_label)
+
+
+def _are_named(columns: Sequence[ColumnName], target: Binary) -> bool:
+    return len(columns) == 2 and all(name in target.classes for name in columns)
+
+
+def _score_summaries(rows: AuditedRows, y: np.ndarray, column: int) -> list[Summary]:
+    """Unweighted, of the rows with each label's code and then of all rows."""
+    summaries = [Summary()] * 3
+    for chunk in rows.chunks:
+        assert chunk.scores is not None
+        scores, codes, counted = chunk.scores[:, column], chunk.of_profiles(y), chunk.weights.rows
+        if np.isinf(scores).any():
+            raise InputError("y_score holds infinite values.")
+        if not counted.all():
+            scores = np.where(counted > 0, scores, np.nan)
+        each = [counted * (codes == 0), counted * (codes == 1), counted]
+        summaries = [total + Summary.of(scores, weights) for total, weights in zip(summaries, each)]
+    return summaries
+
+
+def _oriented(target: Binary, rows: AuditedRows, towards_second: float) -> Binary:
+    """Where nobody named the positive label, it is the one whose scores are clearly higher."""
+    if _are_named(rows.score_columns, target) and target.classes != [0, 1]:
+        return target
+    towards_positive = towards_second if target.positive_code else -towards_second
+    if target.assumed and len(rows.score_columns) == 1:
+        if abs(towards_positive) < CLEAR_SEPARATION:
+            target.require_positive("What the scores mean")
+        return replace(target, positive_code=int(towards_positive > 0))
+    if rows.predicted is None and towards_positive < -CONTRARY_SEPARATION:
+        raise contrary_scores(target.pos_label, target.classes[1 - target.positive_code])
+    return target
+
+
+def _cut(rows: AuditedRows, options: LabelOptions, column: int, scores: Summary, needed: bool) -> Cut | None:
+    threshold = options.threshold
+    if threshold is None and (scores.low < 0 or scores.high > 1):
+        if not needed and not options.inclusive:
+            return None
+        raise InputError(
+            f"y_score runs from {scores.low:g} to {scores.high:g}, so it does not hold probabilities. "
+            'Say where it is cut with threshold= (--threshold): a number, or "median".'
+        )
+    if isinstance(threshold, str):
+        check_choice("threshold", threshold, ["median"])
+        return Cut(_median(rows.chunks, column), bool(options.inclusive), is_median=True)
+    threshold = 0.5 if threshold is None else threshold
+    are_probabilities = 0 <= scores.low < scores.high < 1
+    check_between("threshold", threshold, *((0, 1) if are_probabilities else (-np.inf, np.inf)))
+    return Cut(float(threshold), bool(options.inclusive), is_median=False)
+
+
+def _median(chunks: Iterable[Chunk], column: int) -> float:
+    """The exact weighted median, in memory that does not grow with the rows. It is midway between two middle scores."""
+
+    def scored() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for chunk in chunks:
+            assert chunk.scores is not None
+            scores, weights = chunk.scores[:, column], chunk.weights.weight
+            known = ~np.isnan(scores) & (weights > 0)
+            yield scores[known] + 0.0, weights[known]
+
+    prefix, wanted, half = 0, 0.0, 0.0
+    for shift in range(64 - _DIGIT_BITS, -1, -_DIGIT_BITS):
+        by_digit = np.zeros(2**_DIGIT_BITS)
+        for scores, weights in scored():
+            digits = _sortable_bits(scores) >> np.uint64(shift)
+            near = digits >> np.uint64(_DIGIT_BITS) == prefix
+            by_digit += np.bincount(digits[near].astype(np.uint16), weights[near], len(by_digit))
+        through = np.cumsum(by_digit)
+        if not through[-1]:
+            return np.nan
+        if not half:
+            half = through[-1] / 2
+            wanted = half * (1 - 1e-12)  # so that the order of adding the weights does not matter
+        digit = int(np.searchsorted(through, wanted))
+        wanted -= through[digit] - by_digit[digit]
+        prefix = prefix << _DIGIT_BITS | digit
+    lower = max(scores[_sortable_bits(scores) <= prefix].max(initial=-np.inf) for scores, _ in scored())
+    if by_digit[digit] - wanted > 2e-12 * half:  # more than half of the weight lies at or below it
+        return float(lower)
+    return float(lower + min(scores[scores > lower].min(initial=np.inf) for scores, _ in scored())) / 2
+
+
+def _sortable_bits(numbers: np.ndarray) -> np.ndarray:
+    """Unsigned integers that are in the same order as these floats."""
+    bits = numbers.view(np.int64)
+    return (bits ^ (bits >> 63 | np.int64(-(2**63)))).view(np.uint64)
+
+
+def _distinct_labels(truth: pd.Series | None, predicted: pd.Series | None, task: str | None) -> pd.Series:
+    """Those that the target is read from. Where the true ones are one word or none, the decisions show the rest."""
+    true_labels = pd.Series([] if truth is None else truth.unique())
+    if task == Classes.task and predicted is not None:
+        return pd.Series([*true_labels, *predicted.unique()])
+    if true_labels.nunique() > 1:
+        return true_labels
+    _, known = distinct(true_labels)
+    if known and (set(known) <= {0, 1} or predicted is None):
+        return true_labels
+    if predicted is None:
+        return pd.Series([0, 1])
+    decided = pd.Series(predicted.unique())
+    if pd.api.types.is_float_dtype(decided) and decided.nunique() > 2:  # they are refused later, as scores
+        return pd.Series([0, 1])
+    return pd.Series([*known, *decided])

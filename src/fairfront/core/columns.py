@@ -2,32 +2,56 @@
 
 import re
 import unicodedata
-from typing import Any
+from collections.abc import Mapping
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
+from fairfront.core.types import ColumnLike, Label, TableLike
 from fairfront.errors import InputError
 from fairfront.optional import is_instance
 
+_LARGEST_EXACT_INTEGER = 2**53
+"""Past this, float64 cannot tell two ids apart."""
 
-def to_pandas(values: Any) -> Any:
-    """Convert Polars and Arrow containers; leave the rest alone."""
+
+def to_pandas(values: TableLike) -> TableLike:
+    """Convert Polars and Arrow containers, and leave the rest alone."""
     return values.to_pandas() if hasattr(values, "to_pandas") else values
 
 
-def to_numpy(values: Any) -> Any:
-    """Convert torch tensors, wherever they are; leave the rest alone."""
-    return values.numpy(force=True) if is_instance(values, "torch", "Tensor") else values
+def to_numpy(values: TableLike) -> TableLike:
+    """Convert torch tensors and masked arrays, also inside a dict of columns, and leave the rest alone."""
+    if is_instance(values, "torch", "Tensor"):
+        return values.numpy(force=True)
+    if isinstance(values, np.ma.MaskedArray):
+        return _unmasked(values)
+    if isinstance(values, dict):
+        return {name: to_numpy(to_pandas(column)) for name, column in values.items()}
+    return values
 
 
-def as_table(values: Any, name: str) -> pd.DataFrame:
+def _unmasked(values: np.ma.MaskedArray) -> np.ndarray:
+    """A masked cell is a missing one, which is how DuckDB returns a NULL."""
+    data, mask = np.ma.getdata(values), np.ma.getmaskarray(values)
+    if not mask.any():
+        return data
+    if data.dtype.kind in "mM":
+        return np.where(mask, data.dtype.type("NaT"), data)
+    fits_float = data.dtype.kind in "iu" and np.abs(data[~mask]).max(initial=0) < _LARGEST_EXACT_INTEGER
+    if data.dtype.kind == "f" or fits_float:
+        return np.where(mask, np.nan, data)
+    cells = data.astype(object)
+    cells[mask] = None
+    return cells
+
+
+def as_table(values: TableLike, name: str) -> pd.DataFrame:
+    """Errors call the input `name`, and so does a single column that has no name of its own."""
     values = to_numpy(to_pandas(values))
     if _is_list_of_columns(values):
-        check_rows_match(**{f"{name}[{place}]": column for place, column in enumerate(values)})
-        names = [place if column.name is None else column.name for place, column in enumerate(values)]
-        names = names if len(set(names)) == len(names) else list(range(len(names)))
-        return pd.DataFrame({name: column.array for name, column in zip(names, values)}, values[0].index)
+        return _side_by_side(values, name)
     if isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):
         values = pd.Series(values)
     if isinstance(values, pd.Series):
@@ -42,14 +66,24 @@ def as_table(values: Any, name: str) -> pd.DataFrame:
         table = pd.DataFrame(values, dtype=object if as_objects else None)
     except (ValueError, TypeError) as error:
         raise InputError(f"{name} is not a column or a table: {error}") from error
-    return table.set_axis([name], axis=1) if list(table.columns) == [0] else table
+    if list(table.columns) == [0]:
+        return table.set_axis([name], axis=1)
+    return table
 
 
-def _is_list_of_columns(values: Any) -> bool:
+def _is_list_of_columns(values: TableLike) -> bool:
     return isinstance(values, list | tuple) and len(values) > 0 and all(isinstance(v, pd.Series) for v in values)
 
 
-def as_column(values: Any, name: str) -> pd.Series:
+def _side_by_side(columns: list[pd.Series], name: str) -> pd.DataFrame:
+    check_rows_match({f"{name}[{place}]": column for place, column in enumerate(columns)})
+    names = [place if column.name is None else column.name for place, column in enumerate(columns)]
+    if len(set(names)) < len(names):
+        names = list(range(len(names)))
+    return pd.DataFrame({own: column.array for own, column in zip(names, columns)}, columns[0].index)
+
+
+def as_column(values: ColumnLike, name: str) -> pd.Series:
     table = as_table(values, name)
     if not len(table):
         raise InputError(f"{name} has no rows.")
@@ -58,7 +92,8 @@ def as_column(values: Any, name: str) -> pd.Series:
     return table.iloc[:, 0]
 
 
-def as_numbers(values: Any, name: str) -> np.ndarray:
+def as_numbers(values: ColumnLike, name: str) -> np.ndarray:
+    """In float64, with NaN for a missing cell."""
     column = as_column(values, name)
     try:
         return pd.to_numeric(column).to_numpy(dtype=float, na_value=np.nan)
@@ -66,8 +101,8 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
         raise InputError(f"{name} must hold numbers. {error}.") from error
 
 
-def as_probabilities(values: Any, name: str) -> np.ndarray:
-    """One probability a row, from a column or from `predict_proba`'s two."""
+def as_probabilities(values: TableLike, name: str) -> np.ndarray:
+    """One probability a row, from a column or from the two that `predict_proba` gives."""
     table = as_table(values, name)
     scores = as_numbers(table.iloc[:, 1] if table.shape[1] == 2 else table, name)
     if np.isnan(scores).any():
@@ -79,7 +114,8 @@ def as_probabilities(values: Any, name: str) -> np.ndarray:
     return scores
 
 
-def as_weights(values: Any, rows: int, any_needed: bool = True) -> np.ndarray:
+def as_weights(values: ColumnLike, rows: int, any_needed: bool = True) -> np.ndarray:
+    """Without `any_needed`, they may all be zero, as in one chunk of a file."""
     if values is None:
         return np.ones(rows)
     weights = as_numbers(values, "sample_weight")
@@ -90,26 +126,29 @@ def as_weights(values: Any, rows: int, any_needed: bool = True) -> np.ndarray:
     return weights
 
 
-def distinct(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
+def distinct(column: pd.Series) -> tuple[np.ndarray, list[Label]]:
     """Each row's position among the column's sorted distinct values, and those values.
 
     Missing and blank cells get -1. Values are plain Python scalars, and 1, 1.0 and "1" are one value.
     """
     codes, found = pd.factorize(column)
     values = [plain(value) for value in found]
-    named = {str(value): value for value in values if str(value).strip()}
-    ordered = sorted(named.values(), key=sort_key)
+    by_text = {str(value): value for value in values if str(value).strip()}
+    ordered = sorted(by_text.values(), key=sort_key)
     position = {str(value): place for place, value in enumerate(ordered)}
-    return np.array([*(position.get(str(value), -1) for value in values), -1])[codes], ordered
+    new_codes = [position.get(str(value), -1) for value in values]
+    return np.array([*new_codes, -1])[codes], ordered
 
 
 def cluster_codes(column: pd.Series) -> np.ndarray:
     """A code from 0 for each distinct id. A row with a blank is a cluster of its own."""
     codes = pd.factorize(column)[0] if pd.api.types.is_numeric_dtype(column) else distinct(column)[0]
-    return np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes)
+    blank = codes < 0
+    return np.where(blank, codes.max() + np.cumsum(blank), codes)
 
 
-def plain(value: Any) -> Any:
+def plain(value: object) -> Label:
+    """The value as a Python scalar. A whole float becomes an int, and anything else becomes its text."""
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and value.is_integer():
@@ -117,48 +156,47 @@ def plain(value: Any) -> Any:
     return value if isinstance(value, bool | int | float | str) else str(value)
 
 
-def spelling(value: Any) -> str:
+def spelling(value: object) -> str:
     """What two values share if they differ only in case, spaces, Unicode form, or a final `.` or `.0`."""
     text = " ".join(unicodedata.normalize("NFKC", str(value)).split()).casefold()
     return re.sub(r"(?<=\d)\.0+$|(?<=.)\.$", "", text)
 
 
-def sort_key(value: Any) -> tuple[Any, ...]:
+def sort_key(value: Label) -> tuple[Label, ...]:
+    """Numbers come first, and then words in any letter case."""
     return (1, value.casefold(), value) if isinstance(value, str) else (0, value)
 
 
-def count_rows(values: Any) -> int:
+def count_rows(values: TableLike) -> int:
     return int(values.shape[0]) if getattr(values, "shape", None) else len(values)
 
 
-def check_rows_match(**inputs: Any) -> None:
-    """Refuse inputs of different lengths, and pandas inputs whose indexes disagree."""
-    given = {
-        name: as_table(values, name)
-        if np.isscalar(values) or isinstance(values, dict) or _is_list_of_columns(values)
-        else values
-        for name, values in inputs.items()
-        if values is not None
-    }
+def check_rows_match(inputs: Mapping[str, TableLike]) -> None:
+    """Refuse inputs of different lengths, and pandas inputs whose indexes disagree. None is no input."""
+    given = {}
+    for name, values in inputs.items():
+        if np.isscalar(values) or isinstance(values, dict) or _is_list_of_columns(values):
+            given[name] = as_table(values, name)
+        elif values is not None:
+            given[name] = values
     sizes = {name: count_rows(values) for name, values in given.items()}
     if len(set(sizes.values())) > 1:
         counts = ", ".join(f"{name} has {size:,}" for name, size in sizes.items())
         raise InputError(f"The inputs have different numbers of rows: {counts}.")
-    indexes = [(name, v.index) for name, v in given.items() if isinstance(v, pd.Series | pd.DataFrame)]
-    for place, (name, index) in enumerate(indexes):
-        for other_name, other in indexes[:place]:
-            if not index.equals(other) and not _only_one_is_labelled(index, other):
-                raise InputError(
-                    f"The index of {name} differs from that of {other_name}, so their rows may not match. "
-                    f"Put them in one order with .loc[{other_name}.index], or pass .to_numpy() to match "
-                    "them by position."
-                )
+    indexes = {name: values.index for name, values in given.items() if isinstance(values, pd.Series | pd.DataFrame)}
+    for (first_name, first), (second_name, second) in combinations(indexes.items(), 2):
+        if not first.equals(second) and not _is_default(first, second) and not _is_default(second, first):
+            raise InputError(
+                f"The index of {second_name} differs from that of {first_name}, so their rows may not match. "
+                f"Put them in one order with .loc[{first_name}.index], or pass .to_numpy() to match "
+                "them by position."
+            )
 
 
-def _only_one_is_labelled(first: pd.Index, second: pd.Index) -> bool:
-    """Whether one index is the default 0, 1, 2... and the other is not those same labels reordered."""
-    default = pd.RangeIndex(len(first))
-    return any(a.equals(default) and not default.isin(b).all() for a, b in ((first, second), (second, first)))
+def _is_default(index: pd.Index, other: pd.Index) -> bool:
+    """Whether `index` is 0, 1, 2... and says nothing, since `other` is not those same labels reordered."""
+    default = pd.RangeIndex(len(index))
+    return bool(index.equals(default) and not default.isin(other).all())
 
 
 def weight_below(sorted_scores: np.ndarray, weight: np.ndarray) -> np.ndarray:

@@ -1,292 +1,277 @@
-"""Who belongs to which group: one column, intersections of several, or overlapping memberships."""
+"""The groups that a constraint compares, and what each row counts for in them.
 
-import re
-from collections.abc import Mapping, Sequence
+Sums have one column for each group, and a last one for everyone. A group that is known only as a probability is
+estimated twice, so it has a column for each estimator: first every weighted mean, and then every slope.
+"""
+
 from dataclasses import dataclass, replace
-from itertools import pairwise
-from typing import Any
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from fairfront import limits
-from fairfront.core.columns import as_numbers, as_table, distinct, plain, spelling
-from fairfront.core.group_columns import GroupColumns, Memberships, Probabilities
-from fairfront.errors import InputError, check_choice, check_count, listing
+from fairfront.core.attributes import UNNAMED
+from fairfront.core.coding import Patterns, Values
+from fairfront.core.types import ColumnName, Label
 
-Bins = Sequence[float] | Mapping[Any, Sequence[float]]
-BACKGROUND = "(background)"
 MERGED = "(small groups)"
-SMALL_GROUP_REMEDY = (
-    "To merge small groups or leave them out, use min_group_size= and small_groups= "
-    "(--min-group-size and --small-groups on the command line)."
-)
-LEAST_NAMED = 11
-"""The name of a group with fewer persons may be one person's own answer. Health statistics hide such cells too."""
-LEAST_LISTED = 3
-"""A hiring audit lists the categories that it leaves out. The answers of one or two persons are pooled."""
-_CHANCE_LEVELS = 12
-"""Rows steer together if their likeliest group is the same, and its chance is in the same twelfth."""
-SUM_SLACK = 0.02
-"""How far from 1 the sum of a row's rounded chances may be."""
-_MOST_CODES, _MOST_MEASURES = 32, 12
-"""With more different numbers than these, a group column is taken to be continuous. Fractions and ages need fewer."""
-TWO_ESTIMATES = (
-    "Groups are known as chances, so each rate has two estimates: a weighted mean, and the one marked slope. The "
-    "truth lies between them if the chances are calibrated, and outcomes lean towards a group both where the chance "
-    "is the same and, with its chance, where the group is the same (Elzayn et al., 2023)."
-)
-_AGE = re.compile(r"(^|[\W_])agep?($|[\W_])", re.I)
+MOST_CORRELATED = 32
+"""In a stratum of more groups, the sums for every pair are too many to keep, and the worst correlation is assumed."""
+_RANK_TOLERANCE = 1e-10
+"""A direction in which the probabilities vary by less than this share of the most is rounding."""
+
+
+class GroupKey(NamedTuple):
+    """One group, within one stratum if there are strata."""
+
+    values: Values
+    stratum: Label | None = None
+
+    @property
+    def name(self) -> Label:
+        """The group's name in a table. That of a plain group is its own value."""
+        if self.stratum is None:
+            return name_of(self.values)
+        return f"{name_of(self.values)} in {self.stratum}"
+
+
+def name_of(values: Values) -> Label:
+    shown = [value for place, value in enumerate(values) if value != MERGED or MERGED not in values[:place]]
+    return shown[0] if len(shown) == 1 else " & ".join(map(str, shown))
+
+
+@dataclass(frozen=True)
+class Partition:
+    """One way of forming groups. It holds no row, and constraints on the same attributes share it."""
+
+    attributes: tuple[ColumnName, ...]
+    within: ColumnName | None
+    groups: tuple[GroupKey, ...]
+    """In the order of their strata."""
+    estimated: bool = False
+    """Whether the groups are known only as probabilities."""
+    left_out: tuple[GroupKey, ...] = ()
+    """The groups that were too small to compare, where they can be listed."""
+
+    @property
+    def attribute(self) -> str:
+        """The attributes' names in a sentence."""
+        return " & ".join("group" if name == UNNAMED else str(name) for name in self.attributes)
+
+    @property
+    def estimators(self) -> int:
+        return 2 if self.estimated else 1
+
+    @property
+    def columns(self) -> int:
+        """How many columns the sums have, without everyone's."""
+        return self.estimators * len(self.groups)
+
+    @cached_property
+    def column_names(self) -> list[Label]:
+        names = [group.name for group in self.groups]
+        if self.estimated:
+            return [*names, *(f"{name} (slope)" for name in names)]
+        return names
+
+    @cached_property
+    def stratum(self) -> np.ndarray:
+        """The number of each group's stratum."""
+        numbers: dict[Label | None, int] = {}
+        return np.array([numbers.setdefault(group.stratum, len(numbers)) for group in self.groups], dtype=np.intp)
+
+    @cached_property
+    def stratum_sizes(self) -> np.ndarray:
+        """How many groups each stratum has."""
+        return np.bincount(self.stratum)
+
+    @cached_property
+    def stratum_starts(self) -> np.ndarray:
+        """The first group of each stratum."""
+        return np.cumsum(self.stratum_sizes) - self.stratum_sizes
+
+    @cached_property
+    def correlated(self) -> "CorrelatedPairs":
+        sizes = np.tile(self.stratum_sizes, self.estimators)
+        start = np.repeat(np.cumsum(sizes) - sizes, sizes)
+        size = np.repeat(sizes, sizes)
+        return CorrelatedPairs(start, size)
+
+
+@dataclass(frozen=True)
+class CorrelatedPairs:
+    """The pairs of columns whose covariance is summed: those of one stratum and estimator, if it has few groups."""
+
+    start: np.ndarray
+    size: np.ndarray
+    """For each column, the first column and the number of columns of its stratum and estimator."""
+
+    @cached_property
+    def is_kept(self) -> np.ndarray:
+        return self.size <= MOST_CORRELATED
+
+    @cached_property
+    def _later(self) -> np.ndarray:
+        """How many later columns each is paired with."""
+        return (self.start + self.size - np.arange(len(self.start)) - 1) * self.is_kept
+
+    @cached_property
+    def _first_pair(self) -> np.ndarray:
+        return np.cumsum(self._later) - self._later
+
+    @cached_property
+    def first(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.start)), self._later)
+
+    @cached_property
+    def second(self) -> np.ndarray:
+        return self.first + 1 + np.arange(len(self.first)) - self._first_pair[self.first]
+
+    def position(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """Where each pair of different columns is listed, or -1 if it is not."""
+        low, high = np.minimum(a, b), np.maximum(a, b)
+        return np.where(self.is_kept[low], self._first_pair[low] + high - low - 1, -1)
+
+
+@dataclass(frozen=True)
+class Entries:
+    """One entry for each row and each column that it counts in."""
+
+    row: np.ndarray | None
+    """None if each row has one entry, in order. A row in no group then has the last column."""
+    column: np.ndarray
+    count: np.ndarray | None
+    """What the row counts for in that column. None is 1."""
+    columns: int
+    """How many there are, with everyone's."""
+
+    def of_rows(self, values: np.ndarray) -> np.ndarray:
+        """Each entry's own, from one value for each row."""
+        return values if self.row is None else values[self.row]
+
+    def weighted(self, values: np.ndarray, power: int = 1) -> np.ndarray:
+        """As `of_rows`, times a power of the count."""
+        if self.count is None:
+            return self.of_rows(values)
+        return self.of_rows(values) * self.count**power
+
+    def sums(self, bucket: np.ndarray | int, buckets: int, *values: np.ndarray | None) -> list[np.ndarray]:
+        """Each of `values` by (column, bucket). The bucket and the values are the entries' own, and None is 1."""
+        key = self.column * buckets + bucket
+        totals = [np.bincount(key, own, self.columns * buckets).astype(float).reshape(-1, buckets) for own in values]
+        if self.row is None:
+            for total in totals:
+                total[-1] = total.sum(axis=0)
+        return totals
+
+    def spelt_out(self) -> "Entries":
+        """The same, with an entry for each row in everyone's column."""
+        if self.row is not None:
+            return self
+        grouped = np.flatnonzero(self.column < self.columns - 1)
+        return Entries.with_everyone(grouped, self.column[grouped], None, self.columns, len(self.column))
+
+    @classmethod
+    def with_everyone(
+        cls, row: np.ndarray, column: np.ndarray, count: np.ndarray | None, columns: int, rows: int
+    ) -> "Entries":
+        row = np.concatenate([row, np.arange(rows)])
+        column = np.concatenate([column, np.full(rows, columns - 1)])
+        if count is not None:
+            count = np.concatenate([count, np.ones(rows)])
+        return cls(row, column, count, columns)
 
 
 @dataclass(frozen=True)
 class Groups:
-    """Rows that belong to exactly the same groups share a pattern, so overlap needs no special case."""
+    """The groups of some rows.
 
-    names: list[Any]
-    members: np.ndarray
-    """Patterns by groups: whether that pattern's rows are in that group."""
+    `patterns` place each row in its sure groups. Without probabilities, those are the partition's groups. With them,
+    each sure group (such as women, or all rows that have probabilities) is shared out by `chances`.
+    """
+
+    partition: Partition
+    patterns: Patterns
     pattern: np.ndarray
     """Each row's pattern."""
     chances: np.ndarray | None = None
-    """For `Probabilities`, rows by groups and then any other. Patterns are then sets of like rows, and `names`
-    has each group twice, once for each estimate."""
-    plain_names: list[Any] | None = None
-    """The attribute's own groups, where `names` has each of them within strata."""
-    left_out: tuple[list[Any], np.ndarray] | None = None
-    """The names and members of groups that were too small to compare."""
+    """Shape (rows, probabilities)."""
+    group_of: np.ndarray | None = None
+    """With chances, shape (sure groups, probabilities): the partition's group, or -1."""
+    left_out: Patterns | None = None
+    """For the partition's `left_out`."""
 
     def take(self, rows: np.ndarray | slice) -> "Groups":
-        return replace(self, pattern=self.pattern[rows], chances=None if self.chances is None else self.chances[rows])
+        chances = None if self.chances is None else self.chances[rows]
+        return replace(self, pattern=self.pattern[rows], chances=chances)
 
-    def sizes(self, counts: np.ndarray | None = None) -> np.ndarray:
-        if self.chances is not None:
-            counts = np.ones(len(self.pattern)) if counts is None else counts
-            return np.tile(counts @ self.chances[:, : len(self.names) // 2], 2)
-        return np.bincount(self.pattern, counts, len(self.members)) @ self.members
+    @property
+    def of_left_out(self) -> "Groups | None":
+        if self.left_out is None:
+            return None
+        partition = replace(self.partition, groups=self.partition.left_out, left_out=())
+        return Groups(partition, self.left_out, self.pattern)
 
-    def estimators(self, chances: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """What each row counts for in each group's weighted mean, and in its least-squares fit on the chances."""
-        inverse = np.linalg.pinv((chances.T * weights) @ chances, rcond=1e-10, hermitian=True)
-        fitted = chances @ inverse * (weights @ chances)
-        return np.hstack([part[:, : len(self.names) // 2] for part in (chances, fitted)])
+    def strata(self) -> np.ndarray | None:
+        """Each row's stratum, or None if there is only one. A row in no group is given the first."""
+        if len(self.partition.stratum_sizes) == 1:
+            return None
+        pattern, group = self.patterns.pairs(np.arange(len(self.patterns)))
+        if self.group_of is not None:
+            group = self.group_of.max(axis=1)[group]
+        of_pattern = np.zeros(len(self.patterns), dtype=np.intp)
+        of_pattern[pattern] = self.partition.stratum[group]
+        return of_pattern[self.pattern]
 
-    def shares(self, weights: np.ndarray) -> np.ndarray:
-        """`members`; or for chances, what each pattern counts for. A mean of chances is still a chance."""
+    def sizes(self, rows: np.ndarray | None = None) -> np.ndarray:
+        """Each group's expected total of `rows`, which says what each row counts for. By default, 1."""
         if self.chances is None:
-            return self.members
-        mass = np.bincount(self.pattern, weights, len(self.members))
-        sums = np.column_stack([np.bincount(self.pattern, weights * column, len(mass)) for column in self.chances.T])
-        return self.estimators(sums / np.where(mass > 0, mass, 1)[:, None], mass)
+            return np.bincount(self.pattern, rows, len(self.patterns)) @ self.patterns.members
+        assert self.group_of is not None
+        counted = self.chances if rows is None else self.chances * rows[:, None]
+        by_pattern = np.column_stack([np.bincount(self.pattern, column, len(self.patterns)) for column in counted.T])
+        by_sure_group = self.patterns.members.T @ by_pattern
+        sizes = np.zeros(len(self.partition.groups))
+        sizes[self.group_of[self.group_of >= 0]] = by_sure_group[self.group_of >= 0]
+        return sizes
 
-    def ungrouped(self, counts: np.ndarray | None = None) -> int:
-        return int(np.bincount(self.pattern, counts, len(self.members)) @ ~self.members.any(axis=1))
+    def chance_products(self, weights: np.ndarray) -> np.ndarray:
+        """For each sure group, the weighted sums of the products of (its chances, 1). They add over chunks."""
+        assert self.chances is not None
+        row, sure_group = self.patterns.pairs(self.pattern)
+        design = np.column_stack([self.chances[row], np.ones(len(row))]).T.copy()
+        weighted = design * weights[row]
+        products = np.zeros((self.patterns.members.shape[1], len(design), len(design)))
+        for first, second in zip(*np.triu_indices(len(design))):
+            sums = np.bincount(sure_group, weighted[first] * design[second], len(products))
+            products[:, first, second] = products[:, second, first] = sums
+        return products
 
-    def unknown(self, counts: np.ndarray) -> int:
-        """The rows that have no group, not counting those of groups that were left out."""
-        members = np.hstack([self.members, self.left_out[1]]) if self.left_out else self.members
-        return replace(self, members=members).ungrouped(counts)
-
-    def contains(self, group: int) -> np.ndarray:
-        return self.members[:, group][self.pattern]
-
-
-@dataclass(frozen=True)
-class Grouping:
-    """The user's options for forming groups."""
-
-    bins: Bins | None = None
-    min_group_size: float | None = None
-    small_groups: str = "merge"
-    unknown: Any = None
-    """The values that mean no group."""
-
-    def of_columns(self, table: pd.DataFrame, columns: list[Any]) -> "Grouping":
-        bins = _bins_by_column(table, self.bins)
-        return replace(self, bins={name: bins[name] for name in columns if name in bins})
-
-    def intersections(self, table: pd.DataFrame) -> Groups:
-        unknown = {
-            spelling(value) for value in np.ravel(np.array([] if self.unknown is None else self.unknown, object))
-        }
-        if unknown:
-            table = table.apply(
-                lambda c: c.mask(c.isin([v for v in c.dropna().unique() if spelling(plain(v)) in unknown]))
-            )
-        return _intersections(table, self.bins)
-
-    def least_rows(self, present: np.ndarray) -> float:
-        """A size under 1 is a share of all the rows."""
-        if isinstance(size := self.min_group_size, float) and 0 < size < 1:
-            return float(size * present.sum())
-        check_count("min_group_size", 1 if size is None else size)
-        return size or 0
-
-    def read(
-        self, sensitive_features: Any, present: np.ndarray, clusters: np.ndarray | None = None
-    ) -> tuple[Groups, list[str]]:
-        """The groups and notes on them. `present` is how many usable rows each row stands for."""
-        check_choice("small_groups", self.small_groups, ["merge", "drop"])
-        table = group_table(sensitive_features)
-        if isinstance(sensitive_features, Probabilities):
-            if self.bins or self.min_group_size or self.unknown:
-                raise InputError(
-                    "Probabilities take no bins=, min_group_size= or unknown=. Leave a column out instead."
-                )
-            return _uncertain(table), [TWO_ESTIMATES]
-        if isinstance(sensitive_features, Memberships):
-            groups = _overlapping(table, sensitive_features.threshold, sensitive_features.background)
-        else:
-            groups = self.intersections(table)
-        sizes = groups.sizes(present)
-        notes = []
-        if isinstance(sensitive_features, Memberships) and not sizes.all():
-            notes.append(f"No row belongs to {listing(_where(groups.names, sizes == 0))}.")
-        least, left_out = self.least_rows(present), None
-        small = (sizes > 0) & (sizes < least)
-        kept = (sizes > 0) & ~small
-        names, members = _where(groups.names, kept), groups.members[:, kept]
-        if small.any():
-            merge = self.small_groups == "merge"
-            fate = f"merged into {MERGED!r}" if merge else "left out of every gap"
-            persons = sizes if clusters is None else groups.sizes(present / np.bincount(clusters)[clusters])
-            named = small & (persons.round() >= LEAST_NAMED)
-            shown = [listing(_where(groups.names, named))] if named.any() else []
-            if tiny := np.count_nonzero(small & ~named):
-                shown.append(f"{tiny:,} too small to name")
-            notes.append(f"Groups under {np.ceil(least):,.0f} rows are {fate}: {' and '.join(shown)}.")
-            if merge:
-                names.append(MERGED)
-                members = np.column_stack([members, groups.members[:, small].any(axis=1)])
-            else:
-                alone = small & (persons.round() >= LEAST_LISTED)
-                pooled = groups.members @ (small & ~alone)[:, None].repeat(int((small & ~alone).any()), axis=1)
-                left_out = (
-                    [*_where(groups.names, alone), *[MERGED] * pooled.shape[1]],
-                    np.hstack([groups.members[:, alone], pooled]),
-                )
-        if len(names) < 2:
-            found = f"one group only, {names[0]!r}" if names else "no groups"
-            raise InputError(" ".join([f"The rows have {found}, and a gap needs at least two.", *notes]))
-        return Groups(names, members, groups.pattern, left_out=left_out), notes
-
-    def attributes(self, sensitive_features: Any) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        """Each column's groups as codes, with -1 for a blank; and the codes of the numbers that were binned."""
-        table = group_table(sensitive_features)
-        if isinstance(sensitive_features, Probabilities):
-            # A chance is no group, unless it is all or nothing.
-            return [pd.factorize(column)[0] for _, column in table.items() if column.nunique() == 2], []
-        if isinstance(sensitive_features, Memberships):
-            groups = _overlapping(table, sensitive_features.threshold, background=False)
-            return [groups.contains(group).astype(np.intp) for group in range(len(groups.names))], []
-        bins = _bins_by_column(table, self.bins)
-        codes = [(_binned(c, bins[name]) if name in bins else distinct(c))[0] for name, c in table.items()]
-        sources = (pd.factorize(table[name]) for name in bins)
-        return codes, [numbers for numbers, values in sources if len(values) <= limits.AUDIT_GROUPS]
+    def entries(self, slopes: np.ndarray | None = None) -> Entries:
+        """With chances, `slopes` come from `slope_counts`. Without those, only the weighted means get entries."""
+        columns, rows = self.partition.columns + 1, len(self.pattern)
+        if self.chances is None and not self.patterns.overlap:
+            return Entries(None, self.patterns.only_group[self.pattern], None, columns)
+        row, sure_group = self.patterns.pairs(self.pattern)
+        if self.chances is None:
+            return Entries.with_everyone(row, sure_group, None, columns, rows)
+        assert self.group_of is not None
+        count, column = self.chances[row], self.group_of[sure_group]
+        if slopes is not None:
+            count = np.hstack([count, np.einsum("nk,nkl->nl", count, slopes[sure_group])])
+            column = np.hstack([column, np.where(column < 0, -1, column + len(self.partition.groups))])
+        used = (column >= 0) & (count != 0)
+        row = np.repeat(row, used.sum(axis=1))
+        return Entries.with_everyone(row, column[used], count[used], columns, rows)
 
 
-def raw_groups(sensitive_features: Any) -> Any:
-    return sensitive_features.table if isinstance(sensitive_features, GroupColumns) else sensitive_features
+def slope_counts(chance_products: np.ndarray) -> np.ndarray:
+    """For each sure group, the matrix that turns a row's chances into what it counts for in each slope estimate.
 
-
-def group_table(sensitive_features: Any) -> pd.DataFrame:
-    return as_table(raw_groups(sensitive_features), "sensitive_features")
-
-
-def _where(names: list[Any], mask: np.ndarray) -> list[Any]:
-    return [name for name, chosen in zip(names, mask) if chosen]
-
-
-def _check_group_count(count: int) -> None:
-    limits.check_limit(count, limits.AUDIT_GROUPS, "groups", "Is a group column an id, or free text?")
-
-
-def _uncertain(table: pd.DataFrame) -> Groups:
-    limits.check_limit(table.shape[1], limits.UNCERTAIN_GROUPS, "columns of probabilities", "Add up the rare ones.")
-    chances = np.column_stack(
-        [as_numbers(column, f"The probability column {name!r}") for name, column in table.items()]
-    )
-    known = ~np.isnan(chances).all(axis=1)
-    totals = (chances := np.nan_to_num(chances)).sum(axis=1)
-    if chances.min() < 0 or totals.max() > 1 + SUM_SLACK:
-        raise InputError(
-            f"Each row of Probabilities must hold chances that sum to at most 1, and one sums to {totals.max():g}."
-        )
-    rest, names = (1 - totals).clip(min=0) * known, [plain(name) for name in table.columns]
-    if rest.max() > SUM_SLACK:
-        chances, names = np.column_stack([chances, rest]), [*names, BACKGROUND][: max(len(names), 2)]
-    if len(names) < 2 or np.linalg.matrix_rank(chances.T @ chances, hermitian=True, rtol=1e-9) < chances.shape[1]:
-        raise InputError(
-            "The probabilities cannot tell the groups apart: a column is constant, or follows from others."
-        )
-    level = np.minimum(chances.max(axis=1) * _CHANCE_LEVELS, _CHANCE_LEVELS - 1).astype(np.intp)
-    pattern = (1 + chances.argmax(axis=1) * _CHANCE_LEVELS + level) * known
-    members = np.ones((1 + chances.shape[1] * _CHANCE_LEVELS, 2 * len(names)), dtype=bool)
-    members[0] = False
-    return Groups([*names, *(f"{name} (slope)" for name in names)], members, pattern, chances)
-
-
-def _overlapping(table: pd.DataFrame, threshold: float, background: bool) -> Groups:
-    _check_group_count(table.shape[1])
-    names = [plain(name) for name in table.columns]
-    inside = np.column_stack(
-        [as_numbers(column, f"The membership column {name!r}") >= threshold for name, column in table.items()]
-    )
-    pattern = np.zeros(len(table), dtype=np.intp)
-    for byte in np.packbits(inside, axis=1).T:
-        pattern = pd.factorize(pattern * 256 + byte, sort=True)[0]
-    members = np.zeros((pattern.max() + 1, len(names)), dtype=bool)
-    members[pattern] = inside
-    if background:
-        names, members = [*names, BACKGROUND], np.column_stack([members, ~members.any(axis=1)])
-    return Groups(names, members, pattern)
-
-
-def _bins_by_column(table: pd.DataFrame, bins: Bins | None) -> Mapping[Any, Sequence[float]]:
-    if isinstance(bins, Mapping):
-        for name in bins:
-            check_choice("column in bins", name, table.columns)
-    elif bins is not None:
-        numeric = [name for name, column in table.items() if pd.api.types.is_numeric_dtype(column)]
-        if table.shape[1] > 1 and len(numeric) != 1:
-            raise InputError('Say which group column the bins are for: bins={"age": [25, 60]}.')
-        bins = {(numeric or table.columns)[0]: bins}
-    return bins or {}
-
-
-def _intersections(table: pd.DataFrame, bins: Bins | None) -> Groups:
-    bins = _bins_by_column(table, bins)
-    parts = [_binned(column, bins[name]) if name in bins else _categories(column) for name, column in table.items()]
-    codes, names = parts[0]
-    for more, values in parts[1:]:
-        joint = pd.Series(codes * len(values) + more).where((codes >= 0) & (more >= 0))
-        codes, pairs = distinct(joint)
-        _check_group_count(len(pairs))
-        names = [f"{names[pair // len(values)]} & {values[pair % len(values)]}" for pair in pairs]
-    # Pattern 0 is the rows with no group.
-    return Groups(names, np.eye(len(names) + 1, len(names), -1, dtype=bool), codes + 1)
-
-
-def _categories(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
-    codes, values = distinct(column)
-    if not isinstance(column.dtype, pd.CategoricalDtype) and all(isinstance(v, int | float) for v in values):
-        measured = any(isinstance(v, float) for v in values) or _AGE.search(str(column.name))
-        if len(values) > (_MOST_MEASURES if measured else _MOST_CODES):
-            thirds = np.quantile(np.take(values, codes[codes >= 0]), [1 / 3, 2 / 3], method="lower")
-            edges = sorted({plain(round(edge, 2)) for edge in thirds})
-            raise InputError(
-                f"The group column {column.name!r} looks continuous: it holds {len(values):,} different numbers. "
-                f"Give bins, such as bins={{{column.name!r}: {edges}}} "
-                f"(--bins {column.name}={','.join(map(str, edges))} on the command line). "
-                "If the numbers are codes, pass them as text or categories (--categorical)."
-            )
-    _check_group_count(len(values))
-    return codes, values
-
-
-def _binned(column: pd.Series, edges: Sequence[float]) -> tuple[np.ndarray, list[Any]]:
-    cuts = np.unique(as_numbers(edges, "bins"))
-    numbers = as_numbers(column, f"The binned group column {column.name!r}")
-    between = [f"{low:g} to under {high:g}" for low, high in pairwise(cuts)]
-    names = [f"under {cuts[0]:g}", *between, f"{cuts[-1]:g} and over"]
-    return np.where(np.isnan(numbers), -1, np.searchsorted(cuts, numbers, side="right")), names
+    The estimate is the least-squares fit of the outcome on the chances. It is scaled so that a group's counts sum to
+    its expected size. Where the chances cannot tell a group from the others, its counts are zero.
+    """
+    gram, totals = chance_products[:, :-1, :-1], chance_products[:, -1, :-1]
+    inverse = np.linalg.pinv(gram, rcond=_RANK_TOLERANCE, hermitian=True)
+    identified = np.isclose(np.einsum("gij,gji->gi", inverse, gram), 1, atol=1e-4)
+    return inverse * (totals * identified)[:, None, :]

@@ -1,218 +1,243 @@
 """The sums behind every rate and bound, by group. They add, and hold no individual's row."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import cycle, product
 
 import numpy as np
-from scipy import sparse
+from scipy.special import ndtri, stdtrit
 
-from fairfront.core.constraints import Comparison
-from fairfront.core.groups import Groups
-from fairfront.core.intervals import Rates, correlation_of
-from fairfront.core.rates import RATES, TERMS, Rate, quotient
-from fairfront.core.target import Number, Target
+from fairfront.core.groups import Partition
+from fairfront.core.intervals import Rates, Span, StudentRates
+from fairfront.core.rates import RATES, Rate, quotient
 
-MOST_CROSSED = 32
-"""With more groups, the sums for every pair are too many to keep, and two groups share too little to matter."""
-
-
-@dataclass(frozen=True)
-class Mass:
-    """What each row counts for. One row may stand for many identical ones."""
-
-    rows: np.ndarray
-    weight: np.ndarray
-    square: np.ndarray
-    clusters: np.ndarray | None = None
-    """Codes that rows share if they are not independent."""
-    lacking: np.ndarray | None = None
-    """The weight of rare heavy rows like it, which the sample happens to lack."""
-
-    @classmethod
-    def of(cls, weights: np.ndarray, clusters: np.ndarray | None = None, lacking: np.ndarray | None = None) -> "Mass":
-        return cls((weights > 0).astype(float), weights, weights**2, clusters, lacking)
-
-    def take(self, rows: np.ndarray) -> "Mass":
-        return Mass(**{name: column[rows] for name, column in vars(self).items() if column is not None})
+_TAIL = 0.975
+"""Where Student's t is compared with the normal, as in Korn and Graubard's interval for survey rates."""
+_UNSEEN = 4.0
+"""Effective rows that may part two rates though none was seen to: the rule of three, at a two-sided 95%."""
 
 
-def group_sums(groups: Groups, bucket: np.ndarray, buckets: int, *columns: np.ndarray) -> list[np.ndarray]:
-    """Sum each column by group and bucket. The last group is everyone."""
-    members = np.column_stack([groups.members, np.ones(len(groups.members))]).T
-    key = groups.pattern * buckets + bucket
-    return [members @ np.bincount(key, c, members.shape[1] * buckets).reshape(-1, buckets) for c in columns]
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Moments:
-    """Outcomes by groups (the last is everyone) by the six terms of `core.rates`."""
+    """Arrays start with the shape (outcomes, columns), where the last column is everyone.
 
+    Their terms are those of `core.rates`. Outcomes that ignore the label have only the first two.
+    """
+
+    partition: Partition
     rows: np.ndarray
+    """Shape (outcomes, columns, terms): the number of rows."""
     sums: np.ndarray
+    """The same, weighted."""
     squares: np.ndarray
-    """With terms on two axes: the sums of the products of weighted terms."""
+    """Shape (outcomes, columns, terms, terms): the sums of the products of each row's weighted terms. Where each row
+    is in one term, only the diagonal is kept."""
     clustered: np.ndarray | None = None
     """The same products, of each cluster's sums."""
     crossed: np.ndarray | None = None
-    """With groups on two axes too, if clusters span groups: the products of one group's sums and another's."""
+    """Shape (outcomes, the partition's correlated pairs, terms, terms): the products of one group's sums and
+    another's. None if no two groups that are compared share a cluster or an estimated row."""
     lacking: np.ndarray | None = None
-    """The sums of `Mass.lacking`."""
-    unbounded: bool = False
-    """Its rates need not lie from 0 to 1, so their bounds are approximate."""
-
-    @classmethod
-    def of(cls, groups: Groups, target: Target, y: np.ndarray, outcomes: np.ndarray, mass: Mass) -> "Moments":
-        """`outcomes` are rows by columns: booleans for decisions, and otherwise numbers."""
-        codes, parts = target.label_codes(y), []
-        if groups.chances is not None:
-            return _of_chances(groups, target.terms[codes], outcomes, mass)
-        for terms, d in zip(cycle(target.terms.transpose(1, 0, 2)), outcomes.T):
-            if d.dtype == bool:  # each row is in one term, so three counts are enough
-                term = terms.ravel()[codes * 2 + d]
-                rows, sums, own = group_sums(groups, term, TERMS, mass.rows, mass.weight, mass.square)
-                parts.append((rows, sums, own[..., None] * np.eye(TERMS)))
-                continue
-            shares = list(zip(terms[codes].T, (1 - d, d)))
-            firsts = [group_sums(groups, term, TERMS, mass.rows * share, mass.weight * share) for term, share in shares]
-            products = [(a * TERMS + b, mass.square * u * v) for a, u in shares for b, v in shares]
-            squares = np.sum([group_sums(groups, pair, TERMS**2, values)[0] for pair, values in products], axis=0)
-            parts.append((*np.sum(firsts, axis=0), squares.reshape(-1, TERMS, TERMS)))
-        rows, sums, squares = map(np.stack, zip(*parts))
-        moments = cls(rows, sums, squares)
-        if mass.lacking is not None:
-            lacking = Mass(mass.rows, mass.lacking, mass.square)
-            moments = replace(moments, lacking=cls.of(groups, target, y, outcomes, lacking).sums)
-        if mass.clusters is not None:
-            each = zip(cycle(target.terms.transpose(1, 0, 2)), outcomes.T)
-            own, crossed = zip(*(_cluster_products(groups, terms[codes], d, mass) for terms, d in each))
-            moments = replace(
-                moments, clustered=np.stack(own), crossed=None if crossed[0] is None else np.stack(crossed)
-            )
-        return moments
-
-    @classmethod
-    def of_levels(cls, groups: Groups, level: np.ndarray, cutoffs: int, mass: Mass) -> "Moments":
-        """For outcomes that say whether a row is above each cut-off, from the number that it is above."""
-        if groups.chances is not None or mass.clusters is not None or mass.lacking is not None:
-            return cls.of(groups, Number(), np.zeros(len(level)), level[:, None] > np.arange(cutoffs), mass)
-        tables = np.zeros((3, cutoffs, len(groups.names) + 1, TERMS))
-        for table, sums in zip(tables, group_sums(groups, level, cutoffs + 1, mass.rows, mass.weight, mass.square)):
-            table[..., 0], table[..., 1] = sums.cumsum(axis=1).T[:-1], sums[:, ::-1].cumsum(axis=1).T[-2::-1]
-        return cls(tables[0], tables[1], tables[2][..., None] * np.eye(TERMS))
+    """As `sums`, of the weight that the rows may lack."""
+    span: Span | None = None
+    """The range of the outcomes, if they are numbers and not decisions."""
+    by_student: bool = False
+    """They come from a front of format 2, and have `StudentRates`."""
 
     def __add__(self, other: "Moments") -> "Moments":
         """For two sets of rows that are measured alike, and share no cluster."""
-        pairs = zip(vars(self).values(), vars(other).values())
-        return Moments(*(None if a is None and b is None else a + b for a, b in pairs))  # type: ignore[arg-type]
-
-    def rate(self, rate: Rate) -> Rates:
-        """Outcomes by groups, and then everyone."""
-        both = np.column_stack([rate.numerator, rate.denominator])
-        sums, by_row = self.sums @ both, both.T @ self.squares @ both
-        squares = by_row if self.clustered is None else both.T @ self.clustered @ both
-        (value, slopes), total = quotient(sums), sums[..., 1]
-        variance = np.einsum("...i,...ij,...j->...", slopes, squares, slopes).clip(min=0)
-        covariance = None
-        with np.errstate(invalid="ignore", divide="ignore"):
-            rates = Rates.of(np.where(total > 0, value, np.nan), variance, total**2 / by_row[..., 1, 1])
-            if self.clustered is not None:
-                if self.crossed is not None:
-                    covariance = np.einsum("oai,oabij,obj->oab", slopes, both.T @ self.crossed @ both, slopes)
-                rates = rates.clustered(total**2 / squares[..., 1, 1], covariance)
-            if self.unbounded:
-                count = total**2 / squares[..., 1, 1]
-                sizes = {"size": np.nan_to_num(total**2 / by_row[..., 1, 1]), "freedom": np.nan_to_num(count) - 1}
-                rates = replace(rates, **sizes, correlation=None if covariance is None else correlation_of(covariance))
-            elif self.lacking is not None:
-                lacking = self.lacking @ rate.denominator
-                rates = replace(rates, lacking=np.nan_to_num(lacking / (total + lacking)))
-        return rates
-
-    def rates(self, rates: Sequence[Rate], comparison: Comparison) -> Rates:
-        """One line for each rate, outcome and stratum, of the cells that are compared."""
-        gathered = Rates.gathered([self.rate(rate) for rate in rates], places := np.array(comparison.places))
-        lines = len(gathered.value) // len(places)
-        value = np.where(np.tile(places, (lines, 1)) < 0, np.nan, gathered.value)
-        return replace(gathered, value=value, compared=np.tile(comparison.pairs, (lines, 1, 1)))
+        return replace(
+            self,
+            rows=self.rows + other.rows,
+            sums=self.sums + other.sums,
+            squares=self.squares + other.squares,
+            clustered=_added(self.clustered, other.clustered),
+            crossed=_added(self.crossed, other.crossed),
+            lacking=_added(self.lacking, other.lacking),
+        )
 
     @property
+    def outcomes(self) -> int:
+        return len(self.sums)
+
+    @property
+    def is_approximate(self) -> bool:
+        """Whether the bounds rest on more than counting: on a range read from the rows, or on estimated groups."""
+        return self.span is not None or self.partition.estimated or self.by_student
+
+    def rate(self, rate: Rate) -> Rates:
+        """One line for each outcome."""
+        parts = rate.parts[: self.sums.shape[-1]]
+        sums = self.sums @ parts
+        value, slopes = quotient(sums)
+        total = sums[..., 1]
+        by_row = _products(self.squares, parts)
+        by_cluster = by_row if self.clustered is None else _products(self.clustered, parts)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            sample = _Sample(
+                value=np.where(total > 0, value, np.nan),
+                variance=_covariance(slopes, by_cluster, slopes).clip(min=0),
+                row_variance=_covariance(slopes, by_row, slopes).clip(min=0),
+                rows=np.nan_to_num(total**2 / by_row[..., 1, 1]),
+                clusters=None if self.clustered is None else np.nan_to_num(total**2 / by_cluster[..., 1, 1]),
+            )
+            correlation = self._correlation(parts, slopes, sample.variance)
+            if self.by_student:
+                return sample.by_student(correlation)
+            rates = sample.shares() if self.span is None else sample.means(self.span)
+            if self.partition.estimated:
+                rates = sample.with_slopes(rates, len(self.partition.groups))
+            if correlation is not None:
+                rates = replace(rates, correlation=self._trusted(correlation, rates))
+            if self.lacking is not None:
+                lacking = self.lacking @ parts[:, 1]
+                rates = replace(rates, lacking=np.nan_to_num(lacking / (total + lacking)).clip(0, 1))
+        return rates
+
+    def _correlation(self, parts: np.ndarray, slopes: np.ndarray, variance: np.ndarray) -> np.ndarray | None:
+        if self.crossed is None:
+            return None
+        first, second = self.partition.correlated.first, self.partition.correlated.second
+        covariance = _covariance(slopes[:, first], _products(self.crossed, parts), slopes[:, second])
+        return np.nan_to_num(covariance / np.sqrt(variance[:, first] * variance[:, second])).clip(-1, 1)
+
+    def _trusted(self, correlation: np.ndarray, rates: Rates) -> np.ndarray:
+        """A positive correlation narrows a gap's interval, so it is shrunk where few events show it."""
+        rarer = np.minimum(rates.value, 1 - rates.value).clip(min=0) if rates.spread is None else rates.spread
+        events = rarer * rates.size
+        fewer = np.minimum(events[:, self.partition.correlated.first], events[:, self.partition.correlated.second])
+        trust = np.nan_to_num(1 - _UNSEEN / fewer).clip(min=0)
+        return np.minimum(correlation, correlation * trust)
+
+    @cached_property
     def sizes(self) -> np.ndarray:
+        """The rows in each column."""
         return self.rows[0].sum(axis=-1).round().astype(int)
 
     @cached_property
     def confusion(self) -> np.ndarray:
         """For the first outcome, the labelled rows' shares by true label and decision (0 negative, 1 positive)."""
-        labelled = self.sums[0, -1, :4].reshape(2, 2)
-        return labelled / (labelled.sum() or np.nan)
+        return self._of_labelled(self.sums[0, -1, :4].reshape(2, 2))
+
+    def _of_labelled(self, weight: np.ndarray) -> np.ndarray:
+        return weight / (self.sums[0, -1, :4].sum() or np.nan)
 
     @cached_property
-    def selection_rate(self) -> float:
-        """Of the first outcome, over all rows."""
-        return float(self.rate(RATES["selection_rate"]).value[0, -1])
+    def selection_rates(self) -> np.ndarray:
+        """Of each outcome, over all rows."""
+        sums = self.sums[:, -1] @ RATES["selection_rate"].parts
+        return sums[:, 0] / np.where(sums[:, 1] > 0, sums[:, 1], np.nan)
 
     @property
     def accuracy(self) -> float:
-        right = self.sums[:, -1, 3].sum() / (self.sums[0, -1, :4].sum() or np.nan)
-        return float(np.trace(self.confusion) if len(self.sums) == 1 else right)
+        if self.outcomes == 1:
+            return float(np.trace(self.confusion))
+        true_positives = self.sums[:, -1] @ RATES["tpr"].numerator
+        return float(self._of_labelled(true_positives.sum()))
 
     @property
     def label_shares(self) -> np.ndarray:
         """Of the negative and the positive label, or of each class."""
-        true = self.sums[:, -1, 2:4].sum(axis=1) / (self.sums[0, -1, :4].sum() or np.nan)
-        return self.confusion.sum(axis=1) if len(self.sums) == 1 else true
+        if self.outcomes == 1:
+            return self.confusion.sum(axis=1)
+        return self._of_labelled(self.sums[:, -1] @ RATES["tpr"].denominator)
 
-    @cached_property
+    @property
     def commonest_decision(self) -> float:
         """Its share of all rows."""
-        shares = self.rate(RATES["selection_rate"]).value[:, -1]
-        return float(max(shares.max(), 1 - shares.sum()))
+        return float(max(self.selection_rates.max(), 1 - self.selection_rates.sum()))
 
     @property
     def is_constant(self) -> bool:
         return self.commonest_decision == 1
 
 
-def _of_chances(groups: Groups, terms: np.ndarray, outcomes: np.ndarray, mass: Mass) -> Moments:
-    """Every row counts in every group, for much or little, so all groups' sums move together."""
-    assert groups.chances is not None
-    rows = np.arange(len(outcomes))
-    counts = np.column_stack([groups.estimators(groups.chances, mass.weight), np.ones(len(rows))])
-    by_cluster = None if mass.clusters is None else sparse.csr_array((np.ones(len(rows)), (mass.clusters, rows)))
-    parts = []
-    for own, d in zip(cycle(terms.transpose(1, 0, 2)), outcomes.T):
-        values = np.zeros((len(rows), TERMS))
-        values[rows[:, None], own] = np.column_stack([1.0 - d, d])
-        crossed, used = np.zeros((counts.shape[1],) * 2 + (TERMS, TERMS)), np.flatnonzero(values.any(axis=0))
-        if by_cluster is None:
-            for i, j in product(used, used):
-                if len(some := np.flatnonzero(both := values[:, i] * values[:, j])):
-                    crossed[:, :, i, j] = (counts[some].T * (both * mass.square)[some]) @ counts[some]
-        else:
-            totals = {i: by_cluster @ (counts * (values[:, i] * mass.weight)[:, None]) for i in used}
-            for i, j in product(used, used):
-                crossed[:, :, i, j] = totals[i].T @ totals[j]
-        squares = np.einsum("aaij->aij", crossed)
-        parts.append(((counts.T * mass.rows) @ values, (counts.T * mass.weight) @ values, squares, crossed))
-    sizes, sums, squares, crossed = map(np.stack, zip(*parts))
-    return Moments(sizes, sums, squares, squares, crossed, unbounded=True)
+@dataclass(frozen=True)
+class _Sample:
+    """What the sums show of each rate, from which its effective size follows."""
+
+    value: np.ndarray
+    variance: np.ndarray
+    row_variance: np.ndarray
+    """The variance that `value` would have if the rows were independent."""
+    rows: np.ndarray
+    clusters: np.ndarray | None
+    """Kish's effective numbers of rows and of clusters."""
+
+    @property
+    def safe_variance(self) -> np.ndarray:
+        """A variance from few clusters is itself unsure, so it is raised as in Korn and Graubard's method."""
+        return self.variance * self._inflation
+
+    @cached_property
+    def _inflation(self) -> np.ndarray | float:
+        if self.clusters is None:
+            return 1.0
+        freedom = np.maximum(self.clusters - 1, 1e-3)
+        return self.clusters / freedom * (stdtrit(freedom, _TAIL) / ndtri(_TAIL)) ** 2
+
+    def shares(self) -> Rates:
+        # Kish's size is too hopeful when heavy rows decide the rate, and the sample's variance is too hopeful when no
+        # heavy row happened to be hit. So the lesser of the two sizes is taken.
+        inside = (self.value > 0) & (self.value < 1)
+        by_variance = np.where(inside, self.value * (1 - self.value) / self.variance, np.nan)
+        size = np.fmin(self.rows, by_variance)
+        return Rates(self.value, self._allowing_for_clusters(size), self.variance)
+
+    def _allowing_for_clusters(self, size: np.ndarray) -> np.ndarray:
+        """Where the rarer outcome would fill only a few clusters, a whole cluster of it may have gone unseen.
+
+        The size then tends to the number of clusters.
+        """
+        if self.clusters is None:
+            return size
+        filled_clusters = np.minimum(self.value, 1 - self.value).clip(min=0) * self.clusters
+        doubt = np.exp(-filled_clusters)
+        blended = 1 / ((1 - doubt) * self._inflation / size + doubt / self.clusters)
+        return np.nan_to_num(np.clip(blended, np.minimum(size, self.clusters), size))
+
+    def means(self, span: Span) -> Rates:
+        size = self.rows
+        if self.clusters is not None:
+            # The made-up row stands for a cluster, whose mean spreads less than its rows do unless they are alike.
+            independent_rows = np.nan_to_num(self.rows * self.row_variance / self.variance)
+            size = np.sqrt(self.clusters * np.clip(independent_rows, self.clusters, self.rows))
+        mean = span.scaled(self.value)
+        variance = np.nan_to_num(self.safe_variance) / span.width**2
+        size = np.fmin(size, np.where(variance > 0, mean * (1 - mean) / variance, np.nan))
+        return Rates(self.value, size, self.variance, span, spread=size * variance)
+
+    def with_slopes(self, rates: Rates, groups: int) -> Rates:
+        """A slope estimate may leave the span, so its variance gives a margin of its own, and does not cut its size."""
+        is_slope = np.zeros(self.value.shape[1], dtype=bool)
+        is_slope[groups:-1] = True
+        size = np.where(is_slope, self._allowing_for_clusters(self.rows), rates.size)
+        least_error = np.where(is_slope, np.sqrt(np.nan_to_num(self.safe_variance)), 0.0)
+        if self.clusters is not None:  # an error from one cluster says nothing, but the span still holds
+            least_error = np.minimum(least_error, np.sqrt(self.variance) + (rates.span or Span()).width)
+        return replace(rates, size=size, least_error=least_error)
+
+    def by_student(self, correlation: np.ndarray | None) -> StudentRates:
+        freedom = (self.rows if self.clusters is None else self.clusters) - 1
+        return StudentRates(self.value, self.rows, self.variance, correlation=correlation, freedom=freedom)
 
 
-def _cluster_products(
-    groups: Groups, terms: np.ndarray, d: np.ndarray, mass: Mass
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """For one outcome, `Moments.clustered` and `Moments.crossed`. `terms` take each row's `1 - d` and its `d`."""
-    assert mass.clusters is not None
-    members = np.column_stack([groups.members, np.ones(len(groups.members))])
-    size, shares = members.shape[1], mass.weight[:, None] * np.column_stack([1.0 - d, d])
-    places = np.repeat(mass.clusters, 2), (groups.pattern[:, None] * TERMS + terms).ravel()
-    by_pattern = sparse.csr_array((shares.ravel(), places), shape=(mass.clusters.max() + 1, len(members) * TERMS))
-    sums = by_pattern @ sparse.kron(sparse.csr_array(members), sparse.eye_array(TERMS), format="csr")
-    products = (sums.T @ sums).tocoo()
-    (a, i), (b, j) = (np.divmod(axis, TERMS) for axis in products.coords)
-    own, same = np.zeros((size, TERMS, TERMS)), a == b
-    own[a[same], i[same], j[same]] = products.data[same]
-    if size > MOST_CROSSED + 1 or not (~same & (np.maximum(a, b) < size - 1)).any():
-        return own, None
-    return own, products.toarray().reshape(size, TERMS, size, TERMS).swapaxes(1, 2).copy()
+def _added(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
+    if first is None or second is None:
+        return second if first is None else first
+    return first + second
+
+
+def _products(squares: np.ndarray, parts: np.ndarray) -> np.ndarray:
+    """From the products of terms, those of a rate's numerator and denominator."""
+    terms = len(parts)
+    both = parts[:, None, :, None] * parts[None, :, None, :]
+    if squares.ndim == 3:
+        flat = squares @ both[np.arange(terms), np.arange(terms)].reshape(terms, 4)
+    else:
+        flat = squares.reshape(*squares.shape[:2], terms**2) @ both.reshape(terms**2, 4)
+    return flat.reshape(*squares.shape[:2], 2, 2)
+
+
+def _covariance(first_slopes: np.ndarray, products: np.ndarray, second_slopes: np.ndarray) -> np.ndarray:
+    """Of two quotients, by the delta method."""
+    return np.einsum("...i,...ij,...j->...", first_slopes, products, second_slopes)

@@ -1,155 +1,344 @@
-"""The per-row outcomes that rates are means of: as smooth columns that steer, and as measured sums.
+"""The kinds of outcome that a rate can be a mean of: decisions, the sides of cut-offs, values and losses.
 
-Beside decisions, a criterion may compare the side of each cut-off that a score is on, standardised scores,
-or losses.
+A kind owns its real values and their sums, its smooth values for steering, its unit and its wording. To add one,
+subclass `OutcomeKind` and list it in `KINDS`.
 """
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from fairfront.core.cells import STEERING_CUTOFFS, Cells
-from fairfront.core.constraints import CUTOFFS, DECISIONS, LOSSES, VALUES
-from fairfront.core.decision import Decision
-from fairfront.core.groups import Groups
-from fairfront.core.moments import Mass, Moments
-from fairfront.core.target import Binary, Number, Target
+from fairfront.core.cutoffs import choose_cutoffs, levels_of
+from fairfront.core.groups import Partition
+from fairfront.core.intervals import Rates, Span, StudentRates
+from fairfront.core.moments import Moments
+from fairfront.core.rates import RATES, Rate
+from fairfront.core.summing import GroupedRows
+from fairfront.core.survey import Batch, Survey
+from fairfront.core.target import Target
 
-PERCENTILES = np.arange(1, 100) / 100
-_STEERING_QUANTILES = np.linspace(0.04, 0.96, STEERING_CUTOFFS)
-_WIDEST_SPREAD = 2.0
-"""Of log-odds and logarithms. Those of good models have about this standard deviation."""
-_SOFT_WIDTH = 0.15
-"""Of a cut-off in a loss, in standard deviations of the score: about half the distance between two."""
-
-
-@dataclass(frozen=True)
-class Outcomes:
-    """The columns that some cells measure. Scores are rows by outputs, or models by those."""
-
-    kinds: tuple[str, ...]
-    target: Target
-    decision: Decision
-    cutoffs: np.ndarray
-    score_spread: float
-    value_spread: float
-    loss_unit: float
-
-    @classmethod
-    def at(cls, cells: Cells, target: Target, decision: Decision, scores: np.ndarray) -> "Outcomes":
-        """With the cut-offs and spreads of these scores."""
-        if cells.kinds == (DECISIONS,):
-            return cls(cells.kinds, target, decision, np.zeros(0), 1.0, 1.0, 1.0)
-        sample = scores[:: len(scores) // 20_000 + 1].astype(float)
-        score_spread, value_spread = (max(float(part.std()), 1e-9) for part in (sample, target.expected(sample)))
-        cutoffs = np.quantile(sample, _STEERING_QUANTILES)
-        return cls(cells.kinds, target, decision, cutoffs, score_spread, value_spread, cells.loss_unit)
-
-    @classmethod
-    def before_training(cls, cells: Cells, target: Target, decision: Decision, y: np.ndarray) -> "Outcomes":
-        """With cut-offs where a trained model's scores will lie, so that the loss stays the same throughout."""
-        if cells.kinds == (DECISIONS,):
-            return cls.at(cells, target, decision, np.zeros(0))
-        centre = target.constant(y, cells.weights)
-        slope = target.curvature(target.expected(centre[None])).item()
-        spread = y.std() if slope == 1 else min(y.std() / slope, _WIDEST_SPREAD)
-        return cls.at(cells, target, decision, centre + spread * np.linspace(-1.4, 1.4, 101)[:, None])
-
-    def soft(self, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For a loss, where probabilities stand for decisions. Also their slopes, as rows by columns by outputs."""
-        expected = self.target.expected(scores)
-        return self._columns(scores, y, (expected, self.target.curvature(expected)), _SOFT_WIDTH)
-
-    def smooth(self, scores: np.ndarray, y: np.ndarray, temperature: float) -> tuple[np.ndarray, np.ndarray]:
-        """For the walk: nearly the real outcomes."""
-        decided = self.decision.smooth(scores, temperature)
-        return self._columns(scores, y, (decided, self.decision.slopes(decided, temperature)), temperature)
-
-    def hard(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
-        decided = self.decision.outcomes(scores).astype(scores.dtype)
-        return self._columns(scores, y, (decided, decided[..., None]), 1e-6)[0]
-
-    def _columns(
-        self, scores: np.ndarray, y: np.ndarray, decided: tuple[np.ndarray, np.ndarray], width: float
-    ) -> tuple[np.ndarray, np.ndarray]:
-        if self.kinds == (DECISIONS,):
-            return decided
-        parts = {DECISIONS: (decided[0], decided[1][..., 0])}
-        if CUTOFFS in self.kinds:
-            above = np.tanh((scores - self.cutoffs.astype(scores.dtype)) / (2 * width * self.score_spread)) / 2 + 0.5
-            parts[CUTOFFS] = above, above * (1 - above) / (width * self.score_spread)
-        if VALUES in self.kinds or LOSSES in self.kinds:
-            expected = self.target.expected(scores)
-            slope, error = self.target.curvature(expected)[..., 0], np.nan_to_num(expected - y[:, None])
-            parts[VALUES] = expected / self.value_spread, slope / self.value_spread
-            parts[LOSSES] = error**2 / self.loss_unit, 2 * error * slope / self.loss_unit
-        outcomes, slopes = (
-            np.concatenate(side, axis=-1, dtype=scores.dtype) for side in zip(*map(parts.__getitem__, self.kinds))
-        )
-        return outcomes, slopes[..., None]
+STEERING_CUTOFFS = 13
+"""Smooth ones, so near each other that no gap of note fits between two."""
+_LABELLED, _UNLABELLED = 0, 4
+"""The first of the two terms that a number takes, in a row with a label and in one without."""
 
 
-@dataclass(frozen=True)
-class Measured:
-    """The moments of one kind of outcome. Numbers are summed as `(number - centre) / unit`, which keeps precision."""
+@dataclass(frozen=True, eq=False)
+class Scale:
+    """What a survey fixes for one kind. Numbers are summed as `(number - centre) / unit`, which keeps their digits."""
 
-    moments: Moments
     centre: float = 0.0
     unit: float = 1.0
+    span: Span | None = None
+    """Of the numbers as they are summed."""
     cutoffs: np.ndarray | None = None
+    """Shape (strata, cut-offs)."""
+
+
+@dataclass(frozen=True, eq=False)
+class Measured:
+    """The sums of one kind of outcome."""
+
+    moments: Moments
+    scale: Scale = Scale()
 
     @property
     def mean(self) -> float:
-        """Over all labelled rows."""
-        return self.centre + self.unit * float(self.moments.confusion[0, 1])
+        """Of a number, over all labelled rows."""
+        return self.scale.centre + self.scale.unit * float(self.moments.confusion[0, 1])
 
 
-def measure_outcomes(
-    groups: Groups,
-    target: Target,
-    y: np.ndarray,
-    mass: Mass,
-    decided: np.ndarray | None,
-    values: np.ndarray | None,
-    kinds: Collection[str],
-    cutoffs: np.ndarray | None = None,
-) -> dict[str, Measured]:
-    """`decided` are hard outcomes. `values` are predicted numbers, or scores of the positive label.
+class Smooth(NamedTuple):
+    """Outcomes that have a gradient."""
 
-    `cutoffs` are by default the values' own percentiles. A loss is the squared error, or the log loss.
-    """
-    measured = {} if decided is None else {DECISIONS: Measured(Moments.of(groups, target, y, decided, mass))}
-    if values is None or not kinds:
-        return measured
-    is_number = isinstance(target, Number)
-    known = np.where(y < 0, np.nan, y == target.positive_code) if isinstance(target, Binary) else y
+    values: np.ndarray
+    """Shape (..., rows, columns)."""
+    slopes: np.ndarray
+    """Shape (..., rows, columns, outputs): their derivatives in the scores."""
 
-    def standardised(numbers: np.ndarray, centre: float, unit: float) -> Measured:
-        moments = Moments.of(groups, Number(), known, ((numbers - centre) / unit)[:, None], mass)
-        return Measured(replace(moments, unbounded=True), centre, unit)
 
-    if CUTOFFS in kinds:
-        cutoffs = percentiles(values, mass.weight) if cutoffs is None else cutoffs
-        measured[CUTOFFS] = Measured(
-            Moments.of_levels(groups, np.searchsorted(cutoffs, values), len(cutoffs), mass), cutoffs=cutoffs
+class SmoothingScale(NamedTuple):
+    """What smooth outcomes are measured against."""
+
+    cutoffs: np.ndarray
+    score_spread: float = 1.0
+    value_spread: float = 1.0
+    loss_unit: float = 1.0
+
+
+class Scores(NamedTuple):
+    """What smooth outcomes are made from."""
+
+    target: Target
+    scale: SmoothingScale
+    scores: np.ndarray
+    y: np.ndarray
+    decisions: Callable[[], Smooth]
+    width: float
+    """Of a smooth cut-off, in standard deviations of the scores."""
+
+
+class OutcomeKind(ABC):
+    name: ClassVar[str]
+    """As it is saved."""
+    needs: ClassVar[str] = "scores (y_score=)"
+    """What an audit must be given to measure it."""
+    is_share: ClassVar[bool] = True
+    """Its rates lie from 0 to 1. Otherwise they are means."""
+    has_ratio: ClassVar[bool] = True
+    gap_unit_words: ClassVar[str] = ""
+    """What follows a gap in a sentence."""
+    gap_in_label_units: ClassVar[bool] = False
+    """Its gaps may have any size, so they are written with significant digits."""
+    fixed_lines: ClassVar[bool] = True
+    """Each line of its rates means the same on any rows."""
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> str:
+        return self.name.upper()
+
+    def applies_to(self, target: Target) -> bool:
+        return target.has_values
+
+    def terms(self, target: Target) -> np.ndarray:
+        """As `Target.terms`, for one outcome or each."""
+        first = np.append(np.full(len(target.terms) - 1, _LABELLED), _UNLABELLED)
+        return first[:, None, None] + np.arange(2)
+
+    # Measuring.
+
+    def fix(self, survey: Survey, part: int, partition: Partition) -> Scale:
+        """What must be known before any row of the partition at this position is summed."""
+        return Scale()
+
+    @abstractmethod
+    def sums(self, target: Target, batch: Batch, rows: GroupedRows, scale: Scale) -> Moments:
+        """Of a batch whose rows all have a decision."""
+
+    def as_compared(self, rates: Rates, scale: Scale) -> Rates:
+        """The summed rates in the unit of a gap."""
+        return rates
+
+    def as_shown(self, rates: Rates, scale: Scale) -> Rates:
+        """The summed rates in the user's own unit."""
+        return self.as_compared(rates, scale)
+
+    def gap_unit(self, scale: Scale) -> float:
+        """The gap that is as large as one of 1 in a share."""
+        return 1.0
+
+    # Steering.
+
+    def steering_columns(self, target: Target) -> int:
+        return 1
+
+    @abstractmethod
+    def smooth(self, of: Scores) -> Smooth: ...
+
+    def row_variance(self, pooled: np.ndarray) -> np.ndarray:
+        """Roughly, the variance of one row's smooth outcome, from its mean."""
+        return np.abs(pooled * (1 - pooled))
+
+    # Wording.
+
+    def columns(self, target: Target) -> dict[str, Rate]:
+        """The rates that a table of groups shows, by the names of their columns."""
+        return {}
+
+    @abstractmethod
+    def quantity(self, rate: Rate, target: Target, outcome: int, cutoff: str) -> str:
+        """What one line of rates measures, in a sentence. `cutoff` is that of the outcome, if it has one."""
+
+    @abstractmethod
+    def definition(self, rates: list[Rate], target: Target) -> str:
+        """A sentence on what a criterion with these rates compares."""
+
+
+class Decisions(OutcomeKind):
+    """Whether a row is given the positive label, or each class."""
+
+    name = "decisions"
+    needs = "decisions: y_pred=, or y_score= and threshold="
+
+    def applies_to(self, target: Target) -> bool:
+        return target.has_decisions
+
+    def terms(self, target: Target) -> np.ndarray:
+        return target.terms
+
+    def sums(self, target: Target, batch: Batch, rows: GroupedRows, scale: Scale) -> Moments:
+        assert batch.decisions is not None
+        return rows.decisions(decision_terms(target, batch.y, batch.decisions))
+
+    def steering_columns(self, target: Target) -> int:
+        return target.outputs
+
+    def smooth(self, of: Scores) -> Smooth:
+        return of.decisions()
+
+    def columns(self, target: Target) -> dict[str, Rate]:
+        return {name: RATES[name] for name in ("selection_rate", "tpr", "fpr", "precision", "accuracy")}
+
+    def quantity(self, rate: Rate, target: Target, outcome: int, cutoff: str) -> str:
+        return rate.words if target.outputs == 1 else f"{rate.words} of {target.classes[outcome]!r}"
+
+    def definition(self, rates: list[Rate], target: Target) -> str:
+        compared = f"Compares the groups' {' and '.join(rate.words for rate in rates)}"
+        return f"{compared}, and takes the worse." if len(rates) > 1 else f"{compared}."
+
+
+def decision_terms(target: Target, y: np.ndarray, decisions: np.ndarray) -> np.ndarray:
+    """Shape (outcomes, rows): the one term of `core.rates` that each row is in."""
+    classes = len(target.classes)
+    is_decided = target.observed(np.arange(classes)).astype(np.intp)
+    by_label_and_decision = target.terms[:, np.arange(target.outputs), is_decided]
+    lookup = by_label_and_decision.reshape(-1, target.outputs).T.astype(np.int8)
+    return lookup.take(target.label_codes(y).astype(np.int16) * classes + decisions, axis=1)
+
+
+class Cutoffs(OutcomeKind):
+    """Whether a row's value is above each of many cut-offs."""
+
+    name = "cutoffs"
+    has_ratio = False
+    fixed_lines = False
+
+    def terms(self, target: Target) -> np.ndarray:
+        return np.tile(np.arange(2), (len(target.terms), 1, 1))
+
+    def fix(self, survey: Survey, part: int, partition: Partition) -> Scale:
+        return Scale(cutoffs=choose_cutoffs(survey.sample(part), partition))
+
+    def sums(self, target: Target, batch: Batch, rows: GroupedRows, scale: Scale) -> Moments:
+        assert scale.cutoffs is not None
+        level = levels_of(batch.known_values, rows.groups.strata(), scale.cutoffs)
+        return rows.sides(level, scale.cutoffs.shape[1])
+
+    def steering_columns(self, target: Target) -> int:
+        return STEERING_CUTOFFS
+
+    def smooth(self, of: Scores) -> Smooth:
+        width = of.width * of.scale.score_spread
+        above = np.tanh((of.scores - of.scale.cutoffs.astype(of.scores.dtype)) / (2 * width)) / 2 + 0.5
+        return Smooth(above, (above * (1 - above) / width)[..., None])
+
+    def quantity(self, rate: Rate, target: Target, outcome: int, cutoff: str) -> str:
+        return f"share of {_values_in_words(target)} above {cutoff}"
+
+    def definition(self, rates: list[Rate], target: Target) -> str:
+        return (
+            f"Compares the groups' shares of {_values_in_words(target)} above each cut-off, and takes the worst. At "
+            "most 1% of any group lies between two cut-offs."
         )
-    if VALUES in kinds:
-        measured[VALUES] = standardised(values, *mean_and_spread(values, mass.weight))
-    if LOSSES in kinds and (labelled := ~np.isnan(known)).any():
-        losses = (values - known) ** 2 if is_number else -np.log(np.abs(1 - known - values).clip(min=1e-15))
-        measured[LOSSES] = standardised(
-            np.nan_to_num(losses), 0.0, mean_and_spread(known[labelled], mass.weight[labelled])[1] ** 2
-        )
-    return measured
 
 
-def percentiles(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    if np.ptp(weights):
-        return np.quantile(values, PERCENTILES, weights=weights, method="inverted_cdf")
-    return np.quantile(np.sort(values), PERCENTILES)
+class _Numbers(OutcomeKind):
+    """An outcome that is a number, whose rate is a mean."""
+
+    is_share = False
+
+    @abstractmethod
+    def numbers(self, target: Target, batch: Batch) -> np.ndarray:
+        """Each row's real outcome."""
+
+    def sums(self, target: Target, batch: Batch, rows: GroupedRows, scale: Scale) -> Moments:
+        assert scale.span is not None
+        first_term = np.where(target.is_labelled(batch.y), np.int8(_LABELLED), np.int8(_UNLABELLED))
+        return rows.numbers(first_term, (self.numbers(target, batch) - scale.centre) / scale.unit, scale.span)
 
 
-def mean_and_spread(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
-    mean = float(np.average(values, weights=weights))
-    return mean, max(float(np.sqrt(np.average((values - mean) ** 2, weights=weights))), 1e-9 * abs(mean), 1e-100)
+class Values(_Numbers):
+    """A row's predicted number or its score, in standard deviations of all rows'."""
+
+    name = "values"
+    has_ratio = False
+    gap_unit_words = " standard deviations"
+
+    def numbers(self, target: Target, batch: Batch) -> np.ndarray:
+        return batch.known_values
+
+    def fix(self, survey: Survey, part: int, partition: Partition) -> Scale:
+        values = survey.summaries.values
+        low, high = survey.with_elsewhere(values, survey.elsewhere.values)
+        # The span reaches a standard deviation each way, even if all the values are the same.
+        span = Span(min((low - values.mean) / values.spread, -1.0), max((high - values.mean) / values.spread, 1.0))
+        return Scale(values.mean, values.spread, span)
+
+    def as_shown(self, rates: Rates, scale: Scale) -> Rates:
+        return rates.in_units(scale.centre, scale.unit)
+
+    def smooth(self, of: Scores) -> Smooth:
+        expected = of.target.expected(of.scores)
+        return Smooth(expected / of.scale.value_spread, of.target.curvature(expected) / of.scale.value_spread)
+
+    def row_variance(self, pooled: np.ndarray) -> np.ndarray:
+        return np.ones_like(pooled)
+
+    def columns(self, target: Target) -> dict[str, Rate]:
+        if target.has_decisions:
+            return {"mean_score": RATES["selection_rate"]._replace(words="mean score")}
+        return {"mean": RATES["selection_rate"]._replace(words="mean prediction")}
+
+    def quantity(self, rate: Rate, target: Target, outcome: int, cutoff: str) -> str:
+        return "mean"
+
+    def definition(self, rates: list[Rate], target: Target) -> str:
+        values = _values_in_words(target)
+        return f"Compares the groups' mean {values}, in standard deviations of all {values}."
+
+
+class Losses(_Numbers):
+    """A row's squared error or log loss, which is summed in units of the labels' variance."""
+
+    name = "losses"
+    gap_in_label_units = True
+
+    def numbers(self, target: Target, batch: Batch) -> np.ndarray:
+        return np.nan_to_num(target.value_losses(batch.known_values, target.true_values(batch.y)))
+
+    def fix(self, survey: Survey, part: int, partition: Partition) -> Scale:
+        summaries = survey.loss_summaries
+        unit = summaries.true_values.spread**2 if summaries.true_values.squares else 1.0
+        highest = survey.with_elsewhere(summaries.losses, survey.elsewhere.losses).high / unit
+        return Scale(0.0, unit, Span(0.0, highest or 1.0))
+
+    def as_compared(self, rates: Rates, scale: Scale) -> Rates:
+        if isinstance(rates, StudentRates):
+            rates = rates.as_losses()
+        return rates.in_units(0.0, scale.unit)
+
+    def gap_unit(self, scale: Scale) -> float:
+        return scale.unit
+
+    def smooth(self, of: Scores) -> Smooth:
+        expected = of.target.expected(of.scores)
+        error = np.nan_to_num(expected - of.y[:, None])
+        slopes = 2 * error * of.target.curvature(expected)[..., 0]
+        return Smooth(error**2 / of.scale.loss_unit, slopes[..., None] / of.scale.loss_unit)
+
+    def row_variance(self, pooled: np.ndarray) -> np.ndarray:
+        return 2 * pooled**2  # that of a squared normal error
+
+    def columns(self, target: Target) -> dict[str, Rate]:
+        if target.has_decisions:
+            return {}
+        return {"squared_error": RATES["error_rate"]._replace(words="mean squared error")}
+
+    def quantity(self, rate: Rate, target: Target, outcome: int, cutoff: str) -> str:
+        return "mean squared error"
+
+    def definition(self, rates: list[Rate], target: Target) -> str:
+        return "Compares the groups' mean squared errors."
+
+
+def _values_in_words(target: Target) -> str:
+    return "scores" if target.has_decisions else "predictions"
+
+
+DECISIONS, CUTOFFS, VALUES, LOSSES = Decisions(), Cutoffs(), Values(), Losses()
+KINDS: dict[str, OutcomeKind] = {kind.name: kind for kind in (DECISIONS, CUTOFFS, VALUES, LOSSES)}

@@ -15,7 +15,7 @@ LABELLED, UNLABELLED = TN + FP + FN + TP, UNLABELLED_NO + UNLABELLED_YES
 
 
 class Rate(NamedTuple):
-    """Its name in a sentence, and the terms that its two sums count."""
+    """A rate's name in a sentence, and the terms that its two sums count."""
 
     words: str
     numerator: np.ndarray
@@ -24,6 +24,11 @@ class Rate(NamedTuple):
     @property
     def needs_labels(self) -> bool:
         return not self.denominator @ UNLABELLED
+
+    @property
+    def parts(self) -> np.ndarray:
+        """Shape (terms, 2): the numerator and the denominator."""
+        return np.column_stack([self.numerator, self.denominator])
 
 
 RATES = {

@@ -13,6 +13,9 @@ ColumnLike: TypeAlias = Any
 """One value for each row: a list, an array, a tensor, or a pandas, Polars or Arrow column. `as_column` reads it."""
 TableLike: TypeAlias = Any
 """One or more columns, in any container that `as_table` reads."""
+GroupsLike: TypeAlias = Any
+"""`sensitive_features`: a column, a table, `Memberships`, `Probabilities`, or a dict of those. `Attributes.read`
+reads it."""
 FeaturesLike: TypeAlias = Any
 """A table, an array, a sparse matrix, texts or a torch dataset. `as_features` reads it."""
 UserModel: TypeAlias = Any

@@ -1,13 +1,17 @@
 """One set of rows, as the user passes it."""
 
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
 
+import numpy as np
 import pandas as pd
 
+from fairfront.core.attributes import Attributes
 from fairfront.core.columns import as_column, as_weights, check_rows_match
-from fairfront.core.groups import group_table, raw_groups
+from fairfront.core.types import ColumnLike, FeaturesLike, GroupsLike
 from fairfront.data.datasets import LazyRows
-from fairfront.data.rows import as_features
+from fairfront.data.rows import Features, as_features
 from fairfront.errors import InputError
 
 
@@ -28,49 +32,77 @@ class Rows(NamedTuple):
         False
     """
 
-    X: Any
-    y: Any
-    sensitive_features: Any
-    sample_weight: Any = None
-    clusters: Any = None
+    X: FeaturesLike
+    y: ColumnLike
+    sensitive_features: GroupsLike
+    sample_weight: ColumnLike = None
+    clusters: ColumnLike = None
 
 
-def checked(role: str, parts: Any) -> Rows:
-    """The rows with features of a known form, labels and clusters as columns, and weights as an array."""
+RowsLike: TypeAlias = Rows | Sequence[FeaturesLike]
+"""`Rows`, or a tuple of its first three or more fields."""
+
+
+@dataclass(frozen=True)
+class CheckedRows:
+    """`Rows` whose parts have known forms, and are known to match."""
+
+    X: Features
+    y: pd.Series
+    attributes: Attributes
+    sample_weight: np.ndarray | None
+    clusters: pd.Series | bool | None
+    """False says that the rows are independent."""
+
+    @property
+    def weights(self) -> np.ndarray:
+        return np.ones(len(self.y)) if self.sample_weight is None else self.sample_weight
+
+    @property
+    def cluster_ids(self) -> pd.Series | None:
+        return self.clusters if isinstance(self.clusters, pd.Series) else None
+
+
+def checked(role: str, parts: RowsLike) -> CheckedRows:
     if not isinstance(parts, tuple | list) or not 3 <= len(parts) <= len(Rows._fields):
         raise InputError(f"{role} must be (X, y, sensitive_features), or ff.Rows(...) to add weights or clusters.")
-    X, y, groups, weights, clusters = Rows(*parts)
     try:
-        features = as_features(X)
-        size = features.shape[0]
-        if isinstance(features, LazyRows):
-            X = features
-            y = features.labels() if y is None else y
-            groups = features.groups() if groups is None else groups
-        labels = pd.Series(None, range(size), float) if y is None and role == "holdout" else as_column(y, "y")
-        group_table(groups)
-        ids = None if clusters is False else clusters
-        rows = X if isinstance(X, pd.DataFrame | pd.Series) else range(size)
-        check_rows_match(X=rows, y=y, sensitive_features=raw_groups(groups), sample_weight=weights, clusters=ids)
-        weights = None if weights is None else as_weights(weights, size)
-        return Rows(features, labels, groups, weights, clusters if ids is None else as_column(ids, "clusters"))
+        return _checked(Rows(*parts), needs_labels=role != "holdout")
     except InputError as error:
         if role == "training":
             raise
         raise InputError(f"In the {role} rows: {error}") from error
 
 
-def check_one_population(given: dict[str, Rows]) -> None:
-    """Refuse rows that certify without the weights or the clusters that the other rows have."""
+def _checked(rows: Rows, needs_labels: bool) -> CheckedRows:
+    features, y, groups = as_features(rows.X), rows.y, rows.sensitive_features
+    size = features.shape[0]
+    if isinstance(features, LazyRows):
+        y = features.labels() if y is None else y
+        groups = features.groups() if groups is None else groups
+    labels = pd.Series(None, range(size), float) if y is None and not needs_labels else as_column(y, "y")
+    attributes = Attributes.read(groups)
+    ids = None if rows.clusters is False else rows.clusters
+    X = rows.X if isinstance(rows.X, pd.DataFrame | pd.Series) else range(size)
+    check_rows_match(
+        {"X": X, "y": y, "sensitive_features": attributes.rows, "sample_weight": rows.sample_weight, "clusters": ids}
+    )
+    weights = None if rows.sample_weight is None else as_weights(rows.sample_weight, size)
+    clusters = rows.clusters if ids is None else as_column(ids, "clusters")
+    return CheckedRows(features, labels, attributes, weights, clusters)
+
+
+def check_one_population(given: Mapping[str, CheckedRows]) -> None:
+    """Refuse rows that certify, which come last, without the weights or the clusters that the other rows have."""
     *others, (role, rows) = given.items()
     for other, part in others:
-        if rows.sample_weight is None and part.sample_weight is not None and len(set(part.sample_weight)) > 1:
+        if rows.sample_weight is None and np.ptp(part.weights):
             raise InputError(
                 f"The {other} rows have weights and the {role} rows have none, so it is unclear which population the "
                 f"certificate is for. Pass {role}=ff.Rows(X, y, sensitive_features, sample_weight=...) with their "
                 "weights, or with numpy.ones(len(X)) if they stand for the population as they are."
             )
-        if rows.clusters is None and isinstance(part.clusters, pd.Series):
+        if rows.clusters is None and part.cluster_ids is not None:
             raise InputError(
                 f"The {other} rows have clusters and the {role} rows have none. Pass {role}=ff.Rows(X, y, "
                 "sensitive_features, clusters=...) with their ids, or with False if each is a cluster of its own."

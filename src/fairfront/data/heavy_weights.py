@@ -23,18 +23,24 @@ def lacking_weight(holdout: CodedRows, others: Sequence[CodedRows]) -> np.ndarra
         return None
     by_label = all(rows.has_label.all() for rows in (holdout, *others))
     labels = len(holdout.target.terms) - 1
-    strata = labels * len(holdout.groups.members)
+    strata = labels * holdout.groups.pattern_count
 
     def keyed(rows: CodedRows) -> tuple[np.ndarray, np.ndarray]:
-        key = rows.groups.pattern * labels + rows.target.label_codes(rows.y) * by_label
+        """Each row's label and group as one code, and its weight over the median."""
+        key = rows.groups.pattern * labels
+        if by_label:
+            key = key + rows.target.label_codes(rows.y)
         return key, rows.weights / np.median(rows.weights)
 
-    (key, weights), cap = keyed(holdout), np.zeros(strata)
+    key, weights = keyed(holdout)
+    cap = np.zeros(strata)
     np.maximum.at(cap, key, CAP * weights)
-    sums = np.zeros((2, strata))
-    for other, heavy in map(keyed, others):
-        excess = np.maximum(heavy - cap[other], 0)
-        rare = np.bincount(other, excess > 0, strata) * len(key) / len(other) <= MOST_EXPECTED
-        sums += np.stack([np.bincount(other, w, strata) for w in (excess, heavy - excess)]) * rare
-    lacking = holdout.weights * (sums[0] / np.where(sums[1] > 0, sums[1], np.inf))[key]
+    above_cap, below_cap = np.zeros(strata), np.zeros(strata)
+    for other_key, other_weights in map(keyed, others):
+        excess = np.maximum(other_weights - cap[other_key], 0)
+        expected_in_holdout = np.bincount(other_key, excess > 0, strata) * len(key) / len(other_key)
+        is_rare = expected_in_holdout <= MOST_EXPECTED
+        above_cap += np.bincount(other_key, excess, strata) * is_rare
+        below_cap += np.bincount(other_key, other_weights - excess, strata) * is_rare
+    lacking = holdout.weights * (above_cap / np.where(below_cap > 0, below_cap, np.inf))[key]
     return lacking if lacking.any() else None

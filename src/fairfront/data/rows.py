@@ -3,19 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from fairfront import limits
 from fairfront.core.cells import Cells
 from fairfront.core.columns import to_numpy, to_pandas
-from fairfront.core.constraints import Comparison
-from fairfront.core.groups import Groups
-from fairfront.core.moments import Mass, Moments
-from fairfront.core.target import Number, Target
+from fairfront.core.joint_groups import JointGroups
+from fairfront.core.policy import Comparison
+from fairfront.core.summing import RowWeights
+from fairfront.core.target import Target
+from fairfront.core.types import FeaturesLike
 from fairfront.data.datasets import LazyRows, is_dataset
 from fairfront.errors import InputError, listing
 
@@ -24,36 +26,47 @@ Features: TypeAlias = pd.DataFrame | pd.Series | np.ndarray | sparse.csr_matrix 
 
 _WIDEST_ARRAY = 300
 """A wider array is an embedding or an image, whose columns mean nothing alone."""
+_NUMBER_MARKS = 8
+"""Labels that are numbers are told apart by three bits of their hash, which keeps their codes small."""
 
 
 @dataclass(frozen=True)
 class CodedRows:
-    """Coded rows of one role. What the user passes is `given.Rows`."""
+    """The rows of one role, with their labels and groups as codes. What the user passes is `given.Rows`."""
 
-    X: Any
+    X: Features
     y: np.ndarray
     """Label codes, with -1 for a row that has none; or numbers, with NaN."""
-    groups: Groups
+    groups: JointGroups
     weights: np.ndarray
     position: np.ndarray
     """Where each row stood in the user's input."""
-    target: Any
+    target: Target
     clusters: np.ndarray | None = None
     """Codes that rows share if they are not independent."""
     is_copy: np.ndarray | None = None
     """Whether each row is a copy of an earlier one."""
     lacking: np.ndarray | None = None
-    """As in `Mass`."""
+    """As in `RowWeights`."""
 
     def __len__(self) -> int:
         return len(self.y)
 
     def take(self, rows: np.ndarray) -> "CodedRows":
-        if len(rows) == len(self):  # rows come sorted, so this is all of them
+        """`rows` are positions in rising order."""
+        if len(rows) == len(self):
             return self
-        parts = (take(self.X, rows), self.y[rows], self.groups.take(rows), self.weights[rows], self.position[rows])
-        marks = (None if mark is None else mark[rows] for mark in (self.clusters, self.is_copy, self.lacking))
-        return CodedRows(*parts, self.target, *marks)
+        return CodedRows(
+            X=take(self.X, rows),
+            y=self.y[rows],
+            groups=self.groups.take(rows),
+            weights=self.weights[rows],
+            position=self.position[rows],
+            target=self.target,
+            clusters=None if self.clusters is None else self.clusters[rows],
+            is_copy=None if self.is_copy is None else self.is_copy[rows],
+            lacking=None if self.lacking is None else self.lacking[rows],
+        )
 
     @property
     def has_label(self) -> np.ndarray:
@@ -65,10 +78,10 @@ class CodedRows:
 
     @property
     def marks(self) -> np.ndarray:
-        """Small codes that equal labels share, in every set of rows. A number's is three bits of its hash."""
-        if not isinstance(self.target, Number):
+        """Small codes that equal labels share, in every set of rows."""
+        if self.target.has_decisions:
             return self.y
-        return np.where(self.has_label, (pd.util.hash_array(self.y) % 8).astype(np.int8), -1)
+        return np.where(self.has_label, (pd.util.hash_array(self.y) % _NUMBER_MARKS).astype(np.int8), -1)
 
     def labelled(self) -> "CodedRows":
         return self.take(np.flatnonzero(self.has_label))
@@ -77,82 +90,88 @@ class CodedRows:
         return self if self.is_copy is None else self.take(np.flatnonzero(~self.is_copy))
 
     @cached_property
-    def mass(self) -> Mass:
-        return Mass.of(self.weights, self.clusters, self.lacking)
+    def row_weights(self) -> RowWeights:
+        return RowWeights.of(self.weights, self.clusters, self.lacking)
 
     def sample(self, most: int, seed: int = 0) -> "CodedRows":
         return self.take(sample_rows(len(self), most, seed))
 
     def coded_as(self, target: Target) -> "CodedRows":
         """With the codes of a model that may list the classes in another order."""
-        ours, theirs = self.target.classes, target.classes
-        y = self.y if ours == theirs else np.array([*map(theirs.index, ours), -1], dtype=np.int8)[self.y]
-        return replace(self, y=y, target=target)
+        if self.target.classes == target.classes:
+            return replace(self, target=target)
+        new_codes = [target.classes.index(label) for label in self.target.classes]
+        return replace(self, y=np.array([*new_codes, -1], dtype=np.int8)[self.y], target=target)
 
     def cells(self, constraints: Sequence[Comparison]) -> Cells:
         return Cells.of(constraints, self.groups, self.target, self.y, self.weights)
 
-    def moments(self, outcomes: np.ndarray) -> Moments:
-        return Moments.of(self.groups, self.target, self.y, outcomes, Mass.of(self.weights))
-
 
 def sample_rows(rows: int, most: int, seed: int = 0) -> np.ndarray:
+    """The positions of at most this many of the rows, in rising order."""
     if rows <= most:
         return np.arange(rows)
     return np.sort(np.random.default_rng(seed).choice(rows, most, replace=False))
 
 
-def take(X: Any, rows: Any) -> Any:
+def take(X: Features, rows: np.ndarray | slice) -> Features:
     return X.iloc[rows] if isinstance(X, pd.DataFrame | pd.Series) else X[rows]
 
 
-def as_features(X: Any) -> Any:
-    """One of: a DataFrame, an array, a CSR matrix, a Series of text, or `LazyRows`."""
-    X = to_numpy(to_pandas(X))
+def as_features(X: FeaturesLike) -> Features:
+    features = _in_known_container(to_numpy(to_pandas(X)))
+    if isinstance(features, np.ndarray) and features.dtype == object and features.ndim > 1:
+        are_numbers = pd.api.types.infer_dtype(features.ravel()) in ("floating", "integer", "mixed-integer-float")
+        features = features.astype(float) if are_numbers else features
+    if not features.shape[0]:
+        raise InputError("X has no rows.")
+    if isinstance(features, pd.Series | np.ndarray) and features.ndim == 1:
+        features = pd.Series(features)
+        if pd.api.types.infer_dtype(features) != "string":
+            raise InputError("X has one dimension and is not text. Reshape your data into rows and columns.")
+    if isinstance(features, pd.DataFrame):
+        columns = features.columns
+        limits.check_limit(len(columns), limits.TABLE_COLUMNS, "columns", "Pass an array or a sparse matrix.")
+        if columns.has_duplicates:
+            raise InputError(f"X has more than one column named {listing(columns[columns.duplicated()])}.")
+    return features
+
+
+def _in_known_container(X: FeaturesLike) -> Features:
     if X is None or np.isscalar(X):
         raise InputError(f"X must hold one entry for each row, not {str(X)[:40]!r}. Put a single text in a list.")
     if is_dataset(X):
-        X = LazyRows.of(X)
-    elif sparse.issparse(X):
-        X = X.tocsr()
-    elif isinstance(X, dict):  # columns, or one record
-        X = pd.DataFrame(X if any(map(np.ndim, X.values())) else [X])
-    elif isinstance(X, list | tuple) and X and all(isinstance(record, dict) for record in X):
-        X = pd.DataFrame(X)
-    elif isinstance(X, list | tuple) and X and all(text is None or isinstance(text, str) for text in X):
-        X = pd.Series(X)
-    elif not isinstance(X, pd.DataFrame | pd.Series | LazyRows):
-        X = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
-    if isinstance(X, np.ndarray) and X.dtype == object and X.ndim > 1:
-        numeric = pd.api.types.infer_dtype(X.ravel()) in ("floating", "integer", "mixed-integer-float")
-        X = X.astype(float) if numeric else X
-    if not X.shape[0]:
-        raise InputError("X has no rows.")
-    if isinstance(X, pd.Series | np.ndarray) and X.ndim == 1:
-        X = pd.Series(X)
-        if pd.api.types.infer_dtype(X) != "string":
-            raise InputError("X has one dimension and is not text. Reshape your data into rows and columns.")
-    if isinstance(X, pd.DataFrame):
-        limits.check_limit(X.shape[1], limits.TABLE_COLUMNS, "columns", "Pass an array or a sparse matrix.")
-        if X.columns.has_duplicates:
-            raise InputError(f"X has more than one column named {listing(X.columns[X.columns.duplicated()])}.")
-    return X
+        return LazyRows.of(X)
+    if isinstance(X, pd.DataFrame | pd.Series | LazyRows):
+        return X
+    if sparse.issparse(X):
+        return X.tocsr()
+    if isinstance(X, dict):
+        is_one_record = not any(map(np.ndim, X.values()))
+        return pd.DataFrame([X] if is_one_record else X)
+    if not isinstance(X, list | tuple):
+        return np.asarray(X)
+    if X and all(isinstance(record, dict) for record in X):
+        return pd.DataFrame(X)
+    if X and all(text is None or isinstance(text, str) for text in X):
+        return pd.Series(X)
+    return np.asarray(X, dtype=object)
 
 
-def is_text(X: Any) -> bool:
+def is_text(X: Features) -> bool:
     return isinstance(X, pd.Series)
 
 
-def is_table(X: Any) -> bool:
+def is_table(X: Features) -> bool:
     return isinstance(X, pd.DataFrame) or (isinstance(X, np.ndarray) and X.ndim == 2)
 
 
-def has_columns(X: Any) -> bool:
+def has_columns(X: Features) -> bool:
     """Whether it is a table whose columns each mean something."""
     return is_table(X) and (isinstance(X, pd.DataFrame) or X.shape[1] <= _WIDEST_ARRAY)
 
 
-def as_matrix(X: Any, dtype: Any = None) -> Any:
+def as_matrix(X: Features, dtype: DTypeLike | None = None) -> Features:
     """Features for a model that reads only finite numbers."""
     if isinstance(X, pd.DataFrame) or X.dtype == object:
         table = pd.DataFrame(X).infer_objects()

@@ -7,12 +7,13 @@ both. A wrong pick needs one of the two sequences to pass its first truly unfair
 whole.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
-from itertools import takewhile
+from typing import NamedTuple
 
 import numpy as np
 
-from fairfront.auditing.limit import Limit, worst_excess
+from fairfront.auditing.limit import Limit, all_met, worst_excess
 
 OVERSHOOT_SHARE = 0.2
 """Of the error rate. The best point lies at the other kind's limit, so that kind gets most."""
@@ -24,34 +25,66 @@ NARROW, WIDE = 1.9, 0.8
 """The two margins together, in tolerances. Past the first no point fits between them, and under the second the
 fairest point seldom overshoots: one sequence is then the stronger test."""
 
-Limits = dict[int, list[Limit]]
+
+class Testing(NamedTuple):
+    """Points, by their positions."""
+
+    passed: set[int]
+    tested: set[int]
+    both_ends: bool = False
+
+
+class _Claims(NamedTuple):
+    """One kind of claim: a mask of pairs for each limit, and the kind's error rate."""
+
+    masks: list[np.ndarray]
+    alpha: float
+
+    def of(self, limits: list[Limit]) -> list[Limit]:
+        """The limits, each testing only these claims."""
+        masked = zip(limits, self.masks)
+        return [limit.testing(replace(limit.tested, only=mask)) for limit, mask in masked if mask.any()]
 
 
 def from_both_ends(
-    validation: Limits, holdout: Limits, fairest: int, widest: int, size: float, alpha: float
-) -> tuple[set[int], set[int]] | None:
-    """The points that pass, and those that were tested; or None where one sequence is better.
+    validation: Mapping[int, list[Limit]],
+    holdout: Mapping[int, list[Limit]],
+    fairest: int,
+    widest: int,
+    size: float,
+    alpha: float,
+) -> Testing | None:
+    """The outcome of the test, or None where one sequence is better.
 
     That choice reads only the validation rows, and the holdout's `size` as a multiple of theirs.
     """
-    reverse = [limit.pairs(None) < limit.parity - CLEAR_REVERSE * limit.width for limit in validation[widest]]
-    forward = [limit.compared & ~mask for limit, mask in zip(validation[widest], reverse)]
-    kinds = [(forward, alpha * (1 - OVERSHOOT_SHARE)), (reverse, alpha * OVERSHOOT_SHARE)]
-    expected = [replace(limit, rates=limit.rates.scaled(size)) for limit in validation[fairest]]
-    if not all(_only(expected, masks) for masks, _ in kinds):
+    masks = [_overshooting(limit) for limit in validation[widest]]
+    overshoot = _Claims(masks, alpha * OVERSHOOT_SHARE)
+    kinds = [_Claims([~mask for mask in masks], alpha * (1 - OVERSHOOT_SHARE)), overshoot]
+    expected = [limit.with_more_rows(size) for limit in validation[fairest]]
+    if not all(claims.of(expected) for claims in kinds):
         return None
-    if max(worst_excess(_only(limits, reverse)) for limits in validation.values()) < PAST_PARITY - 1:
+    if max(worst_excess(overshoot.of(limits)) for limits in validation.values()) < PAST_PARITY - 1:
         return None
-    margins = sum(worst_excess(_only(expected, m), share) - worst_excess(_only(expected, m)) for m, share in kinds)
+    margins = sum(worst_excess(each.of(expected), each.alpha) - worst_excess(each.of(expected)) for each in kinds)
     if not WIDE < margins < NARROW:
         return None
-    passed, tested = set(validation), set[int]()
-    for masks, share in kinds:
-        order = sorted(validation, key=lambda place: worst_excess(_only(validation[place], masks)))
-        cleared = list(takewhile(lambda place: worst_excess(_only(holdout[place], masks), share) <= 0, order))  # noqa: B023
-        passed, tested = passed & set(cleared), tested | set(order[len(cleared) :][:1])
-    return passed, tested | passed
+
+    passed, failed = set(validation), set()
+    for claims in kinds:
+        excess = {place: worst_excess(claims.of(limits)) for place, limits in validation.items()}
+        cleared = set()
+        for place in sorted(excess, key=excess.__getitem__):
+            if not all_met(claims.of(holdout[place]), claims.alpha):
+                failed.add(place)
+                break
+            cleared.add(place)
+        passed &= cleared
+    return Testing(passed, passed | failed, both_ends=True)
 
 
-def _only(limits: list[Limit], masks: list[np.ndarray]) -> list[Limit]:
-    return [replace(limit, only=mask) for limit, mask in zip(limits, masks) if mask.any()]
+def _overshooting(limit: Limit) -> np.ndarray:
+    """The pairs that lie clearly the other way round in the least fair model."""
+    if not limit.kind.fixed_lines:  # each model has its own cut-offs, so no claim can be followed along the front
+        return np.zeros((1, 1, 1), dtype=bool)
+    return limit.tested.each_pair() < limit.contrast.parity - CLEAR_REVERSE * limit.width

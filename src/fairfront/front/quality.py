@@ -1,51 +1,35 @@
-"""How good a model's predictions are, in the measures that suit its task and objective."""
-
-from collections.abc import Callable
-from typing import NamedTuple
+"""How good a model's predictions are, in the measures that suit its objective."""
 
 import numpy as np
 
-from fairfront.auditing.audit import Audit
-from fairfront.core.constraints import LOSSES
+from fairfront.auditing.measurement import Measurement
 from fairfront.core.costs import Costs
-from fairfront.io.page import decimal, number, percent
 
 
-class Measure(NamedTuple):
-    words: str
-    style: Callable[[float], str]
+def quality(audit: Measurement, costs: Costs) -> dict[str, float]:
+    """By the names of a front's columns. The first is the one that leads its table."""
+    cost = costs.mean(audit.sums.measured)
+    match costs.name:
+        case "squared_error":
+            explained = 1 - costs.relative(audit.sums.measured) if audit.has_labels else np.nan
+            return {"r2": explained, "squared_error": cost}
+        case "log_loss":
+            ranking = {} if audit.sums.scores is None else {"auc": float(audit.sums.scores.auc[-1, 0])}
+            return ranking | {"accuracy": audit.accuracy, "log_loss": cost}
+        case "balanced_accuracy":
+            return {"accuracy": audit.accuracy, "balanced_accuracy": 1 - cost}
+        case "costs":
+            return {"accuracy": audit.accuracy, "cost": cost}
+    return {"accuracy": audit.accuracy}
 
 
-MEASURES = {
-    "accuracy": Measure("accuracy", percent),
-    "balanced_accuracy": Measure("balanced accuracy", percent),
-    "cost": Measure("mean cost of errors", number),
-    "auc": Measure("AUC", decimal),
-    "log_loss": Measure("log loss", number),
-    "squared_error": Measure("mean squared error", number),
-    "r2": Measure("share of variance explained", decimal),
-}
-
-
-def quality(audit: Audit, costs: Costs) -> dict[str, float]:
-    """By the names of the table's columns."""
-    cost = costs.mean(audit.measured)
-    if costs.name == "squared_error":
-        return {"r2": 1 - cost / audit.measured[LOSSES].unit if audit.has_labels else np.nan, "squared_error": cost}
-    if costs.name == "log_loss":
-        ranking = {} if audit.scores is None else {"auc": float(audit.scores.auc[-1, 0])}
-        return ranking | {"accuracy": audit.accuracy, "log_loss": cost}
-    own = {"balanced_accuracy": {"balanced_accuracy": 1 - cost}, "costs": {"cost": cost}}
-    return {"accuracy": audit.accuracy} | own.get(costs.name, {})
-
-
-def objective(audit: Audit, costs: Costs) -> tuple[Measure, float]:
-    """What the search optimised."""
+def objective(audit: Measurement, costs: Costs) -> tuple[str, float]:
+    """The name and the value of what the search optimised."""
     name = "cost" if costs.name == "costs" else costs.name
-    return MEASURES[name], quality(audit, costs)[name]
+    return name, quality(audit, costs)[name]
 
 
-def headline(audit: Audit, costs: Costs) -> tuple[Measure, float]:
-    """The one to quote and to draw: the objective, but for scores the AUC."""
+def headline(audit: Measurement, costs: Costs) -> tuple[str, float]:
+    """The quality to quote and to draw: the objective, but for scores the AUC."""
     figures = quality(audit, costs)
-    return (MEASURES["auc"], figures["auc"]) if "auc" in figures else objective(audit, costs)
+    return ("auc", figures["auc"]) if "auc" in figures else objective(audit, costs)

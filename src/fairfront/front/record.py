@@ -1,9 +1,31 @@
 """What a reviewer needs in order to repeat a search."""
 
+import hashlib
+import platform
+import sys
+import zlib
+from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from datetime import UTC, datetime
 
+import numpy as np
+import pandas as pd
+
+from fairfront.core.types import Json
+from fairfront.data.encoding import TableEncoder
+from fairfront.data.roles import Roles
+from fairfront.data.rows import is_table, is_text
+from fairfront.data.text import Embedder, Tokens
 from fairfront.errors import InputError
+from fairfront.front.change import MOST_PROBED_COLUMNS
+from fairfront.front.search import Search
+from fairfront.models.base import Reader
+from fairfront.models.pipelines import first_reader
+from fairfront.version import __version__
+
+_LIBRARIES = ["numpy", "scipy", "pandas", "sklearn", "lightgbm", "xgboost", "torch", "sentence_transformers"]
+_HASHED_ROWS = 64
+"""Of each role's features. They are enough to tell two tables apart."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -11,11 +33,24 @@ class SearchRecord:
     """One run of one method."""
 
     method: str
-    settings: dict[str, Any]
+    settings: Json
     columns: dict[str, str]
     """How each column was read."""
     versions: dict[str, str]
     created: str
+    unused: tuple[str, ...] = ()
+    """The columns that no model reads."""
+
+    @classmethod
+    def of(cls, search: Search, roles: Roles, seed: int) -> "SearchRecord":
+        columns, unused = _describe_columns(first_reader(search.predictor.reader), roles)
+        for name, why in roles.kept.items():
+            if str(name) in columns:
+                columns[str(name)] += f"; kept as you asked, although {why}"
+        versions = {"fairfront": __version__, "python": platform.python_version()}
+        versions |= {name: str(sys.modules[name].__version__) for name in _LIBRARIES if name in sys.modules}
+        created = datetime.now(UTC).isoformat(timespec="seconds")
+        return cls(search.method, search.settings | {"random_state": seed}, columns, versions, created, tuple(unused))
 
 
 @dataclass(frozen=True)
@@ -28,6 +63,12 @@ class Record:
     searches: list[SearchRecord]
     label: str | None = None
     """The name of the labels' column."""
+
+    @classmethod
+    def of(cls, search: SearchRecord, roles: Roles, notes: list[str]) -> "Record":
+        each = {"training": roles.training, "validation": roles.validation, "holdout": roles.holdout}
+        sizes = {role: [*map(int, rows.groups.sizes()), len(rows)] for role, rows in each.items()}
+        return cls(sizes, _checksums(roles), notes, [search], roles.label)
 
     def __add__(self, other: "Record") -> "Record":
         differ = {name for name, checksum in self.checksums.items() if other.checksums.get(name, checksum) != checksum}
@@ -46,20 +87,77 @@ class Record:
         for search in self.searches:
             for name, how in search.columns.items():
                 readings.setdefault(name, {}).setdefault(how, []).append(search.method)
-        return {
-            name: "; ".join(f"{how} ({', '.join(methods)})" if len(ways) > 1 else how for how, methods in ways.items())
-            for name, ways in readings.items()
-        }
+        described = {}
+        for name, ways in readings.items():
+            by_method = [f"{how} ({', '.join(methods)})" for how, methods in ways.items()]
+            described[name] = "; ".join(by_method if len(ways) > 1 else ways)
+        return described
 
     @property
-    def settings(self) -> dict[str, dict[str, Any]]:
+    def settings(self) -> dict[str, Json]:
         """By method. A method's later runs are numbered."""
-        runs: dict[str, dict[str, Any]] = {}
-        for place, search in enumerate(self.searches):
-            earlier = sum(other.method == search.method for other in self.searches[:place])
-            runs[f"{search.method} ({earlier + 1})" if earlier else search.method] = search.settings
-        return runs
+        runs: Counter[str] = Counter()
+        settings = {}
+        for search in self.searches:
+            runs[search.method] += 1
+            name = search.method if runs[search.method] == 1 else f"{search.method} ({runs[search.method]})"
+            settings[name] = search.settings
+        return settings
 
     @property
     def versions(self) -> dict[str, str]:
         return {name: version for search in self.searches for name, version in search.versions.items()}
+
+
+def _describe_columns(reader: Reader, roles: Roles) -> tuple[dict[str, str], list[str]]:
+    """How each column is read, and those that are not."""
+    X = roles.training.X
+    if isinstance(reader, TableEncoder):
+        described = {str(column.name): column.describe() for column in reader.schema.columns}
+        used = {str(column.name) for column in reader.schema.used}
+        return described, [name for name in described if name not in used]
+    if isinstance(reader, Embedder | Tokens):
+        how = f"embedded by {reader.encoder}" if isinstance(reader, Embedder) else "tokenised"
+        return {str(reader.column or "text"): f"text, {how}"}, []
+    if not isinstance(X, pd.DataFrame):
+        return {"X": f"passed to the model as given, with the shape {tuple(X.shape)}"}, []
+    described, unused = {}, []
+    for name, dtype in X.dtypes.items():
+        described[str(name)] = f"{dtype}, passed to the model as given"
+        if name not in reader.names:
+            described[str(name)] = "not used: the model does not read it"
+            unused.append(str(name))
+        elif name in roles.off_limits:
+            described[str(name)] += f"; no correction is fitted to it, as {roles.off_limits[name]}"
+    return described, unused
+
+
+def _checksums(roles: Roles) -> dict[str, str]:
+    """Of all that is judged on, of the training labels, and of a sample of every role's features."""
+    judged = []
+    for rows in (roles.validation, roles.holdout):
+        judged += [rows.y, rows.groups.pattern, rows.weights]
+    parts = {"labels": judged, "training": [roles.training.y, roles.training.groups.pattern]}
+    X = roles.training.X
+    if is_table(X) or is_text(X):
+        parts["columns"] = [np.array(sorted(map(str, pd.DataFrame(X[:1]).columns)))]
+        parts["features"] = [
+            _hashes(pd.DataFrame(rows.sample(_HASHED_ROWS).X))
+            for rows in (roles.training, roles.validation, roles.holdout)
+        ]
+    return {
+        name: hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:16]
+        for name, arrays in parts.items()
+    }
+
+
+def _hashes(table: pd.DataFrame) -> np.ndarray:
+    """One for each column, whichever width the numbers have, and whether words are text or categories."""
+    hashes = []
+    for name in sorted(table.columns, key=str)[:MOST_PROBED_COLUMNS]:
+        if table[name].dtype.kind in "biuf":
+            cells = table[name].to_numpy(np.float32, na_value=np.nan)
+        else:
+            cells = table[name].to_numpy(str, na_value="")
+        hashes.append(zlib.crc32(np.array(cells.tolist()).tobytes()))
+    return np.array(hashes)

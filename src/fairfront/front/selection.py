@@ -10,18 +10,20 @@ groups, class and cut-off does, which needs no correction for their number eithe
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from itertools import takewhile
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from fairfront.auditing.audit import Audit
-from fairfront.auditing.limit import Limit, worst_excess
+from fairfront.auditing.limit import Limit, Tolerance, all_met, worst_excess
+from fairfront.auditing.measurement import Measurement
 from fairfront.core.constraints import Constraint
-from fairfront.core.groups import SMALL_GROUP_REMEDY
-from fairfront.errors import InputError, check_between, listing
-from fairfront.front.both_ends import from_both_ends
-from fairfront.front.point import Point
+from fairfront.core.pairs import Measure
+from fairfront.core.types import Label
+from fairfront.errors import InputError, check_between
+from fairfront.front.both_ends import Testing, from_both_ends
+from fairfront.front.evidence import Evidence
 
 ONE_STANDARD_ERROR = 0.16
 """The chance of lying more than one standard error above the mean."""
@@ -31,75 +33,29 @@ _LOOSENINGS = 1.03 ** np.arange(30)
 """Another tolerance orders the front anew, so the one to advise is sought in fine steps, up to over twice the bound."""
 _HOLDOUT_SCALES = 1.1 ** np.arange(1, 100)
 """The multiples of the holdout's size that are tried. If ten thousand times the rows would fail, rows are no remedy."""
-_SMALL_CELL = 200
-"""With fewer rows, a rate's margin alone is more than a usual tolerance of 0.05."""
 
 
-@dataclass(frozen=True)
-class Tolerance:
-    """A bound on every gap, or on every ratio. With neither, the constraints' own hold, if they have any."""
+class Status(StrEnum):
+    """Why a point was or was not chosen."""
 
-    max_gap: float | None = None
-    min_ratio: float | None = None
-    confidence: float | None = 0.95
-    favorable: Any = None
-
-    def check(self, constraints: Sequence[Constraint]) -> None:
-        if self.max_gap is not None and self.min_ratio is not None:
-            raise InputError("Give max_gap or min_ratio, not both. To certify both, put them in one Constraint.")
-        if self.confidence is not None:
-            check_between("confidence", self.confidence, 0.5, 1)
-        for constraint in constraints:
-            replace(constraint, max_gap=self.max_gap, min_ratio=self.min_ratio)
-        if self.min_ratio is not None and self.favorable is None:
-            raise InputError("min_ratio needs favorable= (--favorable): the outcome that people want.")
-
-    @property
-    def is_stated(self) -> bool:
-        return self.max_gap is not None or self.min_ratio is not None
-
-    def binds(self, constraints: Sequence[Constraint]) -> bool:
-        """Whether there is anything to certify."""
-        return self.is_stated or any(c.has_tolerance for c in constraints)
-
-    @property
-    def alpha(self) -> float | None:
-        return None if self.confidence is None else 1 - self.confidence
-
-    def limits(self, audit: Audit) -> list[Limit]:
-        return audit.limits(self.max_gap, self.min_ratio, self.favorable)
-
-    def figure(self, audit: Audit) -> float:
-        """The tested bound on the gap or ratio; for unlike tolerances, the largest share of its own that one uses."""
-        limits = self.limits(audit)
-        if is_uniform(limits):
-            return abs(max(limit.unfairness(self.alpha) for limit in limits))
-        return 1 + worst_excess(limits, self.alpha)
-
-    def describe(self, audit: Audit) -> str:
-        limits = self.limits(audit)
-        if is_common(limits, audit):
-            return limits[0].describe()
-        return ", and ".join(f"{limit.describe()} in {limit.comparison.describe()}" for limit in limits)
-
-
-def is_uniform(limits: Sequence[Limit]) -> bool:
-    return len({(limit.max_gap, limit.min_ratio) for limit in limits}) == 1
-
-
-def is_common(limits: Sequence[Limit], audit: Audit) -> bool:
-    """Whether every constraint has one tolerance, and all the same one."""
-    return is_uniform(limits) and len(limits) == len(audit)
+    TRIVIAL = "trivial"
+    BEATEN = "beaten on validation rows"
+    NOT_TESTED = "not tested"
+    FAILED = "failed"
+    PASSED = "passed"
+    CHOSEN = "chosen"
 
 
 @dataclass(frozen=True)
 class Shortfall:
-    """Why nothing passed: the arguments of `ToleranceNotMet`."""
+    """Why nothing passed."""
 
-    message: str
+    point: int | None = None
+    """The point that was most likely to pass. None if every point is trivial."""
     least_tolerance: float | None = None
-    group: Any = None
+    group: Label | None = None
     rows_needed: int | None = None
+    """These three are as in `ToleranceNotMet`."""
 
 
 @dataclass(frozen=True)
@@ -108,10 +64,9 @@ class Selection:
 
     tolerance: Tolerance
     chosen: int | None
-    verdicts: list[str]
-    """Why each point was or was not chosen."""
+    verdicts: list[Status]
     bounds: list[float]
-    """Each point's `Tolerance.figure` on holdout rows."""
+    """Each point's `tested_figure` on holdout rows."""
     failure: Shortfall | None
     both_ends: bool = False
     """Whether the front was tested from both ends."""
@@ -126,174 +81,219 @@ class Trial:
     met: bool
 
 
-def choose(points: Sequence[Point], tolerance: Tolerance, binding: bool) -> Selection:
-    """Unless the tolerance is `binding`, the default choice is wanted, and the holdout plays no part."""
-    verdicts = ["trivial" if point.trivial else "beaten on validation rows" for point in points]
-    useful = [place for place, point in enumerate(points) if not point.trivial]
-    excess = [worst_excess(tolerance.limits(point.audit), tolerance.alpha) for point in points]
-    order, both_ends = _testing_order(points, useful, tolerance, binding), False
-    if not binding:
-        tested = passed = {_default_choice(points, order)} if order else set()
-    elif tolerance.confidence is None:
-        order = sorted(useful, key=excess.__getitem__)
-        tested, passed = set(order), {place for place in order if excess[place] <= 0}
-    else:
-        passed, tested, both_ends = _certified(points, useful, order, tolerance)
-    for place in useful if both_ends else order:
-        verdicts[place] = "passed" if place in passed else "failed" if place in tested else "not tested"
-    chosen, failure = _preferred(points, sorted(passed), tolerance) if passed else None, None
-    if chosen is not None:
-        verdicts[chosen] = "chosen"
-    elif order:
-        said = _tested(sorted(tested), [k for k in useful if excess[k] <= 0], tolerance, both_ends)
-        least = _least_tolerance(points, useful, tolerance, order[0])
-        failure = _explain(points[order[0]].audit, tolerance, said, least)
-    else:
-        tunable = len(points[0].classes) == 2 and not points[0].costs.is_loss and not points[0].costs.volume
-        advice = ' With rare labels, try objective="balanced_accuracy" or your own threshold.' * tunable
-        failure = Shortfall(f"Every model on the front gives nearly everyone the same decision.{advice}")
-    bounds = [tolerance.figure(point.audit) for point in points]
-    return Selection(tolerance, chosen, verdicts, bounds, failure, both_ends)
+class Bottleneck(NamedTuple):
+    """The group that most keeps a tolerance from being shown."""
+
+    limit: Limit
+    column: int
+    rows: float
+    """Its effective rows for the rate in question."""
 
 
-def _certified(
-    points: Sequence[Point], useful: list[int], order: list[int], tolerance: Tolerance
-) -> tuple[set[int], set[int], bool]:
-    """The points that pass, those that were tested, and whether that was from both ends."""
-    alpha = tolerance.alpha
-    holdout = {place: tolerance.limits(points[place].audit) for place in useful}
-    if order and alpha and not (first := points[order[0]]).original:
-        validation = {place: tolerance.limits(points[place].validation) for place in useful}
-        widest = max(useful, key=lambda place: worst_excess(_large(validation[place])))
-        if found := from_both_ends(
-            validation, holdout, order[0], widest, first.audit.rows / first.validation.rows, alpha
-        ):
-            return *found, True
-    passed = list(takewhile(lambda place: worst_excess(holdout[place], alpha) <= 0, order))
-    return set(passed), set(order[: len(passed) + 1]), False
+def check_tolerance(tolerance: Tolerance, constraints: Sequence[Constraint]) -> None:
+    """Refuse a tolerance that these constraints cannot be tested for."""
+    if tolerance.max_gap is not None and tolerance.min_ratio is not None:
+        raise InputError("Give max_gap or min_ratio, not both. To certify both, put them in one Constraint.")
+    if tolerance.confidence is not None:
+        check_between("confidence", tolerance.confidence, 0.5, 1)
+    for constraint in constraints:
+        replace(constraint, max_gap=tolerance.max_gap, min_ratio=tolerance.min_ratio)  # a constraint checks its own
+    if tolerance.min_ratio is not None and tolerance.favorable is None:
+        raise InputError("min_ratio needs favorable= (--favorable): the outcome that people want.")
 
 
-def _least_tolerance(points: Sequence[Point], useful: list[int], tolerance: Tolerance, first: int) -> float:
-    """That of the worst constraint, rounded outwards and loosened until asking for it would succeed."""
-    limits = tolerance.limits(points[first].audit)
-    limit = max(limits, key=lambda limit: limit.excess(tolerance.alpha))
-    distance = limit.unfairness(tolerance.alpha) - limit.parity
-    can_be_asked = tolerance.alpha and is_common(limits, points[first].audit)
-    for looser in _LOOSENINGS:
-        least = abs(float(np.ceil((limit.parity + distance * looser) * 1e4) / 1e4))
-        asked = replace(tolerance, **{"max_gap" if limit.min_ratio is None else "min_ratio": least})
-        if not (can_be_asked and 0 < least < 1):
-            break
-        if _certified(points, useful, _testing_order(points, useful, asked, binding=True), asked)[0]:
-            break
-    return least
+def binds(tolerance: Tolerance, constraints: Sequence[Constraint]) -> bool:
+    """Whether there is anything to certify."""
+    return tolerance.is_stated or any(constraint.has_tolerance for constraint in constraints)
 
 
-def _large(limits: list[Limit]) -> list[Limit]:
-    return [limit.without_small() for limit in limits]
+def is_uniform(limits: Sequence[Limit]) -> bool:
+    """Whether they all have the same measure and tolerance."""
+    return len({(limit.measure, limit.tolerance) for limit in limits}) == 1
 
 
-def _testing_order(points: Sequence[Point], useful: list[int], tolerance: Tolerance, binding: bool) -> list[int]:
-    """From validation rows alone: the points that no other beats, from the one most likely to pass."""
-    limits = {place: tolerance.limits(points[place].validation) for place in useful}
-    excess = {place: worst_excess(_large(limits[place])) for place in useful}
-    order: list[int] = []
-    for place in sorted(useful, key=lambda place: (excess[place], points[place].validation_cost)):
-        if not order or points[place].validation_cost < points[order[-1]].validation_cost:
-            order.append(place)
-    if order and binding:
-        order = order[int(np.argmin([worst_excess(limits[place], tolerance.alpha) for place in order])) :]
-    for original in (place for place in useful if points[place].original):
-        if original not in order:  # it is tested even if it is beaten, as keeping a model has a worth of its own
-            order.insert(sum(excess[place] < excess[original] for place in order), original)
-        if binding and excess[original] <= min(_one_error_more(limits[order[0]]), 0):
-            order.insert(0, order.pop(order.index(original)))
-    return order
+def is_common(limits: Sequence[Limit], audit: Measurement) -> bool:
+    """Whether every constraint has one tolerance, and all the same one."""
+    return is_uniform(limits) and len(limits) == len(audit)
 
 
-def _one_error_more(limits: list[Limit]) -> float:
-    """The worst excess, if each pair of large cells were one standard error further apart."""
-    worst = (
-        np.nanmax(np.where(np.isnan(each.pairs(None)), -np.inf, each.pairs(ONE_STANDARD_ERROR)))
-        for each in _large(limits)
-    )
-    return max((unfairness - limit.allowed) / limit.width for unfairness, limit in zip(worst, limits))
+def tested_figure(limits: Sequence[Limit], alpha: float | None) -> float:
+    """The bound on the worst gap or ratio; for unlike tolerances, the largest share of its own that one uses."""
+    if is_uniform(limits):
+        return abs(max(limit.unfairness(alpha) for limit in limits))
+    return 1 + worst_excess(limits, alpha)
 
 
-def _preferred(points: Sequence[Point], passed: list[int], tolerance: Tolerance) -> int:
-    """The best on validation rows. An original gives way only to one that is no less fair and clearly better."""
-    if originals := [place for place in passed if points[place].original]:
-        original = points[place := originals[0]]
-        bar = original.validation_cost - CLEARLY_BETTER * original.costs.standard_error(original.validation.measured)
-        excess = {other: worst_excess(tolerance.limits(points[other].validation)) for other in passed}
-        passed = [place, *(k for k in passed if points[k].validation_cost < bar and excess[k] <= excess[place])]
-    return min(passed, key=lambda place: points[place].validation_cost)
-
-
-def _default_choice(points: Sequence[Point], order: list[int]) -> int:
-    """As fair as validation rows can tell, without paying for noise or giving up most of the model's worth."""
-    excess = {place: worst_excess(_large(points[place].validation.limits())) for place in order}
-    if originals := [place for place in order if points[place].original]:
-        if points[originals[0]].validation.gap().low == 0:
-            return _preferred(points, order, Tolerance())
-        gap = points[originals[0]].validation_gap
-        fairer = {k for k in order if excess[k] <= excess[originals[0]] and not points[k].validation_gap > gap}
-        if fairer == {originals[0]}:  # others may match a nearly constant model's gap only within noise
-            fairer |= {k for k in order if points[k].validation.gap().low == 0}
-        order = [k for k in order if k in fairer]
-    best = min(order, key=lambda place: points[place].validation_cost)
-    cost, constant = points[best].validation_cost, points[best].costs.of_constant(points[best].validation.measured)
-    if points[best].validation.gap().low == 0:
-        return best
-    worthwhile = [place for place in order if points[place].validation_cost <= max(cost, (cost + constant) / 2)]
-    near = max(_one_error_more(points[worthwhile[0]].validation.limits()), excess[worthwhile[0]])
-    return min((place for place in worthwhile if excess[place] <= near), key=lambda k: points[k].validation_cost)
-
-
-def _tested(tested: list[int], within: list[int], tolerance: Tolerance, both_ends: bool) -> str:
-    """What was tested when nothing passed. `within` are the points whose bounds would have."""
-    if tolerance.confidence is None:
-        return "Every useful model was measured."
-    said = f"Only point {tested[0]} was tested: validation rows put it first, and the test stops at a failure."
-    if both_ends:
-        said = f"The front was tested from both ends, up to a failure at {listing(tested)}, and no point cleared both."
-    if within:
-        said += (
-            f" The bounds of the point{'s' * (len(within) > 1)} {listing(within)} are within the tolerance, "
-            "but a choice made after seeing them has no guarantee: audit it on new rows."
-        )
-    return said
-
-
-def _explain(audit: Audit, tolerance: Tolerance, tested: str, least: float) -> Shortfall:
-    """Say why the first point failed, and what would help."""
-    limits, alpha = tolerance.limits(audit), tolerance.alpha
+def bottleneck(limits: Sequence[Limit], alpha: float | None) -> Bottleneck:
+    """The smaller group of the worst pair, in the limit that is furthest from being met."""
     limit = max(limits, key=lambda limit: limit.excess(alpha))
-    line, *pair = limit.worst_pair(alpha)
-    sizes = limit.rates.size[line]
-    place = min(pair, key=sizes.__getitem__)
-    group = limit.comparison.group_at(line, place)
-    level = "" if tolerance.confidence is None else f" at {100 * tolerance.confidence:g}% confidence"
-    where = f" in {limit.comparison.describe()}" * (len(limits) > 1)
-    message = (
-        f"No model was shown to have {tolerance.describe(audit)}{level}. {tested} The best {limit.measure} that can "
-        f"be shown{where} is {least:g}. The group {group!r} limits it, with {sizes[place]:,.0f} holdout rows for the "
-        "rate in question. "
-    )
+    worst = limit.tested.worst(alpha)
+    sizes = limit.tested.rates.size[worst.line]
+    column = min(worst.first, worst.second, key=sizes.__getitem__)
+    return Bottleneck(limit, column, float(sizes[column]))
 
-    def passes(scale: float) -> bool:
-        return worst_excess([replace(each, rates=each.rates.scaled(scale)) for each in limits], alpha) <= 0
 
-    scale = next(filter(passes, _HOLDOUT_SCALES)) if passes(_HOLDOUT_SCALES[-1]) else None
-    rows = None if scale is None else int(float(f"{(scale - 1) * audit.rows + 1:.2g}"))
-    measured = max(limits, key=Limit.excess)
-    if rows is not None:
-        message += f"About {rows:,} more holdout rows would be needed. "
-    elif measured.excess() >= 0:
-        message += f"The measured {measured.measure} is itself {abs(measured.unfairness()):.4f}, "
-        message += "so more rows alone may not help. "
+def choose(points: Sequence[Evidence], tolerance: Tolerance) -> Selection:
+    """Test the tolerance on holdout rows. If there is nothing to certify, make the default choice without them."""
+    if not binds(tolerance, points[0].audit.policy):
+        return default_choice(points, tolerance)
+    contest = _Contest(points, tolerance)
+    if tolerance.alpha is None:
+        order = sorted(contest.useful, key=lambda place: worst_excess(contest.holdout[place]))
+        testing = Testing({place for place in order if all_met(contest.holdout[place], None)}, set(order))
     else:
-        message += "Some group has no holdout rows to measure its rate on. "
-    if sizes[place] < _SMALL_CELL:
-        message += SMALL_GROUP_REMEDY
-    return Shortfall(message.strip(), least, group, rows)
+        order = contest.testing_order(binding=True)
+        testing = contest.certify(order)
+    return contest.selection(order, testing)
+
+
+def default_choice(points: Sequence[Evidence], tolerance: Tolerance | None = None) -> Selection:
+    """About as fair as validation rows can tell. It promises nothing."""
+    contest = _Contest(points, tolerance or Tolerance())
+    order = contest.testing_order(binding=False)
+    chosen = {contest.default(order)} if order else set()
+    return contest.selection(order, Testing(chosen, chosen))
+
+
+class _Contest:
+    """The points of a front under one tolerance. They are known by their positions."""
+
+    def __init__(self, points: Sequence[Evidence], tolerance: Tolerance) -> None:
+        self.points = points
+        self.tolerance = tolerance
+        self.useful = [place for place, point in enumerate(points) if not point.trivial]
+        self.holdout = [point.audit.limits(tolerance) for point in points]
+        self.validation = {place: points[place].validation.limits(tolerance) for place in self.useful}
+        self.large = {place: [each.without_small() for each in limits] for place, limits in self.validation.items()}
+        self.excess = {place: worst_excess(limits) for place, limits in self.large.items()}
+        """On validation rows, and among groups whose rates are more than noise."""
+
+    def cost(self, place: int) -> float:
+        return self.points[place].validation_cost
+
+    def originals(self, among: Sequence[int]) -> list[int]:
+        return [place for place in among if self.points[place].original]
+
+    def testing_order(self, binding: bool) -> list[int]:
+        """From validation rows alone: the points that no other beats, from the one most likely to pass."""
+        order: list[int] = []
+        for place in sorted(self.useful, key=lambda place: (self.excess[place], self.cost(place))):
+            if not order or self.cost(place) < self.cost(order[-1]):
+                order.append(place)
+        if order and binding:
+            bounds = [worst_excess(self.validation[place], self.tolerance.alpha) for place in order]
+            order = order[int(np.argmin(bounds)) :]
+        for original in self.originals(self.useful):
+            if original not in order:  # it is tested even if it is beaten, as keeping a model has a worth of its own
+                order.insert(sum(self.excess[place] < self.excess[original] for place in order), original)
+            if binding and self.excess[original] <= min(self.one_error_more(order[0]), 0):
+                order.remove(original)
+                order.insert(0, original)
+        return order
+
+    def one_error_more(self, place: int) -> float:
+        """The point's worst excess on validation rows, if each pair were one standard error further apart."""
+        excesses = []
+        for limit in self.large[place]:
+            unfairness = limit.tested.worst(ONE_STANDARD_ERROR, measured_only=True).unfairness
+            excesses.append((np.nan_to_num(unfairness, nan=-np.inf, posinf=np.inf) - limit.allowed) / limit.width)
+        return float(max(excesses))
+
+    def certify(self, order: list[int]) -> Testing:
+        alpha = self.tolerance.alpha
+        if order and alpha is not None and not self.points[order[0]].original:
+            fairest = self.points[order[0]]
+            widest = max(self.useful, key=self.excess.__getitem__)
+            holdout = {place: self.holdout[place] for place in self.useful}
+            size = fairest.audit.rows / fairest.validation.rows
+            if testing := from_both_ends(self.validation, holdout, order[0], widest, size, alpha):
+                return testing
+        passed = list(takewhile(lambda place: all_met(self.holdout[place], alpha), order))
+        return Testing(set(passed), set(order[: len(passed) + 1]))
+
+    def preferred(self, passed: Sequence[int]) -> int:
+        """The best on validation rows. An original gives way only to one that is no less fair and clearly better."""
+        for original in self.originals(passed)[:1]:
+            point = self.points[original]
+            bar = point.validation_cost - CLEARLY_BETTER * point.costs.standard_error(point.validation.sums.measured)
+            excess = {place: worst_excess(self.validation[place]) for place in passed}
+            rivals = [place for place in passed if self.cost(place) < bar and excess[place] <= excess[original]]
+            passed = [original, *rivals]
+        return min(passed, key=self.cost)
+
+    def default(self, order: list[int]) -> int:
+        """As fair as validation rows can tell, without paying for noise or giving up most of the model's worth."""
+        for original in self.originals(order)[:1]:
+            if self._gap_may_be_chance(original):
+                return self.preferred(order)
+            order = self._no_less_fair(order, original)
+        best = min(order, key=self.cost)
+        if self._gap_may_be_chance(best):
+            return best
+        constant_cost = self.points[best].costs.of_constant(self.points[best].validation.sums.measured)
+        dearest = max(self.cost(best), (self.cost(best) + constant_cost) / 2)
+        worthwhile = [place for place in order if self.cost(place) <= dearest]
+        near_fairest = max(self.one_error_more(worthwhile[0]), self.excess[worthwhile[0]])
+        return min((place for place in worthwhile if self.excess[place] <= near_fairest), key=self.cost)
+
+    def _gap_may_be_chance(self, place: int) -> bool:
+        return self.points[place].validation.gap().low == 0
+
+    def _no_less_fair(self, order: list[int], original: int) -> list[int]:
+        original_gap = self.points[original].validation_gap
+        fairer = [
+            place
+            for place in order
+            if self.excess[place] <= self.excess[original] and not self.points[place].validation_gap > original_gap
+        ]
+        if fairer == [original]:  # others may match a nearly constant model's gap only within noise
+            return [place for place in order if place == original or self._gap_may_be_chance(place)]
+        return fairer
+
+    def selection(self, order: list[int], testing: Testing) -> Selection:
+        statuses = [Status.TRIVIAL if point.trivial else Status.BEATEN for point in self.points]
+        for place in self.useful if testing.both_ends else order:
+            statuses[place] = Status.FAILED if place in testing.tested else Status.NOT_TESTED
+        for place in testing.passed:
+            statuses[place] = Status.PASSED
+        chosen = failure = None
+        if testing.passed:
+            chosen = self.preferred(sorted(testing.passed))
+            statuses[chosen] = Status.CHOSEN
+        else:
+            failure = self._shortfall(order[0]) if order else Shortfall()
+        bounds = [tested_figure(limits, self.tolerance.alpha) for limits in self.holdout]
+        return Selection(self.tolerance, chosen, statuses, bounds, failure, testing.both_ends)
+
+    def _shortfall(self, first: int) -> Shortfall:
+        """What would help the point that was most likely to pass."""
+        limits, alpha = self.holdout[first], self.tolerance.alpha
+        limit, column, _ = bottleneck(limits, alpha)
+        group = limit.comparison.partition.column_names[column]
+
+        def passes(scale: float) -> bool:
+            return all_met([each.with_more_rows(scale) for each in limits], alpha)
+
+        rows_needed = None
+        if passes(_HOLDOUT_SCALES[-1]):
+            more_rows = (next(filter(passes, _HOLDOUT_SCALES)) - 1) * self.points[first].audit.rows + 1
+            rows_needed = int(float(f"{more_rows:.2g}"))
+        least_tolerance = None if any(each.obstacles for each in limits) else self._least_tolerance(first, limit)
+        return Shortfall(first, least_tolerance, group, rows_needed)
+
+    def _least_tolerance(self, first: int, worst: Limit) -> float:
+        """That of the worst constraint, rounded outwards and loosened until asking for it would succeed."""
+        parity = worst.contrast.parity
+        distance = worst.unfairness(self.tolerance.alpha) - parity
+        can_be_asked = self.tolerance.alpha is not None and is_common(self.holdout[first], self.points[first].audit)
+        for loosening in _LOOSENINGS:
+            least = abs(float(np.ceil((parity + distance * loosening) * 1e4) / 1e4))
+            if not (can_be_asked and 0 < least < (1 if worst.kind.is_share else np.inf)):
+                break
+            if worst.measure is Measure.GAP:
+                contest = _Contest(self.points, replace(self.tolerance, max_gap=least))
+            else:
+                contest = _Contest(self.points, replace(self.tolerance, min_ratio=least))
+            if contest.certify(contest.testing_order(binding=True)).passed:
+                break
+        return least

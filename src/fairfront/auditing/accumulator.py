@@ -1,0 +1,171 @@
+"""The one way from rows to sums, which the library, the command line and the fronts all take.
+
+A survey of the rows first fixes each scale and cut-off. Each batch is then summed, and the sums are added. Bounds come
+last, from the sums alone. A batch must hold whole clusters.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+
+from fairfront.auditing.scores import ScoreSums
+from fairfront.auditing.sums import Coverage, GroupSums
+from fairfront.core.groups import Groups, Partition, slope_counts
+from fairfront.core.moments import Moments
+from fairfront.core.outcomes import CUTOFFS, DECISIONS, KINDS, Measured, OutcomeKind, Scale
+from fairfront.core.policy import Comparison
+from fairfront.core.rates import TERMS
+from fairfront.core.summing import GroupedRows
+from fairfront.core.survey import Batch, Survey
+
+_ROWS_AT_ONCE = 250_000
+"""Larger batches are cut up, since a row with probabilities or memberships becomes many entries."""
+_MOST_UNASKED_COLUMNS = 100
+"""Cut-offs are measured unasked for up to this many groups, where they cost one more pass over the scores."""
+_EXTREME_SHARE = 0.1
+"""Of the predicted numbers at each end, whose labels are counted. A cut that hides labels hides at least these."""
+
+
+def partitions_of(comparisons: Sequence[Comparison]) -> list[Partition]:
+    return list({comparison.part: comparison.partition for comparison in comparisons}.values())
+
+
+def accumulate(
+    survey: Survey,
+    comparisons: Sequence[Comparison],
+    kinds: Collection[OutcomeKind],
+    cutoffs_unasked: bool = False,
+    ranked: bool = False,
+) -> list[GroupSums]:
+    """The sums of each partition.
+
+    Args:
+        survey: Of the rows.
+        kinds: The outcomes to measure, beside those that a partition's own constraints compare.
+        cutoffs_unasked: Measure cut-offs too, where the groups are few and known.
+        ranked: Add the AUCs and the calibration of a binary label's scores.
+    """
+    accumulators = []
+    for part, partition in enumerate(partitions_of(comparisons)):
+        own = {comparison.constraint.kind(survey.target) for comparison in comparisons if comparison.part == part}
+        if cutoffs_unasked and not partition.estimated and partition.columns <= _MOST_UNASKED_COLUMNS:
+            own.add(CUTOFFS)
+        wanted = [kind for kind in KINDS.values() if kind in own or kind in kinds]
+        accumulators.append(_Accumulator(survey, part, partition, wanted, ranked))
+    for whole in survey.batches:
+        for batch in _in_pieces(whole):
+            decided = batch.where(batch.is_decided)
+            for accumulator in accumulators:
+                accumulator.add(batch, decided)
+    return [accumulator.sums() for accumulator in accumulators]
+
+
+def _in_pieces(batch: Batch) -> Iterator[Batch]:
+    one_entry_each = all(groups.chances is None and not groups.patterns.overlap for groups in batch.groups)
+    if one_entry_each or batch.weights.clusters is not None or len(batch) <= _ROWS_AT_ONCE:
+        yield batch
+        return
+    for start in range(0, len(batch), _ROWS_AT_ONCE):
+        yield batch.take(slice(start, start + _ROWS_AT_ONCE))
+
+
+class _Accumulator:
+    """The running sums of the partition at the position `part`."""
+
+    def __init__(
+        self, survey: Survey, part: int, partition: Partition, kinds: Sequence[OutcomeKind], ranked: bool
+    ) -> None:
+        self.survey = survey
+        self.target = survey.target
+        self.part = part
+        self.scales: dict[OutcomeKind, Scale] = {kind: kind.fix(survey, part, partition) for kind in kinds}
+        self.slopes = self._slopes() if partition.estimated else None
+        self.moments: dict[OutcomeKind, Moments] = {}
+        self.coverage = Coverage()
+        self.left_out: Moments | None = None
+        self.undecided = np.zeros((partition.columns + 1, len(self.target.terms)))
+        self.scores = None
+        if ranked and self.target.pos_label is not None and not partition.estimated:
+            self.scores = ScoreSums(survey, part, partition.columns)
+        self.extremes = np.zeros((1, partition.columns + 1, TERMS))
+        self.extreme_values = None if self.target.has_decisions else self._extreme_values()
+
+    def _slopes(self) -> np.ndarray:
+        pieces = (piece for batch in self.survey.decided() for piece in _in_pieces(batch))
+        return slope_counts(np.sum([each.groups[self.part].chance_products(each.weights.weight) for each in pieces], 0))
+
+    def _extreme_values(self) -> np.ndarray | None:
+        """Where the lowest predictions end and the highest start, if only some rows have a label."""
+        summaries = self.survey.loss_summaries
+        if not 0 < summaries.true_values.rows < summaries.values.rows:
+            return None
+        sample = self.survey.sample(self.part)
+        if not len(sample.value):
+            return None
+        shares = [_EXTREME_SHARE, 1 - _EXTREME_SHARE]
+        return np.quantile(sample.value, shares, weights=sample.weight, method="inverted_cdf")
+
+    def add(self, batch: Batch, decided: Batch) -> None:
+        """`decided` are the batch's rows that have a decision."""
+        self.coverage += self._coverage(batch, decided)
+        groups = decided.groups[self.part]
+        rows = GroupedRows(groups, decided.weights, self.slopes)
+        for kind, scale in self.scales.items():
+            moments = kind.sums(self.target, decided, rows, scale)
+            self.moments[kind] = self.moments[kind] + moments if kind in self.moments else moments
+        if (left_out := groups.of_left_out) is not None and DECISIONS in self.scales:
+            moments = DECISIONS.sums(self.target, decided, GroupedRows(left_out, decided.weights), Scale())
+            self.left_out = moments if self.left_out is None else self.left_out + moments
+        if len(decided) < len(batch):
+            self._add_undecided(batch.where(~batch.is_decided))
+        if self.scores is not None:
+            known = decided.where(self.target.is_labelled(decided.y) & ~np.isnan(decided.known_values))
+            is_positive = self.target.true_values(known.y) > 0
+            self.scores.add(known.groups[self.part], is_positive, known.known_values, known.weights)
+        if self.extreme_values is not None:
+            self._add_extremes(decided, *self.extreme_values)
+
+    def _coverage(self, batch: Batch, decided: Batch) -> Coverage:
+        def count(rows: Batch) -> tuple[int, int, int, int]:
+            """All the rows, and those that have a group, that are compared, and that have a label."""
+            groups: Groups = rows.groups[self.part]
+            by_pattern = np.bincount(groups.pattern, rows.weights.rows, len(groups.patterns))
+            labelled = self.target.is_labelled(rows.y)
+            with_label = by_pattern.sum() if labelled.all() else rows.weights.rows @ labelled
+            compared = by_pattern @ (groups.patterns.group_counts > 0)
+            return int(by_pattern.sum()), int(by_pattern @ groups.patterns.known), int(compared), int(with_label)
+
+        of_all = count(batch)
+        rows, with_group, _, with_label = of_all
+        with_decision, decided_with_group, compared, decided_with_label = of_all if decided is batch else count(decided)
+        return Coverage(
+            rows=rows,
+            with_group=with_group,
+            with_label=with_label,
+            with_decision=with_decision,
+            left_out=decided_with_group - compared,
+            missing_group=with_decision - decided_with_group,
+            missing_label=with_decision - decided_with_label,
+        )
+
+    def _add_undecided(self, batch: Batch) -> None:
+        entries = batch.groups[self.part].entries(self.slopes)
+        label = entries.of_rows(self.target.label_codes(batch.y))
+        self.undecided += entries.sums(label, len(self.target.terms), np.abs(entries.weighted(batch.weights.weight)))[0]
+
+    def _add_extremes(self, decided: Batch, lowest: float, highest: float) -> None:
+        batch = decided.where((decided.known_values <= lowest) | (decided.known_values >= highest))
+        term = self.target.terms[self.target.label_codes(batch.y), 0, (batch.known_values > lowest).astype(np.intp)]
+        entries = batch.groups[self.part].entries()
+        self.extremes += entries.sums(entries.of_rows(term), TERMS, entries.weighted(batch.weights.rows))[0]
+
+    def sums(self) -> GroupSums:
+        return GroupSums(
+            self.target,
+            measured={kind: Measured(self.moments[kind], scale) for kind, scale in self.scales.items()},
+            coverage=self.coverage,
+            scores=None if self.scores is None else self.scores.summary(),
+            left_out=self.left_out,
+            undecided=self.undecided if self.undecided.any() else None,
+            extremes=None if self.extreme_values is None else self.extremes,
+        )

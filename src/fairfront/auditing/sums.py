@@ -1,0 +1,133 @@
+"""All that is kept of the rows for one partition, and the rates that follow from it."""
+
+from dataclasses import astuple, dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from fairfront.auditing.scores import ScoreSummary
+from fairfront.core.intervals import Rates, Span
+from fairfront.core.moments import Moments
+from fairfront.core.outcomes import DECISIONS, VALUES, Measured, OutcomeKind
+from fairfront.core.rates import Rate
+from fairfront.core.target import Target
+
+_HIDDEN_SHARE = 0.1
+"""Labels that are this much rarer after one decision than after the other are exceptions, and no sample of it."""
+_LEAST_EXPECTED = 10
+"""Labels that the other decision's share would give. With fewer, they may all be missing by chance."""
+_LEAST_DECIDED = 20
+"""With fewer rows of either decision, the shares of their labels say little."""
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """How many of the rows had all that an audit compares. Rows with no weight are not counted."""
+
+    rows: int = 0
+    with_group: int = 0
+    """A row whose group was left out for its size has a group. One with no stratum has none."""
+    with_label: int = 0
+    with_decision: int = 0
+    left_out: int = 0
+    missing_group: int = 0
+    missing_label: int = 0
+    """These three are counted among the rows that have a decision."""
+
+    def __add__(self, other: "Coverage") -> "Coverage":
+        return Coverage(*(ours + theirs for ours, theirs in zip(astuple(self), astuple(other))))
+
+    @property
+    def missing_decision(self) -> int:
+        return self.rows - self.with_decision
+
+    @property
+    def unknown_share(self) -> float:
+        return (self.rows - self.with_group) / max(self.rows, 1)
+
+
+def labels_follow_decisions(rows: np.ndarray) -> np.ndarray:
+    """Whether one decision hides the label, as declining a loan does.
+
+    Args:
+        rows: Shape (..., terms): the rows in each term of `core.rates`.
+    """
+    labelled = rows[..., 0:2] + rows[..., 2:4]
+    decided = labelled + rows[..., 4:6]
+    share = labelled / np.maximum(decided, 1e-9)
+    rarer = share < _HIDDEN_SHARE * share[..., ::-1]
+    telling = (decided * share[..., ::-1] >= _LEAST_EXPECTED) & (decided.min(axis=-1, keepdims=True) >= _LEAST_DECIDED)
+    return (rarer & telling).any(axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class GroupSums:
+    target: Target
+    measured: dict[OutcomeKind, Measured]
+    coverage: Coverage
+    scores: ScoreSummary | None = None
+    left_out: Moments | None = None
+    """The decisions of the partition's `left_out` groups."""
+    undecided: np.ndarray | None = None
+    """Shape (columns, label codes): the weight of the rows that have no decision, if there are any."""
+    extremes: np.ndarray | None = None
+    """For predicted numbers of which some lack a label, `Moments.rows` as if the lowest tenth were one decision and
+    the highest tenth the other."""
+    _rates: dict[tuple[OutcomeKind, bytes], Rates] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def moments(self) -> Moments:
+        """Of the decisions, or else of the predicted numbers."""
+        return self.measured[DECISIONS if DECISIONS in self.measured else VALUES].moments
+
+    @property
+    def has_labels(self) -> bool:
+        return self.coverage.with_decision > self.coverage.missing_label
+
+    @cached_property
+    def selective(self) -> np.ndarray:
+        """For each column, whether labels are known after one decision only. Error rates then mean nothing."""
+        rows = self.moments.rows if DECISIONS in self.measured else self.extremes
+        if rows is None or not self.coverage.missing_label:
+            return np.zeros(self.moments.rows.shape[1], dtype=bool)
+        selective = labels_follow_decisions(rows).any(axis=0)
+        partition = self.moments.partition
+        selective[:-1] = np.tile(selective[: len(partition.groups)], partition.estimators)
+        return selective
+
+    @property
+    def has_error_rates(self) -> bool:
+        """Whether the rates that need labels can be measured."""
+        return self.has_labels and not self.selective[-1]
+
+    def rates(self, kind: OutcomeKind, rate: Rate) -> Rates:
+        """As they were summed, with one line for each outcome. `kind` converts their unit."""
+        key = (kind, rate.parts.tobytes())
+        if key not in self._rates:
+            rates = self.measured[kind].moments.rate(rate)
+            if rate.needs_labels and not self.has_error_rates:
+                rates = rates.without(np.ones(1, dtype=bool))
+            self._rates[key] = self._allowing_for_undecided(rates, kind, rate)
+        return self._rates[key]
+
+    def _allowing_for_undecided(self, rates: Rates, kind: OutcomeKind, rate: Rate) -> Rates:
+        """With how far each rate could move, if every undecided row of a label got the outcome that moves it most."""
+        if self.undecided is None:
+            return rates
+        moments = self.measured[kind].moments
+        parts = rate.parts[: moments.sums.shape[-1]]
+        outcome = np.array(moments.span or Span())[:, None, None, None]
+        at_zero, at_one = np.moveaxis(parts[kind.terms(self.target)], 2, 0)
+        added = at_zero + outcome * (at_one - at_zero)  # shape (ends of the span, labels, outcomes, 2)
+        value = np.nan_to_num(rates.value)
+        pull = added[..., :1] - value * added[..., 1:]  # shape (ends, labels, outcomes, columns)
+        denominators = np.broadcast_to(added[..., 1:], pull.shape)
+        weight, total = self.undecided.T[:, None], moments.sums @ parts[:, 1]
+
+        def furthest(sign: int) -> np.ndarray:
+            end = (sign * pull).argmax(axis=0)[None]
+            moved = (np.take_along_axis(sign * pull, end, 0)[0].clip(min=0) * weight).sum(axis=0)
+            new_total = total + (np.take_along_axis(denominators, end, 0)[0] * weight).sum(axis=0)
+            return moved / np.where(new_total > 0, new_total, np.inf)
+
+        return replace(rates, may_fall=furthest(-1), may_rise=furthest(1))

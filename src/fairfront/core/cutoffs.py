@@ -1,0 +1,73 @@
+"""Cut-offs between which no gap can hide.
+
+Each stratum has its own, from the rows that are measured. What lies between two of them is either one tied value, or
+at most 1% of any group. So a gap at any other cut-off exceeds the largest one that is measured by at most 0.01. For a
+large group the steps are finer, and stay near the standard error of its rates.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+
+from fairfront import limits
+from fairfront.core.groups import Partition
+from fairfront.core.survey import Sample
+
+_WIDEST_STEP = 0.01
+_STEP_IN_ERRORS = 0.5
+"""Times `1 / sqrt(rows)`, which makes a step one standard error of a share near a half."""
+
+
+def choose_cutoffs(sample: Sample, partition: Partition) -> np.ndarray:
+    """Shape (strata, cut-offs), in rising order. A stratum that needs fewer repeats its last."""
+    reach = _reach(sample, len(partition.groups))
+    ends = np.searchsorted(sample.group, [*partition.stratum_starts, len(partition.groups)])
+    each = [_of_stratum(sample.value[start:stop], reach[start:stop]) for start, stop in pairwise(ends)]
+    most = max(map(len, each))
+    limits.check_limit(
+        most * partition.columns,
+        limits.GROUP_CUTOFFS,
+        "pairs of a group and a cut-off",
+        'Merge groups with min_group_size= (--min-group-size), or use constraints="mean_parity".',
+    )
+    return np.array([np.pad(own, (0, most - len(own)), mode="edge") for own in each])
+
+
+def _reach(sample: Sample, groups: int) -> np.ndarray:
+    """For a step that starts at each sampled value, the first value of its group that the step cannot hold."""
+    total = np.bincount(sample.group, sample.weight, groups)[sample.group]
+    share = sample.weight / total
+    effective_rows = 1 / np.bincount(sample.group, share**2, groups)[sample.group]
+    step = np.minimum(_WIDEST_STEP, _STEP_IN_ERRORS / np.sqrt(effective_rows))
+    through = np.cumsum(share)
+    beyond = np.searchsorted(through, through - share + step * (1 + 1e-6), side="right")
+    in_group = np.append(sample.group, -1)[beyond] == sample.group
+    return np.where(in_group, np.append(sample.value, np.inf)[beyond], np.inf)
+
+
+def _of_stratum(values: np.ndarray, reach: np.ndarray) -> np.ndarray:
+    """Each step is as long as every group allows. A cut-off lies midway between two values, and so is nobody's own."""
+    order = np.argsort(values, kind="stable")  # a merge of the groups' sorted runs
+    values = values[order]
+    common_reach = np.minimum.accumulate(reach[order][::-1])[::-1]
+    starts, start = [], 0
+    while start < len(values):
+        starts.append(start)
+        start = max(values.searchsorted(common_reach[start]), values.searchsorted(values[start], side="right"))
+    if len(starts) < 2:
+        return values[:1] if len(values) else np.zeros(1)
+    after = np.array(starts[1:])
+    below, above = values[after - 1], values[after]
+    middle = below + (above - below) / 2
+    return np.where(middle < above, middle, below)
+
+
+def levels_of(values: np.ndarray, stratum: np.ndarray | None, cutoffs: np.ndarray) -> np.ndarray:
+    """How many of its stratum's cut-offs each value is above. `stratum` is None if there is only one."""
+    if stratum is None:
+        return np.searchsorted(cutoffs[0], values)
+    every_cutoff = np.unique(cutoffs)
+    first_key = np.arange(len(cutoffs)) * (len(every_cutoff) + 1)
+    keys = first_key[:, None] + np.searchsorted(every_cutoff, cutoffs)
+    own_key = first_key[stratum] + np.searchsorted(every_cutoff, values)
+    return np.searchsorted(keys.ravel(), own_key) - stratum * cutoffs.shape[1]

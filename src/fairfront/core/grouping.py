@@ -1,0 +1,281 @@
+"""Forming the groups that a constraint compares: intersections, small groups, and strata."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from fairfront.core.attributes import Attributes, CellRules, Chances, Labels, Memberships, check_group_count
+from fairfront.core.coding import Coding, Values
+from fairfront.core.columns import plain, spelling
+from fairfront.core.groups import MERGED, GroupKey, Groups, Partition, name_of
+from fairfront.core.types import ColumnName, Label
+from fairfront.errors import InputError, check_choice, check_count, listing
+
+Bins: TypeAlias = Sequence[float] | Mapping[ColumnName, Sequence[float]]
+Unknown: TypeAlias = Label | Sequence[Label]
+
+SMALL_GROUP_REMEDY = (
+    "To merge small groups or leave them out, use min_group_size= and small_groups= "
+    "(--min-group-size and --small-groups on the command line)."
+)
+LEAST_NAMED = 11
+"""The name of a group with fewer persons may be one person's own answer. Health statistics hide such cells too."""
+LEAST_LISTED = 3
+"""A hiring audit lists the categories that it leaves out. The answers of one or two persons are pooled."""
+TWO_ESTIMATES = (
+    "Groups are known as chances, so each rate has two estimates: a weighted mean, and the one marked slope. The "
+    "truth lies between them if the chances are calibrated, and outcomes lean towards a group both where the chance "
+    "is the same and, with its chance, where the group is the same (Elzayn et al., 2023)."
+)
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """The user's options for forming groups."""
+
+    bins: Bins | None = None
+    min_group_size: float | None = None
+    small_groups: str = "merge"
+    unknown: Unknown | None = None
+    """The values that mean no group."""
+
+    def rules(self, attributes: Attributes) -> dict[ColumnName, CellRules]:
+        """How each attribute's cells are read."""
+        bins = self._bins_by_attribute(attributes)
+        return {name: CellRules(self.unknown_spellings, bins.get(name)) for name in attributes}
+
+    @property
+    def unknown_spellings(self) -> frozenset[str]:
+        if self.unknown is None:
+            return frozenset()
+        values = [self.unknown] if isinstance(self.unknown, Label | np.generic) else self.unknown
+        return frozenset(spelling(plain(value)) for value in values)
+
+    def least_rows(self, all_rows: float) -> float:
+        """The size under which a group is small. A `min_group_size` under 1 is a share of all the rows."""
+        check_choice("small_groups", self.small_groups, ["merge", "drop"])
+        if self.min_group_size is None:
+            if self.small_groups == "drop":
+                raise InputError(
+                    'small_groups="drop" needs min_group_size= (--min-group-size), to say which are small.'
+                )
+            return 0
+        size = plain(self.min_group_size)
+        if isinstance(size, float) and 0 < size < 1:
+            return size * all_rows
+        check_count("min_group_size", size)
+        return float(size)
+
+    def _bins_by_attribute(self, attributes: Attributes) -> Mapping[ColumnName, Sequence[float]]:
+        if self.bins is None:
+            return {}
+        if isinstance(self.bins, Mapping):
+            for name in self.bins:
+                check_choice("column in bins", name, attributes)
+            return self.bins
+        numeric = [
+            name
+            for name, attribute in attributes.items()
+            if isinstance(attribute, Labels) and pd.api.types.is_numeric_dtype(attribute.column)
+        ]
+        if len(attributes) > 1 and len(numeric) != 1:
+            raise InputError('Say which group column the bins are for: bins={"age": [25, 60]}.')
+        return {(numeric or list(attributes))[0]: self.bins}
+
+
+class GroupFormer:
+    """Forms the groups of one set of rows, and collects notes on them.
+
+    Args:
+        rows: How many rows each row stands for. It is 0 for a row with no weight.
+        clusters: The rows' cluster codes, by which persons are counted.
+    """
+
+    def __init__(self, attributes: Attributes, grouping: Grouping, rows: np.ndarray, clusters: np.ndarray | None):
+        self.attributes = attributes
+        self.rules = grouping.rules(attributes)
+        self.rows = rows
+        self.clusters = clusters
+        self.least = grouping.least_rows(float(rows.sum()))
+        self.merges = grouping.small_groups == "merge"
+        self.notes: list[str] = []
+
+    def form(self, on: tuple[ColumnName, ...], within: ColumnName | None) -> Groups:
+        """The intersections of the attributes in `on`, inside each value of `within`."""
+        self._check_names(on, within)
+        chances, chance_place = self._chances(on)
+        sure, left_out = self._without_small(self._intersections(on))
+        if chances is None:
+            self._check_two(sure.groups)
+        partition = Partition(on, within, tuple(map(GroupKey, sure.groups)))
+        if within is not None:
+            sure, keys = self._in_strata(sure, within, alone_is_enough=chances is not None)
+            partition, left_out = replace(partition, groups=keys), None
+        groups = Groups(partition, sure.patterns, sure.pattern)
+        if chances is not None:
+            groups = self._shared_out(groups, chances, chance_place)
+        elif left_out is not None:
+            partition = replace(partition, left_out=tuple(map(GroupKey, left_out.groups)))
+            groups = replace(groups, partition=partition, left_out=left_out.patterns)
+        if groups.partition.stratum_sizes.max(initial=0) < 2:
+            raise InputError(f"No value of {within!r} has two groups of {partition.attribute} to compare.")
+        return groups
+
+    def _check_names(self, on: tuple[ColumnName, ...], within: ColumnName | None) -> None:
+        for name in on if within is None else (*on, within):
+            if name not in self.attributes and not all(isinstance(a, Labels) for a in self.attributes.values()):
+                raise InputError(
+                    f"sensitive_features has no attribute {name!r}. The columns of Memberships and Probabilities are "
+                    'groups, so to use on= or within=, name each attribute: {"race": ff.Probabilities(t), "sex": sex}.'
+                )
+            check_choice("column of sensitive_features", name, self.attributes)
+        if not on or within in on:
+            raise InputError(f"{within!r} cannot be both the attribute and the column within which it is compared.")
+        if within is not None and not isinstance(self.attributes[within], Labels):
+            raise InputError(
+                f"A row is in one stratum, so within= needs a column of labels, and {within!r} is "
+                f"{type(self.attributes[within]).__name__}. To compare its intersections, add it to on=."
+            )
+
+    def _check_two(self, groups: Sequence[Values]) -> None:
+        if len(groups) < 2:
+            found = f"one group only, {name_of(groups[0])!r}" if groups else "no groups"
+            raise InputError(" ".join([f"The rows have {found}, and a gap needs at least two.", *self.notes]))
+
+    def _intersections(self, on: tuple[ColumnName, ...]) -> Coding:
+        """Those that some row is in."""
+        whole = None
+        for name in on:
+            coding = self.attributes[name].coding(self.rules[name])
+            if isinstance(self.attributes[name], Memberships):
+                empty = [name_of(group) for group, size in zip(coding.groups, coding.sizes(self.rows)) if not size]
+                if empty:
+                    self.notes.append(f"No row belongs to {listing(empty)}.")
+            whole = coding if whole is None else whole.crossed(coding)[0]
+            check_group_count(len(whole.groups))
+        assert whole is not None
+        return whole.keeping(whole.sizes(self.rows) > 0)
+
+    def _without_small(self, coding: Coding) -> tuple[Coding, Coding | None]:
+        """The groups after merging or leaving out the small ones, and those that were left out."""
+        sizes = coding.sizes(self.rows)
+        small = sizes < self.least
+        if not small.any() or coding.groups == [()]:
+            return coding, None
+        persons = sizes
+        if self.clusters is not None:
+            persons = coding.sizes(self.rows / np.bincount(self.clusters)[self.clusters])
+        self._note_small(coding.groups, small, persons)
+        if self.merges:
+            return _pooled(coding, kept=~small, pooled=small), None
+        listed = small & (persons.round() >= LEAST_LISTED)
+        return coding.keeping(~small), _pooled(coding, kept=listed, pooled=small & ~listed)
+
+    def _note_small(self, groups: Sequence[Values], small: np.ndarray, persons: np.ndarray) -> None:
+        named = small & (persons.round() >= LEAST_NAMED)
+        shown = []
+        if named.any():
+            shown.append(listing(name_of(groups[group]) for group in np.flatnonzero(named)))
+        if unnamed := np.count_nonzero(small & ~named):
+            shown.append(f"{unnamed:,} too small to name")
+        fate = f"merged into {MERGED!r}" if self.merges else "left out of every gap"
+        self.notes.append(f"Groups under {np.ceil(self.least):,.0f} rows are {fate}: {' and '.join(shown)}.")
+
+    def _in_strata(
+        self, coding: Coding, within: ColumnName, alone_is_enough: bool
+    ) -> tuple[Coding, tuple[GroupKey, ...]]:
+        """Each group inside each stratum, where the small ones are merged or left out again.
+
+        `alone_is_enough` says that a sure group will be shared out by probabilities, so one can be compared.
+        """
+        strata = self.attributes[within].coding(replace(self.rules[within], unknown=frozenset()))
+        cells, stratum, group = strata.crossed(coding)
+        sizes = cells.sizes(self.rows)
+        small = (sizes > 0) & (sizes < self.least)
+        kept = sizes > 0
+        names = list(coding.groups)
+        least = f"{np.ceil(self.least):,.0f}"
+        if self.merges and small.any() and names != [()]:
+            merged = (MERGED,) * len(names[0])
+            if merged not in names:
+                names.append(merged)
+            group = np.where(small, names.index(merged), group)
+            self.notes.append(f"Within each {within}, groups under {least} rows are merged into {MERGED!r}.")
+        elif not self.merges and self.least:
+            kept &= ~small
+            if not alone_is_enough:
+                kept &= np.bincount(stratum, kept)[stratum] > 1
+            if left := int(sizes[~kept].sum()):
+                self.notes.append(
+                    f"Within {within}, {left:,} rows are left out: their group has under {least} rows there, or no "
+                    "other has as many."
+                )
+        codes, new_cell = np.unique((stratum * len(names) + group)[kept], return_inverse=True)
+        renumbered = np.full(len(kept), -1)
+        renumbered[kept] = new_cell
+        keys = tuple(GroupKey(names[code % len(names)], strata.groups[code // len(names)][0]) for code in codes)
+        return cells.regrouped(renumbered, [key.values for key in keys]), keys
+
+    def _chances(self, on: tuple[ColumnName, ...]) -> tuple[Chances | None, int]:
+        """Those of the attribute that is known only as probabilities, if there is one, and its position in `on`."""
+        each = {place: self.attributes[name].chances(self.rules[name]) for place, name in enumerate(on)}
+        found = {place: chances for place, chances in each.items() if chances is not None}
+        if not found:
+            return None, 0
+        if len(found) > 1:
+            raise InputError(
+                f"{listing(on[place] for place in found)} are each known only as probabilities, which do not give "
+                "those of their intersections. Give each a constraint of its own, with on=."
+            )
+        ((place, chances),) = found.items()
+        chances = self._without_small_chances(chances)
+        self._check_two([(group,) for group in chances.groups])
+        gram = (chances.table.T * (self.rows > 0)) @ chances.table
+        if np.linalg.matrix_rank(gram, hermitian=True, rtol=1e-9) < len(gram):
+            raise InputError(
+                "The probabilities cannot tell the groups apart: a column is constant, or follows from others."
+            )
+        self.notes.append(TWO_ESTIMATES)
+        return chances, place
+
+    def _without_small_chances(self, chances: Chances) -> Chances:
+        """A group's size is its expected one. A group that is left out joins the column of other groups."""
+        own, other = np.hsplit(chances.table, [len(chances.groups)])
+        sizes = self.rows @ own
+        small = sizes < self.least
+        if not small.any():
+            return chances
+        self._note_small([(group,) for group in chances.groups], small, np.full(len(small), LEAST_NAMED))
+        groups = [group for group, is_small in zip(chances.groups, small) if not is_small]
+        pooled = own[:, small].sum(axis=1)
+        if self.merges and pooled.any():
+            return Chances([*groups, MERGED], np.column_stack([own[:, ~small], pooled, other]))
+        pooled += other.sum(axis=1)
+        return Chances(groups, np.column_stack([own[:, ~small], pooled]) if pooled.any() else own[:, ~small])
+
+    def _shared_out(self, sure: Groups, chances: Chances, place: int) -> Groups:
+        """Each sure group becomes one group for each probability that its rows have."""
+        expected = np.column_stack([sure.sizes(self.rows * column) for column in chances.table.T])
+        sure_group, chance = np.nonzero(expected[:, : len(chances.groups)])
+        if place == 0:
+            order = np.lexsort((sure_group, chance, sure.partition.stratum[sure_group]))
+            sure_group, chance = sure_group[order], chance[order]
+        keys = []
+        for key, own in zip((sure.partition.groups[group] for group in sure_group), chance):
+            keys.append(key._replace(values=(*key.values[:place], chances.groups[own], *key.values[place:])))
+        group_of = np.full(expected.shape, -1)
+        group_of[sure_group, chance] = np.arange(len(keys))
+        partition = replace(sure.partition, groups=tuple(keys), estimated=True)
+        return replace(sure, partition=partition, chances=chances.table, group_of=group_of)
+
+
+def _pooled(coding: Coding, kept: np.ndarray, pooled: np.ndarray) -> Coding:
+    """The groups that are `kept`, and then the `pooled` ones as one."""
+    groups = [group for group, keep in zip(coding.groups, kept) if keep]
+    new_group = np.select([kept, pooled], [np.cumsum(kept) - 1, len(groups)], -1)
+    if pooled.any():
+        groups.append((MERGED,) * len(coding.groups[0]))
+    return coding.regrouped(new_group, groups)

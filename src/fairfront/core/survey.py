@@ -1,0 +1,223 @@
+"""The first look at a model's predictions, which fixes all that must be known before they are summed.
+
+Rows come in batches that can be read more than once. Every result here is the same however the rows are cut into
+batches, so a streamed file is measured exactly as a table in memory is.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fairfront.core.groups import Groups
+from fairfront.core.intervals import Span
+from fairfront.core.summing import RowWeights
+from fairfront.core.target import Target
+
+SAMPLED_PER_GROUP = 50_000
+"""A larger group is sampled. Its narrowest step between cut-offs, 0.2%, then holds a hundred sampled rows."""
+_SAMPLED_IN_ALL, _LEAST_SAMPLED = 2_000_000, 10_000
+"""Many groups get smaller samples, down to a size that still places cut-offs well within 1% of each other."""
+_TAIL_REACH = 12.0
+"""A sample of a heavy tail lacks its largest values. Such a tail shows in the share of the variance that the most
+extreme row holds, and the span is lengthened by this multiple of that share. In simulation, this covers log-normal
+values, rare claims and squares of Student's t. It adds a few percent for normal values."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some rows that have weight, in a target's codes."""
+
+    groups: tuple[Groups, ...]
+    """One for each partition."""
+    y: np.ndarray
+    decisions: np.ndarray | None
+    """Class codes, with -1 for a row that has none."""
+    values: np.ndarray | None
+    """Predicted numbers, or scores of the positive label, with NaN for a row that has none."""
+    weights: RowWeights
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, rows: np.ndarray | slice) -> "Batch":
+        decisions = None if self.decisions is None else self.decisions[rows]
+        values = None if self.values is None else self.values[rows]
+        groups = tuple(own.take(rows) for own in self.groups)
+        return Batch(groups, self.y[rows], decisions, values, self.weights.take(rows))
+
+    def where(self, mask: np.ndarray) -> "Batch":
+        return self if mask.all() else self.take(np.flatnonzero(mask))
+
+    @cached_property
+    def is_decided(self) -> np.ndarray:
+        if self.decisions is not None:
+            return self.decisions >= 0
+        assert self.values is not None
+        return ~np.isnan(self.values)
+
+    @property
+    def known_values(self) -> np.ndarray:
+        assert self.values is not None
+        return self.values
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The weighted mean, the spread and the extremes of some numbers. Summaries add."""
+
+    weight: float = 0.0
+    mean: float = 0.0
+    squares: float = 0.0
+    """The weighted sum of the squared distances from the mean."""
+    rows: float = 0.0
+    low: float = np.inf
+    high: float = -np.inf
+
+    @classmethod
+    def of(cls, numbers: np.ndarray, weights: np.ndarray) -> "Summary":
+        """Numbers that are NaN are left out."""
+        known = ~np.isnan(numbers)
+        if not known.all():
+            numbers, weights = numbers[known], weights[known]
+        weight = float(weights.sum())
+        if not weight:
+            return cls()
+        mean = float(weights @ numbers) / weight
+        squares = float(weights @ (numbers - mean) ** 2)
+        return cls(weight, mean, squares, len(numbers), float(numbers.min()), float(numbers.max()))
+
+    def __add__(self, other: "Summary") -> "Summary":
+        if not (self.weight and other.weight):
+            return self if self.weight else other
+        weight, distance = self.weight + other.weight, other.mean - self.mean
+        return Summary(
+            weight,
+            mean=self.mean + distance * other.weight / weight,
+            squares=self.squares + other.squares + distance**2 * self.weight * other.weight / weight,
+            rows=self.rows + other.rows,
+            low=min(self.low, other.low),
+            high=max(self.high, other.high),
+        )
+
+    @property
+    def spread(self) -> float:
+        """The standard deviation, kept above the rounding of the mean so that it can be divided by."""
+        deviation = float(np.sqrt(self.squares / self.weight)) if self.weight else 0.0
+        return max(deviation, 1e-12 * abs(self.mean), 1e-100)
+
+    def likely_span(self) -> Span:
+        """The range that new rows are likely to stay in: that of these rows, lengthened where a tail is heavy."""
+        if not self.weight:
+            return Span(0.0, 0.0)
+
+        def lengthened(extreme: float) -> float:
+            reach = extreme - self.mean
+            share_of_variance = min(reach**2 / (self.rows * self.spread**2), 1.0)
+            return extreme + reach * _TAIL_REACH * share_of_variance
+
+        return Span(lengthened(self.low), lengthened(self.high))
+
+
+class Sample(NamedTuple):
+    """Values that stand for each group's, in the order of their groups and then of their size."""
+
+    group: np.ndarray
+    value: np.ndarray
+    weight: np.ndarray
+
+
+class Summaries(NamedTuple):
+    values: Summary = Summary()
+    true_values: Summary = Summary()
+    losses: Summary = Summary()
+    unscored: int = 0
+    """How many rows have a decision and no value."""
+
+
+class Survey:
+    """What the rows that have a decision show of the values. Each part is read when it is first needed.
+
+    Args:
+        batches: They are read once for each pass.
+        elsewhere: The summaries of the same model on other rows, whose extremes these rows may happen to lack.
+    """
+
+    def __init__(self, target: Target, batches: Iterable[Batch], elsewhere: Summaries | None = None) -> None:
+        self.target = target
+        self.batches = batches
+        self.elsewhere = elsewhere or Summaries()
+        self._samples: dict[int, Sample] = {}
+
+    def decided(self) -> Iterator[Batch]:
+        for batch in self.batches:
+            yield batch.where(batch.is_decided)
+
+    def scored(self) -> Iterator[Batch]:
+        for batch in self.decided():
+            yield batch.where(~np.isnan(batch.known_values))
+
+    @cached_property
+    def summaries(self) -> Summaries:
+        total = Summaries()
+        for batch in self.decided():
+            values, weight = batch.known_values, batch.weights.weight
+            total = total._replace(
+                values=total.values + Summary.of(values, weight),
+                unscored=total.unscored + int(np.isnan(values).sum()),
+            )
+        return total
+
+    @cached_property
+    def loss_summaries(self) -> Summaries:
+        """`summaries`, with those of the labels and the losses."""
+        total = self.summaries
+        for batch in self.decided():
+            true_values, weight = self.target.true_values(batch.y), batch.weights.weight
+            losses = self.target.value_losses(batch.known_values, true_values)
+            total = total._replace(
+                true_values=total.true_values + Summary.of(true_values, weight),
+                losses=total.losses + Summary.of(losses, weight),
+            )
+        return total
+
+    def sample(self, part: int) -> Sample:
+        """For this partition: all the rows of a small group, and some of a large one by their weight."""
+        if part not in self._samples:
+            self._samples[part] = self._drawn(part)
+        return self._samples[part]
+
+    def _drawn(self, part: int) -> Sample:
+        least_weight = self._least_sure_weights(part)
+        random = np.random.default_rng(0)
+        drawn = []
+        for batch in self.scored():
+            entries = batch.groups[part].entries()
+            weight, least = entries.weighted(batch.weights.weight), least_weight[entries.column]
+            kept = np.flatnonzero(entries.of_rows(random.random(len(batch))) * least < weight)
+            values = entries.of_rows(batch.known_values)[kept]
+            drawn.append((entries.column[kept], values, np.maximum(weight[kept], least[kept])))
+        group, value, weight = map(np.concatenate, zip(*drawn))
+        order = np.argsort(value)
+        order = order[np.argsort(group[order].astype(np.min_scalar_type(len(least_weight))), kind="stable")]
+        return Sample(group[order], value[order], weight[order])
+
+    def _least_sure_weights(self, part: int) -> np.ndarray:
+        """For each column, the weight from which a row is sure to be drawn. Everyone's column is not sampled."""
+        totals = np.zeros((2, 1))
+        for batch in self.scored():
+            entries = batch.groups[part].entries()
+            sums = entries.sums(0, 1, None, entries.weighted(batch.weights.weight))
+            totals = totals + np.hstack(sums).T
+        rows, weight = totals
+        wanted = np.clip(_SAMPLED_IN_ALL / len(rows), _LEAST_SAMPLED, SAMPLED_PER_GROUP)
+        least = np.where(rows > wanted, weight / wanted, 0.0)
+        least[-1] = np.finfo(float).max
+        return least
+
+    def with_elsewhere(self, own: Summary, other: Summary) -> Span:
+        """The likely span of these rows, which also holds the extremes of the other rows."""
+        span = own.likely_span()
+        return Span(min(span.low, other.low), max(span.high, other.high))

@@ -1,0 +1,84 @@
+"""From one model's scores on validation and holdout rows to their measurement, by the audit's own accumulator."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fairfront.auditing.accumulator import accumulate
+from fairfront.auditing.limit import worst_excess
+from fairfront.auditing.measurement import Measurement
+from fairfront.core.costs import Costs
+from fairfront.core.decision import Threshold
+from fairfront.core.outcomes import DECISIONS, LOSSES, VALUES, OutcomeKind
+from fairfront.core.policy import Comparison
+from fairfront.core.survey import Batch, Summaries, Survey
+from fairfront.core.target import Binary
+from fairfront.data.rows import CodedRows
+from fairfront.models.predictor import Predictor
+
+
+@dataclass(frozen=True)
+class Validated:
+    """A model as its validation rows leave it."""
+
+    predictor: Predictor
+    """With the threshold that gives the volume, if one was asked for."""
+    costs: Costs
+    measurement: Measurement
+    summaries: Summaries | None
+    """Of its values, whose extremes widen the holdout's bounds on means."""
+
+    @classmethod
+    def on(
+        cls, rows: CodedRows, scores: np.ndarray, predictor: Predictor, comparisons: list[Comparison], costs: Costs
+    ) -> "Validated":
+        """A threshold for a volume is fixed here. Set among the holdout rows, it would tie their decisions together."""
+        if costs.volume is not None:
+            target, decision = predictor.target, predictor.decision
+            assert isinstance(decision, Threshold) and isinstance(target, Binary)
+            decision = decision.at_volume(scores, rows.weights, target.positive_code, costs.volume)
+            predictor = replace(predictor, decision=decision)
+        kinds = _kinds(predictor, comparisons, costs, rows)
+        survey = _survey(predictor, rows, scores, with_values=VALUES in kinds)
+        measurement = Measurement.of_sums(comparisons, accumulate(survey, comparisons, kinds))
+        return cls(predictor, costs, measurement, survey.loss_summaries if VALUES in kinds else None)
+
+    def on_holdout(self, rows: CodedRows, scores: np.ndarray) -> Measurement:
+        comparisons = [result.comparison for result in self.measurement.results]
+        kinds = _kinds(self.predictor, comparisons, self.costs, rows)
+        has_values = self.predictor.target.has_values
+        survey = _survey(self.predictor, rows, scores, has_values, self.summaries)
+        cutoffs_unasked = VALUES in kinds and rows.clusters is None
+        return Measurement.of_sums(comparisons, accumulate(survey, comparisons, kinds, cutoffs_unasked, has_values))
+
+    def gap_and_cost(self) -> tuple[float, float]:
+        """One gap and one cost, by which a method compares its models. A constant model's gap is infinite.
+
+        With several tolerances, the gap is the worst share of a tolerance, in units of the strictest.
+        """
+        cost = self.costs.relative(self.measurement.sums.measured)
+        if self.measurement.decides_alike:
+            return np.inf, cost
+        limits = [limit.without_small() for limit in self.measurement.limits()]
+        share_used = worst_excess(limits) + self.measurement.has_tolerance
+        return share_used * min(limit.width / limit.unit for limit in limits), cost
+
+
+def _kinds(predictor: Predictor, comparisons: list[Comparison], costs: Costs, rows: CodedRows) -> set[OutcomeKind]:
+    """The outcomes that every partition is measured on."""
+    target = predictor.target
+    kinds: set[OutcomeKind] = {DECISIONS} if target.has_decisions else set()
+    if costs.is_loss or any(each.constraint.kind(target) is not DECISIONS for each in comparisons):
+        kinds.add(VALUES)
+    if costs.is_loss and rows.has_label.any():
+        kinds.add(LOSSES)
+    return kinds
+
+
+def _survey(
+    predictor: Predictor, rows: CodedRows, scores: np.ndarray, with_values: bool, elsewhere: Summaries | None = None
+) -> Survey:
+    target = predictor.target
+    decisions = predictor.decision.decide(scores) if target.has_decisions else None
+    values = target.values(scores) if with_values else None
+    return Survey(target, [Batch(rows.groups.parts, rows.y, decisions, values, rows.row_weights)], elsewhere)

@@ -1,0 +1,1 @@
+"""Words, tables, charts and pages. Nothing here measures or decides anything."""
