@@ -1,59 +1,64 @@
 """`repair` and `influence`."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairfront.api.request import find_front, options_of, problem_of
-from fairfront.core.groups import Bins
-from fairfront.data.roles import NO_HOLDOUT
+from fairfront.api.request import Goal, Request, RowsLike, Seed, column_names, find_front, read_problem
+from fairfront.core.constraints import ConstraintsLike
+from fairfront.core.groups import Bins, Grouping
+from fairfront.core.types import ColumnLike, ColumnName, FeaturesLike, GroupsLike, Label, UserModel
+from fairfront.data.given import Rows
+from fairfront.data.roles import Reading
 from fairfront.front.front import Front
 from fairfront.methods.influence import influence_scores
-from fairfront.methods.problem import Options
-from fairfront.methods.repair import Repair, adapted
+from fairfront.methods.options import DeviceLike, LossLike, Options, RepairOptions, TokenizerLike
+from fairfront.methods.repair import Repair
+from fairfront.methods.repairing import users_model
+from fairfront.methods.solvers import SolverOptions
+from fairfront.models.adapt import NetworkOptions
 
 
 def repair(
-    model: Any,
-    X: Any,
-    y: Any = None,
+    model: UserModel,
+    X: FeaturesLike,
+    y: ColumnLike | None = None,
     *,
-    sensitive_features: Any = None,
-    validation: Any = None,
-    constraints: Any = None,
+    sensitive_features: GroupsLike | None = None,
+    validation: RowsLike | None = None,
+    constraints: ConstraintsLike | None = None,
     method: str = "path",
-    holdout: Any = None,
-    sample_weight: Any = None,
-    clusters: Any = None,
-    keep: Sequence[Any] | None = None,
-    drop: Sequence[Any] | None = None,
-    pos_label: Any = None,
+    holdout: RowsLike | None = None,
+    sample_weight: ColumnLike | None = None,
+    clusters: ColumnLike | None = None,
+    keep: Sequence[ColumnName] | None = None,
+    drop: Sequence[ColumnName] | None = None,
+    pos_label: Label | list[Label] | None = None,
     label_threshold: float | None = None,
     task: str | None = None,
-    favorable: Any = None,
+    favorable: Label | None = None,
     favorable_rate: float | None = None,
     threshold: float | None = None,
     objective: str | dict[str, float] | None = None,
-    correction_features: Sequence[Any] | None = None,
+    correction_features: Sequence[ColumnName] | None = None,
     points: int | None = None,
     bins: Bins | None = None,
     min_group_size: float | None = None,
     small_groups: str = "merge",
-    unknown: Any = None,
+    unknown: Label | list[Label] | None = None,
     solver: str = "auto",
     damping: float | None = None,
     curvature_rows: int | None = None,
     step_size: float | None = None,
     parameters: str | Sequence[str] | None = None,
     output: str = "logits",
-    output_index: Any = None,
-    loss: Any = None,
+    output_index: int | str | None = None,
+    loss: LossLike | None = None,
     weight_decay: float = 0.0,
-    tokenizer: Any = None,
-    device: Any = None,
-    random_state: int = 0,
+    tokenizer: TokenizerLike | None = None,
+    device: DeviceLike | None = None,
+    random_state: Seed = 0,
 ) -> Front:
     """Find fairer versions of a fitted model, without refitting it. The model itself is not changed.
 
@@ -111,39 +116,73 @@ def repair(
         >>> type(front.select().model).__name__
         'LogisticRegression'
     """
-    return find_front(repair, locals(), fitted=True)
+    reading = Reading(
+        constraints=constraints,
+        grouping=Grouping(bins=bins, min_group_size=min_group_size, small_groups=small_groups, unknown=unknown),
+        pos_label=pos_label,
+        label_threshold=label_threshold,
+        task=task,
+        favorable=favorable,
+        keep=column_names(keep),
+        drop=column_names(drop),
+    )
+    request = Request(
+        model=model,
+        fitted=True,
+        training=Rows(X, y, sensitive_features, sample_weight, clusters),
+        validation=validation,
+        holdout=holdout,
+        reading=reading,
+        goal=Goal(objective=objective, threshold=threshold, favorable_rate=favorable_rate),
+        random_state=random_state,
+    )
+    options = Options(
+        method=method,
+        repair=RepairOptions(correction_features=correction_features, points=points, step_size=step_size),
+        solver=SolverOptions(solver=solver, damping=damping, curvature_rows=curvature_rows),
+        network=NetworkOptions(
+            parameters=parameters,
+            output=output,
+            output_index=output_index,
+            loss=loss,
+            weight_decay=weight_decay,
+            tokenizer=tokenizer,
+            device=device,
+        ),
+    )
+    return find_front(request, options)
 
 
 def influence(
-    model: Any,
-    X: Any,
-    y: Any = None,
+    model: UserModel,
+    X: FeaturesLike,
+    y: ColumnLike | None = None,
     *,
-    sensitive_features: Any = None,
-    validation: Any = None,
-    constraints: Any = None,
-    sample_weight: Any = None,
-    keep: Sequence[Any] | None = None,
-    drop: Sequence[Any] | None = None,
-    pos_label: Any = None,
+    sensitive_features: GroupsLike | None = None,
+    validation: RowsLike | None = None,
+    constraints: ConstraintsLike | None = None,
+    sample_weight: ColumnLike | None = None,
+    keep: Sequence[ColumnName] | None = None,
+    drop: Sequence[ColumnName] | None = None,
+    pos_label: Label | list[Label] | None = None,
     label_threshold: float | None = None,
     task: str | None = None,
-    favorable: Any = None,
+    favorable: Label | None = None,
     bins: Bins | None = None,
     min_group_size: float | None = None,
     small_groups: str = "merge",
-    unknown: Any = None,
+    unknown: Label | list[Label] | None = None,
     solver: str = "auto",
     damping: float | None = None,
     curvature_rows: int | None = None,
     parameters: str | Sequence[str] | None = None,
     output: str = "logits",
-    output_index: Any = None,
-    loss: Any = None,
+    output_index: int | str | None = None,
+    loss: LossLike | None = None,
     weight_decay: float = 0.0,
-    tokenizer: Any = None,
-    device: Any = None,
-    random_state: int = 0,
+    tokenizer: TokenizerLike | None = None,
+    device: DeviceLike | None = None,
+    random_state: Seed = 0,
 ) -> pd.Series:
     """For each training row, how far the smooth gap on the validation rows would fall without it.
 
@@ -159,9 +198,41 @@ def influence(
         >>> bool(harm.max() > 0)
         True
     """
-    arguments = locals() | {"holdout": NO_HOLDOUT, "clusters": None}
-    given = options_of(influence, arguments)
-    (problem, roles), options = problem_of(arguments, given, fitted=True), Options("influence", given)
+    reading = Reading(
+        constraints=constraints,
+        grouping=Grouping(bins=bins, min_group_size=min_group_size, small_groups=small_groups, unknown=unknown),
+        pos_label=pos_label,
+        label_threshold=label_threshold,
+        task=task,
+        favorable=favorable,
+        keep=column_names(keep),
+        drop=column_names(drop),
+    )
+    request = Request(
+        model=model,
+        fitted=True,
+        training=Rows(X, y, sensitive_features, sample_weight),
+        validation=validation,
+        reading=reading,
+        random_state=random_state,
+        certifies=False,
+    )
+    options = Options(
+        method="influence",
+        solver=SolverOptions(solver=solver, damping=damping, curvature_rows=curvature_rows),
+        network=NetworkOptions(
+            parameters=parameters,
+            output=output,
+            output_index=output_index,
+            loss=loss,
+            weight_decay=weight_decay,
+            tokenizer=tokenizer,
+            device=device,
+        ),
+    )
+    problem, roles = read_problem(request, device)
+    predictor = users_model(problem, options).predictor
+
     scores = np.zeros(len(roles.index))
-    scores[roles.training.position] = influence_scores(Repair.of(problem, adapted(problem, options), options))
+    scores[roles.training.position] = influence_scores(Repair.of(problem, predictor, options.solver))
     return pd.Series(scores, index=roles.index, name="influence")

@@ -1,8 +1,9 @@
 """From the arguments of a public call to a problem, and from a method's search to a front."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -11,114 +12,180 @@ from fairfront.api.unseen import check_unseen
 from fairfront.auditing.predictions import outcome_kinds
 from fairfront.core.constraints import Constraint, as_constraints
 from fairfront.core.costs import Costs
-from fairfront.core.groups import Grouping
-from fairfront.core.target import Binary, Number
-from fairfront.data.roles import Reading, Roles, assign_roles
+from fairfront.core.target import Binary, Target
+from fairfront.core.types import ColumnName, Label, UserModel
+from fairfront.data.given import Rows
+from fairfront.data.roles import NO_HOLDOUT, Reading, Roles, assign_roles
 from fairfront.data.rows import CodedRows
 from fairfront.errors import InputError, check_between
 from fairfront.front.evidence import build_front
 from fairfront.front.front import Front
+from fairfront.methods.options import DeviceLike, Options
 from fairfront.methods.problem import Problem
 from fairfront.methods.registry import method_for
 from fairfront.models.adapt import task_of
 
-# The arguments that state the problem. All others are options of a method or of a model.
-_STATEMENT = """model X y sensitive_features sample_weight clusters validation holdout keep drop constraints method
-pos_label label_threshold task favorable favorable_rate threshold objective bins min_group_size small_groups unknown
-random_state""".split()  # noqa: SIM905
+RowsLike: TypeAlias = Rows | Sequence[Any]
+"""`Rows`, or a plain tuple of the user's own objects in that order."""
+Seed: TypeAlias = int | np.random.RandomState | np.random.Generator
+
+_SEEDS = 2**31
+"""Every library takes a seed below this."""
 
 
-def options_of(call: Callable[..., Any], arguments: dict[str, Any]) -> dict[str, Any]:
-    """The options that the user set to something other than their default."""
-    return {
-        name: arguments[name]
-        for name, default in (call.__kwdefaults__ or {}).items()
-        if name not in _STATEMENT
-        and arguments[name] is not default
-        and not (isinstance(arguments[name], str | int | float) and arguments[name] == default)
-    }
+@dataclass(frozen=True)
+class Goal:
+    """What the user wants kept high, and where scores are cut. Only a binary label leaves a choice."""
+
+    objective: str | dict[str, float] | None = None
+    threshold: float | None = None
+    favorable_rate: float | None = None
 
 
-def problem_of(stated: dict[str, Any], options: dict[str, Any], fitted: bool) -> tuple[Problem, Roles]:
-    """Refuse at once what would otherwise fail after the search."""
-    if fitted and stated["validation"] is None:
-        raise InputError("validation=(X, y, sensitive_features) is required: rows that the model was not trained on.")
-    seed, keep, drop = seed_of(stated["random_state"]), _names(stated["keep"]), _names(stated["drop"])
-    as_constraints(stated["constraints"], "equalized_odds")
-    grouping = Grouping(*(stated[name] for name in ("bins", "min_group_size", "small_groups", "unknown")))
-    labels = stated["pos_label"], stated["label_threshold"], stated["task"] or task_of(stated["model"])
-    roles = assign_roles(
-        tuple(stated[name] for name in ("X", "y", "sensitive_features", "sample_weight", "clusters")),
-        stated["validation"],
-        stated["holdout"],
-        Reading(stated["constraints"], grouping, *labels, stated.get("favorable"), keep, drop),
-        seed,
-        own_model=fitted,
-    )
-    training, constraints = roles.training, [comparison.constraint for comparison in roles.comparisons]
-    if not roles.holdout.has_label.any() and (needy := [c.criterion for c in constraints if c.needs_labels]):
-        raise InputError(
-            f"{needy[0]} needs labels, and the holdout rows have none. Give them labels, or use "
-            f'constraints="{"score" if isinstance(roles.target, Number) else "demographic"}_parity".'
-        )
-    if stated.get("favorable") is not None:
-        roles.target.favored(stated["favorable"])
-    aims = _aims(stated, training, constraints)
-    openmp.avoid_clash()
-    distributed.join(options.get("device"), training.marks, training.groups.pattern)
-    others = [roles.validation.X, roles.holdout.X]
-    rows = training, roles.validation, others, roles.off_limits
-    return Problem(stated["model"], fitted, *rows, roles.comparisons, seed, *aims, roles.pool), roles
+@dataclass(frozen=True)
+class Request:
+    """The arguments of a public call that state the problem, as the user passed them."""
+
+    model: UserModel
+    fitted: bool
+    training: Rows
+    validation: RowsLike | None
+    reading: Reading
+    random_state: Seed
+    holdout: RowsLike | None = None
+    goal: Goal = field(default_factory=Goal)
+    certifies: bool = True
+    """False for a job that needs no holdout, and can use all the validation rows."""
 
 
-def _aims(
-    stated: dict[str, Any], training: CodedRows, constraints: list[Constraint]
-) -> tuple[Costs | None, float | None]:
-    """The costs and threshold of `Problem`."""
-    target, names = training.target, ("objective", "threshold", "favorable_rate")
-    objective, threshold, volume = map(stated.get, names)
-    if not isinstance(target, Binary):
-        costs = Costs("squared_error" if isinstance(target, Number) else "accuracy")
-        if unused := [f"{name}=" for name in names if stated.get(name) not in (None, costs.name)]:
-            raise InputError(f"Only a binary label takes {' or '.join(unused)}. Leave that out.")
-        return costs, None
-    if threshold is not None:
-        check_between("threshold", threshold, 0, 1)
-        if threshold != 0.5:
-            target.require_positive("A threshold")
-    if volume is not None:
-        check_between("favorable_rate", volume, 0, 1)
-        if stated["favorable"] is None:
-            raise InputError("favorable_rate needs favorable= (--favorable): the outcome that people want.")
-        if threshold is not None or objective is not None:
-            raise InputError("favorable_rate fixes where scores are cut, so threshold= and objective= have no use.")
-        volume = volume if target.favors_positive(stated["favorable"]) else 1 - volume
-    if objective is not None:
-        return Costs.of(objective, target, training.y, training.weights), threshold
-    if outcome_kinds(constraints, target):
-        return Costs("log_loss", volume=volume), threshold
-    return None if volume is None else Costs(volume=volume), threshold
+def find_front(request: Request, options: Options) -> Front:
+    """Run the user's method on the problem, and measure the models that it finds."""
+    method = method_for(options, request.fitted)
+    problem, roles = read_problem(request, options.network.device)
+    training = roles.training
+    idle_groups = training.cells(problem.constraints).idle_note(training.groups)
+    notes = [roles.target.note, *roles.notes, *idle_groups]
 
-
-def find_front(call: Callable[..., Any], arguments: dict[str, Any], fitted: bool) -> Front:
-    options = options_of(call, arguments)
-    method = method_for(arguments["method"], fitted, options)
-    problem, roles = problem_of(arguments, options, fitted)
-    idle = roles.training.cells(problem.constraints).idle_note(roles.training.groups)
-    notes = [roles.target.note, *roles.notes, *idle]
     search = method(problem)
-    if fitted:
+    if request.fitted:
         check_unseen(search.predictor, problem, roles)
     return build_front(search, roles, notes, problem.seed)
 
 
-def _names(columns: Any) -> list[Any]:
-    return [] if columns is None else [columns] if np.isscalar(columns) else list(columns)
+def read_problem(request: Request, device: DeviceLike) -> tuple[Problem, Roles]:
+    """Read the rows into their roles, and refuse at once what would otherwise fail after the search."""
+    if request.fitted and request.validation is None:
+        raise InputError("validation=(X, y, sensitive_features) is required: rows that the model was not trained on.")
+    seed = seed_of(request.random_state)
+    reading = request.reading
+    as_constraints(reading.constraints, Binary.default_criterion)  # a wrong name is refused before any row is read
+
+    reading = replace(reading, task=reading.task or task_of(request.model))
+    holdout = request.holdout if request.certifies else NO_HOLDOUT
+    roles = assign_roles(request.training, request.validation, holdout, reading, seed, own_model=request.fitted)
+
+    constraints = [comparison.constraint for comparison in roles.comparisons]
+    _check_holdout_labels(roles, constraints)
+    if reading.favorable is not None:
+        roles.target.favored(reading.favorable)  # refuses a value that is no label
+    costs = _stated_costs(request.goal, reading.favorable, roles.training, constraints)
+
+    openmp.avoid_clash()
+    distributed.join(device, roles.training.marks, roles.training.groups.pattern)
+    problem = Problem(
+        model=request.model,
+        fitted=request.fitted,
+        training=roles.training,
+        validation=roles.validation,
+        other_features=[roles.validation.X, roles.holdout.X],
+        off_limits=roles.off_limits,
+        constraints=roles.comparisons,
+        seed=seed,
+        costs=costs,
+        threshold=request.goal.threshold,
+        pool=roles.pool,
+    )
+    return problem, roles
 
 
-def seed_of(seed: Any) -> int:
-    if isinstance(seed, np.random.RandomState | np.random.Generator):
-        return int(seed.random() * 2**31)
-    if not isinstance(seed, Integral) or not 0 <= int(seed) < 2**31:
-        raise InputError(f"random_state must be a whole number from 0 to 2**31, not {seed!r}.")
-    return int(seed)
+def _check_holdout_labels(roles: Roles, constraints: list[Constraint]) -> None:
+    if roles.holdout.has_label.any():
+        return
+    for constraint in constraints:
+        if constraint.needs_labels:
+            raise InputError(
+                f"{constraint.criterion} needs labels, and the holdout rows have none. Give them labels, or use "
+                f'constraints="{roles.target.criterion_without_labels}".'
+            )
+
+
+def _stated_costs(
+    goal: Goal, favorable: Label | None, training: CodedRows, constraints: list[Constraint]
+) -> Costs | None:
+    """Check the goal, and return the costs that follow from it. None leaves them to the model."""
+    target = training.target
+    if not isinstance(target, Binary):
+        _refuse_binary_goal(goal, target)
+        return Costs(target.default_objective)
+
+    if goal.threshold is not None:
+        check_between("threshold", goal.threshold, 0, 1)
+        if goal.threshold != 0.5:
+            target.require_positive("A threshold")
+    volume = _positive_share(goal, favorable, target)
+
+    if goal.objective is not None:
+        return Costs.of(goal.objective, target, training.y, training.weights)
+    if _compares_scores(constraints, target):
+        return Costs("log_loss", volume=volume)
+    if volume is not None:
+        return Costs(volume=volume)
+    return None
+
+
+def _compares_scores(constraints: list[Constraint], target: Target) -> bool:
+    """Whether any constraint compares the scores themselves, and not only the decisions."""
+    return bool(outcome_kinds(constraints, target))
+
+
+def _refuse_binary_goal(goal: Goal, target: Target) -> None:
+    unused = []
+    if goal.objective not in (None, target.default_objective):
+        unused.append("objective=")
+    if goal.threshold is not None:
+        unused.append("threshold=")
+    if goal.favorable_rate is not None:
+        unused.append("favorable_rate=")
+    if unused:
+        raise InputError(f"Only a binary label takes {' or '.join(unused)}. Leave that out.")
+
+
+def _positive_share(goal: Goal, favorable: Label | None, target: Binary) -> float | None:
+    """Return the share of rows that must get the positive label, if the user fixed the favourable outcome's."""
+    rate = goal.favorable_rate
+    if rate is None:
+        return None
+    check_between("favorable_rate", rate, 0, 1)
+    if favorable is None:
+        raise InputError("favorable_rate needs favorable= (--favorable): the outcome that people want.")
+    if goal.threshold is not None or goal.objective is not None:
+        raise InputError("favorable_rate fixes where scores are cut, so threshold= and objective= have no use.")
+    return rate if target.favors_positive(favorable) else 1 - rate
+
+
+def column_names(columns: Sequence[ColumnName] | None) -> list[ColumnName]:
+    """Read the user's `keep` or `drop`, which may also be a single name."""
+    if columns is None:
+        return []
+    if np.isscalar(columns):
+        return [columns]
+    return list(columns)
+
+
+def seed_of(random_state: Seed) -> int:
+    """Read the user's `random_state`."""
+    if isinstance(random_state, np.random.RandomState | np.random.Generator):
+        return int(random_state.random() * _SEEDS)
+    if not isinstance(random_state, Integral) or not 0 <= int(random_state) < _SEEDS:
+        raise InputError(f"random_state must be a whole number from 0 to 2**31, not {random_state!r}.")
+    return int(random_state)

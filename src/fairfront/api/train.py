@@ -2,42 +2,55 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
 
-from fairfront.api.request import find_front
-from fairfront.core.groups import Bins
+from fairfront.api.request import Goal, Request, RowsLike, Seed, column_names, find_front
+from fairfront.core.constraints import ConstraintsLike
+from fairfront.core.groups import Bins, Grouping
+from fairfront.core.types import ColumnLike, ColumnName, FeaturesLike, GroupsLike, Label, UserModel
+from fairfront.data.given import Rows
+from fairfront.data.roles import Reading
 from fairfront.data.text import DEFAULT_ENCODER
 from fairfront.front.front import Front
+from fairfront.methods.options import (
+    DeviceLike,
+    Options,
+    RepairOptions,
+    SteeringOptions,
+    TextOptions,
+    TokenizerLike,
+    TrainingOptions,
+)
+from fairfront.models.adapt import NetworkOptions
 
 
 def train(
-    X: Any,
-    y: Any = None,
+    X: FeaturesLike,
+    y: ColumnLike | None = None,
     *,
-    sensitive_features: Any = None,
-    constraints: Any = None,
+    sensitive_features: GroupsLike | None = None,
+    constraints: ConstraintsLike | None = None,
     method: str = "auto",
-    model: Any = None,
+    model: UserModel | None = None,
     references: Sequence[Sequence[float]] | None = None,
     fairness_scale: float | str = "auto",
-    validation: Any = None,
-    holdout: Any = None,
-    sample_weight: Any = None,
-    clusters: Any = None,
-    keep: Sequence[Any] | None = None,
-    drop: Sequence[Any] | None = None,
-    pos_label: Any = None,
+    validation: RowsLike | None = None,
+    holdout: RowsLike | None = None,
+    sample_weight: ColumnLike | None = None,
+    clusters: ColumnLike | None = None,
+    keep: Sequence[ColumnName] | None = None,
+    drop: Sequence[ColumnName] | None = None,
+    pos_label: Label | list[Label] | None = None,
     label_threshold: float | None = None,
     task: str | None = None,
-    favorable: Any = None,
+    favorable: Label | None = None,
     favorable_rate: float | None = None,
     threshold: float | None = None,
     objective: str | dict[str, float] | None = None,
-    correction_features: Sequence[Any] | None = None,
+    correction_features: Sequence[ColumnName] | None = None,
     bins: Bins | None = None,
     min_group_size: float | None = None,
     small_groups: str = "merge",
-    unknown: Any = None,
+    unknown: Label | list[Label] | None = None,
     epochs: int | None = None,
     batch_size: int | None = None,
     learning_rate: float | None = None,
@@ -48,12 +61,12 @@ def train(
     precision: str = "auto",
     encoder: str | os.PathLike[str] = DEFAULT_ENCODER,
     finetune: bool = False,
-    tokenizer: Any = None,
+    tokenizer: TokenizerLike | None = None,
     output: str = "logits",
-    output_index: Any = None,
-    device: Any = None,
+    output_index: int | str | None = None,
+    device: DeviceLike | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
-    random_state: int = 0,
+    random_state: Seed = 0,
 ) -> Front:
     """Train models along the fairness-accuracy front.
 
@@ -92,4 +105,42 @@ def train(
         >>> front.select(max_gap=0.2).predict(X).shape == y.shape
         True
     """
-    return find_front(train, locals(), fitted=False)
+    reading = Reading(
+        constraints=constraints,
+        grouping=Grouping(bins=bins, min_group_size=min_group_size, small_groups=small_groups, unknown=unknown),
+        pos_label=pos_label,
+        label_threshold=label_threshold,
+        task=task,
+        favorable=favorable,
+        keep=column_names(keep),
+        drop=column_names(drop),
+    )
+    request = Request(
+        model=model,
+        fitted=False,
+        training=Rows(X, y, sensitive_features, sample_weight, clusters),
+        validation=validation,
+        holdout=holdout,
+        reading=reading,
+        goal=Goal(objective=objective, threshold=threshold, favorable_rate=favorable_rate),
+        random_state=random_state,
+    )
+    options = Options(
+        method=method,
+        repair=RepairOptions(correction_features=correction_features),
+        steering=SteeringOptions(
+            references=references, fairness_scale=fairness_scale, averaging=averaging, pruning=pruning
+        ),
+        training=TrainingOptions(
+            epochs=epochs,
+            batch_size=batch_size,
+            learning_rate=learning_rate,
+            decay=decay,
+            optimizer=optimizer,
+            precision=precision,
+            checkpoint=checkpoint,
+        ),
+        text=TextOptions(encoder=encoder, finetune=finetune),
+        network=NetworkOptions(output=output, output_index=output_index, tokenizer=tokenizer, device=device),
+    )
+    return find_front(request, options)

@@ -5,93 +5,151 @@ in its errors: on rows that it has seen, it ranks far better than a fresh model 
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
 
-from fairfront.core.target import Categorical, Number
+from fairfront.core.target import Categorical
 from fairfront.data.roles import Roles
 from fairfront.data.rows import CodedRows, is_table
 from fairfront.errors import InputError
-from fairfront.methods.default_model import fit_table
+from fairfront.methods.default_model import fit_table_model
 from fairfront.methods.problem import Problem
 from fairfront.models.base import Boostable
 from fairfront.models.black_box import BlackBox
 from fairfront.models.predictor import Predictor
 
 SLACK = 0.02
-"""How far a count may be off: subsampling and missing labels blur it by about this share."""
+"""How far a model's count of its rows may be off: subsampling and missing labels blur it by about this share."""
 MEMORISED = 0.005
 """A model that misranks fewer of the pairs of rows than this knows them by heart, if the labels are noisy."""
 NOISY = 0.05
 """Labels are noisy if a fresh default model misranks this share of the pairs."""
+CHANCE = 0.5
+"""Scores that know nothing misrank half of the pairs."""
 FAR_BETTER = 20.0
-"""No honest model misranks so many times fewer pairs than that one does."""
+"""No honest model misranks so many times fewer pairs than a fresh default model does."""
 BETTER = 3.0
-"""Nor so many times fewer, if it is known to have had no more rows than that one."""
+"""The same for a model that is known to have had no more rows than the fresh one."""
 ALIKE = 2.0
 """Errors on two samples of the same rows are within this factor. An honest forest's differ a hundredfold."""
 LEAST_OF_EACH = 50
-"""Rows of each label, for a ranking to tell anything."""
-_SAMPLE, _MOST_FITTED = 4_000, 100_000
+"""A ranking tells something only with so many rows of each label."""
+_RANKED_ROWS = 4_000
+_MOST_FITTED_ROWS = 100_000
+"""These two bound the time of the check on a large table."""
 _ADVICE = (
     "A certificate needs rows that the model has never seen. Refit it without the validation and holdout rows, "
     "and pass the rows that it was fitted on as X."
 )
 
 
+class _Misranked(NamedTuple):
+    """The share of pairs that a model misranks. NaN, which fails every comparison, where it was not worth measuring."""
+
+    training: float = np.nan
+    holdout: float = np.nan
+
+
 def check_unseen(predictor: Predictor, problem: Problem, roles: Roles) -> None:
-    """`predictor` is the user's own model."""
-    if not isinstance(predictor.base, Boostable) or isinstance(problem.model, str):
+    """Refuse the user's own model if its count of rows or its errors show that it has seen the holdout."""
+    model = predictor.base
+    if not isinstance(model, Boostable) or isinstance(problem.model, str):
         return  # a linear model memorises nothing, and a network or a bought score may honestly beat our trees
-    training, holdout = (rows.coded_as(predictor.target).labelled() for rows in (roles.training, roles.holdout))
-    sizes, count = roles.given_rows, predictor.base.fitted_rows
-    certifying = "holdout" if "holdout" in sizes else "validation"
-    samples = training.sample(_SAMPLE), holdout.sample(_SAMPLE)
-    frequent = [np.flatnonzero(np.bincount(rows.levels) >= LEAST_OF_EACH) for rows in samples]
-    common = np.intersect1d(frequent[0], frequent[1])
-    telling = len(common) > 1
-    if telling and not isinstance(predictor.base, BlackBox):  # a few rows show that most boosters memorise nothing
-        firsts = [np.flatnonzero(samples[0].levels == level)[: 2 * LEAST_OF_EACH] for level in common]
-        few = samples[0].take(np.sort(np.concatenate(firsts)))
-        telling = _misranked(predictor.scores(few.X), few) < NOISY
-    seen = _misranked(predictor.scores(samples[0].X), samples[0]) if telling else np.nan
-    doubtful = telling and (seen < MEMORISED or isinstance(predictor.base, BlackBox))
-    new = _misranked(predictor.scores(samples[1].X), samples[1]) if doubtful else np.nan
-    if seen < MEMORISED < NOISY < new and count != sizes["training"]:
-        count = None  # it knows its own rows by heart and not these, whatever the numbers add up to
-    for total in {sizes["training"] + sizes[certifying], sum(sizes.values())}:
-        if count and abs(count - total) <= min(SLACK * total, sizes[certifying] / 4):
-            raise InputError(
-                f"The model was fitted on about {count:,} rows, and X has {sizes['training']:,}: the rest are as many "
-                f"as you gave to judge it, so it seems to have seen the {certifying} rows. {_ADVICE}"
-            )
-    no_more_rows = count and count <= (1 + SLACK) * sizes["training"]
+    role = "holdout" if "holdout" in roles.given_rows else "validation"
+    training_rows = roles.given_rows["training"]
+    misranked = _measure(predictor, roles)
+
+    fitted_rows = model.fitted_rows
+    knows_only_its_own = misranked.training < MEMORISED and misranked.holdout > NOISY
+    if knows_only_its_own and fitted_rows != training_rows:
+        fitted_rows = None  # its errors clear it, whatever the counts add up to
+    if fitted_rows:
+        _check_count(fitted_rows, roles.given_rows, role)
+
+    had_no_more_rows = fitted_rows is not None and 0 < fitted_rows <= (1 + SLACK) * training_rows
     # A forest that was fitted on another split of these rows knows most of X and most of the holdout alike.
-    other_split = no_more_rows and isinstance(predictor.base, BlackBox) and new < ALIKE * seen
-    if (seen < MEMORISED or other_split) and is_table(training.X):
-        times = BETTER if no_more_rows else FAR_BETTER
-        if new * times < 0.5 and (fresh := _fresh_error(problem, roles)) > max(NOISY, new * times):
-            measure, span = ("rank correlation", 2) if isinstance(predictor.target, Number) else ("AUC", 1)
+    knows_both_alike = isinstance(model, BlackBox) and misranked.holdout < ALIKE * misranked.training
+    is_suspect = misranked.training < MEMORISED or (had_no_more_rows and knows_both_alike)
+    if is_suspect and is_table(roles.training.X):
+        _check_against_fresh_model(problem, roles, role, misranked.holdout, BETTER if had_no_more_rows else FAR_BETTER)
+
+
+def _measure(predictor: Predictor, roles: Roles) -> _Misranked:
+    """Measure the model on samples of the training and holdout rows, as far as there is cause to."""
+    training = roles.training.coded_as(predictor.target).labelled().sample(_RANKED_ROWS)
+    holdout = roles.holdout.coded_as(predictor.target).labelled().sample(_RANKED_ROWS)
+    levels = np.intersect1d(_frequent_levels(training), _frequent_levels(holdout))
+    if len(levels) < 2:
+        return _Misranked()
+
+    def misranked(rows: CodedRows) -> float:
+        return _misranked_share(predictor.scores(rows.X), rows)
+
+    is_black_box = isinstance(predictor.base, BlackBox)
+    if not is_black_box:  # a few rows show that most boosters memorise nothing
+        first_rows = [np.flatnonzero(training.levels == level)[: 2 * LEAST_OF_EACH] for level in levels]
+        few = training.take(np.sort(np.concatenate(first_rows)))
+        if misranked(few) >= NOISY:
+            return _Misranked()
+
+    on_training = misranked(training)
+    if on_training < MEMORISED or is_black_box:
+        return _Misranked(on_training, misranked(holdout))
+    return _Misranked(on_training)
+
+
+def _frequent_levels(rows: CodedRows) -> np.ndarray:
+    return np.flatnonzero(np.bincount(rows.levels) >= LEAST_OF_EACH)
+
+
+def _check_count(fitted_rows: int, given_rows: dict[str, int], role: str) -> None:
+    """Refuse a model that was fitted on as many rows as the training rows and those that judge it have together."""
+    training_rows = given_rows["training"]
+    for total in (training_rows + given_rows[role], sum(given_rows.values())):
+        # The slack stays well under the rows in question, or an honest count would match too.
+        slack = min(SLACK * total, given_rows[role] / 4)
+        if abs(fitted_rows - total) <= slack:
             raise InputError(
-                f"The model seems to have seen the {certifying} rows: its {measure} on them is {1 - span * new:.3f}, "
-                f"where a model that has not reaches {1 - span * fresh:.3f}. {_ADVICE}"
+                f"The model was fitted on about {fitted_rows:,} rows, and X has {training_rows:,}: the rest are as "
+                f"many as you gave to judge it, so it seems to have seen the {role} rows. {_ADVICE}"
             )
 
 
-def _misranked(scores: np.ndarray, rows: CodedRows) -> float:
-    """0 for a perfect order and 0.5 for chance: by rank correlation, or the AUC of each class against the rest."""
-    if not isinstance(rows.target, Categorical):
-        return float(1 - spearmanr(rows.y, scores.ravel()).statistic) / 2 if np.ptp(scores) else 0.5
-    if scores.shape[1] == 1:
+def _check_against_fresh_model(problem: Problem, roles: Roles, role: str, misranked: float, factor: float) -> None:
+    """Refuse a model that misranks `factor` times fewer of the holdout's pairs than a fresh model does."""
+    most_plausible = misranked * factor
+    if not most_plausible < CHANCE:  # no fresh model is that poor, so none is fitted
+        return
+    fresh = _misranked_by_fresh_model(problem, roles)
+    if fresh > max(NOISY, most_plausible):
+        measure, span = ("AUC", 1) if roles.target.has_decisions else ("rank correlation", 2)
+        raise InputError(
+            f"The model seems to have seen the {role} rows: its {measure} on them is {1 - span * misranked:.3f}, "
+            f"where a model that has not reaches {1 - span * fresh:.3f}. {_ADVICE}"
+        )
+
+
+def _misranked_by_fresh_model(problem: Problem, roles: Roles) -> float:
+    """Fit the default model on every column, and measure it on the holdout."""
+    training = roles.training.sample(_MOST_FITTED_ROWS)
+    holdout = roles.holdout.labelled().sample(_RANKED_ROWS)
+    fresh = fit_table_model(replace(problem, training=training, off_limits={}))
+    return _misranked_share(fresh.model.scores(fresh.reader(holdout.X)), holdout)
+
+
+def _misranked_share(scores: np.ndarray, rows: CodedRows) -> float:
+    """Return 0 for a perfect order and 0.5 for chance: by rank correlation, or each class's AUC against the rest."""
+    target = rows.target
+    if not isinstance(target, Categorical):
+        if not np.ptp(scores):
+            return CHANCE
+        return float(1 - spearmanr(rows.y, scores.ravel()).statistic) / 2
+    if target.outputs == 1:
         return float(1 - roc_auc_score(rows.y, scores.ravel()))
-    chances, (labels, sizes) = rows.target.probabilities(scores), np.unique(rows.y, return_counts=True)
-    return float(1 - np.average([roc_auc_score(rows.y == y, chances[:, y]) for y in labels], weights=sizes))
-
-
-def _fresh_error(problem: Problem, roles: Roles) -> float:
-    """On the holdout, of the default model when it may read every column."""
-    training, holdout = roles.training.sample(_MOST_FITTED), roles.holdout.labelled().sample(_SAMPLE)
-    reader, model, _ = fit_table(replace(problem, training=training, off_limits={}))
-    return _misranked(model.scores(reader(holdout.X)), holdout)
+    probabilities = target.probabilities(scores)
+    codes, counts = np.unique(rows.y, return_counts=True)
+    areas = [roc_auc_score(rows.y == code, probabilities[:, code]) for code in codes]
+    return float(1 - np.average(areas, weights=counts))

@@ -10,70 +10,96 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from fairfront.data.rows import is_table
+from fairfront.data.rows import CodedRows, is_table
 from fairfront.data.separation import split
 from fairfront.front.evidence import Search
 from fairfront.methods import plain
-from fairfront.methods.default_model import Tuning, fit_table
+from fairfront.methods.default_model import Tuning, fit_table_model
+from fairfront.methods.options import Options
 from fairfront.methods.path.search import ENOUGH_CELL_ROWS, repair_path
-from fairfront.methods.problem import Options, Problem
-from fairfront.methods.repair import RepairOptions, repairing
-from fairfront.models.base import Boostable
+from fairfront.methods.problem import Problem
+from fairfront.methods.repair import StartingModel
+from fairfront.methods.repairing import run_repair
+from fairfront.models.base import Boostable, Model
+from fairfront.models.linear import DenseEstimator
 from fairfront.models.predictor import Predictor
 
 FOLDS = 4
 """Each fold's model has three quarters of the rows, which is near enough to the whole."""
 LEAST_OF_EACH = 20
-"""Rows or clusters of each label, so that every fold has some."""
+"""Cross-fitting needs so many rows or clusters of each label, so that every fold has some."""
 LEAST_SPREAD = 0.25
-"""A model with less of its stand-ins' spread is about constant, and their differences would hide that it is trivial."""
+"""A model whose scores have less than this share of the folds' spread is about constant. The differences between the
+folds' models would then hide that it is trivial."""
 
 
-def fit_and_repair(problem: Problem, own: RepairOptions, options: Options) -> Search:
-    if not _suits(problem, options) or not (crossed := _cross_fitted(problem)):
-        return repairing(repair_path, plain.fit_model, problem, own, options)
+def fit_and_repair(problem: Problem, options: Options) -> Search:
+    """Fit a plain model and repair it along the path, with cross-fitting if the table is small."""
+    crossed = None
+    if problem.pool is not None and _suits_cross_fitting(problem, problem.pool, options):
+        crossed = _cross_fit(problem, problem.pool)
+    if crossed is None:
+        return run_repair(repair_path, plain.fit_model(problem, options), problem, options)
+
     pooled, predictor = crossed
-    found = repairing(repair_path, lambda *_: (predictor, {"folds": FOLDS}), pooled, own, options)
+    found = run_repair(repair_path, StartingModel(predictor, {"folds": FOLDS}), pooled, options)
     note = f"The table is small, so training and validation rows are pooled, and steer by {FOLDS}-fold cross-fitting."
     return replace(found, validation=pooled.validation, notes=[*found.notes, note])
 
 
-def _suits(problem: Problem, options: Options) -> bool:
-    pool = problem.pool
-    if pool is None or len(pool) > ENOUGH_CELL_ROWS or plain.is_network(problem.model) or options.left:
+def _suits_cross_fitting(problem: Problem, pool: CodedRows, options: Options) -> bool:
+    if len(pool) > ENOUGH_CELL_ROWS or plain.is_network(problem.model) or options.given_for_model():
         return False
-    persons = pool.levels if pool.clusters is None else pool.levels[np.unique(pool.clusters, return_index=True)[1]]
-    enough = np.bincount(persons, minlength=pool.levels.max() + 1).min() >= LEAST_OF_EACH
-    return enough and (is_table(pool.X) or sparse.issparse(pool.X))
+    if not (is_table(pool.X) or sparse.issparse(pool.X)):
+        return False
+    levels = pool.levels
+    if pool.clusters is not None:  # each cluster counts once
+        _, first_rows = np.unique(pool.clusters, return_index=True)
+        levels = levels[first_rows]
+    counts = np.bincount(levels, minlength=pool.levels.max() + 1)
+    return bool(counts.min() >= LEAST_OF_EACH)
 
 
-def _cross_fitted(problem: Problem) -> tuple[Problem, Predictor] | None:
-    """The problem with out-of-fold scores, and the model of all folds.
+def _cross_fit(problem: Problem, pool: CodedRows) -> tuple[Problem, Predictor] | None:
+    """Return the problem with out-of-fold scores, and the model of all folds.
 
-    None if the folds' models fail or are unlike that one, or if corrections would not add to it.
+    Return None if the folds' models fail or are unlike that one, or if corrections would not add to its scores.
     """
-    pool, tunings, scores, places = problem.pool, list[Tuning](), [], []
-    assert pool is not None
-
-    def fit(part: Problem, tuning: Tuning | None = None) -> Predictor:
-        if part.model is not None:
-            return plain.fit_estimator(part, None)
-        reader, model, tuning = fit_table(part, tuning)
-        tunings.append(tuning)
-        return plain.predictor_of(part, reader, model)
-
+    tunings = []
+    fold_scores = []
+    fold_places = []
     for fold in split(pool, [1] * FOLDS, problem.seed):
-        inside = np.isin(pool.position, fold.position)
+        in_fold = np.isin(pool.position, fold.position)
+        others = pool.take(np.flatnonzero(~in_fold))
         try:
-            predictor = fit(replace(problem, training=pool.take(np.flatnonzero(~inside)), validation=fold))
-            scores.append(predictor.scores(fold.X))
+            predictor, tuning = _fit(replace(problem, training=others, validation=fold))
+            fold_scores.append(predictor.scores(fold.X))
         except ValueError:  # as when only this fold has some category; any other cause recurs in the plain fit
             return None
-        if not isinstance(predictor.base, Boostable) and len(getattr(predictor.base, "stack", ())) != 1:
+        if not _corrections_add_up(predictor.base):
             return None
-        places.append(np.flatnonzero(inside))
-    out_of_fold = np.vstack(scores)[np.argsort(np.hstack(places))]
+        fold_places.append(np.flatnonzero(in_fold))
+        if tuning is not None:
+            tunings.append(tuning)
+
+    out_of_fold = np.vstack(fold_scores)[np.argsort(np.hstack(fold_places))]
     pooled = replace(problem, training=pool, validation=pool, out_of_fold=out_of_fold)
-    whole = fit(pooled, Tuning.of_folds(tunings) if tunings else None)
-    stands_in = whole.scores(pool.X).std(axis=0).sum() > LEAST_SPREAD * out_of_fold.std(axis=0).sum()
-    return (pooled, whole) if stands_in else None
+    whole, _ = _fit(pooled, Tuning.of_folds(tunings) if tunings else None)
+
+    spread = whole.scores(pool.X).std(axis=0).sum()
+    if spread > LEAST_SPREAD * out_of_fold.std(axis=0).sum():
+        return pooled, whole
+    return None
+
+
+def _fit(problem: Problem, tuning: Tuning | None = None) -> tuple[Predictor, Tuning | None]:
+    """Fit the user's estimator or the default model. Only the default model is tuned."""
+    if problem.model is not None:
+        return plain.fit_estimator(problem, embedder=None), None
+    fitted = fit_table_model(problem, tuning)
+    return plain.usual_predictor(problem, fitted.reader, fitted.model), fitted.tuning
+
+
+def _corrections_add_up(model: Model) -> bool:
+    """Whether a correction would move the scores of every fold's model alike: it is trees, or the model is linear."""
+    return isinstance(model, Boostable) or (isinstance(model, DenseEstimator) and len(model.stack) == 1)

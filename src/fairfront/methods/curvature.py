@@ -1,132 +1,179 @@
-"""A model's derivatives on many rows, as products. No rows-by-parameters matrix is ever formed."""
+"""A model's derivatives on many rows, as products. No matrix of shape (rows, parameters) is ever formed."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from fairfront import distributed
 from fairfront.data.datasets import LazyRows
-from fairfront.data.rows import sample_rows, take
+from fairfront.data.rows import Features, sample_rows, take
 from fairfront.models.base import LARGE_MODEL, Differentiable, Jacobian, TrainingLoss, chunks
 
 _CHUNK_ROWS = 16_384
 _KEPT_ROWS = 250_000
+"""Up to so many rows, the chunks' forward passes are kept in memory. With more, each product repeats them."""
 _PROBES = 32
-"""They give each entry of a diagonal within a quarter, which is enough to scale and to damp by."""
+"""So many random probes give each entry of a diagonal within a quarter, which is enough to scale and to damp by."""
+_GRADIENT_BLOCK = 16
+"""Single rows' gradients are taken so many at a time, as a block's work grows with the square of its size."""
+_TINY = 1e-300
 
 
 class Derivatives:
-    """The Jacobian of all rows' scores, a chunk at a time, with each process taking its share."""
+    """The Jacobian of all rows' scores in the parameters, a chunk at a time, with each process taking its share."""
 
-    def __init__(self, model: Differentiable, features: Any) -> None:
-        self.model, self.features, self.rows = model, features, features.shape[0]
+    def __init__(self, model: Differentiable, features: Features) -> None:
+        self.model = model
+        self.features = features
+        self.rows = features.shape[0]
         self.dtype = np.float32 if model.size >= LARGE_MODEL else np.float64
-        self._mine = distributed.share(self.rows)
-        most = _CHUNK_ROWS if isinstance(features, LazyRows) else _KEPT_ROWS
-        self._kept = list(self._make()) if self.rows <= most else None
+        self._own_rows = distributed.share(self.rows)
+        most_kept = _CHUNK_ROWS if isinstance(features, LazyRows) else _KEPT_ROWS
+        self._kept = list(self._new_jacobians()) if self.rows <= most_kept else None
 
-    def _make(self) -> Iterator[Jacobian]:
-        return (self.model.jacobian(chunk) for chunk in chunks(take(self.features, self._mine), _CHUNK_ROWS))
+    def _new_jacobians(self) -> Iterator[Jacobian]:
+        for chunk in chunks(take(self.features, self._own_rows), _CHUNK_ROWS):
+            yield self.model.jacobian(chunk)
 
-    def _parts(self) -> Iterator[Jacobian]:
-        return self._make() if self._kept is None else iter(self._kept)
+    def _jacobians(self) -> Iterator[Jacobian]:
+        return self._new_jacobians() if self._kept is None else iter(self._kept)
 
     @cached_property
     def scores(self) -> np.ndarray:
-        return distributed.by_rows(lambda _: np.vstack([p.scores() for p in self._parts()])[None], 1, self.rows)[0]
+        """Shape (rows, outputs)."""
+
+        def of_own_rows(_: slice) -> np.ndarray:
+            return np.vstack([jacobian.scores() for jacobian in self._jacobians()])[None]
+
+        return distributed.by_rows(of_own_rows, 1, self.rows)[0]
 
     def jvp(self, vectors: np.ndarray) -> np.ndarray:
-        """Vectors by rows by outputs: how the scores move along each vector."""
-        return distributed.by_rows(
-            lambda _: np.hstack([p.jvp(vectors) for p in self._parts()]), len(vectors), self.rows
-        )
+        """Return how the scores move along each vector: from (vectors, parameters) to (vectors, rows, outputs)."""
+
+        def of_own_rows(_: slice) -> np.ndarray:
+            return np.hstack([jacobian.jvp(vectors) for jacobian in self._jacobians()])
+
+        return distributed.by_rows(of_own_rows, len(vectors), self.rows)
 
     def vjp(self, cotangents: np.ndarray) -> np.ndarray:
-        """The gradient of each weighted sum of the scores."""
-        sums = np.zeros((len(cotangents), self.model.size), self.dtype)
-        for place, part in enumerate(self._parts()):
-            sums += part.vjp(cotangents[:, self._mine][:, place * _CHUNK_ROWS :][:, :_CHUNK_ROWS])
-        return distributed.total(sums)
+        """Return the gradient of each weighted sum of scores: from (sums, rows, outputs) to (sums, parameters)."""
+        own = cotangents[:, self._own_rows]
+        gradients = np.zeros((len(cotangents), self.model.size), self.dtype)
+        for place, jacobian in enumerate(self._jacobians()):
+            start = place * _CHUNK_ROWS
+            gradients += jacobian.vjp(own[:, start : start + _CHUNK_ROWS])
+        return distributed.total(gradients)
 
     def of_rows(self, rows: np.ndarray) -> "Derivatives":
-        return self if len(rows) == self.rows else Derivatives(self.model, take(self.features, rows))
+        """Return the derivatives of some of the rows, whose places must be sorted."""
+        if len(rows) == self.rows:
+            return self
+        return Derivatives(self.model, take(self.features, rows))
 
 
-@dataclass
 class Curvature:
     """The damped Gauss-Newton matrix of the mean training loss, with the model's own regulariser.
 
-    For a linear model that is the Hessian. Past `most_rows`, it is estimated on a sample in which rows
-    are drawn in proportion to their curvature.
+    For a linear model that is the Hessian.
+
+    Args:
+        training: The derivatives of the training rows' scores.
+        y: Their labels.
+        loss: What the model minimised on them.
+        damping: What is added to the diagonal.
+        most_rows: With more rows, the matrix is estimated on a sample, drawn in proportion to the rows' curvature.
+        seed: Seeds that sample and the probes.
+        shrinkage: More damping: for each parameter, this share of the curvature that the intercept does not explain.
+
+    Attributes:
+        shares: Shape (rows,): each row's share of the loss.
+        slopes: Shape (rows, outputs): the derivative of each row's loss in its scores.
+        ridge: All that is added to the diagonal, as one number or one for each parameter.
     """
 
-    training: Derivatives
-    y: np.ndarray
-    loss: TrainingLoss
-    damping: float
-    most_rows: int
-    seed: int
-    shrinkage: float = 0.0
-    """More damping, for each parameter this share of the curvature that the intercept does not explain."""
+    def __init__(
+        self,
+        training: Derivatives,
+        y: np.ndarray,
+        loss: TrainingLoss,
+        damping: float,
+        most_rows: int,
+        seed: int,
+        shrinkage: float = 0.0,
+    ) -> None:
+        self.training = training
+        self.most_rows = most_rows
+        self.shrinkage = shrinkage
+        self.size = training.model.size
+        self.dtype = training.dtype
+        self._frozen = loss.frozen
+        self._seed = seed
 
-    def __post_init__(self) -> None:
-        first, second = self.loss.derivatives(self.training.scores, self.y)
-        self.shares = self.loss.weights / self.loss.weights.sum()
-        self.slopes = first
-        self._curvatures = second * self.shares[:, None, None]
-        self.size, self.dtype = self.training.model.size, self.training.dtype
-        self.ridge = np.asarray(self.loss.ridge + self.damping, self.dtype)
-        if self.shrinkage:
-            self.ridge = self.ridge + self.shrinkage * self._probed(centred=True)
+        self.slopes, second = loss.derivatives(training.scores, y)
+        self.shares = loss.weights / loss.weights.sum()
+        self._row_curvatures = second * self.shares[:, None, None]
+        self.ridge = np.asarray(loss.ridge + damping, self.dtype)
+        if shrinkage:
+            self.ridge = self.ridge + shrinkage * self._probed_diagonal(centred=True)
 
     @cached_property
     def _sample(self) -> tuple[Derivatives, np.ndarray]:
-        if len(self.y) <= self.most_rows:
-            return self.training, self._curvatures
+        """The rows that the matrix is estimated on, and their curvatures, weighted to stand for all rows."""
+        if self.training.rows <= self.most_rows:
+            return self.training, self._row_curvatures
+        traces = np.einsum("nkk->n", self._row_curvatures)
+        cumulative = np.cumsum(traces)
+        total = cumulative[-1]
         # Evenly spaced draws along the cumulative curvature vary less than independent ones.
-        sizes = np.einsum("nkk->n", self._curvatures)
-        cumulative = np.cumsum(sizes)
-        places = np.arange(self.most_rows) + np.random.default_rng(self.seed).random()
-        draws = places * cumulative[-1] / self.most_rows
+        offset = np.random.default_rng(self._seed).random()
+        draws = (np.arange(self.most_rows) + offset) * total / self.most_rows
         rows, counts = np.unique(np.searchsorted(cumulative, draws), return_counts=True)
-        scales = counts * cumulative[-1] / self.most_rows / sizes[rows].clip(min=1e-300)
-        return self.training.of_rows(rows), self._curvatures[rows] * scales[:, None, None]
+        scales = counts * total / self.most_rows / traces[rows].clip(min=_TINY)
+        return self.training.of_rows(rows), self._row_curvatures[rows] * scales[:, None, None]
 
-    def free(self, vectors: np.ndarray) -> np.ndarray:
-        """The vectors with their frozen parameters zeroed."""
-        return vectors * np.logical_not(self.loss.frozen) if np.any(self.loss.frozen) else vectors
+    def without_frozen(self, vectors: np.ndarray) -> np.ndarray:
+        """Return the vectors with zeros for the parameters that must not move."""
+        if not np.any(self._frozen):
+            return vectors
+        return vectors * np.logical_not(self._frozen)
 
     def times(self, vectors: np.ndarray) -> np.ndarray:
-        rows, curvatures = self._sample
-        moved, scalar = rows.jvp(vectors), curvatures.shape[1] == 1
-        products = rows.vjp(
-            moved * curvatures[..., 0] if scalar else (moved.swapaxes(0, 1) @ curvatures).swapaxes(0, 1)
-        )
+        """Multiply the matrix by each vector. Both have the shape (vectors, parameters)."""
+        derivatives, curvatures = self._sample
+        score_changes = derivatives.jvp(vectors)
+        if curvatures.shape[1] == 1:
+            cotangents = score_changes * curvatures[..., 0]
+        else:
+            cotangents = (score_changes.swapaxes(0, 1) @ curvatures).swapaxes(0, 1)
+        products = derivatives.vjp(cotangents)
         products += self.ridge * vectors
-        return self.free(products)
+        return self.without_frozen(products)
 
     def diagonal(self) -> np.ndarray:
-        return self._probed(centred=False) + self.ridge
+        """Estimate a linear model's diagonal. Shape (parameters,)."""
+        return self._probed_diagonal(centred=False) + self.ridge
 
-    def _probed(self, centred: bool) -> np.ndarray:
-        """A linear model's diagonal without the ridge, estimated from random signs on the rows."""
-        rows, curvatures = self._sample
-        own = np.einsum("nkk->nk", curvatures)
-        cotangents = np.random.default_rng(self.seed).choice([-1.0, 1.0], (_PROBES, rows.rows, 1)) * np.sqrt(own)
+    def _probed_diagonal(self, centred: bool) -> np.ndarray:
+        """Estimate the diagonal without the ridge, from random signs on the rows. `centred` centres the features."""
+        derivatives, curvatures = self._sample
+        by_output = np.einsum("nkk->nk", curvatures)
+        signs = np.random.default_rng(self._seed).choice([-1.0, 1.0], (_PROBES, derivatives.rows, 1))
+        probes = signs * np.sqrt(by_output)
         if centred:
-            cotangents -= own * cotangents.sum(axis=1, keepdims=True) / own.sum(axis=0).clip(min=1e-300)
-        return (rows.vjp(cotangents * np.ones(self.slopes.shape[1])) ** 2).mean(axis=0)
+            probes -= by_output * probes.sum(axis=1, keepdims=True) / by_output.sum(axis=0).clip(min=_TINY)
+        for_every_output = probes * np.ones(self.slopes.shape[1])
+        return (derivatives.vjp(for_every_output) ** 2).mean(axis=0)
 
-    def row_gradients(self, most: int) -> np.ndarray:
-        """The loss gradients of a few random rows, scaled by the root of their weights."""
-        chosen = sample_rows(len(self.y), most, self.seed)
-        scales = self.slopes[chosen] * np.sqrt(self.shares[chosen] / self.shares[chosen].mean())[:, None]
+    def row_gradients(self) -> np.ndarray:
+        """Return the loss gradients of `most_rows` random rows, each scaled by the root of its weight."""
+        chosen = sample_rows(self.training.rows, self.most_rows, self._seed)
+        weights = self.shares[chosen] / self.shares[chosen].mean()
+        slopes = self.slopes[chosen] * np.sqrt(weights)[:, None]
         gradients = np.empty((len(chosen), self.size), self.dtype)
-        for start in range(0, len(chosen), 16):
-            block = slice(start, start + 16)
-            cotangents = np.eye(len(chosen[block]))[..., None] * scales[block]
-            gradients[block] = self.free(self.training.of_rows(chosen[block]).vjp(cotangents))
+        for start in range(0, len(chosen), _GRADIENT_BLOCK):
+            block = slice(start, start + _GRADIENT_BLOCK)
+            rows = chosen[block]
+            one_row_each = np.eye(len(rows))[..., None] * slopes[block]
+            gradients[block] = self.without_frozen(self.training.of_rows(rows).vjp(one_row_each))
         return gradients

@@ -8,7 +8,7 @@ an ordinary LightGBM model.
 import re
 import warnings
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import lightgbm
 import numpy as np
@@ -16,7 +16,8 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from fairfront.core.target import Binary, Categorical, Number
+from fairfront.core.target import Target
+from fairfront.core.types import Json
 from fairfront.data.encoding import AsGiven, TableEncoder
 from fairfront.data.rows import CodedRows, is_table
 from fairfront.errors import InputError
@@ -26,22 +27,31 @@ from fairfront.models.lightgbm import LightGBM
 from fairfront.models.linear import DenseEstimator
 
 MOST_BOOSTING = 30
-"""Rounds times learning rate: three times LightGBM's default. Early stopping ends most fits well before it."""
-PATIENCE, LEAST_GAIN = 15, 3e-4
-"""Boosting stops when so many rounds gain less than this share of the constant model's loss."""
+"""The most rounds times the learning rate: three times LightGBM's default. Early stopping ends most fits sooner."""
+PATIENCE = 15
+LEAST_GAIN = 3e-4
+"""Boosting stops when `PATIENCE` rounds gain less than this share of the constant model's loss."""
 LARGE_TABLE = 200_000
 """With so many rows of each label the learning rate is 0.3, which needs a third of the trees for the same loss.
 With a tenth as many it is LightGBM's 0.1."""
-RARE, RARE_L2 = 0.05, 5.0
-"""Under a label as rare as this, a leaf that holds one of its rows takes a huge step unless it is penalised."""
+RARE_SHARE = 0.05
+RARE_L2 = 5.0
+"""Under a label as rare as `RARE_SHARE`, a leaf that holds one of its rows takes a huge step without this penalty."""
 ENOUGH_ROWS = 20_000
-"""Of each label, to fit a linear model or to compare two losses."""
-MOST_STAIRS = 200
-"""A wider linear model would take too many trees, so it is used as it is, or not at all."""
-STAIR_LEAVES = 48
+"""So many rows of each label are enough to fit a linear model, or to compare two losses."""
+MOST_STAIRCASES = 200
+"""A linear model of more columns would take too many trees, so it is used as it is, or not at all."""
+STAIRCASE_LEAVES = 48
 """Steps this fine lose about 0.001 of a linear model's AUC."""
-TABLE_STRENGTHS, TEXT_STRENGTHS = (1, 5, 30, 200), (1, 3, 10, 30)
+TABLE_STRENGTHS = (1, 5, 30, 200)
+TEXT_STRENGTHS = (1, 3, 10, 30)
 """The prior variances of a linear model's score that are tried."""
+LEAST_SHARE = 0.1
+"""A smaller part of the blend is not worth its trees, and is dropped."""
+_MOSTLY_ONE_HOT = 4
+"""With so many features for each column, most are zeros, and a linear model is fitted quicker to a sparse matrix."""
+
+Matrix: TypeAlias = np.ndarray | sparse.csr_array | sparse.csr_matrix
 
 
 class Tuning(NamedTuple):
@@ -53,47 +63,81 @@ class Tuning(NamedTuple):
 
     @classmethod
     def of_folds(cls, folds: list["Tuning"]) -> "Tuning":
+        """Average the tunings of several folds."""
         rounds, strengths, shares = np.array(folds).T
-        return cls(round(rounds.mean()), float(np.exp(np.log(strengths).mean())), _rounded(shares.mean()))
+        geometric_mean = float(np.exp(np.log(strengths).mean()))
+        return cls(round(rounds.mean()), geometric_mean, _without_small_part(shares.mean()))
 
 
-def fit_table(problem: Problem, tuning: Tuning | None = None) -> tuple[Reader, Model, Tuning]:
-    """Given a `tuning`, the validation rows play no part."""
-    training, validation = problem.training, _enough(problem.validation.labelled(), problem.seed)
-    if not (is_table(training.X) or sparse.issparse(training.X)):
-        raise InputError("There is no default model for this input. Pass a torch module as model=.")
-    sample, width = _enough(training, problem.seed), training.X.shape[1]
+class TableModel(NamedTuple):
+    reader: Reader
+    model: Model
+    tuning: Tuning
+
+
+class _Examples(NamedTuple):
+    """Rows, and the features that a model reads of them."""
+
+    features: Matrix
+    rows: CodedRows
+
+
+def fit_table_model(problem: Problem, tuning: Tuning | None = None) -> TableModel:
+    """Fit the default model of a table or a sparse matrix. Given a `tuning`, the validation rows play no part."""
+    training = problem.training
+    validation = _enough_of_each_label(problem.validation.labelled(), problem.seed)
+    sample = _enough_of_each_label(training, problem.seed)
+
+    tree_reader: TableEncoder | AsGiven
+    linear_reader: TableEncoder | AsGiven
     if is_table(training.X):
-        reader: Any = TableEncoder.fit(training.X, "trees", problem.off_limits, problem.others)
-        narrow = (width := len(reader.schema.used)) <= MOST_STAIRS
-        dense: Any = TableEncoder.fit(sample.X, "dense", problem.off_limits, () if narrow else problem.others)
+        tree_reader = TableEncoder.fit(training.X, "trees", problem.off_limits, problem.other_features)
+        columns = len(tree_reader.schema.used)
+        # Only a wide linear model may be served with its own reader, which must then know every role's spellings.
+        others = problem.other_features if columns > MOST_STAIRCASES else []
+        linear_reader = TableEncoder.fit(sample.X, "dense", problem.off_limits, others)
+    elif sparse.issparse(training.X):
+        tree_reader = linear_reader = AsGiven.fit(training.X)
+        columns = training.X.shape[1]
     else:
-        reader, dense, narrow = AsGiven.fit(training.X), AsGiven.fit(training.X), False
-    trees = _boosted(reader, training, validation, problem.seed, tuning and tuning.rounds)
-    features, check = dense(sample.X), dense(validation.X)
-    packed = sparse.csr_array(features) if features.shape[1] > 4 * width else features  # mostly one-hot columns
-    linear, strength = _linear(packed, sample, check, validation, (tuning.strength,) if tuning else TABLE_STRENGTHS)
-    share = (
-        tuning.linear_share
-        if tuning
-        else _linear_share(linear.scores(check), trees.scores(reader(validation.X)), validation)
-    )
+        raise InputError("There is no default model for this input. Pass a torch module as model=.")
+
+    trees = _fit_trees(tree_reader, training, validation, problem.seed, None if tuning is None else tuning.rounds)
+
+    features = linear_reader(sample.X)
+    packed = sparse.csr_array(features) if features.shape[1] > _MOSTLY_ONE_HOT * columns else features
+    unseen = _Examples(linear_reader(validation.X), validation)
+    strengths = TABLE_STRENGTHS if tuning is None else (tuning.strength,)
+    linear, strength = _fit_linear(_Examples(packed, sample), unseen, strengths)
+
+    if tuning is None:
+        share = _linear_share(linear.scores(unseen.features), trees.scores(tree_reader(validation.X)), validation)
+    else:
+        share = tuning.linear_share
     tuning = Tuning(trees.booster.current_iteration(), strength, share)
-    if not narrow:
-        return (dense, linear, tuning) if share > 0.5 else (reader, trees, tuning)
-    return reader, _blended(trees, reader(sample.X), linear, dense, features, share) if share else trees, tuning
+
+    if isinstance(linear_reader, TableEncoder) and columns <= MOST_STAIRCASES:
+        if share > 0:
+            trees = _blended(trees, tree_reader(sample.X), linear, linear_reader, features, share)
+    elif share > 0.5:
+        return TableModel(linear_reader, linear, tuning)
+    return TableModel(tree_reader, trees, tuning)
 
 
-def fit_head(problem: Problem, reader: Reader) -> Model:
-    training, validation = problem.training, problem.validation.labelled()
-    return _linear(reader(training.X), training, reader(validation.X), validation, TEXT_STRENGTHS)[0]
+def fit_text_head(problem: Problem, embedder: Reader) -> Model:
+    """Fit a linear model to the texts' embeddings."""
+    training = _Examples(embedder(problem.training.X), problem.training)
+    labelled = problem.validation.labelled()
+    model, _ = _fit_linear(training, _Examples(embedder(labelled.X), labelled), TEXT_STRENGTHS)
+    return model
 
 
-def _enough(rows: CodedRows, seed: int) -> CodedRows:
-    """All rows of the rare labels, and a reweighted sample of the others."""
+def _enough_of_each_label(rows: CodedRows, seed: int) -> CodedRows:
+    """Keep all rows of the rare labels, and a reweighted sample of the others."""
     codes = rows.target.label_codes(rows.y)
     sizes = np.bincount(codes)
-    chance = np.minimum(2 * ENOUGH_ROWS / max(len(sizes), 2) / sizes[codes], 1)
+    wanted = 2 * ENOUGH_ROWS / max(len(sizes), 2)  # several classes share the rows of two
+    chance = np.minimum(wanted / sizes[codes], 1)
     kept = np.flatnonzero(np.random.default_rng(seed).random(len(rows)) < chance)
     return replace(rows, weights=rows.weights / rows.weights.mean() / chance).take(kept)
 
@@ -102,17 +146,48 @@ def _mean_loss(scores: np.ndarray, rows: CodedRows) -> float:
     return float(np.average(rows.target.loss(scores, rows.y), weights=rows.weights))
 
 
-def _boosted(reader: Any, training: CodedRows, validation: CodedRows, seed: int, rounds: int | None) -> LightGBM:
-    """About LightGBM's defaults, for as many rounds as the validation rows gain from."""
-    target, weights = training.target, training.weights / training.weights.mean()
-    objective: dict[str, Any] = {"objective": "binary" if isinstance(target, Binary) else "l2"}
-    if isinstance(target, Categorical) and not isinstance(target, Binary):
-        objective = {"objective": "multiclass", "num_class": len(target.classes)}
-    rarest = np.bincount(target.label_codes(training.y)).min()
-    rate = 0.1 + 0.2 * np.clip(np.log10(10 * max(rarest, 1) / LARGE_TABLE), 0, 1)
-    params = objective | {
-        "learning_rate": rate,
-        "lambda_l2": RARE_L2 if rarest < RARE * len(training) else 1.0,
+def _fit_trees(
+    reader: TableEncoder | AsGiven, training: CodedRows, validation: CodedRows, seed: int, rounds: int | None
+) -> LightGBM:
+    """Boost at about LightGBM's defaults, for `rounds`, or else for as long as the validation rows gain."""
+    target = training.target
+    weights = training.weights / training.weights.mean()
+    parameters = _lightgbm_objective(target) | _lightgbm_settings(training, seed)
+    data = lightgbm.Dataset(
+        reader(training.X).astype(np.float32, copy=False),
+        training.y,
+        weight=weights,
+        categorical_feature=reader.categorical if isinstance(reader, TableEncoder) else [],
+        feature_name=_feature_names(reader) or "auto",
+    )
+    if rounds:
+        booster = lightgbm.train(parameters, data, rounds)
+    else:
+        features = reader(validation.X).astype(np.float32, copy=False)
+        unseen = data.create_valid(features, validation.y, validation.weights)
+        constant_loss = _mean_loss(target.constant(training.y, weights)[None], validation)
+        stopping = lightgbm.early_stopping(PATIENCE, verbose=False, min_delta=LEAST_GAIN * constant_loss)
+        most_rounds = round(MOST_BOOSTING / parameters["learning_rate"])
+        booster = lightgbm.train(parameters, data, most_rounds, [unseen], callbacks=[stopping])
+    return LightGBM.of(booster).in_estimator(target)
+
+
+def _lightgbm_objective(target: Target) -> Json:
+    by_task: dict[str, Json] = {
+        "binary": {"objective": "binary"},
+        "multiclass": {"objective": "multiclass", "num_class": target.outputs},
+        "regression": {"objective": "l2"},
+    }
+    return by_task[target.task]
+
+
+def _lightgbm_settings(training: CodedRows, seed: int) -> Json:
+    """On a small table, leaves and bins may hold fewer rows than by default, or no tree could split."""
+    rarest = np.bincount(training.target.label_codes(training.y)).min()
+    largeness = np.clip(np.log10(10 * max(rarest, 1) / LARGE_TABLE), 0, 1)
+    return {
+        "learning_rate": 0.1 + 0.2 * largeness,
+        "lambda_l2": RARE_L2 if rarest < RARE_SHARE * len(training) else 1.0,
         "min_data_in_leaf": int(np.clip(len(training) // 20, 2, 20)),
         "min_data_in_bin": 1 if len(training) < 1_000 else 3,
         "seed": seed,
@@ -120,68 +195,96 @@ def _boosted(reader: Any, training: CodedRows, validation: CodedRows, seed: int,
         "force_col_wise": True,
         "verbose": -1,
     }
-    encoded = isinstance(reader, TableEncoder)
-    names = [re.sub(r"\W", "_", str(c.name)) for c in reader.schema.used] if encoded and reader.schema.named else []
-    data = lightgbm.Dataset(
-        reader(training.X).astype(np.float32, copy=False),
-        training.y,
-        weight=weights,
-        categorical_feature=reader.categorical if encoded else [],
-        feature_name=names if names and all(names) and len(set(names)) == len(names) else "auto",
-    )
-    if rounds:
-        return LightGBM.of(lightgbm.train(params, data, rounds)).in_estimator(target)
-    check = data.create_valid(reader(validation.X).astype(np.float32, copy=False), validation.y, validation.weights)
-    least_gain = LEAST_GAIN * _mean_loss(target.constant(training.y, weights)[None], validation)
-    stop = lightgbm.early_stopping(PATIENCE, verbose=False, min_delta=least_gain)
-    booster = lightgbm.train(params, data, round(MOST_BOOSTING / rate), [check], callbacks=[stop])
-    return LightGBM.of(booster).in_estimator(target)
 
 
-def _linear(
-    features: Any, training: CodedRows, check: Any, validation: CodedRows, strengths: tuple[float, ...]
+def _feature_names(reader: TableEncoder | AsGiven) -> list[str] | None:
+    """Return the columns' names in the characters that LightGBM allows, if they have names that stay distinct."""
+    if not isinstance(reader, TableEncoder) or not reader.schema.named:
+        return None
+    names = [re.sub(r"\W", "_", str(column.name)) for column in reader.schema.used]
+    return names if all(names) and len(set(names)) == len(names) else None
+
+
+def _fit_linear(
+    training: _Examples, validation: _Examples, strengths: tuple[float, ...]
 ) -> tuple[DenseEstimator, float]:
-    """A logistic or ridge regression, with the penalty that suits the validation rows."""
-    features, target = features.astype(float), training.target
-    squares = features.power(2) if sparse.issparse(features) else features**2
-    spread = max(float(squares.mean(axis=0).sum() - np.square(features.mean(axis=0)).sum()), 1e-12)
-    logistic, fits = LogisticRegression(max_iter=200, warm_start=True), []
+    """Fit a logistic or ridge regression at each strength, and return the best on the validation rows with its own."""
+    features = training.features.astype(float)
+    rows = training.rows
+    classifies = rows.target.has_decisions
+    variance = _total_variance(features)
+
+    logistic = LogisticRegression(max_iter=200, warm_start=True)  # each fit starts from the one before
+    fits = []
     for strength in strengths:
-        model = Ridge(spread / strength) if isinstance(target, Number) else logistic.set_params(C=strength / spread)
+        estimator = logistic.set_params(C=strength / variance) if classifies else Ridge(variance / strength)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # it is judged on validation rows
-            fits.append(DenseEstimator.of(model.fit(features, training.y, training.weights), last_only=False))
-    best, strength = min(zip(fits, strengths), key=lambda fit: _mean_loss(fit[0].scores(check), validation))
-    if isinstance(target, Categorical):
-        best.estimator.set_params(warm_start=False).classes_ = target.decode(best.estimator.classes_)
-    return best, strength
+            estimator.fit(features, rows.y, rows.weights)
+            fits.append(DenseEstimator.of(estimator, last_only=False))
+
+    losses = [_mean_loss(fit.scores(validation.features), validation.rows) for fit in fits]
+    best = losses.index(min(losses))
+    model = fits[best]
+    if classifies:  # the user is handed an ordinary estimator of their own labels
+        model.estimator.set_params(warm_start=False)
+        model.estimator.classes_ = rows.target.decode(model.estimator.classes_)
+    return model, strengths[best]
 
 
-def _linear_share(linear: np.ndarray, trees: np.ndarray, rows: CodedRows) -> float:
-    """Its posterior mean under a flat prior, so few rows give an even blend."""
+def _total_variance(features: Matrix) -> float:
+    """Return the sum of the features' variances, kept positive so that it can be divided by."""
+    squares = features**2 if isinstance(features, np.ndarray) else features.power(2)
+    variance = squares.mean(axis=0).sum() - np.square(features.mean(axis=0)).sum()
+    return max(float(variance), 1e-12)
+
+
+def _linear_share(linear_scores: np.ndarray, tree_scores: np.ndarray, rows: CodedRows) -> float:
+    """Return the linear model's share of the blend: its posterior mean under a flat prior, so even with few rows."""
     shares = np.linspace(0, 1, 11)
-    losses = np.array([_mean_loss(share * linear + (1 - share) * trees, rows) for share in shares])
-    if isinstance(rows.target, Number):  # as a normal log-likelihood, whatever the unit
+    losses = np.array([_mean_loss(share * linear_scores + (1 - share) * tree_scores, rows) for share in shares])
+    if not rows.target.has_decisions:  # a squared error becomes a normal log-likelihood, whatever its unit
         losses = np.log(losses + 1e-300) / 2
     likelihood = np.exp(rows.weights.sum() * (losses.min() - losses))
-    return _rounded(shares @ likelihood / likelihood.sum())
+    return _without_small_part(shares @ likelihood / likelihood.sum())
 
 
-def _rounded(share: float) -> float:
-    """A small part is dropped."""
-    return float(round(share) if min(share, 1 - share) < 0.1 else share)
+def _without_small_part(share: float) -> float:
+    is_lopsided = min(share, 1 - share) < LEAST_SHARE
+    return float(round(share) if is_lopsided else share)
 
 
-def _blended(trees: LightGBM, matrix: Any, linear: Any, dense: TableEncoder, features: Any, share: float) -> LightGBM:
-    """A tree that is grown on one column's term splits on that column, and so becomes a staircase in it."""
-    ((weights, bias),), rows = linear.stack, len(matrix)
-    growing, values, start = trees.growing(matrix, np.ones(rows), TreeSettings(STAIR_LEAVES, 1, 1, 0, 0)), [], 0
-    for column in dense.schema.used:
-        block = slice(start, start := start + (len(column.categories) or 1 + column.gaps))
-        terms = features[:, block] @ weights[:, block].T
-        for leaf in growing.add(terms[:, terms.var(axis=0).argmax()], 1).T:
-            sums = np.column_stack([np.bincount(leaf, term, STAIR_LEAVES) for term in terms.T])
-            values.append(share * sums / np.bincount(leaf, minlength=STAIR_LEAVES).clip(min=1)[:, None])
-    values[0] += bias * share
-    stairs = growing.finish()
-    values = [table[: len(own)] for table, own in zip(values, trees.leaf_values(stairs))]
-    return trees.scaled(1 - share).with_trees([stairs], values)
+def _blended(
+    trees: LightGBM,
+    tree_features: np.ndarray,
+    linear: DenseEstimator,
+    linear_reader: TableEncoder,
+    linear_features: np.ndarray,
+    share: float,
+) -> LightGBM:
+    """Return one booster that scores `1 - share` of the trees and `share` of the linear model.
+
+    A tree that is grown on one column's term of the linear model splits on that column, and so becomes a staircase in
+    it. Both sets of features are of the same rows.
+    """
+    weights, bias = linear.stack[0]
+    settings = TreeSettings(leaves=STAIRCASE_LEAVES, rate=1, least_leaf_rows=1, l2=0, seed=0)
+    growing = trees.growing(tree_features, np.ones(len(tree_features)), settings)
+
+    tables = []
+    start = 0
+    for column in linear_reader.schema.used:
+        # A category has a feature for each value. A number has one, and one more if it has gaps.
+        width = len(column.categories) or 1 + column.gaps
+        block = slice(start, start + width)
+        start += width
+        terms = linear_features[:, block] @ weights[:, block].T
+        widest_output = terms.var(axis=0).argmax()
+        for leaf_of_row in growing.add(terms[:, widest_output], 1).T:
+            sums = np.column_stack([np.bincount(leaf_of_row, term, STAIRCASE_LEAVES) for term in terms.T])
+            counts = np.bincount(leaf_of_row, minlength=STAIRCASE_LEAVES).clip(min=1)
+            tables.append(share * sums / counts[:, None])
+    tables[0] += bias * share
+
+    staircases = growing.finish()
+    values = [table[: len(leaves)] for table, leaves in zip(tables, trees.leaf_values(staircases))]
+    return trees.scaled(1 - share).with_trees([staircases], values)

@@ -15,169 +15,252 @@ Leaving out a set of rows moves the parameters by `H^-1 sum(g_n) / N`. Departure
   scaled down to the confidence that the validation rows bear out.
 """
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fairfront.core.costs import Costs
-from fairfront.errors import check_between
+from fairfront.core.target import Binary
 from fairfront.front.evidence import Candidate, Search, scores_of_all
-from fairfront.methods.curvature import Derivatives
-from fairfront.methods.influence import falls, smooth_gap, through_parameters
-from fairfront.methods.repair import Repair, RepairOptions
+from fairfront.methods.influence import influence_on, influence_through_parameters, smooth_gap
+from fairfront.methods.repair import Repair
+from fairfront.models.base import Model
 from fairfront.models.corrections import Corrected, ParameterDirections
 
 _TRIAL_FALLS = np.geomspace(0.25, 2, 4)
+"""The multiples that are tried of the fall that should close the smooth gap, since the linear estimate is rough."""
 _TRIAL_STEPS = np.geomspace(1, 4, 9)
-"""Multiples of the fall in the smooth gap that should close it, and of the step: the linear estimate is rough."""
-_PAST_BEST, _PAST_LAST, _PAST_STEP = 1.4, 2.0, 1.1
-"""How far the grid runs past the best trial, so that it holds the least gap; further if that trial was the last."""
-_RERANKED_STEPS, _RERANKED_FALL = (1.0, 2.0, 4.0), 1.5
-"""The step sizes to try, and the sum of all rounds' falls in gaps: some of each is lost where rates cross."""
-_CONFIDENCES, _MEMORISED = np.geomspace(1, 1 / 32, 21), 0.5
-"""The factors to try on a network's scores. One that has not memorised its rows is seldom twice too sure."""
+"""The same for the step size."""
+_CLOSED = 0.1
+"""A trial that leaves less than this share of the gap has closed it, so no longer step is tried."""
+_PAST_BEST = 1.4
+"""The grid runs to this multiple of the best trial's fall, so that it holds the least gap."""
+_PAST_LAST = 2.0
+"""The same if that trial was the last, as the least gap may lie well beyond it."""
+_PAST_STEP = 1.1
+"""The same for the step size, if it had to be lengthened."""
+_RERANKED_STEPS = (1.0, 2.0, 4.0)
+"""The multiples of the least step size that are tried where rows are ranked afresh."""
+_RERANKED_FALL = 1.5
+"""All rounds together aim at this multiple of the gap, as some of each fall is lost where rates cross."""
+_SCORE_FACTORS = np.geomspace(1, 1 / 32, 21)
+"""The factors that are tried on a network's scores."""
+_MEMORISED = 0.5
+"""A factor is used only from this one down. A network that has not memorised its rows is seldom twice too sure."""
 
 
-@dataclass(frozen=True)
-class FairIJOptions(RepairOptions):
-    step_size: float | None = None
+class _Removals(NamedTuple):
+    """A sequence of models, each of which acts as if it had been fitted without more of the rows."""
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_between("step_size", 1 if self.step_size is None else self.step_size, 0, np.inf)
+    dropped: np.ndarray
+    """The places of the training rows, in the order in which they are dropped."""
+    counts: np.ndarray
+    """Shape (models,): how many of those rows each model drops."""
+    models: list[Corrected]
+    step_size: float
 
 
-def _confidence(repair: Repair) -> float:
-    """What a network's scores are best multiplied by on new rows, if they are far too sure; otherwise 1."""
-    rows, scores = repair.validation, repair.validation_scores
-    if rows.target.task == "regression" or (repair.model.is_linear and not repair.solving.shrunk):
+class _Measurements(NamedTuple):
+    """Some models on the validation rows."""
+
+    scores: np.ndarray
+    """Shape (models, rows, outputs)."""
+    gaps: np.ndarray
+    costs: np.ndarray
+
+    @property
+    def totals(self) -> np.ndarray:
+        return self.gaps + self.costs
+
+
+class _Trial(NamedTuple):
+    """The best model of one step size. Trials compare by their total first."""
+
+    total: float
+    step_size: float
+    place: int
+    """The model's place among the counts that were tried."""
+
+
+def fair_ij(repair: Repair, costs: Costs, points: int, step_size: float | None) -> Search:
+    """Return the original model, and about `points - 1` that drop ever more of the rows that widen the gap."""
+    influence = _RowInfluence(repair, costs)
+    original = _candidate(repair, repair.model, influence.ranking[:0], least_gap=False)
+    if not len(influence.ranking):
+        return Search(repair.predictor, [original], costs, {}, ["No training row widens the gap."])
+
+    reranked = []
+    if _needs_reranking(repair):
+        sizes = [step_size] if step_size else [multiple * influence.least_step_size for multiple in _RERANKED_STEPS]
+        tried = [influence.reranked(size, points) for size in sizes]
+        reranked = [removals for removals in tried if removals.models]
+    sequences = reranked or [influence.ranked_once(step_size, points)]
+    judged = [(removals, influence.measure(removals.models)) for removals in sequences]
+    best, measured = min(judged, key=lambda pair: pair[1].totals.min())
+
+    candidates = [original]
+    fairest = int(np.argmin(measured.gaps))
+    for place, (model, count) in enumerate(zip(best.models, best.counts)):
+        candidates.append(_candidate(repair, model, best.dropped[:count], least_gap=place == fairest))
+
+    settings = {"step_size": best.step_size} | influence.inverse.settings
+    if reranked:
+        settings["reranked"] = True
+    if influence.score_factor < 1:
+        settings["score_factor"] = round(influence.score_factor, 2)
+    on_validation = np.vstack([repair.validation_scores[None], measured.scores])
+    return Search(repair.predictor, candidates, costs, settings, on_validation=on_validation)
+
+
+def _candidate(repair: Repair, model: Model | Corrected, dropped: np.ndarray, least_gap: bool) -> Candidate:
+    return Candidate(
+        model,
+        original=len(dropped) == 0,
+        figures={"dropped": len(dropped), "least_gap": least_gap},
+        details={"dropped": repair.training.position[dropped]},
+    )
+
+
+def _needs_reranking(repair: Repair) -> bool:
+    """Whether the model is a last layer among more than two groups, or a linear model of classes or numbers."""
+    if repair.is_head:
+        cells_by_stratum = np.bincount(repair.training.cells(repair.constraints).stratum)
+        if cells_by_stratum.max() > 2:
+            return True
+    return repair.differentiable.is_linear and not isinstance(repair.predictor.target, Binary)
+
+
+def _is_network(repair: Repair) -> bool:
+    """Whether the model is a network, or a network's last layer."""
+    return not repair.differentiable.is_linear or repair.is_head
+
+
+def _score_factor(repair: Repair) -> float:
+    """Return what a network's scores are best multiplied by on new rows, if they are far too sure. Otherwise 1."""
+    rows = repair.validation
+    if not _is_network(repair) or not rows.target.has_decisions:
         return 1.0
     weights = rows.weights * rows.has_label
-    best = min(_CONFIDENCES, key=lambda factor: rows.target.loss(factor * scores, rows.y) @ weights)
+
+    def loss(factor: float) -> float:
+        return float(rows.target.loss(factor * repair.validation_scores, rows.y) @ weights)
+
+    best = min(_SCORE_FACTORS, key=loss)
     return float(best) if best <= _MEMORISED else 1.0
 
 
-class _Sequence(NamedTuple):
-    """Each model drops its count of the rows, which are in the order of their dropping."""
-
-    dropped: np.ndarray
-    counts: np.ndarray
-    models: list[Corrected]
-    step: float
+def _most_harmful_first(influence: np.ndarray) -> np.ndarray:
+    """Return the places of the rows that widen the gap, by falling influence."""
+    return np.argsort(-influence, kind="stable")[: np.count_nonzero(influence > 0)]
 
 
-class _Removals:
-    """The models that drop the k most harmful rows."""
+class _RowInfluence:
+    """The training rows' influence on the smooth gap, and the models that drop the most harmful of them."""
 
     def __init__(self, repair: Repair, costs: Costs) -> None:
-        self.repair, self.costs = repair, costs
-        repair.require_parameters()
-        self.confidence = _confidence(repair)
-        self.inverse = repair.inverse(self.confidence)
-        self.gap, slopes = smooth_gap(repair, repair.validation, repair.validation_scores)
-        scores = through_parameters(repair, self.inverse, slopes)
-        self.ranking = np.argsort(-scores, kind="stable")[: (scores > 0).sum()]
-        self.fall = np.cumsum(scores[self.ranking])
-        """How far the smooth gap should fall, by k."""
+        self.repair = repair
+        self.costs = costs
+        self.score_factor = _score_factor(repair)
+        self.inverse = repair.inverse_curvature(self.score_factor)
+        self.gap, gap_slopes = smooth_gap(repair, repair.validation, repair.validation_scores)
+        influence = influence_through_parameters(repair, self.inverse, gap_slopes)
+        self.ranking = _most_harmful_first(influence)
+        self.falls = np.cumsum(influence[self.ranking])
+        """How far the smooth gap should fall without the first 1, 2, 3... rows of the ranking."""
 
     @property
-    def least_step(self) -> float:
-        """The one at which all harmful rows should close the gap. Memorised rows have small gradients."""
-        return max(1.0, self.gap / float(self.fall[-1]))
+    def least_step_size(self) -> float:
+        """The step size at which all harmful rows should close the gap. Memorised rows have small gradients."""
+        return max(1.0, self.gap / float(self.falls[-1]))
 
-    def counts(self, falls: np.ndarray) -> np.ndarray:
-        return np.unique(np.minimum(np.searchsorted(self.fall, falls) + 1, len(self.ranking)))
+    def measure(self, models: list[Corrected]) -> _Measurements:
+        repair = self.repair
+        scores = scores_of_all(repair.predictor.reader, models, repair.validation.X)
+        gaps, costs = np.array([repair.gap_and_cost(own, self.costs) for own in scores]).T
+        return _Measurements(scores, gaps, costs)
 
-    def directions(self, counts: np.ndarray) -> ParameterDirections:
-        return ParameterDirections(self._without(self.ranking[: counts[-1]], counts))
+    def ranked_once(self, step_size: float | None, points: int) -> _Removals:
+        """Drop rows in the order of their influence on the original model, as the paper does."""
+        step_size, last_fall = self._end_of_grid(step_size)
+        counts = self._counts_for(np.linspace(0, last_fall, points)[1:])
+        models = self._models(self._changes_without(self.ranking[: counts[-1]], counts), step_size)
+        return _Removals(self.ranking, counts, models, step_size)
 
-    def _without(self, dropped: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        """How the parameters move without the first so many of these rows."""
-        curvature, rank = self.inverse.curvature, np.argsort(dropped)
-        cotangents = (rank < counts[:, None])[..., None] * (curvature.shares[:, None] * curvature.slopes)[dropped[rank]]
-        return self.inverse(curvature.training.of_rows(dropped[rank]).vjp(cotangents))
-
-    def models(self, directions: ParameterDirections, step: float) -> list[Corrected]:
-        return [Corrected(self.repair.model, directions, step * unit) for unit in np.eye(len(directions.vectors))]
-
-    def judge(self, models: list[Corrected]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each model's scores, gap and cost on the validation rows. A constant model's gap counts as infinite."""
-        scores = scores_of_all(self.repair.predictor.reader, models, self.repair.validation.X)
-        gaps, costs = np.array([self.repair.judge(z, self.costs) for z in scores]).T
-        return scores, gaps, costs
-
-    def end(self, step_size: float | None) -> tuple[float, float]:
-        """From a few trials: the step size, and the fall a little past the one that closes the gap."""
-        repair, unscaled = self.repair, self.inverse.options.solver == "recurrence"
-        steps = np.array([step_size or 1.0])
-        if step_size is None and (unscaled or repair.solving.shrunk or not repair.model.is_linear):
-            steps = _TRIAL_STEPS * self.least_step
-        counts = self.counts(self.gap * _TRIAL_FALLS / steps[0])
-        directions, trials = self.directions(counts), []
-        for step in steps:
-            _, gaps, costs = self.judge(self.models(directions, step))
-            best = int(np.argmin(gaps + costs))
-            trials.append((gaps[best] + costs[best], float(step), best))
-            if gaps[best] < 0.1 * self.gap or trials[-1] > min(trials):
-                break
-        _, step, best = min(trials)
-        fall = self.fall[counts[best] - 1] * (_PAST_LAST if best == len(counts) - 1 else _PAST_BEST)
-        return step * (_PAST_STEP if step > steps[0] else 1), min(fall, self.fall[-1])
-
-    def ranked_once(self, step_size: float | None, points: int) -> _Sequence:
-        step, fall = self.end(step_size)
-        counts = self.counts(np.linspace(0, fall, points)[1:])
-        return _Sequence(self.ranking, counts, self.models(self.directions(counts), step), step)
-
-    def reranked(self, step: float, points: int) -> _Sequence:
-        """For a linear model, whose Jacobian stays as it is."""
-        repair, curvature = self.repair, self.inverse.curvature
-        sets = [
-            (repair.training, curvature.training),
-            (repair.validation, Derivatives(repair.model, repair.features(repair.validation))),
+    def reranked(self, step_size: float, points: int) -> _Removals:
+        """Rank the remaining rows afresh for each model. The model must be linear, so that its Jacobian stays."""
+        repair = self.repair
+        row_sets = [
+            (repair.training, self.inverse.curvature.training),
+            (repair.validation, repair.derivatives(repair.validation)),
         ]
-        dropped, counts, moves = np.zeros(0, np.intp), [], [np.zeros((1, repair.model.size))]
+        set_sizes = [len(rows) for rows, _ in row_sets]
+        wanted_fall = _RERANKED_FALL * self.gap / (points - 1) / step_size
+
+        dropped = np.zeros(0, np.intp)
+        counts = []
+        changes = [np.zeros((1, repair.differentiable.size))]
         for _ in range(points - 1):
-            slopes = [smooth_gap(repair, rows, d.scores + step * d.jvp(moves[-1])[0])[1] for rows, d in sets]
-            gradient = np.average([d.vjp(s[None]) for (_, d), s in zip(sets, slopes)], 0, [len(s) for s in slopes])
-            scores = falls(self.inverse, gradient)
-            scores[dropped] = 0
-            ranking = np.argsort(-scores, kind="stable")[: (scores > 0).sum()]
+            gradients = []
+            for rows, derivatives in row_sets:
+                scores = derivatives.scores + step_size * derivatives.jvp(changes[-1])[0]
+                _, gap_slopes = smooth_gap(repair, rows, scores)
+                gradients.append(derivatives.vjp(gap_slopes[None]))
+            influence = influence_on(np.average(gradients, axis=0, weights=set_sizes), self.inverse)
+            influence[dropped] = 0
+            ranking = _most_harmful_first(influence)
             if not len(ranking):
                 break
-            wanted = _RERANKED_FALL * self.gap / (points - 1) / step
-            more = ranking[: np.searchsorted(np.cumsum(scores[ranking]), wanted) + 1]
-            dropped = np.r_[dropped, more]
+
+            enough = np.searchsorted(np.cumsum(influence[ranking]), wanted_fall) + 1
+            more = ranking[:enough]
+            dropped = np.concatenate([dropped, more])
             counts.append(len(dropped))
-            moves.append(moves[-1] + self._without(more, np.array([len(more)])))
-        return _Sequence(dropped, np.array(counts), self.models(ParameterDirections(np.vstack(moves)[1:]), step), step)
+            changes.append(changes[-1] + self._changes_without(more, np.array([len(more)])))
+        return _Removals(dropped, np.array(counts), self._models(np.vstack(changes)[1:], step_size), step_size)
 
+    def _end_of_grid(self, stated_size: float | None) -> tuple[float, float]:
+        """Find from a few trials the step size, and a fall a little past the one that closes the gap."""
+        has_arbitrary_scale = _is_network(self.repair) or self.inverse.solver == "recurrence"
+        if stated_size is None and has_arbitrary_scale:
+            step_sizes = _TRIAL_STEPS * self.least_step_size
+        else:
+            step_sizes = np.array([stated_size or 1.0])
+        counts = self._counts_for(self.gap * _TRIAL_FALLS / step_sizes[0])
+        changes = self._changes_without(self.ranking[: counts[-1]], counts)
 
-def fair_ij(repair: Repair, costs: Costs, options: FairIJOptions) -> Search:
-    removals, points = _Removals(repair, costs), options.points or 0
+        trials = []
+        for step_size in step_sizes:
+            measured = self.measure(self._models(changes, step_size))
+            place = int(np.argmin(measured.totals))
+            trials.append(_Trial(measured.totals[place], float(step_size), place))
+            is_closed = measured.gaps[place] < _CLOSED * self.gap
+            got_worse = trials[-1] > min(trials)
+            if is_closed or got_worse:
+                break
 
-    def candidate(model: Any, dropped: np.ndarray, least_gap: bool) -> Candidate:
-        figures = {"dropped": len(dropped), "least_gap": least_gap}
-        return Candidate(model, not len(dropped), "", figures, {"dropped": repair.training.position[dropped]})
+        best = min(trials)
+        was_last = best.place == len(counts) - 1
+        fall = self.falls[counts[best.place] - 1] * (_PAST_LAST if was_last else _PAST_BEST)
+        was_lengthened = best.step_size > step_sizes[0]
+        final_size = best.step_size * _PAST_STEP if was_lengthened else best.step_size
+        return final_size, min(fall, self.falls[-1])
 
-    original = candidate(repair.model, removals.ranking[:0], False)
-    if not len(removals.ranking):
-        return Search(repair.predictor, [original], costs, {}, ["No training row widens the gap."])
-    is_head, sequences = repair.solving.shrunk, []
-    many_groups = is_head and np.bincount(repair.training.cells(repair.constraints).stratum).max() > 2
-    if many_groups or (repair.model.is_linear and repair.predictor.target.task != "binary"):
-        steps = [options.step_size] if options.step_size else [step * removals.least_step for step in _RERANKED_STEPS]
-        sequences = [each for step in steps if (each := removals.reranked(step, points)).models]
-    judged = [
-        (each, *removals.judge(each.models)) for each in sequences or [removals.ranked_once(options.step_size, points)]
-    ]
-    best, scores, gaps, _ = min(judged, key=lambda trial: (trial[2] + trial[3]).min())
-    moved = [
-        candidate(model, best.dropped[:count], k == int(np.argmin(gaps)))
-        for k, (model, count) in enumerate(zip(best.models, best.counts))
-    ]
-    settings = {"step_size": best.step} | removals.inverse.settings | ({"reranked": True} if sequences else {})
-    settings |= {"score_factor": round(removals.confidence, 2)} if removals.confidence < 1 else {}
-    known = np.vstack([repair.validation_scores[None], scores])
-    return Search(repair.predictor, [original, *moved], costs, settings, on_validation=known)
+    def _counts_for(self, falls: np.ndarray) -> np.ndarray:
+        """Return the distinct numbers of rows that should give these falls in the gap."""
+        counts = np.searchsorted(self.falls, falls) + 1
+        return np.unique(np.minimum(counts, len(self.ranking)))
+
+    def _changes_without(self, ranking: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """Return how the parameters move without the first so many of these rows. Shape (counts, parameters)."""
+        curvature = self.inverse.curvature
+        ranks = np.argsort(ranking)
+        rows = ranking[ranks]  # in the table's order, so that `ranks` holds each one's rank
+        is_dropped = ranks < counts[:, None]
+        row_slopes = (curvature.shares[:, None] * curvature.slopes)[rows]
+        gradients = curvature.training.of_rows(rows).vjp(is_dropped[..., None] * row_slopes)
+        return self.inverse(gradients)
+
+    def _models(self, changes: np.ndarray, step_size: float) -> list[Corrected]:
+        """Return one model for each change of the parameters."""
+        directions = ParameterDirections(changes)
+        return [Corrected(self.repair.model, directions, step_size * one) for one in np.eye(len(changes))]

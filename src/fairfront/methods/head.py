@@ -1,46 +1,66 @@
-"""A repair of a network's last layer, as that of a linear model on what the body makes of each row."""
+"""Repairing a network's last layer, its head, as a linear model on what the network's body makes of each row."""
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from fairfront import distributed
-from fairfront.data.rows import take
-from fairfront.front.evidence import Search
-from fairfront.models.base import Differentiable
+from fairfront.data.rows import CodedRows, take
+from fairfront.front.evidence import Candidate, Search
+from fairfront.methods.repair import Repair
+from fairfront.models.base import Differentiable, Model, Reader
 from fairfront.models.corrections import Corrected
 
 
-def on_head(repair: Any) -> Any:
-    """The `Repair` of the model's head on the body's features, or this one if the model has no head."""
-    model, parts = repair.model, {}
+def on_head(repair: Repair) -> Repair:
+    """Return the repair of the model's head on the body's features, or `repair` itself if there is no head."""
+    model = repair.model
     if not isinstance(model, Differentiable) or not model.is_linear:
         return repair
-    for role in ("training", "validation"):
-        rows = getattr(repair, role)
-        mine = distributed.share(len(rows))
-        head, inner = model.head(repair.predictor.reader(take(rows.X, mine if mine.stop > mine.start else [0])))
-        if distributed.total(np.array([float(head is model)]))[0]:
+
+    passed = []
+    for rows in (repair.training, repair.validation):
+        split = _through_body(model, repair.predictor.reader, rows)
+        if split is None:
             return repair
-        whole = distributed.by_rows(lambda _: inner[None], 1, len(rows))[0]  # noqa: B023
-        parts[role] = replace(rows, X=whole.astype(inner.dtype, copy=False))
-    # A head is not the optimum of any loss on these features, and has many weights for its rows.
-    solving = replace(repair.solving, shrunk=True)
+        passed.append(split)
+
+    (_, training), (head, validation) = passed
     predictor = replace(repair.predictor, reader=np.asarray, model=head)
-    return replace(repair, predictor=predictor, solving=solving, barred=None, **parts)
+    return replace(repair, predictor=predictor, training=training, validation=validation, barred=None, is_head=True)
 
 
-def through_head(search: Callable[[Any], Search], repair: Any) -> Search:
-    """Run the search on the head, and return its steps as those of the whole model."""
-    found, model = search(shallow := on_head(repair)), repair.model
-    if shallow is repair:
+def _through_body(model: Differentiable, reader: Reader, rows: CodedRows) -> tuple[Differentiable, CodedRows] | None:
+    """Return the head, and the rows with the body's output as their features. None if the model cannot be split."""
+    mine = distributed.share(len(rows))
+    # A process with no share of the rows runs one row, to get the head.
+    own_rows = take(rows.X, mine if mine.stop > mine.start else [0])
+    head, own_features = model.head(reader(own_rows))
+
+    unsplit_processes = distributed.total(np.array([float(head is model)]))[0]
+    if unsplit_processes:
+        return None
+    features = distributed.by_rows(lambda _: own_features[None], 1, len(rows))[0]
+    return head, replace(rows, X=features.astype(own_features.dtype, copy=False))
+
+
+def through_head(search: Callable[[Repair], Search], repair: Repair) -> Search:
+    """Run the search on the head, if there is one, and return its steps as those of the whole model."""
+    head_repair = on_head(repair)
+    found = search(head_repair)
+    if head_repair is repair:
         return found
-    known = found.scores(shallow.validation.X) if found.on_validation is None else found.on_validation
-    candidates = [
-        replace(each, model=replace(each.model, base=model) if isinstance(each.model, Corrected) else model)
-        for each in found.candidates
-    ]
-    predictor = replace(found.predictor, reader=repair.predictor.reader, model=model)
-    return replace(found, predictor=predictor, candidates=candidates, on_validation=known)
+
+    on_validation = found.on_validation
+    if on_validation is None:  # scoring the heads saves another pass through the body
+        on_validation = found.scores(head_repair.validation.X)
+    candidates = [_of_whole_model(candidate, repair.model) for candidate in found.candidates]
+    predictor = replace(found.predictor, reader=repair.predictor.reader, model=repair.model)
+    return replace(found, predictor=predictor, candidates=candidates, on_validation=on_validation)
+
+
+def _of_whole_model(candidate: Candidate, model: Model) -> Candidate:
+    if isinstance(candidate.model, Corrected):
+        return replace(candidate, model=replace(candidate.model, base=model))
+    return replace(candidate, model=model)

@@ -1,16 +1,17 @@
 """The plain models that `train` fits before it repairs them."""
 
 from dataclasses import replace
-from typing import Any
 
 import pandas as pd
 
+from fairfront.core.types import UserModel
 from fairfront.data.encoding import AsGiven, TableEncoder
 from fairfront.data.rows import is_table, is_text
 from fairfront.errors import InputError, listing
-from fairfront.methods.default_model import fit_head, fit_table
-from fairfront.methods.problem import Options, Problem
-from fairfront.methods.text import TextOptions
+from fairfront.methods.default_model import fit_table_model, fit_text_head
+from fairfront.methods.options import Options, TextOptions, option_names
+from fairfront.methods.problem import Problem
+from fairfront.methods.repair import StartingModel
 from fairfront.models import refitting
 from fairfront.models.adapt import NetworkOptions, adapt, is_module
 from fairfront.models.base import Model, Reader
@@ -20,72 +21,106 @@ from fairfront.models.predictor import Predictor, RealRows
 from fairfront.models.scikit import is_pipeline
 
 _CHECKED_ROWS = 50_000
+"""At most so many validation rows are read to check the adapter, which is as many as it would use."""
 
 
-def fit_model(problem: Problem, options: Options, network_by_default: bool = False) -> tuple[Predictor, dict[str, Any]]:
-    """The user's unfitted model, or else LightGBM for a table and a logistic head for text. And its settings."""
+def fit_model(problem: Problem, options: Options, network_by_default: bool = False) -> StartingModel:
+    """Fit the user's unfitted model, or else the default one: LightGBM for a table, and a linear head for text."""
     model = problem.model
-    if is_network(model) or options.left.get("finetune") or (model is None and network_by_default):
+    if is_network(model) or options.text.finetune or (model is None and network_by_default):
         from fairfront.methods.steered.search import plain_network
 
         return plain_network(problem, options)
-    embeds = is_text(problem.training.X) and not any(map(is_pipeline, refitting.parts_of(model)))
-    text, device = (options.take(TextOptions), options.left.pop("device", None)) if embeds else (None, None)
-    options.refuse_rest("a model that is not a network")
-    embedder = text.embedder(problem, device) if text else None
+
+    has_pipeline = any(is_pipeline(part) for part in refitting.parts_of(model))
+    needs_embedding = is_text(problem.training.X) and not has_pipeline
+    used = [*option_names(TextOptions), "device"] if needs_embedding else []
+    options.refuse_unused("a model that is not a network", used)
+    embedder = options.text.embedder(problem, options.network.device) if needs_embedding else None
+
     if model is not None:
-        return fit_estimator(problem, embedder), {}
-    return predictor_of(problem, *((embedder, fit_head(problem, embedder)) if embedder else fit_table(problem)[:2])), {}
+        return StartingModel(fit_estimator(problem, embedder))
+    if embedder is not None:
+        return StartingModel(usual_predictor(problem, embedder, fit_text_head(problem, embedder)))
+    fitted = fit_table_model(problem)
+    return StartingModel(usual_predictor(problem, fitted.reader, fitted.model))
 
 
-def is_network(model: Any) -> bool:
+def is_network(model: UserModel) -> bool:
+    """Whether the user's model is a torch module, or a function that builds one."""
     return is_module(model) or (callable(model) and not hasattr(model, "fit"))
 
 
-def predictor_of(problem: Problem, reader: Reader, model: Model) -> Predictor:
+def usual_predictor(problem: Problem, reader: Reader, model: Model) -> Predictor:
+    """Return the predictor of a model that was fitted here, with its task's usual decision."""
     target = problem.training.target
-    return Predictor(reader, model, target, target.usual_decision(), RealRows(checked_rows(problem.validation.X)))
-
-
-def fit_differentiable(problem: Problem, options: Options) -> tuple[Predictor, dict[str, Any]]:
-    return fit_model(problem, options, network_by_default=True)
+    real_rows = RealRows(checked_rows(problem.validation.X))
+    return Predictor(reader, model, target, target.usual_decision(), real_rows)
 
 
 def fit_estimator(problem: Problem, embedder: Reader | None) -> Predictor:
-    """A copy of the user's unfitted estimator, on the columns that it may read."""
-    model, training = problem.model, problem.training
+    """Fit a copy of the user's unfitted estimator, on the columns that it may read."""
+    model = problem.model
+    training = problem.training
     if not hasattr(model, "fit") or isinstance(model, type):
         raise InputError(f"model must be an unfitted estimator or a torch module, not {model!r:.80}.")
+
     estimator = refitting.unfitted(model, problem.seed)
     parts = refitting.parts_of(estimator)
     reader = embedder or _reader_for(parts, problem)
-    features, takes_codes = reader(training.X), type(parts[-1]).__module__.startswith("xgboost")
+    features = reader(training.X)
+    takes_codes = _is_from(parts[-1], "xgboost")  # XGBoost takes no labels but 0, 1, 2...
+    y = training.y if takes_codes else training.target.decode(training.y)
     try:
-        refitting.fit(
-            estimator, features, training.y if takes_codes else training.target.decode(training.y), training.weights
-        )
+        refitting.fit(estimator, features, y, training.weights)
     except Exception as error:  # each library has errors of its own
-        withheld = f" It is not given {listing(problem.off_limits)}: groups and ids are withheld."
-        raise InputError(f"The model could not be fitted: {error}{withheld if problem.off_limits else ''}") from error
-    others = [reader(problem.validation.sample(_CHECKED_ROWS).X)]
-    adapted = adapt(estimator, replace(training, X=features), others, NetworkOptions(), fitted_on_codes=takes_codes)
-    reader = replace(adapted.reader, given=reader) if isinstance(adapted.reader, PipelineReader) else reader
+        message = f"The model could not be fitted: {error}"
+        if problem.off_limits:
+            message += f" It is not given {listing(problem.off_limits)}: groups and ids are withheld."
+        raise InputError(message) from error
+
+    unseen = reader(problem.validation.sample(_CHECKED_ROWS).X)
+    adapted = adapt(estimator, replace(training, X=features), [unseen], NetworkOptions(), fitted_on_codes=takes_codes)
+    if isinstance(adapted.reader, PipelineReader):
+        reader = replace(adapted.reader, given=reader)
     return replace(adapted, reader=reader, real_rows=RealRows(checked_rows(problem.validation.X)))
 
 
-def _reader_for(parts: list[Any], problem: Problem) -> Reader:
-    """The table as it is, where the estimator can read it or names its columns; otherwise encoded."""
-    X, off_limits, classifier = problem.training.X, problem.off_limits, parts[-1]
+def _is_from(estimator: UserModel, *libraries: str) -> bool:
+    return type(estimator).__module__.startswith(libraries)
+
+
+def _reader_for(parts: list[UserModel], problem: Problem) -> Reader:
+    """Pass the table on as it is if the estimator can read it or names its columns, and otherwise encode it."""
+    X = problem.training.X
+    off_limits = problem.off_limits
     if not is_table(X):
         return AsGiven.fit(X)
+
     table = pd.DataFrame(X, copy=False).drop(columns=list(off_limits))
-    is_booster = type(classifier).__module__.startswith(("lightgbm", "xgboost"))
-    takes_categories = is_booster and getattr(classifier, "enable_categorical", True)
-    readable = table.select_dtypes(["number", "bool", "category"] if takes_categories else ["number", "bool"])
-    lists = [value for value in classifier.get_params().values() if isinstance(value, list | tuple | dict)]
-    by_name = any(map(is_pipeline, parts)) or any(isinstance(v, str) and v in table for values in lists for v in values)
-    if not (by_name or (readable.shape == table.shape and (is_booster or table.notna().all(axis=None)))):
-        return TableEncoder.fit(X, "dense", off_limits, problem.others)
+    if not _names_columns(parts, table) and not _can_read(parts[-1], table):
+        return TableEncoder.fit(X, "dense", off_limits, problem.other_features)
     if isinstance(X, pd.DataFrame):
-        return AsGiven.fit(X, list(table.columns), problem.others)
-    return TableEncoder.fit(X, "raw", off_limits) if off_limits else AsGiven.fit(X)
+        return AsGiven.fit(X, list(table.columns), problem.other_features)
+    if off_limits:
+        return TableEncoder.fit(X, "raw", off_limits)
+    return AsGiven.fit(X)
+
+
+def _names_columns(parts: list[UserModel], table: pd.DataFrame) -> bool:
+    """Whether the estimator may pick columns by name: it is a pipeline, or one of its settings lists a column."""
+    if any(is_pipeline(part) for part in parts):
+        return True
+    lists = [value for value in parts[-1].get_params().values() if isinstance(value, list | tuple | dict)]
+    return any(isinstance(item, str) and item in table for items in lists for item in items)
+
+
+def _can_read(estimator: UserModel, table: pd.DataFrame) -> bool:
+    """Whether the table needs no encoding. Only boosters are trusted with categories and missing values."""
+    is_booster = _is_from(estimator, "lightgbm", "xgboost")
+    dtypes = ["number", "bool"]
+    if is_booster and getattr(estimator, "enable_categorical", True):
+        dtypes.append("category")
+    if table.select_dtypes(dtypes).shape != table.shape:
+        return False
+    return is_booster or bool(table.notna().all(axis=None))

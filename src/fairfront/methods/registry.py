@@ -1,63 +1,87 @@
-"""Every method, by name. A method is a function from a problem and its own options to candidates."""
+"""Every method, by name. A method is a function from a problem and the user's options to candidate models."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 from fairfront.errors import InputError, check_choice, listing
 from fairfront.front.evidence import Search
 from fairfront.methods import plain
 from fairfront.methods.cross_fitting import fit_and_repair
-from fairfront.methods.drop_features import DropOptions, drop_features
-from fairfront.methods.fair_ij import FairIJOptions, fair_ij
+from fairfront.methods.drop_features import drop_features
+from fairfront.methods.fair_ij import fair_ij
+from fairfront.methods.options import Options
 from fairfront.methods.path.search import repair_path
-from fairfront.methods.problem import Options, Problem
-from fairfront.methods.repair import RepairOptions, repairing
-from fairfront.methods.steered.recipes import RECIPES, PrunedOptions, Recipe, SteeredOptions
-from fairfront.methods.steered.rules.rule import Rule
+from fairfront.methods.problem import Problem
+from fairfront.methods.repairing import run_repair, users_model
+from fairfront.methods.steered.recipes import RECIPES, Recipe
 
 
 @dataclass(frozen=True)
 class Method:
-    search: Callable[[Problem, Any, Options], Search]
-    """From the problem, the method's own options, and the rest, which are for the model."""
-    options: type
-    trains: bool = True
+    search: Callable[[Problem, Options], Search]
+    takes: tuple[str, ...]
+    """The fields of `RepairOptions` and `SteeringOptions` that it uses."""
+    trains: bool = False
+    """Whether `train` offers it."""
     repairs: bool = False
+    """Whether `repair` offers it."""
 
 
-def _steered(recipe: Recipe, problem: Problem, own: SteeredOptions, options: Options) -> Search:
+def _path(problem: Problem, options: Options) -> Search:
+    return run_repair(repair_path, users_model(problem, options), problem, options)
+
+
+def _fair_ij(problem: Problem, options: Options) -> Search:
+    if problem.fitted:
+        start = users_model(problem, options)
+    else:
+        start = plain.fit_model(problem, options, network_by_default=True)
+    search = partial(fair_ij, step_size=options.repair.step_size)
+    return run_repair(search, start, problem, options)
+
+
+def _steered(recipe: Recipe, problem: Problem, options: Options) -> Search:
     from fairfront.methods.steered.search import steered  # torch loads only when a network is used
 
-    return steered(recipe, problem, own, options)
+    return steered(recipe, problem, options)
+
+
+def _steered_method(recipe: Recipe) -> Method:
+    takes: tuple[str, ...] = ("references", "fairness_scale", "averaging")
+    if recipe.can_prune:
+        takes += ("pruning",)
+    return Method(partial(_steered, recipe), takes, trains=True)
 
 
 METHODS = {
-    "path": Method(partial(repairing, repair_path, None), RepairOptions, trains=False, repairs=True),
-    "repair": Method(fit_and_repair, RepairOptions),
-    "fair-ij": Method(partial(repairing, fair_ij, plain.fit_differentiable), FairIJOptions, repairs=True),
-    "drop-features": Method(drop_features, DropOptions, repairs=True),
-    # Pruning acts on the Gram matrix, so a rule that reads none has no use for it.
-    **{
-        name: Method(
-            partial(_steered, recipe), SteeredOptions if recipe.rule.weights is Rule.weights else PrunedOptions
-        )
-        for name, recipe in RECIPES.items()
-    },
+    "path": Method(_path, ("points", "correction_features"), repairs=True),
+    "repair": Method(fit_and_repair, ("points", "correction_features"), trains=True),
+    "fair-ij": Method(_fair_ij, ("points", "correction_features", "step_size"), trains=True, repairs=True),
+    "drop-features": Method(drop_features, ("points",), trains=True, repairs=True),
+    **{name: _steered_method(recipe) for name, recipe in RECIPES.items()},
 }
 
 
-def method_for(name: str, fitted: bool, given: dict[str, Any]) -> Callable[[Problem], Search]:
-    """The method, ready to run, after refusing what only other methods take."""
-    methods = {name: method for name, method in METHODS.items() if (method.repairs if fitted else method.trains)}
+def method_for(options: Options, fitted: bool) -> Callable[[Problem], Search]:
+    """Return the user's method, ready to run, after refusing the options that only other methods take."""
+    if fitted:
+        offered = {name: method for name, method in METHODS.items() if method.repairs}
+    else:
+        offered = {name: method for name, method in METHODS.items() if method.trains}
+
+    name = options.method
     if name == "auto" and not fitted:
-        name = "cpt+" if "references" in given else "repair"
-    check_choice("method", name, methods)
-    for option in given:
-        takers = [other for other, method in methods.items() if option in {f.name for f in fields(method.options)}]
-        if takers and name not in takers:
+        name = "repair" if options.steering.references is None else "cpt+"
+    check_choice("method", name, offered)
+
+    for option in options.given_for_method():
+        if option not in offered[name].takes:
+            takers = [other for other, method in offered.items() if option in method.takes]
             raise InputError(f"{name} does not use {option}=. It is an option of the methods {listing(takers)}.")
-    options = Options(name, given)
-    own: Any = options.take(methods[name].options)
-    return lambda problem: replace(methods[name].search(problem, own, options), method=name)
+
+    def run(problem: Problem) -> Search:
+        found = offered[name].search(problem, replace(options, method=name))
+        return replace(found, method=name)
+
+    return run

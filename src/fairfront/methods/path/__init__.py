@@ -1,1 +1,1 @@
-"""The repair path. `search` has its formula."""
+"""The repair path. `search` states its formula."""

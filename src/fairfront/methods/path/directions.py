@@ -6,114 +6,170 @@ are cross-fitted on two halves of the training rows, so that those rows can stee
 """
 
 from collections.abc import Callable
-from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
 from scipy.stats import rankdata
 
 from fairfront.core.cells import Cells
-from fairfront.core.constraints import CUTOFFS, LOSSES
 from fairfront.core.decision import Decision
 from fairfront.core.outcomes import Outcomes
 from fairfront.core.target import Target
+from fairfront.core.types import Json
 from fairfront.data.rows import CodedRows
+from fairfront.methods.path.outcome_kinds import cells_by_kind, is_cutoff_cell, is_loss_cell
 from fairfront.models.corrections import Directions
 
-DEGREE, MOST_RANKED = 4, 60
-"""Of the polynomials. It is lower where it would give more directions than this, which would slow the walk."""
+RANK_DEGREE = 4
+"""The highest degree of the polynomials in a score's rank."""
+MOST_RANK_DIRECTIONS = 60
+"""The degree is lower where it would give more directions than this, which would slow the walk."""
 LABEL_SHRINKAGE = 0.7
-"""Precision's slope in a row is mostly its label, which trees would relearn in place of the group."""
+"""Precision's slope in a row is mostly the row's label, which trees would relearn in place of the group. This share
+of the label's part is taken out."""
+TINY = 1e-300
+"""Added to a divisor that may be zero, where the quotient should then be zero too."""
+_INDEPENDENT = 1e-6
+"""A slope follows from others if they leave less than this share of its length, which is then rounding."""
+_LABEL_CODES = 3
+"""A binary label's codes: 0, 1 and no label."""
 
 
-class Targets(NamedTuple):
-    """Each direction regresses one of the contrasts, times its own factor."""
+class Responses(NamedTuple):
+    """What the directions are regressed on. Each direction's response is one contrast times its own factor."""
 
     contrasts: np.ndarray
-    """Rows by contrasts: the slope of one cell's difference in each row's outcome."""
+    """Shape (rows, contrasts): the slope of one cell's difference in each row's outcome."""
     source: np.ndarray
-    """Each direction's contrast."""
+    """Shape (directions,): each direction's contrast."""
     factors: np.ndarray
-    """Rows by directions, or one row for all."""
+    """Shape (rows, directions), or (1, directions) if all are constant."""
     gaps: np.ndarray
-    """Outcomes by directions: how far the model leans along each."""
+    """Shape (outcomes, directions): the covariance of the model's outcomes with each response."""
     by_rank: bool
     """Whether there are factors, and they depend on the score alone."""
 
     @property
     def table(self) -> np.ndarray:
+        """Shape (rows, directions)."""
         return self.contrasts[:, self.source] * self.factors
 
 
-class Fitted(NamedTuple):
+class Linearisation(NamedTuple):
+    """A model's true scores after a step, and the directions' effects there."""
+
+    scores: np.ndarray
+    """Shape (rows, outputs)."""
+    effects: np.ndarray
+    """Shape (rows, directions)."""
+
+
+class FittedDirections(NamedTuple):
     """Directions, and their effects on scores. The last direction is the intercept."""
 
     directions: Directions
     on_validation: np.ndarray
+    """Shape (validation rows, directions)."""
     on_training: np.ndarray | None
-    """Out of sample, where that is possible."""
-    settings: dict[str, Any]
-    at: Callable[[np.ndarray, bool], tuple[np.ndarray, np.ndarray]] | None = None
-    """Where effects do not add up: the true scores and effects at a step, of the validation rows, and if asked of
-    the training rows before them."""
+    """Shape (training rows, directions): effects out of sample, or None if the directions were not cross-fitted."""
+    settings: Json
+    linearise: Callable[[np.ndarray, bool], Linearisation] | None = None
+    """For a model whose effects do not add up: the linearisation at a step. It is of the validation rows, and if the
+    second argument is true, of the training rows before them."""
 
 
-def direction_targets(cells: Cells, target: Target, decision: Decision, scores: np.ndarray, y: np.ndarray) -> Targets:
-    """A score that must be fair at every cut-off needs another shift at each rank, so its factors are Legendre
-    polynomials in the rank. A squared error's factor is the error."""
+def direction_responses(
+    cells: Cells, target: Target, decision: Decision, scores: np.ndarray, y: np.ndarray
+) -> Responses:
+    """Return a response for each cell difference, and more for those that one shift cannot close.
+
+    A score that must be fair at every cut-off needs another shift at each rank, so its further factors are Legendre
+    polynomials in the rank. A squared error's further factor is the error.
+    """
     outcomes = Outcomes.at(cells, target, decision, scores)
-    by_key, kinds = _contrasts(cells, outcomes.soft(scores, y)[0])
-    contrasts = by_key[cells.key]
-    contrasts /= contrasts.std(axis=0) + 1e-300
-    pairs: list[tuple[int, Any]] = [(place, 1.0) for place in range(len(kinds))]
-    if len(ranked := np.flatnonzero(kinds == CUTOFFS)):
-        rank = 2 * rankdata(scores[:, 0]) / (len(scores) + 1) - 1
-        pairs += product(ranked, legvander(rank, int(np.clip(MOST_RANKED // len(ranked) - 1, 1, DEGREE))).T[1:])
-    if LOSSES in kinds:
-        pairs += product(np.flatnonzero(kinds == LOSSES), [target.expected(scores)[:, 0] - y])
-    source, columns = zip(*pairs)
+    soft, _ = outcomes.soft(scores, y)
+    slopes = _difference_slopes(cells, soft)
+    kept = _independent_cells(cells, slopes)
+    contrasts = slopes[kept].T[cells.key]
+    contrasts /= contrasts.std(axis=0) + TINY
+
+    source = list(range(len(kept)))
+    columns = [np.ones(1)] * len(kept)
+    of_cutoffs = np.flatnonzero(is_cutoff_cell(cells)[kept]).tolist()
+    if of_cutoffs:
+        degree = int(np.clip(MOST_RANK_DIRECTIONS // len(of_cutoffs) - 1, 1, RANK_DEGREE))
+        polynomials = _rank_polynomials(scores[:, 0], degree)
+        for contrast in of_cutoffs:
+            source += [contrast] * degree
+            columns += polynomials
+    of_losses = np.flatnonzero(is_loss_cell(cells)[kept]).tolist()
+    if of_losses:
+        errors = target.expected(scores)[:, 0] - y
+        source += of_losses
+        columns += [errors] * len(of_losses)
     factors = np.column_stack(np.broadcast_arrays(*columns))
-    factors /= np.sqrt(np.mean(factors**2, axis=0)) + 1e-300
+    factors /= np.sqrt(np.mean(factors**2, axis=0)) + TINY
+
     hard = outcomes.hard(scores, y)
-    leaning = cells.weights * (hard - np.average(hard, axis=0, weights=cells.weights)).T
-    gaps = leaning @ (contrasts[:, source] * factors)
-    return Targets(contrasts, np.array(source), factors, gaps, CUTOFFS in kinds and LOSSES not in kinds)
+    centred = hard - np.average(hard, axis=0, weights=cells.weights)
+    gaps = (cells.weights * centred.T) @ (contrasts[:, source] * factors)
+    return Responses(contrasts, np.array(source), factors, gaps, by_rank=bool(of_cutoffs) and not of_losses)
 
 
-def _contrasts(cells: Cells, outcomes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Keys by directions, and each direction's kind of outcome.
+def _rank_polynomials(scores: np.ndarray, degree: int) -> list[np.ndarray]:
+    """Return the Legendre polynomials of degrees 1 to `degree`, at each score's rank between -1 and 1."""
+    ranks = 2 * rankdata(scores) / (len(scores) + 1) - 1
+    return list(legvander(ranks, degree).T[1:])
+
+
+def _difference_slopes(cells: Cells, outcomes: np.ndarray) -> np.ndarray:
+    """Return the slope of each cell's difference in the outcomes of a row with each key. Shape (cells, keys)."""
+    slopes = cells.key_slopes(cells.sums(outcomes), cells.contrasts).sum(axis=2)
+    if outcomes.shape[1] == 1:
+        # Precision is a rate among the rows that are decided, so its denominator moves with the outcomes too.
+        denominator_moves = cells.slopes[:, 0, : len(cells), 1].any(axis=0)
+        if denominator_moves.any():
+            slopes[denominator_moves] = _shrunk_over_labels(slopes[denominator_moves], cells, outcomes[:, 0])
+    has_rows = np.bincount(cells.key, minlength=slopes.shape[1]) > 0
+    slopes *= has_rows
+    return slopes
+
+
+def _shrunk_over_labels(slopes: np.ndarray, cells: Cells, probability: np.ndarray) -> np.ndarray:
+    """Draw precision's slopes towards their mean over the labels of a group's rows that are near the cut."""
+    nearness = cells.weights * probability * (1 - probability)
+    near_cut = np.bincount(cells.key, nearness, slopes.shape[1]).reshape(-1, _LABEL_CODES) + TINY
+    by_label = slopes.reshape(len(slopes), -1, _LABEL_CODES)
+    mean = (by_label * near_cut).sum(axis=2, keepdims=True) / near_cut.sum(axis=1, keepdims=True)
+    return (by_label + LABEL_SHRINKAGE * (mean - by_label)).reshape(slopes.shape)
+
+
+def _independent_cells(cells: Cells, slopes: np.ndarray) -> list[int]:
+    """Return the cells that need a direction, by Gram-Schmidt within each kind of outcome.
 
     A cell is left out if its slope follows from those of smaller cells: a stratum's largest group, or one group's
     other classes and cut-offs.
     """
-    slopes = cells.key_slopes(cells.sums(outcomes), cells.contrasts).sum(axis=2)
-    if outcomes.shape[1] == 1 and (of_decided := cells.slopes[:, 0, : len(cells), 1].any(axis=0)).any():
-        slopes[of_decided] = _at_the_cut(slopes[of_decided], cells, outcomes[:, 0])
-    slopes *= np.bincount(cells.key, minlength=slopes.shape[1]) > 0
-    kinds, kept = np.array([band.kind for band in cells.bands])[cells.stratum], []
-    for kind in cells.kinds:
+    smallest_first = np.lexsort([cells.sizes, cells.stratum])
+    kept = []
+    for is_of_kind in cells_by_kind(cells):
         basis = np.zeros((0, slopes.shape[1]))
-        for cell in np.lexsort([cells.sizes, cells.stratum]):
-            rest = slopes[cell] - basis @ slopes[cell] @ basis
-            if kinds[cell] == kind and np.linalg.norm(rest) > 1e-6 * np.linalg.norm(slopes[cell]):
-                basis = np.vstack([basis, rest / np.linalg.norm(rest)])
-                kept.append(cell)
-    return slopes[kept].T, kinds[kept]
-
-
-def _at_the_cut(slopes: np.ndarray, cells: Cells, probability: np.ndarray) -> np.ndarray:
-    """Precision's slopes, drawn towards their mean over the labels of a group's rows that are near the cut."""
-    near = (
-        np.bincount(cells.key, cells.weights * probability * (1 - probability), slopes.shape[1]).reshape(-1, 3) + 1e-300
-    )
-    by_label = slopes.reshape(len(slopes), -1, 3)
-    mean = (by_label * near).sum(axis=2, keepdims=True) / near.sum(axis=1, keepdims=True)
-    return (by_label + LABEL_SHRINKAGE * (mean - by_label)).reshape(slopes.shape)
+        for cell in smallest_first[is_of_kind[smallest_first]]:
+            remainder = slopes[cell] - basis @ slopes[cell] @ basis
+            length = np.linalg.norm(remainder)
+            if length > _INDEPENDENT * np.linalg.norm(slopes[cell]):
+                basis = np.vstack([basis, remainder / length])
+                kept.append(int(cell))
+    return kept
 
 
 def split_in_half(rows: CodedRows, seed: int) -> list[np.ndarray]:
-    """Each cluster stays whole."""
-    cluster = np.arange(len(rows)) if rows.clusters is None else np.unique(rows.clusters, return_inverse=True)[1]
-    first = (np.random.default_rng(seed).permutation(cluster.max() + 1) % 2 == 0)[cluster]
-    return [np.flatnonzero(first), np.flatnonzero(~first)]
+    """Return the places of the rows in each of two random halves. Each cluster stays whole."""
+    if rows.clusters is None:
+        cluster = np.arange(len(rows))
+    else:
+        _, cluster = np.unique(rows.clusters, return_inverse=True)
+    shuffled = np.random.default_rng(seed).permutation(cluster.max() + 1)
+    in_first = (shuffled % 2 == 0)[cluster]
+    return [np.flatnonzero(in_first), np.flatnonzero(~in_first)]

@@ -11,34 +11,39 @@ intercept. `walk` then finds `W` for each tolerance.
 Fair-IJ is the case of one direction, whose step is made of dropped rows.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from fairfront.core.cells import Cells
-from fairfront.core.constraints import DECISIONS, LOSSES
 from fairfront.core.costs import Costs
+from fairfront.core.groups import Groups
 from fairfront.data.rows import CodedRows
 from fairfront.errors import InputError
 from fairfront.front.evidence import Candidate, Search
 from fairfront.methods.head import through_head
-from fairfront.methods.path.aim import Aim
-from fairfront.methods.path.directions import direction_targets
-from fairfront.methods.path.parameters import parameter_directions
+from fairfront.methods.path.directions import FittedDirections, Linearisation, direction_responses
+from fairfront.methods.path.objective import OBJECTIVES, WalkObjective
+from fairfront.methods.path.outcome_kinds import compares_losses, compares_only_decisions
+from fairfront.methods.path.parameters import last_layer_of, parameter_directions
+from fairfront.methods.path.smoothed import SteeringRows
 from fairfront.methods.path.trees import tree_directions
-from fairfront.methods.path.walk import walk
-from fairfront.methods.repair import Repair, RepairOptions
+from fairfront.methods.path.walk import Linearise, walk
+from fairfront.methods.repair import Repair
 from fairfront.models.base import LARGE_MODEL, Boostable
 from fairfront.models.corrections import Corrected
 
 ENOUGH_CELL_ROWS = 10_000
+"""A rate of so many rows is sure to 0.005."""
 MOST_TRAINING_ROWS = 200_000
 MOST_VALIDATION_ROWS = 100_000
-"""A rate of 10,000 rows is sure to 0.005 and these limits keep the walk's time flat on large tables."""
+"""These two limits keep the walk's time flat on large tables."""
 MEMORISED = 0.6
 """A model whose squared error on its training rows is under this share of that on new ones has memorised them."""
 FLATTERED = 0.95
-"""The same where errors are what is compared, and a little flattery is already a gap."""
+"""The same where errors are what is compared, since slightly smaller errors on training rows are already a gap."""
 MOST_UNLABELLED = 0.01
 """With more validation rows unlabelled, the training rows, which all have labels, may be another population."""
 FEW_ROWS = 5_000
@@ -46,106 +51,185 @@ FEW_ROWS = 5_000
 past it, so that some point is near parity on the holdout too."""
 SAME_MODEL = 5e-4
 """A step that moves the scores by less than this share of their spread gives no new point."""
+DEEP_PASSES = 4
+"""How often a small deep model may be linearised afresh for one tolerance. A large one is too slow for more than 1."""
+_COMPARED_ROWS = 2_000
+"""So many rows tell whether two steps give the same model."""
+_LEAST_CAP = 10
+"""Thinning stops at about so many rows of each group and label, however many of those there are."""
 
 
-def repair_path(repair: Repair, costs: Costs, options: RepairOptions) -> Search:
-    seed, model, predictor = repair.solving.seed, repair.model, repair.predictor
-    crossed = repair.out_of_fold is not None  # the validation rows are then the training rows
-    validation = repair.validation.sample(MOST_VALIDATION_ROWS, seed)
-    # If the gap is judged without weights, it is steered without them.
-    training = _thinned(repair.training.without_copies(), weighted=(validation.weights != 1).any(), seed=seed)
-    scores = repair.validation_scores[np.searchsorted(repair.validation.position, validation.position)]
-    cells, on_training = training.cells(repair.constraints), scores if crossed else predictor.scores(training.X)
-    aim = Aim.of(predictor, costs, cells.kinds, validation, scores)
-    targets = direction_targets(cells, aim.target, aim.decision, aim.at_best(on_training), training.y)
-    weights = aim.importance(on_training) * training.weights / training.weights.mean()
-    if boosted := isinstance(model, Boostable):
-        fitted = tree_directions(repair, training, validation, targets, weights)
-    else:
-        fitted = parameter_directions(repair, training, validation, targets.table, weights)
+class _ScoredRows(NamedTuple):
+    rows: CodedRows
+    scores: np.ndarray
+    """Shape (rows, outputs): the model's own scores."""
 
-    if crossed:
-        fitted = fitted._replace(on_validation=fitted.on_training, on_training=None)  # type: ignore[arg-type]
-    steering, effects = validation, fitted.on_validation
-    if fitted.on_training is not None and _may_steer(repair, aim, cells, training, on_training, validation, scores):
+
+def repair_path(repair: Repair, costs: Costs, points: int) -> Search:
+    """Return the original model, and about `points - 1` corrections of it with ever smaller gaps."""
+    model = repair.model
+    training, validation = _sampled_rows(repair)
+    cells = training.rows.cells(repair.constraints)
+    objective = OBJECTIVES[repair.predictor.target.task].fit(
+        repair.predictor, costs, cells, validation.rows, validation.scores
+    )
+    fitted = _fit_directions(repair, objective, cells, training, validation.rows)
+
+    steering = validation
+    effects = fitted.on_validation
+    if fitted.on_training is not None and _training_may_steer(repair, objective, cells, training, validation):
         steering = _joined(training, validation)
-        scores, effects = np.vstack([on_training, scores]), np.vstack([fitted.on_training, effects])
+        effects = np.vstack([fitted.on_training, effects])
+
     original = Candidate(model, original=True)
     try:
-        steering_cells = steering.cells(repair.constraints)
+        steering_cells = steering.rows.cells(repair.constraints)
     except InputError:
-        note = "There are too few validation rows to steer a repair."
-        return Search(predictor, [original], costs, {}, [note])
-    rows = replace(
-        aim.steering(steering, steering_cells, scores, effects), nonnegative=boosted and bool(model.monotone)
+        return Search(repair.predictor, [original], costs, {}, ["There are too few validation rows to steer a repair."])
+    rows = objective.steering_rows(steering.rows, steering_cells, steering.scores, effects)
+    if isinstance(model, Boostable) and model.monotone:
+        rows = replace(rows, nonnegative=True)
+
+    is_deep = fitted.linearise is not None
+    is_large = is_deep and repair.differentiable.size >= LARGE_MODEL
+    walked = walk(
+        rows,
+        steps=points - 1,
+        linearise=_on_walks_scale(fitted, objective, with_training=steering is not validation),
+        passes=DEEP_PASSES if is_deep and not is_large else 1,
+        past=_past_parity(cells, len(validation.rows)),
     )
+    steps = _distinct_steps(walked, rows)
+    candidates = [original, *(Candidate(Corrected(model, fitted.directions, step)) for step in steps[1:])]
+    if is_large:
+        candidates += _last_layer_candidates(repair, costs, points)
 
-    def linearise(step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        moved, slopes = fitted.at(step, steering is not validation)  # type: ignore[misc]
-        return aim.seen(moved), aim.scale * slopes
-
-    steps, same = [np.zeros((effects.shape[1], scores.shape[1]))], SAME_MODEL * rows.scores.std()
-    past = (
-        2 / np.sqrt(len(validation)) * (len(validation) <= FEW_ROWS and cells.kinds == (DECISIONS,) and len(cells) == 2)
-    )
-    passes = 1 if fitted.at is None or model.size >= LARGE_MODEL else 4
-    for step in walk(rows, (options.points or 0) - 1, None if fitted.at is None else linearise, passes, past):
-        if np.abs(rows.effects[:2_000] @ (step - steps[-1])).mean() > same:
-            steps.append(step)
-    candidates = [Candidate(Corrected(model, fitted.directions, step)) for step in steps[1:]]
-    if fitted.at is not None and model.size >= LARGE_MODEL:
-        candidates += _of_last_layer(repair, costs, options)
-    settings = {"directions": effects.shape[1], "steering_rows": len(steering)} | fitted.settings
-    known = crossed or (boosted and validation is repair.validation)
-    scored = repair.validation_scores + fitted.on_validation @ np.array(steps) if known else None
-    return Search(predictor, [original, *candidates], costs, settings, on_validation=scored)
+    on_validation = None
+    scored_every_row = isinstance(model, Boostable) and validation.rows is repair.validation
+    if scored_every_row or repair.out_of_fold is not None:
+        on_validation = repair.validation_scores + fitted.on_validation @ np.array(steps)
+    settings = {"directions": effects.shape[1], "steering_rows": len(steering.rows)} | fitted.settings
+    return Search(repair.predictor, candidates, costs, settings, on_validation=on_validation)
 
 
-def _of_last_layer(repair: Repair, costs: Costs, options: RepairOptions) -> list[Candidate]:
-    """Training rows are too slow to steer a large deep walk, so the last layer's, which they do steer, may beat it."""
-    last = repair.model.last_layer(repair.features(repair.training.sample(4)))
-    if last is None:
-        return []
-    shallow = replace(repair, predictor=repair.predictor.with_model(last[0]))
-    found = through_head(lambda head: repair_path(head, costs, options), shallow)
-    return [replace(each, label="(last layer)") for each in found.candidates if not each.original]
+def _sampled_rows(repair: Repair) -> tuple[_ScoredRows, _ScoredRows]:
+    """Return the training and validation rows that the path uses: all of a small table, and samples of a large one."""
+    validation = repair.validation.sample(MOST_VALIDATION_ROWS, repair.seed)
+    places = np.searchsorted(repair.validation.position, validation.position)
+    validation_scores = repair.validation_scores[places]
+
+    # If the gap is judged without weights, it is steered without them.
+    weighted = bool((validation.weights != 1).any())
+    training = _thinned(repair.training.without_copies(), weighted, repair.seed)
+    are_same_rows = repair.out_of_fold is not None
+    training_scores = validation_scores if are_same_rows else repair.predictor.scores(training.X)
+    return _ScoredRows(training, training_scores), _ScoredRows(validation, validation_scores)
 
 
 def _thinned(rows: CodedRows, weighted: bool, seed: int) -> CodedRows:
-    """Every row of the small cells, and a reweighted sample of the large ones, whose rates are already sure."""
+    """Keep every row of the small cells, and a reweighted sample of the large ones, whose rates are already sure."""
     key = rows.groups.pattern * len(rows.target.terms) + rows.levels
     sizes = np.bincount(key)
-    most = max(len(rows) // 6, ENOUGH_CELL_ROWS)
-    while np.minimum(sizes, most).sum() > MOST_TRAINING_ROWS and most > 10:
-        most = most * 4 // 5
-    chance = np.minimum(most / np.maximum(sizes, 1), 1)[key]
+    cap = max(len(rows) // 6, ENOUGH_CELL_ROWS)
+    while np.minimum(sizes, cap).sum() > MOST_TRAINING_ROWS and cap > _LEAST_CAP:
+        cap = cap * 4 // 5
+
+    chance = np.minimum(cap / np.maximum(sizes, 1), 1)[key]
     kept = np.flatnonzero(np.random.default_rng(seed).random(len(rows)) < chance)
-    return replace(rows, weights=(rows.weights if weighted else 1) / chance).take(kept)
+    weights = rows.weights / chance if weighted else 1 / chance
+    return replace(rows, weights=weights).take(kept)
 
 
-def _may_steer(
-    repair: Repair,
-    aim: Aim,
-    cells: Cells,
-    training: CodedRows,
-    seen: np.ndarray,
-    validation: CodedRows,
-    unseen: np.ndarray,
+def _fit_directions(
+    repair: Repair, objective: WalkObjective, cells: Cells, training: _ScoredRows, validation: CodedRows
+) -> FittedDirections:
+    rows, scores = training
+    start = objective.at_best_shift(scores)
+    responses = direction_responses(cells, objective.target, objective.decision, start, rows.y)
+    weights = objective.importance(scores) * rows.weights / rows.weights.mean()
+
+    model = repair.model
+    if isinstance(model, Boostable):
+        fitted = tree_directions(repair, model, rows, validation, responses, weights)
+    else:
+        fitted = parameter_directions(repair, rows, validation, responses.table, weights)
+
+    if repair.out_of_fold is None:
+        return fitted
+    # The validation rows are the training rows, so they steer once, by their effects out of sample.
+    assert fitted.on_training is not None
+    return fitted._replace(on_validation=fitted.on_training, on_training=None)
+
+
+def _training_may_steer(
+    repair: Repair, objective: WalkObjective, cells: Cells, training: _ScoredRows, validation: _ScoredRows
 ) -> bool:
     """Whether the training rows are like the validation rows, in who they are and in how the model does on them."""
-    labelled = all(comparison.constraint.needs_labels for comparison in repair.constraints)
-    if np.mean(~validation.has_label) > MOST_UNLABELLED and not labelled:
+    counts_unlabelled = not all(comparison.constraint.needs_labels for comparison in repair.constraints)
+    if counts_unlabelled and np.mean(~validation.rows.has_label) > MOST_UNLABELLED:
         return False
-    return aim.error(training, seen) >= (FLATTERED if LOSSES in cells.kinds else MEMORISED) * aim.error(
-        validation, unseen
-    )
+    least_share = FLATTERED if compares_losses(cells) else MEMORISED
+    training_error = objective.squared_error(training.rows, training.scores)
+    validation_error = objective.squared_error(validation.rows, validation.scores)
+    return training_error >= least_share * validation_error
 
 
-def _joined(first: CodedRows, second: CodedRows) -> CodedRows:
-    """Both sets of rows, without their features."""
-    known = [rows.groups.chances for rows in (first, second) if rows.groups.chances is not None]
+def _joined(first: _ScoredRows, second: _ScoredRows) -> _ScoredRows:
+    """Return both sets of rows as one, without their features. The weights of each set get a mean of one."""
+    parts = [first.rows, second.rows]
+    y = np.concatenate([part.y for part in parts])
+    weights = np.concatenate([part.weights / part.weights.mean() for part in parts])
+    groups = _joined_groups(first.rows.groups, second.rows.groups)
+    rows = CodedRows(None, y, groups, weights, np.arange(len(y)), first.rows.target)
+    return _ScoredRows(rows, np.vstack([first.scores, second.scores]))
+
+
+def _joined_groups(first: Groups, second: Groups) -> Groups:
+    known = [groups.chances for groups in (first, second) if groups.chances is not None]
     chances = np.vstack(known) if known else None
-    groups = replace(first.groups, pattern=np.r_[first.groups.pattern, second.groups.pattern], chances=chances)
-    y = np.r_[first.y, second.y]
-    weights = np.concatenate([rows.weights / rows.weights.mean() for rows in (first, second)])
-    return CodedRows(None, y, groups, weights, np.arange(len(y)), first.target)
+    return replace(first, pattern=np.concatenate([first.pattern, second.pattern]), chances=chances)
+
+
+def _on_walks_scale(fitted: FittedDirections, objective: WalkObjective, with_training: bool) -> Linearise | None:
+    """Return the function that linearises a deep model on the steering rows, or None if effects add up."""
+    linearise = fitted.linearise
+    if linearise is None:
+        return None
+
+    def rescaled(step: np.ndarray) -> Linearisation:
+        scores, effects = linearise(step, with_training)
+        return Linearisation(objective.rescaled(scores), objective.scale * effects)
+
+    return rescaled
+
+
+def _past_parity(cells: Cells, validation_rows: int) -> float:
+    """Return how far the walk goes on once the gap is closed. Only a single gap has one other side to go to."""
+    is_single_gap = compares_only_decisions(cells) and len(cells) == 2
+    if is_single_gap and validation_rows <= FEW_ROWS:
+        return 2 / np.sqrt(validation_rows)
+    return 0.0
+
+
+def _distinct_steps(walked: Iterable[np.ndarray], rows: SteeringRows) -> list[np.ndarray]:
+    """Return the zero step, and each step that gives another model than the one kept before it."""
+    least_change = SAME_MODEL * rows.scores.std()
+    effects = rows.effects[:_COMPARED_ROWS]
+    steps = [np.zeros((effects.shape[1], rows.scores.shape[1]))]
+    for step in walked:
+        if np.abs(effects @ (step - steps[-1])).mean() > least_change:
+            steps.append(step)
+    return steps
+
+
+def _last_layer_candidates(repair: Repair, costs: Costs, points: int) -> list[Candidate]:
+    """Repair a large network's last layer alone.
+
+    Training rows are too slow to steer a large deep walk. They do steer the last layer's, which may therefore beat it.
+    """
+    last_layer = last_layer_of(repair, repair.training)
+    if last_layer is None:
+        return []
+    shallow = replace(repair, predictor=repair.predictor.with_model(last_layer.model))
+    found = through_head(lambda head: repair_path(head, costs, points), shallow)
+    return [replace(candidate, label="(last layer)") for candidate in found.candidates if not candidate.original]

@@ -6,157 +6,244 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import expit
 
-from fairfront.core.cells import STEERING_CUTOFFS, Cells
-from fairfront.core.constraints import CUTOFFS, DECISIONS
+from fairfront.core.cells import Cells
 from fairfront.core.decision import Decision
 from fairfront.core.outcomes import Outcomes
 from fairfront.core.rates import quotient
 from fairfront.core.target import Number, Target
+from fairfront.methods.path.directions import TINY
+from fairfront.methods.path.outcome_kinds import compares_only_decisions, cutoff_columns
 
 TEMPERATURE = 0.1
-"""In log-odds: smoothed rates are then within noise of the real ones, and still have a gradient."""
+"""The least temperature, in log-odds. Smoothed rates are then within noise of the real ones, and have a gradient."""
 NEAR_ROWS = 150
-"""The temperature rises until this many rows lie within two of it from the cut, or there is no gradient."""
+"""The temperature rises until so many rows lie within twice it from the cut, since only those give a gradient."""
+MOST_NEAR_SHARE = 0.3
+"""Of a small table, no more than this share of the rows need to lie there."""
+_LEAST_CURVATURE = 1e-3
+"""Added to the curvature of the cost of decisions, which vanishes if no row is near the cut."""
+_LEAST_SPREAD = 1e-6
+"""A direction whose effects vary by less than this share of their size is the intercept again, and is not used."""
+_TINY_FLOAT32 = 1e-30
 
 
 @dataclass(frozen=True)
 class SteeringRows:
+    """The rows on which the walk measures each step."""
+
     scores: np.ndarray
+    """Shape (rows, outputs)."""
     effects: np.ndarray
-    """Rows by directions: how a unit step moves each score. The last direction is the intercept."""
+    """Shape (rows, directions): how a unit step moves each score. The last direction is the intercept."""
     decision: Decision
     cells: Cells
     target: Target
     y: np.ndarray
-    """For the target's loss, in which a binary label may be a probability."""
-    linear_cost: np.ndarray | None = None
-    """What a unit of each decision costs, for each row. Without it, the cost is the target's loss."""
+    """Shape (rows,): the labels in the target's loss. A binary label may be a probability."""
+    decision_costs: np.ndarray | None = None
+    """Shape (rows, outputs): what each decision costs in each row. If None, the cost is the target's loss."""
     best_shift: np.ndarray | float = 0.0
-    """What is best added to each output if there is no tolerance."""
+    """What would best be added to each output if there were no tolerance."""
     label_shares: np.ndarray | None = None
-    """How common each decision's label is. Given them, no decision is allowed to die out."""
+    """Shape (outputs,): how common each decision's label is. If given, no decision is allowed to die out."""
     nonnegative: bool = False
-    """Steps may not be negative, apart from the intercept's."""
+    """Whether steps, apart from the intercept's, may not be negative."""
     hold_volume: bool = False
-    """The share of each decision stays as it is."""
+    """Whether the share of each decision must stay as it is."""
 
 
 class Smoothed:
-    """Its values are the cost, each outcome's mean and the cells' rates, for a step in standardised directions.
+    """The cost, each outcome's mean and the cells' rates, as one smooth vector function of a standardised step `x`.
 
-    The cost is scaled to be about half a step's square. Rows are sorted by key, so that each sum is one product
-    over a run of them.
+    `x` is a flat array of `shape`, which is (directions, outputs), and `step(x)` gives it in the original directions.
+    The cost is scaled to be about half of the square of `x`. Rows are held in float32 and sorted by key, so that each
+    sum is one product over a run of them.
     """
 
+    # What `_evaluate` keeps of the latest point.
+    _scores: np.ndarray
+    _outcome_slopes: np.ndarray
+    _decisions: np.ndarray
+    _sums: np.ndarray
+    _values: np.ndarray
+    _gradients: np.ndarray | None
+
     def __init__(self, rows: SteeringRows) -> None:
-        self.rows, cells, target = rows, rows.cells, rows.target
-        weights, distance = cells.weights / cells.weights.sum(), rows.decision.distance(rows.scores + rows.best_shift)
-        self.temperature = max(TEMPERATURE, float(np.quantile(distance, min(NEAR_ROWS / len(distance), 0.3))) / 2)
-        if rows.linear_cost is None:
-            near = weights * np.einsum("nkk->n", target.curvature(target.expected(rows.scores)))
+        self.rows = rows
+        cells = rows.cells
+        self.shape = (rows.effects.shape[1], rows.scores.shape[1])
+        self._only_decisions = compares_only_decisions(cells)
+        self._cutoff_columns = cutoff_columns(cells)
+        self._total_weight = cells.weights.sum()
+        shares = cells.weights / self._total_weight
+
+        distance = rows.decision.distance(rows.scores + rows.best_shift)
+        near_share = min(NEAR_ROWS / len(distance), MOST_NEAR_SHARE)
+        self._temperature = max(TEMPERATURE, float(np.quantile(distance, near_share)) / 2)
+
+        # Directions are standardised over the rows in which the cost is curved.
+        if rows.decision_costs is None:
+            row_curvatures = np.einsum("nkk->n", rows.target.curvature(rows.target.expected(rows.scores)))
+            importance = shares * row_curvatures
             unit = float(rows.scores.std()) or 1.0
-            self.curvature = float(near.sum()) * unit**2
+            self.curvature = float(importance.sum()) * unit**2
         else:
-            near, unit = weights * expit(distance) * expit(-distance), 1.0
-            self.curvature = float(weights @ (expit(2 * distance) * expit(-2 * distance))) + 1e-3
-        near = (near + 1e-300) / (near + 1e-300).sum()
-        effects, intercept = rows.effects, rows.effects[:, -1]
-        basis = np.eye(effects.shape[1])
-        basis[-1, :-1] = -(near * intercept) @ effects[:, :-1] / max(near @ intercept**2, 1e-300)
-        spread, size = np.sqrt(near @ (effects @ basis) ** 2), np.sqrt(near @ effects**2)
-        self.basis = unit * basis / np.where(spread > 1e-6 * size, spread, np.inf)
-        self.per_shift = np.sign(near @ intercept) / unit
-        """The intercept's step that adds 1 to the scores."""
-        self.order = np.argsort(cells.key.astype(np.min_scalar_type(len(cells.slopes))), kind="stable")
-        edges = np.r_[0, np.cumsum(np.bincount(cells.key, minlength=len(cells.slopes)))].tolist()
-        self.runs = [(key, slice(*run)) for key, run in enumerate(pairwise(edges)) if run[0] < run[1]]
-        self.centre = rows.scores.mean() if target == Number() else 0  # float32 would lose a small spread's digits
-        self.weights, self.y = weights[self.order].astype(np.float32), rows.y[self.order] - self.centre
-        self.linear_cost = None
-        if rows.linear_cost is not None:
-            self.linear_cost = (weights[:, None] * rows.linear_cost)[self.order].astype(np.float32)
-        self.total_weight, self.shape = cells.weights.sum(), (len(basis), rows.scores.shape[1])
-        self.linearise(np.zeros(self.shape).ravel(), rows.scores, effects)
+            importance = shares * expit(distance) * expit(-distance)
+            unit = 1.0
+            self.curvature = float(shares @ (expit(2 * distance) * expit(-2 * distance))) + _LEAST_CURVATURE
+        importance = importance + TINY
+        importance = importance / importance.sum()
+        self._basis = _standardising_basis(rows.effects, importance, unit)
+        self.intercept_per_shift = np.sign(importance @ rows.effects[:, -1]) / unit
+        """The intercept's entry of `x` that adds 1 to the scores."""
+
+        self._order, self._runs = _runs_by_key(cells)
+        # Around a large mean, float32 would lose the digits of a small spread. Only a plain number can be shifted.
+        self._centre = rows.scores.mean() if rows.target == Number() else 0
+        self._shares = shares[self._order].astype(np.float32)
+        self._y = rows.y[self._order] - self._centre
+        self._decision_costs = None
+        if rows.decision_costs is not None:
+            self._decision_costs = (shares[:, None] * rows.decision_costs)[self._order].astype(np.float32)
+
+        self.linearise(np.zeros(self.shape).ravel(), rows.scores, rows.effects)
+
+    def step(self, x: np.ndarray) -> np.ndarray:
+        """Return the step along the original directions. Shape (directions, outputs)."""
+        return self._basis @ x.reshape(self.shape)
 
     def linearise(self, x: np.ndarray, scores: np.ndarray, effects: np.ndarray) -> None:
-        self.effects = (self.basis.T @ effects.T).astype(np.float32).take(self.order, axis=1)
-        self.origin = (scores[self.order] - self.centre - self.effects.T @ x.reshape(self.shape)).astype(np.float32)
+        """Take these as the scores and effects at `x`, and anchor there."""
+        self._effects = (self._basis.T @ effects.T).astype(np.float32).take(self._order, axis=1)
+        moved_by = self._effects.T @ x.reshape(self.shape)
+        self._scores_at_zero = (scores[self._order] - self._centre - moved_by).astype(np.float32)
         self.anchor(x)
 
     def anchor(self, x: np.ndarray) -> None:
-        """Put the cut-offs at these scores' quantiles, and shift the smooth rates onto those of the real outcomes."""
-        self._at: bytes | None = None
-        self.outcomes = Outcomes.at(self.rows.cells, self.rows.target, self.rows.decision, self._scores_at(x))
-        self._drift: np.ndarray | None = None
+        """At `x`, put the cut-offs at the scores' quantiles, and shift the smooth rates onto the real ones."""
+        rows = self.rows
         self._anchor = x
-        self._move_to(x)
-        self._shift = np.r_[0, self._measure(self.outcomes.hard(self._scores, self.y))[0] - self._values[1:]]
-        if CUTOFFS in self.rows.cells.kinds:
+        self._outcomes = Outcomes.at(rows.cells, rows.target, rows.decision, self._scores_at(x))
+        self._cutoff_slopes: np.ndarray | None = None
+        self._evaluated_at: bytes | None = None
+        self._evaluate(x)
+
+        real, _ = self._measure(self._outcomes.hard(self._scores, self._y))
+        self._correction = np.concatenate([[0], real - self._values[1:]])
+        if self._cutoff_columns is not None:
             # A quantile moves as the rows around it do. Fixed cut-offs would reward moving all scores away from them.
-            kinds = self.rows.cells.kinds
-            self._cut = slice(first := kinds.index(CUTOFFS), first + STEERING_CUTOFFS)
-            around = self._slopes[:, self._cut, 0] * self.weights[:, None]
-            self._drift = self.effects @ around / (around.sum(axis=0) + 1e-30)
-
-    def _scores_at(self, x: np.ndarray) -> np.ndarray:
-        return np.dot(x.astype(np.float32).reshape(self.shape).T, self.effects).T + self.origin
-
-    def _measure(self, outcomes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        cells, totals = self.rows.cells, np.zeros(self.rows.cells.slopes.shape[:2])
-        for key, run in self.runs:
-            totals[key] = np.dot(self.weights[run], outcomes[run])
-        sums = cells.sums_of_keys(totals * self.total_weight)
-        return np.concatenate([totals.sum(axis=0), quotient(sums)[0][: len(cells)]]), sums
-
-    def _move_to(self, x: np.ndarray) -> None:
-        if self._at == x.tobytes():
-            return
-        self._at, self._scores, rows = x.tobytes(), self._scores_at(x), self.rows
-        moved = self.outcomes
-        if self._drift is not None:
-            moved = replace(moved, cutoffs=moved.cutoffs + (x - self._anchor) @ self._drift)
-        outcomes, self._slopes = moved.smooth(self._scores, self.y, self.temperature)
-        if self.linear_cost is None:
-            cost = self.weights @ np.nan_to_num(rows.target.loss(self._scores.astype(float), self.y))
-        else:
-            decided = (
-                outcomes if rows.cells.kinds == (DECISIONS,) else rows.decision.smooth(self._scores, self.temperature)
-            )
-            cost, self._decided = np.vdot(self.linear_cost, decided), decided
-        values, self._sums = self._measure(outcomes)
-        self._values = np.concatenate([[cost / self.curvature], values])
-        self._gradients: np.ndarray | None = None
+            around = self._outcome_slopes[:, self._cutoff_columns, 0] * self._shares[:, None]
+            self._cutoff_slopes = self._effects @ around / (around.sum(axis=0) + _TINY_FLOAT32)
 
     def values(self, x: np.ndarray) -> np.ndarray:
-        self._move_to(x)
-        return self._values + self._shift
-
-    def _cost_slopes(self) -> np.ndarray:
-        rows = self.rows
-        if self.linear_cost is None:
-            residuals = np.nan_to_num(rows.target.expected(self._scores) - rows.target.observed(self.y))
-            return (self.weights[:, None] * residuals).astype(np.float32)
-        slopes = (
-            self._slopes if rows.cells.kinds == (DECISIONS,) else rows.decision.slopes(self._decided, self.temperature)
-        )
-        return np.einsum("nm,nmk->nk", self.linear_cost, slopes)
+        """Return the cost, then each outcome's mean, then each cell's rate. Shape (1 + outcomes + cells,)."""
+        self._evaluate(x)
+        return self._values + self._correction
 
     def gradients(self, x: np.ndarray) -> np.ndarray:
-        """They cost more than the values do, and a line search needs none."""
-        self._move_to(x)
+        """Return the Jacobian of `values`, of shape (values, x.size).
+
+        It is computed only on request, as it costs more than the values do and a line search needs none.
+        """
+        self._evaluate(x)
         if self._gradients is None:
-            cells, slopes = self.rows.cells, self._slopes
-            cost = np.dot(self.effects, self._cost_slopes()) / self.curvature
-            weighted = slopes.reshape(len(slopes), -1) * self.weights[:, None]
-            by_key = np.zeros((len(cells.slopes), self.shape[0], weighted.shape[1]))
-            for key, run in self.runs:
-                by_key[key] = self.effects[:, run] @ weighted[run]
-                if self._drift is not None:
-                    by_key[key, :, self._cut] -= self._drift * weighted[run, self._cut].sum(axis=0)
-            by_key = (
-                by_key.reshape(*by_key.shape[:2], *slopes.shape[1:]).swapaxes(1, 2).reshape(len(by_key), -1, x.size)
-            )
-            key_slopes = cells.key_slopes(self._sums, np.eye(len(cells), len(self._sums))) * self.total_weight
-            rates = key_slopes.reshape(len(cells), -1) @ by_key.reshape(-1, x.size)
-            self._gradients = np.vstack([cost.ravel(), by_key.sum(axis=0), rates])
+            cells = self.rows.cells
+            of_cost = np.dot(self._effects, self._cost_slopes()) / self.curvature
+            of_totals = self._gradients_of_totals()
+            rates_by_totals = cells.key_slopes(self._sums, np.eye(len(cells), len(self._sums))) * self._total_weight
+            of_rates = rates_by_totals.reshape(len(cells), -1) @ of_totals.reshape(-1, x.size)
+            self._gradients = np.vstack([of_cost.ravel(), of_totals.sum(axis=0), of_rates])
         return self._gradients
+
+    def _scores_at(self, x: np.ndarray) -> np.ndarray:
+        step = x.astype(np.float32).reshape(self.shape)
+        return np.dot(step.T, self._effects).T + self._scores_at_zero
+
+    def _evaluate(self, x: np.ndarray) -> None:
+        """Compute the values at `x` and keep what the gradients need, unless `x` is the latest point."""
+        point = x.tobytes()
+        if point == self._evaluated_at:
+            return
+        self._evaluated_at = point
+        self._gradients = None
+        self._scores = self._scores_at(x)
+
+        outcomes = self._outcomes
+        if self._cutoff_slopes is not None:
+            outcomes = replace(outcomes, cutoffs=outcomes.cutoffs + (x - self._anchor) @ self._cutoff_slopes)
+        smooth, self._outcome_slopes = outcomes.smooth(self._scores, self._y, self._temperature)
+
+        if self._decision_costs is None:
+            losses = self.rows.target.loss(self._scores.astype(float), self._y)
+            cost = self._shares @ np.nan_to_num(losses)
+        else:
+            if self._only_decisions:
+                self._decisions = smooth
+            else:
+                self._decisions = self.rows.decision.smooth(self._scores, self._temperature)
+            cost = np.vdot(self._decision_costs, self._decisions)
+
+        means_and_rates, self._sums = self._measure(smooth)
+        self._values = np.concatenate([[cost / self.curvature], means_and_rates])
+
+    def _measure(self, outcomes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the outcomes' means followed by the cells' rates, and the sums behind those rates."""
+        cells = self.rows.cells
+        totals = np.zeros(cells.slopes.shape[:2])
+        for key, run in self._runs:
+            totals[key] = np.dot(self._shares[run], outcomes[run])
+        sums = cells.sums_of_keys(totals * self._total_weight)
+        rates = quotient(sums)[0][: len(cells)]
+        return np.concatenate([totals.sum(axis=0), rates]), sums
+
+    def _cost_slopes(self) -> np.ndarray:
+        """Return the cost's derivative in the scores. Shape (rows, outputs)."""
+        rows = self.rows
+        if self._decision_costs is None:
+            residuals = np.nan_to_num(rows.target.expected(self._scores) - rows.target.observed(self._y))
+            return (self._shares[:, None] * residuals).astype(np.float32)
+        if self._only_decisions:
+            decision_slopes = self._outcome_slopes
+        else:
+            decision_slopes = rows.decision.slopes(self._decisions, self._temperature)
+        return np.einsum("nm,nmk->nk", self._decision_costs, decision_slopes)
+
+    def _gradients_of_totals(self) -> np.ndarray:
+        """Return the gradient of each key's total of each outcome. Shape (keys, outcomes, x.size)."""
+        keys = len(self.rows.cells.slopes)
+        directions, outputs = self.shape
+        rows, outcomes, _ = self._outcome_slopes.shape
+        weighted = self._outcome_slopes.reshape(rows, -1) * self._shares[:, None]
+
+        by_key = np.zeros((keys, directions, outcomes * outputs))
+        columns = self._cutoff_columns
+        for key, run in self._runs:
+            by_key[key] = self._effects[:, run] @ weighted[run]
+            if self._cutoff_slopes is not None:
+                by_key[key, :, columns] -= self._cutoff_slopes * weighted[run, columns].sum(axis=0)
+
+        by_outcome = by_key.reshape(keys, directions, outcomes, outputs).swapaxes(1, 2)
+        return by_outcome.reshape(keys, outcomes, directions * outputs)
+
+
+def _standardising_basis(effects: np.ndarray, importance: np.ndarray, unit: float) -> np.ndarray:
+    """Return mixtures of the directions that are orthogonal to the intercept and have a spread of `unit`.
+
+    Shape (directions, directions). Both properties hold under the weights `importance`, which sum to one.
+    """
+    intercept = effects[:, -1]
+    basis = np.eye(effects.shape[1])
+    basis[-1, :-1] = -(importance * intercept) @ effects[:, :-1] / max(importance @ intercept**2, TINY)
+    spread = np.sqrt(importance @ (effects @ basis) ** 2)
+    size = np.sqrt(importance @ effects**2)
+    return unit * basis / np.where(spread > _LEAST_SPREAD * size, spread, np.inf)
+
+
+def _runs_by_key(cells: Cells) -> tuple[np.ndarray, list[tuple[int, slice]]]:
+    """Return the order that sorts the rows by key, and each key that has rows with its run in that order."""
+    keys = len(cells.slopes)
+    narrow_keys = cells.key.astype(np.min_scalar_type(keys))  # NumPy sorts narrow integers by radix
+    order = np.argsort(narrow_keys, kind="stable")
+    edges = [0, *np.cumsum(np.bincount(cells.key, minlength=keys)).tolist()]
+    runs = [(key, slice(start, stop)) for key, (start, stop) in enumerate(pairwise(edges)) if start < stop]
+    return order, runs

@@ -1,7 +1,7 @@
 """The walk: for ever tighter tolerances, the step along a few directions that costs least.
 
-With scores `F` and effects `E` (rows by directions), a step `W` (directions by outputs) gives the smoothed
-outcomes `d = smooth(F + E W)`. For each factor `t`, SLSQP solves
+With scores `F` and effects `E` of shape (rows, directions), a step `W` of shape (directions, outputs) gives the
+smoothed outcomes `d = smooth(F + E W)`. For each tolerance `t`, SLSQP solves
 
     minimise cost(W) + ridge |W|^2   subject to   low[s] <= rate[c](d) <= low[s] + t width[s]
 
@@ -16,155 +16,285 @@ from scipy.linalg import block_diag
 from scipy.optimize import Bounds, minimize
 from threadpoolctl import ThreadpoolController
 
-from fairfront.core.constraints import DECISIONS, LOSSES, VALUES
+from fairfront.core.cells import Cells
+from fairfront.methods.path.directions import Linearisation
+from fairfront.methods.path.outcome_kinds import compares_decisions, compares_only_decisions, outcome_variances
 from fairfront.methods.path.smoothed import Smoothed, SteeringRows
 from fairfront.progress import track
 
 RIDGE = 0.03
-"""On standardised steps: it stops a step from fitting the steering rows' noise."""
+"""The penalty on standardised steps, which stops a step from fitting the steering rows' noise."""
 TRUSTED_ERROR = 0.02
-"""A cell whose rate is noisier than this gets the excess as slack, so that its noise is not chased."""
+"""A cell whose rate has a larger standard error gets the excess as slack, so that its noise is not chased."""
 KEPT_SHARE = 0.5
 """The least share of a rare decision that a repair keeps: "always no" has no gap, and little error."""
 OVERSHOOT_PRICE = 0.03
-"""For each tenth of the original gap left open. The whole gap then costs more than any real repair does."""
+"""The price of each tenth of the original gap that is left open. The whole gap then costs more than any real repair."""
 LOSS_PRICE = 0.5
 """The same where the cost is a loss, which may have to give up a whole standard deviation of the scores."""
 VOLUME_BAND = 0.001
 """A held share may move so far, which is less than the noise in any threshold for it."""
 PAST_STEPS = 4
-"""Half a standard error apart, which is closer than the room that a small holdout leaves between its margins."""
+"""The steps past parity lie half a standard error apart, which is closer than the room that a small holdout leaves
+between its margins."""
+NOTABLE_SHIFT = 0.25
+"""If the best cut is further than this from the model's own, in log-odds, moving it alone is the first step."""
+LINEAR_REACH = 4.0
+"""How far one solve may move each standardised variable of a linear model. That is more than any repair needs."""
+LEAST_REACH = 0.1
+"""A deep model's reach starts at 1, and is halved with each pass down to this."""
+SETTLED = 0.05
+"""A pass that moves no standardised variable further than this is the last for its tolerance."""
+LAST_STEP_EFFORT = 3
+"""The last step may take so many times the passes, to make up for what earlier linearisations missed."""
+_LEAST_GAP = 1e-3
+"""A model's gap counts as at least this, so that the tolerances differ even if it is fair already."""
+_LEAST_SHARE = 1e-6
+"""Keeps the floor on a decision's share positive, as it is divided by."""
+_SHARE_SLACK_SCALE = 0.1
+"""Brings a share's slack, which is relative to its floor, to about the size of a rate's."""
+_SOLVER_SETTINGS = {"maxiter": 30, "ftol": 1e-4}
+"""Each solve starts from the step before, and need be no more exact than the rates are."""
 
-Linearise = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+Linearise = Callable[[np.ndarray], Linearisation]
 
 
 def walk(
     rows: SteeringRows, steps: int, linearise: Linearise | None = None, passes: int = 1, past: float = 0.0
 ) -> Iterator[np.ndarray]:
-    """Steps, as directions by outputs, for tolerances from the model's gap down to zero.
+    """Yield steps of shape (directions, outputs), for tolerances from the model's gap down to zero.
 
-    `linearise` gives the true scores and effects at a step, for a model that is not linear in it. The last few steps
-    go on to a gap of `past` the other way round, as mirror images of those before.
+    Args:
+        rows: The rows that steer.
+        steps: How many steps to yield.
+        linearise: For a model that is not linear in the step, its true scores and effects at a step.
+        passes: How often one tolerance may be solved, each time from a new linearisation.
+        past: If positive, the last few steps go on to a gap of this size the other way round.
     """
     smoothed = Smoothed(rows)
     start = np.zeros(smoothed.shape)
-    original = smoothed.values(start.ravel())
-    start[-1] = rows.best_shift * smoothed.per_shift
-    smoothed.anchor(x := start.ravel())
-    band = _Band(smoothed, original, smoothed.values(x))
-    lags = passes > 1 or rows.cells.kinds != (DECISIONS,)
-    moves_cut = bool(np.abs(rows.best_shift).max() > 0.25)  # then the first step only moves it
-    mirrored, trail = PAST_STEPS * (past > 0 and steps > 3 * PAST_STEPS), [(band.gap, x)]
-    for tolerance in track(band.factors(steps - mirrored + (not moves_cut))[not moves_cut :].tolist(), "Repairing"):
-        for done in range(3 * passes if lags and not tolerance else passes):  # the last step makes up for any lag
+    original_values = smoothed.values(start.ravel())
+    start[-1] = rows.best_shift * smoothed.intercept_per_shift
+    x = start.ravel()
+    smoothed.anchor(x)
+    problem = _BandProblem(smoothed, original_values, smoothed.values(x))
+
+    goes_past = past > 0 and steps > 3 * PAST_STEPS  # a short path cannot spare the steps
+    solved_steps = steps - PAST_STEPS if goes_past else steps
+    if np.abs(rows.best_shift).max() > NOTABLE_SHIFT:
+        tolerances = problem.tolerances(solved_steps)
+    else:  # the first tolerance is the model's own gap, which needs no step
+        tolerances = problem.tolerances(solved_steps + 1)[1:]
+
+    # A deep model's effects, and the cut-offs and spreads of scores, are those of the step before.
+    lags_behind = passes > 1 or not compares_only_decisions(rows.cells)
+    trail = [x]
+    for tolerance in track(tolerances, "Repairing"):
+        most_passes = LAST_STEP_EFFORT * passes if lags_behind and tolerance == 0 else passes
+        x = _settle(problem, x, tolerance, most_passes, linearise)
+        trail.append(x)
+        yield smoothed.step(x)
+
+    if goes_past:
+        yield from _mirrored_steps(smoothed, [problem.gap, *tolerances], trail, past)
+
+
+def _settle(
+    problem: "_BandProblem", x: np.ndarray, tolerance: float, passes: int, linearise: Linearise | None
+) -> np.ndarray:
+    """Solve for one tolerance from `x`, and again from each solution until that stands still."""
+    smoothed = problem.smoothed
+    for done in range(passes):
+        before = x
+        if linearise is None:
+            x = problem.solve(x, tolerance, LINEAR_REACH)
+            smoothed.anchor(x)
+        else:
             # Where the model bends, each pass may go half as far as the one before, or they would swing to and fro.
-            before, x = x, band.solve(x, tolerance, reach=max(0.5**done, 0.1) if linearise else 4.0)
-            if linearise:
-                smoothed.linearise(x, *linearise(smoothed.basis @ x.reshape(smoothed.shape)))
-            else:
-                smoothed.anchor(x)
-            if np.abs(x - before).max() < 0.05:
-                break
-        trail.insert(0, (tolerance, x))
-        yield smoothed.basis @ x.reshape(smoothed.shape)
-    factors, xs = map(np.array, zip(*trail))
-    for factor in np.linspace(0, past, mirrored + 1)[1:]:
-        step = (2 * x - [np.interp(factor, factors, along) for along in xs.T]).reshape(smoothed.shape)
-        step[:-1] = step[:-1].clip(min=0 if rows.nonnegative else -np.inf)
-        yield smoothed.basis @ step
+            x = problem.solve(x, tolerance, reach=max(0.5**done, LEAST_REACH))
+            scores, effects = linearise(smoothed.step(x))
+            smoothed.linearise(x, scores, effects)
+        if np.abs(x - before).max() < SETTLED:
+            break
+    return x
 
 
-class _Band:
-    """One tolerance's problem. Its variables: the step, each stratum's lower edge, and an overshoot.
+def _mirrored_steps(
+    smoothed: Smoothed, tolerances: list[float], trail: list[np.ndarray], past: float
+) -> Iterator[np.ndarray]:
+    """Yield the steps past parity, as the mirror images in the last solution of the solutions before it."""
+    at_parity = trail[-1]
+    rising_tolerances = tolerances[::-1]
+    by_variable = np.array(trail[::-1]).T
+    for gap in np.linspace(0, past, PAST_STEPS + 1)[1:]:
+        before_parity = np.array([np.interp(gap, rising_tolerances, values) for values in by_variable])
+        x = (2 * at_parity - before_parity).reshape(smoothed.shape)
+        if smoothed.rows.nonnegative:
+            x[:-1] = x[:-1].clip(min=0)
+        yield smoothed.step(x)
 
-    The overshoot is dear, and keeps the problem feasible where the directions cannot close the gap.
+
+class _BandProblem:
+    """The problem that is solved for each tolerance.
+
+    Its variables are the standardised step `x`, each stratum's lower edge, and an overshoot of the tolerance. The
+    overshoot is dear, and keeps the problem feasible where the directions cannot close the gap. Each constraint is a
+    slack that must not be negative: first those on the decisions' shares, and then the cells' limits.
     """
 
-    def __init__(self, smoothed: Smoothed, original: np.ndarray, start: np.ndarray) -> None:
-        self.smoothed, cells = smoothed, smoothed.rows.cells
-        self.rates, self.threads = slice(-len(cells), None), ThreadpoolController()
-        rates, strata = start[self.rates], (cells.stratum[:, None] == np.unique(cells.stratum)).astype(float)
-        pooled = strata @ ((rates * cells.sizes) @ strata / (cells.sizes @ strata))
-        kinds = np.array([band.kind for band in cells.bands])[cells.stratum]
-        variance = np.select([kinds == VALUES, kinds == LOSSES], [1, 2 * pooled**2], np.abs(pooled * (1 - pooled)))
-        errors = np.sqrt(variance / cells.sizes)
-        self.noise = np.maximum(errors - max(TRUSTED_ERROR, np.median(errors)), 0)
-        # Each cell has an upper and a lower limit, on its rate less its reference's or less its stratum's edge.
-        referred, each = cells.references >= 0, np.eye(len(cells))
-        self.strata = strata * ~referred[:, None]
-        sides, cell = np.nonzero(
-            [(cells.references != np.arange(len(cells))) & (cells.harmless != side) for side in (-1, 1)]
-        )
-        sign = (1 - 2 * sides)[:, None]
-        self.on_rates = sign * (each - each[cells.references] * referred[:, None])[cell]
-        self.on_edges, self.cell, self.widens = -sign * self.strata[cell], cell, (sides == 1) | referred[cell]
-        self.gap = max(self._edges(rates)[1], 1e-3)
-        self.unit = max(self._edges(rates, scaled=False)[1], 1e-3) / 10
-        self.kept_offset, self.kept_slopes = self._kept(original[1 : -len(cells)], start[1 : -len(cells)])
+    def __init__(self, smoothed: Smoothed, original_values: np.ndarray, start_values: np.ndarray) -> None:
+        """The two arrays are `smoothed.values` of the model itself, and of the step that the walk starts from."""
+        self.smoothed = smoothed
+        self._cells = cells = smoothed.rows.cells
+        self._threads = ThreadpoolController()
+        self._rates = slice(-len(cells), None)
+        rates = start_values[self._rates]
 
-    def _kept(self, original: np.ndarray, means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Limits on the decisions' shares, as slacks `offset + slopes @ means`."""
-        rows = self.smoothed.rows
-        if rows.label_shares is None or DECISIONS not in rows.cells.kinds:
-            return np.zeros(0), np.zeros((0, len(means)))
-        shares, own = rows.label_shares, np.eye(len(rows.label_shares), len(means))
-        if rows.hold_volume:
-            return VOLUME_BAND + np.r_[-own @ means, own @ means], np.vstack([own, -own])
-        flip = shares > 0.5
-        now, before, labelled = (np.abs(flip - part) for part in (own @ means, own @ original, shares))
-        floor = np.maximum(KEPT_SHARE * np.maximum(now, np.minimum(before, labelled)), 1e-6)
-        return 0.1 * (flip / floor - 1), (0.1 * (1 - 2 * flip) / floor)[:, None] * own
+        in_stratum = (cells.stratum[:, None] == np.unique(cells.stratum)).astype(float)
+        self._noise = _noise_allowances(cells, in_stratum, rates)
+
+        # A cell has an upper and a lower limit on its rate, less its reference's rate or else its stratum's lower edge.
+        # A reference has no limits of its own, and a ratio sets none on the side that does no harm.
+        has_reference = cells.references >= 0
+        is_limited = cells.references != np.arange(len(cells))
+        with_lower = np.flatnonzero(is_limited & (cells.harmless != -1))
+        with_upper = np.flatnonzero(is_limited & (cells.harmless != 1))
+        limited = np.concatenate([with_lower, with_upper])
+        is_upper = np.arange(len(limited)) >= len(with_lower)
+        signs = np.where(is_upper, -1, 1)[:, None]
+        own_rate = np.eye(len(cells))
+        less_reference = own_rate - own_rate[cells.references] * has_reference[:, None]
+
+        self._limited = limited
+        """Shape (limits,): each limit's cell."""
+        self._has_edge = in_stratum * ~has_reference[:, None]
+        """Shape (cells, strata): 1 where a cell's limits are counted from the stratum's edge."""
+        self._by_rates = signs * less_reference[limited]
+        self._by_edges = -signs * self._has_edge[limited]
+        """Shapes (limits, cells) and (limits, strata): the slopes of each limit's slack."""
+        self._widens = is_upper | has_reference[limited]
+        """Shape (limits,): whether a limit moves out with the tolerance. One at a lower edge does not."""
+
+        self.gap = max(self._least_tolerance(rates), _LEAST_GAP)
+        """The tolerance that the start already meets."""
+        self._overshoot_unit = max(float(self._shortfalls(rates).max()), _LEAST_GAP) / 10
+
+        means = slice(1, -len(cells))
+        self._share_offsets, self._by_means = _share_limits(smoothed.rows, original_values[means], start_values[means])
 
     def _widths(self, rates: np.ndarray) -> np.ndarray:
-        """What a factor of 1 adds to each slack."""
-        cells = self.smoothed.rows.cells
-        return cells.widths(rates)[0][cells.stratum[self.cell]] * self.widens
+        """Return what a tolerance of 1 adds to each limit's slack. Shape (limits,)."""
+        by_stratum, _ = self._cells.widths(rates)
+        return by_stratum[self._cells.stratum[self._limited]] * self._widens
 
-    def _edges(self, rates: np.ndarray, scaled: bool = True) -> tuple[np.ndarray, float]:
-        """The highest lower edges, and the least factor that these rates meet."""
-        low = np.where(self.strata.T, rates + self.noise, np.inf).min(axis=1)
-        low[np.isinf(low)] = 0
-        short = -(self.on_rates @ rates + self.on_edges @ low + self.noise[self.cell])[self.widens]
-        return low, float((short / (self._widths(rates)[self.widens] if scaled else 1)).max())
+    def _lower_edges(self, rates: np.ndarray) -> np.ndarray:
+        """Return the highest lower edges that these rates allow, and 0 for a stratum with a reference."""
+        edges = np.where(self._has_edge.T, rates + self._noise, np.inf).min(axis=1)
+        edges[np.isinf(edges)] = 0
+        return edges
 
-    def factors(self, count: int) -> np.ndarray:
-        """Evenly down to zero; but at least half are within the constraints' own tolerances, where one is chosen."""
-        stated = self.smoothed.rows.cells.widths(
-            self.smoothed.values(np.zeros(self.smoothed.shape).ravel())[self.rates]
-        )[1]
-        return np.interp(np.linspace(0, 2, count), [0, 1, 2], [self.gap, min(stated or np.inf, self.gap / 2), 0])
+    def _shortfalls(self, rates: np.ndarray) -> np.ndarray:
+        """Return how far these rates are beyond each limit that widens, at a tolerance of zero."""
+        slacks = self._by_rates @ rates + self._by_edges @ self._lower_edges(rates) + self._noise[self._limited]
+        return -slacks[self._widens]
+
+    def _least_tolerance(self, rates: np.ndarray) -> float:
+        return float((self._shortfalls(rates) / self._widths(rates)[self._widens]).max())
+
+    def tolerances(self, count: int) -> list[float]:
+        """Return tolerances that fall evenly from the model's gap to zero.
+
+        If the constraints state tolerances, at least half are within those, since that is where a point is chosen.
+        """
+        no_step = np.zeros(self.smoothed.shape).ravel()
+        _, stated = self._cells.widths(self.smoothed.values(no_step)[self._rates])
+        halfway = min(stated, self.gap / 2) if stated else self.gap / 2
+        return np.interp(np.linspace(0, 2, count), [0, 1, 2], [self.gap, halfway, 0]).tolist()
 
     def solve(self, x: np.ndarray, tolerance: float, reach: float) -> np.ndarray:
-        smoothed, size, strata, unit = self.smoothed, len(x), self.strata.shape[1], self.unit
-        moving = np.arange(size) < size - smoothed.shape[1]  # all but the intercept
-        ridge = RIDGE * moving
-        price = LOSS_PRICE if smoothed.linear_cost is None else OVERSHOOT_PRICE / smoothed.curvature
-        rates = smoothed.values(x)[self.rates]
-        widths, (low, gap), kept = self._widths(rates), self._edges(rates), len(self.kept_offset)
-        # The slacks are linear in the smoothed values, and in the edges and the overshoot.
-        on_values = block_diag(self.kept_slopes, self.on_rates)
-        on_own = np.pad(np.column_stack([self.on_edges, unit * widths]), [(kept, 0), (0, 0)])
-        offset = np.r_[self.kept_offset, self.noise[self.cell] + tolerance * widths]
+        """Return the cheapest step within `reach` of `x` that meets the tolerance, or `x` if the solver fails."""
+        smoothed = self.smoothed
+        size = len(x)
+        outputs = smoothed.shape[1]
+        is_direction = np.arange(size) < size - outputs  # the intercept is neither penalised nor bounded by zero
+        ridge = RIDGE * is_direction
+        price = LOSS_PRICE if smoothed.rows.decision_costs is None else OVERSHOOT_PRICE / smoothed.curvature
 
-        def cost(v: np.ndarray) -> float:
-            return smoothed.values(v[:size])[0] + ridge @ v[:size] ** 2 + price * v[-1]
+        rates = smoothed.values(x)[self._rates]
+        widths = self._widths(rates)
+        edges = self._lower_edges(rates)
+        overshoot = max(self._least_tolerance(rates) - tolerance, 0) / self._overshoot_unit
 
-        def cost_gradient(v: np.ndarray) -> np.ndarray:
-            return np.concatenate([smoothed.gradients(v[:size])[0] + 2 * ridge * v[:size], np.zeros(strata), [price]])
+        # The slacks are linear in the smoothed means and rates, and in the others: the edges and the overshoot.
+        offsets = np.concatenate([self._share_offsets, self._noise[self._limited] + tolerance * widths])
+        by_values = block_diag(self._by_means, self._by_rates)
+        by_others = np.column_stack([self._by_edges, self._overshoot_unit * widths])
+        by_others = np.pad(by_others, [(len(self._share_offsets), 0), (0, 0)])
+        cost_by_others = np.append(np.zeros(len(edges)), price)
 
-        def slack(v: np.ndarray) -> np.ndarray:
-            return offset + on_values @ smoothed.values(v[:size])[1:] + on_own @ v[size:]
+        def cost(variables: np.ndarray) -> float:
+            step = variables[:size]
+            return smoothed.values(step)[0] + ridge @ step**2 + price * variables[-1]
 
-        def slack_gradient(v: np.ndarray) -> np.ndarray:
-            return np.hstack([on_values @ smoothed.gradients(v[:size])[1:], on_own])
+        def cost_gradient(variables: np.ndarray) -> np.ndarray:
+            step = variables[:size]
+            return np.concatenate([smoothed.gradients(step)[0] + 2 * ridge * step, cost_by_others])
 
-        least = np.where(moving & smoothed.rows.nonnegative, np.maximum(x - reach, 0), x - reach)
-        bounds = Bounds(np.r_[least, low - reach, 0], np.r_[x + reach, low + reach, np.inf])
-        start = np.r_[x, low, max(gap - tolerance, 0) / unit]
-        constraints = {"type": "ineq", "fun": slack, "jac": slack_gradient}
-        options = {"maxiter": 30, "ftol": 1e-4}
-        with self.threads.limit(limits=1, user_api="blas"):  # NumPy's and SciPy's would spin against each other
-            found = minimize(
-                cost, start, jac=cost_gradient, method="SLSQP", bounds=bounds, constraints=constraints, options=options
-            ).x
-        return found[:size].clip(least, x + reach) if np.isfinite(found).all() else x
+        def slacks(variables: np.ndarray) -> np.ndarray:
+            return offsets + by_values @ smoothed.values(variables[:size])[1:] + by_others @ variables[size:]
+
+        def slack_gradients(variables: np.ndarray) -> np.ndarray:
+            return np.hstack([by_values @ smoothed.gradients(variables[:size])[1:], by_others])
+
+        lowest = x - reach
+        if smoothed.rows.nonnegative:
+            lowest = np.where(is_direction, np.maximum(lowest, 0), lowest)
+        highest = x + reach
+        bounds = Bounds(np.r_[lowest, edges - reach, 0], np.r_[highest, edges + reach, np.inf])
+
+        with self._threads.limit(limits=1, user_api="blas"):  # NumPy's and SciPy's would spin against each other
+            result = minimize(
+                cost,
+                np.r_[x, edges, overshoot],
+                jac=cost_gradient,
+                method="SLSQP",
+                bounds=bounds,
+                constraints={"type": "ineq", "fun": slacks, "jac": slack_gradients},
+                options=_SOLVER_SETTINGS,
+            )
+        if not np.isfinite(result.x).all():
+            return x
+        return result.x[:size].clip(lowest, highest)
+
+
+def _noise_allowances(cells: Cells, in_stratum: np.ndarray, rates: np.ndarray) -> np.ndarray:
+    """Return by how much each cell's standard error exceeds the trusted one, or the median one. Shape (cells,)."""
+    stratum_rates = (rates * cells.sizes) @ in_stratum / (cells.sizes @ in_stratum)
+    errors = np.sqrt(outcome_variances(cells, in_stratum @ stratum_rates) / cells.sizes)
+    return np.maximum(errors - max(TRUSTED_ERROR, np.median(errors)), 0)
+
+
+def _share_limits(
+    rows: SteeringRows, original_means: np.ndarray, start_means: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the limits on the decisions' shares, as the slacks `offsets + slopes @ means` of the outcomes' means."""
+    if rows.label_shares is None or not compares_decisions(rows.cells):
+        return np.zeros(0), np.zeros((0, len(start_means)))
+    pick_decisions = np.eye(len(rows.label_shares), len(start_means))
+    at_start = pick_decisions @ start_means
+    if rows.hold_volume:
+        offsets = VOLUME_BAND + np.concatenate([-at_start, at_start])
+        return offsets, np.vstack([pick_decisions, -pick_decisions])
+
+    # For a label that most rows have, it is the opposite decision that could die out.
+    is_common = rows.label_shares > 0.5
+    rare_at_start = np.abs(is_common - at_start)
+    rare_originally = np.abs(is_common - pick_decisions @ original_means)
+    rare_in_labels = np.abs(is_common - rows.label_shares)
+    due = np.maximum(rare_at_start, np.minimum(rare_originally, rare_in_labels))
+    floor = np.maximum(KEPT_SHARE * due, _LEAST_SHARE)
+
+    # Each slack is the rare side's share over its floor, less 1.
+    offsets = _SHARE_SLACK_SCALE * (is_common / floor - 1)
+    slopes = _SHARE_SLACK_SCALE * np.where(is_common, -1, 1) / floor
+    return offsets, slopes[:, None] * pick_decisions

@@ -1,7 +1,11 @@
 """The two losses of several models at once, and their derivatives in the scores.
 
 Accuracy is the target's own loss. Fairness is CPT's Eq. 3 on probabilities: the sum over cells of the
-distance between the cell's rate and its stratum's. Scores are models by rows by outputs.
+distance between the cell's rate and its stratum's.
+
+Scores have the shape (models, rows, outputs). Both losses follow from a model's totals, which add up over rows: the
+cells' sums laid flat, and then the accuracy loss. Values have the shape (models, 2), with fairness first, and their
+slopes in the scores have the shape (models, 2, rows, outputs).
 """
 
 from dataclasses import dataclass
@@ -19,13 +23,13 @@ TRACKING_MEMORY = 0.7
 
 @dataclass(frozen=True)
 class Losses:
-    """Totals are, for each model, the cells' sums laid flat and then the accuracy loss."""
+    """The fairness and accuracy losses on the training rows."""
 
     cells: Cells
     outcomes: Outcomes
     y: np.ndarray
     weights: np.ndarray
-    """In the accuracy loss, with a mean of one."""
+    """The rows' weights in the accuracy loss, with a mean of one."""
     scale: float = 1.0
     """What the fairness loss is multiplied by."""
 
@@ -34,18 +38,23 @@ class Losses:
         return self.outcomes.target
 
     def totals(self, scores: np.ndarray) -> np.ndarray:
-        """Over all rows."""
-        sums = np.array([self.cells.sums(self.outcomes.soft(z, self.y)[0]) for z in scores])
-        return _flat(sums, np.array([self.target.loss(z, self.y) @ self.weights / len(z) for z in scores]))
+        """Return each model's totals, from the scores of all rows."""
+        sums = []
+        accuracy = []
+        for own_scores in scores:
+            soft, _ = self.outcomes.soft(own_scores, self.y)
+            sums.append(self.cells.sums(soft))
+            accuracy.append(self.target.loss(own_scores, self.y) @ self.weights / len(self.y))
+        return _as_totals(np.array(sums), np.array(accuracy))
 
     def values(self, totals: np.ndarray) -> np.ndarray:
-        """Models by (fairness, accuracy)."""
-        return self._values(totals, self.cells.differences(_sums(totals)))
+        return self._values(totals, self.cells.differences(_cell_sums(totals)))
 
     def _values(self, totals: np.ndarray, differences: np.ndarray) -> np.ndarray:
-        losses = np.empty((len(totals), 2))
-        losses[:, 0], losses[:, 1] = self.scale * np.abs(differences).sum(axis=1), totals[:, -1]
-        return np.maximum(losses, LEAST_LOSS)
+        values = np.empty((len(totals), 2))
+        values[:, 0] = self.scale * np.abs(differences).sum(axis=1)
+        values[:, 1] = totals[:, -1]
+        return np.maximum(values, LEAST_LOSS)
 
     def with_slopes(
         self,
@@ -56,41 +65,57 @@ class Losses:
         stands_for: float,
         shares: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The values, and their derivatives as models by losses by rows by outputs.
+        """Return the values at these totals, and their slopes in the scores of a batch.
 
-        Each row counts `stands_for` times in the cells' sums, and for its share of the accuracy loss.
+        Args:
+            totals: Each model's totals.
+            scores: The batch's scores.
+            outcome_slopes: Shape (models, rows, outcomes, outputs): the soft outcomes' derivatives in those scores.
+            rows: The places of the batch's rows.
+            stands_for: How many times each of them counts in the cells' sums.
+            shares: Shape (rows,): each one's share of the accuracy loss.
         """
-        cells, sums, expected = self.cells, _sums(totals), self.target.expected(scores)
+        cells = self.cells
+        sums = _cell_sums(totals)
         differences = cells.differences(sums)
-        signs = np.sign(differences) @ cells.penalties * (self.scale * stands_for)
-        fairness = cells.by_row(cells.key_slopes(sums, signs), rows)
-        slopes = np.empty((len(expected), 2, *expected.shape[1:]))
-        np.einsum("...m,...mk->...k", fairness, outcome_slopes, out=slopes[:, 0])
-        slopes[:, 1] = (expected - self.target.observed(self.y[rows])) * shares[:, None]
+        models, row_count, outputs = scores.shape
+        slopes = np.empty((models, 2, row_count, outputs))
+
+        fairness_by_rates = np.sign(differences) @ cells.penalties * (self.scale * stands_for)
+        fairness_by_outcomes = cells.by_row(cells.key_slopes(sums, fairness_by_rates), rows)
+        np.einsum("...m,...mk->...k", fairness_by_outcomes, outcome_slopes, out=slopes[:, 0])
+
+        residuals = self.target.expected(scores) - self.target.observed(self.y[rows])
+        slopes[:, 1] = residuals * shares[:, None]
         return self._values(totals, differences), slopes
 
 
-def _flat(sums: np.ndarray, accuracy: np.ndarray) -> np.ndarray:
+def _as_totals(sums: np.ndarray, accuracy: np.ndarray) -> np.ndarray:
     return np.concatenate([sums.reshape(len(sums), -1), accuracy[:, None]], axis=1)
 
 
-def _sums(totals: np.ndarray) -> np.ndarray:
+def _cell_sums(totals: np.ndarray) -> np.ndarray:
+    """Shape (models, sums, 2): the numerator and denominator of each rate."""
     return totals[:, :-1].reshape(len(totals), -1, 2)
 
 
 class BatchLosses:
-    """As published: a batch stands for the data. Its noisy means overstate the fairness loss."""
+    """The losses as published, where a batch stands for the data. Its noisy means overstate the fairness loss."""
 
     def __init__(self, losses: Losses) -> None:
         self.losses = losses
         self.state: dict[str, np.ndarray] = {}
+        """The arrays that a checkpoint keeps, by their names in its file."""
 
     def __call__(self, scores: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the values and their slopes, from the scores of the rows at these places."""
         losses = self.losses
-        outcomes, slopes = losses.outcomes.soft(scores, losses.y[rows])
-        shares = losses.weights[rows] / losses.weights[rows].sum()
-        totals = _flat(losses.cells.batch_sums(outcomes, rows), losses.target.loss(scores, losses.y[rows]) @ shares)
-        return losses.with_slopes(totals, scores, slopes, rows, 1.0, shares)
+        y = losses.y[rows]
+        soft, outcome_slopes = losses.outcomes.soft(scores, y)
+        weights = losses.weights[rows]
+        shares = weights / weights.sum()
+        totals = _as_totals(losses.cells.batch_sums(soft, rows), losses.target.loss(scores, y) @ shares)
+        return losses.with_slopes(totals, scores, outcome_slopes, rows, 1.0, shares)
 
 
 class TrackedLosses(BatchLosses):
@@ -101,14 +126,22 @@ class TrackedLosses(BatchLosses):
     """
 
     def snapshot(self, scores: np.ndarray) -> None:
+        """Start afresh from the scores of all rows."""
         totals = self.losses.totals(scores)
         self.state = {"scores": scores.astype(np.float32), "totals": totals, "drift": np.zeros_like(totals)}
 
     def __call__(self, scores: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        losses, state, target, y = self.losses, self.state, self.losses.target, self.losses.y[rows]
-        (outcomes, slopes), then = losses.outcomes.soft(scores, y), state["scores"][:, rows]
-        stands_for, shares = len(losses.y) / len(rows), losses.weights[rows] / len(rows)
-        moved = losses.cells.shift(outcomes - losses.outcomes.soft(then, y)[0], rows) * stands_for
-        drift = _flat(moved, (target.loss(scores, y) - target.loss(then, y)) @ shares)
-        state["drift"] += (1 - TRACKING_MEMORY) * (drift - state["drift"])
-        return losses.with_slopes(state["totals"] + state["drift"], scores, slopes, rows, stands_for, shares)
+        losses = self.losses
+        y = losses.y[rows]
+        stands_for = len(losses.y) / len(rows)
+        shares = losses.weights[rows] / len(rows)
+
+        earlier_scores = self.state["scores"][:, rows]
+        earlier_soft, _ = losses.outcomes.soft(earlier_scores, y)
+        soft, outcome_slopes = losses.outcomes.soft(scores, y)
+        sums_change = losses.cells.shift(soft - earlier_soft, rows) * stands_for
+        accuracy_change = (losses.target.loss(scores, y) - losses.target.loss(earlier_scores, y)) @ shares
+
+        drift = self.state["drift"]
+        drift += (1 - TRACKING_MEMORY) * (_as_totals(sums_change, accuracy_change) - drift)
+        return losses.with_slopes(self.state["totals"] + drift, scores, outcome_slopes, rows, stands_for, shares)

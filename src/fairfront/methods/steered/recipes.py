@@ -2,25 +2,52 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from fairfront import limits
-from fairfront.errors import InputError, check_between, check_choice, check_count
-from fairfront.methods.steered.rules.cpt import CPT, REFERENCES
+from fairfront.core.types import Json
+from fairfront.data.rows import Features
+from fairfront.methods.options import SteeringOptions, TrainingOptions
+from fairfront.methods.steered.rules.cpt import CPT
 from fairfront.methods.steered.rules.cpt_plus import CPTPlus
 from fairfront.methods.steered.rules.epo import EPO
 from fairfront.methods.steered.rules.linear import Linear
 from fairfront.methods.steered.rules.mgda import MGDA
 from fairfront.methods.steered.rules.pmtl import PMTL
-from fairfront.methods.steered.rules.rule import Pair, Rule
+from fairfront.methods.steered.rules.rule import Rule
+
+if TYPE_CHECKING:
+    from fairfront.models.torch.network import Network
+
+PUBLISHED_PRUNING = 0.1
+"""The pruning ratio of the published method, which `pruning=True` stands for."""
+
+# A fitted schedule gives tables of any size a similar number of steps, with a rate that falls alike over them.
+BATCHES_AN_EPOCH = 48
+LEAST_BATCH = 32
+MOST_BATCH = 4_096
+USUAL_EPOCHS = 10
+MOST_EPOCHS = 100
+LEAST_STEPS = 400
+"""A small table gets more than the usual epochs to reach so many steps."""
+ENOUGH_STEPS = 6_000
+"""A large table gets fewer than the usual epochs once it has so many."""
+LAST_RATE_SHARE = 0.06
+"""By the end of the last epoch, the rate has fallen to this share of the first."""
+SGD_RATE = 0.02
+MOST_ADAM_RATE = 0.01
+ADAM_RATE_TIMES_SIZE = 150
+"""Adam moves every parameter by about its rate, so a larger network gets a lower one."""
+LEAST_ADAM_RATE = 1e-3
+LEAST_PRETRAINED_RATE = 5e-5
+"""Large models of tokens or images are often pretrained, and need a low rate. Those of tables start from nothing."""
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """The defaults are the CPT paper's schedule: SGD with momentum 0.9, decayed every epoch."""
+    """How a steered method trains. The defaults are the CPT paper's: SGD with momentum 0.9, decayed every epoch.
+
+    A checkpoint's digest holds the `repr` of its recipe, so a change of these fields orphans saved runs.
+    """
 
     rule: type[Rule]
     epochs: int = 40
@@ -38,103 +65,77 @@ class Recipe:
     """Fit the schedule to the sizes of the data and the network."""
 
     @property
-    def schedule(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in ("epochs", "batch_size", "learning_rate", "decay", "optimizer")}
+    def can_prune(self) -> bool:
+        """Pruning acts on the Gram matrix, so a rule that reads none has no use for it."""
+        return self.rule.weights is not Rule.weights
 
-    def scheduled(self, features: Any, network: Any, schedule: "Schedule") -> "Recipe":
-        """With the user's settings, and the method's own for the rest."""
-        given = {name: value for name, value in vars(schedule).items() if value is not None}
-        if not self.fitted_schedule:
-            return replace(self, **given)
+    @property
+    def schedule(self) -> Json:
+        """The schedule, for the front's record."""
+        return {
+            "epochs": self.epochs,
+            "batch_size": self.batch_size,
+            "learning_rate": self.learning_rate,
+            "decay": self.decay,
+            "optimizer": self.optimizer,
+        }
+
+    def with_steering(self, stated: SteeringOptions) -> "Recipe":
+        """Return the recipe with the user's choice of averaging and pruning."""
+        averaging = self.averaging if stated.averaging is None else stated.averaging
+        if stated.pruning is None:
+            pruning = self.pruning
+        elif isinstance(stated.pruning, bool):
+            pruning = PUBLISHED_PRUNING if stated.pruning else 0.0
+        else:
+            pruning = stated.pruning
+        return replace(self, averaging=averaging, pruning=pruning)
+
+    def with_schedule(self, stated: TrainingOptions, features: Features, network: "Network") -> "Recipe":
+        """Return the recipe with the user's schedule, and the method's own for the rest."""
+        own = self._fitted(stated, features, network) if self.fitted_schedule else self
+        return replace(
+            own,
+            epochs=stated.epochs or own.epochs,
+            batch_size=stated.batch_size or own.batch_size,
+            learning_rate=stated.learning_rate or own.learning_rate,
+            decay=own.decay if stated.decay is None else stated.decay,
+            optimizer=stated.optimizer or own.optimizer,
+        )
+
+    def _fitted(self, stated: TrainingOptions, features: Features, network: "Network") -> "Recipe":
         rows = features.shape[0]
-        batch = given.get("batch_size", getattr(features, "batch_size", min(max(rows // 48, 32), 4_096)))
-        few, many = math.ceil(400 * batch / rows), math.ceil(6_000 * batch / rows)
-        epochs = given.get("epochs", min(max(few, min(many, 10)), 100))
-        # Large models of tokens or images are often pretrained. Those of wide tables start from nothing.
-        least = 1e-3 if len(features.shape) == 2 and not network.calling.whole_numbers else 5e-5
-        rate = min(max(150 / network.size, least), 0.01) if given.get("optimizer", "adam") == "adam" else 0.02
-        fitted = {"batch_size": batch, "epochs": epochs, "learning_rate": rate, "decay": 0.06 ** (1 / epochs)}
-        return replace(self, **(fitted | given))
+        batch_size = stated.batch_size or _fitted_batch_size(features)
+        epochs = stated.epochs or _fitted_epochs(rows, batch_size)
+        rate = SGD_RATE if stated.optimizer == "sgd" else _fitted_adam_rate(features, network)
+        decay = LAST_RATE_SHARE ** (1 / epochs)
+        return replace(self, epochs=epochs, batch_size=batch_size, learning_rate=rate, decay=decay)
+
+
+def _fitted_batch_size(features: Features) -> int:
+    """Rows that are read lazily come with a batch size of their own."""
+    by_rows = min(max(features.shape[0] // BATCHES_AN_EPOCH, LEAST_BATCH), MOST_BATCH)
+    return getattr(features, "batch_size", by_rows)
+
+
+def _fitted_epochs(rows: int, batch_size: int) -> int:
+    needed = math.ceil(LEAST_STEPS * batch_size / rows)
+    enough = math.ceil(ENOUGH_STEPS * batch_size / rows)
+    epochs = max(needed, min(enough, USUAL_EPOCHS))
+    return min(epochs, MOST_EPOCHS)
+
+
+def _fitted_adam_rate(features: Features, network: "Network") -> float:
+    reads_a_table = len(features.shape) == 2 and not network.calling.whole_numbers
+    least = LEAST_ADAM_RATE if reads_a_table else LEAST_PRETRAINED_RATE
+    return min(max(ADAM_RATE_TIMES_SIZE / network.size, least), MOST_ADAM_RATE)
 
 
 RECIPES = {
-    "cpt": Recipe(CPT, averaging=True, pruning=0.1),
+    "cpt": Recipe(CPT, averaging=True, pruning=PUBLISHED_PRUNING),
     "cpt+": Recipe(CPTPlus, optimizer="adam", whole_data=True, fitted_schedule=True),
     "linear": Recipe(Linear),
     "mgda": Recipe(MGDA),
     "pmtl": Recipe(PMTL),
     "epo": Recipe(EPO),
 }
-
-
-@dataclass(frozen=True)
-class Schedule:
-    epochs: int | None = None
-    batch_size: int | None = None
-    learning_rate: float | None = None
-    decay: float | None = None
-    optimizer: str | None = None
-
-    def __post_init__(self) -> None:
-        given = {name: value for name, value in vars(self).items() if value is not None}
-        check_count("epochs", given.get("epochs", 1))
-        check_count("batch_size", given.get("batch_size", 2), least=2)
-        check_between("learning_rate", given.get("learning_rate", 1), 0, np.inf)
-        check_between("decay", given.get("decay", 1), 0, 1, closed=True)
-        check_choice("optimizer", given.get("optimizer", "sgd"), ["sgd", "adam"])
-
-
-@dataclass(frozen=True)
-class Running:
-    precision: str = "auto"
-    checkpoint: Any = None
-
-    def __post_init__(self) -> None:
-        check_choice("precision", self.precision, ["auto", "float32"])
-
-
-@dataclass(frozen=True)
-class SteeredOptions:
-    references: Any = None
-    fairness_scale: float | str = "auto"
-    averaging: bool | None = None
-
-    def __post_init__(self) -> None:
-        check_between("fairness_scale", 1 if self.fairness_scale == "auto" else self.fairness_scale, 0, np.inf)
-        limits.check_limit(len(self.rays), limits.REFERENCES, "references", "Train them in turns, and add the fronts.")
-
-    def applied_to(self, recipe: Recipe) -> Recipe:
-        return recipe if self.averaging is None else replace(recipe, averaging=self.averaging)
-
-    @property
-    def scale(self) -> float | None:
-        return None if self.fairness_scale == "auto" else float(self.fairness_scale)
-
-    @cached_property
-    def rays(self) -> list[Pair]:
-        if self.references is None:
-            return list(REFERENCES)
-        try:
-            pairs = [
-                (fairness, accuracy)
-                for fairness, accuracy in (ray.tolist() if hasattr(ray, "tolist") else ray for ray in self.references)
-            ]
-        except (TypeError, ValueError):
-            pairs = []
-        if not pairs:
-            raise InputError(
-                f"references must be (fairness, accuracy) pairs, such as [(1, 1), (1, 2)], not {self.references!r}."
-            )
-        for number in (number for pair in pairs for number in pair):
-            check_between("Each number in references", number, 0, np.inf)
-        return pairs
-
-
-@dataclass(frozen=True)
-class PrunedOptions(SteeredOptions):
-    pruning: float | bool | None = None
-
-    def applied_to(self, recipe: Recipe) -> Recipe:
-        ratio = RECIPES["cpt"].pruning * self.pruning if isinstance(self.pruning, bool) else self.pruning
-        check_between("pruning", ratio or 0, 0, 1, closed=True)
-        return replace(super().applied_to(recipe), pruning=recipe.pruning if ratio is None else ratio)

@@ -2,121 +2,163 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
 
 from fairfront import distributed
 from fairfront.data.datasets import by_length
-from fairfront.data.rows import take
+from fairfront.data.rows import Features, take
 from fairfront.models.base import chunks
 from fairfront.models.torch.devices import batches, on_host, sent
 from fairfront.models.torch.module import copy_of
 from fairfront.models.torch.network import Network
 
+_MOST_LOSSES = 2
+
 
 class Replicas(ABC):
-    """`forward` scores a batch and `backward` turns derivatives in its scores into gradients.
+    """Models that train together. `forward` scores a batch, and `backward` turns slopes in its scores into gradients.
 
     With several processes, each runs its share of the batch, and all get the whole result.
+
+    Attributes:
+        theta: Shape (models, parameters): the parameters that are trained.
     """
 
-    def __init__(self, network: Network, features: Any, models: int) -> None:
-        self.network, self.features = network, features
+    def __init__(self, network: Network, features: Features, models: int) -> None:
+        self.network = network
+        self.features = features
         start = torch.cat([value.reshape(-1) for value in network.parameters.values()])
         self.theta = distributed.from_first(start).repeat(models, 1)
-        self._gradients = self.theta.new_empty(models * 2 * self.theta.shape[1])
+        self._gradient_memory = self.theta.new_empty(_MOST_LOSSES * self.theta.numel())
 
     @abstractmethod
-    def _forward(self, rows: np.ndarray, learning: bool) -> torch.Tensor: ...
+    def _forward(self, rows: np.ndarray, learning: bool) -> torch.Tensor:
+        """Score the rows at these places in this process alone, and keep what `_backward` needs."""
 
     @abstractmethod
-    def _backward(self, cotangents: torch.Tensor, out: torch.Tensor) -> None: ...
+    def _backward(self, cotangents: torch.Tensor, out: torch.Tensor) -> None:
+        """Fill in `out` with the gradients on the rows of the latest `_forward`."""
 
     @property
     @abstractmethod
-    def scoring_batch(self) -> int: ...
+    def scoring_batch(self) -> int:
+        """How many rows are run at once outside of training."""
 
     def buffers(self) -> dict[str, torch.Tensor]:
-        """What changes in training apart from `theta`, such as batch-norm statistics."""
+        """Return what changes in training apart from `theta`, such as batch-norm statistics."""
         return {}
 
     @torch.enable_grad()
     def forward(self, rows: np.ndarray, learning: bool = True) -> np.ndarray:
-        """Models by rows by outputs. Dropout and batch statistics are on while `learning`."""
-        return distributed.by_rows(
-            lambda mine: on_host(self._forward(rows[mine], learning)), len(self.theta), len(rows)
-        )
+        """Return scores of shape (models, rows, outputs). Dropout and batch statistics are on while `learning`."""
+
+        def score(share: slice) -> np.ndarray:
+            return on_host(self._forward(rows[share], learning))
+
+        return distributed.by_rows(score, len(self.theta), len(rows))
 
     def backward(self, cotangents: np.ndarray) -> torch.Tensor:
-        """From models by losses by rows by outputs, to models by losses by parameters. The next call overwrites it."""
+        """Turn slopes of shape (models, losses, rows, outputs) into gradients of shape (models, losses, parameters).
+
+        The next call overwrites the result.
+        """
         models, losses, rows, _ = cotangents.shape
-        out = self._gradients[: losses * self.theta.numel()].view(models, losses, -1)
-        mine = cotangents[:, :, distributed.share(rows)]
-        if mine.size:
-            self._backward(self.tensor(mine), out)
+        gradients = self._gradient_memory[: losses * self.theta.numel()].view(models, losses, -1)
+        own = cotangents[:, :, distributed.share(rows)]
+        if own.size:
+            self._backward(self.tensor(own), gradients)
         else:
-            out.zero_()
-        return distributed.total(out)
+            gradients.zero_()
+        return distributed.total(gradients)
 
     def tensor(self, values: np.ndarray) -> torch.Tensor:
+        """Return the array on the parameters' device, and in their precision."""
         return sent(torch.from_numpy(values), self.theta.device, self.theta.dtype)
 
     def scores(self) -> np.ndarray:
-        """Every row's scores, in evaluation mode."""
+        """Return every row's scores in evaluation mode. Shape (models, rows, outputs)."""
 
-        def score(mine: slice) -> np.ndarray:
-            order, back = by_length(self.features, mine)
-            parts = chunks(np.arange(mine.start, mine.stop)[order], self.scoring_batch)
+        def score(share: slice) -> np.ndarray:
+            order, back = by_length(self.features, share)  # texts of similar length need the least padding
+            rows = np.arange(share.start, share.stop)[order]
             with torch.no_grad():
-                return on_host(torch.cat([self._forward(rows, learning=False) for rows in parts], dim=1))[:, back]
+                parts = [self._forward(batch, learning=False) for batch in chunks(rows, self.scoring_batch)]
+                return on_host(torch.cat(parts, dim=1))[:, back]
 
-        for buffer in self.buffers().values():
-            if distributed.size() > 1 and buffer.is_floating_point():
-                buffer.copy_(distributed.total(buffer.clone()) / distributed.size())
+        self._average_buffers()
         return distributed.by_rows(score, len(self.theta), self.features.shape[0])
 
+    def _average_buffers(self) -> None:
+        """Give all processes the same batch statistics, as each has seen only its own share of the rows."""
+        processes = distributed.size()
+        if processes == 1:
+            return
+        for buffer in self.buffers().values():
+            if buffer.is_floating_point():
+                buffer.copy_(distributed.total(buffer.clone()) / processes)
+
     def networks(self) -> list[Network]:
-        """The trained models, each with a module of its own."""
-        modules, buffers = [copy_of(self.network.module) for _ in self.theta], self.buffers()
-        for model, (module, row) in enumerate(zip(modules, self.theta)):
-            trained = self.network.unflatten(row)
+        """Return the trained models, each with a module of its own."""
+        buffers = self.buffers()
+        networks = []
+        for model, parameters in enumerate(self.theta):
+            module = copy_of(self.network.module)
+            trained = self.network.unflatten(parameters)
             for name, parameter in module.named_parameters():
                 if name in trained:
                     parameter.detach().copy_(trained[name])
             for name, buffer in module.named_buffers():
-                buffer.copy_(buffers.get(f"{model}:{name}", buffer))
-        return [replace(self.network, module=module) for module in modules]
+                buffer.copy_(buffers.get(_buffer_key(model, name), buffer))
+            networks.append(replace(self.network, module=module))
+        return networks
+
+
+def _buffer_key(model: int, name: str) -> str:
+    return f"{model}:{name}"
 
 
 class AutogradReplicas(Replicas):
-    """Any module. Each copy's parameters are views of its row, and autograd runs the copies in turn."""
+    """Replicas of any module. Each copy's parameters are views of its row, and autograd runs the copies in turn."""
 
-    def __init__(self, network: Network, features: Any, models: int) -> None:
+    def __init__(self, network: Network, features: Features, models: int) -> None:
         super().__init__(network, features, models)
-        self.modules = [network.copy_with(network.unflatten(row)) for row in self.theta]
-        self.moving = [[p for p in module.parameters() if p.requires_grad] for module in self.modules]
+        self._modules = [network.copy_with(network.unflatten(parameters)) for parameters in self.theta]
+        self._trained = [
+            [parameter for parameter in module.parameters() if parameter.requires_grad] for module in self._modules
+        ]
+        self._scores: list[torch.Tensor] = []
 
     @property
     def scoring_batch(self) -> int:
         return int(next(batches(self.features)).shape[0])
 
     def buffers(self) -> dict[str, torch.Tensor]:
-        return {f"{k}:{name}": value for k, module in enumerate(self.modules) for name, value in module.named_buffers()}
+        return {
+            _buffer_key(model, name): buffer
+            for model, module in enumerate(self._modules)
+            for name, buffer in module.named_buffers()
+        }
 
     def _forward(self, rows: np.ndarray, learning: bool) -> torch.Tensor:
         inputs = self.network.inputs(take(self.features, rows))
-        for module in self.modules:
+        for module in self._modules:
             if module.training != learning:
                 module.train(learning)
-        self._scores = [self.network.call(module, inputs) for module in self.modules]
+        self._scores = [self.network.call(module, inputs) for module in self._modules]
         return torch.stack(self._scores).detach()
 
     def _backward(self, cotangents: torch.Tensor, out: torch.Tensor) -> None:
-        for scores, parameters, weights, gradients in zip(self._scores, self.moving, cotangents, out):
-            for loss in range(len(weights)):
-                parts = torch.autograd.grad(
-                    scores, parameters, weights[loss], retain_graph=loss + 1 < len(weights), materialize_grads=True
+        models, losses, _, _ = cotangents.shape
+        for model in range(models):
+            for loss in range(losses):
+                by_parameter = torch.autograd.grad(
+                    self._scores[model],
+                    self._trained[model],
+                    cotangents[model, loss],
+                    retain_graph=loss < losses - 1,
+                    materialize_grads=True,
                 )
-                torch.cat([part.detach().to_dense().reshape(-1) for part in parts], out=gradients[loss])
+                flat = [gradient.detach().to_dense().reshape(-1) for gradient in by_parameter]
+                torch.cat(flat, out=out[model, loss])

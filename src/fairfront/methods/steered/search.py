@@ -1,21 +1,22 @@
-"""The steered methods: one network for each reference. And the plain network that a repair may start from."""
+"""The steered methods, which train one network for each reference, and the plain network that a repair starts from."""
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from fairfront.core.costs import LEAST_RECALL, Costs, balanced_note
-from fairfront.core.decision import Threshold
 from fairfront.core.outcomes import Outcomes
+from fairfront.core.target import Binary
 from fairfront.errors import InputError, listing
-from fairfront.front.evidence import Search
-from fairfront.methods.problem import Options, Problem
+from fairfront.front.evidence import Candidate, Search
+from fairfront.methods.options import Options
+from fairfront.methods.problem import Problem, binary_rule, costs_at_threshold
+from fairfront.methods.repair import StartingModel
 from fairfront.methods.steered.losses import Losses
-from fairfront.methods.steered.networks import untrained
-from fairfront.methods.steered.recipes import RECIPES, Recipe, Running, Schedule, SteeredOptions
-from fairfront.methods.steered.trainer import Trainer
+from fairfront.methods.steered.networks import untrained_network
+from fairfront.methods.steered.recipes import RECIPES, Recipe
+from fairfront.methods.steered.trainer import SteeredNetwork, Trainer
 from fairfront.methods.steered.units import Units
 from fairfront.models.predictor import Predictor
 
@@ -23,58 +24,121 @@ RARE_SHARE = 0.15
 """A plain model that misses a label commoner than this is undertrained, and its objective is not at fault."""
 
 
+def plain_network(problem: Problem, options: Options) -> StartingModel:
+    """Train a network for accuracy alone, on the schedule of `cpt+`."""
+    trainer, predictor, _ = _prepare(RECIPES["cpt+"], problem, options)
+    network, _ = trainer.train_plain()
+    repairable = network.moving_by(None, trainer.features)
+    return StartingModel(predictor.with_model(repairable), trainer.recipe.schedule)
+
+
+def steered(recipe: Recipe, problem: Problem, options: Options) -> Search:
+    """Train a brief plain model, which sets the scale of the fairness loss, and then one model for each reference."""
+    steering = options.steering
+    trainer, predictor, costs = _prepare(recipe.with_steering(steering), problem, options)
+    _, plain_scores = trainer.train_plain(brief=True)
+
+    notes = []
+    rare = _missed_rare_label(problem, predictor, plain_scores)
+    if rare is not None:
+        target, _ = binary_rule(predictor)
+        costs = Costs.of("balanced_accuracy", target, problem.training.y, problem.training.weights)
+        notes.append(balanced_note(target, rare))
+        trainer = replace(trainer, losses=_losses(problem, predictor, costs, trainer.units))
+        _, plain_scores = trainer.train_plain(brief=True)
+
+    trained, scale = trainer.train_steered(options.method, steering.rays, steering.stated_scale, plain_scores)
+    out_of_reach = [model.reference for model in trained if not model.is_reachable]
+    if out_of_reach:
+        notes.append(
+            f"The references {listing(out_of_reach)} are out of reach: even a plain model is fairer than they ask."
+        )
+
+    settings = {
+        "model": trainer.network.describe(),
+        "fairness_scale": scale,
+        **trainer.recipe.schedule,
+        "averaging": trainer.recipe.averaging,
+        "precision": trainer.precision,
+    }
+    if recipe.can_prune:
+        settings["pruning"] = trainer.recipe.pruning
+    return Search(predictor, [_candidate(model) for model in trained], costs, settings, notes)
+
+
+def _prepare(recipe: Recipe, problem: Problem, options: Options) -> tuple[Trainer, Predictor, Costs]:
+    """Return the trainer, the predictor of its untrained network, and the costs that it trains for."""
+    if hasattr(problem.model, "fit") and not callable(problem.model):
+        name = type(problem.model).__name__
+        raise InputError(f'{options.method} trains torch modules only. For a {name}, use method="repair".')
+    predictor, network, features = untrained_network(problem, options)
+    units, network = Units.of(network, features, problem.training)
+    costs = problem.costs or costs_at_threshold(predictor)
+    stated = options.training
+    trainer = Trainer(
+        network=network,
+        units=units,
+        features=features,
+        losses=_losses(problem, predictor, costs, units),
+        recipe=recipe.with_schedule(stated, features, network),
+        seed=problem.seed,
+        precision=stated.precision,
+        checkpoint_folder=None if stated.checkpoint is None else Path(stated.checkpoint),
+    )
+    return trainer, predictor, costs
+
+
 def _losses(problem: Problem, predictor: Predictor, costs: Costs, units: Units) -> Losses:
-    rows, decision = problem.training, predictor.decision
-    y, weights, cells = rows.y, rows.weights, rows.cells(problem.constraints)
-    if isinstance(decision, Threshold) and not costs.is_loss:
+    rows = problem.training
+    weights = rows.weights
+    if isinstance(rows.target, Binary) and not costs.is_loss:
         # Classes are reweighted so that the threshold is the best place to cut the trained model, under these costs.
-        weights = weights * (costs.by_class(rows.target) * [1, np.exp(decision.cut)])[y]
-    elif units.layer:
-        y = (y - units.centre) / units.spread
-    outcomes = Outcomes.before_training(cells, rows.target, decision, y)
+        target, threshold = binary_rule(predictor)
+        class_weights = costs.by_class(target) * [1, np.exp(threshold.cut)]
+        weights = weights * class_weights[rows.y]
+
+    y = units.standardised(rows.y)
+    cells = rows.cells(problem.constraints)
+    outcomes = Outcomes.before_training(cells, rows.target, predictor.decision, y)
     outcomes = replace(outcomes, loss_unit=outcomes.loss_unit / units.spread**2)
     return Losses(cells, outcomes, y, weights / weights.mean())
 
 
-def _trainer(recipe: Recipe, problem: Problem, options: Options) -> tuple[Trainer, Predictor, Costs]:
-    if hasattr(problem.model, "fit") and not callable(problem.model):
-        name = type(problem.model).__name__
-        raise InputError(f'{options.method} trains torch modules only. For a {name}, use method="repair".')
-    schedule, running = options.take(Schedule), options.take(Running)
-    predictor, features = untrained(problem, options)
-    units, network = Units.of(predictor.model, features, problem.training)  # type: ignore[arg-type]
-    costs, recipe = problem.costs or Costs.at(predictor.threshold), recipe.scheduled(features, network, schedule)
-    folder = None if running.checkpoint is None else Path(running.checkpoint)
-    losses = _losses(problem, predictor, costs, units)
-    return Trainer(network, units, features, losses, recipe, problem.seed, running.precision, folder), predictor, costs
+def _missed_rare_label(problem: Problem, predictor: Predictor, scores: np.ndarray) -> int | None:
+    """Return the code of a rare label that the plain model almost never predicts, if the costs are ours to choose."""
+    if problem.costs is not None or problem.threshold is not None:  # only a binary label can have no costs
+        return None
+    y = problem.training.y
+    rare = int(y.mean() < 0.5)
+    is_found = predictor.decision.decide(scores)[y == rare] == rare
+    if len(is_found) < RARE_SHARE * len(y) and is_found.mean() <= LEAST_RECALL:
+        return rare
+    return None
 
 
-def plain_network(problem: Problem, options: Options) -> tuple[Predictor, dict[str, Any]]:
-    trainer, predictor, _ = _trainer(RECIPES["cpt+"], problem, options)
-    return predictor.with_model(trainer.plain()[0].moving_by(None, trainer.features)), trainer.recipe.schedule
-
-
-def _misses(rare: int, decisions: np.ndarray, y: np.ndarray) -> bool:
-    found = decisions[y == rare] == rare
-    return bool(len(found) < RARE_SHARE * len(y) and found.mean() <= LEAST_RECALL)
-
-
-def steered(recipe: Recipe, problem: Problem, own: SteeredOptions, options: Options) -> Search:
-    trainer, predictor, costs = _trainer(own.applied_to(recipe), problem, options)
-    rows, notes = problem.training, []
-    _, scores = trainer.plain(brief=True)
-    unstated = problem.costs is None and problem.threshold is None  # so the label is binary
-    if unstated and _misses(rare := int(rows.y.mean() < 0.5), predictor.decision.decide(scores), rows.y):
-        costs = Costs.of("balanced_accuracy", rows.target, rows.y, rows.weights)
-        notes.append(balanced_note(rows.target, rare))
-        trainer = replace(trainer, losses=_losses(problem, predictor, costs, trainer.units))
-        _, scores = trainer.plain(brief=True)
-    candidates, scale = trainer.steer(options.method, own.rays, own.scale, scores)
-    if beyond := [ray for ray, candidate in zip(own.rays, candidates) if not candidate.figures["reachable"]]:
-        notes.append(f"The references {listing(beyond)} are out of reach: even a plain model is fairer than they ask.")
-    recipe = trainer.recipe
-    settings = {"model": trainer.network.describe(), "fairness_scale": scale} | recipe.schedule
-    settings |= {"averaging": recipe.averaging, "precision": trainer.precision}
-    return Search(
-        predictor, candidates, costs, settings | ({"pruning": recipe.pruning} if hasattr(own, "pruning") else {}), notes
-    )
+def _candidate(model: SteeredNetwork) -> Candidate:
+    fairness_share, accuracy_share = model.reference
+    label = f"({fairness_share:g}, {accuracy_share:g})"
+    if not model.is_reachable:
+        label += " out of reach"
+    outcome = {
+        "reachable": model.is_reachable,
+        "fairness_loss": model.fairness_loss,
+        "accuracy_loss": model.accuracy_loss,
+    }
+    figures = {
+        "reference": model.reference,
+        "wanted_ratio": model.wanted_ratio,
+        "reached_ratio": model.reached_ratio,
+        **outcome,
+    }
+    ray = {
+        "reference": model.reference,
+        "fairness_scale": model.fairness_scale,
+        "wanted": model.wanted_ratio,
+        "reached": model.reached_ratio,
+        "miss": model.miss,
+        **outcome,
+    }
+    details = {"reference": model.reference, "ray": ray, "history": model.history}
+    return Candidate(model.network, label=label, figures=figures, details=details)

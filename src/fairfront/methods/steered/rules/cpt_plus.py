@@ -20,6 +20,7 @@ class CPTPlus(Rule):
     """
 
     stages: ClassVar[list[str]] = ["correction", "moo"]
+    state_names: ClassVar[list[str]] = ["resting"]
 
     def __init__(self, ray: Pair, rays: Sequence[Pair] = ()) -> None:
         super().__init__(ray)

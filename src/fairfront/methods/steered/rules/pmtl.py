@@ -15,6 +15,7 @@ class PMTL(Rule):
     """Keeps the losses nearer in angle to its own reference than to any other: a sector, not a ray."""
 
     stages: ClassVar[list[str]] = ["find the sector", "descend in it"]
+    state_names: ClassVar[list[str]] = ["phase"]
 
     def __init__(self, ray: Pair, rays: Sequence[Pair] = ()) -> None:
         super().__init__(ray)

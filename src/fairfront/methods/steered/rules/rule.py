@@ -21,9 +21,11 @@ class Plan(NamedTuple):
 
 
 class Rule:
-    """One model's rule. Its `int` and `float` attributes are its state, which checkpoints keep."""
+    """One model's rule."""
 
     stages: ClassVar[list[str]] = ["descent"]
+    state_names: ClassVar[list[str]] = []
+    """The attributes that change in training. Each is a plain number, which checkpoints keep."""
 
     def __init__(self, ray: Pair, rays: Sequence[Pair] = ()) -> None:
         """`ray` is the wanted (fairness, accuracy) losses, and `rays` are those of the whole front."""
