@@ -1,49 +1,74 @@
 """The scikit-learn estimators."""
 
 import warnings
-from typing import Any, ClassVar, Self
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_regressor
-from sklearn.utils import column_or_1d
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fairfront.api.pipelined import check_transformed
+from fairfront.api.preprocessing import sign_of_skipped_steps
 from fairfront.api.repair import repair
+from fairfront.api.request import RowsLike
 from fairfront.api.train import train
 from fairfront.core.columns import as_column, to_pandas
-from fairfront.core.constraints import as_constraints
-from fairfront.data.rows import as_features
-from fairfront.errors import InputError
+from fairfront.core.constraints import ConstraintsLike, as_constraints
+from fairfront.core.target import Categorical, Number
+from fairfront.core.types import ColumnLike, FeaturesLike, GroupsLike, Label, UserModel
+from fairfront.data.given import checked
+from fairfront.data.rows import Features, as_features
+from fairfront.errors import InputError, check_choice
+from fairfront.front.front import Front
 from fairfront.front.point import Point
 from fairfront.front.selection import Tolerance
 
-_STATED = "constraints", "favorable", "favorable_rate", "threshold", "objective", "pos_label"
+Keywords: TypeAlias = dict[str, Any]
+"""Keyword arguments of `train` or `repair`."""
+
+SAME_PREPROCESSING = "same_preprocessing"
 
 
 class _FairEstimator(BaseEstimator):
-    point_: Point
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"sensitive_features": True}
+    """What the classifier and the regressor share."""
 
-    estimator: Any
-    constraints: Any
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"sensitive_features": True}
+    _default_criterion: ClassVar[str]
+    _example_model: ClassVar[str]
+    """An estimator for the task, as a message shows it."""
+
+    estimator: UserModel | None
+    constraints: ConstraintsLike
     method: str
-    references: Any
-    options: dict[str, Any] | None
+    references: Sequence[Sequence[float]] | None
+    options: Keywords | None
     random_state: int | None
+    assume: Sequence[str]
+
+    front_: Front
+    point_: Point
+
+    def _tolerance(self) -> Tolerance:
+        raise NotImplementedError
+
+    def _task_arguments(self, y: ColumnLike) -> Keywords:
+        """Return the arguments of `train` that differ between a classifier and a regressor."""
+        raise NotImplementedError
 
     def fit(
         self,
-        X: Any,
-        y: Any,
+        X: FeaturesLike,
+        y: ColumnLike,
         *,
-        sensitive_features: Any,
-        sample_weight: Any = None,
-        clusters: Any = None,
-        validation: Any = None,
-        holdout: Any = None,
+        sensitive_features: GroupsLike,
+        sample_weight: ColumnLike | None = None,
+        clusters: ColumnLike | None = None,
+        validation: RowsLike | None = None,
+        holdout: RowsLike | None = None,
     ) -> Self:
         """Find a front and select a point on it. The arguments are those of `train`.
 
@@ -51,52 +76,92 @@ class _FairEstimator(BaseEstimator):
             ToleranceNotMet: No point can be shown to meet the tolerance.
         """
         for name in ("point_", "front_", "classes_"):  # a refit that fails must not leave the old model answering
-            self.__dict__.pop(name, None)
-        settings = self.get_params(deep=False)
-        tolerance = Tolerance(**{key: settings[key] for key in vars(Tolerance()) if key in settings})
-        tolerance.check(as_constraints(self.constraints, "score_parity" if is_regressor(self) else "equalized_odds"))
+            if hasattr(self, name):
+                delattr(self, name)
+        tolerance = self._tolerance()
+        tolerance.check(as_constraints(self.constraints, self._default_criterion))
+
         X = self._checked(X, reset=True)
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         if not isinstance(y, pd.Series | pd.DataFrame) and not hasattr(y, "to_pandas"):
             y = column_or_1d(y, warn=True)
-        check_transformed(self, X, validation=validation, holdout=holdout)
-        shared: dict[str, Any] = {key: settings[key] for key in _STATED if key in settings} | {
+        if SAME_PREPROCESSING not in self._assumptions():
+            self._check_preprocessing(X, "validation", validation)
+            self._check_preprocessing(X, "holdout", holdout)
+
+        arguments: Keywords = {
             "sensitive_features": sensitive_features,
             "sample_weight": sample_weight,
             "clusters": clusters,
             "validation": validation,
             "holdout": holdout,
-            "task": self._task(y),
+            "constraints": self.constraints,
             "random_state": self.random_state or 0,
+            **self._task_arguments(y),
             **(self.options or {}),
         }
-        if type(self.estimator).__name__ == "FrozenEstimator":
-            if self.references is not None:
-                raise InputError("A FrozenEstimator is repaired, not trained, so references= has no use. Leave it out.")
-            method = "path" if self.method in ("auto", "repair") else self.method
-            self.front_ = repair(self.estimator, X, y, method=method, **shared)
-        else:
-            self.front_ = train(X, y, model=self.estimator, method=self.method, references=self.references, **shared)
-        if tolerance.binds(self.front_[0].audit.policy) or not all(point.trivial for point in self.front_):
-            self.point_ = self.front_.select(**vars(tolerance))
-        else:
-            warnings.warn("Every model on the front gives nearly everyone the same decision.", stacklevel=2)
-            self.point_ = min(self.front_, key=lambda point: point.validation_cost)
-        if classes := self.point_.classes:
-            self.classes_ = np.sort(self.point_.audit.target.decode(np.arange(len(classes))))
+        self.front_ = self._find_front(X, y, arguments)
+        self.point_ = self._select(tolerance)
+        if self.point_.classes:
+            codes = np.arange(len(self.point_.classes))
+            self.classes_ = np.sort(self.point_.audit.target.decode(codes))
         return self
 
-    def _task(self, y: Any) -> str | None:
-        return "regression"
+    def _assumptions(self) -> list[str]:
+        stated = [self.assume] if isinstance(self.assume, str) else list(self.assume or ())
+        for statement in stated:
+            check_choice("statement in assume", statement, [SAME_PREPROCESSING])
+        return stated
 
-    def predict(self, X: Any) -> np.ndarray:
+    def _check_preprocessing(self, X: Features, role: str, rows: RowsLike | None) -> None:
+        """Refuse rows that seem to have passed by the steps of a pipeline that ends in this estimator."""
+        if rows is None:
+            return
+        sign = sign_of_skipped_steps(as_features(X), checked(role, rows).X)
+        if sign is None:
+            return
+        name = type(self).__name__
+        if isinstance(self.estimator, FrozenEstimator):
+            remedy = f"Freeze the steps with the model, as in {name}(FrozenEstimator(fitted_pipeline))."
+        else:
+            remedy = (
+                f"Put the steps inside, as in {name}(make_pipeline(StandardScaler(), {self._example_model})), or "
+                f"leave {role}= out to have the rows split off."
+            )
+        raise InputError(
+            f"Earlier steps, such as a pipeline's, seem to transform X but not the {role} rows: {sign}. {remedy} "
+            f'If the rows did go through the same steps, pass assume=["{SAME_PREPROCESSING}"] to {name}.'
+        )
+
+    def _find_front(self, X: Features, y: ColumnLike, arguments: Keywords) -> Front:
+        if not isinstance(self.estimator, FrozenEstimator):
+            return train(X, y, model=self.estimator, method=self.method, references=self.references, **arguments)
+        if self.references is not None:
+            raise InputError("A FrozenEstimator is repaired, not trained, so references= has no use. Leave it out.")
+        method = "path" if self.method in ("auto", "repair") else self.method
+        return repair(self.estimator, X, y, method=method, **arguments)
+
+    def _select(self, tolerance: Tolerance) -> Point:
+        front = self.front_
+        must_certify = tolerance.binds(front[0].audit.policy)
+        if not must_certify and all(point.trivial for point in front):
+            warnings.warn("Every model on the front gives nearly everyone the same decision.", stacklevel=3)
+            return min(front, key=lambda point: point.validation_cost)
+        return front.select(
+            tolerance.max_gap,
+            min_ratio=tolerance.min_ratio,
+            confidence=tolerance.confidence,
+            favorable=tolerance.favorable,
+        )
+
+    def predict(self, X: FeaturesLike) -> np.ndarray:
         """The selected point's decision, or number, for each row of `X`. No group is needed."""
         check_is_fitted(self, "point_")
         return self.point_.predict(self._checked(X, reset=False))
 
-    def _checked(self, X: Any, reset: bool) -> Any:
-        """Arrays get scikit-learn's checks. Tables are matched by name, so their columns may come in any order."""
+    def _checked(self, X: FeaturesLike, reset: bool) -> Features:
+        """Give arrays scikit-learn's checks. Tables are matched by name, so their columns may come in any order."""
         X = to_pandas(X)
         if isinstance(X, pd.DataFrame):
             return validate_data(self, X, skip_check_array=True) if reset else X
@@ -105,9 +170,11 @@ class _FairEstimator(BaseEstimator):
             return as_features(X)
         return validate_data(self, X, reset=reset, accept_sparse="csr", dtype=None, ensure_all_finite=False)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
         return tags
 
 
@@ -121,6 +188,8 @@ class FairClassifier(ClassifierMixin, _FairEstimator):
             shown, `fit` raises `ToleranceNotMet`. Without one, the constraints' own tolerances hold, or
             else the fairest useful point is taken.
         options: Any other arguments of `train`, such as `{"epochs": 20}` or `{"keep": ["rank"]}`.
+        assume: Facts that a check would otherwise doubt. `["same_preprocessing"]` states that the `validation` and
+            `holdout` rows went through the same steps as `X`, although their columns look otherwise.
 
     The other arguments are those of `train`.
 
@@ -134,23 +203,27 @@ class FairClassifier(ClassifierMixin, _FairEstimator):
         True
     """
 
+    _default_criterion = Categorical.default_criterion
+    _example_model = "LogisticRegression()"
+
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: UserModel | None = None,
         *,
-        constraints: Any = "equalized_odds",
+        constraints: ConstraintsLike = "equalized_odds",
         max_gap: float | None = None,
         min_ratio: float | None = None,
         confidence: float | None = 0.95,
-        favorable: Any = None,
+        favorable: Label | None = None,
         favorable_rate: float | None = None,
         method: str = "auto",
-        references: Any = None,
+        references: Sequence[Sequence[float]] | None = None,
         threshold: float | None = None,
         objective: str | dict[str, float] | None = None,
-        pos_label: Any = None,
-        options: dict[str, Any] | None = None,
+        pos_label: Label | list[Label] | None = None,
+        options: Keywords | None = None,
         random_state: int | None = 0,
+        assume: Sequence[str] = (),
     ) -> None:
         self.estimator = estimator
         self.constraints = constraints
@@ -166,16 +239,34 @@ class FairClassifier(ClassifierMixin, _FairEstimator):
         self.pos_label = pos_label
         self.options = options
         self.random_state = random_state
+        self.assume = assume
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: FeaturesLike) -> np.ndarray:
         """For each row of `X`, the probability of each of `classes_`."""
         check_is_fitted(self, "point_")
-        return self.point_.predict_proba(self._checked(X, reset=False))[:, np.argsort(self.point_.classes)]
+        probabilities = self.point_.predict_proba(self._checked(X, reset=False))
+        return probabilities[:, np.argsort(self.point_.classes)]
 
-    def _task(self, y: Any) -> str | None:
-        """A classifier's whole numbers are classes."""
+    def _tolerance(self) -> Tolerance:
+        return Tolerance(
+            max_gap=self.max_gap, min_ratio=self.min_ratio, confidence=self.confidence, favorable=self.favorable
+        )
+
+    def _task_arguments(self, y: ColumnLike) -> Keywords:
+        return {
+            "task": self._task(y),
+            "pos_label": self.pos_label,
+            "favorable": self.favorable,
+            "favorable_rate": self.favorable_rate,
+            "threshold": self.threshold,
+            "objective": self.objective,
+        }
+
+    def _task(self, y: ColumnLike) -> str | None:
+        """Say that several whole numbers are classes, which `train` would not guess. Two labels need no statement."""
         known = as_column(y, "y").dropna()
-        if "label_threshold" in (self.options or {}) or self.pos_label is not None or known.nunique() <= 2:
+        is_made_binary = self.pos_label is not None or "label_threshold" in (self.options or {})
+        if is_made_binary or known.nunique() <= 2:
             return None
         if known.dtype.kind == "f":
             check_classification_targets(known.to_numpy(dtype=float))
@@ -196,17 +287,21 @@ class FairRegressor(RegressorMixin, _FairEstimator):
         True
     """
 
+    _default_criterion = Number.default_criterion
+    _example_model = "Ridge()"
+
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: UserModel | None = None,
         *,
-        constraints: Any = "score_parity",
+        constraints: ConstraintsLike = "score_parity",
         max_gap: float | None = None,
         confidence: float | None = 0.95,
         method: str = "auto",
-        references: Any = None,
-        options: dict[str, Any] | None = None,
+        references: Sequence[Sequence[float]] | None = None,
+        options: Keywords | None = None,
         random_state: int | None = 0,
+        assume: Sequence[str] = (),
     ) -> None:
         self.estimator = estimator
         self.constraints = constraints
@@ -216,3 +311,10 @@ class FairRegressor(RegressorMixin, _FairEstimator):
         self.references = references
         self.options = options
         self.random_state = random_state
+        self.assume = assume
+
+    def _tolerance(self) -> Tolerance:
+        return Tolerance(max_gap=self.max_gap, confidence=self.confidence)
+
+    def _task_arguments(self, y: ColumnLike) -> Keywords:
+        return {"task": "regression"}
