@@ -1,44 +1,46 @@
 """`drivers`."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fairfront.api.request import seed_of
-from fairfront.auditing.drivers import MOST_ROWS, drivers_table
+from fairfront.auditing.drivers import MOST_ROWS, DriverOptions, drivers_table
 from fairfront.core.columns import plain, to_numpy
-from fairfront.core.groups import Bins, Grouping, Groups
+from fairfront.core.grouping import Bins, Grouping, Unknown
+from fairfront.core.joint_groups import JointGroups
 from fairfront.core.labels import TASKS
 from fairfront.core.target import Binary, Classes, Number, Target
-from fairfront.data.rows import CodedRows, as_features, take
+from fairfront.core.types import ColumnLike, FeaturesLike, GroupsLike, Label, UserModel
+from fairfront.data.rows import CodedRows, Features, as_features, take
 from fairfront.errors import InputError, check_choice
-from fairfront.front.front import Front
-from fairfront.front.point import Point
+from fairfront.methods.options import DeviceLike
 from fairfront.models.adapt import NetworkOptions, adapt, booster_of, is_module, task_of
 from fairfront.models.expectations import column_count
 from fairfront.models.predictor import Predictor
 from fairfront.models.scikit import final_step, with_final_step
+from fairfront.results.front import Front
+from fairfront.results.point import Point
 
 
 def drivers(
-    model: Any,
-    X: Any,
+    model: Point | UserModel,
+    X: FeaturesLike,
     *,
-    sensitive_features: Any,
-    reference: Any = None,
-    sample_weight: Any = None,
-    pos_label: Any = None,
+    sensitive_features: GroupsLike,
+    reference: Label | None = None,
+    sample_weight: ColumnLike = None,
+    pos_label: Label | None = None,
     task: str | None = None,
     bins: Bins | None = None,
     min_group_size: float | None = None,
     small_groups: str = "merge",
-    unknown: Any = None,
+    unknown: Unknown | None = None,
     max_rows: int = MOST_ROWS,
     output: str = "logits",
-    output_index: Any = None,
-    device: Any = None,
+    output_index: int | str | None = None,
+    device: DeviceLike = None,
     random_state: int = 0,
 ) -> pd.DataFrame:
     """Each feature's part in the difference between each group's mean score and the reference's.
@@ -70,44 +72,51 @@ def drivers(
     """
     if isinstance(model, Front):
         raise InputError("Drivers are of one model. Pass a point, such as front.select() or front[0].")
-    point, X = getattr(model, "point_", model), as_features(X)
+    X = as_features(X)
     network = NetworkOptions(output=output, output_index=output_index, device=device)
     if network != NetworkOptions() and not is_module(model):
         raise InputError("Only a torch module takes output=, output_index= or device=. Leave that out.")
+    point = getattr(model, "point_", model)  # that of a fitted estimator of ours
     predictor = point.predictor if isinstance(point, Point) else _adapted(model, X, task, network)
-    grouping = vars(Grouping(bins, min_group_size, small_groups, unknown))
-    rows = X, sensitive_features, reference, sample_weight
-    return drivers_table(predictor, *rows, pos_label, max_rows, seed_of(random_state), **grouping)
+    grouping = Grouping(bins, min_group_size, small_groups, unknown)
+    options = DriverOptions(reference, sample_weight, pos_label, grouping, max_rows, seed_of(random_state))
+    return drivers_table(predictor, X, sensitive_features, options)
 
 
-def _adapted(model: Any, X: Any, task: str | None, network: NetworkOptions) -> Predictor:
-    """Without labels, the classes are the model's own, or else the numbers of its outputs."""
-    stated, last = task or task_of(model), final_step(model)
-    check_choice("task", task := stated or "binary", TASKS)
-    named = getattr(last, "classes_", None)
-    target: Target = Number()
-    if task != "regression":
-        classes = range(2 if task == "binary" else _outputs(last, X)) if named is None else named
-        target = (Binary if task == "binary" else Classes)(list(map(plain, classes)))
+def _adapted(model: UserModel, X: Features, task: str | None, network: NetworkOptions) -> Predictor:
+    stated_task = task or task_of(model)
+    last = final_step(model)
+    target = _own_target(last, X, stated_task or Binary.task)
     if type(last).__name__ == "VotingClassifier" and len(getattr(last, "estimators_", [])) == 1:
         model = with_final_step(model, last.estimators_[0])  # a point's model may come so, to name its labels
-    nothing = np.zeros(X.shape[0], dtype=np.int8)
-    rows = CodedRows(
-        X, nothing, Groups([], np.zeros((1, 0), bool), nothing), nothing + 1.0, np.arange(len(nothing)), target
-    )
+    size = X.shape[0]
+    rows = CodedRows(X, np.zeros(size, dtype=np.int8), JointGroups.none(size), np.ones(size), np.arange(size), target)
     try:
         predictor = adapt(model, rows, [], network, fitted_on_codes=True)
     except InputError as error:
-        if stated or hasattr(last, "fit") or booster_of(last):
+        if stated_task or hasattr(last, "fit") or booster_of(last):
             raise
         hint = 'If it is no binary classifier, pass task="regression" or "multiclass" (--task).'
         raise InputError(f"{error} {hint}") from error
     return replace(predictor, model=predictor.base.by_scores_alone())
 
 
-def _outputs(model: Any, X: Any) -> int:
+def _own_target(model: UserModel, X: Features, task: str) -> Target:
+    """Without labels, the classes are the model's own, or else the numbers of its outputs."""
+    check_choice("task", task, TASKS)
+    if task == Number.task:
+        return Number()
+    classes = getattr(model, "classes_", None)
+    if task == Binary.task:
+        return Binary([0, 1] if classes is None else list(map(plain, classes)))
+    return Classes(list(map(plain, range(_outputs(model, X)) if classes is None else classes)))
+
+
+def _outputs(model: UserModel, X: Features) -> int:
     if is_module(model):
         return [layer.out_features for layer in model.modules() if hasattr(layer, "out_features")][-1]
     if booster := booster_of(model):
         return booster.scores(np.zeros((1, column_count(model) or 0))).shape[1]
-    return np.shape(to_numpy(model(take(X, slice(0, 2)))))[-1] if callable(model) else 0
+    if callable(model):
+        return np.shape(to_numpy(model(take(X, slice(0, 2)))))[-1]
+    return 0

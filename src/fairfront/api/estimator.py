@@ -14,18 +14,18 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fairfront.api.preprocessing import sign_of_skipped_steps
 from fairfront.api.repair import repair
-from fairfront.api.request import RowsLike
 from fairfront.api.train import train
-from fairfront.core.columns import as_column, to_pandas
+from fairfront.auditing.limit import Tolerance
+from fairfront.core.columns import as_column, to_numpy, to_pandas
 from fairfront.core.constraints import ConstraintsLike, as_constraints
 from fairfront.core.target import Categorical, Number
 from fairfront.core.types import ColumnLike, FeaturesLike, GroupsLike, Label, UserModel
-from fairfront.data.given import checked
+from fairfront.data.given import RowsLike, checked
 from fairfront.data.rows import Features, as_features
 from fairfront.errors import InputError, check_choice
-from fairfront.front.front import Front
-from fairfront.front.point import Point
-from fairfront.front.selection import Tolerance
+from fairfront.front.selection import binds, check_tolerance
+from fairfront.results.front import Front
+from fairfront.results.point import Point
 
 Keywords: TypeAlias = dict[str, Any]
 """Keyword arguments of `train` or `repair`."""
@@ -79,13 +79,13 @@ class _FairEstimator(BaseEstimator):
             if hasattr(self, name):
                 delattr(self, name)
         tolerance = self._tolerance()
-        tolerance.check(as_constraints(self.constraints, self._default_criterion))
+        check_tolerance(tolerance, as_constraints(self.constraints, self._default_criterion))
 
         X = self._checked(X, reset=True)
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         if not isinstance(y, pd.Series | pd.DataFrame) and not hasattr(y, "to_pandas"):
-            y = column_or_1d(y, warn=True)
+            y = column_or_1d(to_numpy(y), warn=True)
         if SAME_PREPROCESSING not in self._assumptions():
             self._check_preprocessing(X, "validation", validation)
             self._check_preprocessing(X, "holdout", holdout)
@@ -144,7 +144,7 @@ class _FairEstimator(BaseEstimator):
 
     def _select(self, tolerance: Tolerance) -> Point:
         front = self.front_
-        must_certify = tolerance.binds(front[0].audit.policy)
+        must_certify = binds(tolerance, front[0].audit.policy)
         if not must_certify and all(point.trivial for point in front):
             warnings.warn("Every model on the front gives nearly everyone the same decision.", stacklevel=3)
             return min(front, key=lambda point: point.validation_cost)
@@ -162,7 +162,7 @@ class _FairEstimator(BaseEstimator):
 
     def _checked(self, X: FeaturesLike, reset: bool) -> Features:
         """Give arrays scikit-learn's checks. Tables are matched by name, so their columns may come in any order."""
-        X = to_pandas(X)
+        X = to_numpy(to_pandas(X))
         if isinstance(X, pd.DataFrame):
             return validate_data(self, X, skip_check_array=True) if reset else X
         first = X[0] if isinstance(X, list | tuple | np.ndarray) and len(X) else None

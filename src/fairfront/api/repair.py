@@ -5,19 +5,19 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from fairfront.api.request import Goal, Request, RowsLike, Seed, column_names, find_front, read_problem
+from fairfront.api.request import Goal, Request, Seed, column_names, find_front, read_problem
 from fairfront.core.constraints import ConstraintsLike
-from fairfront.core.groups import Bins, Grouping
+from fairfront.core.grouping import Bins, Grouping
 from fairfront.core.types import ColumnLike, ColumnName, FeaturesLike, GroupsLike, Label, UserModel
-from fairfront.data.given import Rows
+from fairfront.data.given import Rows, RowsLike
 from fairfront.data.roles import Reading
-from fairfront.front.front import Front
 from fairfront.methods.influence import influence_scores
 from fairfront.methods.options import DeviceLike, LossLike, Options, RepairOptions, TokenizerLike
 from fairfront.methods.repair import Repair
 from fairfront.methods.repairing import users_model
 from fairfront.methods.solvers import SolverOptions
 from fairfront.models.adapt import NetworkOptions
+from fairfront.results.front import Front
 
 
 def repair(

@@ -3,30 +3,28 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from fairfront import distributed, openmp
 from fairfront.api.unseen import check_unseen
-from fairfront.auditing.predictions import outcome_kinds
 from fairfront.core.constraints import Constraint, as_constraints
 from fairfront.core.costs import Costs
+from fairfront.core.outcomes import DECISIONS
 from fairfront.core.target import Binary, Target
 from fairfront.core.types import ColumnName, Label, UserModel
-from fairfront.data.given import Rows
+from fairfront.data.given import Rows, RowsLike
 from fairfront.data.roles import NO_HOLDOUT, Reading, Roles, assign_roles
 from fairfront.data.rows import CodedRows
 from fairfront.errors import InputError, check_between
-from fairfront.front.evidence import build_front
-from fairfront.front.front import Front
 from fairfront.methods.options import DeviceLike, Options
 from fairfront.methods.problem import Problem
 from fairfront.methods.registry import method_for
 from fairfront.models.adapt import task_of
+from fairfront.results.building import build_front
+from fairfront.results.front import Front
 
-RowsLike: TypeAlias = Rows | Sequence[Any]
-"""`Rows`, or a plain tuple of the user's own objects in that order."""
 Seed: TypeAlias = int | np.random.RandomState | np.random.Generator
 
 _SEEDS = 2**31
@@ -145,7 +143,7 @@ def _stated_costs(
 
 def _compares_scores(constraints: list[Constraint], target: Target) -> bool:
     """Whether any constraint compares the scores themselves, and not only the decisions."""
-    return bool(outcome_kinds(constraints, target))
+    return any(constraint.kind(target) is not DECISIONS for constraint in constraints)
 
 
 def _refuse_binary_goal(goal: Goal, target: Target) -> None:

@@ -3,14 +3,13 @@
 import os
 from collections.abc import Sequence
 
-from fairfront.api.request import Goal, Request, RowsLike, Seed, column_names, find_front
+from fairfront.api.request import Goal, Request, Seed, column_names, find_front
 from fairfront.core.constraints import ConstraintsLike
-from fairfront.core.groups import Bins, Grouping
+from fairfront.core.grouping import Bins, Grouping
 from fairfront.core.types import ColumnLike, ColumnName, FeaturesLike, GroupsLike, Label, UserModel
-from fairfront.data.given import Rows
+from fairfront.data.given import Rows, RowsLike
 from fairfront.data.roles import Reading
 from fairfront.data.text import DEFAULT_ENCODER
-from fairfront.front.front import Front
 from fairfront.methods.options import (
     DeviceLike,
     Options,
@@ -21,6 +20,7 @@ from fairfront.methods.options import (
     TrainingOptions,
 )
 from fairfront.models.adapt import NetworkOptions
+from fairfront.results.front import Front
 
 
 def train(

@@ -63,7 +63,7 @@ class AuditRequest:
         if self.constraints is not None:
             for result in measurement.results:
                 result.require(result.constraint)
-        chunks_by_period = {} if rows.by is None else _by_period(rows.by, rows.chunks)
+        chunks_by_period = {} if rows.by is None else _by_period(rows.by, rows.counts, rows.chunks)
         periods = {
             name: replace(
                 measured(Survey(target, _batches(predictions, policy.groups, own))), looks=len(chunks_by_period)
@@ -142,7 +142,11 @@ def _kinds(whole: Survey, predictions: Predictions, constraints: Sequence[Constr
     return kinds
 
 
-def _by_period(by: pd.Series, chunks: Iterable[Chunk]) -> dict[Label, Iterable[Chunk]]:
+def _by_period(by: pd.Series, counts: np.ndarray, chunks: Iterable[Chunk]) -> dict[Label, Iterable[Chunk]]:
+    """`by` and `counts` are those of each profile."""
+    if by.isna().any():
+        blank = np.maximum(counts, 1) @ by.isna().to_numpy()
+        raise InputError(f"by is missing on {blank:,.0f} rows. Give them a period, or leave them out.")
     period_of_profile, names = periods_of(by)
     period_of_profile = period_of_profile.astype(np.int16)  # small integers sort in linear time
     in_memory: list[list[Chunk]] = [[] for _ in names]
@@ -160,8 +164,6 @@ def _by_period(by: pd.Series, chunks: Iterable[Chunk]) -> dict[Label, Iterable[C
 
 def periods_of(by: pd.Series) -> tuple[np.ndarray, list[Label]]:
     """Each row's period, in the order of categories, numbers or dates. Words stay in the order in which they come."""
-    if by.isna().any():
-        raise InputError(f"by is missing on {by.isna().sum():,} rows. Give them a period, or leave them out.")
     limits.check_limit(by.nunique(), limits.PERIODS, "periods", 'Pass months, as dates.dt.to_period("M"), not dates.')
     is_ordered = by.dtype == "category" or by.drop_duplicates().astype(str).str.match(r"\d{4}\b|-?[\d.]+$").all()
     codes, names = pd.factorize(by, sort=bool(is_ordered))

@@ -97,8 +97,8 @@ class Cells:
     """Each cell's stratum and group."""
     bands: list[Band]
     """One for each stratum."""
-    kinds: tuple[OutcomeKind, ...]
-    """The kinds of outcome, in the order of their columns."""
+    column_kinds: list[OutcomeKind]
+    """The kind of each column of the outcomes."""
     loss_unit: float
     """The labels' variance, in which losses are counted."""
 
@@ -131,15 +131,31 @@ class Cells:
         stratum = np.repeat(np.arange(len(strata)), [len(each.groups) for each in strata])
         group = np.concatenate([each.groups for each in strata])
         at_zero, slopes = _sum_tables(strata, keys)
-        return cls(key, weights, at_zero, slopes, stratum, group, [each.band for each in strata], kinds, loss_unit)
+        bands = [each.band for each in strata]
+        return cls(key, weights, at_zero, slopes, stratum, group, bands, kind_of_column, loss_unit)
 
     def __len__(self) -> int:
         return len(self.group)
+
+    @cached_property
+    def kinds(self) -> tuple[OutcomeKind, ...]:
+        return tuple(dict.fromkeys(self.column_kinds))
 
     @property
     def only_decisions(self) -> bool:
         """Whether no constraint compares the scores themselves."""
         return self.kinds == (DECISIONS,)
+
+    def of_kind(self, kind: OutcomeKind) -> np.ndarray:
+        """A mask of the cells that compare this kind of outcome."""
+        return np.array([band.kind is kind for band in self.bands])[self.stratum]
+
+    def columns_of(self, kind: OutcomeKind) -> slice | None:
+        """The columns of the outcomes that are of this kind, if there are any."""
+        if kind not in self.column_kinds:
+            return None
+        first = self.column_kinds.index(kind)
+        return slice(first, first + self.column_kinds.count(kind))
 
     @cached_property
     def _weight_by_key(self) -> sparse.csc_array:

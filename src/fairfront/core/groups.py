@@ -212,6 +212,9 @@ class Groups:
         partition = replace(self.partition, groups=self.partition.left_out, left_out=())
         return Groups(partition, self.left_out, self.pattern)
 
+    def without_left_out(self) -> "Groups":
+        return replace(self, partition=replace(self.partition, left_out=()), left_out=None)
+
     def strata(self) -> np.ndarray | None:
         """Each row's stratum, or None if there is only one. A row in no group is given the first."""
         if len(self.partition.stratum_sizes) == 1:

@@ -40,6 +40,12 @@ class RowWeights:
         """Whether every row that is stood for has the weight 1, so that one sum serves for all three."""
         return self.rows is self.weight is self.square
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Weights that are all 1 take no room in a spool."""
+        if self.are_counts and self.clusters is None and self.lacking is None and (self.rows == 1).all():
+            return _unweighted, (len(self.rows),)
+        return RowWeights, (self.rows, self.weight, self.square, self.clusters, self.lacking)
+
     def take(self, rows: np.ndarray | slice) -> "RowWeights":
         clusters = None if self.clusters is None else self.clusters[rows]
         lacking = None if self.lacking is None else self.lacking[rows]
@@ -47,6 +53,11 @@ class RowWeights:
         if self.are_counts:
             return RowWeights(weight, weight, weight, clusters, lacking)
         return RowWeights(self.rows[rows], weight, self.square[rows], clusters, lacking)
+
+
+def _unweighted(rows: int) -> RowWeights:
+    ones = np.ones(rows)
+    return RowWeights(ones, ones, ones)
 
 
 class _Units(NamedTuple):

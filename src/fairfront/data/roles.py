@@ -179,7 +179,8 @@ def _coded(
     has_weight = np.concatenate([part.weights for part in given.values()]) > 0
     favorable = None if reading.favorable is None else plain(reading.favorable)
     policy = read_policy(constraints, attributes, reading.grouping, has_weight, _all_clusters(given), favorable)
-    groups = JointGroups.of(policy.groups)
+    groups = JointGroups.of([each.without_left_out() for each in policy.groups])  # a saved front must not name them
+    comparisons = [replace(each, partition=groups.parts[each.part].partition) for each in policy.comparisons]
     limits.check_limit(len(groups.names), limits.FIT_GROUPS, "groups to fit", SMALL_GROUP_REMEDY)
 
     rows, start = {}, 0
@@ -190,7 +191,7 @@ def _coded(
         rows[role] = every_row.take(np.flatnonzero(part.weights))
         _check_usable(role, rows[role])
         start += size
-    return rows, policy.comparisons, policy.notes
+    return rows, comparisons, policy.notes
 
 
 def _all_clusters(given: Mapping[str, CheckedRows]) -> np.ndarray | None:

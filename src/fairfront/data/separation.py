@@ -72,7 +72,7 @@ def split(rows: CodedRows, shares: list[float], seed: int) -> list[CodedRows]:
 
     Clusters are shuffled within the strata of their first rows and dealt out in turn.
     """
-    stratum = (rows.levels.astype(np.intp) + 1) * len(rows.groups.members) + rows.groups.pattern
+    stratum = (rows.levels.astype(np.intp) + 1) * rows.groups.pattern_count + rows.groups.pattern
     cluster: Any = slice(None)
     if rows.clusters is not None:
         _, first, cluster = np.unique(rows.clusters, return_index=True, return_inverse=True)

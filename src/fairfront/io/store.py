@@ -17,9 +17,11 @@ from filelock import FileLock
 
 from fairfront.atomic import DRAFT_PREFIX, writing
 from fairfront.errors import InputError
-from fairfront.io import migration, records
+from fairfront.io import records
+from fairfront.io.migration.version_1 import from_version_1
+from fairfront.io.migration.version_2 import from_version_2
 
-FORMAT, VERSION = "fairfront", 2
+FORMAT, VERSION = "fairfront", 3
 MANIFEST, DATA, REPORT, PICTURE, LOCK = "manifest.json", "data", "report.html", "front.png", ".lock"
 _DATA_FILE = re.compile(r"[0-9a-f]{32}\.(safetensors|txt|json|skops)")
 
@@ -86,7 +88,10 @@ def _read(folder: Path) -> Any:
         if (folder / MANIFEST).read_bytes() == text:
             raise
         return _read(folder)  # it was replaced meanwhile
-    return (migration.from_version_1 if manifest["version"] == 1 else records.decode)(manifest["content"], files)
+    if manifest["version"] == 1:
+        return from_version_2(from_version_1(manifest["content"], files))
+    record = records.decode(manifest["content"], files)
+    return from_version_2(record) if manifest["version"] == 2 else record
 
 
 def _data_file(folder: Path, name: str) -> bytes:

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from fairfront.data.rows import CodedRows, is_table
 from fairfront.data.separation import split
-from fairfront.front.evidence import Search
+from fairfront.front.search import Search
 from fairfront.methods import plain
 from fairfront.methods.default_model import Tuning, fit_table_model
 from fairfront.methods.options import Options

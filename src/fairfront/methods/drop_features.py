@@ -13,12 +13,12 @@ from sklearn.pipeline import Pipeline
 
 from fairfront.auditing.drivers import mean_parts
 from fairfront.core.columns import plain
-from fairfront.core.constraints import Comparison
+from fairfront.core.policy import Comparison
 from fairfront.core.types import ColumnName, UserModel
 from fairfront.data.encoding import TableEncoder
 from fairfront.data.rows import CodedRows, Features, is_table
 from fairfront.errors import InputError, listing
-from fairfront.front.evidence import Candidate, Search
+from fairfront.front.search import Candidate, Search
 from fairfront.methods.options import Options
 from fairfront.methods.plain import fit_model
 from fairfront.methods.problem import Problem
@@ -147,7 +147,7 @@ def _compared_cells(rows: CodedRows, comparisons: list[Comparison]) -> tuple[np.
     strata = []
     for comparison in comparisons:
         for is_counted in _counted_labels(rows, comparison):
-            for groups in _groups_by_stratum(comparison):
+            for groups in comparison.strata():
                 strata.append(np.kron(shares[:, groups], is_counted[:, None]))
     stratum = np.repeat(np.arange(len(strata)), [cells.shape[1] for cells in strata])
     return np.hstack(strata), stratum
@@ -157,11 +157,6 @@ def _counted_labels(rows: CodedRows, comparison: Comparison) -> np.ndarray:
     """Return the distinct sets of labels that the constraint's rates are taken among. Shape (sets, label codes)."""
     by_rate = [(rate.denominator[rows.target.terms] > 0).any(axis=2) for rate in comparison.constraint.rates]
     return np.unique(np.hstack(by_rate), axis=1).T
-
-
-def _groups_by_stratum(comparison: Comparison) -> list[list[int]]:
-    """Return, for each stratum, the places of its groups among those of all comparisons."""
-    return [[comparison.offset + place for place in places if place >= 0] for places in comparison.places]
 
 
 def _refit(problem: Problem, first: Predictor, dropped: list[ColumnName]) -> Predictor:

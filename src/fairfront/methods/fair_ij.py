@@ -21,7 +21,7 @@ import numpy as np
 
 from fairfront.core.costs import Costs
 from fairfront.core.target import Binary
-from fairfront.front.evidence import Candidate, Search, scores_of_all
+from fairfront.front.search import Candidate, Search, scores_of_all
 from fairfront.methods.influence import influence_on, influence_through_parameters, smooth_gap
 from fairfront.methods.repair import Repair
 from fairfront.models.base import Model

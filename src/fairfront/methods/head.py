@@ -7,7 +7,7 @@ import numpy as np
 
 from fairfront import distributed
 from fairfront.data.rows import CodedRows, take
-from fairfront.front.evidence import Candidate, Search
+from fairfront.front.search import Candidate, Search
 from fairfront.methods.repair import Repair
 from fairfront.models.base import Differentiable, Model, Reader
 from fairfront.models.corrections import Corrected

@@ -6,7 +6,7 @@ difference in mean probability, summed over label strata.
 
 import numpy as np
 
-from fairfront.core.outcomes import Outcomes
+from fairfront.core.smooth_outcomes import Outcomes
 from fairfront.data.rows import CodedRows
 from fairfront.errors import InputError
 from fairfront.methods.head import on_head

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairfront.core.constraints import Comparison
 from fairfront.core.costs import Costs
 from fairfront.core.decision import Threshold
+from fairfront.core.policy import Comparison
 from fairfront.core.target import Binary
 from fairfront.core.types import ColumnName, UserModel
 from fairfront.data.rows import CodedRows, Features

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from fairfront.errors import InputError, check_choice, listing
-from fairfront.front.evidence import Search
+from fairfront.front.search import Search
 from fairfront.methods import plain
 from fairfront.methods.cross_fitting import fit_and_repair
 from fairfront.methods.drop_features import drop_features

@@ -7,14 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fairfront import distributed
-from fairfront.auditing.audit import Audit
-from fairfront.auditing.limit import worst_excess
-from fairfront.core.constraints import Comparison
 from fairfront.core.costs import Costs
+from fairfront.core.policy import Comparison
 from fairfront.core.types import Json
 from fairfront.data.rows import CodedRows, Features, take
 from fairfront.errors import InputError
-from fairfront.front.examiner import Examiner
+from fairfront.front.scoring import Validated
 from fairfront.methods.curvature import Derivatives
 from fairfront.methods.problem import Problem
 from fairfront.methods.solvers import InverseCurvature, SolverOptions
@@ -105,13 +103,8 @@ class Repair:
 
     def gap_and_cost(self, scores: np.ndarray, costs: Costs) -> GapAndCost:
         """Measure a model from its scores on the validation rows. A constant model's gap counts as infinite."""
-        audit = self._validation_audit(scores, costs)
-        gap = np.inf if audit.decides_alike else _worst_gap(audit)
-        return GapAndCost(gap, costs.relative(audit.measured))
-
-    def _validation_audit(self, scores: np.ndarray, costs: Costs) -> Audit:
-        _, audit = Examiner(self.constraints, costs, self.predictor).on_validation(self.validation, scores)
-        return audit
+        validated = Validated.on(self.validation, scores, self.predictor, self.constraints, costs)
+        return GapAndCost(*validated.gap_and_cost())
 
     def training_loss(self, rows: CodedRows) -> TrainingLoss:
         """Return the model's training loss on some of the training rows, over the parameters that may move."""
@@ -141,15 +134,3 @@ class Repair:
         derivatives = self.derivatives(self.training)
         # A head is not the optimum of any loss on its features, and has many weights for its rows, so it is shrunk.
         return InverseCurvature(derivatives, self.training.y, loss, self.solver, self.seed, shrink=self.is_head)
-
-
-def _worst_gap(audit: Audit) -> float:
-    """Return the gap of the constraint that is furthest from its tolerance, on the scale of the strictest one.
-
-    Small groups are left out.
-    """
-    limits = [limit.without_small() for limit in audit.limits()]
-    in_tolerances = worst_excess(limits)
-    if audit.passed is not None:  # the excess is counted from the tolerance, and the gap from zero
-        in_tolerances += 1
-    return in_tolerances * min(limit.width / limit.unit for limit in limits)

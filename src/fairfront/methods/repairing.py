@@ -9,14 +9,14 @@ from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
 from fairfront.core.costs import LEAST_RECALL, Costs, balanced_note, calibration
-from fairfront.core.labels import CONTRARY_LEAN, contrary_scores, lean
+from fairfront.core.labels import CONTRARY_SEPARATION, contrary_scores, separation
 from fairfront.core.target import Binary
 from fairfront.core.types import ColumnName, UserModel
 from fairfront.data.encoding import AsGiven
 from fairfront.data.rows import Features, is_table
 from fairfront.data.screening import DROPPED, GROUP_COLUMN, PERSON_ID, ROW_ID
 from fairfront.errors import InputError, check_choice, listing
-from fairfront.front.evidence import Search
+from fairfront.front.search import Search
 from fairfront.methods.head import through_head
 from fairfront.methods.options import Options, option_names
 from fairfront.methods.problem import Problem, binary_rule, costs_at_threshold
@@ -120,8 +120,8 @@ def _refuse_contrary_scores(repair: Repair) -> None:
     target = repair.predictor.target
     if not isinstance(target, Binary):
         return
-    standard_errors = lean(repair.validation_scores[:, 0], repair.validation.y)
-    if standard_errors < -CONTRARY_LEAN:
+    standard_errors = separation(repair.validation_scores[:, 0], repair.validation.y)
+    if standard_errors < -CONTRARY_SEPARATION:
         raise contrary_scores(target.classes[1], target.classes[0])
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
-from fairfront.core.labels import CLEAR_LEAN, lean
+from fairfront.core.labels import CLEAR_SEPARATION, separation
 from fairfront.core.target import Binary, Categorical, Classes, Target
 from fairfront.data.datasets import LazyRows
 from fairfront.data.rows import CodedRows
@@ -60,10 +60,10 @@ def _evident_order(predictor: Predictor, training: CodedRows) -> list[int] | Non
     observed = rows.y[:, None] == np.arange(count)
     order = linear_sum_assignment(scores.T @ observed / observed.sum(axis=0).clip(min=1), maximize=True)[1].tolist()
     leans = (
-        lean(scores[:, b] - scores[:, a], np.select([rows.y == order[a], rows.y == order[b]], [0, 1], -1))
+        separation(scores[:, b] - scores[:, a], np.select([rows.y == order[a], rows.y == order[b]], [0, 1], -1))
         for a, b in combinations(range(count), 2)
     )
-    return order if min(leans) >= CLEAR_LEAN else None
+    return order if min(leans) >= CLEAR_SEPARATION else None
 
 
 def _ordered(target: Categorical, order: list[int]) -> Categorical:

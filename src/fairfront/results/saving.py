@@ -1,189 +1,190 @@
 """A front's parts as one plain record, and back. docs/format.md describes the record."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
-from fairfront.auditing.audit import Audit
-from fairfront.auditing.scores import ScoreSummary
-from fairfront.core.constraints import Comparison, Constraint
+from fairfront.auditing.limit import Tolerance
+from fairfront.auditing.saving import measurement_from, measurement_record
 from fairfront.core.costs import Costs
 from fairfront.core.decision import Threshold
-from fairfront.core.moments import Moments
-from fairfront.core.outcomes import Measured
-from fairfront.core.rates import TERMS
-from fairfront.core.target import Target
+from fairfront.core.types import Json, UserModel
 from fairfront.errors import InputError
 from fairfront.front.change import Change
-from fairfront.front.point import Point
 from fairfront.front.record import Record, SearchRecord
-from fairfront.front.selection import Selection, Shortfall, Tolerance, Trial
+from fairfront.front.selection import Selection, Shortfall, Status, Trial
 from fairfront.io.records import fields_of
 from fairfront.models import saving
 from fairfront.models.checks import disagreement
-from fairfront.models.corrections import Corrected, scores_of
+from fairfront.models.corrections import Corrected, Directions, scores_of
+from fairfront.models.predictor import Predictor
+from fairfront.results.audit import Audit
+from fairfront.results.point import Point
 
-_AUDIT = "confidence missing_group missing_label notes"
 _TOLERANCE = "max_gap min_ratio confidence favorable"
 
 
-def front_record(
-    points: Sequence[Point], record: Record, selection: Selection | None, tried: Sequence[Trial]
-) -> dict[str, Any]:
-    tables: dict[str, dict[int, Any]] = {"searches": {}, "predictors": {}, "directions": {}, "audits": {}}
+class FrontParts(NamedTuple):
+    points: list[Point]
+    record: Record
+    selection: Selection | None
+    tried: list[Trial]
 
-    def place(table: str, part: Any, describe: Any, *arguments: Any) -> int:
-        """What several points share is written once."""
-        if id(part) not in tables[table]:
-            tables[table][id(part)] = describe(*arguments)
-        return list(tables[table]).index(id(part))
 
-    def search(part: SearchRecord) -> int:
-        return place("searches", part, fields_of, part, "method settings columns versions created")
+class _SharedRecords:
+    """What several points share is written once, and each point gives its position."""
 
-    def audit(part: Audit) -> int:
-        return place("audits", part, _audit_record, part)
+    def __init__(self) -> None:
+        self.records: list[Json] = []
+        self._positions: dict[int, int] = {}
 
-    def point(point: Point) -> dict[str, Any]:
+    def position(self, shared: object, describe: Callable[[], Json]) -> int:
+        if id(shared) not in self._positions:
+            self._positions[id(shared)] = len(self.records)
+            self.records.append(describe())
+        return self._positions[id(shared)]
+
+
+def front_record(points: Sequence[Point], record: Record, selection: Selection | None, tried: Sequence[Trial]) -> Json:
+    predictors, directions, audits = _SharedRecords(), _SharedRecords(), _SharedRecords()
+
+    def point_record(point: Point) -> Json:
         model, base, change = point.predictor.model, point.predictor.base, point.change
-        step, directions = (model.step, model.directions) if isinstance(model, Corrected) else (None, None)
-        return fields_of(point, "original label figures details") | {
-            "search": search(point.search),
-            "predictor": place("predictors", base, saving.predictor_record, point.predictor),
-            "directions": directions and place("directions", directions, saving.directions_record, directions, base),
-            "step": step,
+        written = fields_of(point, "original label figures details") | {
+            "search": record.searches.index(point.search),
+            "predictor": predictors.position(base, lambda: saving.predictor_record(point.predictor)),
+            "directions": None,
+            "step": None,
             "costs": fields_of(point.costs, "name false_positive false_negative volume"),
-            "threshold": None
-            if point.costs.volume is None
-            else fields_of(point.predictor.decision, "probability label rounding"),
-            "validation": audit(point.validation),
-            "holdout": audit(point.audit),
-            "change": _change_record(change) | {"before": audit(change.before)},
+            "threshold": None,
+            "validation": audits.position(point.validation, lambda: measurement_record(point.validation)),
+            "holdout": audits.position(point.audit, lambda: measurement_record(point.audit)),
+            "change": _change_record(change),
         }
+        written["change"]["before"] = audits.position(change.before, lambda: measurement_record(change.before))
+        if isinstance(model, Corrected):
+            own = model.directions
+            written["directions"] = directions.position(own, lambda: saving.directions_record(own, base))
+            written["step"] = model.step
+        if point.costs.volume is not None:
+            written["threshold"] = fields_of(point.predictor.decision, "probability label rounding")
+        return written
 
-    for part in record.searches:
-        search(part)
-    written = {"points": list(map(point, points)), "selection": selection and _selection_record(selection)}
-    written["tried"] = [fields_of(t, "models met") | {"tolerance": fields_of(t.tolerance, _TOLERANCE)} for t in tried]
-    return fields_of(record, "rows checksums notes label") | written | {k: list(t.values()) for k, t in tables.items()}
-
-
-def _change_record(change: Change) -> dict[str, Any]:
-    table = change.drivers
-    return fields_of(change, "from_original reliance proxy_auc swaps rules") | {
-        "moves": change.moves and _moments_record(change.moves),
-        "drivers": None if table is None else {"table": table.to_dict("tight"), "attrs": table.attrs},
+    return fields_of(record, "rows checksums notes label") | {
+        "points": [point_record(point) for point in points],
+        "selection": None if selection is None else _selection_record(selection),
+        "tried": [
+            fields_of(each, "models met") | {"tolerance": fields_of(each.tolerance, _TOLERANCE)} for each in tried
+        ],
+        "searches": [fields_of(each, "method settings columns versions created unused") for each in record.searches],
+        "predictors": predictors.records,
+        "directions": directions.records,
+        "audits": audits.records,
     }
 
 
-def _change_from(saved: dict[str, Any]) -> Change:
-    table = None
-    if drivers := saved.get("drivers"):
-        table = pd.DataFrame.from_dict(drivers["table"], "tight")
-        table.attrs = drivers["attrs"]
-    return replace(Change(**saved), moves=saved["moves"] and _moments_from(saved["moves"]), drivers=table)
+def _change_record(change: Change) -> Json:
+    drivers = None
+    if change.drivers is not None:
+        drivers = {"table": change.drivers.to_dict("tight"), "attrs": change.drivers.attrs}
+    return fields_of(change, "from_original moves reliance proxy_auc swaps rules") | {"drivers": drivers}
 
 
-def _audit_record(audit: Audit) -> list[dict[str, Any]]:
-    return [
-        fields_of(part, _AUDIT)
-        | {
-            "constraint": fields_of(part.constraint, "criterion on reference within max_gap min_ratio"),
-            "comparison": fields_of(part.comparison, "attribute groups places reference offset brackets favorable"),
-            "measured": {
-                kind: fields_of(measured, "centre unit cutoffs") | {"moments": _moments_record(measured.moments)}
-                for kind, measured in part.measured.items()
-            },
-            "scores": part.scores and fields_of(part.scores, "auc auc_error rows weight predicted observed"),
-        }
-        for part in audit.parts
-    ]
+def _change_from(saved: Json, before: Audit) -> Change:
+    drivers = None
+    if saved["drivers"] is not None:
+        drivers = pd.DataFrame.from_dict(saved["drivers"]["table"], "tight")
+        drivers.attrs = saved["drivers"]["attrs"]
+    return Change(**saved | {"before": before, "drivers": drivers})
 
 
-def _moments_record(moments: Moments) -> dict[str, Any]:
-    """Where each row is in one term, only the diagonal of the squares is written."""
-    own = np.einsum("...ii->...i", moments.squares)
-    squares = own if np.count_nonzero(own) == np.count_nonzero(moments.squares) else moments.squares
-    return fields_of(moments, "rows sums clustered crossed lacking unbounded") | {"squares": squares}
-
-
-def _moments_from(saved: dict[str, Any]) -> Moments:
-    squares = saved["squares"]
-    return Moments(**saved | {"squares": squares if squares.ndim == 4 else squares[..., None] * np.eye(TERMS)})
-
-
-def _selection_record(selection: Selection) -> dict[str, Any]:
-    return fields_of(selection, "chosen verdicts bounds both_ends") | {
+def _selection_record(selection: Selection) -> Json:
+    failure = selection.failure
+    return fields_of(selection, "chosen bounds both_ends") | {
+        "verdicts": [status.value for status in selection.verdicts],
         "tolerance": fields_of(selection.tolerance, _TOLERANCE),
-        "failure": selection.failure and fields_of(selection.failure, "message least_tolerance group rows_needed"),
+        "failure": None if failure is None else fields_of(failure, "point least_tolerance group rows_needed"),
     }
 
 
-def front_parts(
-    saved: dict[str, Any], supplied: Sequence[Any]
-) -> tuple[list[Point], Record, Selection | None, list[Trial]]:
+def _selection_from(saved: Json) -> Selection:
+    return Selection(
+        tolerance=Tolerance(**saved["tolerance"]),
+        chosen=saved["chosen"],
+        verdicts=[Status(status) for status in saved["verdicts"]],
+        bounds=saved["bounds"],
+        failure=None if saved["failure"] is None else Shortfall(**saved["failure"]),
+        both_ends=saved["both_ends"],
+    )
+
+
+def front_parts(saved: Json, supplied: Sequence[UserModel]) -> FrontParts:
+    """`supplied` are the user's models that the record could not hold."""
     searches = [SearchRecord(**search) for search in saved["searches"]]
     predictors = [saving.predictor_from(predictor, supplied) for predictor in saved["predictors"]]
     audits: dict[int, Audit] = {}
-    directions: dict[int, Any] = {}
+    directions: dict[int, Directions] = {}
 
-    def point(entry: dict[str, Any]) -> Point:
-        predictor, change, used = predictors[entry["predictor"]], entry["change"], entry["directions"]
-        for place in {entry["validation"], entry["holdout"], change["before"]} - set(audits):
-            audits[place] = _audit_from(saved["audits"][place], predictor.target)
-        if used is not None:
-            if used not in directions:
-                directions[used] = saving.directions_from(saved["directions"][used], predictor.base)
-            predictor = predictor.with_model(Corrected(predictor.base, directions[used], entry["step"]))
-        if entry["threshold"]:
+    def audit_at(position: int, predictor: Predictor) -> Audit:
+        if position not in audits:
+            audits[position] = Audit.of(measurement_from(saved["audits"][position], predictor.target))
+        return audits[position]
+
+    def predictor_of(entry: Json) -> Predictor:
+        predictor, position = predictors[entry["predictor"]], entry["directions"]
+        if position is not None:
+            if position not in directions:
+                directions[position] = saving.directions_from(saved["directions"][position], predictor.base)
+            predictor = predictor.with_model(Corrected(predictor.base, directions[position], entry["step"]))
+        if entry["threshold"] is not None:
             predictor = replace(predictor, decision=Threshold(**entry["threshold"]))
-        change = _change_from(change | {"before": audits[change["before"]]})
-        evidence = Costs(**entry["costs"]), audits[entry["validation"]], audits[entry["holdout"]], change
-        own = {key: entry[key] for key in ("original", "label", "figures", "details")}
-        return Point(predictor, searches[entry["search"]], *evidence, **own)
+        return predictor
 
-    if chosen := saved["selection"]:
-        failure = chosen["failure"] and Shortfall(**chosen["failure"])
-        chosen = Selection(**chosen | {"tolerance": Tolerance(**chosen["tolerance"]), "failure": failure})
-    return (
-        list(map(point, saved["points"])),
-        Record(saved["rows"], saved["checksums"], saved["notes"], searches, saved.get("label")),
-        chosen,
-        [Trial(**trial | {"tolerance": Tolerance(**trial["tolerance"])}) for trial in saved.get("tried", [])],
-    )
-
-
-def _audit_from(saved: list[dict[str, Any]], target: Target) -> Audit:
-    first, *others = (
-        Audit(
-            target,
-            Comparison(Constraint(**part["constraint"]), **part["comparison"]),
-            {kind: Measured(**m | {"moments": _moments_from(m["moments"])}) for kind, m in part["measured"].items()},
-            part["scores"] and ScoreSummary(**part["scores"]),
-            one_sided=True,
-            **{key: part[key] for key in _AUDIT.split()},
+    def point_from(entry: Json) -> Point:
+        predictor = predictor_of(entry)
+        return Point(
+            predictor=predictor,
+            search=searches[entry["search"]],
+            costs=Costs(**entry["costs"]),
+            validation=audit_at(entry["validation"], predictor),
+            audit=audit_at(entry["holdout"], predictor),
+            change=_change_from(entry["change"], audit_at(entry["change"]["before"], predictor)),
+            original=entry["original"],
+            label=entry["label"],
+            figures=entry["figures"],
+            details=entry["details"],
         )
-        for part in saved
+
+    return FrontParts(
+        points=[point_from(entry) for entry in saved["points"]],
+        record=Record(saved["rows"], saved["checksums"], saved["notes"], searches, saved["label"]),
+        selection=None if saved["selection"] is None else _selection_from(saved["selection"]),
+        tried=[Trial(Tolerance(**each["tolerance"]), each["models"], each["met"]) for each in saved["tried"]],
     )
-    return replace(first, others=tuple(others))
 
 
-def check_saved(points: Sequence[Point], saved: dict[str, Any]) -> None:
+def check_saved(points: Sequence[Point], saved: Json) -> None:
     """Refuse a record whose points, read back, would not score and decide as these do."""
     by_base: dict[int, list[int]] = {}
     for place, point in enumerate(points):
         by_base.setdefault(id(point.predictor.base), []).append(place)
     try:
-        loaded = front_parts(saved, [saving.to_supply(points[places[0]].predictor) for places in by_base.values()])[0]
+        supplied = [saving.to_supply(points[places[0]].predictor) for places in by_base.values()]
+        loaded = front_parts(saved, supplied).points
     except Exception as error:  # whatever stops it now would stop `load`
         raise InputError(f"The front could not be read back, so it is not saved: {error}") from error
     for places in by_base.values():
-        ours, theirs = ([side[place].predictor for place in places] for side in (points, loaded))
-        for X, _ in ours[0].with_model(ours[0].base).trials():
-            expected, found = (scores_of([p.model for p in side], side[0].reader(X)) for side in (ours, theirs))
-            for one, other, a, b in zip(ours, theirs, expected, found):
-                if fault := disagreement(one, a, other.target.expected(b), other.labels(b)):
-                    raise InputError(f"Read back, the front's model {fault} than before, so it is not saved.")
+        _check_alike([points[place].predictor for place in places], [loaded[place].predictor for place in places])
+
+
+def _check_alike(ours: Sequence[Predictor], loaded: Sequence[Predictor]) -> None:
+    """The predictors of each side share their reader and their base model."""
+    for X, _ in ours[0].with_model(ours[0].base).trials():
+        expected = scores_of([each.model for each in ours], ours[0].reader(X))
+        found = scores_of([each.model for each in loaded], loaded[0].reader(X))
+        for predictor, other, own_scores, other_scores in zip(ours, loaded, expected, found):
+            fault = disagreement(predictor, own_scores, other.target.expected(other_scores), other.labels(other_scores))
+            if fault:
+                raise InputError(f"Read back, the front's model {fault} than before, so it is not saved.")

@@ -14,11 +14,11 @@ from scipy.stats import rankdata
 
 from fairfront.core.cells import Cells
 from fairfront.core.decision import Decision
-from fairfront.core.outcomes import Outcomes
+from fairfront.core.outcomes import CUTOFFS, LOSSES
+from fairfront.core.smooth_outcomes import Outcomes
 from fairfront.core.target import Target
 from fairfront.core.types import Json
 from fairfront.data.rows import CodedRows
-from fairfront.methods.path.outcome_kinds import cells_by_kind, is_cutoff_cell, is_loss_cell
 from fairfront.models.corrections import Directions
 
 RANK_DEGREE = 4
@@ -96,14 +96,14 @@ def direction_responses(
 
     source = list(range(len(kept)))
     columns = [np.ones(1)] * len(kept)
-    of_cutoffs = np.flatnonzero(is_cutoff_cell(cells)[kept]).tolist()
+    of_cutoffs = np.flatnonzero(cells.of_kind(CUTOFFS)[kept]).tolist()
     if of_cutoffs:
         degree = int(np.clip(MOST_RANK_DIRECTIONS // len(of_cutoffs) - 1, 1, RANK_DEGREE))
         polynomials = _rank_polynomials(scores[:, 0], degree)
         for contrast in of_cutoffs:
             source += [contrast] * degree
             columns += polynomials
-    of_losses = np.flatnonzero(is_loss_cell(cells)[kept]).tolist()
+    of_losses = np.flatnonzero(cells.of_kind(LOSSES)[kept]).tolist()
     if of_losses:
         errors = target.expected(scores)[:, 0] - y
         source += of_losses
@@ -153,7 +153,7 @@ def _independent_cells(cells: Cells, slopes: np.ndarray) -> list[int]:
     """
     smallest_first = np.lexsort([cells.sizes, cells.stratum])
     kept = []
-    for is_of_kind in cells_by_kind(cells):
+    for is_of_kind in map(cells.of_kind, cells.kinds):
         basis = np.zeros((0, slopes.shape[1]))
         for cell in smallest_first[is_of_kind[smallest_first]]:
             remainder = slopes[cell] - basis @ slopes[cell] @ basis

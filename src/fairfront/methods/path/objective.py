@@ -9,9 +9,9 @@ from scipy.special import expit
 from fairfront.core.cells import Cells
 from fairfront.core.costs import Costs, calibration
 from fairfront.core.decision import Decision, Threshold
+from fairfront.core.outcomes import LOSSES
 from fairfront.core.target import Binary, Classes, Number, Target
 from fairfront.data.rows import CodedRows
-from fairfront.methods.path.outcome_kinds import compares_losses, compares_only_decisions
 from fairfront.methods.path.smoothed import SteeringRows
 from fairfront.methods.problem import binary_rule
 from fairfront.models.predictor import Predictor
@@ -95,7 +95,7 @@ class _NumberObjective(WalkObjective):
     def steering_rows(self, rows: CodedRows, cells: Cells, scores: np.ndarray, effects: np.ndarray) -> SteeringRows:
         # Unless errors are compared, the loss is taken against the model's own predictions. A model that gives a
         # median or a quantile then still does.
-        y = rows.y if compares_losses(cells) else self.expected(scores)[:, 0]
+        y = rows.y if LOSSES in cells.kinds else self.expected(scores)[:, 0]
         return SteeringRows(self.rescaled(scores), self.scale * effects, self.decision, cells, self.target, y)
 
 
@@ -181,7 +181,7 @@ class _BinaryObjective(_ClassesObjective):
             best_shift=best_shift,
             error_costs=error_costs,
         )
-        if not compares_only_decisions(cells):  # the scores themselves are compared, so they keep their scale
+        if not cells.only_decisions:  # the scores themselves are compared, so they keep their scale
             return objective
         # The walk sees calibrated log-odds, with the cut at zero.
         return replace(objective, decision=Threshold(), scale=slope, origin=decision.cut)

@@ -19,14 +19,13 @@ import numpy as np
 
 from fairfront.core.cells import Cells
 from fairfront.core.costs import Costs
-from fairfront.core.groups import Groups
+from fairfront.core.outcomes import LOSSES
 from fairfront.data.rows import CodedRows
 from fairfront.errors import InputError
-from fairfront.front.evidence import Candidate, Search
+from fairfront.front.search import Candidate, Search
 from fairfront.methods.head import through_head
 from fairfront.methods.path.directions import FittedDirections, Linearisation, direction_responses
 from fairfront.methods.path.objective import OBJECTIVES, WalkObjective
-from fairfront.methods.path.outcome_kinds import compares_losses, compares_only_decisions
 from fairfront.methods.path.parameters import last_layer_of, parameter_directions
 from fairfront.methods.path.smoothed import SteeringRows
 from fairfront.methods.path.trees import tree_directions
@@ -168,7 +167,7 @@ def _training_may_steer(
     counts_unlabelled = not all(comparison.constraint.needs_labels for comparison in repair.constraints)
     if counts_unlabelled and np.mean(~validation.rows.has_label) > MOST_UNLABELLED:
         return False
-    least_share = FLATTERED if compares_losses(cells) else MEMORISED
+    least_share = FLATTERED if LOSSES in cells.kinds else MEMORISED
     training_error = objective.squared_error(training.rows, training.scores)
     validation_error = objective.squared_error(validation.rows, validation.scores)
     return training_error >= least_share * validation_error
@@ -179,15 +178,9 @@ def _joined(first: _ScoredRows, second: _ScoredRows) -> _ScoredRows:
     parts = [first.rows, second.rows]
     y = np.concatenate([part.y for part in parts])
     weights = np.concatenate([part.weights / part.weights.mean() for part in parts])
-    groups = _joined_groups(first.rows.groups, second.rows.groups)
+    groups = first.rows.groups.followed_by(second.rows.groups)
     rows = CodedRows(None, y, groups, weights, np.arange(len(y)), first.rows.target)
     return _ScoredRows(rows, np.vstack([first.scores, second.scores]))
-
-
-def _joined_groups(first: Groups, second: Groups) -> Groups:
-    known = [groups.chances for groups in (first, second) if groups.chances is not None]
-    chances = np.vstack(known) if known else None
-    return replace(first, pattern=np.concatenate([first.pattern, second.pattern]), chances=chances)
 
 
 def _on_walks_scale(fitted: FittedDirections, objective: WalkObjective, with_training: bool) -> Linearise | None:
@@ -205,7 +198,7 @@ def _on_walks_scale(fitted: FittedDirections, objective: WalkObjective, with_tra
 
 def _past_parity(cells: Cells, validation_rows: int) -> float:
     """Return how far the walk goes on once the gap is closed. Only a single gap has one other side to go to."""
-    is_single_gap = compares_only_decisions(cells) and len(cells) == 2
+    is_single_gap = cells.only_decisions and len(cells) == 2
     if is_single_gap and validation_rows <= FEW_ROWS:
         return 2 / np.sqrt(validation_rows)
     return 0.0

@@ -1,6 +1,6 @@
 """The steering rows' cost and rates, as smooth functions of a step."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -8,11 +8,11 @@ from scipy.special import expit
 
 from fairfront.core.cells import Cells
 from fairfront.core.decision import Decision
-from fairfront.core.outcomes import Outcomes
+from fairfront.core.outcomes import CUTOFFS
 from fairfront.core.rates import quotient
+from fairfront.core.smooth_outcomes import Outcomes
 from fairfront.core.target import Number, Target
 from fairfront.methods.path.directions import TINY
-from fairfront.methods.path.outcome_kinds import compares_only_decisions, cutoff_columns
 
 TEMPERATURE = 0.1
 """The least temperature, in log-odds. Smoothed rates are then within noise of the real ones, and have a gradient."""
@@ -72,8 +72,8 @@ class Smoothed:
         self.rows = rows
         cells = rows.cells
         self.shape = (rows.effects.shape[1], rows.scores.shape[1])
-        self._only_decisions = compares_only_decisions(cells)
-        self._cutoff_columns = cutoff_columns(cells)
+        self._only_decisions = cells.only_decisions
+        self._cutoff_columns = cells.columns_of(CUTOFFS)
         self._total_weight = cells.weights.sum()
         shares = cells.weights / self._total_weight
 
@@ -170,7 +170,7 @@ class Smoothed:
 
         outcomes = self._outcomes
         if self._cutoff_slopes is not None:
-            outcomes = replace(outcomes, cutoffs=outcomes.cutoffs + (x - self._anchor) @ self._cutoff_slopes)
+            outcomes = outcomes.with_cutoffs_moved((x - self._anchor) @ self._cutoff_slopes)
         smooth, self._outcome_slopes = outcomes.smooth(self._scores, self._y, self._temperature)
 
         if self._decision_costs is None:

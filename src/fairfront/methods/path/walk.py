@@ -17,8 +17,8 @@ from scipy.optimize import Bounds, minimize
 from threadpoolctl import ThreadpoolController
 
 from fairfront.core.cells import Cells
+from fairfront.core.outcomes import DECISIONS
 from fairfront.methods.path.directions import Linearisation
-from fairfront.methods.path.outcome_kinds import compares_decisions, compares_only_decisions, outcome_variances
 from fairfront.methods.path.smoothed import Smoothed, SteeringRows
 from fairfront.progress import track
 
@@ -87,7 +87,7 @@ def walk(
         tolerances = problem.tolerances(solved_steps + 1)[1:]
 
     # A deep model's effects, and the cut-offs and spreads of scores, are those of the step before.
-    lags_behind = passes > 1 or not compares_only_decisions(rows.cells)
+    lags_behind = passes > 1 or not rows.cells.only_decisions
     trail = [x]
     for tolerance in track(tolerances, "Repairing"):
         most_passes = LAST_STEP_EFFORT * passes if lags_behind and tolerance == 0 else passes
@@ -157,8 +157,8 @@ class _BandProblem:
         # A reference has no limits of its own, and a ratio sets none on the side that does no harm.
         has_reference = cells.references >= 0
         is_limited = cells.references != np.arange(len(cells))
-        with_lower = np.flatnonzero(is_limited & (cells.harmless != -1))
-        with_upper = np.flatnonzero(is_limited & (cells.harmless != 1))
+        with_lower = np.flatnonzero(is_limited & (cells.allowed_sides != -1))
+        with_upper = np.flatnonzero(is_limited & (cells.allowed_sides != 1))
         limited = np.concatenate([with_lower, with_upper])
         is_upper = np.arange(len(limited)) >= len(with_lower)
         signs = np.where(is_upper, -1, 1)[:, None]
@@ -270,7 +270,7 @@ class _BandProblem:
 def _noise_allowances(cells: Cells, in_stratum: np.ndarray, rates: np.ndarray) -> np.ndarray:
     """Return by how much each cell's standard error exceeds the trusted one, or the median one. Shape (cells,)."""
     stratum_rates = (rates * cells.sizes) @ in_stratum / (cells.sizes @ in_stratum)
-    errors = np.sqrt(outcome_variances(cells, in_stratum @ stratum_rates) / cells.sizes)
+    errors = np.sqrt(cells.row_variances(in_stratum @ stratum_rates) / cells.sizes)
     return np.maximum(errors - max(TRUSTED_ERROR, np.median(errors)), 0)
 
 
@@ -278,7 +278,7 @@ def _share_limits(
     rows: SteeringRows, original_means: np.ndarray, start_means: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the limits on the decisions' shares, as the slacks `offsets + slopes @ means` of the outcomes' means."""
-    if rows.label_shares is None or not compares_decisions(rows.cells):
+    if rows.label_shares is None or DECISIONS not in rows.cells.kinds:
         return np.zeros(0), np.zeros((0, len(start_means)))
     pick_decisions = np.eye(len(rows.label_shares), len(start_means))
     at_start = pick_decisions @ start_means

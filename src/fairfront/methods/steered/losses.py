@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairfront.core.cells import Cells
-from fairfront.core.outcomes import Outcomes
+from fairfront.core.smooth_outcomes import Outcomes
 from fairfront.core.target import Target
 from fairfront.methods.steered.rules.rule import LEAST_LOSS
 

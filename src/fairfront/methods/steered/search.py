@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from fairfront.core.costs import LEAST_RECALL, Costs, balanced_note
-from fairfront.core.outcomes import Outcomes
+from fairfront.core.smooth_outcomes import Outcomes
 from fairfront.core.target import Binary
 from fairfront.errors import InputError, listing
-from fairfront.front.evidence import Candidate, Search
+from fairfront.front.search import Candidate, Search
 from fairfront.methods.options import Options
 from fairfront.methods.problem import Problem, binary_rule, costs_at_threshold
 from fairfront.methods.repair import StartingModel

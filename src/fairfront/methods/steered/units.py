@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairfront.core.outcomes import mean_and_spread
+from fairfront.core.survey import Summary
 from fairfront.data.rows import CodedRows, Features, sample_rows, take
 from fairfront.models.torch.module import copy_of
 from fairfront.models.torch.network import Network
@@ -29,7 +29,8 @@ class Units:
         if found is None:
             return cls(), network
         last_layer, _ = found
-        centre, spread = mean_and_spread(rows.y, rows.weights)
+        labels = Summary.of(rows.y, rows.weights)
+        centre, spread = labels.mean, labels.spread
         units = cls(centre, spread, tuple(last_layer.moving))
 
         sample = sample_rows(len(rows), _TRIAL_ROWS)
