@@ -32,7 +32,13 @@ class Comparison:
         self.weights = {cell: rates.row_weights(cell, self.weight) for cell in grouping.cells}
         self.pairs = grouping.pairs()
         self.is_exact = mixture.forms(rule) == {Labels} and "person" not in mixture.rows
+        if self._has_undecided_cell():
+            self.is_exact = False
         self.tail = (1 - mixture.confidence) / 2
+
+    def _has_undecided_cell(self):
+        """Such a cell may widen the intervals, as a rate with no rows does, or be dropped with its rows."""
+        return any(cell.member[self.among].any() and not weights.any() for cell, weights in self.weights.items())
 
     def shares(self, rate, each_class):
         event = rates.event_of(rate, self.rows.labels[each_class], self.rows.decisions[each_class])
@@ -71,6 +77,8 @@ class Comparison:
 
         The near end's error rate is shared among the pairs, and among `sharers` such gaps.
         """
+        if any(np.isnan(weights).any() for weights in self.weights.values()):
+            return {}
         if criterion == "score_parity":
             return self._score_gap()
         if criterion == "mean_parity":
@@ -142,6 +150,9 @@ class Comparison:
 
     def _mean_gap(self, values, unit):
         means = {cell: rates.mean(values, weights) for cell, weights in self.weights.items()}
+        # A slope can give a mean squared error below zero, and the documents do not say what is reported then.
+        if np.nanmin(values) >= 0 and any(cell.is_slope and not mean >= 0 for cell, mean in means.items()):
+            return {}
         gaps = np.array([abs(means[first] - means[second]) for first, second in self.pairs])
         if np.isnan(gaps).all():
             return {"value": np.nan}

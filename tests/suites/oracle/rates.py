@@ -5,6 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import betaincinv
 
+# Above this, any solver gives the same slopes to well within the tolerance of the comparison.
+LEAST_EIGENVALUE_RATIO = 1e-4
+
 RATES_OF = {
     "demographic_parity": ["selection_rate"],
     "equalized_odds": ["tpr", "fpr"],
@@ -53,13 +56,18 @@ def event_of(rate, label, decision):
 def row_weights(cell, weight):
     """Return the weight of each row in a cell's estimates.
 
-    A least-squares slope is a weighted sum of the outcomes too, with some weights below zero.
+    A least-squares slope is a weighted sum of the outcomes too, with some weights below zero. They are NaN where the
+    chances barely vary, as the slope then depends on the solver.
     """
     if not cell.is_slope:
         return weight * cell.member
     chances = np.column_stack([cell.member, *cell.rivals])
     weighted = chances * weight[:, None]
-    return weighted @ np.linalg.pinv(chances.T @ weighted)[:, 0]
+    gram = chances.T @ weighted
+    eigenvalues = np.linalg.eigvalsh(gram)
+    if eigenvalues[0] <= LEAST_EIGENVALUE_RATIO * eigenvalues[-1]:
+        return np.full(len(weight), np.nan)
+    return weighted @ np.linalg.inv(gram)[:, 0]
 
 
 def mean(values, weights):

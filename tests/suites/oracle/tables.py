@@ -9,7 +9,7 @@ from tests.suites.oracle import bounds, rates
 from tests.suites.oracle.groups import Cell
 
 SHARES = ("selection_rate", "tpr", "fpr", "precision", "accuracy")
-FEWEST_NAMED_PERSONS = 11
+FEWEST_NAMED_ROWS = 11
 
 
 def row_name(group, each_class):
@@ -39,6 +39,8 @@ def _size(comparison, cell):
 def _figures(comparison, cell, weights):
     """Return a cell's rows of the table, by name. With several classes there is one for each."""
     rows = comparison.rows
+    if np.isnan(weights).any():
+        return {row_name(cell.name, each_class): {} for each_class in rows.decisions or [None]}
     common = {}
     if not cell.is_slope:
         common["size"] = _size(comparison, cell)
@@ -46,6 +48,8 @@ def _figures(comparison, cell, weights):
     if comparison.mixture.task == "regression":
         common["mean"] = rates.mean(rows.score, weights)
         common["squared_error"] = rates.mean((rows.score - rows.number) ** 2, weights)
+        if cell.is_slope and not common["squared_error"] >= 0:
+            del common["squared_error"]
         return {cell.name: common}
 
     if rows.score is not None:
@@ -108,7 +112,8 @@ def impact_ratios(comparison, sharers):
                 figures.update(_ratio_evidence(comparison, shares[cell], shares[base], near_tail))
             table[cell.name] = figures
 
-    if comparison.rule.within is None and Chances not in comparison.mixture.forms(comparison.rule):
+    is_plain = comparison.rule.within is None and "person" not in comparison.mixture.rows
+    if is_plain and Chances not in comparison.mixture.forms(comparison.rule):
         table.update(_left_out(comparison))
     return table
 
@@ -117,11 +122,10 @@ def _left_out(comparison):
     """A group that is left out for its size keeps its count and its rate, if it is large enough to be named."""
     rows = comparison.rows
     each_class, is_complement = comparison.favorable_class()
-    persons = np.asarray(rows.table.get("person", rows.table.index))
     table = {}
     for cell in comparison.grouping.left_out:
         weights = comparison.weight * cell.member
-        if len(set(persons[weights > 0])) < FEWEST_NAMED_PERSONS:
+        if np.count_nonzero(weights) < FEWEST_NAMED_ROWS:
             continue
         rate = rates.mean(rows.decisions[each_class], weights)
         if is_complement:
