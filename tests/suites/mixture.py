@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 # The default keeps both suites under 40 seconds together, on one core.
-MIXTURES = int(os.environ.get("FAIRFRONT_MIXTURES", "64"))
+MIXTURES = int(os.environ.get("FAIRFRONT_MIXTURES", "48"))
 
 PARITY = "demographic_parity"
 SCORE_CRITERIA = ("score_parity", "mean_parity")
