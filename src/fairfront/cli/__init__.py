@@ -6,6 +6,7 @@ Each command imports its work when it runs, so that `--help` is instant.
 import os
 import signal
 import sys
+import traceback
 import warnings
 from collections.abc import Sequence
 
@@ -23,12 +24,12 @@ from fairfront.cli.terminal import note
 from fairfront.errors import InputError, ToleranceNotMet
 from fairfront.version import __version__
 
-TOLERANCE_NOT_MET, BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
+TOLERANCE_NOT_MET, BAD_INPUT, CRASHED, INTERRUPTED, BROKEN_PIPE = 1, 2, 3, 130, 141
 
 app = App(
     name="fairfront",
     help="Find the fairness-accuracy front of a model, and show that the chosen point holds.",
-    help_epilogue="Exit codes: 0 done, 1 tolerance not met, 2 bad input.",
+    help_epilogue="Exit codes: 0 done, 1 tolerance not met, 2 bad input, 3 crashed.",
     help_format="plaintext",
     version=__version__,
     default_parameter=Parameter(negative=()),
@@ -57,6 +58,10 @@ def run(arguments: Sequence[str]) -> int:
     except KeyboardInterrupt:
         note("Interrupted. Nothing was left half-written.")
         return INTERRUPTED
+    except Exception:  # Python would exit with 1, which a pipeline takes for a verdict
+        note(traceback.format_exc())
+        note("Error: fairfront crashed, so there is no result.")
+        return CRASHED
     return 0
 
 

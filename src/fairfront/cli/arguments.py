@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
 from fairfront.cli.options import Wanted
+from fairfront.core.types import Label
 from fairfront.errors import InputError, check_between
 
 
@@ -13,7 +13,7 @@ def numbers(text: str, option: str, count: int | None = None) -> list[float]:
         values = [float(part) for part in text.replace(":", ",").split(",")]
     except ValueError:
         values = []
-    if not values or len(values) != (count or len(values)):
+    if not values or (count is not None and len(values) != count):
         raise InputError(f"{option} takes {count or 'some'} numbers separated by commas, not {text!r}.")
     return [int(value) if value.is_integer() else value for value in values]
 
@@ -22,7 +22,8 @@ def confidence_of(wanted: Wanted) -> float | None:
     text = wanted.confidence or "0.95"
     if text.lower() == "none":
         return None
-    check_between("confidence", confidence := numbers(text, "--confidence", 1)[0], 0.5, 1)
+    (confidence,) = numbers(text, "--confidence", 1)
+    check_between("confidence", confidence, 0.5, 1)
     return confidence
 
 
@@ -38,14 +39,13 @@ def pairs(options: list[str] | None, option: str) -> dict[str, str]:
     return dict(text.split("=", 1) for text in options or [])
 
 
-def label_named(text: str | None, labels: Collection[Any]) -> Any:
+def label_named(text: str, labels: Collection[Label]) -> Label:
     """The label that a word on the command line means, however it is spelt."""
     from fairfront.core.columns import spelling
 
-    if text is None:
-        return None
-    same = (label for label in labels if spelling(text) == spelling(label))
-    return next((label for label in labels if str(label) == text), next(same, text))
+    exact = [label for label in labels if str(label) == text]
+    respelt = [label for label in labels if spelling(label) == spelling(text)]
+    return (exact or respelt or [text])[0]
 
 
 def check_output(out: Path, *inputs: Path | None) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from fairfront.cli.arguments import check_output
-from fairfront.cli.options import Columns, Reading, Wanted, Wording
+from fairfront.cli.options import Columns, FileOptions, Wanted, Wording
 from fairfront.cli.terminal import note, print_json, say
 from fairfront.errors import InputError, ToleranceNotMet
 
@@ -21,15 +21,16 @@ def audit(
     inclusive: bool = False,
     by: str | None = None,
     period: Literal["day", "week", "month", "quarter", "year"] | None = None,
+    fail_on: Literal["inconclusive", "breached"] | None = None,
     report: Path | None = None,
     out: Path | None = None,
     plot: Path | None = None,
     json: bool = False,
     wanted: Wanted = Wanted(),
     wording: Wording = Wording(),
-    reading: Reading = Reading(),
+    reading: FileOptions = FileOptions(),
 ) -> None:
-    """Measure any model's predictions by group. With a tolerance, exit with 1 unless it is shown to hold.
+    """Measure any model's predictions by group. With a tolerance, exit with 1 unless it is met.
 
     Args:
         data: A file of any size.
@@ -41,24 +42,23 @@ def audit(
         inclusive: A score that equals the threshold is a positive decision too.
         by: A column of periods or segments. Each is audited too, and must meet the tolerance.
         period: Cut the dates in the --by column into these. With one column of dates, --by month is enough.
+        fail_on: The mildest verdict that exits with 1. By default inconclusive, so that only a tolerance that is met
+            exits with 0.
         report: Also write this HTML file.
         out: Also write each group's figures to this .csv, .tsv, .jsonl or .parquet file.
         plot: With --by, also draw the trend in this .png, .svg or .pdf file.
         json: Print the results as JSON.
     """
     from fairfront.api.files import report as write_report
-    from fairfront.auditing.several_models import AuditComparison
-    from fairfront.auditing.wording import verdict
-    from fairfront.cli.audit_results import group_table, models_table, print_audit, print_comparison, write_trend
-    from fairfront.cli.audited_file import audit_file
+    from fairfront.cli.audited_file import AuditOptions, ModelOutputs, audit_file
     from fairfront.cli.caption import caption_of, check_wording
-    from fairfront.io.tables.writing import check_table_path, write_table
+    from fairfront.results.comparison import AuditComparison
 
     if prediction is None and score is None:
         raise InputError("Name the decisions with --prediction, or the scores with --score.")
     if prediction and score and len(prediction) != len(score):
         raise InputError("Give one --score for each --prediction, in the same order, or none.")
-    models = list(zip_longest(prediction or [], score or []))
+    models = [ModelOutputs(*columns) for columns in zip_longest(prediction or [], score or [])]
     if plot and len(models) > 1:
         raise InputError("--plot draws one model's trend. For several, --report has each period's figures.")
     if wording != Wording() and not report:
@@ -66,34 +66,23 @@ def audit(
     check_wording(wording)
     if not by and (period or plot):
         raise InputError("--period and --plot need --by: the column of dates or periods.")
+    _check_outputs(report, out, plot, inputs=[data, names.policy])
+
+    result = audit_file(data, names, wanted, reading, AuditOptions(models, threshold, inclusive, by, period))
+    if fail_on and result.verdict is None:
+        raise InputError("--fail-on needs a tolerance: --max-gap, --min-ratio, or a --policy that sets one.")
+    pass
+
+
+def _check_outputs(report: Path | None, out: Path | None, plot: Path | None, inputs: list[Path | None]) -> None:
+    from fairfront.io.tables.writing import check_table_path
+
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"--plot writes a .png, .svg or .pdf file, not {plot}.")
     outputs = [path for path in (report, out, plot) if path]
     if len({path.resolve() for path in outputs}) < len(outputs):
         raise InputError("--report, --out and --plot each need a file of their own.")
     for path in outputs:
-        check_output(path, data, names.policy)
+        check_output(path, *inputs)
     if out:
         check_table_path(out)
-    result = audit_file(data, names, wanted, reading, models, threshold, inclusive, by, period)
-    audits = result if isinstance(result, AuditComparison) else {"": result}
-    caption = caption_of(wording, *audits.values())
-    rules = (f"{name}: " * bool(name) + own.rule for name, own in audits.items() if own.rule)
-    for line in (*rules, *result.remarks()):
-        note(line)
-    if json:
-        print_json(result.to_dict())
-    elif isinstance(result, AuditComparison):
-        print_comparison(result)
-    else:
-        print_audit(result)
-    if report:
-        write_report(result, report, **caption)
-    if out:
-        write_table([models_table(result) if isinstance(result, AuditComparison) else group_table(result)], out)
-    if plot and not isinstance(result, AuditComparison):
-        write_trend(result, plot)
-    if result.passed is False:
-        raise ToleranceNotMet(result.finding() if isinstance(result, AuditComparison) else " ".join(verdict(result)))
-    if result.passed and not json:
-        say(f"The tolerance is met{' by every model' * (len(audits) > 1)}{' in every period' * bool(by)}.")

@@ -1,121 +1,152 @@
 """From a file of predictions to its audit."""
 
-from dataclasses import replace
-from functools import partial
+import shlex
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
-from fairfront import limits
-from fairfront.auditing.audit import Audit
-from fairfront.auditing.request import Request
-from fairfront.auditing.several_models import AuditComparison, compare
+from fairfront.auditing.predictions import AuditedRows, LabelOptions
+from fairfront.auditing.request import AuditRequest
 from fairfront.cli.arguments import confidence_of
-from fairfront.cli.inputs import LabelledFile
-from fairfront.cli.options import Columns, Reading, Wanted
-from fairfront.cli.periods import Periods
-from fairfront.cli.policy import settled, with_tolerance
-from fairfront.cli.streamed_sums import PERIOD, SUMS, Summing
-from fairfront.core.columns import cluster_codes
+from fairfront.cli.asked import with_tolerance
+from fairfront.cli.labelled_file import LabelledFile
+from fairfront.cli.options import Columns, FileOptions, Wanted
+from fairfront.cli.policy_file import settled
+from fairfront.cli.streaming import FREQUENCIES, Periods, PredictionFile
+from fairfront.cli.table_files import find_all
+from fairfront.core.columns import spelling
 from fairfront.core.constraints import Constraint
-from fairfront.core.groups import Grouping
-from fairfront.core.moments import Mass
 from fairfront.data.schema import DATE, NUMBER
-from fairfront.errors import InputError, check_between
-from fairfront.io.tables.values import GROUP, LABEL
+from fairfront.errors import InputError, check_between, listing
+from fairfront.io.tables.values import GROUP, LABEL, Interpreter, holds_dates
+from fairfront.results.audit import Audit
+from fairfront.results.comparison import AuditComparison, compare
+
+
+class ModelOutputs(NamedTuple):
+    """The names of one model's columns."""
+
+    prediction: str | None
+    score: str | None
+
+
+@dataclass(frozen=True)
+class AuditOptions:
+    """Those that only `fairfront audit` has."""
+
+    models: list[ModelOutputs]
+    threshold: str | None
+    inclusive: bool
+    by: str | None
+    period: str | None
 
 
 def audit_file(
-    data: Path,
-    names: Columns,
-    wanted: Wanted,
-    reading: Reading,
-    models: list[tuple[str | None, str | None]],
-    threshold: str | None,
-    inclusive: bool,
-    by: str | None,
-    period: str | None,
+    data: Path, names: Columns, wanted: Wanted, reading: FileOptions, options: AuditOptions
 ) -> Audit | AuditComparison:
-    """`models` are each one's columns of decisions and scores. The file is read once for each."""
-    wanted, cut = settled(wanted, names.policy), _cut(threshold)
+    """The file is read once for each model."""
+    wanted = settled(wanted, names.policy)
+    threshold = _threshold(options.threshold)
     check_between("--min-ratio", wanted.min_ratio or 0, 0, 1, closed=True)
     if wanted.min_ratio is not None and wanted.favorable is None:
         raise InputError("--min-ratio needs --favorable: the outcome that people want.")
-    source = LabelledFile(data, names, reading, [column for model in models for column in model])
-    audit = partial(_audit, source, wanted, cut, inclusive, Periods.named(source, by, period) if by else None)
+    source = LabelledFile(data, names, reading, [column for model in options.models for column in model])
+    periods = _periods(source, options.by, options.period) if options.by else None
+    labels = LabelOptions(source.names.task, None, source.names.label_threshold, None, threshold, options.inclusive)
+
+    def audit(model: ModelOutputs) -> Audit:
+        return _audit(source, model, periods, wanted, labels)
+
+    models = [ModelOutputs(source.find(model.prediction), source.find(model.score)) for model in options.models]
     if len(models) == 1:
-        return audit(*models[0])
-    named = {source.file.find(model[0] or model[1] or ""): model for model in models}
-    if len(named) < len(models):
+        return audit(models[0])
+    by_name = {str(model.prediction or model.score): model for model in models}
+    if len(by_name) < len(models):
         raise InputError("Each --prediction, or each --score without one, must be another column.")
-    return compare(audit, named)
+    return compare(audit, by_name)
 
 
 def _audit(
-    source: LabelledFile,
-    wanted: Wanted,
-    cut: float | str | None,
-    inclusive: bool,
-    periods: Periods | None,
-    prediction: str | None,
-    score: str | None,
+    source: LabelledFile, model: ModelOutputs, periods: Periods | None, wanted: Wanted, labels: LabelOptions
 ) -> Audit:
-    names = source.names
-    prediction, score = (source.file.find(name) if name else None for name in (prediction, score))
-    if {prediction, score} & {*source.groups, source.weight, source.label, periods and periods.column} - {None}:
+    """`labels` still lack the positive and the favourable label, which are spelt as the file spells them."""
+    other_roles = {*source.groups, source.weight, source.label, periods.column if periods else None}
+    if set(model) & (other_roles - {None}):
         raise InputError(
             "The --prediction and --score columns cannot also be the label, a group, the period or the weight. "
             "To audit decisions without true labels, leave --label out."
         )
-    if names.task == "regression":
-        if (prediction and score) or cut is not None:
+    if labels.task == "regression":
+        if (model.prediction and model.score) or labels.threshold is not None:
             raise InputError("A regression has one column of numbers, --prediction, and no --score or --threshold.")
-        prediction, score = None, prediction or score
+        model = ModelOutputs(None, model.prediction or model.score)
+    elif model.prediction:
+        labels.refuse_cut("the decisions are given")
+    reader = _interpreter(source, model, periods)
+    rows = PredictionFile(source, reader, model.prediction, model.score, periods).rows()
+
+    def constraints(default: str) -> list[Constraint]:
+        return with_tolerance(source.asked.constraints(default), wanted.max_gap, wanted.min_ratio)
+
+    shown = _labels_shown(rows)
+    labels = replace(labels, pos_label=source.pos_label(shown), favorable=source.label_named(wanted.favorable, shown))
+    confidence = confidence_of(wanted)
+    audit = Audit.of(AuditRequest(constraints, labels, source.grouping, confidence or 0.95).measure(rows))
+
+    notes = [*audit.notes, *source.file.notes, *reader.notes()]
+    if periods and periods.period:
+        notes.append(f"The periods are the {periods.period}s of {periods.column!r}.")
+    audit = replace(audit, notes=notes + source.notes_on_policy(wanted))
+    return audit.trusting_estimates() if confidence is None else audit
+
+
+def _interpreter(source: LabelledFile, model: ModelOutputs, periods: Periods | None) -> Interpreter:
     reader = source.interpreter()
-    reader.kinds |= {name: kind for name, kind in ((prediction, LABEL), (score, NUMBER)) if name}
-    reader.spellings[prediction or source.label] = reader.spellings[source.label]
+    if model.prediction:
+        reader.kinds[model.prediction] = LABEL
+        reader.spellings[model.prediction] = reader.spellings[source.label]
+    if model.score:
+        reader.kinds[model.score] = NUMBER
     if periods and periods.period:
         if periods.column in (*source.groups, source.label, source.weight, source.cluster):
             raise InputError(f"The dates in {periods.column!r} cannot also be the label, a group or the weight.")
         reader.kinds[periods.column] = DATE
     elif periods:
         reader.kinds.setdefault(periods.column, GROUP)
-    table = Summing(source, reader, prediction, score, cut, periods).table()
-    if periods:
-        remedy = f"If {periods.column!r} holds dates, cut them with --period month, quarter or year."
-        limits.check_limit(table[PERIOD].nunique(), limits.PERIODS, "periods", remedy)
-
-    def constraints(default: str) -> list[Constraint]:
-        return with_tolerance(source.asked.constraints(default), wanted.max_gap, wanted.min_ratio)
-
-    truth, decisions = (table[name] if name else None for name in (source.label, prediction))
-    # Where the true labels do not show both classes, the decisions do.
-    shown = [column for column in (truth, decisions) if column is not None] or [pd.Series([0, 1])]
-    labels = shown[0] if shown[0].nunique() > 1 else pd.concat(column.astype(object) for column in shown)
-    request = Request(
-        constraints=constraints,
-        pos_label=source.pos_label(labels),
-        favorable=source.label_named(wanted.favorable, labels),
-        threshold=cut,
-        inclusive=inclusive,
-        label_threshold=names.label_threshold,
-        confidence=confidence_of(wanted) or 0.95,
-        grouping=Grouping(**source.grouping()),
-        task=names.task,
-    )
-    mass = Mass(*(table[column].to_numpy() for column in SUMS))
-    mass = replace(mass, clusters=cluster_codes(table[source.cluster]) if source.cluster else None)
-    scores = table[[score]] if score else None
-    result = request.audit(truth, decisions, scores, source.sensitive_features(table), mass, table.get(PERIOD))
-    result.notes.extend(source.file.notes + reader.notes())
-    if periods and periods.period:
-        result.notes.append(f"The periods are the {periods.period}s of {periods.column!r}.")
-    result.notes.extend(source.on_tolerance(wanted))
-    return result if confidence_of(wanted) else result.trusting_estimates()
+    return reader
 
 
-def _cut(threshold: str | None) -> float | str | None:
+def _labels_shown(rows: AuditedRows) -> pd.Series:
+    """Where the true labels do not show both classes, the decisions do."""
+    columns = [column for column in (rows.truth, rows.predicted) if column is not None]
+    if not columns:
+        return pd.Series([0, 1])
+    if columns[0].nunique() > 1:
+        return columns[0]
+    return pd.concat(column.astype(object) for column in columns)
+
+
+def _threshold(text: str | None) -> float | str | None:
+    if text is None or text == "median":
+        return text
     try:
-        return threshold if threshold in (None, "median") else float(threshold)
+        return float(text)
     except ValueError:
-        raise InputError(f"--threshold takes a number or 'median', not {threshold!r}.") from None
+        raise InputError(f"--threshold takes a number or 'median', not {text!r}.") from None
+
+
+def _periods(source: LabelledFile, by: str, period: str | None) -> Periods:
+    """`by` is a column; or, if the file has none of that name, a period of its only column of dates."""
+    file = source.file
+    if period or by not in FREQUENCIES or by in map(spelling, file.names):
+        return Periods(file.find(by), period)
+    stated = find_all(file, source.reading.date)
+    first_rows = next(file.chunks(file.names))
+    dated = [name for name, column in first_rows.items() if name in stated or holds_dates(column)]
+    if len(dated) != 1:
+        found = f"and {listing(dated)} all hold dates" if dated else "nor one that clearly holds dates"
+        example = shlex.quote(dated[0]) if dated else "COLUMN"
+        raise InputError(f"{file.path} has no column {by!r}, {found}. Name one: --by {example} --period {by}")
+    return Periods(dated[0], by)

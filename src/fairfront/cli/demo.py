@@ -16,21 +16,27 @@ def demo(*, out: Path = Path("fairfront-demo"), force: bool = False, all: bool =
         json: Print the results as JSON.
     """
     from fairfront.api.train import train
-    from fairfront.cli.search import finish
+    from fairfront.cli.search import Output, finish
     from fairfront.data.demo import load_adult
-    from fairfront.front.selection import Tolerance
+    from fairfront.auditing.limit import Tolerance
     from fairfront.io.store import check_destination
+    from fairfront.results.front import Front
 
     check_destination(out, force)
     adult = load_adult()
     note("Adult: 48,842 people in the 1994 US census. Who earns over $50K, with demographic parity by sex?")
-    task = {
-        "sensitive_features": adult.sex,
-        "constraints": "demographic_parity",
-        "pos_label": ">50K",
-        "favorable": ">50K",
-    }
+
+    def front_by(method: str) -> Front:
+        return train(
+            adult.drop(columns="income"),
+            adult.income,
+            sensitive_features=adult.sex,
+            constraints="demographic_parity",
+            method=method,
+            pos_label=">50K",
+            favorable=">50K",
+        )
+
     with show_progress():
-        X = adult.drop(columns="income")
-        cpt, fair_ij, path = (train(X, adult.income, method=name, **task) for name in ("cpt", "fair-ij", "repair"))
-    finish(cpt + fair_ij + path, Tolerance(max_gap=0.05), out, force, json, all)
+        front = front_by("cpt") + front_by("fair-ij") + front_by("repair")
+    finish(front, Tolerance(max_gap=0.05), Output(out, force, json, all))

@@ -5,8 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from fairfront.cli.arguments import numbers
-from fairfront.cli.options import Columns, Reading, Searching, Wanted, Wording
+from fairfront.cli.options import Columns, FileOptions, Searching, Wanted, Wording
 from fairfront.errors import InputError
+
+_NUMBERS = re.compile(r"[\d. ]+|[\d.e-]+([,:] ?[\d.e-]+)+")
+"""A --reference that holds only numbers is a ray, and any other is a group."""
 
 
 def fit(
@@ -31,7 +34,7 @@ def fit(
     wanted: Wanted = Wanted(),
     search: Searching = Searching(),
     wording: Wording = Wording(),
-    reading: Reading = Reading(),
+    reading: FileOptions = FileOptions(),
 ) -> None:
     """Train a front of models on a file.
 
@@ -54,9 +57,9 @@ def fit(
         json: Print the results as JSON.
     """
     from fairfront.api.train import train
-    from fairfront.cli.search import Search
+    from fairfront.cli.search import Output, SearchCommand
 
-    pairs = [text for text in names.reference or [] if re.fullmatch(r"[\d. ]+|[\d.e-]+([,:] ?[\d.e-]+)+", text)]
+    pairs = [text for text in names.reference or [] if _NUMBERS.fullmatch(text)]
     if single := [text for text in pairs if not re.search("[,:]", text)]:
         raise InputError(f"A ray takes 2 numbers, such as 1,2. For a group, write --reference COLUMN={single[0]}.")
     rays = [numbers(pair, "--reference", 2) for pair in pairs] or None
@@ -64,5 +67,5 @@ def fit(
     options = {"encoder": encoder, "references": rays, "fairness_scale": fairness_scale, "checkpoint": checkpoint}
     network = {"epochs": epochs, "batch_size": batch_size, "learning_rate": learning_rate, "device": device}
     given = {key: value for key, value in (options | network).items() if value is not None}
-    job = Search(data, validation, out, names, wanted, search, reading, force, json, wording)
+    job = SearchCommand(data, validation, names, wanted, search, reading, Output(out, force, json, search.all, wording))
     job.run(train, job.inputs(text=text), method=method, finetune=finetune, **given)

@@ -28,12 +28,15 @@ class Columns:
     """A column whose values are compared apart, such as the job or the product."""
     unknown: list[str] | None = None
     """A value that means no group, such as Declined. Repeat it."""
+    max_unknown: float | None = None
+    """The largest share of the rows that may be in no group. Past it, no tolerance is met."""
     probability: list[str] | None = None
-    """A column with the chance of being in one group. Repeat it, or separate names with commas."""
+    """The columns with the chance of being in each group, as p_white,p_black. Beside other attributes, name it:
+    race=p_white,p_black."""
     membership: list[str] | None = None
-    """A column that says who is in one group. Repeat it; these groups may overlap."""
+    """The columns that say who is in each group, as cats,dogs or topic=cats,dogs. These groups may overlap."""
     background: bool = False
-    """Make the rows in no --membership a group of their own."""
+    """Make the rows that are known to be in no --membership a group of their own."""
     positive: list[str] | None = None
     """The positive label. Repeat it if several count as positive."""
     weight: str | None = None
@@ -61,7 +64,7 @@ class Columns:
 
 @Parameter(name="*", group="Reading files")
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class FileOptions:
     columns: str | None = None
     """Names for a file that has no header, separated by commas."""
     categorical: list[str] | None = None

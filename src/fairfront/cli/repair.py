@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from fairfront.cli.model_files import read_model
-from fairfront.cli.options import Columns, ModelFile, Reading, Searching, Wanted, Wording
+from fairfront.cli.options import Columns, ModelFile, FileOptions, Searching, Wanted, Wording
 from fairfront.errors import InputError
 
 
@@ -24,7 +24,7 @@ def repair(
     wanted: Wanted = Wanted(),
     search: Searching = Searching(),
     wording: Wording = Wording(),
-    reading: Reading = Reading(),
+    reading: FileOptions = FileOptions(),
 ) -> None:
     """Repair a fitted model, or a column of its scores, without refitting it.
 
@@ -40,12 +40,12 @@ def repair(
         json: Print the results as JSON.
     """
     from fairfront.api.repair import repair
-    from fairfront.cli.search import Search
+    from fairfront.cli.search import Output, SearchCommand
     from fairfront.models.adapt import booster_of
     from fairfront.models.linear import is_dense_estimator
     from fairfront.models.scikit import final_step
 
-    job = Search(data, validation, out, names, wanted, search, reading, force, json, wording)
+    job = SearchCommand(data, validation, names, wanted, search, reading, Output(out, force, json, search.all, wording))
     if (source.model is None) == (score is None):
         raise InputError("Give the model as --model FILE, or its probabilities as --score COLUMN, but not both.")
     model = read_model(source)

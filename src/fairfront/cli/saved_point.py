@@ -8,9 +8,11 @@ from fairfront.cli.arguments import confidence_of, label_named
 from fairfront.cli.model_files import read_model
 from fairfront.cli.options import ModelFile, Wanted
 from fairfront.cli.terminal import note
+from fairfront.core.target import Binary, Target
+from fairfront.core.types import Label
 from fairfront.errors import InputError
-from fairfront.front.front import Front
-from fairfront.front.point import Point
+from fairfront.results.front import Front
+from fairfront.results.point import Point
 from fairfront.io.store import DATA, MANIFEST
 
 
@@ -25,11 +27,11 @@ class Choice(NamedTuple):
 def choose(folder: Path, source: ModelFile, wanted: Wanted, number: int | None) -> Choice:
     front = load(folder, read_model(source))
     if wanted.has_tolerance or wanted.confidence:
-        if not (wanted.has_tolerance or any(constraint.has_tolerance for constraint in front[0].audit.policy)):
+        if not (wanted.has_tolerance or front[0].audit.has_tolerance):
             raise InputError("--confidence needs a tolerance: --max-gap, --min-ratio, or a front made with a policy.")
         if number is not None:
             raise InputError("Give a tolerance or --point, not both.")
-        favorable = label_named(wanted.favorable, getattr(front[0].audit.target, "merged", None) or front[0].classes)
+        favorable = None if wanted.favorable is None else label_named(wanted.favorable, _labels(front[0].audit.target))
         front.select(wanted.max_gap, min_ratio=wanted.min_ratio, confidence=confidence_of(wanted), favorable=favorable)
     if number is None:
         number = front.index(front.selected() if front.selection else front.select())
@@ -39,3 +41,8 @@ def choose(folder: Path, source: ModelFile, wanted: Wanted, number: int | None) 
     else:
         note(f"Point {number}: {front[number].name}. Its holdout gap is {front[number].audit.gap()}.")
     return Choice(front[number], number, [source.model, folder / MANIFEST, *(folder / DATA).iterdir()], front)
+
+
+def _labels(target: Target) -> list[Label]:
+    """Those that the user may name. Where several were merged into the positive one, these are they."""
+    return target.merged if isinstance(target, Binary) and target.merged else target.classes

@@ -1,117 +1,139 @@
 """What `demo`, `fit` and `repair` share: find a front, choose on it, save it and print it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
 
 from fairfront import distributed
-from fairfront.auditing.tables import finite
+from fairfront.auditing.limit import Tolerance
 from fairfront.cli.arguments import confidence_of, numbers, separated
 from fairfront.cli.caption import caption_of, check_wording
-from fairfront.cli.front_table import print_front
-from fairfront.cli.inputs import Inputs, find_all
-from fairfront.cli.options import Columns, Reading, Searching, Wanted, Wording
-from fairfront.cli.policy import read_policy_file, settled
+from fairfront.cli.inputs import Inputs
+from fairfront.cli.options import Columns, FileOptions, Searching, Wanted, Wording
+from fairfront.cli.policy_file import read_policy_file, settled
 from fairfront.cli.terminal import note, print_json
 from fairfront.core.constraints import Constraint
+from fairfront.core.target import Categorical
+from fairfront.core.types import Json, Label, UserModel
 from fairfront.errors import InputError, ToleranceNotMet
-from fairfront.front.front import Front
-from fairfront.front.selection import Tolerance
+from fairfront.front.selection import binds, check_tolerance
 from fairfront.io.store import PICTURE, REPORT, check_destination
 from fairfront.progress import show_progress
+from fairfront.results.front import Front
 
 
-@dataclass
-class Search:
-    data: Path
-    validation: Path | None
-    out: Path
-    names: Columns
-    wanted: Wanted
-    search: Searching
-    reading: Reading
+@dataclass(frozen=True)
+class Output:
+    """Where a front is saved, and how it is shown."""
+
+    folder: Path
     force: bool
     as_json: bool
-    wording: Wording
+    every_point: bool
+    wording: Wording = field(default_factory=Wording)
 
-    def __post_init__(self) -> None:
-        check_wording(self.wording)
-        check_destination(self.out, self.force)
-        policy = self.names.policy
-        self.wanted, self.search = settled(self.wanted, policy), settled(self.search, policy)
-        named = read_policy_file(policy)[0] if policy else list(map(Constraint, separated(self.names.constraints)))
-        self._tolerance(self.wanted.favorable).check(named or [Constraint("equalized_odds")])
 
-    def inputs(self, **options: Any) -> Inputs:
-        return Inputs([self.data, self.validation, self.search.holdout], self.names, self.reading, **options)
+class SearchCommand:
+    """It refuses what it can before any row is read."""
 
-    def _tolerance(self, favorable: Any) -> Tolerance:
-        return Tolerance(self.wanted.max_gap, self.wanted.min_ratio, confidence_of(self.wanted), favorable)
-
-    def run(self, find: Callable[..., Front], inputs: Inputs, **options: Any) -> None:
-        search = self.search
+    def __init__(
+        self,
+        data: Path,
+        validation: Path | None,
+        names: Columns,
+        wanted: Wanted,
+        search: Searching,
+        reading: FileOptions,
+        output: Output,
+    ) -> None:
+        check_wording(output.wording)
+        check_destination(output.folder, output.force)
+        self.paths = [data, validation, search.holdout]
+        self.names = names
+        self.wanted = settled(wanted, names.policy)
+        self.search = settled(search, names.policy)
+        self.reading = reading
+        self.output = output
+        criteria = separated(names.constraints) or [Categorical.default_criterion]
+        constraints = read_policy_file(names.policy).constraints or [Constraint(name) for name in criteria]
+        check_tolerance(self._tolerance(self.wanted.favorable), constraints)
         if search.costs and search.objective:
             raise InputError("Give --objective or --costs, not both.")
-        costs = search.costs and dict(zip(("false_positive", "false_negative"), numbers(search.costs, "--costs", 2)))
-        arguments = inputs.arguments(self.wanted)
-        allowed = [inputs.renames.get(name, name) for name in find_all(inputs.source.file, search.correction_features)]
+
+    def inputs(self, text: str | None, score: str | None = None, model: UserModel | None = None) -> Inputs:
+        return Inputs(self.paths, self.names, self.reading, text=text, score=score, model=model)
+
+    def _tolerance(self, favorable: Label | None) -> Tolerance:
+        return Tolerance(self.wanted.max_gap, self.wanted.min_ratio, confidence_of(self.wanted), favorable)
+
+    def _objective(self) -> str | dict[str, float] | None:
+        if not self.search.costs:
+            return self.search.objective
+        false_positive, false_negative = numbers(self.search.costs, "--costs", 2)
+        return {"false_positive": false_positive, "false_negative": false_negative}
+
+    def run(self, find: Callable[..., Front], inputs: Inputs, **options: object) -> None:
+        """`find` is `train` or `repair`, and `options` are its own."""
         with show_progress():
             front = find(
-                **arguments,
+                **inputs.arguments(self.wanted),
                 holdout=inputs.rows(2),
-                favorable_rate=search.favorable_rate,
-                threshold=search.threshold,
-                objective=costs or search.objective,
-                correction_features=allowed or None,
-                random_state=search.seed,
+                favorable_rate=self.search.favorable_rate,
+                threshold=self.search.threshold,
+                objective=self._objective(),
+                correction_features=inputs.model_columns(self.search.correction_features) or None,
+                random_state=self.search.seed,
                 **options,
             )
-        front.notes.extend(inputs.notes + inputs.source.on_tolerance(self.wanted))
-        tolerance = self._tolerance(arguments["favorable"])
-        finish(front, tolerance, self.out, self.force, self.as_json, search.all, inputs.notes, self.wording)
+        front.notes.extend(inputs.notes + inputs.source.notes_on_policy(self.wanted))
+        finish(front, self._tolerance(inputs.favorable(self.wanted)), self.output, already_told=inputs.notes)
 
 
-def finish(
-    front: Front,
-    tolerance: Tolerance,
-    out: Path,
-    force: bool,
-    as_json: bool,
-    every: bool,
-    told: list[str] | None = None,
-    wording: Wording = Wording(),
-) -> None:
+def finish(front: Front, tolerance: Tolerance, output: Output, already_told: Collection[str] = ()) -> None:
     """The front is saved whether or not the tolerance is met."""
     if distributed.rank():
         return
-    if binding := tolerance.binds(front[0].audit.policy):
+    is_tested = binds(tolerance, front[0].audit.policy)
+    if is_tested:
         with suppress(ToleranceNotMet):
-            front.select(**vars(tolerance))
-    try:
-        caption = caption_of(wording, front[0].audit)
-    except InputError as error:  # a misspelt name must not cost the search
-        front.save(out, force=force, report=True)
-        raise InputError(f"{error} The front is saved in {out}, with a report that has no names.") from error
-    front.save(out, force=force, report=True, **caption)
-    unused = [
-        f"The column {name!r} is {how}." for name, how in front.record.columns.items() if how.startswith("not used")
-    ]
-    for line in (*front.notes, *unused):
-        if line not in (told or []):
+            front.select(
+                tolerance.max_gap,
+                min_ratio=tolerance.min_ratio,
+                confidence=tolerance.confidence,
+                favorable=tolerance.favorable,
+            )
+    _save(front, output)
+    unused = {name: search.columns[name] for search in front.record.searches for name in search.unused}
+    for line in (*front.notes, *(f"The column {name!r} is {how}." for name, how in unused.items())):
+        if line not in already_told:
             note(line)
-    chosen = front.selection.chosen if front.selection else None
-    if as_json:
-        summary = {
-            "out": str(out),
-            "constraints": asked if isinstance(asked := front.constraints, str) else list(map(asdict, asked)),
-            "selected": chosen,
-            "finding": front.finding(),
-        }
-        print_json(finite(summary | {"points": front.table.reset_index().to_dict("records"), "notes": front.notes}))
+    if output.as_json:
+        print_json(finite(_summary(front, output.folder)))
     else:
-        print_front(front, tolerance, every)
-    note(f"Saved the front in {out}, with {REPORT} and {PICTURE}.")
-    if binding:
-        front.selected()
+        print_front(front, front.selection, tolerance, output.every_point)
+    note(f"Saved the front in {output.folder}, with {REPORT} and {PICTURE}.")
+    if is_tested:
+        front.selected()  # raises if nothing passed
+
+
+def _save(front: Front, output: Output) -> None:
+    try:
+        caption = caption_of(output.wording, front[0].audit)
+    except InputError as error:  # a misspelt name must not cost the search
+        front.save(output.folder, force=output.force, report=True)
+        raise InputError(f"{error} The front is saved in {output.folder}, with a report that has no names.") from error
+    front.save(output.folder, force=output.force, report=True, **caption)
+
+
+def _summary(front: Front, folder: Path) -> Json:
+    constraints = front.constraints
+    return {
+        "out": str(folder),
+        "constraints": constraints if isinstance(constraints, str) else [asdict(each) for each in constraints],
+        "selected": None if front.selection is None else front.selection.chosen,
+        "verdict": front.verdict,
+        "finding": front.finding(),
+        "points": front.table.reset_index().to_dict("records"),
+        "notes": front.notes,
+    }

@@ -1,0 +1,130 @@
+"""A policy file: constraints, and settings that stand for options."""
+
+import tomllib
+from collections.abc import Callable, Mapping
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from fairfront.cli.options import Columns, Searching, Wanted
+from fairfront.core.constraints import Constraint
+from fairfront.core.types import Json
+from fairfront.errors import InputError, check_choice, listing
+
+OptionGroup = TypeVar("OptionGroup", Columns, Searching, Wanted)
+
+
+class PolicyFile(NamedTuple):
+    constraints: list[Constraint]
+    settings: Json
+    """By the name of an option, what that option would hold."""
+
+
+# Each reader takes a TOML value, and raises a TypeError that says what it takes instead.
+
+
+def _word(value: object) -> str:
+    if not isinstance(value, str | int | float):
+        raise TypeError("one word or number")
+    return str(value)
+
+
+def _words(value: object) -> list[str]:
+    return [_word(item) for item in value] if isinstance(value, list) else [_word(value)]
+
+
+def _word_or_words(value: object) -> str | list[str]:
+    return _words(value) if isinstance(value, list) else _word(value)
+
+
+def _number(value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise TypeError("a number, without quotes")
+    return value
+
+
+def _flag(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise TypeError("true or false, without quotes")
+    return value
+
+
+def _bins(value: object) -> list[str]:
+    if not isinstance(value, dict) or not all(isinstance(edges, list) for edges in value.values()):
+        raise TypeError("edges by column, such as bins = { age = [40] }")
+    return [f"{column}={','.join(str(_number(edge)) for edge in edges)}" for column, edges in value.items()]
+
+
+def _columns_by_attribute(value: object) -> list[str]:
+    if not isinstance(value, dict):
+        raise TypeError('columns by attribute, such as { race = ["p_white", "p_black"] }')
+    return [f"{name}={column}" for name, columns in value.items() for column in _words(columns)]
+
+
+SETTINGS: dict[str, Callable[[object], object]] = {
+    **dict.fromkeys(["label", "task", "favorable", "confidence", "weight", "cluster", "small_groups"], _word),
+    **dict.fromkeys(["label_threshold", "favorable_rate", "min_group_size", "max_unknown"], _number),
+    **dict.fromkeys(["positive", "unknown", "drop_label"], _words),
+    **dict.fromkeys(["probability", "membership"], _columns_by_attribute),
+    "background": _flag,
+    "bins": _bins,
+}
+_CONSTRAINT_KEYS: dict[str, Callable[[object], object]] = {
+    **dict.fromkeys(["criterion", "within"], _word),
+    **dict.fromkeys(["on", "reference"], _word_or_words),
+    **dict.fromkeys(["max_gap", "min_ratio", "max_unknown"], _number),
+}
+
+
+def read_policy_file(path: Path | None) -> PolicyFile:
+    """Without a path, it is empty."""
+    if path is None:
+        return PolicyFile([], {})
+    try:
+        top = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        tables = top.pop("constraint", None)
+        if strays := [key for key in top if key in _CONSTRAINT_KEYS and key not in SETTINGS]:
+            raise InputError(f"{listing(strays)} must stand in a [[constraint]] table.")
+        for key in top:
+            check_choice("key", key, [*SETTINGS, "constraint"])
+        settings = _read(top, SETTINGS)
+        if not tables or not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+            raise InputError("Each constraint needs a table that starts with [[constraint]], in double brackets.")
+        return PolicyFile([_constraint(table) for table in tables], settings)
+    except ValueError as error:  # ours, or that of the text's encoding or syntax
+        raise InputError(f"In the policy {path}: {error}") from error
+
+
+def _constraint(table: Json) -> Constraint:
+    if strays := [key for key in table if key in SETTINGS and key not in _CONSTRAINT_KEYS]:
+        raise InputError(f"{listing(strays)} must stand at the top, above the first [[constraint]].")
+    for key in table:
+        check_choice("key", key, _CONSTRAINT_KEYS)
+    if "criterion" not in table:
+        raise InputError('Each constraint needs a criterion, such as criterion = "demographic_parity".')
+    return Constraint(**_read(table, _CONSTRAINT_KEYS))
+
+
+def _read(table: Json, readers: Mapping[str, Callable[[object], object]]) -> Json:
+    values = {}
+    for key, value in table.items():
+        try:
+            values[key] = readers[key](value)
+        except TypeError as wanted:
+            raise InputError(f"{key} takes {wanted}, not {value!r}.") from None
+    return values
+
+
+def settled(options: OptionGroup, policy: Path | None) -> OptionGroup:
+    """A group of options, with those that the policy states. One that says something else is refused."""
+    settings = read_policy_file(policy).settings
+    stated = {}
+    for field in fields(options):
+        if field.name not in settings:
+            continue
+        typed, value = getattr(options, field.name), settings[field.name]
+        if typed is not field.default and typed != value:
+            option = f"--{field.name.replace('_', '-')}"
+            raise InputError(f"{option} is {typed!r}, and the policy {policy} says {value!r}. Leave {option} out.")
+        stated[field.name] = value
+    return replace(options, **stated)
