@@ -10,6 +10,8 @@ from pathlib import Path
 from fairfront.errors import InputError
 
 DRAFT_PREFIX = ".fairfront-draft-"
+_SAME_OWNER = -1
+"""Tells `os.chown` to change the group alone."""
 
 
 @contextmanager
@@ -25,6 +27,7 @@ def drafting(path: Path) -> Iterator[Path]:
 
 
 def flush(path: Path) -> None:
+    """Wait until the file's content is on the disk."""
     with path.open("rb+") as file:
         os.fsync(file.fileno())
 
@@ -52,8 +55,9 @@ def writing(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 
 def _copy_access(old: Path, new: Path) -> None:
+    """Give the new file the old one's group, owner and permissions, as far as this user may."""
     status = old.stat()
-    for owner in (-1, status.st_uid):  # only root may give a file away, but any member may set its group
+    for owner in (_SAME_OWNER, status.st_uid):  # only root may give a file away, but any member may set its group
         with suppress(OSError, AttributeError):
             os.chown(new, owner, status.st_gid)
     shutil.copystat(old, new)  # the mode, and access control lists

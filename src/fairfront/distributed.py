@@ -10,34 +10,42 @@ import sys
 import time
 import zlib
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, overload
 
 import numpy as np
 
 from fairfront.errors import InputError
 
+if TYPE_CHECKING:
+    import torch
+
 _EXIT_SECONDS = 0.5
-"""Many time slices, even on a machine whose cores are all busy."""
+"""How long gloo's threads get to finish: many time slices, even on a machine whose cores are all busy."""
 
 
-def join(device: Any, *columns: np.ndarray) -> None:
-    """Join the job if there is one, pick this process's GPU, and check that all hold the same rows."""
+def join(device: object, *columns: np.ndarray) -> None:
+    """Join the job if there is one, pick this process's GPU, and check that all processes hold these columns."""
     if int(os.environ.get("WORLD_SIZE", "1")) == 1 and size() == 1:
         return
     import torch
-    import torch.distributed as dist
 
     gpus = torch.cuda.device_count()
     if gpus and str(device) in ("None", "cuda"):
-        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", torch.cuda.current_device())) % gpus)
-    if not dist.is_initialized():  # NCCL needs a GPU for each process
-        dist.init_process_group("cpu:gloo,cuda:nccl" if gpus >= int(os.environ.get("LOCAL_WORLD_SIZE", 1)) else "gloo")
+        local_rank = int(os.environ.get("LOCAL_RANK", torch.cuda.current_device()))
+        torch.cuda.set_device(local_rank % gpus)
+    if not torch.distributed.is_initialized():
+        has_gpu_each = gpus >= int(os.environ.get("LOCAL_WORLD_SIZE", 1))  # NCCL needs that
+        torch.distributed.init_process_group("cpu:gloo,cuda:nccl" if has_gpu_each else "gloo")
         atexit.register(_leave)
     atexit.unregister(_let_threads_finish)
     atexit.register(_let_threads_finish)
-    marks = np.zeros(size())
-    marks[rank()] = zlib.crc32(b"".join(column.tobytes() for column in columns))
-    if len(set(total(marks))) > 1:
+    _check_same_rows(columns)
+
+
+def _check_same_rows(columns: tuple[np.ndarray, ...]) -> None:
+    checksums = np.zeros(size())
+    checksums[rank()] = zlib.crc32(b"".join(column.tobytes() for column in columns))
+    if len(set(total(checksums))) > 1:
         raise InputError("The processes hold different rows. Give each of them all the rows; they share the work.")
 
 
@@ -47,22 +55,25 @@ def _let_threads_finish() -> None:
 
 
 def _leave() -> None:
-    """A transport thread that outlives the interpreter aborts the process."""
-    if group := _group():
-        group.destroy_process_group()
+    """End the job, as a transport thread that outlives the interpreter aborts the process."""
+    if _has_joined():
+        sys.modules["torch.distributed"].destroy_process_group()
 
 
-def _group() -> Any:
-    dist = sys.modules.get("torch.distributed")
-    return dist if dist is not None and dist.is_available() and dist.is_initialized() else None
+def _has_joined() -> bool:
+    """Whether this process is part of a job. Asking does not import torch."""
+    library = sys.modules.get("torch.distributed")
+    return library is not None and library.is_available() and library.is_initialized()
 
 
 def size() -> int:
-    return group.get_world_size() if (group := _group()) else 1
+    """How many processes share the job."""
+    return sys.modules["torch.distributed"].get_world_size() if _has_joined() else 1
 
 
 def rank() -> int:
-    return group.get_rank() if (group := _group()) else 0
+    """This process's number, from zero."""
+    return sys.modules["torch.distributed"].get_rank() if _has_joined() else 0
 
 
 def share(rows: int) -> slice:
@@ -70,7 +81,11 @@ def share(rows: int) -> slice:
     return slice(rows * rank() // size(), rows * (rank() + 1) // size())
 
 
-def total(values: Any) -> Any:
+@overload
+def total(values: np.ndarray) -> np.ndarray: ...
+@overload
+def total(values: "torch.Tensor") -> "torch.Tensor": ...
+def total(values: "np.ndarray | torch.Tensor") -> "np.ndarray | torch.Tensor":
     """The sum of an array or tensor over all processes."""
     if size() == 1:
         return values
@@ -78,33 +93,41 @@ def total(values: Any) -> Any:
 
     tensor = torch.as_tensor(values).contiguous()
     # A bare `init_process_group()` serves only the machine's accelerator, and gloo no GPU but CUDA's.
-    served = [pair.partition(":")[0] for pair in _group().get_backend_config().split(",")]
-    shared = tensor if tensor.device.type in served else tensor.to(served[0])
-    _group().all_reduce(shared)
-    return shared.to(tensor.device) if isinstance(values, torch.Tensor) else shared.cpu().numpy()
+    served_devices = [pair.partition(":")[0] for pair in torch.distributed.get_backend_config().split(",")]
+    summed = tensor if tensor.device.type in served_devices else tensor.to(served_devices[0])
+    torch.distributed.all_reduce(summed)
+    if isinstance(values, torch.Tensor):
+        return summed.to(tensor.device)
+    return summed.cpu().numpy()
 
 
 def by_rows(compute: Callable[[slice], np.ndarray], lead: int, rows: int) -> np.ndarray:
-    """An array of `lead` by `rows` by some outputs, of which each process computes its share of the rows."""
+    """An array of shape (lead, rows, outputs), of which each process computes its share of the rows."""
     if size() == 1:
         return compute(slice(0, rows))
     mine = share(rows)
     part = compute(mine) if mine.stop > mine.start else np.zeros((lead, 0, 0))
-    outputs = part.shape[2] if rows >= size() else int(total(np.array([part.shape[2] * (rank() == size() - 1)]))[0])
+    outputs = part.shape[2]
+    if rows < size():  # some processes have no rows, but the last always has one
+        stated = outputs if rank() == size() - 1 else 0
+        outputs = int(total(np.array([stated]))[0])
     whole = np.zeros((lead, rows, outputs))
     if part.size:
         whole[:, mine] = part
     return total(whole)
 
 
-def from_first(tensor: Any) -> Any:
+def from_first(tensor: "torch.Tensor") -> "torch.Tensor":
     """The first process's value of a tensor."""
-    return tensor if size() == 1 else total(tensor * (rank() == 0))
+    if size() == 1:
+        return tensor
+    is_first = rank() == 0
+    return total(tensor * is_first)
 
 
 def bytes_from_first(read: Callable[[], bytes]) -> bytes:
     """What the first process reads, so that the machines need not share a disk."""
-    box = [read() if rank() == 0 else b""]
+    message = [read() if rank() == 0 else b""]
     if size() > 1:
-        _group().broadcast_object_list(box)
-    return box[0]
+        sys.modules["torch.distributed"].broadcast_object_list(message)
+    return message[0]

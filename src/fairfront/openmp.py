@@ -16,12 +16,14 @@ def avoid_clash() -> None:
     if sys.platform != "darwin" or not {"torch", "lightgbm"} <= sys.modules.keys():
         return
     runtimes = ThreadpoolController().select(user_api="openmp")
-    # scikit-learn's own copy is always there, and lives in peace with one other.
     copies = {Path(runtime["filepath"]).resolve() for runtime in runtimes.info()}
-    if len([path for path in copies if "sklearn" not in path.parts]) < 2:
+    # scikit-learn's own copy is always there, and does not clash with one other.
+    clashing = [path for path in copies if "sklearn" not in path.parts]
+    if len(clashing) < 2:
         return
-    torch, folder = sys.modules["torch"], Path(str(sys.modules["torch"].__file__)).parent / "lib"
+    torch = sys.modules["torch"]
     if torch.get_num_threads() > 1:
+        folder = Path(str(torch.__file__)).parent / "lib"
         warnings.warn(
             "torch and LightGBM have loaded two copies of OpenMP, which crash together on macOS, so both now use "
             f'one thread. To use all cores, start Python with DYLD_LIBRARY_PATH="{folder}".',

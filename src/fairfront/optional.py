@@ -3,7 +3,6 @@
 import sys
 from importlib import import_module
 from types import ModuleType
-from typing import Any
 
 from fairfront.errors import InputError
 
@@ -19,6 +18,6 @@ def require(module: str, extra: str) -> ModuleType:
         ) from error
 
 
-def is_instance(value: Any, module: str, name: str) -> bool:
+def is_instance(value: object, module: str, name: str) -> bool:
     """`isinstance` for a heavy library's class, without importing that library."""
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))

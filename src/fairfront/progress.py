@@ -3,10 +3,13 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 T = TypeVar("T")
-_bars: ContextVar[Any] = ContextVar("bars", default=None)
+_bars: ContextVar["Progress | None"] = ContextVar("bars", default=None)
 
 
 @contextmanager
@@ -31,6 +34,7 @@ def show_progress() -> Iterator[None]:
 
 
 def track(steps: Sequence[T], description: str) -> Iterator[T]:
+    """Yield the steps, and advance a bar after each if bars are shown."""
     bars = _bars.get()
     if bars is None:
         yield from steps

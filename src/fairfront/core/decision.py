@@ -1,27 +1,38 @@
-"""From scores to what the user gets. Nothing else knows a cut-off, its tie rule or its label."""
+"""The rules that turn scores into what the user gets. Nothing else knows a cut-off, its tie rule or its label.
+
+Scores have the shape (rows, outputs). Outcomes have the shape (rows, outcomes), and are what rates are measured on.
+Either may have a leading axis of models.
+"""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy.special import expit, logit, softmax
 
-FLOAT64_ROUNDING, FLOAT32_ROUNDING = 1e-12, 2.4e-7
-"""How far a probability may be off, as a share of itself: thousands of float64's steps, or two of float32's."""
+from fairfront.core.types import Label
+
+FLOAT64_ROUNDING = 1e-12
+"""How far a float64 probability may be off, as a share of itself: some thousands of steps."""
+FLOAT32_ROUNDING = 2.4e-7
+"""How far a float32 probability may be off, as a share of itself: two steps."""
 _DISTINCT_DIGITS = 5
-"""Scores that agree so far are a tie, as float32 could not keep them apart."""
+"""Scores that agree to this many decimals are a tie, as float32 could not keep them apart."""
 
 
 class Decision(ABC):
-    """Scores are rows by outputs. Outcomes are rows by the columns that rates are measured on."""
+    """A rule from a row's scores to its class or its number."""
 
     @abstractmethod
     def decide(self, scores: np.ndarray) -> np.ndarray:
-        """Each row's class code, or its number."""
+        """Each row's class code, or its number. Shape (rows,)."""
 
     @abstractmethod
-    def outcomes(self, scores: np.ndarray) -> np.ndarray: ...
+    def outcomes(self, scores: np.ndarray) -> np.ndarray:
+        """The real outcomes. Shape (rows, outcomes)."""
 
     @abstractmethod
     def smooth(self, scores: np.ndarray, temperature: float) -> np.ndarray:
@@ -29,11 +40,23 @@ class Decision(ABC):
 
     @abstractmethod
     def slopes(self, smooth: np.ndarray, temperature: float) -> np.ndarray:
-        """Rows by outcomes by outputs: the derivative of smooth outcomes in the scores."""
+        """The derivative of smooth outcomes in the scores. Shape (rows, outcomes, outputs)."""
 
     @abstractmethod
     def distance(self, scores: np.ndarray) -> np.ndarray:
-        """How far each row's scores are from changing its outcome."""
+        """How far each row's scores are from changing its outcome. Shape (rows,)."""
+
+    @abstractmethod
+    def probability_margin(self, expected: np.ndarray) -> np.ndarray:
+        """The same distance in probability, from what `Target.expected` gives. Shape (rows,)."""
+
+    @abstractmethod
+    def describe(self, classes: Sequence[Label]) -> str:
+        """What the rule decides, in words that can follow "It decides"."""
+
+    def with_rounding(self, rounding: float) -> Self:
+        """The rule for a model whose probabilities may be off by this share of themselves."""
+        return self
 
 
 @dataclass(frozen=True)
@@ -46,7 +69,13 @@ class Threshold(Decision):
     """A probability that equals the threshold counts as above it."""
     rounding: float = FLOAT64_ROUNDING
 
+    @classmethod
+    def at_score(cls, score: float, label: int = 1, inclusive: bool = False) -> "Threshold":
+        """The threshold at these log-odds."""
+        return cls(float(expit(score)), label, inclusive)
+
     def probability_of(self, code: int) -> float:
+        """The threshold, as a probability of the class with this code."""
         return self.probability if code == self.label else 1 - self.probability
 
     @property
@@ -63,11 +92,12 @@ class Threshold(Decision):
     def cut_probability(self) -> float:
         """Class 1 is decided above this. It lies just beside the threshold, so that rounding never breaks a tie."""
         exact = self.probability_of(1)
-        return exact + (-1 if self.ties else 1) * self.rounding * max(exact, self.probability)
+        margin = self.rounding * max(exact, self.probability)
+        return exact - margin if self.ties == 1 else exact + margin
 
     @cached_property
     def cut(self) -> float:
-        """The same, in log-odds."""
+        """The log-odds of `cut_probability`."""
         return float(logit(np.clip(self.cut_probability, 0, 1)))
 
     def decide(self, scores: np.ndarray) -> np.ndarray:
@@ -77,7 +107,8 @@ class Threshold(Decision):
         return scores > self.cut
 
     def smooth(self, scores: np.ndarray, temperature: float) -> np.ndarray:
-        smooth = (scores - self.cut) * (0.5 / temperature)  # a sigmoid, by way of NumPy's much quicker tanh
+        # This is a sigmoid, computed in place by way of NumPy's much quicker tanh.
+        smooth = (scores - self.cut) * (0.5 / temperature)
         np.tanh(smooth, out=smooth)
         smooth += 1
         smooth *= 0.5
@@ -89,19 +120,27 @@ class Threshold(Decision):
     def distance(self, scores: np.ndarray) -> np.ndarray:
         return np.abs(scores[..., 0] - self.cut)
 
-    @classmethod
-    def at_score(cls, score: float, label: int = 1, inclusive: bool = False) -> "Threshold":
-        return cls(float(expit(score)), label, inclusive)
+    def probability_margin(self, expected: np.ndarray) -> np.ndarray:
+        return np.abs(expected[..., 0] - self.cut_probability)
+
+    def describe(self, classes: Sequence[Label]) -> str:
+        side = "at least" if self.inclusive else "above"
+        return f"{classes[self.label]!r} where its probability is {side} {self.probability:.6g}"
+
+    def with_rounding(self, rounding: float) -> Self:
+        return replace(self, rounding=rounding)
 
     def at_volume(self, scores: np.ndarray, weights: np.ndarray, label: int, share: float) -> "Threshold":
         """The threshold that gives `label` to the nearest share of these rows that their ties allow."""
-        levels, level = np.unique(scores[:, 0].round(_DISTINCT_DIGITS), return_inverse=True)
-        below = np.cumsum(np.bincount(level, weights))[:-1] / weights.sum()
-        if not len(below):
+        levels, level_of_row = np.unique(scores[:, 0].round(_DISTINCT_DIGITS), return_inverse=True)
+        if len(levels) < 2:
             return self
-        step = int(np.abs(below - (1 - share if label else share)).argmin())
-        cut = (levels[step] + levels[step + 1]) / 2
-        return Threshold(float(expit(cut if label else -cut)), label, rounding=self.rounding)
+        share_below = np.cumsum(np.bincount(level_of_row, weights))[:-1] / weights.sum()
+        wanted_below = 1 - share if label else share
+        last_below = int(np.abs(share_below - wanted_below).argmin())
+        cut = (levels[last_below] + levels[last_below + 1]) / 2
+        towards_label = cut if label else -cut
+        return Threshold(float(expit(towards_label)), label, rounding=self.rounding)
 
 
 @dataclass(frozen=True)
@@ -118,10 +157,18 @@ class Argmax(Decision):
         return softmax(scores / temperature, axis=-1)
 
     def slopes(self, smooth: np.ndarray, temperature: float) -> np.ndarray:
-        return smooth[..., None] * (np.eye(smooth.shape[-1], dtype=smooth.dtype) - smooth[..., None, :]) / temperature
+        identity = np.eye(smooth.shape[-1], dtype=smooth.dtype)
+        return smooth[..., None] * (identity - smooth[..., None, :]) / temperature
 
     def distance(self, scores: np.ndarray) -> np.ndarray:
-        return np.ptp(np.sort(scores, axis=-1)[..., -2:], axis=-1)
+        two_highest = np.sort(scores, axis=-1)[..., -2:]
+        return np.ptp(two_highest, axis=-1)
+
+    def probability_margin(self, expected: np.ndarray) -> np.ndarray:
+        return self.distance(expected)
+
+    def describe(self, classes: Sequence[Label]) -> str:
+        return "the likeliest class"
 
 
 @dataclass(frozen=True)
@@ -140,7 +187,14 @@ class Identity(Decision):
         return self.outcomes(scores)
 
     def slopes(self, smooth: np.ndarray, temperature: float) -> np.ndarray:
-        return (smooth if self.log_link else np.ones_like(smooth))[..., None]
+        slopes = smooth if self.log_link else np.ones_like(smooth)
+        return slopes[..., None]
 
     def distance(self, scores: np.ndarray) -> np.ndarray:
         return np.zeros(scores.shape[:-1])
+
+    def probability_margin(self, expected: np.ndarray) -> np.ndarray:
+        return self.distance(expected)
+
+    def describe(self, classes: Sequence[Label]) -> str:
+        return "the predicted number"

@@ -103,6 +103,11 @@ class Target(ABC):
         """A sentence on how the labels were read."""
 
     @property
+    @abstractmethod
+    def outputs_needed(self) -> str:
+        """A clause on how many numbers a model must give each row."""
+
+    @property
     def outputs(self) -> int:
         """How many scores a model gives each row."""
         return int(self.terms.shape[1])
@@ -111,6 +116,22 @@ class Target(ABC):
     def pos_label(self) -> Label | None:
         """Only a binary target has one."""
         return None
+
+    def with_log_link(self, log_link: bool) -> "Target":
+        """The target of a model whose score is, or is not, a logarithm. Only a number has that choice."""
+        return self
+
+    def with_classes(self, classes: list[Label]) -> "Target":
+        """The same task, with other names for its classes."""
+        return self
+
+    def in_order(self, order: Sequence[int]) -> "Target":
+        """The same labels, for a model whose class `k` is `classes[order[k]]`."""
+        return self
+
+    def expected_from(self, predictions: np.ndarray) -> np.ndarray:
+        """What `expected` is, from a classifier's probability of each class or a regressor's predictions."""
+        return predictions
 
     def is_labelled(self, y: np.ndarray) -> np.ndarray:
         return self.label_codes(y) < len(self.terms) - 1
@@ -146,6 +167,9 @@ class Categorical(Target):
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         """One column for each of `classes`."""
 
+    def with_classes(self, classes: list[Label]) -> "Categorical":
+        return type(self)(classes)
+
     def code(self, value: Label, name: str) -> int:
         return position(value, self.classes, name)
 
@@ -177,6 +201,13 @@ class Classes(Categorical):
     @property
     def note(self) -> str:
         return f"The label has {len(self.classes)} classes, each of which is compared with the rest."
+
+    @property
+    def outputs_needed(self) -> str:
+        return f"y holds {len(self.classes)} classes, which need one each"
+
+    def in_order(self, order: Sequence[int]) -> "Classes":
+        return Classes([self.classes[place] for place in order])
 
     @cached_property
     def terms(self) -> np.ndarray:
@@ -241,6 +272,16 @@ class Binary(Categorical):
     def reversed(self) -> "Binary":
         """The same labels, for a model that scores the other one."""
         return replace(self, classes=self.classes[::-1], positive_code=1 - self.positive_code)
+
+    def in_order(self, order: Sequence[int]) -> "Binary":
+        return self.reversed() if order[0] else self
+
+    @property
+    def outputs_needed(self) -> str:
+        return "two labels need one logit or two"
+
+    def expected_from(self, predictions: np.ndarray) -> np.ndarray:
+        return predictions[:, 1:]
 
     def describe(self) -> str:
         """The positive label in a sentence."""
@@ -330,6 +371,13 @@ class Number(Target):
     @property
     def note(self) -> str:
         return "The label is a number."
+
+    @property
+    def outputs_needed(self) -> str:
+        return "a regression needs one"
+
+    def with_log_link(self, log_link: bool) -> "Number":
+        return Number(log_link)
 
     @property
     def terms(self) -> np.ndarray:

@@ -7,63 +7,79 @@ A `Model` is one library's adapter. It scores features, and takes corrections ei
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
+from scipy import sparse
 
 from fairfront.core.decision import FLOAT64_ROUNDING
-from fairfront.core.target import Binary, Categorical, Target
-from fairfront.data.rows import take
+from fairfront.core.target import Target
+from fairfront.core.types import ColumnName, Json, Label, UserModel
+from fairfront.data.rows import Features, take
 from fairfront.errors import InputError
 from fairfront.io.records import File
+from fairfront.models.trees import Node
 
-Reader = Callable[[Any], Any]
+if TYPE_CHECKING:
+    from fairfront.models.onnx.graph import Graph
+
+Reader: TypeAlias = Callable[[Features], Features]
+"""Turns the user's rows into the features that a model reads."""
+Matrix: TypeAlias = np.ndarray | sparse.csr_matrix
+"""Features as numbers. Shape (rows, features)."""
+Ensemble: TypeAlias = Any
+"""A library's own booster. Only that library's adapter looks inside it."""
+
 CHUNK_ROWS = 65_536
+"""Rows that are scored at a time: enough to hide each call's cost, and few enough to keep memory flat."""
 LARGE_MODEL = 1_000_000
 """From this many parameters, vectors are float32 and the defaults spend less."""
+_PROBABILITY_TOLERANCE = 1e-4
+"""Well above the error of a float32 sum of thousands of trees, and well below a difference between two models."""
 
 
 class Model(ABC):
+    """One library's fitted model. An adapter is never changed: a correction makes a new one."""
+
     kind: ClassVar[str]
     """Its name in a saved front."""
 
     @abstractmethod
-    def scores(self, features: Any) -> np.ndarray:
-        """Rows by outputs, in float64."""
+    def scores(self, features: Features) -> np.ndarray:
+        """The scores on the link's scale, in float64. Shape (rows, outputs)."""
 
     @abstractmethod
-    def native(self) -> Any:
+    def native(self) -> UserModel:
         """The model as its own library's object."""
 
     @abstractmethod
-    def record(self) -> dict[str, Any]:
+    def record(self) -> Json:
         """The model as a plain record, which `from_record` reads."""
 
     @classmethod
     @abstractmethod
-    def from_record(cls, record: dict[str, Any], supplied: Any) -> "Model":
-        """`supplied` is the user's own object, for what a record cannot hold."""
+    def from_record(cls, record: Json, supplied: UserModel) -> "Model":
+        """The saved model. `supplied` is the user's own object, for what a record cannot hold."""
 
     @property
-    def users_object(self) -> Any:
+    def users_object(self) -> UserModel:
         """What `from_record` may need to be supplied with."""
         return None
 
-    def ask(self, native: Any, features: Any, target: Target) -> np.ndarray:
+    def ask(self, native: UserModel, features: Features, target: Target) -> np.ndarray:
         """What `target.expected` is, from an object of the library and by its public interface alone."""
-        if not isinstance(target, Categorical):
-            return native.predict(features)
-        return native.predict_proba(features)[:, int(isinstance(target, Binary)) :]
+        predict = native.predict_proba if target.has_decisions else native.predict
+        return target.expected_from(predict(features))
 
-    def contributions(self, features: Any) -> np.ndarray | None:
-        """Rows by outputs by features, which sum to the scores less a constant, if the model can say them."""
+    def contributions(self, features: Features) -> np.ndarray | None:
+        """Parts that sum to the scores less a constant, if the model can say them. Shape (rows, outputs, features)."""
         return None
 
-    def write(self, path: Path) -> Any:
+    def write(self, path: Path) -> UserModel:
         """Write the model in its library's own format, and return what the library reads back."""
         raise InputError("This model has no file format of its own. Save the front, and deploy that.")
 
-    def to_onnx(self, graph: Any, features: str, reader: Any) -> str:
+    def to_onnx(self, graph: "Graph", features: str, reader: Reader) -> str:
         """Add the model to a graph, and return the name of its scores."""
         raise InputError(f"ONNX export is for networks, linear models and boosters, and this is {self.describe()}.")
 
@@ -71,14 +87,24 @@ class Model(ABC):
         return type(self.native()).__name__
 
     @property
-    def classes(self) -> list[Any] | None:
+    def classes(self) -> list[Label] | None:
         """The labels that the model was fitted on, in its order, if it knows them."""
         return None
+
+    @property
+    def label_names(self) -> list[str]:
+        """The names that the model gives its outputs, if any. They may be placeholders."""
+        return []
 
     @property
     def log_link(self) -> bool:
         """Whether a regressor's score is the logarithm of its prediction."""
         return False
+
+    @property
+    def missing(self) -> float:
+        """The value that the model reads as a missing one."""
+        return np.nan
 
     @property
     def fitted_rows(self) -> int | None:
@@ -93,9 +119,9 @@ class Model(ABC):
     @property
     def tolerance(self) -> float:
         """How far two computations of a probability may differ and be the same model's."""
-        return 1e-4
+        return _PROBABILITY_TOLERANCE
 
-    def input_names(self, columns: list[Any]) -> list[Any]:
+    def input_names(self, columns: list[ColumnName]) -> list[ColumnName]:
         """Which of a table's columns the model reads, in its order."""
         return columns
 
@@ -103,21 +129,9 @@ class Model(ABC):
         """The model without any rule that its own `predict` adds to its scores."""
         return self
 
-    def reading(self, features: Any) -> "Model":
+    def with_columns_of(self, features: Features) -> Self:
         """The model, knowing how it reads the columns of its training features."""
         return self
-
-
-class Node(NamedTuple):
-    """A tree's split. Rows go left if they are below the threshold, or among the categories."""
-
-    feature: int
-    threshold: float
-    inclusive: bool
-    categories: list[int] | None
-    missing_left: bool
-    left: "Node | float"
-    right: "Node | float"
 
 
 class TreeSettings(NamedTuple):
@@ -134,64 +148,74 @@ class Growing(NamedTuple):
     """An ensemble that is being grown on some rows."""
 
     add: Callable[[np.ndarray, int], np.ndarray]
-    """Boost on a target for at most so many trees, and give the rows' leaves in them."""
-    finish: Callable[[], Any]
-    """The ensemble, which keeps nothing of the rows."""
+    """Boost on a target for at most so many trees, and give the rows' leaves in them. Shape (rows, trees)."""
+    finish: Callable[[], Ensemble]
+    """Give the ensemble, which keeps nothing of the rows."""
 
 
 class Boostable(Model):
-    """A model that is corrected by adding regression trees to its scores. An ensemble is a library's booster."""
+    """A model that is corrected by adding regression trees to its scores."""
 
     @abstractmethod
-    def matrix(self, features: Any) -> Any:
+    def matrix(self, features: Features) -> Matrix:
         """The features as the trees read them."""
 
     @abstractmethod
-    def growing(self, matrix: Any, weights: np.ndarray, settings: TreeSettings) -> Growing:
+    def growing(self, matrix: Matrix, weights: np.ndarray, settings: TreeSettings) -> Growing:
         """An empty ensemble, under the model's own constraints and depth limit."""
 
     @abstractmethod
-    def leaves_in(self, ensemble: Any, matrix: Any) -> np.ndarray:
-        """Rows by trees: the leaf that each row falls in."""
+    def leaves_in(self, ensemble: Ensemble, matrix: Matrix) -> np.ndarray:
+        """The leaf that each row falls in. Shape (rows, trees)."""
 
     @abstractmethod
-    def leaf_values(self, ensemble: Any) -> list[np.ndarray]:
-        """For each tree, by the leaves' numbers."""
+    def leaf_values(self, ensemble: Ensemble) -> list[np.ndarray]:
+        """Each tree's values, by the leaves' numbers."""
 
     @abstractmethod
-    def nodes(self, ensemble: Any, values: list[np.ndarray]) -> list[Node | float]:
+    def nodes(self, ensemble: Ensemble, values: list[np.ndarray]) -> list[Node | float]:
         """The trees, with these values in their leaves."""
 
     @abstractmethod
-    def with_trees(self, ensembles: list[Any], values: list[np.ndarray]) -> "Model":
-        """This model with the ensembles' trees added. `values` are each tree's leaves by outputs."""
+    def with_trees(self, ensembles: list[Ensemble], values: list[np.ndarray]) -> "Model":
+        """This model with the ensembles' trees added. Each tree's `values` have the shape (leaves, outputs)."""
 
     @abstractmethod
-    def ensemble_file(self, ensemble: Any) -> File: ...
+    def ensemble_file(self, ensemble: Ensemble) -> File:
+        """The ensemble in its library's own format."""
 
     @abstractmethod
-    def ensemble_from(self, file: File) -> Any: ...
+    def ensemble_from(self, file: File) -> Ensemble:
+        """The ensemble that `ensemble_file` wrote."""
 
     @property
     def monotone(self) -> list[int]:
         """The model's monotone constraints by feature, or nothing."""
         return []
 
+    def adds_exactly(self, scores: np.ndarray) -> bool:
+        """Whether the library adds trees to scores like these as float64 would, for all that a gap could show.
+
+        If not, only the model that holds the trees can say what its scores are.
+        """
+        return True
+
 
 class Jacobian(Protocol):
     """The derivative of some rows' scores in the parameters, as products only."""
 
-    def scores(self) -> np.ndarray: ...
+    def scores(self) -> np.ndarray:
+        """The rows' scores. Shape (rows, outputs)."""
 
     def jvp(self, vectors: np.ndarray) -> np.ndarray:
-        """Jacobian-vector products: vectors by parameters, to vectors by rows by outputs."""
+        """Jacobian-vector products, from the shape (vectors, parameters) to (vectors, rows, outputs)."""
 
     def vjp(self, cotangents: np.ndarray) -> np.ndarray:
-        """Vector-Jacobian products: vectors by rows by outputs, to vectors by parameters."""
+        """Vector-Jacobian products, from the shape (vectors, rows, outputs) to (vectors, parameters)."""
 
 
 def loss_derivatives(target: Target, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of the target's own loss."""
+    """Each row's gradient and Hessian of the target's own loss, in its scores."""
     expected = target.expected(scores)
     return expected - target.observed(y), target.curvature(expected)
 
@@ -204,9 +228,9 @@ class TrainingLoss(NamedTuple):
     weights: np.ndarray
     ridge: np.ndarray | float
     frozen: np.ndarray | bool = False
-    """The parameters that must not move."""
+    """A mask of the parameters that must not move."""
     zeros: np.ndarray | bool = False
-    """More of them, which a lasso would keep at zero after a small change of the rows."""
+    """A mask of the parameters that a lasso would keep at zero after a small change of the rows."""
 
 
 class Differentiable(Model):
@@ -223,31 +247,39 @@ class Differentiable(Model):
         """Whether the scores are linear in those parameters."""
 
     @abstractmethod
-    def jacobian(self, features: Any) -> Jacobian: ...
+    def jacobian(self, features: Features) -> Jacobian:
+        """The derivative of these rows' scores in the parameters."""
 
     @abstractmethod
-    def moved(self, change: np.ndarray) -> "Differentiable": ...
+    def moved(self, change: np.ndarray) -> "Differentiable":
+        """The model with `change` added to its parameters."""
 
     @abstractmethod
-    def training_loss(self, target: Target, y: np.ndarray, weights: np.ndarray) -> TrainingLoss: ...
+    def training_loss(self, target: Target, y: np.ndarray, weights: np.ndarray) -> TrainingLoss:
+        """The loss that the model minimised, if these were its training rows."""
 
-    def head(self, features: Any) -> tuple["Differentiable", Any]:
+    def head(self, features: Features) -> tuple["Differentiable", Features]:
         """A smaller model with the same moving parameters, and the features on which it gives the same scores."""
         return self, features
 
-    def last_layer(self, features: Any) -> tuple["Differentiable", np.ndarray] | None:
+    def last_layer(self, features: Features) -> tuple["Differentiable", np.ndarray] | None:
         """The model with only a linear last layer moving, and the places of that layer's parameters among ours."""
         return None
 
     def parameters_reading(self, features: np.ndarray) -> np.ndarray | None:
-        """A mask of the parameters through which these features act, if they act through no others."""
+        """A mask of the parameters through which a mask of features acts, if they act through no others."""
         return None
 
 
-def chunks(X: Any, size: int = CHUNK_ROWS) -> Iterator[Any]:
+def chunks(X: Features, size: int = CHUNK_ROWS) -> Iterator[Features]:
+    """The rows, `size` at a time."""
     rows = X.shape[0]
     for start in range(0, rows, size):
         yield X if rows <= size else take(X, slice(start, start + size))
+
+
+def dense(matrix: Matrix) -> np.ndarray:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
 def checked_scores(scores: np.ndarray) -> np.ndarray:
@@ -256,7 +288,8 @@ def checked_scores(scores: np.ndarray) -> np.ndarray:
     return scores
 
 
-def need(supplied: Any, what: str) -> Any:
+def require_supplied(supplied: UserModel, what: str) -> UserModel:
+    """The object that the user passed to `load`, which a saved front cannot do without."""
     if supplied is None:
         raise InputError(f"This front needs {what}, which it cannot hold. Pass it as load(path, model=...) (--model).")
     return supplied

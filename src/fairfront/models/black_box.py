@@ -2,111 +2,92 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import expit, logit
 
-from fairfront.core.columns import as_numbers, as_probabilities, as_table, plain, to_numpy
+from fairfront.core.columns import to_numpy
 from fairfront.core.decision import FLOAT32_ROUNDING, FLOAT64_ROUNDING, Threshold
-from fairfront.core.target import Classes
+from fairfront.core.target import Binary
+from fairfront.core.types import Json, UserModel
+from fairfront.data.datasets import LazyRows
 from fairfront.data.encoding import TableEncoder
-from fairfront.data.rows import is_table, take
+from fairfront.data.rows import Features, is_table, take
 from fairfront.data.schema import Schema
 from fairfront.errors import InputError
-from fairfront.models import lightgbm
-from fairfront.models.base import Boostable, Growing, TreeSettings, need
+from fairfront.models import lightgbm_trees
+from fairfront.models.answers import ANSWER_FORMS, OwnRule
+from fairfront.models.base import Boostable, Ensemble, Growing, Matrix, TreeSettings, require_supplied
 from fairfront.models.corrections import TreeDirections
+from fairfront.models.lightgbm import LightGBM
 from fairfront.models.scikit import EstimatorFacts, fitted_rows, layers, linear_terms
 from fairfront.optional import is_instance
 
-SCORE_CLIP = 1e-6
-"""Probabilities of 0 and 1 have no log-odds."""
-_TIE = 1e-5
-"""Within this of the cut, in log-odds, a float32 probability may be a tie."""
-_LIBRARIES = ("sklearn.", "lightgbm.", "xgboost.", "catboost.")
-"""Their `predict` holds no rule of its own that some rows could fail to show."""
+_TRIAL_ROWS = 500
+"""Enough rows to show the range and the precision of a model's answers."""
+_SAME_ANSWER = 1e-5
+"""A supplied model's float32 answers may differ this much from those that were saved."""
 
 
 @dataclass(frozen=True, eq=False)
-class BlackBox(EstimatorFacts, lightgbm.LightGBMTrees, Boostable):
+class BlackBox(EstimatorFacts, lightgbm_trees.LightGBMTrees, Boostable):
     kind = "black box"
-    estimator: Any
+
+    estimator: UserModel
     """A classifier or regressor, a function from X to probabilities or numbers, or None."""
-    score_column: Any
-    """Without an estimator, the column of X that holds them."""
+    score_column: str | None
+    """Without an estimator, the column of X that holds its answers."""
     encoder: TableEncoder | None
     """How the correction reads a table. Other arrays go to it as they are."""
     method: str = "__call__"
     margins: bool = False
     """The method gives log-odds, or the like, and not probabilities."""
-    own_rule: dict[str, Any] | None = None
-    """Scores from `low` to `high` are put on the side of `cut` where the model's `predict` has them: above
-    it if that gives `label`. So its ties, and any rule that overrides its scores, are kept. With several
-    classes it is `{"label": None}`, and the class that `predict` gives is raised to the top."""
-    single: bool = False
-    """It answers in float32."""
-    task: str = "binary"
+    own_rule: OwnRule | None = None
+    answers_in_float32: bool = False
+    task: str = Binary.task
     log_link: bool = False
     correction: TreeDirections | None = None
-    """With one direction for each output."""
+    """It has one direction for each output."""
 
     @classmethod
-    def of(cls, model: Any, features: Any, task: str, method: str | None = None) -> "BlackBox":
+    def of(cls, model: UserModel, features: Features, task: str, method: str | None = None) -> "BlackBox":
+        """The adapter for a model or a column's name. By default, `method` is the best one that the model has."""
         if not (isinstance(features, pd.DataFrame | np.ndarray) or sparse.issparse(features)):
             raise InputError(
                 "A model known only by its scores needs a table or an array for its correction to read. "
                 "For text, put the vectoriser and the classifier in a Pipeline."
             )
+        form = ANSWER_FORMS[task]
         encoder = TableEncoder.fit(features, "trees") if is_table(features) else None
         if isinstance(model, str):
-            if task == "multiclass":
+            if not form.fits_one_column:
                 raise InputError("One column cannot score several classes. Pass a function from X to probabilities.")
             return cls(None, model, encoder, task=task)
-        methods = ["predict"] if task == "regression" else ["predict_proba", "decision_function"]
-        method = method or next((name for name in [*methods, "__call__"] if hasattr(model, name)), None)
+
         if method is None:
-            raise InputError(
-                f"A {type(model).__name__} gives no probabilities or scores. Pass a model with {' or '.join(methods)}, "
-                "a function from X to probabilities or numbers, or the name of a column of scores."
-            )
-        answers = np.asarray(to_numpy(getattr(model, method)(take(features, slice(0, 500)))))
-        raw = method == "predict_proba" and (answers.min() < 0 or answers.max() > 1)  # XGBoost's logitraw
-        logged = task == "regression" and _has_log_link(model) and bool(answers.min() > 0)
-        margins, single = raw or method == "decision_function", answers.dtype == np.float32
-        return cls(model, None, encoder, method, margins, None, single, task, logged)
+            method = _first_method(model, form.methods)
+        answers = np.asarray(to_numpy(getattr(model, method)(take(features, slice(0, _TRIAL_ROWS)))))
+        # With the objective logitraw, XGBoost's `predict_proba` gives margins.
+        is_misnamed = method == "predict_proba" and (answers.min() < 0 or answers.max() > 1)
+        return cls(
+            model,
+            None,
+            encoder,
+            method,
+            margins=is_misnamed or method == "decision_function",
+            answers_in_float32=answers.dtype == np.float32,
+            task=task,
+            log_link=form.may_have_log_link and _has_log_link(model) and bool(answers.min() > 0),
+        )
 
-    def choosing(self, features: Any) -> "BlackBox":
-        """With several classes: the model that follows its own `predict`, if that is more than the top score."""
-        if self.classes is None or not hasattr(self.estimator, "predict"):
-            return self
-        usual = (self.scores(features).argmax(axis=1) == self._chosen(features)).all()
-        trusted = usual and type(self.estimator).predict.__module__.startswith(_LIBRARIES)
-        return self if trusted else replace(self, own_rule={"label": None})
-
-    def _chosen(self, features: Any) -> np.ndarray:
-        labels = pd.Series(np.ravel(to_numpy(self.estimator.predict(features))))
-        return Classes(self.classes or []).encode(labels, "The model's predict")
-
-    def deciding(self, features: Any) -> tuple["BlackBox", Threshold]:
-        """The threshold that the model's own `predict` shows on these rows, and the model that follows it."""
-        stated = getattr(self.estimator, "get_probability_threshold", lambda: 0.5)()  # CatBoost's
-        decision, scores = Threshold(stated), self.scores(features)[:, 0]
-        labels = predicted_labels(self.estimator, features)
-        if labels is None:
-            return self, decision
-        label = self.classes[1] if self.classes else labels[scores.argmax()] if len(set(labels)) > 1 else 1
-        low, high = scores[labels != label].max(initial=-np.inf), scores[labels == label].min(initial=np.inf)
-        explained = low - _TIE <= decision.cut <= high + _TIE
-        if not explained and -np.inf < low <= high < np.inf:
-            rounded = (round(float(expit((low + high) / 2)), digits) for digits in range(1, 17))
-            decision = Threshold(next((p for p in rounded if low <= logit(p) <= high), float(expit(low))))
-        trusted = explained and type(self.estimator).predict.__module__.startswith(_LIBRARIES)
-        reach = _TIE if trusted else np.inf
-        rule = {"low": decision.cut - reach, "high": decision.cut + reach, "cut": decision.cut, "label": plain(label)}
-        return replace(self, own_rule=rule), decision
+    def following_predict(self, features: Features) -> tuple["BlackBox", Threshold | None]:
+        """The model that decides as its own `predict` does, and any threshold that these rows show it to have."""
+        find_rule = ANSWER_FORMS[self.task].shown_rule
+        if find_rule is None:
+            return self, None
+        shown = find_rule(self.estimator, features, self.scores(features))
+        return replace(self, own_rule=shown.own_rule), shown.threshold
 
     def by_scores_alone(self) -> "BlackBox":
         return replace(self, own_rule=None)
@@ -117,57 +98,39 @@ class BlackBox(EstimatorFacts, lightgbm.LightGBMTrees, Boostable):
 
     @property
     def rounding(self) -> float:
-        return FLOAT32_ROUNDING if self.single else FLOAT64_ROUNDING
+        return FLOAT32_ROUNDING if self.answers_in_float32 else FLOAT64_ROUNDING
 
-    def scores(self, features: Any) -> np.ndarray:
+    def scores(self, features: Features) -> np.ndarray:
         if self.estimator is None:
-            answers, name = features[self.score_column], f"The score column {self.score_column!r}"
+            assert isinstance(features, pd.DataFrame)
+            answers = features[self.score_column]
+            name = f"The score column {self.score_column!r}"
         else:
-            answers, name = getattr(self.estimator, self.method)(features), "The model's output"
-        scores = self._linked(answers, name)
-        if self.own_rule and self.task == "multiclass":
-            chosen = self._chosen(features)
-            rows = np.flatnonzero(chosen != scores.argmax(axis=1))
-            scores[rows, chosen[rows]] = scores[rows].max(axis=1) + _TIE
-        elif (rule := self.own_rule) and len(
-            rows := np.flatnonzero((scores >= rule["low"]) & (scores <= rule["high"]))
-        ):
-            above = np.ravel(self.estimator.predict(take(features, rows))) == rule["label"]
-            distance = np.maximum(np.abs(scores[rows, 0] - rule["cut"]), _TIE)
-            scores[rows, 0] = rule["cut"] + np.where(above, distance, -distance)
-        return scores if self.correction is None else scores + self.correction.sums(self, self.matrix(features))
+            answers = getattr(self.estimator, self.method)(features)
+            name = "The model's output"
+        scores = ANSWER_FORMS[self.task].scores(answers, name, self.margins)
+        if self.log_link:
+            scores = np.log(scores)
+        if self.own_rule is not None:
+            self.own_rule.apply(self.estimator, features, scores)
+        if self.correction is not None:
+            scores = scores + self.correction.sums(self, self.matrix(features))
+        return scores
 
-    def _linked(self, answers: Any, name: str) -> np.ndarray:
-        """The model's answers as scores, in a new array."""
-        if self.task == "regression":
-            numbers = as_numbers(answers, name)[:, None]
-            return np.log(numbers) if self.log_link else numbers.copy()
-        if self.task == "binary" and not self.margins:
-            return logit(as_probabilities(answers, name).clip(SCORE_CLIP, 1 - SCORE_CLIP))[:, None]
-        table = as_table(answers, name)
-        table = np.column_stack([as_numbers(column, name) for _, column in table.items()])
-        if self.margins:
-            return table[:, -1:] if self.task == "binary" else table
-        if table.min() < 0 or table.max() > 1 or table.shape[1] == 1:
-            raise InputError(f"{name} must hold one probability, from 0 to 1, for each class.")
-        return np.log(table.clip(min=SCORE_CLIP))
-
-    def contributions(self, features: Any) -> np.ndarray | None:
-        if isinstance(inside := getattr(self.estimator, "model", None), BlackBox):  # one that we handed back
-            parts = inside.contributions(features)
-        elif is_instance(self.estimator, "catboost", "CatBoost"):
-            parts = _catboost_contributions(self.estimator, features)
-        else:
-            parts = linear_terms(self.estimator, features) if hasattr(self.estimator, "coef_") else None
-        if parts is None or (correction := self.correction) is None:
+    def contributions(self, features: Features) -> np.ndarray | None:
+        parts = _estimator_contributions(self.estimator, features)
+        correction = self.correction
+        if parts is None or correction is None:
             return parts
-        schema = self.encoder and self.encoder.schema
-        read = [schema.names.index(column.name) for column in schema.used] if schema else slice(None)
-        nothing = lightgbm.LightGBM(correction.ensembles[0]).scaled(0)
+        columns_read: list[int] | slice = slice(None)
+        if self.encoder:
+            schema = self.encoder.schema
+            columns_read = [schema.names.index(column.name) for column in schema.used]
+        matrix = self.matrix(features)
+        empty_booster = LightGBM(correction.ensembles[0]).scaled(0)
         for output, values in enumerate(correction.values.T):
-            leaves = np.split(values[:, None], np.cumsum(correction.sizes)[:-1])
-            added: Any = nothing.with_trees(correction.ensembles, leaves).contributions(self.matrix(features))
-            parts[:, output, read] += added[:, 0]
+            booster = empty_booster.with_trees(correction.ensembles, correction.by_tree(values[:, None]))
+            parts[:, output, columns_read] += booster.shapley_values(matrix)[:, 0]
         return parts
 
     @property
@@ -178,80 +141,125 @@ class BlackBox(EstimatorFacts, lightgbm.LightGBMTrees, Boostable):
             return []
         schema = self.encoder.schema
         signs = given if isinstance(given, dict) else dict(zip(schema.names, given))
-        return [int(signs.get(column.name, 0)) for column in schema.used] if any(signs.values()) else []
+        if not any(signs.values()):
+            return []
+        return [int(signs.get(column.name, 0)) for column in schema.used]
 
-    def matrix(self, features: Any) -> Any:
-        return self.encoder(features) if self.encoder else features.reshape(features.shape[0], -1).astype(np.float32)
+    def matrix(self, features: Features) -> Matrix:
+        if self.encoder:
+            return self.encoder(features)
+        assert not isinstance(features, LazyRows)
+        return features.reshape(features.shape[0], -1).astype(np.float32)
 
-    def growing(self, matrix: Any, weights: np.ndarray, settings: TreeSettings) -> Growing:
+    def growing(self, matrix: Matrix, weights: np.ndarray, settings: TreeSettings) -> Growing:
         categorical = self.encoder.categorical if self.encoder else []
-        return lightgbm.growing(matrix, weights, settings, categorical, {"monotone_constraints": self.monotone})
+        return lightgbm_trees.growing(matrix, weights, settings, categorical, {"monotone_constraints": self.monotone})
 
-    def with_trees(self, ensembles: list[Any], values: list[np.ndarray]) -> "BlackBox":
-        return replace(self, correction=TreeDirections(ensembles, np.vstack(values), list(map(len, values))))
+    def with_trees(self, ensembles: list[Ensemble], values: list[np.ndarray]) -> "BlackBox":
+        sizes = [len(leaves) for leaves in values]
+        return replace(self, correction=TreeDirections(ensembles, np.vstack(values), sizes))
 
-    def native(self) -> Any:
+    def native(self) -> UserModel:
         return self.estimator
 
     def describe(self) -> str:
         return f"the score column {self.score_column!r}" if self.estimator is None else type(self.estimator).__name__
 
     @property
-    def users_object(self) -> Any:
+    def users_object(self) -> UserModel:
         return self.estimator
 
-    def record(self) -> dict[str, Any]:
+    def record(self) -> Json:
         """The model itself may hold code or rows, so only its class is named."""
         return {
             "class": None if self.estimator is None else type(self.estimator).__name__,
             "score_column": self.score_column,
-            "schema": self.encoder and self.encoder.schema.record(),
+            "schema": None if self.encoder is None else self.encoder.schema.record(),
             "method": self.method,
             "margins": self.margins,
-            "own_rule": self.own_rule,
-            "float32": self.single,
+            "own_rule": None if self.own_rule is None else self.own_rule.record(),
+            "float32": self.answers_in_float32,
             "task": self.task,
             "log_link": self.log_link,
         }
 
     @classmethod
-    def from_record(cls, record: dict[str, Any], supplied: Any) -> "BlackBox":
-        name, estimator, method = record["class"], None, record["method"]
-        if name is not None:
-            wrong = InputError(f"The model supplied is not the {name} that was repaired.")
-            parts = layers(need(supplied, f"the fitted {name} that was repaired"))
-            if isinstance(inside := getattr(parts[-1], "model", None), BlackBox):  # one that we handed back
-                parts.insert(0, inside.estimator)
-            if (estimator := next((part for part in parts[::-1] if type(part).__name__ == name), None)) is None:
-                raise wrong
-            method = method or ("predict_proba" if hasattr(estimator, "predict_proba") else "__call__")
-            if (trial := record.get("trial")) and not np.allclose(
-                getattr(estimator, method)(trial[0]), trial[1], atol=1e-5
-            ):
-                raise wrong
-        encoder = record["schema"] and TableEncoder(Schema.from_record(record["schema"]), "trees")
-        settings = (record[key] for key in ("margins", "own_rule", "float32", "task", "log_link"))
-        return cls(estimator, record["score_column"], encoder, method, *settings)
+    def from_record(cls, record: Json, supplied: UserModel) -> "BlackBox":
+        estimator = None
+        method = record["method"]
+        if record["class"] is not None:
+            estimator = _supplied_estimator(supplied, record["class"])
+            if not method:  # format version 1 did not name it
+                method = "predict_proba" if hasattr(estimator, "predict_proba") else "__call__"
+            if record.get("trial"):
+                rows, answers = record["trial"]
+                if not np.allclose(getattr(estimator, method)(rows), answers, atol=_SAME_ANSWER):
+                    raise _wrong_model(record["class"])
+        return cls(
+            estimator,
+            record["score_column"],
+            TableEncoder(Schema.from_record(record["schema"]), "trees") if record["schema"] else None,
+            method,
+            margins=record["margins"],
+            own_rule=OwnRule.from_record(record["own_rule"]) if record["own_rule"] else None,
+            answers_in_float32=record["float32"],
+            task=record["task"],
+            log_link=record["log_link"],
+        )
 
 
-def _has_log_link(model: Any) -> bool:
-    """Then a correction multiplies its predictions, which keeps them above zero."""
+def _first_method(model: UserModel, methods: list[str]) -> str:
+    for name in [*methods, "__call__"]:
+        if hasattr(model, name):
+            return name
+    raise InputError(
+        f"A {type(model).__name__} gives no probabilities or scores. Pass a model with {' or '.join(methods)}, "
+        "a function from X to probabilities or numbers, or the name of a column of scores."
+    )
+
+
+def _has_log_link(model: UserModel) -> bool:
+    """Whether its loss has a log link. A correction then multiplies its predictions, which keeps them above zero."""
     settings = model.get_params() if hasattr(model, "get_params") else {}
     losses = " ".join(str(settings.get(key)) for key in ("loss", "objective", "loss_function", "criterion"))
-    return bool(re.search("poisson|gamma|tweedie", losses, re.I))
+    return bool(re.search("poisson|gamma|tweedie", losses, re.IGNORECASE))
 
 
-def _catboost_contributions(model: Any, features: Any) -> np.ndarray:
+def _handed_back_adapter(estimator: UserModel) -> BlackBox | None:
+    """The adapter inside a `CorrectedClassifier` or a `CorrectedRegressor`."""
+    inside = getattr(estimator, "model", None)
+    return inside if isinstance(inside, BlackBox) else None
+
+
+def _supplied_estimator(supplied: UserModel, class_name: str) -> UserModel:
+    """The innermost part of the user's object that has the class which was repaired."""
+    parts = layers(require_supplied(supplied, f"the fitted {class_name} that was repaired"))
+    if adapter := _handed_back_adapter(parts[-1]):
+        parts.insert(0, adapter.estimator)
+    for part in reversed(parts):
+        if part is not None and type(part).__name__ == class_name:
+            return part
+    raise _wrong_model(class_name)
+
+
+def _wrong_model(class_name: str) -> InputError:
+    return InputError(f"The model supplied is not the {class_name} that was repaired.")
+
+
+def _estimator_contributions(estimator: UserModel, features: Features) -> np.ndarray | None:
+    if adapter := _handed_back_adapter(estimator):
+        return adapter.contributions(features)
+    if is_instance(estimator, "catboost", "CatBoost"):
+        return _catboost_contributions(estimator, features)
+    if hasattr(estimator, "coef_"):
+        return linear_terms(estimator, features)
+    return None
+
+
+def _catboost_contributions(model: UserModel, features: Features) -> np.ndarray:
     from catboost import Pool
 
-    kinds = model.get_cat_feature_indices(), model.get_text_feature_indices()
-    parts = model.get_feature_importance(Pool(features, None, *kinds), type="ShapValues")
-    return parts.reshape(features.shape[0], -1, features.shape[1] + 1)[..., :-1]
-
-
-def predicted_labels(model: Any, features: Any, classes: int = 2) -> np.ndarray | None:
-    """What the model's `predict` gives, if that is one label a row. Keras's and a booster's give probabilities."""
-    if not hasattr(model, "predict") or not (hasattr(model, "predict_proba") or hasattr(model, "decision_function")):
-        return None
-    labels = np.asarray(to_numpy(model.predict(features)))
-    return labels.ravel() if labels.size == features.shape[0] and len(pd.unique(labels.ravel())) <= classes else None
+    pool = Pool(features, cat_features=model.get_cat_feature_indices(), text_features=model.get_text_feature_indices())
+    parts = model.get_feature_importance(pool, type="ShapValues")
+    with_constant = parts.reshape(pool.num_row(), -1, pool.num_col() + 1)
+    return with_constant[..., :-1]

@@ -1,21 +1,34 @@
 """What the LightGBM and XGBoost adapters share."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from fairfront.core.columns import plain, spelling
 from fairfront.core.target import Target
+from fairfront.core.types import Label
+from fairfront.data.datasets import LazyRows
 from fairfront.data.encoding import AsGiven
+from fairfront.data.rows import Features
 from fairfront.data.schema import CATEGORY, ORDERED
 from fairfront.errors import InputError
-from fairfront.models.base import Boostable, Node
-from fairfront.models.objectives import Objective, Reading
+from fairfront.models.base import Boostable, Ensemble, Matrix, Reader
+from fairfront.models.objectives import Objective, ObjectiveTraits
 from fairfront.models.scikit import EstimatorFacts
+from fairfront.models.trees import Tree
+
+if TYPE_CHECKING:
+    from fairfront.models.onnx.graph import Graph
+
+CodedColumns: TypeAlias = dict[int, list[Label]]
+"""By position, the columns of a table that a booster reads as codes, and their categories in code order."""
+
+_NUMERIC_KINDS = ("b", "i", "u", "f", "boolean", "integer", "floating", "mixed-integer-float", "decimal")
+"""NumPy's kinds of number, and those that pandas infers for objects."""
 
 
 class LeafModel(NamedTuple):
@@ -26,99 +39,126 @@ class LeafModel(NamedTuple):
     objective: Objective
     weights: np.ndarray
     start: np.ndarray
+    """The scores before the first tree. Shape (outputs,)."""
     start_weights: np.ndarray | None
-    """Those of the labels' mean from which the start may have been fitted, or None if it was given."""
+    """The weights of the labels' mean from which the start may have been fitted, or None if it was given."""
     l1: float
-    l2: list[Any]
-    """By tree: one number, or one for each leaf."""
+    l2: Sequence[float | np.ndarray]
+    """For each tree, one number or one for each leaf."""
     limit: float
+    """The largest step that a leaf may take."""
     unfollowed: list[str]
     """The settings in use that can make a leaf's value something else."""
+
+
+class Forest(NamedTuple):
+    """The trees of one output, and the constant that is added to their sum."""
+
+    trees: list[Tree]
+    start: float
 
 
 class Booster(EstimatorFacts, Boostable):
     """A booster that has been cut at its best iteration. `estimator` is its scikit-learn shell, if any."""
 
-    READINGS: ClassVar[dict[str, Reading]]
+    READINGS: ClassVar[dict[str, ObjectiveTraits]]
     """The library's objectives whose link is known."""
-    booster: Any
-    coded: dict[int, list[Any]] | None
-    """By position, the columns of a table that it reads as codes, and their categories in code order.
-    None where a saved front does not say, so that each table is asked."""
+    booster: Ensemble
+    coded: CodedColumns | None
+    """None where a saved front does not say, so that each table is asked."""
 
     @abstractmethod
-    def categories(self, features: pd.DataFrame) -> dict[int, list[Any]]:
+    def categories(self, features: pd.DataFrame) -> CodedColumns:
         """What `coded` is, for this table."""
 
     @abstractmethod
-    def leaf_model(self, target: Target, y: np.ndarray, weights: np.ndarray) -> LeafModel: ...
+    def with_coded(self, coded: CodedColumns | None) -> Self: ...
 
     @abstractmethod
-    def trees(self) -> tuple[list[list[Node | float]], np.ndarray]:
-        """For each output, its trees and the constant that is added to their sum."""
+    def leaf_model(self, target: Target, y: np.ndarray, weights: np.ndarray) -> LeafModel:
+        """How the booster made its leaves, if these were its training rows."""
+
+    @abstractmethod
+    def forests(self) -> list[Forest]:
+        """The trees of each output."""
 
     @property
     @abstractmethod
-    def objective(self) -> str: ...
+    def objective(self) -> str:
+        """The library's name for the loss."""
 
     @property
     @abstractmethod
     def takes_trees(self) -> bool:
-        """Whether more trees would add to its scores, as `READINGS` reads them."""
+        """Whether more trees would add to its scores, under a link that is known."""
+
+    @property
+    def traits(self) -> ObjectiveTraits | None:
+        """What its objective says of its scores, if that is known."""
+        return self.READINGS.get(self.objective)
 
     @property
     def task(self) -> str | None:
-        return self.READINGS[self.objective].task if self.objective in self.READINGS else None
+        return None if self.traits is None else self.traits.task
 
     @property
     def log_link(self) -> bool:
-        return self.objective in self.READINGS and self.READINGS[self.objective].log_link
+        return self.traits is not None and self.traits.log_link
 
-    def leaves(self, features: Any) -> np.ndarray:
+    def leaves(self, features: Features) -> np.ndarray:
+        """The leaf of the model's own trees that each row falls in. Shape (rows, trees)."""
         return self.leaves_in(self.booster, self.matrix(features))
 
-    def reading(self, features: Any) -> "Booster":
-        return replace(self, coded=self.categories(features) if isinstance(features, pd.DataFrame) else {})  # type: ignore[type-var]
+    def with_columns_of(self, features: Features) -> Self:
+        return self.with_coded(self.categories(features) if isinstance(features, pd.DataFrame) else {})
 
-    def given(self, given: AsGiven, features: Any) -> AsGiven:
+    def with_own_categories(self, given: AsGiven, features: pd.DataFrame) -> AsGiven:
         """The reader with the booster's own categories in its schema, whichever type the user's columns have."""
         if not (self.coded and given.schema):
             return given
         columns = list(given.schema.columns)
         for place, categories in self.coded.items():
-            column, values = columns[place], {*texts(categories), *texts(features.iloc[:, place].dropna().unique())}
-            exact, dtype = (
-                len(set(map(spelling, values))) < len(values),
-                ORDERED if column.dtype == ORDERED else CATEGORY,
+            column = columns[place]
+            values = {*texts(categories), *texts(features.iloc[:, place].dropna().unique())}
+            some_differ_in_spelling_only = len({spelling(value) for value in values}) < len(values)
+            columns[place] = replace(
+                column,
+                kind=CATEGORY,
+                dtype=ORDERED if column.dtype == ORDERED else CATEGORY,
+                categories=[plain(category) for category in categories],
+                complete=True,
+                exact=column.exact or some_differ_in_spelling_only,
             )
-            column = replace(column, kind=CATEGORY, dtype=dtype, categories=list(map(plain, categories)), complete=True)
-            columns[place] = replace(column, exact=column.exact or exact)
         return replace(given, schema=replace(given.schema, columns=columns))
 
-    def gap_marker(self, reader: Any) -> float:
-        """The value that stands for a missing one."""
-        return np.nan
+    def missing_after(self, reader: Reader) -> float:
+        """The value that stands for a missing one among the features that this reader gives."""
+        return self.missing
 
-    def to_onnx(self, graph: Any, features: str, reader: Any) -> str:
-        if not np.isnan(marker := self.gap_marker(reader)):
+    def to_onnx(self, graph: "Graph", features: str, reader: Reader) -> str:
+        missing = self.missing_after(reader)
+        if not np.isnan(missing):
             features = graph.double(features)
-            features = graph.op("Where", graph.op("Equal", features, np.float64(marker)), np.float64(np.nan), features)
-        sums = [graph.trees(features, trees, float(start)) for trees, start in zip(*self.trees())]
+            is_missing = graph.op("Equal", features, np.float64(missing))
+            features = graph.op("Where", is_missing, np.float64(np.nan), features)
+        sums = [graph.trees(features, forest.trees, forest.start) for forest in self.forests()]
         return graph.op("Concat", *sums, axis=1)
 
-    def matrix(self, features: Any) -> Any:
+    def matrix(self, features: Features) -> Matrix:
         """Tables become codes once, so that the model and all its corrections read the same ones."""
-        if not isinstance(features, pd.DataFrame):
-            return (
-                pd.DataFrame(features).to_numpy(dtype=float, na_value=np.nan) if features.dtype == object else features
-            )
-        coded = self.categories(features) if self.coded is None else self.coded
-        matrix = np.empty(features.shape, order="F")
-        for place, (name, column) in enumerate(features.items()):
+        assert not isinstance(features, LazyRows)
+        if isinstance(features, pd.DataFrame):
+            return self._table_matrix(features)
+        if features.dtype == object:
+            return pd.DataFrame(features).to_numpy(dtype=float, na_value=np.nan)
+        return features
+
+    def _table_matrix(self, table: pd.DataFrame) -> np.ndarray:
+        coded = self.categories(table) if self.coded is None else self.coded
+        matrix = np.empty(table.shape, order="F")
+        for place, (name, column) in enumerate(table.items()):
             if place in coded:
-                codes, found = pd.factorize(column)
-                known = np.append(pd.Index(texts(coded[place])).get_indexer(texts(found)), -1)
-                matrix[:, place] = np.where(known < 0, np.nan, known)[codes]
+                matrix[:, place] = _category_codes(column, coded[place])
                 continue
             try:
                 matrix[:, place] = column.to_numpy(dtype=float, na_value=np.nan)
@@ -127,51 +167,39 @@ class Booster(EstimatorFacts, Boostable):
         return np.ascontiguousarray(matrix)
 
 
-def squared_error(target: np.ndarray, weights: np.ndarray) -> Callable[[np.ndarray, Any], tuple[Any, Any]]:
-    """A custom objective that boosts on `target`, whatever the earlier trees give."""
-    goal: list[np.ndarray] = []
+def _category_codes(column: pd.Series, categories: list[Label]) -> np.ndarray:
+    """Each value's position among the categories, or NaN if it is missing or new."""
+    value_of_row, values = pd.factorize(column)
+    positions = pd.Index(texts(categories)).get_indexer(texts(values))
+    positions = np.append(positions, -1)  # for the missing rows, whose code is -1
+    return np.where(positions < 0, np.nan, positions)[value_of_row]
 
-    def derivatives(scores: np.ndarray, data: Any) -> tuple[np.ndarray, np.ndarray]:
-        if not goal:
-            goal.append(scores + target)
-        return weights * (scores - goal[0]), weights
+
+def squared_error(
+    target: np.ndarray, weights: np.ndarray
+) -> Callable[[np.ndarray, object], tuple[np.ndarray, np.ndarray]]:
+    """A custom objective that boosts on `target`, whatever the earlier trees give."""
+    goal: np.ndarray | None = None
+
+    def derivatives(scores: np.ndarray, data: object) -> tuple[np.ndarray, np.ndarray]:
+        nonlocal goal
+        if goal is None:
+            goal = scores + target
+        return weights * (scores - goal), weights
 
     return derivatives
 
 
-def texts(values: Any) -> list[str]:
+def texts(values: Iterable[object]) -> list[str]:
+    """The values as text, in which 1 and 1.0 are the same."""
     return [str(plain(value)) for value in values]
 
 
 def non_numeric(features: pd.DataFrame) -> list[int]:
-    """Objects that are all booleans or numbers count as numeric."""
-    kinds = (
-        pd.api.types.infer_dtype(column) if column.dtype == object else column.dtype.kind
-        for _, column in features.items()
-    )
-    numeric = ("b", "i", "u", "f", "boolean", "integer", "floating", "mixed-integer-float", "decimal")
-    return [place for place, kind in enumerate(kinds) if kind not in numeric]
-
-
-def evident_monotony(trees: list[Node | float], features: int) -> list[int]:
-    """For each feature, +1 or -1 if every split on it keeps all of one side's leaves above the other's.
-
-    A monotone constraint leaves exactly that trace. A few splits may show it by chance, so it counts
-    only if some feature shows it in many.
-    """
-    splits, rising, falling = np.zeros((3, features), dtype=int)
-
-    def span(node: Node | float) -> tuple[float, float]:
-        if not isinstance(node, Node):
-            return node, node
-        left, right = span(node.left), span(node.right)
-        splits[node.feature] += 1
-        if node.categories is None:
-            rising[node.feature] += left[1] <= right[0] + 1e-6
-            falling[node.feature] += right[1] <= left[0] + 1e-6
-        return min(left[0], right[0]), max(left[1], right[1])
-
-    for tree in trees:
-        span(tree)
-    signs = (rising == splits).astype(int) - (falling == splits)
-    return (signs * (splits[signs != 0] >= 10).any()).tolist()
+    """The positions of the columns that hold no numbers. Objects that are all booleans or numbers count as numeric."""
+    places = []
+    for place, (_, column) in enumerate(features.items()):
+        kind = pd.api.types.infer_dtype(column) if column.dtype == object else column.dtype.kind
+        if kind not in _NUMERIC_KINDS:
+            places.append(place)
+    return places

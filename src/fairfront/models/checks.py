@@ -1,13 +1,13 @@
 """Comparing a predictor with the real thing: the user's model, the model handed back, or a file read back."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from fairfront.core.target import Binary, Number
+from fairfront.core.target import Number
+from fairfront.core.types import UserModel
 from fairfront.data.datasets import LazyRows
-from fairfront.data.rows import is_table, take
+from fairfront.data.rows import Features, is_table, take
 from fairfront.errors import InputError
 from fairfront.models.black_box import BlackBox
 from fairfront.models.pipelines import first_reader
@@ -16,81 +16,129 @@ from fairfront.models.scikit import deciding
 from fairfront.models.wrappers import CorrectedClassifier, CorrectedRegressor
 
 CHECKED_ROWS = 500
-"""Spread over the rows. A fault in one row of a hundred shows on them 99 times in 100."""
+"""Rows to check, spread over the table. A fault in one row of a hundred shows on them 99 times in 100."""
 _CHECKED_ITEMS = 32
-"""Of texts and datasets, whose models are slow, and whose faults are not particular to some rows."""
-_COVERED_COLUMNS, _COVERED_ROWS, _COVERED_CATEGORIES = 300, 20_000, 200
+"""The same for texts and datasets, whose models are slow, and whose faults are not particular to some rows."""
+
+# These limits keep the search for each column's extremes and categories to a fraction of a second.
+_COVERED_COLUMNS = 300
+_COVERED_ROWS = 20_000
+_COVERED_CATEGORIES = 200
+
 _ROUNDED_SHARE = 0.002
 """The share of rows that may be decided otherwise for lying within rounding of the threshold. Ties are more."""
+_MOST_ROUNDING = 0.02
+"""Rounding may move a predicted number by this share of the spread, which is under half a percentile."""
 
 
-def checked_rows(X: Any) -> Any:
-    """Some rows of `X`, among them each column's extremes, a gap, and each of its categories."""
-    few = isinstance(X, LazyRows | pd.Series) or len(X.shape) > 2
-    rows = [np.linspace(0, X.shape[0] - 1, _CHECKED_ITEMS if few else CHECKED_ROWS).astype(int)]
-    if is_table(X) and X.shape[1] <= _COVERED_COLUMNS:
-        for _, column in pd.DataFrame(take(X, slice(0, _COVERED_ROWS))).items():
-            if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
-                values = column.to_numpy()
-                rows.append(
-                    np.array([values.argmin(), *(pick(np.nan_to_num(values)) for pick in (np.argmin, np.argmax))])
-                )
-            else:
-                rows.append(np.flatnonzero(~column.duplicated())[:_COVERED_CATEGORIES])
+def checked_rows(X: Features) -> Features:
+    """Some rows of `X`, among them each column's extremes, a missing value, and each of its categories."""
+    is_slow = isinstance(X, LazyRows | pd.Series) or len(X.shape) > 2
+    count = _CHECKED_ITEMS if is_slow else CHECKED_ROWS
+    rows = [np.linspace(0, X.shape[0] - 1, count).astype(int)]
+    if is_table(X):
+        table = pd.DataFrame(take(X, slice(0, _COVERED_ROWS)))
+        if table.shape[1] <= _COVERED_COLUMNS:
+            rows += [_covering_rows(column) for _, column in table.items()]
     return take(X, np.unique(np.concatenate(rows)))
 
 
+def _covering_rows(column: pd.Series) -> np.ndarray:
+    if not (isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"):
+        return np.flatnonzero(~column.duplicated())[:_COVERED_CATEGORIES]
+    values = column.to_numpy()
+    first_missing = values.argmin()  # NaN counts as the least
+    filled = np.nan_to_num(values)
+    return np.array([first_missing, filled.argmin(), filled.argmax()])
+
+
 def disagreement(
-    predictor: Predictor, scores: np.ndarray, answers: Any, labels: Any = None, allowed_share: float = 0.0
+    predictor: Predictor,
+    scores: np.ndarray,
+    answers: ArrayLike,
+    labels: ArrayLike | None = None,
+    allowed_share: float = 0.0,
 ) -> str | None:
-    """How another's answers, as `Target.expected` has them, and its labels differ from the predictor's, or None."""
-    target, tolerance, rows = predictor.target, predictor.base.tolerance, len(scores)
-    ours, theirs = target.expected(scores), np.asarray(answers, float).reshape(rows, -1)
+    """How another model differs from the predictor on some rows, in words, or None if it does not.
+
+    Args:
+        predictor: The model that is certified.
+        scores: Its scores of the rows. Shape (rows, outputs).
+        answers: The other model's probabilities or numbers, as `Target.expected` has them.
+        labels: The other model's decisions, if it gives any.
+        allowed_share: The share of rows whose answers may differ.
+    """
+    target = predictor.target
+    tolerance = predictor.base.tolerance
+    rows = len(scores)
+    ours = target.expected(scores)
+    theirs = np.asarray(answers, float).reshape(rows, -1)
     if theirs.shape != ours.shape:
         return f"gives {theirs.shape[1]} scores a row, where {ours.shape[1]} are expected, and so other scores"
-    relative, absolute = 0.0, tolerance
-    if isinstance(target, Number):  # its unit is its spread, and float32 rounds in proportion to its size
-        spread = np.median(np.abs(ours - np.median(ours)))
-        relative, absolute = (tolerance, 0.0) if target.log_link else (tolerance / 10, tolerance * spread)
-    off = ~np.isclose(theirs, ours, relative, absolute).all(axis=1)
-    if off.sum() > allowed_share * rows:
-        return f"gives other scores on {off.sum():,} of {rows:,} trial rows"
-    if labels is None or isinstance(target, Number):
+
+    allowed = _allowed_errors(target, ours, tolerance) if isinstance(target, Number) else tolerance
+    scores_differ = ~np.isclose(theirs, ours, rtol=0, atol=allowed).all(axis=1)
+    if scores_differ.sum() > allowed_share * rows:
+        return f"gives other scores on {scores_differ.sum():,} of {rows:,} trial rows"
+    if labels is None or not target.has_decisions:
         return None
-    given, expected = np.asarray(labels, object).ravel(), predictor.labels(scores).astype(object)
-    differ = (given != expected) & (given.astype(str) != expected.astype(str)) & ~off
-    rival = predictor.decision.cut_probability if isinstance(target, Binary) else np.sort(ours)[:, -2]
-    near = np.abs(ours.max(axis=1) - rival) <= tolerance
-    if (differ & ~near).any() or differ.sum() > max(_ROUNDED_SHARE * rows, 1):
-        return f"decides otherwise on {differ.sum():,} of {rows:,} trial rows"
+
+    their_labels = np.asarray(labels, object).ravel()
+    our_labels = predictor.labels(scores).astype(object)
+    labels_differ = (their_labels != our_labels) & (their_labels.astype(str) != our_labels.astype(str))
+    labels_differ &= ~scores_differ
+    within_rounding = predictor.decision.probability_margin(ours) <= tolerance
+    if (labels_differ & ~within_rounding).any() or labels_differ.sum() > max(_ROUNDED_SHARE * rows, 1):
+        return f"decides otherwise on {labels_differ.sum():,} of {rows:,} trial rows"
     return None
 
 
-def check_native(predictor: Predictor, native: Any, what: str) -> None:
-    """Refuse an object of the model's library that does not act as the predictor does."""
+def _allowed_errors(target: Number, predictions: np.ndarray, tolerance: float) -> np.ndarray:
+    """How far each predicted number may be off.
+
+    Rounding grows with a number's size. A gap depends on the numbers' spread alone, so that sets a limit.
+    """
+    predictions = np.nan_to_num(predictions)  # an infinite one must simply be equal
+    deviations = np.abs(predictions - np.median(predictions))
+    if target.log_link:
+        allowed = tolerance * predictions
+    else:
+        allowed = tolerance / 10 * np.abs(predictions) + tolerance * np.median(deviations)
+    if not deviations.any():
+        return allowed
+    spread = np.median(deviations[deviations > 0])
+    return np.minimum(allowed, max(_MOST_ROUNDING, tolerance) * (spread + deviations))
+
+
+def _gives_labels(native: UserModel) -> bool:
+    return hasattr(native, "predict_proba") and hasattr(native, "classes_")
+
+
+def check_native(predictor: Predictor, native: UserModel, what: str) -> None:
+    """Refuse an object of the model's library that does not act as the predictor does. Errors call it `what`."""
     for X, scores in predictor.trials():
         features = first_reader(predictor.reader)(X)
-        decides = hasattr(native, "predict_proba") and hasattr(native, "classes_")
         try:
-            answers = (
-                predictor.base.ask(native, features, predictor.target),
-                native.predict(features) if decides else None,
-            )
+            answers = predictor.base.ask(native, features, predictor.target)
+            labels = native.predict(features) if _gives_labels(native) else None
         except Exception as error:  # each library has errors of its own
             if X is predictor.real_rows.X:
                 raise InputError(f"{what} cannot score the rows that its point can: {error}") from error
             continue
-        if fault := disagreement(predictor, scores, *answers):
+        if fault := disagreement(predictor, scores, answers, labels):
             raise InputError(f"{what} {fault} than its point, so the point's figures are not its own.")
 
 
-def handed_back(predictor: Predictor) -> Any:
+def handed_back(predictor: Predictor) -> UserModel:
     """The predictor as its library's object, whose `predict` gives the same decisions if it gives labels."""
-    model, target, decision = predictor.folded, predictor.target, predictor.decision
-    wrapper = CorrectedRegressor if isinstance(target, Number) else CorrectedClassifier
-    native = wrapper(model, target, decision) if isinstance(model, BlackBox) else model.native()
-    if not isinstance(model, BlackBox) and hasattr(native, "predict_proba") and hasattr(native, "classes_"):
-        native = deciding(native, target, decision)
+    model = predictor.folded
+    if isinstance(model, BlackBox):
+        wrapper = CorrectedClassifier if predictor.target.has_decisions else CorrectedRegressor
+        native = wrapper(model, predictor.target, predictor.decision)
+    else:
+        native = model.native()
+        if _gives_labels(native):
+            native = deciding(native, predictor.target, predictor.decision)
     native = predictor.in_pipeline(native)
     check_native(predictor, native, "The model to hand back")
     return native

@@ -5,24 +5,26 @@ Boosters and linear models give their own, exactly. For any other model they are
 """
 
 from collections.abc import Iterator
-from typing import Any
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from fairfront import limits
+from fairfront.core.types import ColumnName
+from fairfront.data.datasets import LazyRows
 from fairfront.data.encoding import AsGiven, TableEncoder
-from fairfront.data.rows import is_table, is_text, take
+from fairfront.data.rows import Features, is_table, is_text, take
 from fairfront.errors import InputError
-from fairfront.models.base import chunks
+from fairfront.models.base import chunks, dense
 from fairfront.models.pipelines import PipelineReader, features_reading
 from fairfront.models.predictor import Predictor
 
 AGREEMENT = 1e-4
 """Parts sum to their whole within this share of the largest score. Sums of float32 leaves are off by a tenth of it."""
 BACKGROUNDS = 100
-"""As many as shap uses. Only interactions depend on them, as they cancel between groups otherwise."""
+"""As many background rows as shap uses. Only interactions depend on them, as they cancel between groups otherwise."""
 _CELLS = 4_000_000
 """Rows times features at a time, which keeps memory to some tens of megabytes."""
 
@@ -32,95 +34,134 @@ class NotExact(Exception):
 
 
 def centred(values: np.ndarray) -> np.ndarray:
-    """With outputs on the second axis. Of several classes' scores, only the differences mean anything."""
-    return values - values.mean(axis=1, keepdims=True) if values.shape[1] > 1 else values
+    """Values less their mean over the outputs, on the second axis. Of several classes, only differences count."""
+    if values.shape[1] == 1:
+        return values
+    return values - values.mean(axis=1, keepdims=True)
 
 
-def as_read(predictor: Predictor, X: Any) -> Any:
-    """With just the columns that the predictor knows by name, in its order."""
+def as_read(predictor: Predictor, X: Features) -> Features:
+    """`X` with just the columns that the predictor knows by name, in its order."""
     schema = predictor.schema
-    return schema.table(X).reindex(columns=schema.names) if schema and schema.named else X
+    if schema and schema.named:
+        return schema.table(X).reindex(columns=schema.names)
+    return X
 
 
-def column_names(predictor: Predictor, X: Any) -> list[Any]:
+def column_names(predictor: Predictor, X: Features) -> list[ColumnName]:
     """What scores are shared among: the columns of `X`, or the terms of a text's vectoriser."""
+    if isinstance(X, pd.DataFrame):
+        return list(X.columns)
     if is_table(X) or sparse.issparse(X):
-        return list(getattr(X, "columns", range(X.shape[1])))
-    try:
-        if is_text(X) and isinstance(predictor.reader, PipelineReader):
+        return list(range(X.shape[-1]))
+    if is_text(X) and isinstance(predictor.reader, PipelineReader):
+        with suppress(AttributeError):
             return list(predictor.reader.pipeline[:-1].get_feature_names_out())
-    except AttributeError:
-        pass
     raise InputError(
         "Drivers are columns, so X must be a table or a matrix; or text, for a Pipeline whose steps name its terms. "
         "To find the training rows behind a gap, use influence."
     )
 
 
-def exact(predictor: Predictor, X: Any, scores: np.ndarray) -> Iterator[np.ndarray]:
-    """Rows by outputs by columns, a chunk at a time. `scores` are the predictor's, centred."""
-    model, owners, constant, start = predictor.folded, None, None, 0
-    width = np.prod(predictor.reader(take(X, slice(0, 2))).shape[1:])
+def exact(predictor: Predictor, X: Features, scores: np.ndarray) -> Iterator[np.ndarray]:
+    """The model's own contributions, a chunk at a time. Shape (rows, outputs, columns).
+
+    `scores` are the predictor's, centred.
+    """
+    model = predictor.folded
+    width = int(np.prod(predictor.reader(take(X, slice(0, 2))).shape[1:]))
+    outputs = scores.shape[1]
     tolerance = AGREEMENT * np.abs(scores).max()
-    for chunk in chunks(X, max(_CELLS // (width * scores.shape[1]), 1)):
-        if (parts := model.contributions(predictor.reader(chunk))) is None:
+    start = 0
+    for chunk in chunks(X, max(_CELLS // (width * outputs), 1)):
+        parts = model.contributions(predictor.reader(chunk))
+        if parts is None:
             raise NotExact
         parts = centred(parts)
-        rest = scores[start : (start := start + len(parts))] - parts.sum(axis=2)
-        constant, owners = (rest[0], _owners(predictor, X, width)) if owners is None else (constant, owners)
-        shared = owners.sum(axis=1) != 1
-        if not np.abs(rest - constant).max() <= tolerance or np.ptp(parts[..., shared], axis=0).any():
+        rows = len(parts)
+        remainder = scores[start : start + rows] - parts.sum(axis=2)
+        if start == 0:
+            constant = remainder[0]
+            sources = _sources(predictor, X, width)
+        start += rows
+
+        adds_up = np.abs(remainder - constant).max() <= tolerance
+        has_no_single_source = sources.sum(axis=1) != 1
+        if not adds_up or np.ptp(parts[..., has_no_single_source], axis=0).any():
             raise NotExact
-        yield (parts.reshape(-1, width) @ owners).reshape(*parts.shape[:2], -1)
+        by_column = parts.reshape(-1, width) @ sources
+        yield by_column.reshape(rows, parts.shape[1], -1)
 
 
-def _owners(predictor: Predictor, X: Any, width: int) -> sparse.csr_array:
-    """Features by columns: which each is made from."""
+def _sources(predictor: Predictor, X: Features, width: int) -> sparse.csr_array:
+    """Which columns each feature is made from. Shape (features, columns)."""
     reader = predictor.reader
     if isinstance(reader, AsGiven) or not is_table(X):
-        if width != len(column_names(predictor, X)) or (sparse.issparse(X) and isinstance(reader, PipelineReader)):
+        may_mix_columns = sparse.issparse(X) and isinstance(reader, PipelineReader)
+        if width != len(column_names(predictor, X)) or may_mix_columns:
             raise NotExact
         return sparse.eye_array(width, format="csr")
     if isinstance(reader, TableEncoder):
         return sparse.eye_array(len(reader.schema.columns), format="csr")[reader.sources]
-    reading = [features_reading(reader, X, [name]) for name in column_names(predictor, X)]
-    return sparse.csr_array(np.transpose(reading), dtype=float)
+    features_by_column = [features_reading(reader, X, [name]) for name in column_names(predictor, X)]
+    return sparse.csr_array(np.transpose(features_by_column), dtype=float)
 
 
 def sampled(
-    predictor: Predictor, X: Any, scores: np.ndarray, repeats: np.ndarray, background: Any, random: np.random.Generator
+    predictor: Predictor,
+    X: Features,
+    scores: np.ndarray,
+    repeats: np.ndarray,
+    background: Features,
+    random: np.random.Generator,
 ) -> Iterator[np.ndarray]:
-    """As `exact`, with each row's mean over `repeats` walks. Rows take the walks in turn, so that each run of rows
-    meets every background alike. Each walk is followed by its reverse, which settles interactions of two columns."""
+    """As `exact`, with each row's mean over `repeats` walks from a background row.
+
+    Each background has a random order of the columns, followed by its reverse, which settles interactions of two
+    columns. Rows take these orders in turn, so that each run of rows meets every background alike.
+    """
     if is_text(X):
         raise InputError("Drivers of text need a linear model or a booster after the vectoriser.")
-    limits.check_limit(X.shape[1], limits.SAMPLED_COLUMNS, "columns to sample", "Use a booster or a linear model.")
-    width, count = X.shape[1], background.shape[0]
-    ranks = random.permuted(np.tile(np.arange(width), (count, 1)), axis=1)
-    ranks = np.stack([ranks, width - 1 - ranks], axis=1).reshape(-1, width)
-    ends, size = np.cumsum(repeats), max(int(_CELLS / (width + 1) ** 2 / repeats.mean()), 1)
-    for start in range(0, len(repeats), size):
-        own = repeats[start : start + size]
-        rows = np.arange(len(own)).repeat(own)
-        walks = (ends[start] - own[0] + np.arange(len(rows))) % len(ranks)
-        changed = ranks[walks, None] < np.arange(width + 1)[:, None]
-        sources = np.where(changed, count + rows[:, None, None], walks[:, None, None] // 2).reshape(-1, width)
-        mixed = _mixed(background, take(X, slice(start, start + size)), sources)
+    width = X.shape[-1]
+    limits.check_limit(width, limits.SAMPLED_COLUMNS, "columns to sample", "Use a booster or a linear model.")
+    backgrounds = background.shape[0]
+    forward = random.permuted(np.tile(np.arange(width), (backgrounds, 1)), axis=1)
+    # For each order, the step at which each column changes. Shape (2 * backgrounds, columns).
+    ranks = np.stack([forward, width - 1 - forward], axis=1).reshape(-1, width)
+    first_walks = np.cumsum(repeats) - repeats
+    chunk_rows = max(int(_CELLS / (width + 1) ** 2 / repeats.mean()), 1)
+    tolerance = AGREEMENT * np.abs(scores).max()
+
+    for start in range(0, len(repeats), chunk_rows):
+        chunk = slice(start, start + chunk_rows)
+        walks_of_row = repeats[chunk]
+        row_of_walk = np.arange(len(walks_of_row)).repeat(walks_of_row)
+        order_of_walk = (first_walks[start] + np.arange(len(row_of_walk))) % len(ranks)
+        background_of_walk = order_of_walk // 2
+
+        # Shape (walks, steps + 1, columns).
+        has_changed = ranks[order_of_walk, None] < np.arange(width + 1)[:, None]
+        source_rows = np.where(has_changed, backgrounds + row_of_walk[:, None, None], background_of_walk[:, None, None])
+        mixed = _mixed(background, take(X, chunk), source_rows.reshape(-1, width))
         try:
-            along = centred(predictor.scores(mixed)).reshape(len(rows), width + 1, -1)
+            along = centred(predictor.scores(mixed)).reshape(len(row_of_walk), width + 1, -1)
         except Exception as error:  # a user's model may refuse them in any way
             raise InputError(f"The model cannot score rows that mix two rows' values: {error}") from error
-        if not np.abs(along[:, -1] - scores[start + rows]).max() <= AGREEMENT * np.abs(scores).max():
+        if not np.abs(along[:, -1] - scores[start + row_of_walk]).max() <= tolerance:
             raise InputError("The model gives a row another score each time, so its score cannot be shared out.")
-        steps = np.take_along_axis(np.diff(along, axis=1), ranks[walks, :, None], axis=1).swapaxes(1, 2)
-        yield np.add.reduceat(steps, np.cumsum(own) - own) / own[:, None, None]
+
+        steps = np.diff(along, axis=1)
+        by_column = np.take_along_axis(steps, ranks[order_of_walk, :, None], axis=1).swapaxes(1, 2)
+        totals = np.add.reduceat(by_column, first_walks[chunk] - first_walks[start])
+        yield totals / walks_of_row[:, None, None]
 
 
-def _mixed(first: Any, second: Any, sources: np.ndarray) -> Any:
-    """Rows whose every cell comes from the row that `sources` gives, among those of `first` and then `second`."""
+def _mixed(first: Features, second: Features, source_rows: np.ndarray) -> Features:
+    """Rows whose every cell comes from the row that `source_rows` gives, among those of `first` and then `second`."""
+    assert not isinstance(first, LazyRows) and not isinstance(second, LazyRows)
     if isinstance(first, pd.DataFrame):
         both = pd.concat([first, second])
-        return pd.DataFrame({name: both[name].array.take(rows) for name, rows in zip(both, sources.T)}, copy=False)
-    if sparse.issparse(first):
-        return sparse.csr_matrix(_mixed(first.toarray(), second.toarray(), sources))
-    return np.take_along_axis(np.vstack([first, second]), sources, axis=0)
+        columns = {name: both[name].array.take(rows) for name, rows in zip(both, source_rows.T)}
+        return pd.DataFrame(columns, copy=False)
+    mixed = np.take_along_axis(np.vstack([dense(first), dense(second)]), source_rows, axis=0)
+    return sparse.csr_matrix(mixed) if sparse.issparse(first) else mixed

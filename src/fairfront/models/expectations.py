@@ -1,9 +1,8 @@
 """What a fitted model expects of a table: its columns, their kinds, and the words in them."""
 
-from typing import Any
-
 import pandas as pd
 
+from fairfront.core.types import ColumnName, UserModel
 from fairfront.data.encoding import AsGiven, TableEncoder
 from fairfront.models.adapt import booster_of
 from fairfront.models.boosters import Booster
@@ -12,19 +11,24 @@ from fairfront.models.predictor import Predictor
 from fairfront.models.scikit import fitted_names
 
 
-def column_names(model: Any) -> list[Any]:
+def column_names(model: UserModel) -> list[ColumnName]:
     """The columns that a user's model reads, or nothing if it reads by position."""
     booster = booster_of(model)
     return booster.input_names([]) if booster else fitted_names(model, [])
 
 
-def column_count(model: Any) -> int | None:
-    count = getattr(model, "num_feature", getattr(model, "num_features", None))
-    first_layer = next((p.shape[1] for p in getattr(model, "parameters", list)() if p.ndim == 2), None)
-    return count() if callable(count) else getattr(model, "n_features_in_", first_layer)
+def column_count(model: UserModel) -> int | None:
+    """How many columns a user's model reads, if it says."""
+    count = getattr(model, "num_feature", getattr(model, "num_features", None))  # LightGBM's, or XGBoost's
+    if callable(count):
+        return count()
+    if hasattr(model, "n_features_in_"):
+        return model.n_features_in_
+    parameters = model.parameters() if hasattr(model, "parameters") else []
+    return next((weight.shape[1] for weight in parameters if weight.ndim == 2), None)
 
 
-def known_words(model: Any, names: list[Any]) -> dict[Any, list[str]]:
+def known_words(model: UserModel, names: list[ColumnName]) -> dict[ColumnName, list[str]]:
     """For each of these columns that a model reads as words, those that it knows."""
     booster = model if isinstance(model, Booster) else booster_of(model)
     if booster is None:
@@ -36,11 +40,9 @@ def known_words(model: Any, names: list[Any]) -> dict[Any, list[str]]:
     return {name: values for name, values in words.items() if values}
 
 
-def text_column(predictor: Predictor) -> Any:
+def text_column(predictor: Predictor) -> ColumnName | None:
     """The name of the column of text that a predictor reads, or None if it reads a table."""
     reader = first_reader(predictor.reader)
-    return (
-        None
-        if isinstance(reader, TableEncoder | AsGiven) and reader.shape
-        else getattr(reader, "column", None) or "text"
-    )
+    if isinstance(reader, TableEncoder | AsGiven) and reader.shape:
+        return None
+    return getattr(reader, "column", None) or "text"

@@ -3,22 +3,25 @@
 import json
 import os
 from contextlib import ExitStack
-from typing import Any
+from pathlib import Path
+
+import pandas as pd
 
 from fairfront.atomic import writing
-from fairfront.core.target import Binary, Categorical
+from fairfront.core.types import Json, UserModel
 from fairfront.data.encoding import TableEncoder
 from fairfront.models.checks import check_native, handed_back
 from fairfront.models.linear import DenseEstimator
 from fairfront.models.pipelines import PipelineReader, first_reader
 from fairfront.models.predictor import Predictor
-from fairfront.models.scikit import write_skops
+from fairfront.models.scikit_saving import write_skops
 from fairfront.optional import require
 
 _ENCODING_FIELDS = ("name", "kind", "reason", "categories", "mean", "scale", "gaps")
 
 
 def export(predictor: Predictor, path: str | os.PathLike[str]) -> None:
+    """Write an ONNX file, or the library's own file with its decision rule and any encoding beside it."""
     with ExitStack() as files:
         draft = files.enter_context(writing(path))
         if draft.suffix.lower() == ".onnx":
@@ -27,33 +30,47 @@ def export(predictor: Predictor, path: str | os.PathLike[str]) -> None:
 
             draft.write_bytes(to_onnx(predictor))
             return
-        whole = isinstance(predictor.reader, PipelineReader) or isinstance(predictor.base, DenseEstimator)
-        reloaded = write_skops(handed_back(predictor), draft) if whole else predictor.folded.write(draft)
-        check_native(predictor, reloaded, "The exported file")
-        beside = {"decision": _decision_rule(predictor)}
-        if isinstance(reader := first_reader(predictor.reader), TableEncoder):
-            columns = [{key: getattr(column, key) for key in _ENCODING_FIELDS} for column in reader.schema.columns]
-            beside["encoding"] = {"columns": columns, "layout": reader.layout, "named": reader.schema.named}
-        for name, record in beside.items():
-            text = json.dumps(record, indent=1)
-            files.enter_context(writing(f"{os.fspath(path)}.{name}.json")).write_text(text, encoding="utf-8")
+
+        check_native(predictor, _write_native(predictor, draft), "The exported file")
+        records = {"decision": _decision_record(predictor)}
+        reader = first_reader(predictor.reader)
+        if isinstance(reader, TableEncoder):
+            records["encoding"] = _encoding_record(reader)
+        for name, record in records.items():
+            beside = files.enter_context(writing(f"{os.fspath(path)}.{name}.json"))
+            beside.write_text(json.dumps(record, indent=1), encoding="utf-8")
 
 
-def _decision_rule(predictor: Predictor) -> dict[str, Any]:
-    target, decision = predictor.target, predictor.decision
-    missing = getattr(predictor.base, "missing", None)  # XGBoost's files do not keep it
-    rule: dict[str, Any] = {"rule": "The model gives the predicted number."}
-    if isinstance(target, Binary):
-        rule = {
+def _write_native(predictor: Predictor, path: Path) -> UserModel:
+    """Write the file, and return what its library reads back."""
+    if isinstance(predictor.reader, PipelineReader) or isinstance(predictor.base, DenseEstimator):
+        return write_skops(handed_back(predictor), path)
+    return predictor.folded.write(path)
+
+
+def _encoding_record(encoder: TableEncoder) -> Json:
+    columns = [{key: getattr(column, key) for key in _ENCODING_FIELDS} for column in encoder.schema.columns]
+    return {"columns": columns, "layout": encoder.layout, "named": encoder.schema.named}
+
+
+def _decision_record(predictor: Predictor) -> Json:
+    target = predictor.target
+    record: Json
+    if binary := predictor.binary:
+        record = {
             "rule": "The model gives the probability of classes[1], which is the decision where that is above cut.",
             "classes": target.classes,
-            "cut": decision.cut_probability,
+            "cut": binary.decision.cut_probability,
             "positive": target.pos_label,
-            "threshold": predictor.threshold,
+            "threshold": binary.threshold,
         }
-    elif isinstance(target, Categorical):
-        rule = {
+    elif target.has_decisions:
+        record = {
             "rule": "The model scores each of classes. The first highest is the decision.",
             "classes": target.classes,
         }
-    return rule | ({"missing": missing} if missing is not None and missing == missing else {})
+    else:
+        record = {"rule": "The model gives the predicted number."}
+    if pd.notna(predictor.base.missing):  # XGBoost's files do not keep it
+        record["missing"] = predictor.base.missing
+    return record

@@ -1,76 +1,100 @@
 """Which label each of a model's outputs stands for. Labels are matched by value, never by their order."""
 
+from collections.abc import Sequence
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from fairfront.core.labels import CLEAR_LEAN, lean
-from fairfront.core.target import Binary, Categorical, Classes, Target
+from fairfront.core.target import Binary, Target
+from fairfront.core.types import Label
 from fairfront.data.datasets import LazyRows
 from fairfront.data.rows import CodedRows
 from fairfront.errors import InputError, listing
+from fairfront.models.answers import OwnSide
+from fairfront.models.base import Model
+from fairfront.models.black_box import BlackBox
 from fairfront.models.boosters import texts
 from fairfront.models.checks import CHECKED_ROWS
 from fairfront.models.predictor import Predictor
 
 _TELLING_ROWS = 2_000
-"""For each output. On these, a model with an AUC of 0.55 shows clearly which label it scores."""
+"""Rows for each output. On these, a model with an AUC of 0.55 shows clearly which label it scores."""
 
 
 def scored_target(predictor: Predictor, training: CodedRows, by_column: bool) -> Target:
-    """The target, with its classes in the model's order."""
-    if not isinstance(target := predictor.target, Categorical):
+    """The target, with its classes in the model's order. `by_column` says that the model is a column of scores."""
+    target = predictor.target
+    if not target.has_decisions:
         return target
-    adapter, codes = predictor.base, list(range(len(target.classes)))
-    classes, rule = adapter.classes or codes, getattr(adapter, "own_rule", None)
-    if isinstance(target, Binary):
-        if rule and adapter.classes is None and rule["label"] in target.classes:
-            return _ordered(target, [0, 1] if rule["label"] == target.classes[1] else [1, 0])
+    adapter = predictor.base
+    binary = predictor.binary
+    if binary is not None:
+        label = _label_of_high_scores(adapter)
+        if label in target.classes:
+            return target if label == target.classes[1] else binary.target.reversed()
         if by_column and not target.assumed:  # a column holds the probability of the positive label
-            return _positive_scored(target)
-    readings: list[Any] = [(classes, target.classes), (texts(classes), texts(target.classes))]
-    if named := getattr(adapter, "label_names", None):  # they may be placeholders, so they count only if they match
-        readings.insert(0, (named, texts(target.classes)))
-    for theirs, ours in readings:
-        if len(theirs) == len(ours) and all(label in ours for label in theirs):
-            return _ordered(target, [ours.index(label) for label in theirs])
-    if classes != codes:
-        raise InputError(f"The model predicts {listing(classes)}, and y holds {listing(target.classes)}.")
-    if order := _evident_order(predictor, training):
-        return _ordered(target, order)
-    if not isinstance(target, Binary):
+            return _scoring_positive(binary.target)
+
+    order = _named_order(adapter, target.classes)
+    if order is None:
+        order = _evident_order(predictor, training)
+    if order is not None:
+        return target.in_order(order)
+    if binary is None:
         raise InputError(
             f"The model does not name its labels, and its scores do not show which of {listing(target.classes)} "
-            f"each one is for. Pass y as the numbers 0 to {codes[-1]} that it was fitted on."
+            f"each one is for. Pass y as the numbers 0 to {len(target.classes) - 1} that it was fitted on."
         )
     target.require_positive("The model does not name its labels, and what its scores mean")
-    return _positive_scored(target)
+    return _scoring_positive(binary.target)
+
+
+def _label_of_high_scores(adapter: Model) -> Label | None:
+    """What the `predict` of a black box that lists no classes gives above its threshold."""
+    if isinstance(adapter, BlackBox) and isinstance(adapter.own_rule, OwnSide) and adapter.classes is None:
+        return adapter.own_rule.label
+    return None
+
+
+def _scoring_positive(target: Binary) -> Binary:
+    return target if target.positive_code else target.reversed()
+
+
+def _named_order(adapter: Model, classes: list[Label]) -> list[int] | None:
+    """The place among `classes` of each label that the model names, or None if it knows only codes that are not."""
+    codes: list[Label] = list(range(len(classes)))
+    own_classes = adapter.classes or codes
+    spellings: list[tuple[Sequence[Label], Sequence[Label]]] = [
+        (adapter.label_names, texts(classes)),  # these may be placeholders, so they count only if they match
+        (own_classes, classes),
+        (texts(own_classes), texts(classes)),
+    ]
+    for theirs, ours in spellings:
+        if len(theirs) == len(ours) and all(label in ours for label in theirs):
+            return [ours.index(label) for label in theirs]
+    if own_classes != codes:
+        raise InputError(f"The model predicts {listing(own_classes)}, and y holds {listing(classes)}.")
+    return None
 
 
 def _evident_order(predictor: Predictor, training: CodedRows) -> list[int] | None:
     """The model was fitted on these rows, so its scores show each output's label, if they tell every two apart."""
     count = len(training.target.classes)
-    slow = isinstance(training.X, LazyRows | pd.Series)
-    rows = training.sample((CHECKED_ROWS if slow else _TELLING_ROWS) * (count - 1))
+    is_slow = isinstance(training.X, LazyRows | pd.Series)
+    rows_each = CHECKED_ROWS if is_slow else _TELLING_ROWS
+    rows = training.sample(rows_each * (count - 1))
     scores = predictor.scores(rows.X)
-    scores = scores * [0, 1] if count == 2 else scores
-    observed = rows.y[:, None] == np.arange(count)
-    order = linear_sum_assignment(scores.T @ observed / observed.sum(axis=0).clip(min=1), maximize=True)[1].tolist()
-    leans = (
-        lean(scores[:, b] - scores[:, a], np.select([rows.y == order[a], rows.y == order[b]], [0, 1], -1))
-        for a, b in combinations(range(count), 2)
-    )
-    return order if min(leans) >= CLEAR_LEAN else None
+    if count == 2:  # the first class scores zero
+        scores = scores * [0, 1]
+    has_label = rows.y[:, None] == np.arange(count)
+    mean_score_by_label = scores.T @ has_label / has_label.sum(axis=0).clip(min=1)
+    _, order = linear_sum_assignment(mean_score_by_label, maximize=True)
 
-
-def _ordered(target: Categorical, order: list[int]) -> Categorical:
-    if isinstance(target, Binary):
-        return target.reversed() if order[0] else target
-    return Classes([target.classes[place] for place in order])
-
-
-def _positive_scored(target: Binary) -> Binary:
-    return target if target.positive_code else target.reversed()
+    separations = []
+    for first, second in combinations(range(count), 2):
+        side = np.select([rows.y == order[first], rows.y == order[second]], [0, 1], default=-1)
+        separations.append(lean(scores[:, second] - scores[:, first], side))
+    return order.tolist() if min(separations) >= CLEAR_LEAN else None

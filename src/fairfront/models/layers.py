@@ -2,75 +2,107 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
-_BLOCK = 2**21
-"""The most numbers in a temporary of rows by vectors by units."""
+from fairfront.models.base import Matrix
+
+_BLOCK_NUMBERS = 2**21
+"""The most numbers in a temporary of shape (rows, vectors, units), which is then 16 MB."""
 
 
 class Layer(NamedTuple):
-    """A row's gradient in the layer's weights is the outer product of its signal and its input."""
+    """A dense layer on some rows. A row's gradient in its weights is the outer product of its signal and its input."""
 
-    inputs: Any
+    inputs: Matrix
     signals: np.ndarray | None
-    """Rows by outputs by units: the derivative of the scores in the layer's units. None if those are the scores."""
+    """The scores' derivative in the layer's units, or None if those are the scores. Shape (rows, outputs, units)."""
     weight: slice | None
-    """Where the units-by-inputs matrix lies in the flat parameters."""
+    """Where the weights, of shape (units, inputs), lie in the flat parameters. None if they do not move."""
     bias: slice | None
+
+    def weight_jvp(self, vectors: np.ndarray, units: int) -> np.ndarray:
+        """From changes of the weights, of shape (vectors, weights), to the shape (vectors, rows, outputs)."""
+        on_units = self.inputs @ vectors.reshape(len(vectors) * units, -1).T
+        on_units = on_units.reshape(len(on_units), len(vectors), units)
+        if self.signals is None:
+            return on_units.swapaxes(0, 1)
+        return np.einsum("nvu,nku->vnk", on_units, self.signals)
+
+    def bias_jvp(self, vectors: np.ndarray) -> np.ndarray:
+        """From changes of the biases, of shape (vectors, units), to a shape that fits (vectors, rows, outputs)."""
+        if self.signals is None:
+            return vectors[:, None]
+        return np.tensordot(vectors, self.signals, (1, 2))
+
+    def weight_vjp(self, cotangents: np.ndarray) -> np.ndarray:
+        """From the shape (vectors, rows, outputs) to (vectors, weights)."""
+        if self.signals is None:
+            on_units = cotangents.swapaxes(0, 1)
+        else:
+            on_units = np.einsum("vnk,nku->nvu", cotangents, self.signals, order="C")
+        on_units = on_units.reshape(len(on_units), -1)
+        product = (self.inputs.T @ on_units).T if sparse.issparse(self.inputs) else on_units.T @ self.inputs
+        return product.reshape(len(cotangents), -1)
+
+    def bias_vjp(self, cotangents: np.ndarray) -> np.ndarray:
+        """From the shape (vectors, rows, outputs) to (vectors, units)."""
+        if self.signals is None:
+            return cotangents.sum(axis=1)
+        return np.tensordot(cotangents, self.signals)
 
 
 @dataclass(frozen=True)
 class LayerJacobian:
-    """Each product costs one matrix product a layer, with no pass through the network."""
+    """A `Jacobian` whose products each cost one matrix product a layer, with no pass through the network."""
 
     layers: list[Layer]
     size: int
     outputs: np.ndarray
-    dtype: Any = float
+    """The scores. Shape (rows, outputs)."""
+    dtype: DTypeLike = float
     """The precision of the products."""
 
     @property
     def width(self) -> int:
         """How many numbers it holds for each row."""
-        return sum(x.shape[1] + (0 if signals is None else signals[0].size) for x, signals, *_ in self.layers)
+        inputs = sum(layer.inputs.shape[1] for layer in self.layers)
+        signals = sum(layer.signals[0].size for layer in self.layers if layer.signals is not None)
+        return inputs + signals
 
     def scores(self) -> np.ndarray:
         return self.outputs
 
     def jvp(self, vectors: np.ndarray) -> np.ndarray:
         result = np.zeros((len(vectors), *self.outputs.shape))
-        for layer, units, some in self._blocks(len(vectors)):
-            part = vectors[some].astype(self.dtype, copy=False)
-            if layer.weight:
-                moved = layer.inputs @ part[:, layer.weight].reshape(len(part) * units, -1).T
-                moved = moved.reshape(len(moved), len(part), units)
-                result[some] += (
-                    moved.swapaxes(0, 1) if layer.signals is None else np.einsum("nvu,nku->vnk", moved, layer.signals)
-                )
-            if layer.bias:
-                moved = part[:, layer.bias]
-                result[some] += moved[:, None] if layer.signals is None else np.tensordot(moved, layer.signals, (1, 2))
+        for layer in self.layers:
+            for block in self._blocks(layer, len(vectors)):
+                part = vectors[block].astype(self.dtype, copy=False)
+                if layer.weight:
+                    result[block] += layer.weight_jvp(part[:, layer.weight], self._units(layer))
+                if layer.bias:
+                    result[block] += layer.bias_jvp(part[:, layer.bias])
         return result
 
     def vjp(self, cotangents: np.ndarray) -> np.ndarray:
         result = np.zeros((len(cotangents), self.size))
-        for layer, _, some in self._blocks(len(cotangents)):
-            part, signals = cotangents[some].astype(self.dtype, copy=False), layer.signals
-            if layer.weight:
-                spread = part.swapaxes(0, 1) if signals is None else np.einsum("vnk,nku->nvu", part, signals, order="C")
-                spread = spread.reshape(len(spread), -1)
-                product = (layer.inputs.T @ spread).T if sparse.issparse(layer.inputs) else spread.T @ layer.inputs
-                result[some, layer.weight] = product.reshape(len(part), -1)
-            if layer.bias:
-                result[some, layer.bias] = part.sum(axis=1) if signals is None else np.tensordot(part, signals)
+        for layer in self.layers:
+            for block in self._blocks(layer, len(cotangents)):
+                part = cotangents[block].astype(self.dtype, copy=False)
+                if layer.weight:
+                    result[block, layer.weight] = layer.weight_vjp(part)
+                if layer.bias:
+                    result[block, layer.bias] = layer.bias_vjp(part)
         return result
 
-    def _blocks(self, vectors: int) -> Iterator[tuple[Layer, int, slice]]:
-        """Each layer, with its number of units, for as many vectors at a time as fit in a block."""
-        for layer in self.layers:
-            units = (self.outputs if layer.signals is None else layer.signals).shape[-1]
-            step = max(_BLOCK // (len(self.outputs) * units), 1)
-            yield from ((layer, units, slice(start, start + step)) for start in range(0, vectors, step))
+    def _units(self, layer: Layer) -> int:
+        return self.outputs.shape[-1] if layer.signals is None else layer.signals.shape[-1]
+
+    def _blocks(self, layer: Layer, vectors: int) -> Iterator[slice]:
+        """As many vectors at a time as fit in a temporary."""
+        step = max(_BLOCK_NUMBERS // (len(self.outputs) * self._units(layer)), 1)
+        for start in range(0, vectors, step):
+            yield slice(start, start + step)

@@ -4,42 +4,57 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairfront.core.target import Categorical, Target
+from fairfront.core.target import Binary, Classes, Number, Target
+
+# The Tweedie powers that have names of their own.
+POISSON_POWER = 1.0
+GAMMA_POWER = 2.0
 
 
 class Objective(NamedTuple):
-    """The target's own loss, or with `power`, the Tweedie loss under a log link: 1 is Poisson and 2 gamma."""
+    """The target's own loss, or with `power`, the Tweedie loss under a log link."""
 
     power: float | None = None
-    caution: float = 1.0
+    hessian_factor: float = 1.0
     """The library multiplies the second derivative by this, to shorten its steps."""
 
     def derivatives(self, target: Target, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The first and the second, as rows by outputs."""
+        """The first and the second derivative in the scores. Each has the shape (rows, outputs)."""
         if self.power is not None:
-            return self._tweedie(scores, y, 0), self.caution * self._tweedie(scores, y, 1)
-        expected = target.expected(scores)
-        second = expected * (1 - expected) if isinstance(target, Categorical) else np.ones_like(scores)
-        return expected - target.observed(y), self.caution * second
+            first = _tweedie_derivative(self.power, scores, y, order=1)
+            second = _tweedie_derivative(self.power, scores, y, order=2)
+        else:
+            expected = target.expected(scores)
+            first = expected - target.observed(y)
+            second = expected * (1 - expected) if target.has_decisions else np.ones_like(scores)
+        return first, self.hessian_factor * second
 
-    def pull(self, target: Target, scores: np.ndarray, y: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        """The gradient of `a * first + b * second` in the scores."""
+    def pull(
+        self, target: Target, scores: np.ndarray, y: np.ndarray, on_first: np.ndarray, on_second: np.ndarray
+    ) -> np.ndarray:
+        """The vector-Jacobian product of `derivatives`: the gradient of `on_first * first + on_second * second`."""
         if self.power is not None:
-            return a * self._tweedie(scores, y, 1) + b * self.caution * self._tweedie(scores, y, 2)
-        if not isinstance(target, Categorical):
-            return a
-        p = target.expected(scores)
-        through = p * (a + b * self.caution * (1 - 2 * p))
-        return through - p * through.sum(axis=1, keepdims=True)
-
-    def _tweedie(self, scores: np.ndarray, y: np.ndarray, order: int) -> np.ndarray:
-        """A derivative of the loss's slope."""
-        assert self.power is not None
-        high, low = 2 - self.power, 1 - self.power
-        return high**order * np.exp(high * scores) - low**order * y[:, None] * np.exp(low * scores)
+            second = _tweedie_derivative(self.power, scores, y, order=2)
+            third = _tweedie_derivative(self.power, scores, y, order=3)
+            return on_first * second + on_second * self.hessian_factor * third
+        if not target.has_decisions:
+            return on_first
+        probabilities = target.expected(scores)
+        on_probabilities = on_first + on_second * self.hessian_factor * (1 - 2 * probabilities)
+        weighted = probabilities * on_probabilities
+        return weighted - probabilities * weighted.sum(axis=1, keepdims=True)
 
 
-class Reading(NamedTuple):
+def _tweedie_derivative(power: float, scores: np.ndarray, y: np.ndarray, order: int) -> np.ndarray:
+    """A derivative of the Tweedie loss in the scores. The first is `exp((2 - p) z) - y exp((1 - p) z)`."""
+    mean_rate = 2 - power
+    label_rate = 1 - power
+    mean_term = mean_rate ** (order - 1) * np.exp(mean_rate * scores)
+    label_term = label_rate ** (order - 1) * y[:, None] * np.exp(label_rate * scores)
+    return mean_term - label_term
+
+
+class ObjectiveTraits(NamedTuple):
     """What one of a library's objectives says of the model's scores."""
 
     task: str
@@ -48,10 +63,8 @@ class Reading(NamedTuple):
     """Its leaves are Newton steps on an `Objective`, so influence can follow them."""
 
 
-BINARY, MULTICLASS, SQUARED, LOGGED = (
-    Reading("binary"),
-    Reading("multiclass"),
-    Reading("regression"),
-    Reading("regression", log_link=True),
-)
-ROBUST = Reading("regression", newton=False)
+BINARY = ObjectiveTraits(Binary.task)
+MULTICLASS = ObjectiveTraits(Classes.task)
+SQUARED = ObjectiveTraits(Number.task)
+LOGGED = ObjectiveTraits(Number.task, log_link=True)
+ROBUST = ObjectiveTraits(Number.task, newton=False)

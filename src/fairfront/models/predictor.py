@@ -2,18 +2,21 @@
 
 import warnings
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from fairfront.core.target import Binary, Categorical
+from fairfront.core.decision import Decision, Threshold
+from fairfront.core.target import Binary, Categorical, Target
+from fairfront.core.types import FeaturesLike, UserModel
 from fairfront.data.encoding import AsGiven
-from fairfront.data.rows import as_features, take
+from fairfront.data.rows import Features, as_features, take
 from fairfront.data.schema import Schema
+from fairfront.errors import InputError
 from fairfront.models.base import Model, Reader, checked_scores, chunks
 from fairfront.models.corrections import Corrected
-from fairfront.models.pipelines import PipelineReader, first_reader
+from fairfront.models.pipelines import PipelineReader, first_reader, schema_of
 
 _MADE_UP_TEXTS = ["", "A short sentence.", "What a good idea, and how badly it went for the people who had it!"]
 
@@ -22,27 +25,54 @@ _MADE_UP_TEXTS = ["", "A short sentence.", "What a good idea, and how badly it w
 class RealRows:
     """A few of the user's rows, kept in memory to check what is handed back. No copy or pickle holds them."""
 
-    X: Any = None
+    X: Features | None = None
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type["RealRows"], tuple[()]]:
         return RealRows, ()
+
+
+class ScoredRows(NamedTuple):
+    """Some rows, and a predictor's scores of them."""
+
+    X: Features
+    scores: np.ndarray
+
+
+class BinaryRule(NamedTuple):
+    """A binary target, and the threshold that decides it."""
+
+    target: Binary
+    decision: Threshold
+
+    @property
+    def threshold(self) -> float:
+        """Where the probability of the positive label is cut."""
+        return self.decision.probability_of(self.target.positive_code)
+
+    def at_volume(self, scores: np.ndarray, weights: np.ndarray, share: float) -> Threshold:
+        """The threshold that gives the positive label to the nearest share of these rows that their ties allow."""
+        return self.decision.at_volume(scores, weights, self.target.positive_code, share)
 
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
+    """A model, with the reader that feeds it and the rule that decides from its scores."""
+
     reader: Reader
     model: Model | Corrected
-    target: Any
-    decision: Any
-    """A `Binary` target has a `Threshold`, `Classes` have `Argmax`, and a `Number` has `Identity`."""
+    target: Target
+    decision: Decision
+    """Of the same class as the target's `usual_decision()`."""
     real_rows: RealRows = field(default_factory=RealRows)
 
     @property
     def schema(self) -> Schema | None:
-        return getattr(first_reader(self.reader), "schema", None)
+        """The user's columns, if the rows are a table."""
+        return schema_of(self.reader)
 
     @property
     def base(self) -> Model:
+        """The model without its correction."""
         return self.model.base if isinstance(self.model, Corrected) else self.model
 
     @property
@@ -51,51 +81,82 @@ class Predictor:
         return self.model.fold() if isinstance(self.model, Corrected) else self.model
 
     @property
-    def threshold(self) -> Any:
-        """On the probability of the positive label. Other targets have none."""
-        return self.decision.probability_of(self.target.positive_code) if isinstance(self.target, Binary) else None
+    def binary(self) -> BinaryRule | None:
+        """The target and its threshold, if the label is binary."""
+        if isinstance(self.target, Binary) and isinstance(self.decision, Threshold):
+            return BinaryRule(self.target, self.decision)
+        return None
+
+    def require_binary(self, what: str) -> BinaryRule:
+        """The target and its threshold. For any other task, `what` is refused."""
+        binary = self.binary
+        if binary is None:
+            raise InputError(f"{what} is for a binary label, not for {self.target.task_words}.")
+        return binary
+
+    @property
+    def threshold(self) -> float | None:
+        """Where the probability of the positive label is cut. Only a binary target has one."""
+        binary = self.binary
+        return None if binary is None else binary.threshold
 
     def describe_rule(self) -> str:
-        if not isinstance(self.target, Binary):
-            return "the likeliest class" if isinstance(self.target, Categorical) else "the predicted number"
-        rule, label = self.decision, self.target.classes[self.decision.label]
-        return f"{label!r} where its probability is {'at least' if rule.inclusive else 'above'} {rule.probability:.6g}"
+        return self.decision.describe(self.target.classes)
 
     def with_model(self, model: Model | Corrected) -> "Predictor":
         return replace(self, model=model)
 
-    def scores(self, X: Any) -> np.ndarray:
-        return checked_scores(np.concatenate([self.model.scores(self.reader(chunk)) for chunk in chunks(X)]))
+    def scores(self, X: Features) -> np.ndarray:
+        """Shape (rows, outputs)."""
+        parts = [self.model.scores(self.reader(chunk)) for chunk in chunks(X)]
+        return checked_scores(np.concatenate(parts))
 
-    def scores_of_new(self, X: Any) -> np.ndarray:
-        """Of rows in any container, whose columns must mean what they did at fit."""
-        X = as_features(X)
+    def scores_of_new(self, X: FeaturesLike) -> np.ndarray:
+        """The scores of rows in any container, whose columns must mean what they did at fit."""
+        features = as_features(X)
         if self.schema:
-            self.schema.check(X)
-        return self.scores(X)
+            self.schema.check(features)
+        return self.scores(features)
 
     def labels(self, scores: np.ndarray) -> np.ndarray:
+        """The decisions in the user's own labels, or the predicted numbers. Shape (rows,)."""
         return self.target.decode(self.decision.decide(scores))
 
-    def in_pipeline(self, classifier: Any) -> Any:
-        return self.reader.around(classifier) if isinstance(self.reader, PipelineReader) else classifier
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        """The probability of each of the target's classes. Shape (rows, classes)."""
+        if not isinstance(self.target, Categorical):
+            raise InputError("A regression has no probabilities. Use predict.")
+        return self.target.probabilities(scores)
 
-    def made_up(self, rows: slice = slice(None), far: bool = False) -> tuple[Any, np.ndarray] | None:
-        """Rows of no one and their scores, if such rows can be made and the user's model accepts them."""
-        given = first_reader(self.reader)
+    def in_pipeline(self, estimator: UserModel) -> UserModel:
+        """The estimator behind the steps of the user's pipeline, if there is one."""
+        return self.reader.around(estimator) if isinstance(self.reader, PipelineReader) else estimator
+
+    def made_up(self, rows: slice = slice(None), far: bool = False) -> ScoredRows | None:
+        """Rows that describe nobody, if they can be made and the user's model accepts them."""
         try:
-            if self.schema:
-                X = self.schema.made_up(far)
-            elif isinstance(given, AsGiven) and given.shape:
-                X = given.made_up()
-            else:
-                X = pd.Series(_MADE_UP_TEXTS)
+            X = take(self._made_up_rows(far), rows)
             with warnings.catch_warnings(action="ignore"):
-                return take(X, rows), self.scores(take(X, rows))
+                return ScoredRows(X, self.scores(X))
         except Exception:  # a user's model may refuse them in any way
             return None
 
-    def trials(self) -> list[tuple[Any, np.ndarray]]:
-        """Rows that cover the real ranges, gaps and categories, and their scores."""
-        real, made_up = self.real_rows.X, self.made_up(far=True) or self.made_up()
-        return ([] if real is None else [(real, self.scores(real))]) + ([made_up] if made_up else [])
+    def _made_up_rows(self, far: bool) -> Features:
+        if self.schema:
+            return self.schema.made_up(far)
+        given = first_reader(self.reader)
+        if isinstance(given, AsGiven) and given.shape:
+            return given.made_up()
+        return pd.Series(_MADE_UP_TEXTS)
+
+    def trials(self) -> list[ScoredRows]:
+        """Rows to check a model on, which cover the real ranges, missing values and categories."""
+        trials = []
+        if self.real_rows.X is not None:
+            trials.append(ScoredRows(self.real_rows.X, self.scores(self.real_rows.X)))
+        made_up = self.made_up(far=True)
+        if made_up is None:
+            made_up = self.made_up()
+        if made_up is not None:
+            trials.append(made_up)
+        return trials

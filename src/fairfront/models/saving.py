@@ -1,33 +1,33 @@
 """Predictors as plain records, and back. docs/format.md describes the records."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from importlib import import_module
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
 
 from fairfront.core.columns import plain
-from fairfront.core.decision import Argmax, Identity, Threshold
-from fairfront.core.target import Binary, Classes, Number
+from fairfront.core.decision import Argmax, Decision, Identity, Threshold
+from fairfront.core.target import Binary, Classes, Number, Target
+from fairfront.core.types import Json, UserModel
 from fairfront.data.encoding import AsGiven, TableEncoder
 from fairfront.data.schema import CATEGORY, Schema
 from fairfront.data.text import Embedder, Tokens
 from fairfront.errors import InputError
 from fairfront.io.records import File, fields_of
-from fairfront.models.base import Reader
+from fairfront.models.base import Boostable, Model, Reader
 from fairfront.models.boosters import Booster
 from fairfront.models.checks import disagreement
 from fairfront.models.corrections import Directions, ParameterDirections, TreeDirections
 from fairfront.models.pipelines import PipelineReader, first_reader, fitted_categories, pipeline_from, pipeline_record
 from fairfront.models.predictor import Predictor
-from fairfront.models.scikit import with_final_step
+from fairfront.models.scikit import PASSTHROUGH, with_final_step
 from fairfront.optional import require
 
-# Only these kinds of model can be made from a file. Each adapter is imported when a front holds its kind.
 _ADAPTERS = {
     "black box": ("black_box", "BlackBox"),
     "dense layers": ("linear", "DenseEstimator"),
@@ -35,44 +35,59 @@ _ADAPTERS = {
     "torch": ("torch.network", "Network"),
     "xgboost": ("xgboost", "XGBoost"),
 }
-# Each task's target and decision, and their saved fields.
-_TASKS: dict[str, tuple[Any, str, Any, str]] = {
-    "binary": (
+"""The module and class of the only kinds of model that a file can make. Each is imported when a front holds it."""
+
+
+class _SavedTask(NamedTuple):
+    """A task's target and decision, and the names of their saved fields."""
+
+    target: Callable[..., Target]
+    target_fields: str
+    decision: Callable[..., Decision]
+    decision_fields: str
+
+
+_TASKS = {
+    Binary.task: _SavedTask(
         Binary,
         "classes positive_code assumed merged label_threshold",
         Threshold,
         "probability label inclusive rounding",
     ),
-    "multiclass": (Classes, "classes", Argmax, ""),
-    "regression": (Number, "log_link", Identity, "log_link"),
+    Classes.task: _SavedTask(Classes, "classes", Argmax, ""),
+    Number.task: _SavedTask(Number, "log_link", Identity, "log_link"),
 }
 _TOKENIZER_OPTIONS = ("pad_token", "padding_side", "truncation_side", "model_input_names")
 _TRIAL_ROWS = slice(0, 32)
+"""The made-up rows whose answers are saved. Their number is part of the format."""
 
 
-def predictor_record(predictor: Predictor) -> dict[str, Any]:
-    """Without its correction. `trial` identifies a model that must be supplied again."""
+def predictor_record(predictor: Predictor) -> Json:
+    """The predictor without its correction. `trial` identifies a model that must be supplied again."""
     base = predictor.base
-    _, target_fields, _, decision_fields = _TASKS[predictor.target.task]
+    target = predictor.target
+    task = _TASKS[target.task]
     trial = predictor.with_model(base).made_up(_TRIAL_ROWS)
     return {
         "reader": _reader_record(predictor.reader),
         "model": {"kind": base.kind} | base.record(),
-        "coded": getattr(base, "coded", {}),
-        "target": {"task": predictor.target.task} | fields_of(predictor.target, target_fields),
-        "decision": fields_of(predictor.decision, decision_fields),
-        "trial": trial and predictor.target.expected(trial[1]),
+        "coded": base.coded if isinstance(base, Booster) else {},
+        "target": {"task": target.task} | fields_of(target, task.target_fields),
+        "decision": fields_of(predictor.decision, task.decision_fields),
+        "trial": None if trial is None else target.expected(trial.scores),
     }
 
 
-def to_supply(predictor: Predictor) -> Any:
+def to_supply(predictor: Predictor) -> UserModel:
     """What a user would pass as `load(model=...)`."""
-    own, reader = predictor.base.users_object, predictor.reader
-    return with_final_step(reader.pipeline, own or "passthrough") if isinstance(reader, PipelineReader) else own
+    own = predictor.base.users_object
+    if isinstance(predictor.reader, PipelineReader):
+        return with_final_step(predictor.reader.pipeline, own or PASSTHROUGH)
+    return own
 
 
-def predictor_from(record: dict[str, Any], supplied: Sequence[Any]) -> Predictor:
-    """With the first of the `supplied` objects that makes it the predictor that was saved."""
+def predictor_from(record: Json, supplied: Sequence[UserModel]) -> Predictor:
+    """The saved predictor, with the first of the `supplied` objects that makes it the one that was saved."""
     errors = []
     for candidate in supplied or [None]:
         try:
@@ -82,98 +97,126 @@ def predictor_from(record: dict[str, Any], supplied: Sequence[Any]) -> Predictor
     raise errors[0]
 
 
-def _predictor_from(record: dict[str, Any], supplied: Any) -> Predictor:
-    kind = record["model"]["kind"]
+def _predictor_from(record: Json, supplied: UserModel) -> Predictor:
+    model = _adapter_class(record["model"]["kind"]).from_record(record["model"], supplied)
+    if isinstance(model, Booster):
+        model = model.with_coded(record["coded"])
+    reader = _reader_from(record["reader"], supplied)
+    target_fields = dict(record["target"])
+    task = _TASKS[target_fields.pop("task")]
+    predictor = Predictor(reader, model, task.target(**target_fields), task.decision(**record["decision"]))
+    predictor = _with_known_categories(predictor)
+    if supplied is not None and record["trial"] is not None:
+        trial = predictor.made_up(_TRIAL_ROWS)
+        if trial is None or disagreement(predictor, trial.scores, record["trial"]):
+            raise InputError("The model supplied is not the one that was repaired, so the figures are not its own.")
+    return predictor
+
+
+def _adapter_class(kind: str) -> type[Model]:
     if kind not in _ADAPTERS:
         raise ValueError(f"it holds a model of the unknown kind {kind!r}")
     if kind == "xgboost":
         require("xgboost", "xgboost")
     module, name = _ADAPTERS[kind]
-    model = getattr(import_module(f"fairfront.models.{module}"), name).from_record(record["model"], supplied)
-    reader = _reader_from(record["reader"], supplied)
-    fields = dict(record["target"])
-    target, _, decision, _ = _TASKS[fields.pop("task")]
-    predictor = Predictor(reader, model, target(**fields), decision(**record["decision"]))
-    if isinstance(model, Booster):
-        predictor = predictor.with_model(replace(model, coded=record["coded"]))  # type: ignore[type-var]
-    return _checked(_with_known_categories(predictor), record, supplied)
+    return getattr(import_module(f"fairfront.models.{module}"), name)
 
 
 def _with_known_categories(predictor: Predictor) -> Predictor:
     """Format version 1 did not list the categories of a user's own model, so the model is asked for them."""
-    model, reader, given = predictor.base, predictor.reader, first_reader(predictor.reader)
+    model = predictor.base
+    reader = predictor.reader
+    given = first_reader(reader)
     if not (isinstance(given, AsGiven) and given.schema and given.schema.named):
         return predictor
-    columns = given.schema.columns
-    if isinstance(reader, PipelineReader) and not any(column.dtype for column in columns):
-        known = {
-            name: [plain(v) for v in values if pd.notna(v)]
-            for name, values in fitted_categories(reader.pipeline).items()
-        }
-        columns = [replace(c, kind=CATEGORY, categories=known[c.name]) if c.name in known else c for c in columns]
-        return replace(predictor, reader=replace(reader, given=replace(given, schema=Schema(columns, named=True))))
+    if isinstance(reader, PipelineReader) and not any(column.dtype for column in given.schema.columns):
+        schema = _with_pipeline_categories(given.schema, reader.pipeline)
+        return replace(predictor, reader=replace(reader, given=replace(given, schema=schema)))
     if reader is given and isinstance(model, Booster) and model.coded is None:
-        empty = pd.DataFrame({c.name: pd.Series(dtype=c.dtype or (object if c.is_text else float)) for c in columns})
-        model = model.reading(empty)
-        return replace(predictor, reader=model.given(given, empty), model=model)
+        empty = _empty_table(given.schema)
+        model = model.with_columns_of(empty)
+        return replace(predictor, reader=model.with_own_categories(given, empty), model=model)
     return predictor
 
 
-def _checked(predictor: Predictor, record: dict[str, Any], supplied: Any) -> Predictor:
-    if supplied is not None and record["trial"] is not None:
-        trial = predictor.made_up(_TRIAL_ROWS)
-        if not trial or disagreement(predictor, trial[1], record["trial"]):
-            raise InputError("The model supplied is not the one that was repaired, so the figures are not its own.")
-    return predictor
+def _with_pipeline_categories(schema: Schema, pipeline: UserModel) -> Schema:
+    known = fitted_categories(pipeline)
+    columns = []
+    for column in schema.columns:
+        if column.name in known:
+            categories = [plain(value) for value in known[column.name] if pd.notna(value)]
+            column = replace(column, kind=CATEGORY, categories=categories)
+        columns.append(column)
+    return Schema(columns, named=True)
 
 
-def directions_record(directions: Directions, base: Any) -> dict[str, Any]:
-    if isinstance(directions, TreeDirections):
-        files = [base.ensemble_file(ensemble) for ensemble in directions.ensembles]
-        return {"kind": "trees", "files": files, "values": directions.values}
-    assert isinstance(directions, ParameterDirections)
-    return {"kind": "parameters", "vectors": directions.vectors}
+def _empty_table(schema: Schema) -> pd.DataFrame:
+    columns = {}
+    for column in schema.columns:
+        usual_dtype = object if column.is_text else float
+        columns[column.name] = pd.Series(dtype=column.dtype or usual_dtype)
+    return pd.DataFrame(columns)
 
 
-def directions_from(record: dict[str, Any], base: Any) -> Directions:
+def directions_record(directions: Directions, base: Model) -> Json:
+    if isinstance(directions, ParameterDirections):
+        return {"kind": "parameters", "vectors": directions.vectors}
+    assert isinstance(directions, TreeDirections) and isinstance(base, Boostable)
+    files = [base.ensemble_file(ensemble) for ensemble in directions.ensembles]
+    return {"kind": "trees", "files": files, "values": directions.values}
+
+
+def directions_from(record: Json, base: Model) -> Directions:
     if record["kind"] != "trees":
         return ParameterDirections(record["vectors"])
-    ensembles, values = list(map(base.ensemble_from, record["files"])), record["values"]
-    own = list(map(base.leaf_values, ensembles))
+    if not isinstance(base, Boostable):
+        raise ValueError(f"it holds trees for a model of the kind {base.kind!r}, which takes none")
+    ensembles = [base.ensemble_from(file) for file in record["files"]]
+    leaves_by_ensemble = [base.leaf_values(ensemble) for ensemble in ensembles]
+    values = record["values"]
     if values is None:  # in format version 1, each ensemble was one direction
-        values = block_diag(*(np.concatenate(trees)[:, None] for trees in own))
-    return TreeDirections(ensembles, values, [len(tree) for trees in own for tree in trees])
+        values = block_diag(*(np.concatenate(trees)[:, None] for trees in leaves_by_ensemble))
+    sizes = [len(leaves) for trees in leaves_by_ensemble for leaves in trees]
+    return TreeDirections(ensembles, values, sizes)
 
 
-def _reader_record(reader: Any) -> dict[str, Any]:
+def _reader_record(reader: Reader) -> Json:
     if isinstance(reader, TableEncoder):
         return {"kind": "encoded", "schema": reader.schema.record(), "layout": reader.layout}
     if isinstance(reader, AsGiven):
-        schema = reader.schema and reader.schema.record()
+        schema = None if reader.schema is None else reader.schema.record()
         return {"kind": "as given", "schema": schema, "shape": list(reader.shape), "sparse": reader.is_sparse}
     if isinstance(reader, PipelineReader):
         return {"kind": "pipeline", "given": _reader_record(reader.given)} | pipeline_record(reader.pipeline)
     if isinstance(reader, Embedder):
-        return {"kind": "embedded"} | fields_of(reader, "encoder column")
+        return {"kind": "embedded", "encoder": reader.encoder, "column": reader.column}
+    assert isinstance(reader, Tokens)
+    return _tokens_record(reader)
+
+
+def _tokens_record(reader: Tokens) -> Json:
     tokenizer = reader.tokenizer
     if not hasattr(tokenizer, "backend_tokenizer"):
         raise InputError(
             f"A {type(tokenizer).__name__} cannot be saved. It must be one of Hugging Face's fast tokenizers."
         )
+    # The backend remembers the truncation and padding of its latest call.
     backend = json.loads(tokenizer.backend_tokenizer.to_str()) | {"truncation": None, "padding": None}
-    saved = {
+    return {
+        "kind": "tokens",
         "file": File(json.dumps(backend).encode(), ".json"),
-        "options": fields_of(tokenizer, " ".join(_TOKENIZER_OPTIONS)),
+        "options": {key: getattr(tokenizer, key) for key in _TOKENIZER_OPTIONS},
+        "column": reader.column,
+        "max_length": reader.max_length,
     }
-    return {"kind": "tokens"} | saved | fields_of(reader, "column max_length")
 
 
-def _reader_from(record: dict[str, Any], supplied: Any) -> Reader:
+def _reader_from(record: Json, supplied: UserModel) -> Reader:
     kind = record["kind"]
-    schema: Any = record.get("schema") and Schema.from_record(record["schema"])
     if kind == "encoded":
-        return TableEncoder(schema, record["layout"])
+        return TableEncoder(Schema.from_record(record["schema"]), record["layout"])
     if kind == "as given":
+        schema = Schema.from_record(record["schema"]) if record.get("schema") else None
         return AsGiven(schema, tuple(record["shape"]), record["sparse"])
     if kind == "pipeline":
         return PipelineReader(pipeline_from(record, supplied), _reader_from(record["given"], supplied))

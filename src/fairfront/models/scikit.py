@@ -1,57 +1,103 @@
 """What all scikit-learn estimators share: their columns, labels and thresholds, and the wrappers around them."""
 
 import copy
-from importlib import import_module
-from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from fairfront.core.columns import plain
 from fairfront.core.decision import Decision, Threshold
-from fairfront.core.target import Classes
-from fairfront.data.rows import as_matrix
-from fairfront.errors import InputError
-from fairfront.io.records import is_plain
-from fairfront.optional import is_instance
+from fairfront.core.target import Target
+from fairfront.core.types import ColumnName, Label, UserModel
+from fairfront.data.rows import Features, as_matrix
+from fairfront.models.base import dense
+
+PASSTHROUGH = "passthrough"
+"""scikit-learn's name for a step that does nothing."""
+
+LINEAR_REGRESSORS = [
+    "LinearRegression",
+    "Ridge",
+    "RidgeCV",
+    "Lasso",
+    "LassoCV",
+    "ElasticNet",
+    "ElasticNetCV",
+    "PoissonRegressor",
+    "GammaRegressor",
+    "TweedieRegressor",
+]
 
 
 class EstimatorFacts:
     """For adapters that hold a fitted estimator, or None for a library's bare booster."""
 
-    estimator: Any
+    estimator: UserModel
 
     @property
-    def classes(self) -> list[Any] | None:
-        classes = getattr(self.estimator, "classes_", None)
-        return None if classes is None or not len(classes) else [plain(label) for label in classes]
+    def classes(self) -> list[Label] | None:
+        return fitted_classes(self.estimator)
 
-    def input_names(self, columns: list[Any]) -> list[Any]:
+    def input_names(self, columns: list[ColumnName]) -> list[ColumnName]:
         return fitted_names(self.estimator, columns)
 
 
-def fitted_names(estimator: Any, columns: list[Any]) -> list[Any]:
-    """The columns that it was fitted on, less those that a `ColumnTransformer` drops."""
+def is_regressor(model: UserModel) -> bool:
+    """Whether scikit-learn's tags say so, or the attribute that came before them."""
+    if isinstance(model, type) or not hasattr(model, "fit"):
+        return False
+    if kind := getattr(model, "_estimator_type", None):
+        return kind == "regressor"
+    return hasattr(model, "__sklearn_tags__") and model.__sklearn_tags__().estimator_type == "regressor"
+
+
+def is_fitted(estimator: UserModel) -> bool:
+    if not is_regressor(estimator):
+        return getattr(estimator, "classes_", None) is not None
+    for name in ("__sklearn_is_fitted__", "is_fitted"):
+        if ask := getattr(estimator, name, None):
+            return bool(ask())
+    return any(name.endswith("_") for name in estimator.__dict__)
+
+
+def fitted_classes(estimator: UserModel) -> list[Label] | None:
+    classes = getattr(estimator, "classes_", None)
+    if classes is None or not len(classes):
+        return None
+    return [plain(label) for label in classes]
+
+
+def fitted_names(estimator: UserModel, columns: list[ColumnName]) -> list[ColumnName]:
+    """The columns that it was fitted on, less those that a `ColumnTransformer` drops. By default, all `columns`."""
     if is_pipeline(estimator):
-        return fitted_names(estimator.steps[0][1], columns)
-    catboost_names = getattr(estimator, "feature_names_", None) or []
-    if catboost_names == [str(place) for place in range(len(catboost_names))]:  # it numbers an array's columns
-        catboost_names = []
-    names = [plain(name) for name in getattr(estimator, "feature_names_in_", catboost_names or columns)]
-    spelt = {str(column).replace(" ", "_"): column for column in columns}  # as LightGBM stores them
-    names = [name if name in columns else spelt.get(name, name) for name in names]
+        _, first_step = estimator.steps[0]
+        return fitted_names(first_step, columns)
+    stored = getattr(estimator, "feature_names_in_", _catboost_names(estimator) or columns)
+    names: list[ColumnName] = [plain(name) for name in stored]
+    by_lightgbm_name: dict[ColumnName, ColumnName] = {str(column).replace(" ", "_"): column for column in columns}
+    names = [name if name in columns else by_lightgbm_name.get(name, name) for name in names]
     if not (hasattr(estimator, "transformers_") and hasattr(estimator, "feature_names_in_")):
         return names
+    kept = [chosen_columns(names, chosen) for _, step, chosen in estimator.transformers_ if step != "drop"]
+    return [name for name in names if any(name in branch for branch in kept)]
+
+
+def _catboost_names(estimator: UserModel) -> list[str]:
+    names = getattr(estimator, "feature_names_", None) or []
+    was_fitted_on_array = names == [str(place) for place in range(len(names))]
+    return [] if was_fitted_on_array else names
+
+
+def chosen_columns(names: list[ColumnName], chosen: object) -> list[ColumnName]:
+    """The columns that a branch of a `ColumnTransformer` picks, by names, positions, a mask or a slice."""
     from sklearn.utils import _safe_indexing  # public, despite its name
 
-    table = pd.DataFrame([names], columns=names)
-    kept = [_safe_indexing(table, chosen, axis=1) for _, step, chosen in estimator.transformers_ if step != "drop"]
-    return [name for name in names if any(name in np.ravel(part) for part in kept)]
+    table = pd.DataFrame([names], columns=names, dtype=object)
+    return np.ravel(_safe_indexing(table, chosen, axis=1)).tolist()
 
 
-def fitted_rows(model: Any) -> int | None:
+def fitted_rows(model: UserModel) -> int | None:
     """How many rows a tree, forest, booster or neighbour model was fitted on."""
     estimator = final_step(model)
     for name in ("_n_samples", "n_samples_fit_"):
@@ -60,172 +106,149 @@ def fitted_rows(model: Any) -> int | None:
     if hasattr(estimator, "tree_"):
         return int(estimator.tree_.n_node_samples[0])
     if hasattr(estimator, "get_leaf_weights") and len(estimator.classes_) <= 2:  # CatBoost, which fails for more
-        return round(estimator.get_leaf_weights()[: estimator.get_tree_leaf_counts()[0]].sum())
+        first_tree_leaves = estimator.get_tree_leaf_counts()[0]
+        return round(estimator.get_leaf_weights()[:first_tree_leaves].sum())
     if getattr(estimator, "_predictors", None):  # histogram boosting, which may hold rows back to stop early
-        held = estimator.validation_fraction if estimator.do_early_stopping_ else None
-        count = int(estimator._predictors[0][0].nodes["count"][0])
-        return count + held if isinstance(held, int) else round(count / (1 - (held or 0)))
+        held_back = estimator.validation_fraction if estimator.do_early_stopping_ else None
+        in_root = int(estimator._predictors[0][0].nodes["count"][0])
+        if isinstance(held_back, int):
+            return in_root + held_back
+        return round(in_root / (1 - (held_back or 0)))
     if isinstance(getattr(estimator, "estimators_", None), np.ndarray):  # gradient boosting
-        held = estimator.validation_fraction if estimator.n_iter_no_change else 0
-        return round(estimator.estimators_[0, 0].tree_.n_node_samples[0] / estimator.subsample / (1 - held))
+        held_back = estimator.validation_fraction if estimator.n_iter_no_change else 0
+        in_root = estimator.estimators_[0, 0].tree_.n_node_samples[0]
+        return round(in_root / estimator.subsample / (1 - held_back))
     return None
 
 
-def class_weighted(estimator: Any, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def class_weighted(estimator: UserModel, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The rows' weights in the estimator's loss, with its `class_weight` applied."""
     given = getattr(estimator, "class_weight", None)
     if given is None:
         return weights
     if given == "balanced":
-        return weights * (weights.sum() / (len(estimator.classes_) * np.bincount(y, weights)))[y]
-    return weights * np.array([given.get(label, 1.0) for label in estimator.classes_])[y]
+        by_class = weights.sum() / (len(estimator.classes_) * np.bincount(y, weights))
+    else:
+        by_class = np.array([given.get(label, 1.0) for label in estimator.classes_])
+    return weights * by_class[y]
 
 
-def linear_terms(estimator: Any, features: Any) -> np.ndarray:
-    """Rows by outputs by features."""
-    matrix, weights = (m.toarray() if sparse.issparse(m) else m for m in (as_matrix(features), estimator.coef_))
-    return matrix[:, None].astype(float) * np.atleast_2d(weights)
+def linear_terms(estimator: UserModel, features: Features) -> np.ndarray:
+    """Each feature times its coefficient. Shape (rows, outputs, features)."""
+    matrix = dense(as_matrix(features))
+    coefficients = np.atleast_2d(dense(estimator.coef_))
+    return matrix[:, None].astype(float) * coefficients
 
 
-def write_skops(estimator: Any, path: Path) -> Any:
-    import skops.io
-
-    if path.suffix != ".skops":
-        raise InputError(f"A {type(estimator).__name__} is exported as .skops or .onnx, not as {path.suffix!r}.")
-    try:
-        skops.io.dump(estimator, path)
-        return skops.io.load(path, trusted=skops.io.get_untrusted_types(file=path))  # the file is our own
-    except Exception as error:  # a step may hold anything
-        raise InputError(f"skops cannot write this model and read it back: {error}") from error
-
-
-def is_pipeline(model: Any) -> bool:
-    """Subclasses do not count: imbalanced-learn's, for one, transform differently."""
+def is_pipeline(model: UserModel) -> bool:
+    """Whether it is scikit-learn's own. Subclasses do not count: imbalanced-learn's, for one, transform differently."""
     return type(model).__name__ == "Pipeline" and type(model).__module__ == "sklearn.pipeline"
 
 
-def inner(model: Any) -> Any:
+def _is_threshold_classifier(model: UserModel) -> bool:
+    return type(model).__module__.startswith("sklearn.") and "ThresholdClassifier" in type(model).__name__
+
+
+def _wrapped(model: UserModel) -> UserModel:
     """The model inside a `FrozenEstimator`, a fitted search or a threshold classifier, or else None."""
     if type(model).__name__ == "FrozenEstimator":
         return model.estimator
     if not type(model).__module__.startswith("sklearn.model_selection"):
         return None
-    if _has_threshold(model):
+    if _is_threshold_classifier(model):
         return getattr(model, "estimator_", model.estimator)
     return getattr(model, "best_estimator_", None)
 
 
-def _has_threshold(model: Any) -> bool:
-    return type(model).__module__.startswith("sklearn.") and "ThresholdClassifier" in type(model).__name__
+def unwrapped(model: UserModel) -> UserModel:
+    """The pipeline or the estimator inside all of a model's wrappers."""
+    inside = _wrapped(model)
+    return model if inside is None else unwrapped(inside)
 
 
-def unwrapped(model: Any) -> Any:
-    return model if inner(model) is None else unwrapped(inner(model))
-
-
-def layers(model: Any) -> list[Any]:
-    """From the model, through its wrappers and pipelines, to the classifier."""
-    inside = model.steps[-1][1] if is_pipeline(model) else inner(model)
+def layers(model: UserModel) -> list[UserModel]:
+    """The model, and all that lies within its wrappers and pipelines, down to the final estimator."""
+    inside = model.steps[-1][1] if is_pipeline(model) else _wrapped(model)
     return [model] if inside is None else [model, *layers(inside)]
 
 
-def final_step(model: Any) -> Any:
+def final_step(model: UserModel) -> UserModel:
     return layers(model)[-1]
 
 
-def is_regressor(model: Any) -> bool:
-    """By scikit-learn's tags, or by the attribute that came before them."""
-    if isinstance(model, type) or not hasattr(model, "fit"):
-        return False
-    if kind := getattr(model, "_estimator_type", None):
-        return kind == "regressor"
-    return hasattr(model, "__sklearn_tags__") and model.__sklearn_tags__().estimator_type == "regressor"
+def with_final_step(model: UserModel, step: UserModel) -> UserModel:
+    """A shallow copy of the pipeline that ends in `step`, or `step` itself if there is no pipeline."""
+    model = unwrapped(model)
+    if not is_pipeline(model):
+        return step
+    name, last = model.steps[-1]
+    pipeline = copy.copy(model)
+    pipeline.steps = [*model.steps[:-1], (name, with_final_step(last, step))]
+    return pipeline
 
 
-def stated_threshold(model: Any) -> tuple[Threshold, str] | None:
-    """The rule of a threshold classifier among the model's layers, and the method whose output it cuts."""
-    wrapper = next(filter(_has_threshold, layers(model)), None)
+class StatedThreshold(NamedTuple):
+    """The rule of a threshold classifier."""
+
+    threshold: Threshold
+    method: str
+    """The method whose output it cuts."""
+
+
+def stated_threshold(model: UserModel) -> StatedThreshold | None:
+    """The rule of the outermost threshold classifier among the model's layers, if there is one."""
+    wrapper = next(filter(_is_threshold_classifier, layers(model)), None)
     if wrapper is None:
         return None
     method = wrapper.response_method
     if method == "auto":
         method = "predict_proba" if hasattr(wrapper, "predict_proba") else "decision_function"
-    tuned = hasattr(wrapper, "best_threshold_")
-    value = wrapper.best_threshold_ if tuned else getattr(wrapper, "threshold", "auto")
-    positive = wrapper._curve_scorer._get_pos_label() if tuned else getattr(wrapper, "pos_label", None)
+    if hasattr(wrapper, "best_threshold_"):
+        value = wrapper.best_threshold_
+        positive = wrapper._curve_scorer._get_pos_label()
+    else:
+        value = getattr(wrapper, "threshold", "auto")
+        positive = getattr(wrapper, "pos_label", None)
     label = 1 if positive is None else list(wrapper.classes_).index(positive)
     if isinstance(value, str):
-        return Threshold(0.5, label, inclusive=True), method
-    return (Threshold if method == "predict_proba" else Threshold.at_score)(float(value), label, True), method
+        threshold = Threshold(0.5, label, inclusive=True)
+    elif method == "predict_proba":
+        threshold = Threshold(float(value), label, inclusive=True)
+    else:
+        threshold = Threshold.at_score(float(value), label, inclusive=True)
+    return StatedThreshold(threshold, method)
 
 
-def deciding(classifier: Any, target: Classes, decision: Decision) -> Any:
+def deciding(classifier: UserModel, target: Target, decision: Decision) -> UserModel:
     """The classifier, inside whichever of scikit-learn's wrappers it needs to predict these labels by this rule."""
+    if list(classifier.classes_) != target.classes:
+        classifier = _with_labels(classifier, target.decode(np.arange(len(target.classes))))
+    if isinstance(decision, Threshold) and not decision.is_usual:
+        classifier = _with_threshold(classifier, decision, target.classes[decision.label])
+    return classifier
+
+
+def _with_labels(classifier: UserModel, labels: np.ndarray) -> UserModel:
+    """A vote of one is the wrapper that renames classes."""
     from sklearn.ensemble import VotingClassifier
-    from sklearn.model_selection import FixedThresholdClassifier
     from sklearn.preprocessing import LabelEncoder
 
-    labels = target.decode(np.arange(len(target.classes)))
-    if list(classifier.classes_) != target.classes:  # a vote of one is the wrapper that renames classes
-        voter, classifier = classifier, VotingClassifier([("model", classifier)], voting="soft")
-        classifier.estimators_, classifier.named_estimators_, classifier.le_ = [voter], {"model": voter}, LabelEncoder()
-        classifier.classes_ = classifier.le_.classes_ = labels
-    if not isinstance(decision, Threshold) or decision.is_usual:
-        return classifier
-    above = decision.cut_probability if decision.label else 1 - decision.cut_probability
-    wrapper = FixedThresholdClassifier(  # it decides from its threshold up
-        classifier,
-        threshold=decision.probability if decision.inclusive else above,
-        pos_label=target.classes[decision.label],
-        response_method="predict_proba",
+    vote = VotingClassifier([("model", classifier)], voting="soft")
+    vote.estimators_ = [classifier]
+    vote.named_estimators_ = {"model": classifier}
+    vote.le_ = LabelEncoder()
+    vote.classes_ = vote.le_.classes_ = labels
+    return vote
+
+
+def _with_threshold(classifier: UserModel, decision: Threshold, label: Label) -> UserModel:
+    from sklearn.model_selection import FixedThresholdClassifier
+
+    # The wrapper decides from its threshold up, so a strict rule needs one just above its own.
+    just_above = decision.cut_probability if decision.label else 1 - decision.cut_probability
+    threshold = decision.probability if decision.inclusive else just_above
+    wrapper = FixedThresholdClassifier(
+        classifier, threshold=threshold, pos_label=label, response_method="predict_proba"
     )
     wrapper.estimator_ = classifier
     return wrapper
-
-
-def with_final_step(model: Any, step: Any) -> Any:
-    """A shallow copy of the pipeline that ends in `step`."""
-    model = unwrapped(model)
-    if not is_pipeline(model):
-        return step
-    pipeline = copy.copy(model)
-    name, last = model.steps[-1]
-    pipeline.steps = [*model.steps[:-1], (name, with_final_step(last, step))]
-    return pipeline
-
-
-LINEAR_REGRESSORS = ["LinearRegression", "Ridge", "RidgeCV", "Lasso", "LassoCV", "ElasticNet", "ElasticNetCV"]
-LINEAR_REGRESSORS += ["PoissonRegressor", "GammaRegressor", "TweedieRegressor"]
-
-# Estimators whose state is plain numbers and text, which is saved attribute by attribute.
-_PLAIN_ESTIMATORS = {
-    "LogisticRegressionCV": "sklearn.linear_model",
-    "LogisticRegression": "sklearn.linear_model",
-    **dict.fromkeys(LINEAR_REGRESSORS, "sklearn.linear_model"),
-    "MLPClassifier": "sklearn.neural_network",
-    "MLPRegressor": "sklearn.neural_network",
-    "LabelEncoder": "sklearn.preprocessing",
-    "LabelBinarizer": "sklearn.preprocessing",
-    "LGBMClassifier": "lightgbm",
-    "LGBMRegressor": "lightgbm",
-    "XGBClassifier": "xgboost",
-    "XGBRegressor": "xgboost",
-}
-
-
-def estimator_record(estimator: Any) -> dict[str, Any] | None:
-    name = next((name for name, module in _PLAIN_ESTIMATORS.items() if is_instance(estimator, module, name)), None)
-    if name is None:
-        return None
-    parts = {key: record for key, value in vars(estimator).items() if (record := estimator_record(value))}
-    return {"class": name, "state": {k: v for k, v in vars(estimator).items() if is_plain(v)}, "parts": parts}
-
-
-def estimator_from(record: dict[str, Any] | None) -> Any:
-    if record is None:
-        return None
-    estimator = getattr(import_module(_PLAIN_ESTIMATORS[record["class"]]), record["class"])()
-    vars(estimator).update(record["state"] | {key: estimator_from(part) for key, part in record["parts"].items()})
-    if hasattr(estimator, "_get_loss"):  # a generalised linear model keeps its link in an object that `fit` makes
-        estimator._base_loss = estimator._get_loss()
-    return estimator

@@ -1,44 +1,58 @@
 """What is handed back for a model that cannot take a correction itself."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from fairfront.core.decision import Decision
+from fairfront.core.target import Categorical, Target
+from fairfront.core.types import ColumnLike, FeaturesLike
 from fairfront.data.rows import as_features
+from fairfront.data.schema import Schema
 from fairfront.errors import InputError
 from fairfront.models.black_box import BlackBox
 
 
 class _Corrected(BaseEstimator):
-    def __init__(self, model: BlackBox, target: Any, decision: Decision) -> None:
-        self.model, self.target, self.decision = model, target, decision
+    """A corrected black box, as a fitted scikit-learn estimator."""
+
+    def __init__(self, model: BlackBox, target: Target, decision: Decision) -> None:
+        self.model = model
+        self.target = target
+        self.decision = decision
 
     def __sklearn_is_fitted__(self) -> bool:
         return True
 
     @property
-    def feature_names_in_(self) -> np.ndarray:
-        if not (self.model.encoder and self.model.encoder.schema.named):
-            raise AttributeError("Its columns have no names.")
-        return np.array(self.model.encoder.schema.names, dtype=object)
+    def _named_schema(self) -> Schema | None:
+        encoder = self.model.encoder
+        return encoder.schema if encoder and encoder.schema.named else None
 
-    def fit(self, X: Any, y: Any) -> None:
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if self._named_schema is None:
+            raise AttributeError("Its columns have no names.")
+        return np.array(self._named_schema.names, dtype=object)
+
+    def fit(self, X: FeaturesLike, y: ColumnLike) -> None:
         raise InputError("A corrected model is already fitted. Fit the original again, then repair it.")
 
-    def _scores(self, X: Any, corrected: bool = True) -> np.ndarray:
-        X, schema = as_features(X), self.model.encoder and self.model.encoder.schema
-        if schema and schema.named and isinstance(X, pd.DataFrame):
-            X = X[[name for name in schema.names if name in X.columns]]
-        return (self.model if corrected else replace(self.model, correction=None)).scores(X)
+    def _scores(self, X: FeaturesLike, corrected: bool = True) -> np.ndarray:
+        features = as_features(X)
+        schema = self._named_schema
+        if schema is not None and isinstance(features, pd.DataFrame):
+            features = features[[name for name in schema.names if name in features.columns]]
+        model = self.model if corrected else replace(self.model, correction=None)
+        return model.scores(features)
 
-    def correction(self, X: Any) -> np.ndarray:
+    def correction(self, X: FeaturesLike) -> np.ndarray:
+        """The amount that is added to each row's scores."""
         return _flat(self._scores(X) - self._scores(X, corrected=False))
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: FeaturesLike) -> np.ndarray:
         return self.target.decode(self.decision.decide(self._scores(X)))
 
 
@@ -55,14 +69,16 @@ class CorrectedClassifier(ClassifierMixin, _Corrected):
         True
     """
 
+    target: Categorical
+
     @property
     def classes_(self) -> np.ndarray:
         return self.target.decode(np.arange(len(self.target.classes)))
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: FeaturesLike) -> np.ndarray:
         return _flat(self._scores(X))
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: FeaturesLike) -> np.ndarray:
         return self.target.probabilities(self._scores(X))
 
 
@@ -81,4 +97,5 @@ class CorrectedRegressor(RegressorMixin, _Corrected):
 
 
 def _flat(scores: np.ndarray) -> np.ndarray:
+    """One score a row has the shape (rows,), as in scikit-learn."""
     return scores[:, 0] if scores.shape[1] == 1 else scores

@@ -1,11 +1,11 @@
-"""XGBoost models. Corrections are spliced into the model's own JSON format."""
+"""The adapter for XGBoost. Corrections are spliced into the model's own JSON format."""
 
 import copy
 import json
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -13,14 +13,29 @@ import xgboost
 from scipy.special import expit, logit, softmax
 
 from fairfront.core.decision import FLOAT32_ROUNDING
-from fairfront.core.target import Target
+from fairfront.core.target import Number, Target
+from fairfront.core.types import ColumnName, Json, Label, UserModel
+from fairfront.data.rows import Features
 from fairfront.errors import InputError
 from fairfront.io.records import File
-from fairfront.models.base import Growing, Node, TreeSettings
-from fairfront.models.boosters import Booster, LeafModel, evident_monotony, squared_error
-from fairfront.models.objectives import BINARY, LOGGED, MULTICLASS, ROBUST, SQUARED, Objective
+from fairfront.models import precision, xgboost_json
+from fairfront.models.base import Growing, Matrix, Reader, TreeSettings
+from fairfront.models.boosters import Booster, CodedColumns, Forest, LeafModel, squared_error
+from fairfront.models.objectives import (
+    BINARY,
+    GAMMA_POWER,
+    LOGGED,
+    MULTICLASS,
+    POISSON_POWER,
+    ROBUST,
+    SQUARED,
+    Objective,
+    ObjectiveTraits,
+)
 from fairfront.models.pipelines import gives_sparse
-from fairfront.models.scikit import estimator_from, estimator_record
+from fairfront.models.scikit_saving import estimator_from, estimator_record
+from fairfront.models.trees import Tree, depth, evident_monotony
+from fairfront.models.xgboost_json import document_of, forest_of, from_document, tree_booster_of, trees_of
 
 _KEPT_PARAMETERS = (
     "monotone_constraints",
@@ -31,52 +46,78 @@ _KEPT_PARAMETERS = (
     "subsample",
     "max_depth",
 )
+_LEAST_FLOAT32_STEPS = 100
+"""A correction's leaf is about a hundredth of the scores' range, and one under half a step is rounded away."""
 
 
 @dataclass(frozen=True, eq=False)
 class XGBoost(Booster):
     kind = "xgboost"
-    READINGS = (
-        {"binary:logistic": BINARY, "reg:logistic": BINARY, "reg:squarederror": SQUARED}
-        | dict.fromkeys(["multi:softprob", "multi:softmax"], MULTICLASS)
-        | dict.fromkeys(["count:poisson", "reg:gamma", "reg:tweedie"], LOGGED)
-        | {f"reg:{name}error": ROBUST for name in ("squaredlog", "pseudohuber", "absolute", "quantile")}
-    )
+    READINGS: ClassVar[dict[str, ObjectiveTraits]] = {
+        "binary:logistic": BINARY,
+        "reg:logistic": BINARY,
+        "multi:softprob": MULTICLASS,
+        "multi:softmax": MULTICLASS,
+        "reg:squarederror": SQUARED,
+        "count:poisson": LOGGED,
+        "reg:gamma": LOGGED,
+        "reg:tweedie": LOGGED,
+        "reg:squaredlogerror": ROBUST,
+        "reg:pseudohubererror": ROBUST,
+        "reg:absoluteerror": ROBUST,
+        "reg:quantileerror": ROBUST,
+    }
+
     booster: xgboost.Booster
-    estimator: Any
-    params: dict[str, Any]
+    estimator: UserModel
+    params: Json
     """The training parameters that corrections and influence need. A model file does not hold them."""
-    coded: dict[int, list[Any]] | None = None
+    coded: CodedColumns | None = None
 
     @classmethod
-    def of(cls, model: Any) -> "XGBoost":
-        shell = None
-        if not isinstance(model, xgboost.Booster):
-            shell, model = copy.copy(model), model.get_booster()
+    def of(cls, model: UserModel) -> "XGBoost":
+        """The adapter for an estimator or a booster."""
+        if isinstance(model, xgboost.Booster):
+            booster = model
+            shell = None
+        else:
+            booster = model.get_booster()
+            shell = copy.copy(model)
             del shell._Booster
-        learner = json.loads(model.save_config())["learner"]
-        growth = learner["gradient_booster"].get("gbtree", learner["gradient_booster"]).get("tree_train_param", {})
-        params = {key: growth.get(key, "") for key in _KEPT_PARAMETERS}
-        params["scale_pos_weight"] = learner["objective"].get("reg_loss_param", {}).get("scale_pos_weight", 1)
+
+        config = json.loads(booster.save_config())["learner"]
+        tree_params = tree_booster_of(config).get("tree_train_param", {})
+        params = {key: tree_params.get(key, "") for key in _KEPT_PARAMETERS}
+        params["scale_pos_weight"] = config["objective"].get("reg_loss_param", {}).get("scale_pos_weight", 1)
         # A booster that was read from a file lists no metrics, and has forgotten how it was trained.
-        remembers = bool(learner.get("metrics"))
-        params["given_start"] = remembers and learner["learner_model_param"]["boost_from_average"] == "0"
-        best = model.attr("best_iteration") if learner["gradient_booster"]["name"] != "gblinear" else None
-        document = _document(model if best is None else model[: int(best) + 1])
+        knows_training = bool(config.get("metrics"))
+        params["given_start"] = knows_training and config["learner_model_param"]["boost_from_average"] == "0"
+
+        best = booster.attr("best_iteration")
+        if best is not None and config["gradient_booster"]["name"] != "gblinear":
+            booster = booster[: int(best) + 1]
+        document = document_of(booster)
         document["learner"]["attributes"] = {}
-        adapter = cls(_booster(document), copy.deepcopy(shell), params)
-        if not remembers and adapter.takes_trees:
-            trees = [tree for own in adapter.trees()[0] for tree in own]
-            params["max_depth"] = max(1, *map(_depth, trees))
-            if not adapter.monotone:
-                params["monotone_constraints"] = (
-                    f"({','.join(map(str, evident_monotony(trees, model.num_features())))})"
-                )
-        return adapter
+        adapter = cls(from_document(document), copy.deepcopy(shell), params)
+        if knows_training or not adapter.takes_trees:
+            return adapter
+        return replace(adapter, params=params | adapter._evident_params())
+
+    def _evident_params(self) -> Json:
+        """The depth limit and the monotone constraints that the trees themselves show."""
+        trees = [tree for forest in self.forests() for tree in forest.trees]
+        params: Json = {"max_depth": max(1, *map(depth, trees))}
+        if not self.monotone:
+            signs = evident_monotony(trees, self.booster.num_features())
+            params["monotone_constraints"] = f"({','.join(map(str, signs))})"
+        return params
+
+    def with_coded(self, coded: CodedColumns | None) -> Self:
+        return replace(self, coded=coded)
 
     @cached_property
-    def _learner(self) -> dict[str, Any]:
-        return _document(self.booster)["learner"]
+    def _learner(self) -> Json:
+        return document_of(self.booster)["learner"]
 
     @property
     def objective(self) -> str:
@@ -84,23 +125,28 @@ class XGBoost(Booster):
 
     @property
     def fitted_rows(self) -> int | None:
-        """Before the first tree, every row has the curvature of the base score."""
+        """The first root's sum of second derivatives, over that of one row at the base score."""
         trees = self._learner["gradient_booster"].get("model", {}).get("trees")
-        known = self.takes_trees and self.READINGS[self.objective] in (BINARY, MULTICLASS, SQUARED)
-        if not trees or not known or float(self.params["scale_pos_weight"]) != 1:
+        if not trees or not self.takes_trees or float(self.params["scale_pos_weight"]) != 1:
             return None
-        p = softmax(self._start)[0] if self.task == "multiclass" else expit(self._start[0])
-        each = 1.0 if self.task == "regression" else self._loss.caution * p * (1 - p)
-        return round(trees[0]["sum_hessian"][0] / each / (getattr(self.estimator, "subsample", None) or 1.0))
+        if self.traits == SQUARED:
+            row_hessian = 1.0
+        elif self.traits in (BINARY, MULTICLASS):
+            probability = expit(self._start[0]) if self.traits == BINARY else softmax(self._start)[0]
+            row_hessian = self._loss.hessian_factor * probability * (1 - probability)
+        else:
+            return None
+        sampled_share = getattr(self.estimator, "subsample", None) or 1.0
+        return round(trees[0]["sum_hessian"][0] / row_hessian / sampled_share)
 
     @property
     def takes_trees(self) -> bool:
-        """Its linear booster has none, and a leaf that holds a vector is another kind."""
         sizes = self._learner["learner_model_param"]
         if self._learner["gradient_booster"]["name"] == "gblinear" or sizes["num_target"] != "1":
             return False
-        vectors = any(int(tree["tree_param"]["size_leaf_vector"]) > 1 for tree in _forest(self._learner)["trees"])
-        return self.objective in self.READINGS and sizes["num_class"] != "2" and not vectors
+        trees = forest_of(self._learner)["trees"]
+        has_vector_leaves = any(int(tree["tree_param"]["size_leaf_vector"]) > 1 for tree in trees)
+        return self.traits is not None and sizes["num_class"] != "2" and not has_vector_leaves
 
     @property
     def monotone(self) -> list[int]:
@@ -108,63 +154,92 @@ class XGBoost(Booster):
         return signs if any(signs) else []
 
     @property
-    def classes(self) -> list[Any] | None:
+    def classes(self) -> list[Label] | None:
         return None  # it is fitted on 0, 1 and so on, whatever the labels are called
 
     @property
     def missing(self) -> float:
-        """The value that stands for a gap."""
         return getattr(self.estimator, "missing", np.nan)
+
+    def missing_after(self, reader: Reader) -> float:
+        """To XGBoost, the cells that a sparse matrix leaves out are missing."""
+        return 0.0 if gives_sparse(reader) else self.missing
 
     @property
     def rounding(self) -> float:
         return FLOAT32_ROUNDING
 
-    def gap_marker(self, reader: Any) -> float:
-        """To XGBoost, the cells that a sparse matrix leaves out are missing."""
-        return 0.0 if gives_sparse(reader) else self.missing
+    def adds_exactly(self, scores: np.ndarray) -> bool:
+        """XGBoost rounds to float32 after every tree. Log-odds are too small for that to show."""
+        return self.task != Number.task or precision.float32_is_negligible(scores[:, 0], self._start[0])
 
-    def input_names(self, columns: list[Any]) -> list[Any]:
-        spelled = {str(column): column for column in columns}
-        return [spelled.get(name, name) for name in self.booster.feature_names or spelled]
+    def _check_room_for_trees(self, matrix: Matrix) -> None:
+        """Refuse a regressor whose float32 sums would round a correction's leaves away."""
+        levels = precision.quantiles(self.scores(matrix)[:, 0])
+        span = np.ptp(levels)
+        if not span:  # the model is constant, or rounding hides all that its own trees do
+            split_trees = [tree for tree in forest_of(self._learner)["trees"] if len(tree["left_children"]) > 1]
+            if not split_trees:
+                return
+            span = np.ptp(xgboost_json.leaf_values(split_trees[0]))
+        middle = np.median(levels)
+        step = float(precision.float32_step(middle))
+        if span < _LEAST_FLOAT32_STEPS * step:
+            what = "the logarithms of its predictions" if self.log_link else "its predictions"
+            raise InputError(
+                f"XGBoost adds its trees in float32, which moves in steps of {step:.3g} near {middle:.3g}, and {what} "
+                f"differ by only about {span:.3g}. A repair would be rounded away. {precision.CENTRING_ADVICE} "
+                "Or pass its predict method as the model, with task='regression', to add the correction in float64."
+            )
 
-    def categories(self, features: pd.DataFrame) -> dict[int, list[Any]]:
+    def input_names(self, columns: list[ColumnName]) -> list[ColumnName]:
+        by_stored_name = {str(column): column for column in columns}
+        return [by_stored_name.get(name, name) for name in self.booster.feature_names or by_stored_name]
+
+    def categories(self, features: pd.DataFrame) -> CodedColumns:
         """XGBoost garbles the names that it stores if any is not ASCII. The table's own are then used."""
-        stored, coded = self.booster.get_categories(export_to_arrow=True), {}
+        stored = self.booster.get_categories(export_to_arrow=True)
         known = [None] * features.shape[1] if stored.empty() else [values for _, values in stored.to_arrow()]
+        coded = {}
         for place, (values, (_, column)) in enumerate(zip(known, features.items())):
-            if values is not None and (
-                values.type != "string" or b"".join(values.view("binary").to_pylist()).isascii()
-            ):
-                coded[place] = values.to_pylist()
-            elif values is not None or isinstance(column.dtype, pd.CategoricalDtype):
+            if values is None:
+                if isinstance(column.dtype, pd.CategoricalDtype):
+                    coded[place] = column.cat.categories.tolist()
+            elif values.type == "string" and not b"".join(values.view("binary").to_pylist()).isascii():
                 coded[place] = column.astype("category").cat.categories.tolist()
+            else:
+                coded[place] = values.to_pylist()
         return coded
 
-    def _data(self, matrix: Any, **columns: Any) -> xgboost.DMatrix:
+    def _data(self, matrix: Matrix) -> xgboost.DMatrix:
         types = self.booster.feature_types
-        return xgboost.DMatrix(matrix, missing=self.missing, feature_types=types, enable_categorical=True, **columns)
+        return xgboost.DMatrix(matrix, missing=self.missing, feature_types=types, enable_categorical=True)
 
-    def scores(self, features: Any) -> np.ndarray:
-        options: Any = {"predict_type": "margin", "missing": self.missing, "validate_features": False}
-        return (
-            self.booster.inplace_predict(self.matrix(features), **options).reshape(features.shape[0], -1).astype(float)
+    def scores(self, features: Features) -> np.ndarray:
+        margins = self.booster.inplace_predict(
+            self.matrix(features), predict_type="margin", missing=self.missing, validate_features=False
         )
+        return margins.reshape(features.shape[0], -1).astype(float)
 
-    def contributions(self, features: Any) -> np.ndarray:
-        parts = self.booster.predict(self._data(self.matrix(features)), pred_contribs=True, validate_features=False)
-        return parts.reshape(features.shape[0], -1, features.shape[1] + 1)[..., :-1].astype(float)
+    def contributions(self, features: Features) -> np.ndarray:
+        matrix = self.matrix(features)
+        parts = self.booster.predict(self._data(matrix), pred_contribs=True, validate_features=False)
+        with_constant = parts.reshape(matrix.shape[0], -1, matrix.shape[1] + 1)
+        return with_constant[..., :-1].astype(float)
 
-    def ask(self, native: Any, features: Any, target: Target) -> np.ndarray:
+    def ask(self, native: UserModel, features: Features, target: Target) -> np.ndarray:
         if not isinstance(native, xgboost.Booster):
             return super().ask(native, features, target)
-        best, labels_only = native.attr("best_iteration"), self.objective == "multi:softmax"
+        best = native.attr("best_iteration")
+        rounds = 0 if best is None else int(best) + 1  # zero stands for all
+        gives_labels = self.objective == "multi:softmax"
         data = xgboost.DMatrix(features, missing=self.missing, enable_categorical=True)
-        rounds = 0, 0 if best is None else int(best) + 1
-        answers = native.predict(data, output_margin=labels_only, iteration_range=rounds, validate_features=False)
-        return target.expected(answers) if labels_only else answers
+        answers = native.predict(data, output_margin=gives_labels, iteration_range=(0, rounds), validate_features=False)
+        return target.expected(answers) if gives_labels else answers
 
-    def growing(self, matrix: Any, weights: np.ndarray, settings: TreeSettings) -> Growing:
+    def growing(self, matrix: Matrix, weights: np.ndarray, settings: TreeSettings) -> Growing:
+        if self.task == Number.task:
+            self._check_room_for_trees(matrix)
         params = {
             "objective": "reg:squarederror",
             "base_score": 0.0,
@@ -184,88 +259,92 @@ class XGBoost(Booster):
         booster = xgboost.Booster(params, [data])
 
         def add(target: np.ndarray, trees: int) -> np.ndarray:
-            first, objective = booster.num_boosted_rounds(), squared_error(target, weights)
+            first = booster.num_boosted_rounds()
+            objective = squared_error(target, weights)
             for number in range(first, first + trees):
                 booster.update(data, number, objective)
             return _leaves(booster[first:], data)
 
         return Growing(add, booster.copy)
 
-    def leaves_in(self, ensemble: Any, matrix: Any) -> np.ndarray:
+    def leaves_in(self, ensemble: xgboost.Booster, matrix: Matrix) -> np.ndarray:
         return _leaves(ensemble, self._data(matrix))
 
-    def leaf_values(self, ensemble: Any) -> list[np.ndarray]:
+    def leaf_values(self, ensemble: xgboost.Booster) -> list[np.ndarray]:
         """A leaf's number is its place among all nodes."""
-        values = (np.where(np.array(t["left_children"]) < 0, t["split_conditions"], 0) for t in _trees(ensemble))
-        return [leaves.astype(np.float32).astype(float) for leaves in values]
+        return [xgboost_json.leaf_values(tree) for tree in trees_of(ensemble)]
 
-    def with_trees(self, ensembles: list[Any], values: list[np.ndarray]) -> "XGBoost":
-        document = _document(self.booster)
-        model = _forest(document["learner"])
-        for tree, leaves in zip((tree for ensemble in ensembles for tree in _trees(ensemble)), values):
-            for output, own in enumerate(leaves.T):
-                model["trees"].append(_with_values(tree, own) | {"id": len(model["trees"])})
-                model["tree_info"].append(output)
-                document["learner"]["gradient_booster"].get("weight_drop", []).append(1.0)
-            model["iteration_indptr"].append(len(model["trees"]))
-        model["gbtree_model_param"]["num_trees"] = str(len(model["trees"]))
-        return replace(self, booster=_booster(document))
+    def with_trees(self, ensembles: list[xgboost.Booster], values: list[np.ndarray]) -> "XGBoost":
+        document = document_of(self.booster)
+        forest = forest_of(document["learner"])
+        dart_weights = document["learner"]["gradient_booster"].get("weight_drop")
+        structures = [tree for ensemble in ensembles for tree in trees_of(ensemble)]
+        for structure, leaves in zip(structures, values):
+            for output, of_output in enumerate(leaves.T):
+                tree = xgboost_json.with_leaf_values(structure, of_output)
+                forest["trees"].append(tree | {"id": len(forest["trees"])})
+                forest["tree_info"].append(output)
+                if dart_weights is not None:
+                    dart_weights.append(1.0)
+            forest["iteration_indptr"].append(len(forest["trees"]))
+        forest["gbtree_model_param"]["num_trees"] = str(len(forest["trees"]))
+        return replace(self, booster=from_document(document))
 
     @property
     def _start(self) -> np.ndarray:
-        """The base score is kept as a prediction, except for several classes."""
+        """The scores before the first tree. The base score is kept as a prediction, except for several classes."""
         sizes = self._learner["learner_model_param"]
-        base = np.array(sizes["base_score"].strip("[]").split(","), np.float32).astype(float)
-        start = logit(base) if self.task == "binary" else np.log(base) if self.log_link else base
+        start = np.array(sizes["base_score"].strip("[]").split(","), np.float32).astype(float)
+        if self.traits == BINARY:
+            start = logit(start)
+        elif self.log_link:
+            start = np.log(start)
         return np.resize(start, max(int(sizes["num_class"]), 1))
 
     @property
     def _loss(self) -> Objective:
-        own = self._learner["objective"]
+        settings = self._learner["objective"]
         if self.objective == "count:poisson":
-            return Objective(1.0, np.exp(float(own["poisson_regression_param"]["max_delta_step"])))
+            return Objective(POISSON_POWER, np.exp(float(settings["poisson_regression_param"]["max_delta_step"])))
         if self.objective == "reg:tweedie":
-            return Objective(float(own["tweedie_regression_param"]["tweedie_variance_power"]))
-        return Objective(2.0) if self.objective == "reg:gamma" else Objective(caution=1 + (self.task == "multiclass"))
+            return Objective(float(settings["tweedie_regression_param"]["tweedie_variance_power"]))
+        if self.objective == "reg:gamma":
+            return Objective(GAMMA_POWER)
+        return Objective(hessian_factor=2 if self.traits == MULTICLASS else 1)
 
     def leaf_model(self, target: Target, y: np.ndarray, weights: np.ndarray) -> LeafModel:
-        forest, params = _forest(self._learner), self.params
+        params = self.params
         is_dart = "weight_drop" in self._learner["gradient_booster"]
-        if is_dart or forest["gbtree_model_param"]["num_parallel_tree"] != "1":
+        if is_dart or forest_of(self._learner)["gbtree_model_param"]["num_parallel_tree"] != "1":
             raise InputError("Influence needs plain gradient boosting: no dart, and one tree a round.")
         values = self.leaf_values(self.booster)
         weights = weights * np.where(y == 1, float(params["scale_pos_weight"]), 1)
-        averaged = None if params["given_start"] else weights
-        used = {"subsample": float(params["subsample"]) < 1, "monotone_constraints": self.monotone}
-        l2, limit = [float(params["lambda"])] * len(values), float(params["max_delta_step"]) or np.inf
-        penalties = float(params["alpha"]), l2, limit, [name for name in used if used[name]]
-        return LeafModel(values, self._loss, weights, self._start, averaged, *penalties)
+        in_use = {"subsample": float(params["subsample"]) < 1, "monotone_constraints": self.monotone}
+        return LeafModel(
+            values=values,
+            objective=self._loss,
+            weights=weights,
+            start=self._start,
+            start_weights=None if params["given_start"] else weights,
+            l1=float(params["alpha"]),
+            l2=[float(params["lambda"])] * len(values),
+            limit=float(params["max_delta_step"]) or np.inf,
+            unfollowed=[name for name, value in in_use.items() if value],
+        )
 
-    def nodes(self, ensemble: Any, values: list[np.ndarray]) -> list[Node | float]:
-        def convert(tree: dict[str, Any], node: int, leaves: np.ndarray) -> Node | float:
-            if tree["left_children"][node] < 0:
-                return float(leaves[node])
-            value = float(np.float32(tree["split_conditions"][node]))
-            left, right = (convert(tree, tree[f"{side}_children"][node], leaves) for side in ("left", "right"))
-            feature, missing_left = tree["split_indices"][node], bool(tree["default_left"][node])
-            if not tree["split_type"][node]:
-                # XGBoost compares in float32: everything that rounds to the threshold goes right.
-                edge = (value + float(np.nextafter(np.float32(value), np.float32(-np.inf)))) / 2
-                return Node(feature, edge, False, None, missing_left, left, right)
-            place = tree["categories_nodes"].index(node)
-            listed = tree["categories"][tree["categories_segments"][place] :][: tree["categories_sizes"][place]]
-            return Node(feature, 0.0, False, listed, not missing_left, right, left)  # listed categories go right
+    def nodes(self, ensemble: xgboost.Booster, values: list[np.ndarray]) -> list[Tree]:
+        return [xgboost_json.as_tree(tree, leaves) for tree, leaves in zip(trees_of(ensemble), values)]
 
-        return [convert(tree, 0, leaves) for tree, leaves in zip(_trees(ensemble), values)]
-
-    def trees(self) -> tuple[list[list[Node | float]], np.ndarray]:
+    def forests(self) -> list[Forest]:
         values = self.leaf_values(self.booster)
-        scales = self._learner["gradient_booster"].get("weight_drop", [1.0] * len(values))
-        trees = self.nodes(self.booster, [scale * leaves for scale, leaves in zip(scales, values)])
-        owners = list(zip(trees, _forest(self._learner)["tree_info"]))
-        return [[tree for tree, own in owners if own == output] for output in range(len(self._start))], self._start
+        dart_weights = self._learner["gradient_booster"].get("weight_drop", [1.0] * len(values))
+        trees = self.nodes(self.booster, [weight * leaves for weight, leaves in zip(dart_weights, values)])
+        forests = [Forest([], float(start)) for start in self._start]
+        for tree, output in zip(trees, forest_of(self._learner)["tree_info"]):
+            forests[output].trees.append(tree)
+        return forests
 
-    def native(self) -> Any:
+    def native(self) -> UserModel:
         if self.estimator is None:
             return self.booster.copy()
         estimator = copy.deepcopy(self.estimator)
@@ -275,54 +354,30 @@ class XGBoost(Booster):
     def describe(self) -> str:
         return "XGBoost booster" if self.estimator is None else type(self.estimator).__name__
 
-    def write(self, path: Path) -> Any:
+    def write(self, path: Path) -> xgboost.Booster:
         path.write_bytes(self.booster.save_raw("ubj" if path.suffix == ".ubj" else "json"))
         return xgboost.Booster(model_file=bytearray(path.read_bytes()))
 
     @staticmethod
-    def ensemble_file(ensemble: Any) -> File:
+    def ensemble_file(ensemble: xgboost.Booster) -> File:
         return File(bytes(ensemble.save_raw("json")), ".json")
 
     @staticmethod
-    def ensemble_from(file: File) -> Any:
+    def ensemble_from(file: File) -> xgboost.Booster:
         return xgboost.Booster(model_file=bytearray(file.data))
 
-    def record(self) -> dict[str, Any]:
-        estimator = estimator_record(self.estimator)
-        return {"file": self.ensemble_file(self.booster), "estimator": estimator, "parameters": self.params}
+    def record(self) -> Json:
+        return {
+            "file": self.ensemble_file(self.booster),
+            "estimator": estimator_record(self.estimator),
+            "parameters": self.params,
+        }
 
     @classmethod
-    def from_record(cls, record: dict[str, Any], supplied: Any) -> "XGBoost":
+    def from_record(cls, record: Json, supplied: UserModel) -> "XGBoost":
         return cls(cls.ensemble_from(record["file"]), estimator_from(record["estimator"]), record["parameters"])
 
 
-def _document(booster: xgboost.Booster) -> dict[str, Any]:
-    return json.loads(booster.save_raw("json"))
-
-
-def _booster(document: dict[str, Any]) -> xgboost.Booster:
-    return xgboost.Booster(model_file=bytearray(json.dumps(document, ensure_ascii=False).encode()))
-
-
-def _forest(learner: dict[str, Any]) -> dict[str, Any]:
-    booster = learner["gradient_booster"]
-    return booster.get("gbtree", booster)["model"]
-
-
-def _trees(booster: xgboost.Booster) -> list[dict[str, Any]]:
-    return _forest(_document(booster)["learner"])["trees"]
-
-
 def _leaves(booster: xgboost.Booster, data: xgboost.DMatrix) -> np.ndarray:
-    return booster.predict(data, pred_leaf=True, validate_features=False).reshape(data.num_row(), -1).astype(np.int32)
-
-
-def _with_values(tree: dict[str, Any], values: np.ndarray) -> dict[str, Any]:
-    """A leaf keeps its value where a split keeps its threshold."""
-    is_leaf = np.array(tree["left_children"]) < 0
-    conditions = np.where(is_leaf, values, tree["split_conditions"])
-    return tree | {"split_conditions": conditions.tolist(), "base_weights": (values * is_leaf).tolist()}
-
-
-def _depth(node: Node | float) -> int:
-    return 1 + max(_depth(node.left), _depth(node.right)) if isinstance(node, Node) else 0
+    leaves = booster.predict(data, pred_leaf=True, validate_features=False)
+    return leaves.reshape(data.num_row(), -1).astype(np.int32)

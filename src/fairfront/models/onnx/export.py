@@ -1,89 +1,155 @@
 """A predictor as one ONNX model: the table's encoding, the model, and the decision."""
 
 import json
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
+import onnx
 import pandas as pd
 from scipy import sparse
 
-from fairfront.core.target import Binary, Number
-from fairfront.data.schema import CATEGORY
+from fairfront.core.target import Binary, Classes, Number
+from fairfront.core.types import Label
+from fairfront.data.rows import Features
+from fairfront.data.schema import CATEGORY, Column
 from fairfront.data.text import Embedder
 from fairfront.errors import InputError
+from fairfront.models import precision
+from fairfront.models.boosters import Booster
 from fairfront.models.checks import disagreement
 from fairfront.models.onnx.features import features
 from fairfront.models.onnx.graph import FLOAT, INT, STRING, Graph
 from fairfront.models.pipelines import PipelineReader
-from fairfront.models.predictor import Predictor
+from fairfront.models.predictor import Predictor, ScoredRows
 from fairfront.optional import require
 
 ROUNDED_SHARE = 0.002
-"""Inputs are float32, so one row in this many may fall on the other side of a split."""
+"""Inputs are float32, so this share of rows may fall on the other side of a split."""
+_FATAL_ERRORS_ONLY = 4
+"""A level of ONNX Runtime's log."""
 
 
 def to_onnx(predictor: Predictor) -> bytes:
     """The model, once ONNX Runtime has been seen to give the predictor's scores and decisions with it."""
-    runtime, trials = require("onnxruntime", "onnx"), None
-    options = runtime.SessionOptions()
-    options.log_severity_level = 4
+    require("onnxruntime", "onnx")
     # skl2onnx has some steps in float32 only, and in float32 others move rows across a tree's splits.
-    for precise in (True, False) if isinstance(predictor.reader, PipelineReader) else (False,):
+    precisions = [True, False] if isinstance(predictor.reader, PipelineReader) else [False]
+    trials: list[ScoredRows] = []
+    for in_float64 in precisions:
         try:
-            data = _graph(predictor, precise).SerializeToString()
+            data = _model(predictor, in_float64).SerializeToString()
             trials = trials or predictor.trials()
-            session = runtime.InferenceSession(data, options, providers=["CPUExecutionProvider"])
-            results = [(session.run(None, _feed(session, predictor, X)), scores) for X, scores in trials]
+            results = _run(data, predictor, trials)
         except InputError:
-            if not precise:
+            if not in_float64:
                 raise
         except Exception as error:  # the runtime's errors share no narrower class
             fault: str | None = f"does not run ({error})"
         else:
-            first = int(isinstance(predictor.target, Binary))  # of the probabilities, or the predicted number
-            faults = (
-                disagreement(predictor, z, found[-1].reshape(len(z), -1)[:, first:], found[0], ROUNDED_SHARE)
-                for found, z in results
-            )
-            if (fault := next(filter(None, faults), None)) is None:
+            fault = _first_fault(predictor, trials, results)
+            if fault is None:
                 return data
-    raise InputError(f"The model's ONNX form {fault}, so it is not written. Export it in its library's own format.")
+    message = f"The model's ONNX form {fault}, so it is not written. Export it in its library's own format."
+    if _is_blurred_by_float32(predictor, trials):
+        message += (
+            " ONNX predictions are float32, whose steps are too coarse for numbers this large and this close "
+            f"together. {precision.CENTRING_ADVICE}"
+        )
+    raise InputError(message)
 
 
-def _graph(predictor: Predictor, precise: bool) -> Any:
-    graph, model, target = Graph(), predictor.folded, predictor.target
-    matrix = features(graph, predictor.reader, getattr(model, "coded", None) or {}, precise)
+def _run(data: bytes, predictor: Predictor, trials: list[ScoredRows]) -> list[list[np.ndarray]]:
+    """The model's outputs for each set of trial rows."""
+    runtime = require("onnxruntime", "onnx")
+    options = runtime.SessionOptions()
+    options.log_severity_level = _FATAL_ERRORS_ONLY
+    session = runtime.InferenceSession(data, options, providers=["CPUExecutionProvider"])
+    input_names = [given.name for given in session.get_inputs()]
+    return [session.run(None, _feed(input_names, predictor, trial.X)) for trial in trials]
+
+
+def _first_fault(predictor: Predictor, trials: list[ScoredRows], results: list[list[np.ndarray]]) -> str | None:
+    for trial, outputs in zip(trials, results):
+        # A classifier gives its labels and then its probabilities. A regressor's one output is both.
+        answers = predictor.target.expected_from(outputs[-1].reshape(len(trial.scores), -1))
+        if fault := disagreement(predictor, trial.scores, answers, outputs[0], ROUNDED_SHARE):
+            return fault
+    return None
+
+
+def _is_blurred_by_float32(predictor: Predictor, trials: list[ScoredRows]) -> bool:
+    if predictor.target.has_decisions or not trials:
+        return False
+    return not precision.float32_is_negligible(predictor.target.values(trials[0].scores))
+
+
+def _model(predictor: Predictor, in_float64: bool) -> onnx.ModelProto:
+    graph = Graph()
+    model = predictor.folded
+    coded = model.coded if isinstance(model, Booster) else None
+    matrix = features(graph, predictor.reader, coded or {}, in_float64)
     scores = model.to_onnx(graph, matrix, predictor.reader)
-    if isinstance(target, Number):
-        numbers = graph.op("Exp", scores) if target.log_link else scores
-        graph.output("prediction", graph.single(graph.op("Reshape", numbers, [-1])), FLOAT)
-        return graph.model({})
-    details = {"classes": json.dumps(target.classes)}
-    if isinstance(target, Binary):
-        decision = graph.op("Greater", graph.op("Reshape", scores, [-1]), np.float64(predictor.decision.cut))
-        probabilities = graph.op("Sigmoid", graph.op("Mul", scores, np.array([-1.0, 1.0])))
-        details |= {"threshold": str(predictor.threshold), "positive": str(target.pos_label)}
+    add_outputs = _OUTPUTS[predictor.target.task]
+    metadata = add_outputs(graph, scores, predictor)
+    return graph.model(metadata)
+
+
+def _add_number_outputs(graph: Graph, scores: str, predictor: Predictor) -> dict[str, str]:
+    numbers = graph.op("Exp", scores) if predictor.target == Number(log_link=True) else scores
+    graph.output("prediction", graph.single(graph.op("Reshape", numbers, [-1])), FLOAT)
+    return {}
+
+
+def _add_binary_outputs(graph: Graph, scores: str, predictor: Predictor) -> dict[str, str]:
+    binary = predictor.require_binary("A threshold")
+    is_above = graph.op("Greater", graph.op("Reshape", scores, [-1]), np.float64(binary.decision.cut))
+    probabilities = graph.op("Sigmoid", graph.op("Mul", scores, np.array([-1.0, 1.0])))
+    metadata = _add_labels(graph, is_above, probabilities, binary.target.classes)
+    return metadata | {"threshold": str(binary.threshold), "positive": str(binary.target.pos_label)}
+
+
+def _add_class_outputs(graph: Graph, scores: str, predictor: Predictor) -> dict[str, str]:
+    codes = graph.op("ArgMax", scores, axis=1, keepdims=0)
+    probabilities = graph.op("Softmax", scores, axis=1)
+    return _add_labels(graph, codes, probabilities, predictor.target.classes)
+
+
+def _add_labels(graph: Graph, codes: str, probabilities: str, classes: list[Label]) -> dict[str, str]:
+    if all(isinstance(label, int) for label in classes):
+        kind = INT
+        labels = np.array(classes, np.int64)
     else:
-        decision, probabilities = graph.op("ArgMax", scores, axis=1, keepdims=0), graph.op("Softmax", scores, axis=1)
-    numbered = all(isinstance(label, int) for label in target.classes)
-    classes = np.array(target.classes, np.int64) if numbered else np.array(list(map(str, target.classes)), object)
-    graph.output("label", graph.op("Gather", classes, graph.cast(decision, INT)), INT if numbered else STRING)
+        kind = STRING
+        labels = np.array([str(label) for label in classes], object)
+    graph.output("label", graph.op("Gather", labels, graph.cast(codes, INT)), kind)
     graph.output("probabilities", graph.single(probabilities), FLOAT, len(classes))
-    return graph.model(details)
+    return {"classes": json.dumps(classes)}
 
 
-def _feed(session: Any, predictor: Predictor, X: Any) -> dict[str, np.ndarray]:
+_OUTPUTS: dict[str, Callable[[Graph, str, Predictor], dict[str, str]]] = {
+    Binary.task: _add_binary_outputs,
+    Classes.task: _add_class_outputs,
+    Number.task: _add_number_outputs,
+}
+"""For each task, what turns the scores into the graph's outputs, and returns the model's metadata."""
+
+
+def _feed(input_names: list[str], predictor: Predictor, X: Features) -> dict[str, np.ndarray]:
     """The rows as docs/storage.md tells users to pass them."""
     schema = predictor.schema
-    if not (schema and schema.named):
-        X = predictor.reader(X) if isinstance(predictor.reader, Embedder) else X
-        return {"X": np.asarray(X.toarray() if sparse.issparse(X) else X, np.float32)}
-    table, feed = schema.table(X), {}
-    for given, column in zip(session.get_inputs(), schema.used):
-        values = table[column.name]
-        if column.is_text:
-            feed[given.name] = np.array([["nan" if pd.isna(v) else str(v)] for v in column.restore(values)], object)
-        else:
-            numbers = values.astype(object) if column.kind == CATEGORY else column.numbers(values)
-            feed[given.name] = numbers.to_numpy(dtype=np.float32, na_value=np.nan)[:, None]
-    return feed
+    if schema and schema.named:
+        table = schema.table(X)
+        return {name: _column_input(column, table[column.name]) for name, column in zip(input_names, schema.used)}
+    if isinstance(predictor.reader, Embedder):
+        X = predictor.reader(X)
+    if sparse.issparse(X):
+        X = sparse.csr_matrix(X).toarray()
+    return {"X": np.asarray(X, np.float32)}
+
+
+def _column_input(column: Column, values: pd.Series) -> np.ndarray:
+    """Shape (rows, 1)."""
+    if column.is_text:
+        return np.array([["nan" if pd.isna(value) else str(value)] for value in column.restore(values)], object)
+    numbers = values.astype(object) if column.kind == CATEGORY else column.numbers(values)
+    return numbers.to_numpy(dtype=np.float32, na_value=np.nan)[:, None]

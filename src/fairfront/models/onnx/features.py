@@ -1,100 +1,136 @@
 """The part of an ONNX graph that turns a table's columns into a model's features."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
+from fairfront.core.types import ColumnName
 from fairfront.data.encoding import CLIP, AsGiven, TableEncoder
 from fairfront.data.schema import CATEGORY, DATE, DURATION, UNUSED, Column
 from fairfront.data.text import Embedder
 from fairfront.errors import InputError
-from fairfront.models.onnx.graph import FLOAT, STRING, Graph
+from fairfront.models.base import Reader
+from fairfront.models.boosters import CodedColumns
+from fairfront.models.onnx.graph import FLOAT, ML, STRING, Graph
 from fairfront.models.pipelines import PipelineReader
 from fairfront.optional import require
 
+_SKL2ONNX_ML_OPSET = 3
+"""The version of the ML operators that a pipeline's steps are converted to."""
 
-def features(graph: Graph, reader: Any, coded: dict[int, list[Any]], precise: bool) -> str:
-    """A named table has one input a column, of shape (rows, 1). Anything else has one input, `X`.
 
-    `coded` are the columns that a booster reads as codes. `precise` runs a pipeline's steps in float64.
+class _Input(NamedTuple):
+    name: str
+    is_text: bool
+
+
+def features(graph: Graph, reader: Reader, coded: CodedColumns, in_float64: bool) -> str:
+    """Add the graph's inputs, and return the name of the model's features.
+
+    A named table has one input a column, of shape (rows, 1). Anything else has one input, `X`.
+    `coded` are the columns that a booster reads as codes. `in_float64` is the precision of a pipeline's steps.
     """
     if isinstance(reader, TableEncoder):
         return _encoded(graph, reader)
     if isinstance(reader, PipelineReader):
-        return _through_pipeline(graph, reader, precise)
+        return _through_pipeline(graph, reader, in_float64)
     if isinstance(reader, Embedder):
         return graph.input("X", FLOAT, *reader.shape)
     if not isinstance(reader, AsGiven) or not reader.shape:
         raise InputError(
             "A model that reads tokens or a Dataset has no ONNX form here. Use torch.onnx.export on point.model."
         )
-    values = [graph.codes(name, coded[k]) if k in coded else name for k, name in enumerate(_inputs(graph, reader))]
+    values = [
+        graph.codes(given.name, coded[place]) if place in coded else given.name
+        for place, given in enumerate(_add_inputs(graph, reader))
+    ]
     return graph.op("Concat", *values, axis=1) if reader.names else values[0]
 
 
-def _inputs(graph: Graph, reader: AsGiven) -> dict[str, bool]:
-    """Each input's name, and whether it is text."""
+def _add_inputs(graph: Graph, reader: AsGiven) -> list[_Input]:
     if not (reader.schema and reader.schema.named):
-        return {graph.input("X", FLOAT, *reader.shape): False}
-    return {graph.input(str(c.name), STRING if c.is_text else FLOAT, 1): c.is_text for c in reader.schema.columns}
+        return [_Input(graph.input("X", FLOAT, *reader.shape), is_text=False)]
+    inputs = []
+    for column in reader.schema.columns:
+        name = graph.input(str(column.name), STRING if column.is_text else FLOAT, 1)
+        inputs.append(_Input(name, column.is_text))
+    return inputs
 
 
 def _encoded(graph: Graph, encoder: TableEncoder) -> str:
-    if encoder.schema.named:
-        values = {
-            c.name: graph.input(str(c.name), STRING if c.kind == CATEGORY else FLOAT, 1) for c in encoder.schema.used
-        }
+    """What a `TableEncoder` does."""
+    schema = encoder.schema
+    values: dict[ColumnName, str] = {}
+    if schema.named:
+        for column in schema.used:
+            values[column.name] = graph.input(str(column.name), STRING if column.kind == CATEGORY else FLOAT, 1)
     elif encoder.categorical:
         raise InputError("An array with words in it has no ONNX form. Train on a table with named columns.")
     else:
-        matrix = graph.input("X", FLOAT, len(encoder.schema.columns))
-        values = {c.name: graph.op("Gather", matrix, [c.name], axis=1) for c in encoder.schema.used}
+        matrix = graph.input("X", FLOAT, len(schema.columns))
+        for column in schema.used:
+            values[column.name] = graph.op("Gather", matrix, np.array([column.name]), axis=1)
+
     blocks = []
-    for column in encoder.schema.columns:
+    for column in schema.columns:
         if column.kind != UNUSED:
             blocks += _blocks(graph, column, values[column.name], encoder.layout)
         elif encoder.layout == "raw":
-            blocks.append(graph.op("ConstantOfShape", graph.op("Shape", next(iter(values.values())))))
+            any_column = next(iter(values.values()))
+            blocks.append(graph.op("ConstantOfShape", graph.op("Shape", any_column)))  # zeros
     return graph.op("Concat", *blocks, axis=1)
 
 
 def _blocks(graph: Graph, column: Column, value: str, layout: str) -> list[str]:
     """`TableEncoder`'s blocks for one column."""
-    single = np.float32
     if column.kind == CATEGORY:
         codes = graph.codes(value, column.categories)
         if layout == "trees":
             return [codes]
-        return [graph.cast(graph.op("Equal", codes, np.arange(len(column.categories), dtype=single)), FLOAT)]
-    missing = graph.op("Or", graph.op("IsNaN", value), graph.op("IsInf", value))
-    filled = graph.op("Where", missing, single(np.nan if layout == "trees" else column.mean), value)
+        one_hot = graph.op("Equal", codes, np.arange(len(column.categories), dtype=np.float32))
+        return [graph.single(one_hot)]
+
+    is_missing = graph.op("Or", graph.op("IsNaN", value), graph.op("IsInf", value))
+    filler = np.nan if layout == "trees" else column.mean
+    filled = graph.op("Where", is_missing, np.float32(filler), value)
     if layout != "dense":
         return [filled]
-    scaled = graph.op("Div", graph.op("Sub", filled, single(column.mean)), single(column.scale))
-    return [graph.op("Clip", scaled, single(-CLIP), single(CLIP)), *[graph.cast(missing, FLOAT)] * column.gaps]
+    centred = graph.op("Sub", filled, np.float32(column.mean))
+    scaled = graph.op("Div", centred, np.float32(column.scale))
+    clipped = graph.op("Clip", scaled, np.float32(-CLIP), np.float32(CLIP))
+    return [clipped, graph.single(is_missing)] if column.gaps else [clipped]
 
 
-def _through_pipeline(graph: Graph, reader: PipelineReader, precise: bool) -> str:
-    library, given, steps = require("skl2onnx", "onnx"), reader.given, reader.steps
+def _through_pipeline(graph: Graph, reader: PipelineReader, in_float64: bool) -> str:
+    skl2onnx = require("skl2onnx", "onnx")
+    given = reader.given
     if not isinstance(given, AsGiven) or not given.shape:
         raise InputError("Only a Pipeline that reads a table or an array has an ONNX form. Export it as .skops.")
     if given.schema and any(column.kind in (DATE, DURATION) for column in given.schema.columns):
         raise InputError("A Pipeline that reads dates has no ONNX form. Export it as .skops.")
-    types, inputs = library.common.data_types, _inputs(graph, given)
-    number, shape = (
-        types.DoubleTensorType if precise else types.FloatTensorType,
-        [None, 1 if given.names else given.shape[0]],
-    )
-    declared = [(name, (types.StringTensorType if text else number)(shape)) for name, text in inputs.items()]
-    values = [graph.double(name) if precise and not text else name for name, text in inputs.items()]
-    if len(values) > 1 and not (steps and type(steps[0]).__name__ == "ColumnTransformer"):
-        declared, values = [("X", type(declared[0][1])([None, len(values)]))], [graph.op("Concat", *values, axis=1)]
+
+    types = skl2onnx.common.data_types
+    number_type = types.DoubleTensorType if in_float64 else types.FloatTensorType
+    input_width = 1 if given.names else given.shape[0]
+    declared = []
+    values = []
+    for name, is_text in _add_inputs(graph, given):
+        tensor_type = types.StringTensorType if is_text else number_type
+        declared.append((name, tensor_type([None, input_width])))
+        values.append(graph.double(name) if in_float64 and not is_text else name)
+
+    steps = reader.steps
+    picks_columns = bool(steps) and type(steps[0]).__name__ == "ColumnTransformer"
+    if len(values) > 1 and not picks_columns:  # any other step reads one matrix
+        _, first_type = declared[0]
+        declared = [("X", type(first_type)([None, len(values)]))]
+        values = [graph.op("Concat", *values, axis=1)]
     if not steps:
         return values[0]
     try:
         pipeline = type(reader.pipeline)([(f"step{place}", step) for place, step in enumerate(steps)])
-        opsets = {"": graph.OPSETS[""], "ai.onnx.ml": 3}
-        converted = library.convert_sklearn(pipeline, initial_types=declared, target_opset=opsets)
+        opsets = {"": graph.OPSETS[""], ML: _SKL2ONNX_ML_OPSET}
+        converted = skl2onnx.convert_sklearn(pipeline, initial_types=declared, target_opset=opsets)
     except (RuntimeError, NotImplementedError, ValueError, TypeError) as error:
         raise InputError(f"A step of the Pipeline has no ONNX form, so export it as .skops. {error}") from error
     return graph.include(converted, {inner.name: value for inner, value in zip(converted.graph.input, values)})

@@ -9,7 +9,7 @@ from torch import nn
 
 from fairfront.errors import InputError
 from fairfront.io.records import File
-from fairfront.models.base import need
+from fairfront.models.base import require_supplied
 from fairfront.models.torch.defaults import TextClassifier
 from fairfront.models.torch.devices import pick_device
 from fairfront.models.torch.module import copy_of
@@ -54,7 +54,7 @@ def module_from(record: dict[str, Any], supplied: Any) -> nn.Module:
         with torch.random.fork_rng(devices=[]):
             module = _module(*record["architecture"])
     else:
-        supplied = need(supplied, f"your own torch class, {name}")
+        supplied = require_supplied(supplied, f"your own torch class, {name}")
         supplied = supplied() if isinstance(supplied, type) else supplied
         if not isinstance(supplied, nn.Module):
             raise InputError(f"The model supplied is a {type(supplied).__name__}, not a torch {name}.")
