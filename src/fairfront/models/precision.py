@@ -21,10 +21,14 @@ def float32_step(size: np.ndarray | float) -> np.ndarray:
     return np.spacing(np.abs(size).astype(np.float32)).astype(float)
 
 
+def sampled(rows: np.ndarray) -> np.ndarray:
+    """Enough of the rows to show their quantiles, spread evenly."""
+    return rows[:: rows.shape[0] // _SAMPLED_ROWS + 1]
+
+
 def quantiles(values: np.ndarray) -> np.ndarray:
     """Some of the values, in rising order, which span nine tenths of them."""
-    sample = values[:: len(values) // _SAMPLED_ROWS + 1]
-    return np.quantile(sample, _QUANTILES, method="lower")
+    return np.quantile(sampled(values), _QUANTILES, method="lower")
 
 
 def float32_is_negligible(values: np.ndarray, start: float = 0.0) -> bool:

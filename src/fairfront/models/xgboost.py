@@ -175,13 +175,13 @@ class XGBoost(Booster):
 
     def _check_room_for_trees(self, matrix: Matrix) -> None:
         """Refuse a regressor whose float32 sums would round a correction's leaves away."""
-        levels = precision.quantiles(self.scores(matrix)[:, 0])
-        span = np.ptp(levels)
-        if not span:  # the model is constant, or rounding hides all that its own trees do
-            split_trees = [tree for tree in forest_of(self._learner)["trees"] if len(tree["left_children"]) > 1]
-            if not split_trees:
-                return
-            span = np.ptp(xgboost_json.leaf_values(split_trees[0]))
+        trees = forest_of(self._learner)["trees"]
+        first_split_tree = next((tree for tree in trees if len(tree["left_children"]) > 1), None)
+        if first_split_tree is None:  # a constant model says nothing of the labels' spread
+            return
+        levels = precision.quantiles(self.scores(precision.sampled(matrix))[:, 0])
+        # The scores understate the spread where rounding has hidden it, or where these rows lack some columns.
+        span = max(np.ptp(levels), np.ptp(xgboost_json.leaf_values(first_split_tree)))
         middle = np.median(levels)
         step = float(precision.float32_step(middle))
         if span < _LEAST_FLOAT32_STEPS * step:

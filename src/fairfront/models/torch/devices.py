@@ -2,85 +2,96 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
-from scipy import sparse
 
 from fairfront import openmp
 from fairfront.data.datasets import LazyRows, by_length
-from fairfront.data.rows import as_matrix
+from fairfront.data.rows import Features, as_matrix
 from fairfront.errors import InputError
-from fairfront.models.base import chunks
+from fairfront.models.base import chunks, dense
+from fairfront.models.torch.calling import Inputs
+
+DeviceLike: TypeAlias = str | int | torch.device | None
+Backend: TypeAlias = Any
+"""One of `torch.backends`, which has the flag `enabled`."""
 
 _BATCH_NUMBERS = 2**20
+"""The numbers in a batch of an array's rows, which is then 4 MB in float32."""
+_LEAST_BATCH_ROWS = 32
+"""Even large images come in batches that keep a device busy."""
 
 
-def pick_device(device: Any) -> torch.device:
+def pick_device(device: DeviceLike) -> torch.device:
     """The device asked for, or else a GPU if there is one."""
     openmp.avoid_clash()
     default = "cuda" if torch.cuda.is_available() else "cpu"
     try:
         chosen = torch.device(default if device is None else device)
-        if chosen.type == "cuda" and (chosen.index or 0) >= (count := torch.cuda.device_count()):
-            raise RuntimeError(f"torch finds {count} GPUs.")
-        return torch.empty(0, device=chosen).device
+        if chosen.type == "cuda" and (chosen.index or 0) >= torch.cuda.device_count():
+            raise RuntimeError(f"torch finds {torch.cuda.device_count()} GPUs.")
+        return torch.empty(0, device=chosen).device  # this tries the device, and gives it an index
     except (RuntimeError, AssertionError) as error:
         raise InputError(f"The device {device!r} cannot be used here: {error}") from error
 
 
-def batches(features: Any) -> Iterator[Any]:
-    """In the order of `by_length`."""
+def batches(features: Features) -> Iterator[Features]:
+    """The rows, a batch at a time, in the order of `by_length`."""
     if isinstance(features, LazyRows):
-        return chunks(features[by_length(features)[0]], features.batch_size)
-    return chunks(features, max(_BATCH_NUMBERS // int(np.prod(features.shape[1:])), 32))
+        order, _ = by_length(features)
+        return chunks(features[order], features.batch_size)
+    row_numbers = int(np.prod(features.shape[1:]))
+    return chunks(features, max(_BATCH_NUMBERS // row_numbers, _LEAST_BATCH_ROWS))
 
 
-def inputs_of(features: Any, like: torch.Tensor) -> Any:
+def inputs_of(features: Features, like: torch.Tensor) -> Inputs:
     """One batch of features, on the device and in the precision of the tensor `like`."""
     if isinstance(features, LazyRows):
         return placed(features.inputs(), like)
-    matrix = as_matrix(features)
-    return placed(torch.tensor(np.ascontiguousarray(matrix.toarray() if sparse.issparse(matrix) else matrix)), like)
+    array = np.ascontiguousarray(dense(as_matrix(features)))
+    return placed(torch.tensor(array), like)
 
 
-def placed(batch: Any, like: torch.Tensor) -> Any:
-    """Tensors move without waiting for the device, and whole numbers stay whole."""
+def placed(batch: Inputs, like: torch.Tensor) -> Inputs:
+    """The batch's tensors on the device and in the precision of `like`. Whole numbers stay whole."""
     if isinstance(batch, torch.Tensor):
         return sent(batch, like.device, like.dtype if batch.is_floating_point() else batch.dtype)
     if isinstance(batch, Mapping):
         return {key: placed(value, like) for key, value in batch.items()}
-    return tuple(placed(value, like) for value in batch) if isinstance(batch, list | tuple) else batch
+    if isinstance(batch, list | tuple):
+        return tuple(placed(value, like) for value in batch)
+    return batch
 
 
 def sent(values: torch.Tensor, device: torch.device, dtype: torch.dtype) -> torch.Tensor:
-    """The cast comes first, as Apple's GPUs take no float64. Only a copy to CUDA is safe to leave unfinished."""
+    """The tensor on a device, in a precision."""
+    # The cast comes first, as Apple's GPUs take no float64. Only a copy to CUDA is safe to leave unfinished.
     return values.to(dtype).to(device, non_blocking=device.type == "cuda")
 
 
 def generator_of(device: torch.device) -> torch.Generator:
-    """The one that dropout draws from."""
+    """The random generator that dropout draws from on this device."""
+    if device.type == "cpu":
+        return torch.default_generator
     if device.type == "mps":
         return torch.mps._get_default_mps_generator()
-    return (
-        torch.default_generator
-        if device.type == "cpu"
-        else torch.get_device_module(device).default_generators[device.index]
-    )
+    return torch.get_device_module(device).default_generators[device.index]
 
 
 def on_host(values: torch.Tensor) -> np.ndarray:
+    """The tensor as a float64 array."""
     return values.detach().cpu().double().numpy()
 
 
 @contextmanager
-def switched_off(*backends: Any) -> Iterator[None]:
-    before = [backend.enabled for backend in backends]
+def switched_off(*backends: Backend) -> Iterator[None]:
+    were_enabled = [backend.enabled for backend in backends]
     for backend in backends:
         backend.enabled = False
     try:
         yield
     finally:
-        for backend, enabled in zip(backends, before):
+        for backend, enabled in zip(backends, were_enabled):
             backend.enabled = enabled

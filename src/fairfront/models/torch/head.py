@@ -1,7 +1,7 @@
 """A network whose last layer alone moves is a fixed body and a linear head, so the body need run only once."""
 
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -9,59 +9,104 @@ from scipy.special import expit, softmax
 from torch import nn
 
 from fairfront.data.datasets import by_length
-from fairfront.data.rows import take
+from fairfront.data.rows import Features
 from fairfront.models.torch.calling import Calling
 from fairfront.models.torch.devices import batches, on_host
-from fairfront.models.torch.module import Module
+from fairfront.models.torch.module import Module, first_rows, layer_of
 
-M = TypeVar("M", bound=Module)
-_TRIAL_ROWS = 4
+ModuleT = TypeVar("ModuleT", bound=Module)
+
 _FAR = 30.0
 """A trial turns the layer's parameters round and adds noise this large, which shows a clamp or a cap after it."""
+_ROUNDING_STEPS = 4
+"""In half precision, the same product may differ by a few steps between batch sizes."""
+_LEAST_ROUNDING = 1e-4
+"""In float32, a sum of thousands of terms may be off by this share of the largest score."""
+_MOST_ROUNDING = 0.02
+"""However large the scores are, a difference of this share of their range is more than rounding may explain."""
 
 
-def split(network: M, features: Any) -> tuple[M, np.ndarray] | None:
+class _Recording(NamedTuple):
+    """What a layer read of some rows, and the whole network's scores of them."""
+
+    inputs: np.ndarray
+    scores: np.ndarray
+
+
+def split(network: ModuleT, features: Features) -> tuple[ModuleT, np.ndarray] | None:
     """The head and what it reads of these rows, if it gives the network's scores on them and far from them."""
-    owner, *others = {name.rpartition(".")[0] for name in network.moving}
-    layer = dict(network.module.named_modules())[owner]
+    layer_name, *other_layers = network.moving_layers
+    layer = dict(network.module.named_modules())[layer_name]
     has_body = len(list(network.module.parameters())) > len(list(layer.parameters()))
-    if others or type(layer) is not nn.Linear or not has_body:
+    if other_layers or type(layer) is not nn.Linear or not has_body:
         return None
-    here = np.concatenate([on_host(value).ravel() for value in network.parameters.values()])
-    far = _FAR * np.random.default_rng(0).normal(size=network.size) / np.sqrt(layer.in_features) - 2 * here
-    trial = _recorded(network.moved(far), owner, take(features, slice(0, _TRIAL_ROWS)))
-    moving = [f"0.{name.rpartition('.')[2]}" for name in network.moving]
+    head = _head_of(network, layer)
+
+    parameters = np.concatenate([on_host(value).ravel() for value in network.parameters.values()])
+    noise = _FAR * np.random.default_rng(0).normal(size=network.size) / np.sqrt(layer.in_features)
+    far_change = noise - 2 * parameters
+    far = _recorded(network.moved(far_change), layer_name, first_rows(features))
+    if far is None or not _agrees(head.moved(far_change), network, far):
+        return None
+
+    here = _recorded(network, layer_name, features)
+    if here is None or not _agrees(head, network, here):
+        return None
+    return head, here.inputs
+
+
+def _head_of(network: ModuleT, layer: nn.Linear) -> ModuleT:
+    """The layer as a network of its own."""
+    moving = ["0" + name.removeprefix(layer_of(name)) for name in network.moving]
     # The index picks a column if the layer has more than the scores need, and otherwise one of several results.
-    index = network.calling.output_index if layer.out_features > network.width else None
-    calling = Calling("logits", index if isinstance(index, int) else None)
-    head = replace(network, module=nn.Sequential(layer), calling=calling, moving=moving, linear=True)
-    if trial is None or not _agrees(head.moved(far), network, *trial):
-        return None
-    whole = _recorded(network, owner, features)
-    return (head, whole[0]) if whole and _agrees(head, network, *whole) else None
+    index = network.calling.output_index
+    picks_column = isinstance(index, int) and layer.out_features > network.width
+    calling = Calling("logits", index if picks_column else None)
+    return replace(network, module=nn.Sequential(layer), calling=calling, moving=moving, linear=True)
 
 
-def _recorded(network: Module, owner: str, features: Any) -> tuple[np.ndarray, np.ndarray] | None:
+def _recorded(network: Module, layer_name: str, features: Features) -> _Recording | None:
     """The layer's inputs and the network's scores, if the layer sees each row once."""
-    module, seen, inputs, scores = network.copy_with(network.parameters), [], [], []
-    module.get_submodule(owner).register_forward_pre_hook(lambda _, arguments: seen.extend(arguments))
+    module = network.copy_with(network.parameters)
+    seen: list[torch.Tensor] = []
+    module.get_submodule(layer_name).register_forward_pre_hook(lambda _, arguments: seen.extend(arguments))
+    inputs = []
+    scores = []
     with torch.no_grad():
         for batch in batches(features):
-            scores.append(network.call(module, network.inputs(batch)))
-            if len(seen) != 1 or seen[0].shape[:-1] != scores[-1].shape[:1]:
+            batch_scores = network.call(module, network.inputs(batch))
+            if len(seen) != 1 or seen[0].shape[:-1] != batch_scores.shape[:1]:
                 return None
-            # A copy, as the input may be a view that would keep every token's vector alive.
-            inputs.append(seen[0].to("cpu", torch.promote_types(seen.pop().dtype, torch.float32), copy=True))
-    _, back = by_length(features)
-    return torch.cat(inputs).numpy()[back], on_host(torch.cat(scores))[back]
+            dtype = torch.promote_types(seen[0].dtype, torch.float32)
+            # It is copied, as it may be a view that would keep every token's vector alive.
+            inputs.append(seen.pop().to("cpu", dtype, copy=True))
+            scores.append(batch_scores)
+    _, restore = by_length(features)
+    return _Recording(torch.cat(inputs).numpy()[restore], on_host(torch.cat(scores))[restore])
 
 
-def _agrees(head: Module, network: Module, inputs: np.ndarray, scores: np.ndarray) -> bool:
-    """A sigmoid may follow the layer, which clips large scores, or a softmax, which shifts a row's together."""
-    if not np.isfinite(inputs).all() or (found := head.scores(inputs)).shape != scores.shape:
+def _agrees(head: Module, network: Module, recording: _Recording) -> bool:
+    """Whether the head gives the network's scores.
+
+    A sigmoid may follow the layer, which clips large scores, or a softmax, which shifts a row's scores together.
+    """
+    if not np.isfinite(recording.inputs).all():
         return False
-    rounding = max(4 * torch.finfo(next(head.module.parameters()).dtype).eps, 1e-4) * max(np.abs(found).max(), 1)
-    if network.calling.output == "probabilities":
-        found, scores = (softmax(z, axis=1) if z.shape[1] > 1 else expit(z) for z in (found, scores))
-    off = found - scores
-    return bool((np.ptp(off, axis=1) if off.shape[1] > 1 else np.abs(off)).max() <= rounding)
+    found = head.scores(recording.inputs)
+    wanted = recording.scores
+    if found.shape != wanted.shape:
+        return False
+
+    relative = max(_ROUNDING_STEPS * torch.finfo(head.dtype).eps, _LEAST_ROUNDING)
+    rounded_size = min(np.abs(found).max(), _MOST_ROUNDING * np.ptp(found) / relative)
+    tolerance = relative * max(rounded_size, 1)
+    if network.calling.gives_probabilities:
+        found = _probabilities(found)
+        wanted = _probabilities(wanted)
+    differences = found - wanted
+    errors = np.ptp(differences, axis=1) if differences.shape[1] > 1 else np.abs(differences)
+    return bool(errors.max() <= tolerance)
+
+
+def _probabilities(scores: np.ndarray) -> np.ndarray:
+    return softmax(scores, axis=1) if scores.shape[1] > 1 else expit(scores)

@@ -3,26 +3,41 @@
 import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
 from torch import nn
 
-from fairfront.core.target import Binary, Categorical, Number, Target
+from fairfront.core.target import Target
 from fairfront.data.datasets import LazyRows, by_length
-from fairfront.data.rows import take
+from fairfront.data.rows import Features, take
 from fairfront.errors import InputError, check_choice
-from fairfront.models.torch.calling import Calling
-from fairfront.models.torch.devices import batches, inputs_of, on_host, pick_device, placed, switched_off
+from fairfront.models.torch.calling import Calling, Forward, Inputs
+from fairfront.models.torch.devices import DeviceLike, batches, inputs_of, on_host, pick_device, placed, switched_off
 
-_TRIAL_ROWS, _SLOW_TRIAL_ROWS = 256, 32
-"""Models of texts and images are slow, and a wrong reading of their output shows on few rows."""
+_TRIAL_ROWS = 256
+"""Rows on which a module's output is read. Logits seldom stay between 0 and 1 on so many."""
+_SLOW_TRIAL_ROWS = 32
+"""The same for texts and images, whose models are slow. A wrong reading of their output shows on few rows."""
+_COPY_TRIAL_ROWS = 8
+"""Rows on which a copy is compared with the user's module. A score that depends on its batch shows on any."""
+_STRUCTURE_ROWS = 4
+"""Rows that show how a module is wired, which is the same for all rows."""
+
+_FULL_TOLERANCE = 0.005
+"""GPUs multiply float32 with 10 bits."""
+_HALF_TOLERANCE = 0.05
+"""bfloat16 has 7 bits."""
+_SIZE_IN_RANGES = 10
+"""Rounding grows with the scores' size, but a size beyond this many times their range excuses no more of it."""
+_PROBABILITY_SUM_ERROR = 0.01
+"""A softmax in half precision sums to 1 within this."""
 
 
 @torch.no_grad()
-def copy_of(module: nn.Module, made: dict[int, Any] | None = None) -> nn.Module:
-    """A deep copy, but for the parts that are already `made`, by id."""
+def copy_of(module: nn.Module, made: dict[int, nn.Parameter] | None = None) -> nn.Module:
+    """A deep copy, but for the parameters whose replacements are already `made`, by id."""
     result = copy.deepcopy(module, made)
     for new, old in zip(result.parameters(), module.parameters()):
         new.requires_grad = old.requires_grad  # TorchScript's copies forget it
@@ -30,21 +45,18 @@ def copy_of(module: nn.Module, made: dict[int, Any] | None = None) -> nn.Module:
 
 
 def tolerance_of(dtype: torch.dtype) -> float:
-    """How far a probability may move between devices and batch sizes. GPUs multiply float32 with 10 bits."""
-    return 0.005 if dtype.itemsize >= 4 else 0.05
+    """How far a probability may move between devices and batch sizes."""
+    return _FULL_TOLERANCE if dtype.itemsize >= torch.float32.itemsize else _HALF_TOLERANCE
 
 
-def _check_width(width: int, target: Target) -> None:
-    if isinstance(target, Binary):
-        fits, needs = width <= 2, "two labels need one logit or two"
-    elif isinstance(target, Categorical):
-        fits, needs = width == len(target.classes), f"y holds {len(target.classes)} classes, which need one each"
-    else:
-        fits, needs = width == 1, "a regression needs one"
-    if not fits:
-        raise InputError(
-            f"The module returns {width} numbers a row, and {needs}. output_index= picks one head of several."
-        )
+def layer_of(parameter_name: str) -> str:
+    """The name of the submodule that holds a parameter."""
+    return parameter_name.rpartition(".")[0]
+
+
+def first_rows(features: Features) -> Features:
+    """Enough rows to show how a module is wired."""
+    return take(features, slice(0, _STRUCTURE_ROWS))
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,85 +69,100 @@ class Module:
     """The names of the parameters that may move, in the order of the flat vector."""
     change: np.ndarray | None = None
     linear: bool = False
+    """The scores are linear in the moving parameters."""
     width: int = 1
-    home: Any = "cpu"
+    """How many numbers the module returns for each row."""
+    home: str | torch.device = "cpu"
     """The device of the user's own module, where it is handed back."""
 
     @classmethod
-    def of(cls, module: nn.Module, features: Any, target: Target, output: str, output_index: Any, device: Any) -> Self:
+    def of(
+        cls,
+        module: nn.Module,
+        features: Features,
+        target: Target,
+        output: str,
+        output_index: int | str | None,
+        device: DeviceLike,
+    ) -> Self:
         """A copy of the user's module, after checking that it runs and returns what `output` says."""
         check_choice("output", output, ["logits", "probabilities"])
-        if not any(True for _ in module.parameters()):
+        first_parameter = next(module.parameters(), None)
+        if first_parameter is None:
             raise InputError("The module has no parameters.")
-        embeds = any(isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in module.modules())
-        first = inputs_of(take(features, slice(0, 1)), torch.empty(0))
-        embeds &= not (isinstance(first, torch.Tensor) and first.is_floating_point())
-        try:
-            ours = copy_of(module)
-        except (RuntimeError, TypeError) as error:
-            raise InputError(f"The module cannot be copied, and yours is never changed: {error}") from error
-        try:
-            ours = ours.to(pick_device(device)).eval()
-        except TypeError as error:  # Apple's GPUs have no float64
-            raise InputError(f'The module cannot run on {device!r}. Pass device="cpu". ({error})') from error
-        network = cls(ours, Calling(output, output_index, embeds), home=next(module.parameters()).device)
-        rows = _SLOW_TRIAL_ROWS if isinstance(features, LazyRows) or len(features.shape) > 2 else _TRIAL_ROWS
-        sample = take(features, np.linspace(0, features.shape[0] - 1, min(features.shape[0], rows)).astype(int))
+        calling = Calling(output, output_index, whole_numbers=_reads_indices(module, features))
+        network = cls(_copy_on(module, device), calling, home=first_parameter.device)
+
+        sample = _trial_rows(features)
         try:
             with torch.no_grad():
-                raw = torch.cat([network.calling.raw(network.module, network.inputs(b)) for b in batches(sample)])
+                raw = torch.cat([calling.raw(network.module, network.inputs(batch)) for batch in batches(sample)])
         except (RuntimeError, TypeError, IndexError) as error:
             raise InputError(f"The module cannot read features of shape {tuple(features.shape)}: {error}") from error
-        if len(raw) != sample.shape[0]:
-            raise InputError(f"The module returns {len(raw)} outputs for {sample.shape[0]} rows.")
-        _check_width(raw.shape[1], target)
-        if not isinstance(target, Number):
+        rows, width = raw.shape
+        if rows != sample.shape[0]:
+            raise InputError(f"The module returns {rows} outputs for {sample.shape[0]} rows.")
+        if width not in (target.outputs, len(target.classes)):
+            raise InputError(
+                f"The module returns {width} numbers a row, and {target.outputs_needed}. "
+                "output_index= picks one head of several."
+            )
+        if target.has_decisions:
             network._check_output(raw, next(batches(sample)))
-        elif output == "probabilities":
+        elif calling.gives_probabilities:
             raise InputError("A module that predicts a number returns no probabilities. Leave output= out.")
-        network._check_copy(module, take(sample, slice(0, 8)), target)
-        return replace(network, width=raw.shape[1])
+        network._check_copy(module, take(sample, slice(0, _COPY_TRIAL_ROWS)), target)
+        return replace(network, width=width)
 
-    def _check_output(self, raw: torch.Tensor, batch: Any) -> None:
-        inside = bool(((raw >= 0) & (raw <= 1)).all())
-        inside &= raw.shape[1] == 1 or bool((raw.sum(dim=1) - 1).abs().max() < 0.01)
-        if self.calling.output == "probabilities":
-            if not inside:
+    def _check_output(self, raw: torch.Tensor, batch: Features) -> None:
+        """Refuse probabilities that are said to be logits, and logits that are said to be probabilities."""
+        in_unit_range = bool(((raw >= 0) & (raw <= 1)).all())
+        sums_to_one = raw.shape[1] == 1 or bool((raw.sum(dim=1) - 1).abs().max() < _PROBABILITY_SUM_ERROR)
+        like_probabilities = in_unit_range and sums_to_one
+        if self.calling.gives_probabilities:
+            if not like_probabilities:
                 raise InputError("The module's outputs look like logits, not probabilities. Leave output= out.")
         # A weak model's logits may lie in [0, 1] by chance, but they leave it when every parameter is shifted.
-        elif inside and all(self._stays_inside(batch, shift) for shift in (-1.0, 1.0)):
+        elif like_probabilities and all(self._stays_in_unit_range(batch, shift) for shift in (-1.0, 1.0)):
             raise InputError('The module\'s outputs look like probabilities, not logits. Pass output="probabilities".')
 
-    def _check_copy(self, module: nn.Module, rows: Any, target: Target) -> None:
+    def _stays_in_unit_range(self, batch: Features, shift: float) -> bool:
+        shifted = self.copy_with({name: value + shift for name, value in self._originals.items()})
+        raw = self.calling.raw(shifted, self.inputs(batch))
+        return not ((raw < 0) | (raw > 1)).any()
+
+    def _check_copy(self, module: nn.Module, rows: Features, target: Target) -> None:
         """The copy must score as the user's module does, and a row's score must not depend on its batch."""
-        modes, like = {part: part.training for part in module.modules()}, next(module.parameters())
+        was_training = {part: part.training for part in module.modules()}
         try:
-            theirs = replace(self, module=module.eval())
+            users = replace(self, module=module.eval())
             with torch.no_grad():
-                expected = target.expected(on_host(theirs.call(module, theirs.inputs(rows))))
+                expected = target.expected(on_host(users.call(module, users.inputs(rows))))
         finally:
-            for part, mode in modes.items():
+            for part, mode in was_training.items():
                 part.training = mode
-        half = rows.shape[0] // 2 + 1
-        off = np.abs(target.expected(self.scores(take(rows, slice(0, half)))) - expected[:half]).max()
-        if off > tolerance_of(like.dtype) * max(np.abs(expected).max(), 1):
+        smaller_batch = slice(0, rows.shape[0] // 2 + 1)
+        found = target.expected(self.scores(take(rows, smaller_batch)))
+        size = min(np.abs(expected).max(), _SIZE_IN_RANGES * np.ptp(expected))
+        if np.abs(found - expected[smaller_batch]).max() > tolerance_of(users.dtype) * max(size, 1):
             raise InputError(
                 "The module gives a row another score when it is copied, or run again beside other rows, in "
                 "evaluation mode. Only a module that gives each row one score can be certified."
             )
 
-    def _stays_inside(self, batch: Any, shift: float) -> bool:
-        shifted = self.copy_with({name: value + shift for name, value in self._own.items()})
-        raw = self.calling.raw(shifted, self.inputs(batch))
-        return not ((raw < 0) | (raw > 1)).any()
+    @property
+    def dtype(self) -> torch.dtype:
+        """The precision of its first parameter, which its inputs are given."""
+        return next(self.module.parameters()).dtype
 
     @cached_property
-    def _own(self) -> dict[str, torch.Tensor]:
+    def _originals(self) -> dict[str, torch.Tensor]:
+        """Every parameter, without the change."""
         return {name: value.detach() for name, value in self.module.named_parameters()}
 
     def copy_with(self, values: dict[str, torch.Tensor]) -> nn.Module:
         """A module whose named parameters are these very tensors. It shares the others, which take no gradient."""
-        tensors = self._own | values
+        tensors = self._originals | values
         made = {id(old): nn.Parameter(tensors[name]) for name, old in self.module.named_parameters()}
         module = copy_of(self.module, made)
         for name, parameter in module.named_parameters():
@@ -145,29 +172,40 @@ class Module:
 
     def in_precision(self, least: torch.dtype) -> Self:
         """This network, or a copy with at least that precision."""
-        dtypes = {value.dtype for value in self._own.values()}
-        if all(dtype.itemsize >= least.itemsize for dtype in dtypes):
+        if all(value.dtype.itemsize >= least.itemsize for value in self._originals.values()):
             return self
         module = copy_of(self.module)
-        lacks_it = least == torch.float64 and next(module.parameters()).is_mps
-        return replace(self, module=(module.cpu() if lacks_it else module).to(least))
+        if least == torch.float64 and next(module.parameters()).is_mps:  # Apple's GPUs have no float64
+            module = module.cpu()
+        return replace(self, module=module.to(least))
 
     @cached_property
     def parameters(self) -> dict[str, torch.Tensor]:
         """The moving parameters' present values."""
         if self.change is None:
-            return {name: self._own[name] for name in self.moving}
-        return {name: self._own[name] + part for name, part in self.unflatten(self.change).items()}
+            return {name: self._originals[name] for name in self.moving}
+        return {name: self._originals[name] + part for name, part in self.unflatten(self.change).items()}
 
     @cached_property
     def present(self) -> nn.Module:
         """The module with the change made. Each network has its own, so that threads may share a front."""
         return self.copy_with(self.parameters)
 
+    @property
+    def moving_layers(self) -> set[str]:
+        """The names of the submodules that hold the moving parameters."""
+        return {layer_of(name) for name in self.moving}
+
     @cached_property
     def slices(self) -> dict[str, slice]:
-        sizes = [self._own[name].numel() for name in self.moving]
-        return {name: slice(int(end - size), int(end)) for name, size, end in zip(self.moving, sizes, np.cumsum(sizes))}
+        """Where each moving parameter lies in the flat vector."""
+        slices = {}
+        start = 0
+        for name in self.moving:
+            end = start + self._originals[name].numel()
+            slices[name] = slice(start, end)
+            start = end
+        return slices
 
     @property
     def size(self) -> int:
@@ -175,32 +213,65 @@ class Module:
 
     def unflatten(self, vector: np.ndarray | torch.Tensor) -> dict[str, torch.Tensor]:
         """By name, views of a flat vector, or of its copy on the module's device."""
-        likes = {name: self._own[name] for name in self.moving}
-        flat = placed(torch.as_tensor(vector), likes[self.moving[0]])
-        return {name: flat[self.slices[name]].to(like).view(like.shape) for name, like in likes.items()}
+        flat = placed(torch.as_tensor(vector), self._originals[self.moving[0]])
+        views = {}
+        for name, where in self.slices.items():
+            parameter = self._originals[name]
+            views[name] = flat[where].to(parameter).view(parameter.shape)
+        return views
 
-    def inputs(self, features: Any) -> Any:
+    def inputs(self, features: Features) -> Inputs:
+        """One batch of features, as the module takes it."""
         like = next(self.module.parameters())
         inputs = inputs_of(features, like)
-        return inputs.to(like.dtype) if isinstance(inputs, torch.Tensor) and not self.calling.whole_numbers else inputs
+        if isinstance(inputs, torch.Tensor) and not self.calling.whole_numbers:
+            return inputs.to(like.dtype)
+        return inputs
 
     @cached_property
     def _is_recurrent(self) -> bool:
         return any(isinstance(part, nn.RNNBase) for part in self.module.modules())
 
-    def call(self, module: Any, inputs: Any) -> torch.Tensor:
-        """One batch's scores, from this module or a copy of it."""
+    def call(self, module: Forward, inputs: Inputs) -> torch.Tensor:
+        """One batch's scores, from this module or a copy of it. Shape (rows, outputs)."""
         if not self._is_recurrent:
             return self.calling.scores(module, inputs)
         # cuDNN's recurrent layers have no derivative in evaluation mode, and move the weights that they are given.
         with switched_off(torch.backends.cudnn):
             return self.calling.scores(module, inputs)
 
-    def scores(self, features: Any) -> np.ndarray:
-        _, back = by_length(features)
+    def scores(self, features: Features) -> np.ndarray:
+        _, restore = by_length(features)
         with torch.no_grad():
             parts = [self.call(self.present, self.inputs(batch)) for batch in batches(features)]
-        return on_host(torch.cat(parts))[back]
+        return on_host(torch.cat(parts))[restore]
 
     def moved(self, change: np.ndarray) -> Self:
         return replace(self, change=change if self.change is None else self.change + change)
+
+
+def _reads_indices(module: nn.Module, features: Features) -> bool:
+    """Whether the module has an embedding, and features that may be indices into it."""
+    first_row = inputs_of(take(features, slice(0, 1)), torch.empty(0))
+    are_floats = isinstance(first_row, torch.Tensor) and first_row.is_floating_point()
+    return not are_floats and any(isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in module.modules())
+
+
+def _copy_on(module: nn.Module, device: DeviceLike) -> nn.Module:
+    """A copy of the module on the device, in evaluation mode."""
+    try:
+        copied = copy_of(module)
+    except (RuntimeError, TypeError) as error:
+        raise InputError(f"The module cannot be copied, and yours is never changed: {error}") from error
+    try:
+        return copied.to(pick_device(device)).eval()
+    except TypeError as error:  # Apple's GPUs have no float64
+        raise InputError(f'The module cannot run on {device!r}. Pass device="cpu". ({error})') from error
+
+
+def _trial_rows(features: Features) -> Features:
+    """Some rows, spread evenly."""
+    rows = features.shape[0]
+    is_slow = isinstance(features, LazyRows) or len(features.shape) > 2
+    most = _SLOW_TRIAL_ROWS if is_slow else _TRIAL_ROWS
+    return take(features, np.linspace(0, rows - 1, min(rows, most)).astype(int))

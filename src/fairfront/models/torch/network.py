@@ -3,37 +3,64 @@
 import copy
 import logging
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import safetensors.torch
 import torch
 from torch import nn
 
-from fairfront.core.target import Number, Target
-from fairfront.data.rows import take
+from fairfront.core.target import Binary, Classes, Number, Target
+from fairfront.core.types import Json, UserModel
+from fairfront.data.encoding import AsGiven, TableEncoder
+from fairfront.data.rows import Features
+from fairfront.data.text import Embedder
 from fairfront.errors import InputError, check_choice
-from fairfront.models.base import LARGE_MODEL, Differentiable, Jacobian, TrainingLoss, loss_derivatives
+from fairfront.models.base import LARGE_MODEL, Differentiable, Jacobian, Reader, TrainingLoss, loss_derivatives
 from fairfront.models.torch.autodiff import is_linear, jacobian_of, last_layer
 from fairfront.models.torch.calling import Calling
 from fairfront.models.torch.devices import on_host
 from fairfront.models.torch.head import split
-from fairfront.models.torch.module import Module, copy_of, tolerance_of
+from fairfront.models.torch.module import Module, copy_of, first_rows, tolerance_of
 from fairfront.models.torch.saving import module_from, module_record
 from fairfront.optional import require
 
-_CROSS_ENTROPY = ("bce", "cross_entropy", "binary_cross_entropy", "log_loss")
-_SQUARED_ERROR = ("mse", "squared_error")
+if TYPE_CHECKING:
+    from fairfront.models.onnx.graph import Graph
+
+LossFunction: TypeAlias = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
+"""From a module's output and the labels to each row's loss, or their mean or sum."""
+
+
+class _UsualLoss(NamedTuple):
+    """The loss that modules are usually trained with, for one task."""
+
+    names: tuple[str, ...]
+    scale: float
+    """Torch's loss is this times the target's own."""
+
+
+_CROSS_ENTROPY = _UsualLoss(("bce", "cross_entropy", "binary_cross_entropy", "log_loss"), scale=1)
+_USUAL_LOSSES = {
+    Binary.task: _CROSS_ENTROPY,
+    Classes.task: _CROSS_ENTROPY,
+    Number.task: _UsualLoss(("mse", "squared_error"), scale=2),
+}
+_EXAMPLE_ROWS = 3
+"""The exporter would take a batch of one row for a fixed size."""
+_SAME_LOSS = 1e-4
+"""Two float32 sums of the same losses agree within this share."""
 
 
 @dataclass(frozen=True, eq=False)
 class Network(Module, Differentiable):
     kind = "torch"
-    loss: Any = None
+
+    loss: LossFunction | str | None = None
     weight_decay: float = 0.0
 
     @property
@@ -42,12 +69,7 @@ class Network(Module, Differentiable):
 
     @property
     def tolerance(self) -> float:
-        return tolerance_of(next(self.module.parameters()).dtype)
-
-    @property
-    def task(self) -> str | None:
-        """One output may be a logit or a number."""
-        return None if self.width == 1 else "binary" if self.width == 2 else "multiclass"
+        return tolerance_of(self.dtype)
 
     @property
     def log_link(self) -> bool:
@@ -56,83 +78,106 @@ class Network(Module, Differentiable):
 
     @property
     def label_names(self) -> list[str]:
-        """Those in a Hugging Face model's configuration."""
-        names = getattr(getattr(self.module, "config", None), "id2label", None) or {}
-        return [str(names[place]) for place in sorted(names)] if len(names) == self.width > 1 else []
+        """The names in a Hugging Face model's configuration."""
+        config = getattr(self.module, "config", None)
+        names = getattr(config, "id2label", None) or {}
+        if self.width == 1 or len(names) != self.width:
+            return []
+        return [str(names[place]) for place in sorted(names)]
 
-    def ask(self, native: Any, features: Any, target: Target) -> np.ndarray:
+    def ask(self, native: nn.Module, features: Features, target: Target) -> np.ndarray:
         return target.expected(Module(native, self.calling).scores(features))
 
-    def jacobian(self, features: Any) -> Jacobian:
+    def jacobian(self, features: Features) -> Jacobian:
         return jacobian_of(self.in_precision(torch.float32), features)  # a mean's gradient vanishes in less
 
-    def head(self, features: Any) -> tuple[Self, Any]:
-        return split(self, features) or (self, features)
+    def head(self, features: Features) -> tuple[Self, Features]:
+        head_and_inputs = split(self, features)
+        return (self, features) if head_and_inputs is None else head_and_inputs
 
-    def choose(self, names: Sequence[str], features: Any) -> Self:
-        """Let these parameters move. A name may also be a submodule's."""
-        own = [name for name, _ in self.module.named_parameters()]
+    def choose(self, names: Sequence[str], features: Features) -> Self:
+        """The network with these parameters moving. A name may also be a submodule's."""
+        parameters = [name for name, _ in self.module.named_parameters()]
+        submodules = [name for name, _ in self.module.named_modules() if name]
         for name in names:
-            check_choice("parameter", name, own + [part for part, _ in self.module.named_modules() if part])
-        moving = [p for p in own if any(p == name or p.startswith(f"{name}.") for name in names)]
+            check_choice("parameter", name, parameters + submodules)
+        prefixes = tuple(f"{name}." for name in names)
+        moving = [name for name in parameters if name in names or name.startswith(prefixes)]
         if not moving:
             raise InputError(f"parameters={list(names)!r} names no parameter of the module.")
-        chosen, few = replace(self, moving=moving), take(features, slice(0, 4))
-        return replace(chosen, linear=split(chosen, few) is not None or is_linear(chosen, few))
+        chosen = replace(self, moving=moving)
+        trial = first_rows(features)
+        return replace(chosen, linear=split(chosen, trial) is not None or is_linear(chosen, trial))
 
-    def moving_by(self, names: str | Sequence[str] | None, features: Any) -> Self:
-        """As the user's `parameters=` says. By default what requires a gradient, or a large network's last layer."""
-        named = dict(self.module.named_parameters())
+    def moving_by(self, names: str | Sequence[str] | None, features: Features) -> Self:
+        """The network with the parameters moving that the user's `parameters=` names."""
         if names is None:
-            network = self.choose([n for n, value in named.items() if value.requires_grad] or list(named), features)
-            last = network.last_layer(features) if network.size >= LARGE_MODEL else None
-            return network if last is None else last[0]
-        if isinstance(names, str):
-            names = list(named) if names == "all" else last_layer(self, features) if names == "last" else [names]
-        return self.choose(names, features)
+            return self._moving_by_default(features)
+        if not isinstance(names, str):
+            return self.choose(names, features)
+        if names == "all":
+            return self.choose([name for name, _ in self.module.named_parameters()], features)
+        if names == "last":
+            return self.choose(last_layer(self, features), features)
+        return self.choose([names], features)
 
-    def last_layer(self, features: Any) -> tuple[Self, np.ndarray] | None:
+    def _moving_by_default(self, features: Features) -> Self:
+        """What requires a gradient moves, or of a large network only the last layer."""
+        parameters = dict(self.module.named_parameters())
+        trainable = [name for name, value in parameters.items() if value.requires_grad]
+        network = self.choose(trainable or list(parameters), features)
+        last = network.last_layer(features) if network.size >= LARGE_MODEL else None
+        return network if last is None else last[0]
+
+    def last_layer(self, features: Features) -> tuple[Self, np.ndarray] | None:
         names = [name for name in last_layer(self, features) if name in self.moving]
-        if not names or not (last := self.choose(names, features)).linear:
+        if not names:
             return None
-        return last, np.r_[tuple(self.slices[name] for name in last.moving)]
+        last = self.choose(names, features)
+        if not last.linear:
+            return None
+        places = [np.arange(self.slices[name].start, self.slices[name].stop) for name in last.moving]
+        return last, np.concatenate(places)
 
     def parameters_reading(self, features: np.ndarray) -> np.ndarray | None:
-        first, *others = (part for part in self.module.modules() if list(part.parameters(recurse=False)))
-        if others or not (self.linear and isinstance(first, nn.Linear) and first.in_features == len(features)):
+        layer, *other_layers = (part for part in self.module.modules() if list(part.parameters(recurse=False)))
+        if other_layers or not (self.linear and isinstance(layer, nn.Linear) and layer.in_features == len(features)):
             return None
-        masks = [
-            np.tile(features, first.out_features) if p.ndim == 2 else np.zeros(len(p), bool)
-            for p in self.parameters.values()
-        ]
-        return np.concatenate(masks)
+        weight_mask = np.tile(features, layer.out_features)
+        bias_mask = np.zeros(layer.out_features, bool)
+        return np.concatenate([weight_mask if value.ndim == 2 else bias_mask for value in self.parameters.values()])
 
     def training_loss(self, target: Target, y: np.ndarray, weights: np.ndarray) -> TrainingLoss:
         if callable(self.loss):
-            return TrainingLoss(self._derivatives, weights, self.weight_decay)
-        names = _SQUARED_ERROR if isinstance(target, Number) else _CROSS_ENTROPY
-        check_choice("loss", self.loss or names[0], names)
-        halved = isinstance(target, Number)  # the target's loss is half of torch's squared error
-        return TrainingLoss(partial(loss_derivatives, target), weights, self.weight_decay / (1 + halved))
+            return TrainingLoss(partial(self._derivatives, self.loss), weights, self.weight_decay)
+        usual = _USUAL_LOSSES[target.task]
+        if self.loss:
+            check_choice("loss", self.loss, usual.names)
+        return TrainingLoss(partial(loss_derivatives, target), weights, self.weight_decay / usual.scale)
 
     @torch.enable_grad()
-    def _derivatives(self, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Differentiate the user's loss, a function of the module's output and the labels."""
-        loss = copy.deepcopy(self.loss).cpu().float() if isinstance(self.loss, nn.Module) else self.loss
-        z = torch.tensor(scores, dtype=torch.float32, requires_grad=True)
+    def _derivatives(self, loss: LossFunction, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's gradient of the user's loss in its scores, and the convex part of its Hessian."""
+        if isinstance(loss, nn.Module):
+            loss = copy.deepcopy(loss).cpu().float()
+        variables = torch.tensor(scores, dtype=torch.float32, requires_grad=True)
         labels = torch.tensor(y, dtype=torch.float32 if self.width == 1 else torch.long)
-        output = self.calling.as_output(z, self.width)
-        value = loss(output[:, None] if self.width == 1 and _takes_column(loss, output, labels) else output, labels)
-        summed = value.ndim or getattr(loss, "reduction", "mean") == "sum"
-        (first,) = torch.autograd.grad(value.sum() if summed else value * len(y), z, create_graph=True)
-        rows = [
-            torch.autograd.grad(total, z, retain_graph=True, materialize_grads=True)[0]
-            if first.requires_grad
-            else 0 * z
-            for total in first.sum(dim=0)
-        ]
-        values, vectors = np.linalg.eigh(on_host(torch.stack(rows, dim=1)))  # only the convex part is kept
-        return on_host(first), vectors * values.clip(min=0)[:, None] @ vectors.swapaxes(1, 2)
+        output = self.calling.as_output(variables, self.width)
+        if self.width == 1 and _takes_column(loss, output, labels):
+            output = output[:, None]
+        value = loss(output, labels)
+        is_mean = value.ndim == 0 and getattr(loss, "reduction", "mean") != "sum"
+        total = value * len(y) if is_mean else value.sum()
+
+        (gradients,) = torch.autograd.grad(total, variables, create_graph=True)
+        hessians = np.zeros((*scores.shape, scores.shape[1]))
+        if gradients.requires_grad:  # if not, the loss is linear in the scores
+            for place, summed in enumerate(gradients.sum(dim=0)):
+                (row,) = torch.autograd.grad(summed, variables, retain_graph=True, materialize_grads=True)
+                hessians[:, place] = on_host(row)
+        eigenvalues, eigenvectors = np.linalg.eigh(hessians)
+        convex_part = (eigenvectors * eigenvalues.clip(min=0)[:, None]) @ eigenvectors.swapaxes(1, 2)
+        return on_host(gradients), convex_part
 
     def native(self) -> nn.Module:
         module = copy_of(self.module)
@@ -144,7 +189,7 @@ class Network(Module, Differentiable):
     def describe(self) -> str:
         return f"{type(self.module).__name__} (torch)"
 
-    def write(self, path: Path) -> Any:
+    def write(self, path: Path) -> nn.Module:
         reloaded = copy_of(self.module)
         if path.suffix in (".pt", ".pth"):
             torch.save(self.native().cpu().state_dict(), path)
@@ -154,15 +199,22 @@ class Network(Module, Differentiable):
             safetensors.torch.load_model(reloaded, path)
         return reloaded
 
-    def to_onnx(self, graph: Any, features: str, reader: Any) -> str:
+    def to_onnx(self, graph: "Graph", features: str, reader: Reader) -> str:
         require("onnxscript", "onnx")
         logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-        options: Any = {"input_names": ["x"], "dynamic_shapes": ({0: "rows"},), "opset_version": graph.OPSETS[""]}
+        if not isinstance(reader, AsGiven | TableEncoder | Embedder):
+            raise InputError("A module behind a Pipeline has no ONNX form here. Use torch.onnx.export on the module.")
         module = _Scores(self.native().cpu().float(), self.calling).eval()
         try:
             with warnings.catch_warnings(action="ignore"):
                 program = torch.onnx.export(
-                    module, (torch.zeros(3, *reader.shape),), dynamo=True, verbose=False, **options
+                    module,
+                    (torch.zeros(_EXAMPLE_ROWS, *reader.shape),),
+                    input_names=["x"],
+                    dynamic_shapes=({0: "rows"},),
+                    opset_version=graph.OPSETS[""],
+                    dynamo=True,
+                    verbose=False,
                 )
         except torch.onnx.OnnxExporterError as error:
             raise InputError(f"torch cannot convert this module to ONNX: {error.__cause__ or error}") from error
@@ -170,39 +222,44 @@ class Network(Module, Differentiable):
         return graph.double(graph.include(program.model_proto, {"x": graph.single(features)}))
 
     @property
-    def users_object(self) -> Any:
+    def users_object(self) -> nn.Module:
         return self.module
 
-    def record(self) -> dict[str, Any]:
-        calling = self.calling
-        return module_record(self.module if self.change is None else self.native()) | {
-            "output": calling.output,
-            "output_index": calling.output_index,
-            "whole_numbers": calling.whole_numbers,
+    def record(self) -> Json:
+        module = self.module if self.change is None else self.native()
+        return module_record(module) | {
+            "output": self.calling.output,
+            "output_index": self.calling.output_index,
+            "whole_numbers": self.calling.whole_numbers,
             "moving": self.moving,
         }
 
     @classmethod
-    def from_record(cls, record: dict[str, Any], supplied: Any) -> "Network":
+    def from_record(cls, record: Json, supplied: UserModel) -> "Network":
         calling = Calling(record["output"], record["output_index"], record["whole_numbers"])
         return cls(module_from(record, supplied), calling, record["moving"])
 
 
-def _takes_column(loss: Any, output: torch.Tensor, labels: torch.Tensor) -> bool:
+def _takes_column(loss: LossFunction, output: torch.Tensor, labels: torch.Tensor) -> bool:
     """Whether the loss expects a column, as one output unit gives. A wrong shape fails, or pairs rows with others."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            value = loss(output[:2], labels[:2])
-            alone = loss(output[:1], labels[:1]).sum() + loss(output[1:2], labels[1:2]).sum()
+            together = loss(output[:2], labels[:2]).sum()
+            apart = loss(output[:1], labels[:1]).sum() + loss(output[1:2], labels[1:2]).sum()
     except (IndexError, ValueError):
         return True
-    return not any(torch.isclose(value.sum() * rows, alone, rtol=1e-4) for rows in (1, 2))
+    is_sum = torch.isclose(together, apart, rtol=_SAME_LOSS)
+    is_mean = torch.isclose(2 * together, apart, rtol=_SAME_LOSS)
+    return not (is_sum or is_mean)
 
 
 class _Scores(nn.Module):
+    """A module whose output is the scores, for the ONNX exporter."""
+
     def __init__(self, module: nn.Module, calling: Calling) -> None:
         super().__init__()
-        self.module, self.calling = module, calling
+        self.module = module
+        self.calling = calling
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return self.calling.scores(self.module, x.long() if self.calling.whole_numbers else x)

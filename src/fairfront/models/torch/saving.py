@@ -1,12 +1,13 @@
 """Torch modules as records. Weights are always saved; an architecture only if it is a standard one."""
 
 import json
-from typing import Any
+from typing import Any, TypeAlias
 
 import safetensors.torch
 import torch
 from torch import nn
 
+from fairfront.core.types import Json, UserModel
 from fairfront.errors import InputError
 from fairfront.io.records import File
 from fairfront.models.base import require_supplied
@@ -15,7 +16,9 @@ from fairfront.models.torch.devices import pick_device
 from fairfront.models.torch.module import copy_of
 from fairfront.optional import is_instance, require
 
-# Standard layers, and the attributes that are their constructors' arguments.
+Architecture: TypeAlias = list[Any]
+"""As it is saved: the name of a kind of module, and then what builds one."""
+
 _LAYERS = {
     "Linear": ["in_features", "out_features", "bias"],
     "BatchNorm1d": ["num_features", "eps", "momentum", "affine", "track_running_stats"],
@@ -27,40 +30,43 @@ _LAYERS = {
     "ELU": ["alpha"],
     "Softmax": ["dim"],
     "LogSoftmax": ["dim"],
-    **{name: [] for name in ("ReLU", "SiLU", "Tanh", "Sigmoid", "Identity")},
+    "ReLU": [],
+    "SiLU": [],
+    "Tanh": [],
+    "Sigmoid": [],
+    "Identity": [],
 }
+"""Standard layers, and the attributes that are their constructors' arguments."""
 
 
-class _OwnClass(Exception):
+class _NotStandard(Exception):
     """The module holds code of the user's."""
 
 
-def module_record(module: nn.Module) -> dict[str, Any]:
-    try:
-        architecture = _architecture(module)
-        with torch.device("meta"):
-            if repr(_module(*architecture)) != repr(module):  # a standard class whose parts were replaced
-                raise _OwnClass
-    except _OwnClass:
-        architecture = None
+def module_record(module: nn.Module) -> Json:
     state = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in module.state_dict().items()}
-    weights = File(safetensors.torch.save(state), ".safetensors")
-    return {"class": type(module).__name__, "architecture": architecture, "file": weights}
+    return {
+        "class": type(module).__name__,
+        "architecture": _standard_architecture(module),
+        "file": File(safetensors.torch.save(state), ".safetensors"),
+    }
 
 
-def module_from(record: dict[str, Any], supplied: Any) -> nn.Module:
+def module_from(record: Json, supplied: UserModel) -> nn.Module:
+    """The saved module. `supplied` is the user's class or an instance of it, if the architecture is their own."""
     name = record["class"]
     if record["architecture"] is not None:
-        with torch.random.fork_rng(devices=[]):
-            module = _module(*record["architecture"])
+        with torch.random.fork_rng(devices=[]):  # building it must not disturb the user's random numbers
+            module = _built(record["architecture"])
     else:
         supplied = require_supplied(supplied, f"your own torch class, {name}")
-        supplied = supplied() if isinstance(supplied, type) else supplied
+        if isinstance(supplied, type):
+            supplied = supplied()
         if not isinstance(supplied, nn.Module):
             raise InputError(f"The model supplied is a {type(supplied).__name__}, not a torch {name}.")
         module = copy_of(supplied)
     try:
-        _fill(module, safetensors.torch.load(record["file"].data))
+        _load_state(module, safetensors.torch.load(record["file"].data))
     except RuntimeError as error:
         raise InputError(
             f"The saved weights are those of a {name}, and do not fit the model supplied: {error}"
@@ -68,52 +74,78 @@ def module_from(record: dict[str, Any], supplied: Any) -> nn.Module:
     return module.to(pick_device(None)).eval()
 
 
-def _fill(module: nn.Module, state: dict[str, Any]) -> None:
-    """In place, so that tied weights stay tied, and in the precision that was saved."""
+def _load_state(module: nn.Module, state: dict[str, torch.Tensor]) -> None:
+    """Load the weights in place, so that tied ones stay tied, and in the precision that was saved."""
     for name, tensor in module.state_dict(keep_vars=True).items():
         if name in state and tensor.dtype != state[name].dtype:
             tensor.data = tensor.data.to(state[name].dtype)
     module.load_state_dict(state)
 
 
-def _architecture(module: nn.Module) -> list[Any]:
-    kind, name = type(module), type(module).__name__
+def _standard_architecture(module: nn.Module) -> Architecture | None:
+    """The architecture, if it builds the same module again. A standard class may have had its parts replaced."""
+    try:
+        architecture = _architecture(module)
+    except _NotStandard:
+        return None
+    with torch.device("meta"):
+        rebuilt = _built(architecture)
+    return architecture if repr(rebuilt) == repr(module) else None
+
+
+def _architecture(module: nn.Module) -> Architecture:
     if module._forward_hooks or module._forward_pre_hooks:
-        raise _OwnClass
-    tied = len(list(module.parameters())) < len(list(module.named_parameters(remove_duplicate=False)))
-    if kind is nn.Sequential and not tied:
+        raise _NotStandard
+    kind = type(module)
+    name = kind.__name__
+    has_tied_weights = len(list(module.parameters())) < len(list(module.named_parameters(remove_duplicate=False)))
+    if kind is nn.Sequential and not has_tied_weights:
         return [name, {key: _architecture(part) for key, part in module._modules.items() if part is not None}]
     if kind is TextClassifier:
-        return [name, [*_architecture(module.get_submodule("encoder")), len(module.get_parameter("head.2.bias"))]]
+        encoder = _architecture(module.get_submodule("encoder"))
+        outputs = len(module.get_parameter("head.2.bias"))
+        return [name, [*encoder, outputs]]
     if name in _LAYERS and kind is getattr(nn, name):
-        return [
-            name,
-            {key: module.bias is not None if key == "bias" else getattr(module, key) for key in _LAYERS[name]},
-        ]
+        arguments = {key: getattr(module, key) for key in _LAYERS[name]}
+        if "bias" in arguments:
+            arguments["bias"] = arguments["bias"] is not None
+        return [name, arguments]
     if is_instance(module, "transformers", "PreTrainedModel") and kind.__module__.startswith("transformers.models."):
-        config = json.loads(module.config.to_json_string(use_diff=False))  # type: ignore[union-attr,operator]
-        return ["transformers", {"class": name, "config": {k: v for k, v in config.items() if not k.startswith("_")}}]
-    raise _OwnClass
+        return ["transformers", {"class": name, "config": _public_config(module)}]
+    raise _NotStandard
 
 
-def _module(name: str, arguments: Any) -> nn.Module:
+def _public_config(transformer: UserModel) -> Json:
+    config = json.loads(transformer.config.to_json_string(use_diff=False))
+    return {key: value for key, value in config.items() if not key.startswith("_")}
+
+
+def _built(architecture: Architecture) -> nn.Module:
+    name, arguments = architecture
     if name == "Sequential":
         stack = nn.Sequential()
         for key, part in arguments.items():
-            stack.add_module(key, _module(*part))
+            stack.add_module(key, _built(part))
         return stack
     if name == "TextClassifier":
-        return TextClassifier(_module(*arguments[:2]), *arguments[2:])
+        encoder = _built(arguments[:2])
+        outputs = arguments[2] if len(arguments) > 2 else 1  # older fronts had one output, and do not say so
+        return TextClassifier(encoder, outputs)
     if name == "transformers":
-        library = require("transformers", "text")
-        kind = getattr(library, arguments["class"])
-        if not issubclass(kind, library.PreTrainedModel):
-            raise ValueError(f"{arguments['class']!r} is not a model class")
-        # These keys can name code to fetch, which a saved front must never do.
-        config = {
-            k: v
-            for k, v in arguments["config"].items()
-            if not (k.startswith("_") or "implementation" in k or k == "auto_map")
-        }
-        return kind(kind.config_class.from_dict(config))
-    return getattr(nn, name)(**{key: arguments[key] for key in _LAYERS[name]})
+        return _built_transformer(arguments["class"], arguments["config"])
+    settings = {key: arguments[key] for key in _LAYERS[name]}
+    return getattr(nn, name)(**settings)
+
+
+def _built_transformer(class_name: str, config: Json) -> nn.Module:
+    transformers = require("transformers", "text")
+    kind = getattr(transformers, class_name)
+    if not issubclass(kind, transformers.PreTrainedModel):
+        raise ValueError(f"{class_name!r} is not a model class")
+    safe_config = {key: value for key, value in config.items() if not _may_name_code(key)}
+    return kind(kind.config_class.from_dict(safe_config))
+
+
+def _may_name_code(key: str) -> bool:
+    """Whether a key of a configuration can name code to fetch, which a saved front must never do."""
+    return key.startswith("_") or "implementation" in key or key == "auto_map"
