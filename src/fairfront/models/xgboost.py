@@ -35,17 +35,8 @@ from fairfront.models.objectives import (
 from fairfront.models.pipelines import gives_sparse
 from fairfront.models.scikit_saving import estimator_from, estimator_record
 from fairfront.models.trees import Tree, depth, evident_monotony
-from fairfront.models.xgboost_json import document_of, forest_of, from_document, tree_booster_of, trees_of
+from fairfront.models.xgboost_json import document_of, forest_of, from_document, trees_of
 
-_KEPT_PARAMETERS = (
-    "monotone_constraints",
-    "interaction_constraints",
-    "lambda",
-    "alpha",
-    "max_delta_step",
-    "subsample",
-    "max_depth",
-)
 _LEAST_FLOAT32_STEPS = 100
 """A correction's leaf is about a hundredth of the scores' range, and one under half a step is rounded away."""
 
@@ -86,20 +77,14 @@ class XGBoost(Booster):
             del shell._Booster
 
         config = json.loads(booster.save_config())["learner"]
-        tree_params = tree_booster_of(config).get("tree_train_param", {})
-        params = {key: tree_params.get(key, "") for key in _KEPT_PARAMETERS}
-        params["scale_pos_weight"] = config["objective"].get("reg_loss_param", {}).get("scale_pos_weight", 1)
-        # A booster that was read from a file lists no metrics, and has forgotten how it was trained.
-        knows_training = bool(config.get("metrics"))
-        params["given_start"] = knows_training and config["learner_model_param"]["boost_from_average"] == "0"
-
+        params = xgboost_json.training_params(config)
         best = booster.attr("best_iteration")
         if best is not None and config["gradient_booster"]["name"] != "gblinear":
             booster = booster[: int(best) + 1]
         document = document_of(booster)
         document["learner"]["attributes"] = {}
         adapter = cls(from_document(document), copy.deepcopy(shell), params)
-        if knows_training or not adapter.takes_trees:
+        if xgboost_json.knows_training(config) or not adapter.takes_trees:
             return adapter
         return replace(adapter, params=params | adapter._evident_params())
 
@@ -276,18 +261,10 @@ class XGBoost(Booster):
 
     def with_trees(self, ensembles: list[xgboost.Booster], values: list[np.ndarray]) -> "XGBoost":
         document = document_of(self.booster)
-        forest = forest_of(document["learner"])
-        dart_weights = document["learner"]["gradient_booster"].get("weight_drop")
         structures = [tree for ensemble in ensembles for tree in trees_of(ensemble)]
         for structure, leaves in zip(structures, values):
-            for output, of_output in enumerate(leaves.T):
-                tree = xgboost_json.with_leaf_values(structure, of_output)
-                forest["trees"].append(tree | {"id": len(forest["trees"])})
-                forest["tree_info"].append(output)
-                if dart_weights is not None:
-                    dart_weights.append(1.0)
-            forest["iteration_indptr"].append(len(forest["trees"]))
-        forest["gbtree_model_param"]["num_trees"] = str(len(forest["trees"]))
+            trees = [xgboost_json.with_leaf_values(structure, of_output) for of_output in leaves.T]
+            xgboost_json.append_round(document["learner"], trees)
         return replace(self, booster=from_document(document))
 
     @property

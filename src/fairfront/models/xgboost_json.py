@@ -8,6 +8,16 @@ import xgboost
 from fairfront.core.types import Json
 from fairfront.models.trees import Node, Tree
 
+_KEPT_PARAMETERS = (
+    "monotone_constraints",
+    "interaction_constraints",
+    "lambda",
+    "alpha",
+    "max_delta_step",
+    "subsample",
+    "max_depth",
+)
+
 
 def document_of(booster: xgboost.Booster) -> Json:
     return json.loads(booster.save_raw("json"))
@@ -24,12 +34,39 @@ def tree_booster_of(learner: Json) -> Json:
     return booster.get("gbtree", booster)
 
 
+def knows_training(config: Json) -> bool:
+    """A booster that was read from a file lists no metrics, and has forgotten how it was trained."""
+    return bool(config.get("metrics"))
+
+
+def training_params(config: Json) -> Json:
+    """From a learner's configuration, the parameters that corrections and influence need."""
+    tree_params = tree_booster_of(config).get("tree_train_param", {})
+    params = {key: tree_params.get(key, "") for key in _KEPT_PARAMETERS}
+    params["scale_pos_weight"] = config["objective"].get("reg_loss_param", {}).get("scale_pos_weight", 1)
+    params["given_start"] = knows_training(config) and config["learner_model_param"]["boost_from_average"] == "0"
+    return params
+
+
 def forest_of(learner: Json) -> Json:
     return tree_booster_of(learner)["model"]
 
 
 def trees_of(booster: xgboost.Booster) -> list[Json]:
     return forest_of(document_of(booster)["learner"])["trees"]
+
+
+def append_round(learner: Json, trees: list[Json]) -> None:
+    """Add one tree for each output, in place."""
+    forest = forest_of(learner)
+    dart_weights = learner["gradient_booster"].get("weight_drop")
+    for output, tree in enumerate(trees):
+        forest["trees"].append(tree | {"id": len(forest["trees"])})
+        forest["tree_info"].append(output)
+        if dart_weights is not None:
+            dart_weights.append(1.0)
+    forest["iteration_indptr"].append(len(forest["trees"]))
+    forest["gbtree_model_param"]["num_trees"] = str(len(forest["trees"]))
 
 
 def leaf_values(tree: Json) -> np.ndarray:
