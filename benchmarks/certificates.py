@@ -16,15 +16,18 @@ from scipy.special import expit
 
 import fairfront as ff
 from benchmarks.measures import show
+from fairfront.auditing.limit import Tolerance
+from fairfront.core.attributes import Attributes
 from fairfront.core.costs import Costs
 from fairfront.core.decision import Argmax, Identity, Threshold
-from fairfront.core.groups import Grouping
-from fairfront.core.policy import joined, read_policy
+from fairfront.core.grouping import Grouping
+from fairfront.core.joint_groups import JointGroups
+from fairfront.core.policy import read_policy
 from fairfront.core.target import Binary, Classes, Number
 from fairfront.data.rows import CodedRows
-from fairfront.front.examiner import Examiner
-from fairfront.front.front import Front
-from fairfront.front.point import Point
+from fairfront.front.evidence import Evidence
+from fairfront.front.scoring import Validated
+from fairfront.front.selection import choose
 
 PARITY, POPULATION, LEANS = "demographic_parity", 400_000, np.array([0.0, 0.35, 0.6, 0.8, 0.85, 1.0])
 
@@ -47,7 +50,7 @@ def cases(people, labels):
         return np.ptp(means(*arguments))
 
     def worst_cut(values):
-        return [max(gap(values > cut, sex) for cut in np.percentile(values, range(1, 100)))]
+        return [max(gap(values > cut, sex) for cut in np.percentile(values, np.arange(0.25, 100, 0.25)))]
 
     def by_sex(criterion, **options):
         return [ff.Constraint(criterion, on="sex", **options)]
@@ -120,39 +123,22 @@ def miss_rates(runs, rows=4_000, only=None):
         ]
         unfair = [any(t < c.min_ratio if c.min_ratio else t > c.max_gap for c, t in zip(policy, row)) for row in truth]
         given = ff.Probabilities(pd.DataFrame({0: 1 - chance, 1: chance})) if case.uncertain else people
-        each, comparisons, _ = read_policy(
-            policy, Grouping(), given, np.ones(POPULATION), favorable=1 if case.task == "binary" else None
-        )
-        everyone = CodedRows(
-            np.arange(POPULATION), y, joined(each, comparisons), np.ones(POPULATION), np.arange(POPULATION), target
-        )
-        examiner = Examiner(comparisons, costs, SimpleNamespace(target=target, decision=decision))
+        ones, every_row = np.ones(POPULATION), np.arange(POPULATION)
+        favorable = 1 if case.task == "binary" else None
+        comparisons, groups, _ = read_policy(policy, Attributes.read(given), Grouping(), ones, favorable=favorable)
+        everyone = CodedRows(every_row, y, JointGroups.of(groups), ones, every_row, target)
+        predictor = SimpleNamespace(target=target, decision=decision)
         random, outcomes = np.random.default_rng(1), []
         for _ in range(runs):
             validation, holdout = (everyone.take(random.integers(POPULATION, size=rows)) for _ in range(2))
             points = []
             for z in scores:
-                steering = examiner.on_validation(validation, z[validation.X])[1]
-                points.append(
-                    Point(
-                        None,
-                        None,
-                        costs,
-                        steering,
-                        examiner.on_holdout(holdout, z[holdout.X], decision, steering),
-                        None,
-                    )
-                )
-            picks = [_picked(points, confidence) for confidence in (0.95, None)]
+                validated = Validated.on(validation, z[validation.X], predictor, comparisons, costs)
+                audit = validated.on_holdout(holdout, z[holdout.X])
+                points.append(Evidence(None, None, costs, validated.measurement, audit, None))
+            picks = [choose(points, Tolerance(confidence=confidence)).chosen for confidence in (0.95, None)]
             outcomes.append([picks[0] is not None, *(pick is not None and unfair[pick] for pick in picks)])
         yield name, dict(zip(["selected", "missed", "missed without a bound"], np.mean(outcomes, axis=0)))
-
-
-def _picked(points, confidence):
-    try:
-        return points.index(Front(points, None).select(confidence=confidence))
-    except ff.ToleranceNotMet:
-        return None
 
 
 if __name__ == "__main__":

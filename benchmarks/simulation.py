@@ -9,9 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 import fairfront as ff
+from fairfront.auditing.limit import Tolerance
 from fairfront.core.costs import Costs
-from fairfront.front.front import Front
-from fairfront.front.point import Point
+from fairfront.front.evidence import Evidence
+from fairfront.front.selection import choose
 
 
 @dataclass(frozen=True)
@@ -64,14 +65,12 @@ def miss_rates(scenario, runs, models=12):
     # False positives are free, so the wider a model's gap the better it looks: selection is pushed to the limit.
     costs, outcomes = Costs("costs", 0.0, 1.0), []
     for _ in range(runs):
-        points = [Point(None, None, costs, *pair, None) for pair in zip(audits(), audits())]
+        points = [Evidence(None, None, costs, *pair, None) for pair in zip(audits(), audits())]
         truth = dict(zip(points, np.abs(true_gaps)))
         picked = []
         for confidence in (0.95, None):
-            try:
-                picked.append(truth[Front(points, None).select(scenario.tolerance, confidence=confidence)])
-            except ff.ToleranceNotMet:
-                picked.append(np.nan)
+            chosen = choose(points, Tolerance(scenario.tolerance, confidence=confidence)).chosen
+            picked.append(np.nan if chosen is None else truth[points[chosen]])
         covered = np.mean([(gap := point.audit.gap()).low <= truth[point] <= gap.high for point in points])
         outcomes.append([picked[0] >= 0, picked[0] > scenario.tolerance, picked[1] > scenario.tolerance, covered])
     return dict(zip(["selected", "missed", "missed without a bound", "covered"], np.mean(outcomes, axis=0)))

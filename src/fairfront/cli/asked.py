@@ -95,7 +95,9 @@ class Asked:
             for criterion in separated(self._names.constraints) or [default]
         ]
         most_unknown = self._names.max_unknown
-        return [each if each.max_unknown is not None else replace(each, max_unknown=most_unknown) for each in constraints]
+        return [
+            each if each.max_unknown is not None else replace(each, max_unknown=most_unknown) for each in constraints
+        ]
 
     def _attributes_to_compare(self) -> list[Constraint]:
         """One constraint for each, whose criterion is still to be set."""

@@ -6,8 +6,7 @@ from typing import Literal
 
 from fairfront.cli.arguments import check_output
 from fairfront.cli.options import Columns, FileOptions, Wanted, Wording
-from fairfront.cli.terminal import note, print_json, say
-from fairfront.errors import InputError, ToleranceNotMet
+from fairfront.errors import InputError
 
 
 def audit(
@@ -49,10 +48,8 @@ def audit(
         plot: With --by, also draw the trend in this .png, .svg or .pdf file.
         json: Print the results as JSON.
     """
-    from fairfront.api.files import report as write_report
     from fairfront.cli.audited_file import AuditOptions, ModelOutputs, audit_file
-    from fairfront.cli.caption import caption_of, check_wording
-    from fairfront.results.comparison import AuditComparison
+    from fairfront.cli.caption import check_wording
 
     if prediction is None and score is None:
         raise InputError("Name the decisions with --prediction, or the scores with --score.")

@@ -16,9 +16,9 @@ def demo(*, out: Path = Path("fairfront-demo"), force: bool = False, all: bool =
         json: Print the results as JSON.
     """
     from fairfront.api.train import train
+    from fairfront.auditing.limit import Tolerance
     from fairfront.cli.search import Output, finish
     from fairfront.data.demo import load_adult
-    from fairfront.auditing.limit import Tolerance
     from fairfront.io.store import check_destination
     from fairfront.results.front import Front
 

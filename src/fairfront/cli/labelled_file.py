@@ -153,6 +153,8 @@ def _account_for_dropped(file: TableFile, unwanted: set[str], label_counts: Coun
     for label in sorted(unwanted):
         if not label_counts[label] and (close := get_close_matches(label, kept, 1, MISSPELT)):
             raise InputError(f"No row of {file.path} has the label {label!r}. Did you mean {close[0]!r}?")
-        file.notes.append(f"{label_counts[label]:,} rows of {file.path.name} have the label {label!r}, and are left out.")
+        file.notes.append(
+            f"{label_counts[label]:,} rows of {file.path.name} have the label {label!r}, and are left out."
+        )
     if label_counts and not kept:
         raise InputError(f"--drop-label leaves no labelled row of {file.path}.")

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from fairfront.cli.model_files import read_model
-from fairfront.cli.options import Columns, ModelFile, FileOptions, Searching, Wanted, Wording
+from fairfront.cli.options import Columns, FileOptions, ModelFile, Searching, Wanted, Wording
 from fairfront.errors import InputError
 
 

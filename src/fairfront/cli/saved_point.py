@@ -11,9 +11,9 @@ from fairfront.cli.terminal import note
 from fairfront.core.target import Binary, Target
 from fairfront.core.types import Label
 from fairfront.errors import InputError
+from fairfront.io.store import DATA, MANIFEST
 from fairfront.results.front import Front
 from fairfront.results.point import Point
-from fairfront.io.store import DATA, MANIFEST
 
 
 class Choice(NamedTuple):

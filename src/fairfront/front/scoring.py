@@ -8,11 +8,9 @@ from fairfront.auditing.accumulator import accumulate
 from fairfront.auditing.limit import worst_excess
 from fairfront.auditing.measurement import Measurement
 from fairfront.core.costs import Costs
-from fairfront.core.decision import Threshold
 from fairfront.core.outcomes import DECISIONS, LOSSES, VALUES, OutcomeKind
 from fairfront.core.policy import Comparison
 from fairfront.core.survey import Batch, Summaries, Survey
-from fairfront.core.target import Binary
 from fairfront.data.rows import CodedRows
 from fairfront.models.predictor import Predictor
 
@@ -34,9 +32,7 @@ class Validated:
     ) -> "Validated":
         """A threshold for a volume is fixed here. Set among the holdout rows, it would tie their decisions together."""
         if costs.volume is not None:
-            target, decision = predictor.target, predictor.decision
-            assert isinstance(decision, Threshold) and isinstance(target, Binary)
-            decision = decision.at_volume(scores, rows.weights, target.positive_code, costs.volume)
+            decision = predictor.require_binary("favorable_rate").at_volume(scores, rows.weights, costs.volume)
             predictor = replace(predictor, decision=decision)
         kinds = _kinds(predictor, comparisons, costs, rows)
         survey = _survey(predictor, rows, scores, with_values=VALUES in kinds)

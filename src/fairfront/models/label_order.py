@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
-from fairfront.core.labels import CLEAR_LEAN, lean
+from fairfront.core.labels import CLEAR_SEPARATION, separation
 from fairfront.core.target import Binary, Target
 from fairfront.core.types import Label
 from fairfront.data.datasets import LazyRows
@@ -96,5 +96,5 @@ def _evident_order(predictor: Predictor, training: CodedRows) -> list[int] | Non
     separations = []
     for first, second in combinations(range(count), 2):
         side = np.select([rows.y == order[first], rows.y == order[second]], [0, 1], default=-1)
-        separations.append(lean(scores[:, second] - scores[:, first], side))
-    return order.tolist() if min(separations) >= CLEAR_LEAN else None
+        separations.append(separation(scores[:, second] - scores[:, first], side))
+    return order.tolist() if min(separations) >= CLEAR_SEPARATION else None

@@ -107,6 +107,9 @@ def repair_path(repair: Repair, costs: Costs, points: int) -> Search:
     scored_every_row = isinstance(model, Boostable) and validation.rows is repair.validation
     if scored_every_row or repair.out_of_fold is not None:
         on_validation = repair.validation_scores + fitted.on_validation @ np.array(steps)
+    if isinstance(model, Boostable) and on_validation is not None and repair.out_of_fold is None:
+        is_exact = all(model.adds_exactly(scores) for scores in on_validation)
+        on_validation = on_validation if is_exact else None  # where float32 rounding shows, the real models score
     settings = {"directions": effects.shape[1], "steering_rows": len(steering.rows)} | fitted.settings
     return Search(repair.predictor, candidates, costs, settings, on_validation=on_validation)
 
