@@ -15,7 +15,7 @@ from fairfront.auditing.drivers import mean_parts
 from fairfront.core.columns import plain
 from fairfront.core.constraints import Comparison
 from fairfront.core.types import ColumnName, UserModel
-from fairfront.data.encoding import TableEncoder
+from fairfront.data.encoding import AsGiven, TableEncoder
 from fairfront.data.rows import CodedRows, Features, is_table
 from fairfront.errors import InputError, listing
 from fairfront.front.evidence import Candidate, Search
@@ -109,7 +109,9 @@ def _columns_read(predictor: Predictor, X: Features) -> list[ColumnName]:
     reader = first_reader(predictor.reader)
     if isinstance(reader, TableEncoder):
         return [column.name for column in reader.schema.used]
-    return reader.names or list(range(X.shape[1]))
+    if isinstance(reader, AsGiven) and reader.names:
+        return reader.names
+    return list(range(X.shape[1]))
 
 
 def _parts_in_gap(predictor: Predictor, rows: CodedRows, comparisons: list[Comparison], seed: int) -> pd.Series:

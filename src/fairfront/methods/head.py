@@ -41,8 +41,9 @@ def _through_body(model: Differentiable, reader: Reader, rows: CodedRows) -> tup
     unsplit_processes = distributed.total(np.array([float(head is model)]))[0]
     if unsplit_processes:
         return None
-    features = distributed.by_rows(lambda _: own_features[None], 1, len(rows))[0]
-    return head, replace(rows, X=features.astype(own_features.dtype, copy=False))
+    own = np.asarray(own_features)
+    features = distributed.by_rows(lambda _: own[None], 1, len(rows))[0]
+    return head, replace(rows, X=features.astype(own.dtype, copy=False))
 
 
 def through_head(search: Callable[[Repair], Search], repair: Repair) -> Search:

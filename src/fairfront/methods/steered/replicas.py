@@ -9,7 +9,6 @@ import torch
 from fairfront import distributed
 from fairfront.data.datasets import by_length
 from fairfront.data.rows import Features, take
-from fairfront.models.base import chunks
 from fairfront.models.torch.devices import batches, on_host, sent
 from fairfront.models.torch.module import copy_of
 from fairfront.models.torch.network import Network
@@ -83,8 +82,10 @@ class Replicas(ABC):
         def score(share: slice) -> np.ndarray:
             order, back = by_length(self.features, share)  # texts of similar length need the least padding
             rows = np.arange(share.start, share.stop)[order]
+            size = self.scoring_batch
             with torch.no_grad():
-                parts = [self._forward(batch, learning=False) for batch in chunks(rows, self.scoring_batch)]
+                starts = range(0, len(rows), size)
+                parts = [self._forward(rows[start : start + size], learning=False) for start in starts]
                 return on_host(torch.cat(parts, dim=1))[:, back]
 
         self._average_buffers()
