@@ -3,14 +3,21 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from fairfront.atomic import writing
+from fairfront.core.types import Label, UserModel
 from fairfront.errors import InputError
 from fairfront.io import store
 
+if TYPE_CHECKING:
+    from fairfront.presentation.names import GroupNames
+    from fairfront.results.audit import Audit
+    from fairfront.results.comparison import AuditComparison
+    from fairfront.results.front import Front
 
-def load(path: str | os.PathLike[str], model: Any = None) -> Any:
+
+def load(path: str | os.PathLike[str], model: UserModel = None) -> "Front":
     """Open a saved front. Nothing in the folder is run as code.
 
     Args:
@@ -26,23 +33,27 @@ def load(path: str | os.PathLike[str], model: Any = None) -> Any:
         >>> len(ff.load("front")) == len(front)
         True
     """
-    from fairfront.front.front import Front
-    from fairfront.front.saving import front_parts
+    from fairfront.results.front import Front
+    from fairfront.results.saving import front_parts
 
-    supplied = [] if model is None else list(model) if isinstance(model, list | tuple) else [model]
+    supplied = []
+    if isinstance(model, list | tuple):
+        supplied = list(model)
+    elif model is not None:
+        supplied = [model]
     with store.reading(Path(path)) as saved:
         return Front(*front_parts(saved, supplied))
 
 
 def report(
-    subject: Any,
+    subject: "Front | Audit | AuditComparison",
     path: str | os.PathLike[str],
     *,
     title: str | None = None,
     label: str | None = None,
-    outcome_names: Mapping[Any, str] | None = None,
-    group_names: Mapping[Any, Any] | None = None,
-    metadata: Mapping[Any, Any] | None = None,
+    outcome_names: Mapping[Label, str] | None = None,
+    group_names: "GroupNames | None" = None,
+    metadata: Mapping[str, object] | None = None,
 ) -> None:
     """Write one offline HTML page, with no script and no individual's row. All that you pass is shown as plain text.
 
@@ -60,7 +71,8 @@ def report(
     """
     if not hasattr(subject, "page"):
         raise InputError(f"A report is of a Front, an Audit or an AuditComparison, not of a {type(subject).__name__}.")
-    names = {"label": label, "outcome_names": outcome_names, "group_names": group_names}
-    page = subject.page(title=title, metadata=metadata, **names)
+    page = subject.page(
+        title=title, label=label, outcome_names=outcome_names, group_names=group_names, metadata=metadata
+    )
     with writing(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")

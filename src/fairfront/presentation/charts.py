@@ -1,136 +1,194 @@
-"""Pictures, from plain records."""
+"""Drawing the records of `chart_data` with Matplotlib: on axes, into a page, or into a file."""
 
 import io
 import re
 import textwrap
 import warnings
-from collections.abc import Callable
+from collections.abc import Sequence
 from itertools import cycle
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
 
 import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
-# Okabe and Ito's colours, with a marker each, so that methods differ for every reader and in print.
-_STYLES = list(zip(["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555"], "osD^vPX"))
-_INK = "#1c2430"
+from fairfront.presentation.chart_data import DistributionChart, FrontChart, TrendChart
 
+Chart: TypeAlias = FrontChart | DistributionChart | TrendChart
+Size: TypeAlias = tuple[float, float]
+"""Width and height, in inches."""
+
+# Okabe and Ito's colours, with a marker each, so that lines differ for every reader and in print.
+_STYLES = list(zip(["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555"], "osD^vPX"))
+_INK, _GREY = "#1c2430", "#b8c0ca"
+_MOST_COLOURED = 6
+"""With more groups, the rest are drawn in grey and are not named."""
 _LONGEST_NAME = 40
 """Characters of a name in a legend."""
-COLOURED = 6
-"""With more groups, the rest are drawn in grey."""
+_MARKERS_PER_CURVE = 8
+_CHARACTERS_PER_INCH, _TICKS_PER_INCH = 11, 1.8
+"""What fits along an axis, in Matplotlib's usual type."""
+_FILE_SIZE, _FILE_DPI = (7.5, 4.4), 130
+_AXES_SIZE, _WIDE, _NARROW = (7.0, 4.4), (7.6, 3.9), (4.3, 4.0)
+NOTEBOOK_SIZE = (6.5, 3.6)
 
-Draw = Callable[[dict[str, Any], Any], Any]
 
-
-class Chart(NamedTuple):
+class Svg(NamedTuple):
     svg: str
     spots: list[tuple[float, float]]
-    """Where each point is, in percent from the left and the top."""
+    """Where each point of a front is, in percent from the left and the top."""
 
 
-def draw_front(front: dict[str, Any], ax: Any) -> Any:
-    """From its `table` of points, the `x` and `y` axes' words, the `chosen` point and the `limit` on x.
+def draw(chart: Chart, ax: Axes | None = None) -> Axes:
+    """Draw on these axes, or on new ones of pyplot's."""
+    if ax is None:
+        from matplotlib import pyplot
 
-    Returns where each point is.
-    """
-    table = front["table"]
-    for place, (method, points) in enumerate(table.groupby("method", sort=True)):
-        color, marker = _STYLES[place % len(_STYLES)]
-        ax.hlines(points.y, points.low, points.high, color=color, alpha=0.25, linewidth=1.5)
-        ax.scatter(points.x, points.y, s=24, color=color, marker=marker, label=method, zorder=3, linewidths=0)
-    if len(originals := table[table.original]):
-        box = {"marker": "s", "facecolors": "none", "edgecolors": _INK, "linewidths": 0.8}
-        ax.scatter(originals.x, originals.y, s=90, label="original", zorder=4, **box)
-    if front["chosen"] is not None:
-        star = {"marker": "*", "color": _INK, "edgecolors": "white", "linewidths": 0.5}
-        ax.scatter(*table.iloc[front["chosen"]][["x", "y"]], s=170, label="chosen", zorder=5, **star)
-    if front["limit"] is not None:
-        ax.axvline(front["limit"], color=_INK, linestyle="--", linewidth=0.9, label="tolerance")
-    if not front["rising"]:
+        _, ax = pyplot.subplots(figsize=_AXES_SIZE, layout="constrained")
+    match chart:
+        case FrontChart():
+            _draw_front(chart, ax)
+        case DistributionChart():
+            _draw_distribution(chart, ax)
+        case TrendChart():
+            _draw_trend(chart, ax)
+    return ax
+
+
+def _draw_front(chart: FrontChart, ax: Axes) -> None:
+    x, low, high = _within_sight(chart.fairness).T
+    y = chart.quality
+    for method, (color, marker) in zip(sorted(set(chart.methods)), cycle(_STYLES)):
+        own = np.array(chart.methods) == method
+        ax.hlines(y[own], low[own], high[own], color=color, alpha=0.25, linewidth=1.5)
+        ax.scatter(x[own], y[own], s=24, color=color, marker=marker, label=method, zorder=3, linewidths=0)
+    if originals := chart.originals:
+        boxes = ax.scatter(x[originals], y[originals], s=90, marker="s", label="original", zorder=4)
+        boxes.set(facecolor="none", edgecolor=_INK, linewidth=0.8)
+    if chart.chosen is not None:
+        star = ax.scatter(x[chart.chosen], y[chart.chosen], s=170, marker="*", color=_INK, label="chosen", zorder=5)
+        star.set(edgecolor="white", linewidth=0.5)
+    if chart.tolerance is not None:
+        ax.axvline(chart.tolerance, color=_INK, linestyle="--", linewidth=0.9, label="tolerance")
+    if not chart.higher_is_fairer:
         ax.set_xlim(left=0)
     ax.locator_params(axis="x", nbins=5)
-    if front["percent"]:
+    if chart.quality_is_share:
         ax.yaxis.set_major_formatter(PercentFormatter(1))
-    _finish(ax, textwrap.fill(front["x"], int(11 * ax.figure.get_figwidth())), front["y"])
+    _label(ax, textwrap.fill(chart.x_label, int(_CHARACTERS_PER_INCH * _width(ax))), chart.y_label)
     ax.legend(loc="best", framealpha=0.85, edgecolor="none")
-    return table[["x", "y"]].fillna(0).to_numpy()
 
 
-def draw_distribution(scores: dict[str, Any], ax: Any) -> None:
-    """From each of the `groups`' `shares` above the `cutoffs`. The first are coloured."""
-    lines = ax.plot(scores["cutoffs"], scores["shares"], color="#b8c0ca", linewidth=0.7)
-    for line, (color, marker) in zip(lines[:COLOURED], _STYLES):
-        line.set(color=color, marker=marker, markersize=4, markevery=(5, 12), linewidth=1.3, zorder=3)
-    ax.set(xlim=scores["range"], ylim=(0, 1), title=scores["title"])
+def _draw_distribution(chart: DistributionChart, ax: Axes) -> None:
+    lines = [ax.plot(curve.cutoffs, curve.shares, color=_GREY, linewidth=0.7)[0] for curve in chart.curves]
+    named = lines[:_MOST_COLOURED]
+    step = max(len(chart.curves[0].cutoffs) // _MARKERS_PER_CURVE, 1)
+    for line, (color, marker) in zip(named, _STYLES):
+        line.set(color=color, marker=marker, markersize=4, markevery=(step // 2, step), linewidth=1.3, zorder=3)
+    ax.set(xlim=chart.x_range, ylim=(0, 1), title=chart.title)
     ax.locator_params(axis="x", nbins=5)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    _finish(ax, scores["x"], "Share of the group above it")
-    _legend(ax, lines[:COLOURED], scores["groups"][:COLOURED], loc="upper left", bbox_to_anchor=(0, -0.2))
+    _label(ax, chart.x_label, "Share of the group above it")
+    _legend(ax, named, [curve.group for curve in chart.curves[:_MOST_COLOURED]], is_below=True)
 
 
-def draw_trend(trend: dict[str, Any], ax: Any) -> None:
-    """From the `periods`, the `y` axis's words, and `lines`: each one's name, limit, and values, lows and highs."""
-    periods, drawn = [_literal(period) for period in trend["periods"]], []
-    for (_, limit, (values, lows, highs)), (color, marker) in zip(trend["lines"], cycle(_STYLES)):
-        ax.fill_between(range(len(periods)), lows, highs, color=color, alpha=0.15, linewidth=0)
+def _draw_trend(chart: TrendChart, ax: Axes) -> None:
+    periods = [_literal(period) for period in chart.periods]
+    drawn = []
+    for line, (color, marker) in zip(chart.lines, cycle(_STYLES)):
+        values, low, high = _within_sight(line.estimates).T
+        ax.fill_between(range(len(periods)), low, high, color=color, alpha=0.15, linewidth=0)
         drawn += ax.plot(values, color=color, marker=marker, markersize=4)
-        if limit is not None:
-            ax.axhline(limit, color=color, linestyle="--", linewidth=0.9)
-    every = len(periods) // int(1.8 * ax.figure.get_figwidth()) + 1
-    ax.set_xticks(range(0, len(periods), every), periods[::every], rotation=30, ha="right")
-    _finish(ax, "", trend["y"])
-    _legend(ax, drawn, [name for name, *_ in trend["lines"]], loc="lower left", bbox_to_anchor=(0, 1))
+        if line.tolerance is not None:
+            ax.axhline(line.tolerance, color=color, linestyle="--", linewidth=0.9)
+    step = len(periods) // int(_TICKS_PER_INCH * _width(ax)) + 1
+    ax.set_xticks(range(0, len(periods), step), periods[::step], rotation=30, ha="right")
+    _label(ax, "", chart.y_label)
+    _legend(ax, drawn, [line.name for line in chart.lines], is_below=False)
 
 
-def _finish(ax: Any, x: str, y: str) -> None:
-    ax.set(xlabel=_literal(x), ylabel=_literal(y))
+def _within_sight(estimates: np.ndarray) -> np.ndarray:
+    """Draw an unbounded end as far out as any other, since Matplotlib would leave its whole interval out."""
+    finite = estimates[np.isfinite(estimates)]
+    return estimates.clip(finite.min(), finite.max()) if len(finite) else estimates
+
+
+def _width(ax: Axes) -> float:
+    return ax.figure.bbox.width / ax.figure.dpi
+
+
+def _label(ax: Axes, x_label: str, y_label: str) -> None:
+    ax.set(xlabel=_literal(x_label), ylabel=_literal(y_label))
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(alpha=0.2)
 
 
-def _legend(ax: Any, lines: list[Any], names: list[Any], **where: Any) -> None:
+def _legend(ax: Axes, lines: list[Line2D], names: Sequence[object], is_below: bool) -> None:
     short = [name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…" for name in map(str, names)]
-    ax.legend(lines, list(map(_literal, short)), framealpha=0.85, edgecolor="none", fontsize=9, **where)
+    ax.legend(
+        lines,
+        [_literal(name) for name in short],
+        loc="upper left" if is_below else "lower left",
+        bbox_to_anchor=(0, -0.2) if is_below else (0, 1),
+        framealpha=0.85,
+        edgecolor="none",
+        fontsize=9,
+    )
 
 
-def _literal(text: Any) -> str:
-    """Matplotlib reads what stands between dollar signs as a formula."""
+def _literal(text: object) -> str:
+    """Escape dollar signs, between which Matplotlib would read a formula."""
     return str(text).replace("$", r"\$")
 
 
-def on_axes(draw: Draw, record: dict[str, Any], ax: Any) -> Any:
-    if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.subplots(figsize=(7, 4.4), layout="constrained")[1]
-    draw(record, ax)
-    return ax
+def save(chart: Chart, file: Path | io.BytesIO, file_format: str) -> None:
+    figure = Figure(figsize=_FILE_SIZE, layout="constrained")
+    draw(chart, figure.subplots())
+    figure.savefig(file, format=file_format, dpi=_FILE_DPI)
 
 
-def front_png(front: dict[str, Any]) -> bytes:
-    buffer, figure = io.BytesIO(), Figure(figsize=(7.5, 4.4), layout="constrained")
-    draw_front(front, figure.subplots())
-    figure.savefig(buffer, format="png", dpi=130)
+def as_png(chart: Chart) -> bytes:
+    buffer = io.BytesIO()
+    save(chart, buffer, "png")
     return buffer.getvalue()
 
 
-def chart(draw: Draw, record: dict[str, Any], size: tuple[float, float], name: str = "") -> Chart:
+def as_svg(chart: Chart, size: Size, name: str = "") -> Svg:
     """`name` keeps its ids apart from those of a page's other charts of this size."""
-    figure, buffer = Figure(figsize=size, layout="constrained"), io.StringIO()
+    figure = Figure(figsize=size, layout="constrained")
+    buffer = io.StringIO()
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": f"{name}{size}"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")  # the browser sets the text
-        positions = draw(record, figure.subplots())
+        ax = draw(chart, figure.subplots())
         figure.savefig(buffer, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
-    # Inside a page it needs no prologue, namespaces or indents, and its group ids would repeat.
-    svg = re.sub(r' xmlns(:xlink)?="[^"]*"|(?<=<g) id="[^"]*"', "", "<svg" + buffer.getvalue().partition("<svg")[2])
-    svg = re.sub(r"<[^>]*>\s*(?=<)|<[^>]*>", lambda tag: re.sub(r"(?<=\.\d{3})\d+", "", " ".join(tag[0].split())), svg)
-    if positions is None:
-        return Chart(svg, [])
-    spots = (figure.axes[0].transData + figure.transFigure.inverted()).transform(positions)
-    return Chart(svg, [(100 * x, 100 * (1 - y)) for x, y in spots])
+    spots = []
+    if isinstance(chart, FrontChart):
+        positions = np.nan_to_num(np.column_stack([chart.fairness[:, 0], chart.quality]))
+        in_figure = (ax.transData + figure.transFigure.inverted()).transform(positions)
+        spots = [(100 * x, 100 * (1 - y)) for x, y in in_figure]
+    return Svg(_inline(buffer.getvalue()), spots)
 
 
-def for_each_width(draw: Draw, record: dict[str, Any], name: str = "") -> dict[str, Chart]:
-    return {"wide": chart(draw, record, (7.6, 3.9), name), "narrow": chart(draw, record, (4.3, 4.0), name)}
+def _inline(document: str) -> str:
+    """Inside a page an SVG needs no prologue, namespaces, indents or long decimals, and its group ids would repeat."""
+    svg = document[document.index("<svg") :]
+    svg = re.sub(r' xmlns(:xlink)?="[^"]*"|(?<=<g) id="[^"]*"', "", svg)
+
+    def shortened(tag: re.Match[str]) -> str:
+        return re.sub(r"(?<=\.\d{3})\d+", "", " ".join(tag[0].split()))
+
+    return re.sub(r"<[^>]*>\s*(?=<)|<[^>]*>", shortened, svg)
+
+
+def for_each_width(chart: Chart, name: str = "") -> dict[str, Svg]:
+    """Return one picture for a desktop or paper, and one for a phone, by their classes in the style sheet."""
+    return {"wide": as_svg(chart, _WIDE, name), "narrow": as_svg(chart, _NARROW, name)}
+
+
+def distribution_svg(chart: DistributionChart, attribute: str) -> str:
+    height = 3.1 + 0.2 * min(len(chart.curves), _MOST_COLOURED)  # the legend has a line for each named group
+    return as_svg(chart, (_NARROW[0], height), attribute + chart.title).svg

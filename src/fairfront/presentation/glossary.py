@@ -1,10 +1,15 @@
-"""What a page says of its own terms. Only those that suit the task are defined."""
+"""What a page says of its own terms, its outcome and its groups. Only the terms that suit the task are defined."""
 
-from fairfront.auditing import tables
 from fairfront.auditing.measurement import Measurement
-from fairfront.core.constraints import DECISIONS, Constraint
-from fairfront.core.target import Binary, Number
-from fairfront.io.page import sentence, series
+from fairfront.core.constraints import Constraint
+from fairfront.core.target import Binary
+from fairfront.presentation.formats import capitalised, series
+from fairfront.presentation.group_tables import has_impact_ratios, measurable_rates
+from fairfront.presentation.names import Names
+
+_MOST_LISTED_CLASSES = 6
+_MOST_LISTED_GROUPS = 4
+"""With more, the line at the top of a page counts them."""
 
 _RATES = {
     "selection_rate": ("Selection rate", "The share of a group that is given {outcome}."),
@@ -13,69 +18,84 @@ _RATES = {
     "precision": ("Precision", "The share of those given {outcome} whose label agrees."),
     "squared_error": ("Mean squared error", "The mean of the squared distance between prediction and label."),
 }
-_CRITERIA = {
-    "error_parity": "Compares the groups' {errors}.",
-    "score_parity": "Compares the groups' shares above each of 99 cut-offs, which are the percentiles of all "
-    "{scores}, and takes the worst.",
-    "mean_parity": "Compares the groups' mean {scores}, in standard deviations of all {scores}.",
-}
+_INTERVAL = "The range that holds the true figure, at the stated confidence. It is two-sided."
+_BOUND = (
+    "The one-sided limit that a verdict tests: the most that a gap may be, or the least that a ratio may be. It lies "
+    "inside the interval, unless it has to allow for decisions or labels that are missing."
+)
+_VERDICT = (
+    "Met, if the bound is within the tolerance. Breached, if even the fair end of the interval is past it. Otherwise "
+    "inconclusive, as it also is while some rows cannot be compared. Only met passes a gate."
+)
+_VERDICT_AS_MEASURED = (
+    "Met or breached as the figures were measured, with no guarantee for new rows. It is inconclusive while some rows "
+    "cannot be compared."
+)
 
 
-def definitions(audit: Measurement) -> dict[str, str]:
-    target, is_number = audit.target, isinstance(audit.target, Number)
-    words = {
-        "outcome": repr(target.pos_label) if isinstance(target, Binary) else "the class in question",
-        "errors": "mean squared errors" if is_number else "error rates",
-        "scores": "predictions" if is_number else "scores",
-    }
+def verdict_terms(alpha: float | None) -> dict[str, str]:
+    """Define the terms of a page that tests a tolerance."""
+    if alpha is None:
+        return {"Verdict": _VERDICT_AS_MEASURED}
+    return {"Bound": _BOUND, "Verdict": _VERDICT}
+
+
+def definitions(audit: Measurement, names: Names) -> dict[str, str]:
+    target, scores = audit.target, audit.sums.scores
     terms = {"Gap": "The highest group's figure less the lowest's, or the furthest group's distance from a reference."}
-    if DECISIONS in audit.measured and not isinstance(target, Binary):
+    if audit.sums.moments.outcomes > 1:
         terms["Gap"] += " Each class is set against the rest, in every rate, and the gap is that of the worst class."
-    if tables.has_impact_ratios(audit):
+    if has_impact_ratios(audit):
         terms["Ratio"] = (
-            f"A group's rate of the favourable outcome, {audit.favorable!r}, over the highest group's or the "
+            f"A group's rate of the favourable outcome, {names.favorable(audit)!r}, over the highest group's or the "
             "reference's. A constraint's ratio is the lowest of them. A p-value is of a two-sided z-test."
         )
-    terms |= {_RATES[name][0]: _RATES[name][1].format(**words) for name in tables.rate_names(audit) if name in _RATES}
-    for constraint in map(Constraint, audit.criteria):
-        rates = series([rate.words for rate in constraint.rates])
-        plain = f"Compares the groups' {rates}{', and takes the worse' * (len(constraint.rates) > 1)}."
-        terms[sentence(constraint.words)] = _CRITERIA.get(constraint.criterion, plain).format(**words)
-    if audit.scores is not None:
+    outcome = "the class in question" if target.pos_label is None else repr(names.positive(target))
+    for key in measurable_rates(audit.results[0]):
+        if key in _RATES:
+            term, meaning = _RATES[key]
+            terms[term] = meaning.format(outcome=outcome)
+    for criterion in dict.fromkeys(name for result in audit.one_per_partition for name in result.criteria):
+        constraint = Constraint(criterion)
+        terms[capitalised(constraint.words)] = constraint.kind(target).definition(constraint.rates, target)
+    if scores is not None:
         terms["AUC"] = "The chance that a row with a positive label scores above one without."
-        if audit.scores.rows.any():
-            terms["Calibration error"] = (
-                "The mean distance between the predicted probability and the share of positive labels, over ten "
-                "ranges of scores."
-            )
-    return terms
+    if scores is not None and scores.has_calibration:
+        terms["Calibration error"] = (
+            "The mean distance between the predicted probability and the share of positive labels, over ten "
+            "ranges of scores."
+        )
+    return terms | {"Interval": _INTERVAL}
 
 
-def outcome_words(audit: Measurement, label: object) -> str:
-    """What is predicted, and which outcome people want."""
-    target, name = audit.target, "An unnamed label" if label is None else str(label)
-    if isinstance(target, Number):
-        return f"{name}, a number."
-    classes = target.classes
+def outcome_sentences(audit: Measurement, label: str | None, names: Names) -> str:
+    """Say what is predicted, and which outcome people want."""
+    target = names.target(audit.target)
+    subject = "An unnamed label" if label is None else label
+    if not target.has_decisions:
+        return f"{subject}, a number."
     if isinstance(target, Binary):
-        said = f"{name}, whose positive label is {target.describe()}."
-        said = said if label is not None else f"The positive label is {target.describe()}."
+        opening = "The" if label is None else f"{label}, whose"
+        said = f"{opening} positive label is {target.describe()}."
+    elif len(target.classes) <= _MOST_LISTED_CLASSES:
+        said = f"{subject}, one of {series(list(map(repr, target.classes)))}."
     else:
-        said = f"{name}, one of {series(list(map(repr, classes))) if len(classes) < 7 else f'{len(classes)} classes'}."
+        said = f"{subject}, one of {len(target.classes)} classes."
     if audit.favorable is None:
         return f"{said} No favourable outcome was named."
-    return f"{said} The favourable outcome is {audit.favorable!r}."
+    return f"{said} The favourable outcome is {names.favorable(audit)!r}."
 
 
-def attribute_words(audit: Measurement) -> str:
-    """Each attribute, with its groups if they are few."""
-    said = {}
-    for part in audit.parts:
-        comparison = part.comparison
-        size = len(comparison.places[0])
-        groups = (
-            ", ".join(map(str, comparison.groups[:size])) if size < 5 and not comparison.within else f"{size} groups"
-        )
-        name = comparison.attribute + comparison.within
-        said[name] = f"{name} ({groups}{', known only as chances' * comparison.brackets})"
-    return "; ".join(said.values())
+def attribute_words(audit: Measurement, names: Names) -> str:
+    """Name each attribute, with its groups if they are few."""
+    said = []
+    for result in audit.one_per_partition:
+        partition = names.partition(result.partition)
+        distinct_groups = len({key.values for key in partition.groups})
+        groups = f"{distinct_groups:,} groups"
+        if distinct_groups <= _MOST_LISTED_GROUPS and partition.within is None:
+            groups = ", ".join(str(key.name) for key in partition.groups)
+        if partition.estimated:
+            groups += ", known only as chances"
+        said.append(f"{partition.attribute}{result.comparison.within} ({groups})")
+    return "; ".join(said)

@@ -1,12 +1,18 @@
 """Each group's rates, and the gaps and ratios between groups, with intervals."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Self, Unpack
 
 import pandas as pd
 
-from fairfront.auditing import report, tables, wording
-from fairfront.auditing.caption import Caption
 from fairfront.auditing.measurement import Measurement
+from fairfront.core.types import Json, Label
+from fairfront.presentation import audit_data, audit_sentences, audit_views
+from fairfront.presentation.chart_data import trend_chart
+from fairfront.presentation.group_tables import undefined_rates
+from fairfront.presentation.names import PageOptions, PageWording
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class Audit(Measurement):
@@ -16,6 +22,8 @@ class Audit(Measurement):
     is the part for the i-th, `gap()` and `ratio()` are the worst of the parts, and tables list every attribute.
 
     Attributes:
+        verdict: `"met"`, `"inconclusive"` or `"breached"`; None if there is no tolerance. `passed` is whether it
+            is met.
         periods: With `by=`, the audit of each period or segment.
         missing_group: How many rows belong to no group. `missing_label` and `missing_decision` are alike.
 
@@ -26,19 +34,29 @@ class Audit(Measurement):
     """
 
     @property
-    def by_group(self) -> pd.DataFrame:
-        """One row a group (and class, if there are several): its size, and each rate with its `_low` and `_high`."""
-        return tables.of_each_attribute(self, tables.by_group)
+    def parts(self) -> list[Self]:
+        """The audit of each constraint alone."""
+        return [self[place] for place in range(len(self))]
 
     @property
-    def overall(self) -> Any:
+    def rule(self) -> str:
+        """A sentence on where the scores were cut. It is empty if the decisions were given."""
+        return audit_sentences.cut_sentence(self.cut)
+
+    @property
+    def by_group(self) -> pd.DataFrame:
+        """One row a group (and class, if there are several): its size, and each rate with its `_low` and `_high`."""
+        return audit_data.by_group(self)
+
+    @property
+    def overall(self) -> pd.Series | pd.DataFrame:
         """The columns of `by_group`, over all rows."""
-        return tables.overall(self)
+        return audit_data.overall(self)
 
     @property
     def calibration(self) -> pd.DataFrame:
         """Mean score against share positive, for each group and tenth of the score range."""
-        return tables.of_each_attribute(self, tables.calibration)
+        return audit_data.calibration(self)
 
     @property
     def impact_ratios(self) -> pd.DataFrame:
@@ -47,42 +65,42 @@ class Audit(Measurement):
         `low` and `high` are the ratio's interval, and `p_value` is that of a two-sided z-test of equal rates. A
         group that was left out for its size has a rate and no ratio.
         """
-        return tables.of_each_attribute(self, tables.impact_ratios)
+        return audit_data.impact_ratios(self)
 
     @property
     def trend(self) -> pd.DataFrame:
-        """With `by=`, one row for each period and constraint: its gap, its ratio and whether it passed."""
-        return tables.trend(self)
+        """With `by=`, one row for each period and constraint: its gap, its ratio, their bounds and its verdict."""
+        return audit_data.trend(self)
 
     @property
-    def undefined(self) -> dict[str, list[Any]]:
+    def undefined(self) -> dict[str, list[Label]]:
         """The groups that have no rows to measure a rate on. Gaps compare the other groups."""
-        return tables.undefined(self)
+        return undefined_rates(self.results[0])
 
     def remarks(self) -> list[str]:
         """All that a reader of the numbers should be told."""
-        return wording.remarks(self)
+        return audit_sentences.remarks(self)
 
     def finding(self) -> str:
         """The result in plain sentences."""
-        return wording.finding(self)
+        return audit_sentences.finding(self)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Json:
         """Everything, as JSON values. What is undefined is None."""
-        return tables.as_json(self, wording.remarks)
+        return audit_data.as_json(self)
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the trend of an audit with `by=`, and return the Matplotlib axes."""
-        from fairfront.io import charts
+        from fairfront.presentation import charts
 
-        return charts.on_axes(charts.draw_trend, report.trend_chart(self), ax)
+        return charts.draw(trend_chart(self), ax)
 
-    def page(self, **caption: Any) -> str:
+    def page(self, **wording: Unpack[PageOptions]) -> str:
         """The report, as HTML. It takes the title, names and metadata that `report` does."""
-        return report.page(self, Caption(**caption))
+        return audit_views.page(self, PageWording(**wording))
 
     def __repr__(self) -> str:
-        return wording.as_text(self)
+        return audit_views.as_text(self)
 
     def _repr_html_(self) -> str:
-        return report.for_notebook(self)
+        return audit_views.notebook_view(self)

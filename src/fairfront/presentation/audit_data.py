@@ -1,0 +1,149 @@
+"""An audit as data: its public frames, its JSON record, and the table that `--out` writes."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+
+import pandas as pd
+
+from fairfront.auditing.limit import Verdict, worst_verdict
+from fairfront.auditing.measurement import Measurement
+from fairfront.auditing.result import Result
+from fairfront.core.target import Binary
+from fairfront.core.types import Json, Label
+from fairfront.presentation import group_tables
+from fairfront.presentation.audit_sentences import remarks
+from fairfront.presentation.frames import as_frame, as_records, finite
+from fairfront.presentation.group_tables import by_attribute, has_impact_ratios
+from fairfront.presentation.limit_tables import trend_table
+from fairfront.presentation.table import ends_of
+
+UNKNOWN = "(unknown)"
+WHOLE = "(all)"
+"""In a column of periods, the rows of them all."""
+
+
+def _of_each_attribute(audit: Measurement, frame_of: Callable[[Result], pd.DataFrame]) -> pd.DataFrame:
+    frames = {attribute: frame_of(result) for attribute, result in by_attribute(audit).items()}
+    if len(frames) > 1:
+        return pd.concat(frames, names=["attribute"])
+    return frames.popitem()[1]
+
+
+def group_frame(result: Result) -> pd.DataFrame:
+    """Return every figure of one attribute's groups."""
+    return as_frame(group_tables.figures_table(result), slice(-result.sums.moments.outcomes))
+
+
+def _impact_frame(result: Result) -> pd.DataFrame:
+    return as_frame(group_tables.impact_table(result.partition.attribute, result))
+
+
+def by_group(audit: Measurement) -> pd.DataFrame:
+    return _of_each_attribute(audit, group_frame)
+
+
+def overall(audit: Measurement) -> pd.Series | pd.DataFrame:
+    """Return everyone's figures: a series, or a frame with one row for each of several classes."""
+    outcomes = audit.sums.moments.outcomes
+    frame = as_frame(group_tables.figures_table(audit.results[0]), slice(-outcomes, None))
+    return frame.droplevel("group") if outcomes > 1 else frame.iloc[0].rename("overall")
+
+
+def calibration(audit: Measurement) -> pd.DataFrame:
+    return _of_each_attribute(audit, lambda result: as_frame(group_tables.calibration_table(result)))
+
+
+def impact_ratios(audit: Measurement) -> pd.DataFrame:
+    return _of_each_attribute(audit, _impact_frame)
+
+
+def trend(audit: Measurement) -> pd.DataFrame:
+    return as_frame(trend_table(audit))
+
+
+def as_json(audit: Measurement) -> Json:
+    """Return everything as JSON values. What is undefined or unbounded is None."""
+    return finite(_record(audit))
+
+
+def _record(audit: Measurement) -> Json:
+    everyone = overall(audit)
+    record: Json = {
+        "rows": audit.rows,
+        "missing_group": audit.missing_group,
+        "missing_label": audit.missing_label,
+        "missing_decision": audit.missing_decision,
+        "coverage": _coverage_record(audit),
+        "positive_label": _positive_label(audit),
+        "confidence": audit.confidence,
+        "constraint": " and ".join(result.comparison.describe() for result in audit.results),
+        "passed": audit.passed,
+        "verdict": audit.verdict,
+        "gaps": {name: audit.gap(name)._asdict() for name in audit.criteria},
+        "ratios": {name: ratio._asdict() for name, ratio in audit.ratios().items()},
+        "overall": as_records(everyone) if isinstance(everyone, pd.DataFrame) else everyone.to_dict(),
+        "by_group": as_records(by_group(audit)),
+        "notes": remarks(audit),
+    }
+    if has_impact_ratios(audit):
+        record["impact_ratios"] = as_records(impact_ratios(audit))
+    if audit.periods:
+        record["trend"] = as_records(trend(audit))
+    if len(audit) > 1:
+        record["parts"] = [_record(audit[place]) for place in range(len(audit))]
+    return record
+
+
+def _coverage_record(audit: Measurement) -> Json:
+    """With several attributes, the counts are those of the one that covers the fewest rows."""
+    coverages = [result.sums.coverage for result in audit.one_per_partition]
+    least = asdict(min(coverages, key=lambda coverage: coverage.with_group - coverage.left_out))
+    return {name: least[name] for name in ("rows", "with_group", "with_label", "with_decision", "left_out")}
+
+
+def _positive_label(audit: Measurement) -> Label | list[Label] | None:
+    if isinstance(audit.target, Binary) and audit.target.merged:
+        return audit.target.merged
+    return audit.pos_label
+
+
+def group_table(audit: Measurement) -> pd.DataFrame:
+    """Return a row for each attribute and group, and for its rows of unknown group. Each period follows the whole."""
+    frames = []
+    for period, own in [(WHOLE, audit), *audit.periods.items()]:
+        for attribute, result in by_attribute(own).items():
+            frame = _written_groups(result, audit)
+            frame.insert(0, "attribute", attribute)
+            if audit.periods:
+                frame.insert(0, "period", str(period))
+            if audit.has_tolerance:
+                frame["verdict"] = _attribute_verdict(own, result)
+            frames.append(frame)
+    table = pd.concat(frames, ignore_index=True)
+    return table.astype({name: "string" for name in ("group", "class", "verdict") if name in table})
+
+
+def _written_groups(result: Result, whole: Measurement) -> pd.DataFrame:
+    """The columns are those that can be measured in the `whole`, so that every period has the same."""
+    frame = group_frame(result).reset_index()
+    measurable = group_tables.measurable_rates(whole.results[0])
+    for key in result.columns():
+        if key not in measurable:
+            frame = frame.drop(columns=[key, *ends_of(key)])
+    if has_impact_ratios(whole):
+        ratios = _impact_frame(result).reset_index()
+        frame = ratios.merge(frame.drop(columns="size"), "left", "group") if whole.has_labels else ratios
+    unknown = pd.DataFrame({"group": [UNKNOWN], "size": result.sums.coverage.missing_group})
+    return pd.concat([frame, unknown])
+
+
+def _attribute_verdict(audit: Measurement, result: Result) -> Verdict | None:
+    """Return the worst verdict of the constraints on the result's groups."""
+    places = [place for place, each in enumerate(audit.results) if each.comparison.part == result.comparison.part]
+    return worst_verdict(audit[place].verdict for place in places)
+
+
+def models_table(audits: Mapping[str, Measurement]) -> pd.DataFrame:
+    """Return each model's `group_table`, one after another."""
+    frames = {name: group_table(audit) for name, audit in audits.items()}
+    return pd.concat(frames, names=["model", None]).reset_index("model").reset_index(drop=True)

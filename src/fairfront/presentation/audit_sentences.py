@@ -1,0 +1,113 @@
+"""An audit's finding and remarks, in plain sentences."""
+
+from math import isnan
+
+import numpy as np
+
+from fairfront.auditing.measurement import Cut, Measurement
+from fairfront.auditing.result import SELECTIVE_LABELS, Result
+from fairfront.core.constraints import PARITY, Constraint
+from fairfront.core.pairs import Measure
+from fairfront.errors import listing
+from fairfront.presentation import formats
+from fairfront.presentation.group_tables import by_attribute, has_impact_ratios, undefined_rates, withheld_columns
+from fairfront.presentation.limit_figures import ResultLimit, gap_style, worst_rates, worst_ratio
+from fairfront.presentation.names import NO_NAMES, Names
+from fairfront.presentation.verdicts import verdict_sentences
+
+
+def cut_sentence(cut: Cut | None) -> str:
+    """Say where the audit cut the scores. It is empty if the decisions were given."""
+    if cut is None:
+        return ""
+    side = "of at least" if cut.inclusive else "above"
+    median = ", the median," if cut.is_median else ""
+    return f"A score {side} {cut.threshold:g}{median} is a positive decision."
+
+
+def finding(audit: Measurement, names: Names = NO_NAMES) -> str:
+    """Give the verdict, and then each constraint's gap."""
+    gaps = [_gap_sentences(result, names) for result in audit.results]
+    return " ".join(verdict_sentences(audit, names) + gaps)
+
+
+def page_finding(audit: Measurement, names: Names) -> str:
+    """Give the finding for the top of a page. Its tables have every figure, so of several this has the worst."""
+    verdict = verdict_sentences(audit, names)
+    if audit.passed is False or any(map(withheld_columns, audit.results)):
+        return " ".join(verdict)
+    if lowest := _lowest_ratio_sentence(audit, names):
+        return " ".join([*verdict, lowest])
+    if audit.has_tolerance and len(audit) > 1:
+        return " ".join(verdict)
+    return finding(audit, names)
+
+
+def _lowest_ratio_sentence(audit: Measurement, names: Names) -> str | None:
+    if not has_impact_ratios(audit) or any(constraint.criterion != PARITY for constraint in audit.policy):
+        return None
+    ratios = [ResultLimit(result, result.limit(Constraint(PARITY), Measure.RATIO)) for result in audit.results]
+    lowest = worst_ratio(ratios)
+    if lowest is None:
+        return None
+    result, limit = lowest
+    quantity, groups, values, _ = worst_rates(result, limit, names)
+    return (
+        f"The lowest impact ratio is {formats.decimal(limit.contrast.value())}, by {result.partition.attribute}: the "
+        f"{quantity} is {values[0]} for {groups[0]} and {values[1]} for {groups[1]}."
+    )
+
+
+def _gap_sentences(result: Result, names: Names) -> str:
+    criterion = result.constraint.words if result.comparison.is_plain else names.describe(result.comparison)
+    limit = result.limit(result.constraint, Measure.GAP)
+    gap, style = limit.estimate(), gap_style(limit.kind)
+    if isnan(gap.value):
+        return f"The gap in {criterion} cannot be measured: fewer than two groups have the rows that it compares."
+    quantity, groups, values, _ = worst_rates(result, limit, names)
+    ends = formats.interval(style, gap.low, gap.high)
+    if np.isfinite(gap.high):
+        ends = f"from {ends}"
+    chance = "It is too large to be chance." if gap.low > 0 else "It could be chance."
+    return (
+        f"The gap in {criterion} is {style(gap.value)}{limit.kind.gap_unit_words}: the {quantity} is {values[0]} for "
+        f"{groups[0]} and {values[1]} for {groups[1]}. With {formats.level(result.confidence, result.is_approximate)} "
+        f"confidence, the true gap is {ends}. {chance}"
+    )
+
+
+def remarks(audit: Measurement, names: Names = NO_NAMES) -> list[str]:
+    """Return all that a reader of the numbers should be told. The first says how the labels were read."""
+    said = [audit.target.note]
+    if audit.missing_label and audit.has_labels:
+        said.append(f"{audit.missing_label:,} rows have no label; they count only in the selection rate.")
+    if audit.sums.selective[-1]:
+        said.append(SELECTIVE_LABELS)
+    if audit.missing_decision:
+        said.append(f"{audit.missing_decision:,} rows have no decision and are left out of every figure.")
+    results = by_attribute(audit, names)
+    for attribute, result in results.items():
+        said += _group_remarks(result, f" of {attribute}" if len(results) > 1 else "", names)
+    if audit.decides_alike:
+        said.append("Every decision is the same, so the gaps are zero and the ratios are undefined.")
+    if any(not result.constraint.kind(audit.target).is_share for result in audit.results):
+        said.append("These gaps are of means that have no fixed range, so their intervals are approximate.")
+    if any(result.partition.estimated for result in audit.results):
+        said.append("The rates of groups that are known only as chances have approximate intervals.")
+    return list(dict.fromkeys(said + audit.notes))
+
+
+def _group_remarks(result: Result, of_attribute: str, names: Names) -> list[str]:
+    said = []
+    if unknown := result.sums.coverage.missing_group:
+        said.append(f"{unknown:,} rows belong to no group{of_attribute}; they count only in overall figures.")
+    for rate, undefined in undefined_rates(result, names).items():
+        said.append(f"The {rate} of {listing(undefined)} is undefined: there are no rows to measure it on.")
+    groups = names.partition(result.partition).groups
+    selective = np.flatnonzero(result.sums.selective[: len(groups)])
+    if len(selective) and result.sums.has_error_rates:
+        said.append(
+            f"For {listing(groups[place].name for place in selective)}, labels are known after one of the two "
+            "decisions only, so their error rates are distorted."
+        )
+    return said

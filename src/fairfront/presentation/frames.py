@@ -1,0 +1,41 @@
+"""Tables as pandas frames and as JSON records."""
+
+from math import isfinite
+from typing import Any
+
+import pandas as pd
+
+from fairfront.core.types import Json
+from fairfront.presentation.table import Table
+
+_EVERY_ROW = slice(None)
+
+
+def as_frame(table: Table, rows: slice = _EVERY_ROW) -> pd.DataFrame:
+    """Return the numbers of these rows. Nothing is withheld, since a frame stays with whoever holds the data."""
+    data = {key: values[rows] for column in table.columns for key, values in column.data().items()}
+    frame = pd.DataFrame(data)
+    return frame.set_index(list(table.index)) if table.index else frame
+
+
+def as_text(table: Table) -> str:
+    """Return the printed cells in aligned columns, each with its note beside it, for a `repr`."""
+    _, headings, rows = table.printed(withhold=False)
+    cells = [[f"{cell.text} ({cell.note})" if cell.note else cell.text for cell in row] for row in rows]
+    return pd.DataFrame(cells, columns=headings).set_index(headings[0]).to_string()
+
+
+def as_records(frame: pd.DataFrame) -> list[Json]:
+    """Return one dict for each row, with the index among its keys."""
+    return frame.reset_index().to_dict("records")
+
+
+def finite(value: Any) -> Any:
+    """Return nested lists and dicts with None for NaN and infinity, which JSON lacks."""
+    if isinstance(value, float):
+        return value if isfinite(value) else None
+    if isinstance(value, dict):
+        return {key: finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [finite(item) for item in value]
+    return None if pd.isna(value) else value

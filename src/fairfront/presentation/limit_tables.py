@@ -1,0 +1,163 @@
+"""Tables of gaps, ratios and verdicts. Wherever a verdict stands, so do the interval and the bound that it tested."""
+
+from collections.abc import Collection, Mapping, Sequence
+from math import nan
+
+import numpy as np
+
+from fairfront.auditing.limit import Tolerance, Verdict
+from fairfront.auditing.measurement import Measurement
+from fairfront.auditing.result import Result
+from fairfront.core.constraints import PARITY, Constraint
+from fairfront.core.pairs import Measure
+from fairfront.core.types import Label
+from fairfront.errors import InputError
+from fairfront.presentation import limit_figures
+from fairfront.presentation.formats import capitalised, count, decimal, level
+from fairfront.presentation.group_tables import has_impact_ratios
+from fairfront.presentation.limit_figures import ResultLimit, bound_value, every_limit, gap_style, measured_value
+from fairfront.presentation.names import NO_NAMES, Names
+from fairfront.presentation.table import Column, Numbers, Table, Value, Values, Verdicts, Words, ends_of
+
+BLANK = Value(nan, decimal, if_undefined="")
+
+
+def _measured_column(heading: str, limits: Sequence[ResultLimit], names: Names) -> Values:
+    values = [measured_value(result, limit, names) for result, limit in limits]
+    return Values(heading, values, interval_heading=f"{level(limits[0].result.confidence)} interval")
+
+
+def _test_columns(limits: Sequence[ResultLimit], verdicts: list[Verdict | None], alpha: float | None) -> list[Column]:
+    if alpha is None:
+        return [Verdicts("Verdict", verdicts, as_measured=True)]
+    bounds = [bound_value(result, limit, alpha) for result, limit in limits]
+    return [Values(f"{level(1 - alpha)} bound", bounds), Verdicts("Verdict", verdicts)]
+
+
+def constraints_table(
+    audit: Measurement,
+    names: Names = NO_NAMES,
+    *,
+    before: Measurement | None = None,
+    tolerance: Tolerance | None = None,
+    is_tested: bool = False,
+) -> Table:
+    """Return each constraint under a selection's tolerance, or else under its own."""
+    limits = every_limit(audit, tolerance)
+    columns: list[Column] = [
+        Words("Constraint", [limit_figures.subject(limit, names) for _, limit in limits]),
+        Words("Tolerance", [limit_figures.tolerance_label(limit) for _, limit in limits]),
+    ]
+    if before is not None:
+        old_values = [measured_value(result, limit, names) for result, limit in every_limit(before, tolerance)]
+        columns.append(Values("Before", old_values))
+    columns.append(_measured_column("Measured" if before is None else "After", limits, names))
+    if is_tested:
+        alpha = audit.alpha if tolerance is None else tolerance.alpha
+        verdicts = [limit.verdict(alpha, audit.looks) for _, limit in limits]
+        columns += _test_columns(limits, verdicts, alpha)
+    return Table("Every constraint", columns, text_columns=2, is_stacked=True)
+
+
+def side_by_side(heading: str, audits: Mapping[Label, Measurement], names: Names = NO_NAMES) -> list[Table]:
+    """Return a table for each limit, with a row for each of these periods or models, which share one policy."""
+    first = next(iter(audits.values()))
+    tables = []
+    for limits in zip(*(every_limit(audit) for audit in audits.values())):
+        columns: list[Column] = [
+            Words(heading, list(audits)),
+            Numbers("Rows", np.array([measured_rows(result) for result, _ in limits]), count),
+            _measured_column("Measured", limits, names),
+        ]
+        limit = limits[0].limit
+        wanted = "the gap"
+        if limit.tolerance is not None:
+            wanted = limit_figures.tolerance_label(limit)
+            verdicts = [audit.verdict_of(own.limit) for audit, own in zip(audits.values(), limits)]
+            columns += _test_columns(limits, verdicts, first.alpha)
+        tables.append(Table(f"{limit_figures.subject(limit, names)}: {wanted}", columns, is_stacked=True))
+    return tables
+
+
+def measured_rows(result: Result) -> int:
+    """Return how many rows the result's own criterion is measured on."""
+    coverage = result.sums.coverage
+    if result.constraint.needs_labels:
+        return coverage.with_decision - coverage.missing_label
+    return coverage.with_decision
+
+
+def gap_value(result: Result, criterion: str) -> Value:
+    kind = Constraint(criterion).kind(result.target)
+    value, low, high = result.gap(criterion)
+    return Value(value, gap_style(kind), low, high, is_approximate=result.sums.measured[kind].moments.is_approximate)
+
+
+def criteria_asked(audit: Measurement, result: Result) -> set[str]:
+    """Return the criteria that the audit's constraints name for the result's groups."""
+    return {each.constraint.criterion for each in audit.results if each.comparison.part == result.comparison.part}
+
+
+def criteria_table(attribute: str, result: Result, asked: Collection[str], before: Result | None = None) -> Table:
+    """Return the gap in every criterion that can be measured."""
+    criteria = [name for name in result.criteria if before is None or name in before.criteria]
+    titles = []
+    for criterion in criteria:
+        words = capitalised(Constraint(criterion).words)
+        titles.append(f"{words} (asked for)" if criterion in asked else words)
+    sides = {"Gap": result} if before is None else {"Gap before": before, "Gap after": result}
+    columns: list[Column] = [Words("Criterion", titles)]
+    for heading, side in sides.items():
+        columns.append(Values(heading, [gap_value(side, criterion) for criterion in criteria], is_inline=True))
+    marked = [place for place, criterion in enumerate(criteria) if criterion in asked]
+    return Table(f"Every criterion by {attribute}", columns, marked=marked)
+
+
+def require_periods(audit: Measurement) -> None:
+    if not audit.periods:
+        raise InputError("A trend needs by= (--by): a period or segment for each row.")
+
+
+def trend_table(audit: Measurement) -> Table:
+    """Return one row for each period and constraint."""
+    require_periods(audit)
+    periods = [name for name in audit.periods for _ in audit.results]
+    parts = [period[place] for period in audit.periods.values() for place in range(len(audit))]
+    results = [part.results[0] for part in parts]
+    columns: list[Column] = [
+        Words("Period", periods, key="period"),
+        Words("Constraint", [result.comparison.describe() for result in results], key="constraint"),
+        Numbers("Rows", np.array([part.rows for part in parts]), count, key="size"),
+        Values("Gap", list(map(_own_gap, results)), key="gap", interval_keys=ends_of("gap")),
+        *bound_columns(parts, Measure.GAP),
+    ]
+    if has_impact_ratios(audit):
+        columns.append(Values("Ratio", list(map(_impact_ratio, results)), key="ratio", interval_keys=ends_of("ratio")))
+        columns += bound_columns(parts, Measure.RATIO)
+    columns.append(Words(None, [part.passed for part in parts], key="passed"))
+    heading = "Verdict" if audit.has_tolerance else None
+    columns.append(Verdicts(heading, [part.verdict for part in parts], audit.trusting, key="verdict"))
+    return Table("Each period", columns, index=("period",), text_columns=2)
+
+
+def _own_gap(result: Result) -> Value:
+    return measured_value(result, result.limit(result.constraint, Measure.GAP), NO_NAMES)._replace(note="")
+
+
+def _impact_ratio(result: Result) -> Value:
+    if not result.sums.coverage.with_decision:
+        return BLANK
+    value, low, high = result.ratio(PARITY)
+    return Value(value, decimal, low, high, is_approximate=result.partition.estimated)
+
+
+def bound_columns(parts: Sequence[Measurement], measure: Measure, suffix: str = "") -> list[Column]:
+    """Return the column of the bounds that are tested in audits of one constraint each, if any has this measure's."""
+    bounds = [BLANK] * len(parts)
+    for place, part in enumerate(parts):
+        for result, limit in every_limit(part):
+            if limit.measure is measure and limit.tolerance is not None and part.alpha is not None:
+                bounds[place] = bound_value(result, limit, part.alpha)
+    if all(bound is BLANK for bound in bounds):
+        return []
+    return [Values(f"{capitalised(measure)} bound", bounds, key=f"{measure}_bound{suffix}")]

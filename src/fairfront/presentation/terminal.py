@@ -1,0 +1,75 @@
+"""Tables and sentences in the terminal. Users' text is never read as markup, and never sends control codes.
+
+`--help` loads this module, so it imports no numerical library.
+"""
+
+import json
+import re
+import sys
+from collections.abc import Collection, Iterable, Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fairfront.presentation.table import Table
+
+_CONTROL_CODES = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_PLAIN_SIGNS = str.maketrans({"÷": "/", "\N{MINUS SIGN}": "-"})
+"""Not every terminal's encoding has these."""
+_UNLIMITED_WIDTH = 10_000
+
+
+def printable(text: object) -> str:
+    """Return the text with its control codes escaped."""
+    return _CONTROL_CODES.sub(lambda match: repr(match[0])[1:-1], str(text))
+
+
+def note(text: str) -> None:
+    """Print to standard error."""
+    print(*map(printable, text.splitlines()), sep="\n", file=sys.stderr)
+
+
+def say(text: str) -> None:
+    print(printable(text))
+
+
+def print_json(result: object) -> None:
+    print(json.dumps(result, indent=2, allow_nan=False))
+
+
+def print_table(
+    header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1, bold: int | None = None
+) -> None:
+    """Print rows of text. The first `left` columns are aligned left, and the row at `bold` stands out."""
+    _print_lines(header, rows, left, () if bold is None else (bold,))
+
+
+def show(table: "Table", titled: bool = False) -> None:
+    """Print a table, with each cell's note on the line below it."""
+    _, headings, rows = table.printed(withhold=False)
+    lines: list[list[str]] = []
+    bold = set()
+    for place, row in enumerate(rows):
+        if place in table.marked:
+            bold.add(len(lines))
+        lines.append([cell.text for cell in row])
+        if any(cell.note for cell in row):
+            lines.append([cell.note.translate(_PLAIN_SIGNS) for cell in row])
+    if titled:
+        say(table.name)
+    _print_lines(headings, lines, table.text_columns, bold)
+
+
+def _print_lines(header: Sequence[str], lines: Iterable[Sequence[object]], left: int, bold: Collection[int]) -> None:
+    """Cells are never cut short, however narrow the terminal is."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table as RichTable
+    from rich.text import Text
+
+    table = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for place, heading in enumerate(header):
+        table.add_column(Text(printable(heading)), justify="left" if place < left else "right", no_wrap=True)
+    for place, line in enumerate(lines):
+        table.add_row(*(Text(printable(cell)) for cell in line), style="bold" if place in bold else None)
+    Console(width=_UNLIMITED_WIDTH).print(table)
+    print()

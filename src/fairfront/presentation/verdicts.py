@@ -1,0 +1,189 @@
+"""An audit's verdict in sentences: what it is, why, and how many of the rows it rests on."""
+
+from dataclasses import replace
+from math import isinf, isnan
+
+from fairfront.auditing.limit import Cause, Limit, Obstacle
+from fairfront.auditing.measurement import Measurement
+from fairfront.auditing.result import Result
+from fairfront.core.grouping import SMALL_GROUP_REMEDY
+from fairfront.core.pairs import Measure
+from fairfront.core.types import Label
+from fairfront.errors import listing
+from fairfront.presentation.formats import series, share_of
+from fairfront.presentation.limit_figures import every_limit, requirement, style_of, tested_bound
+from fairfront.presentation.names import NO_NAMES, Names
+
+NO_GATE = "No tolerance was set, so nothing is tested, and this audit is no gate."
+
+
+def verdict_sentences(audit: Measurement, names: Names = NO_NAMES) -> list[str]:
+    """Give the verdict, the reason for each tolerance that is not met, and the share of the rows that it covers."""
+    if audit.verdict is None:
+        return [NO_GATE, coverage_sentence(audit)]
+    if audit.verdict == "met":
+        reasons = [_all_met(audit)]
+    else:
+        reasons = _unmet_limits(audit, names) + _unmet_periods(audit, names)
+    return [f"Verdict: {audit.verdict}.", *dict.fromkeys(reasons), coverage_sentence(audit)]
+
+
+def holds(audit: Measurement) -> str:
+    """Return the verb for a tolerance that is met."""
+    return "holds as measured" if audit.trusting else "is shown to hold"
+
+
+def coverage_sentence(audit: Measurement, rows: str = "rows") -> str:
+    """Say what share of the rows had a group, a label and a decision."""
+    whole = audit.sums.coverage
+    decision = "a decision" if audit.has_decisions else "a prediction"
+    by_attribute = {
+        result.partition.attribute + result.comparison.within: result.sums.coverage
+        for result in audit.one_per_partition
+    }
+    with_group = {each.with_group for each in by_attribute.values()}
+    if with_group == {whole.rows} and whole.with_label == whole.with_decision == whole.rows:
+        said = f"All {whole.rows:,} {rows} had a group, a label and {decision}."
+    else:
+        groups = [f"{share_of(whole.with_group, whole.rows)} had a group"]
+        if len(with_group) > 1:
+            groups = [f"{share_of(own.with_group, own.rows)} had a group of {by}" for by, own in by_attribute.items()]
+        labels = f"{share_of(whole.with_label, whole.rows)} a label"
+        decisions = f"{share_of(whole.with_decision, whole.rows)} {decision}"
+        said = f"Of {whole.rows:,} {rows}, {series([*groups, labels, decisions])}."
+    left_out = [f"{share_of(own.left_out, own.rows)} by {by}" for by, own in by_attribute.items() if own.left_out]
+    if left_out:
+        said += f" Groups that were left out for their size hold {series(left_out)}."
+    return said
+
+
+def _all_met(audit: Measurement) -> str:
+    said = f"Every tolerance {holds(audit)}"
+    if audit.periods:
+        said += ", in every period"
+    tested = [result for result in audit.results if result.constraint.has_tolerance]
+    if not audit.trusting and any(result.is_approximate for result in tested):
+        said += ", by approximate bounds"
+    return f"{said}."
+
+
+def _unmet_limits(audit: Measurement, names: Names) -> list[str]:
+    """Explain each of the audit's own limits that is not met, apart from its periods."""
+    sentences = []
+    for result, limit in every_limit(audit):
+        verdict = audit.verdict_of(limit)
+        if verdict == "breached":
+            sentences.append(_breach(audit, result, limit, names))
+        elif verdict == "inconclusive":
+            sentences.append(_doubt(audit, result, limit, names))
+            sentences += _causes(audit, result, limit, names)
+    return sentences
+
+
+def _breach(audit: Measurement, result: Result, limit: Limit, names: Names) -> str:
+    estimate, style = limit.estimate(), style_of(limit)
+    claim = f"{names.describe(limit.comparison)} does not have {requirement(result, limit, names)}"
+    measured = f"the {limit.measure} is {style(estimate.value)}"
+    if audit.trusting:
+        return f"As measured, {claim}: {measured}."
+    if limit.measure is Measure.GAP:
+        return f"It is shown that {claim}: {measured}, and at least {style(estimate.low)}."
+    return f"It is shown that {claim}: {measured}, and at most {style(estimate.high)}."
+
+
+def _doubt(audit: Measurement, result: Result, limit: Limit, names: Names) -> str:
+    value, bound, style = limit.contrast.value(), tested_bound(limit, audit.alpha), style_of(limit)
+    said = f"It is not shown that {names.describe(limit.comparison)} has {requirement(result, limit, names)}"
+    measured = f"the {limit.measure} is {style(value)}"
+    if isnan(value):
+        return f"{said}: {measured}."
+    if limit.excess(audit.alpha) <= 0:
+        return f"{said}, although {measured} among the rows that are compared."
+    if isinf(bound):
+        return f"{said}: {measured}, and has no upper bound."
+    return f"{said}: {measured}, and may be {style(bound)}."
+
+
+def _causes(audit: Measurement, result: Result, limit: Limit, names: Names) -> list[str]:
+    """Say what keeps an inconclusive limit from a verdict, and what would help."""
+    causes = obstacle_sentences(result, limit, names)
+    if _missing_decisions_matter(audit, limit):
+        causes.append(
+            f"The {audit.missing_decision:,} rows with no decision could overturn the result, since the test allows "
+            "for any decision that they could have had. Fill them in, or leave those rows out."
+        )
+    if not causes and not audit.trusting and not isnan(limit.contrast.value()):
+        causes.append("More rows would narrow the bound.")
+    return causes
+
+
+def _missing_decisions_matter(audit: Measurement, limit: Limit) -> bool:
+    """Whether the rows that have a decision would have given another verdict on their own."""
+    if not limit.tested.allows_for_undecided:
+        return False
+    of_decided_rows = limit.testing(replace(limit.tested, allows_for_undecided=False))
+    return audit.verdict_of(of_decided_rows) != "inconclusive"
+
+
+def obstacle_sentences(result: Result, limit: Limit, names: Names = NO_NAMES) -> list[str]:
+    """Name each thing that keeps a tolerance from being shown whatever the figures are, with its way out."""
+    return [_obstacle_sentence(result, obstacle, names) for obstacle in limit.obstacles]
+
+
+def _obstacle_sentence(result: Result, obstacle: Obstacle, names: Names) -> str:
+    comparison = names.comparison(result.comparison)
+    partition = comparison.partition
+    groups = listing(partition.groups[place].name for place in obstacle.groups)
+    match obstacle.cause:
+        case Cause.UNCOMPARED_STRATA:
+            lack = "only one group" if comparison.reference is None else "no reference, or no other group"
+            return (
+                f"Where {partition.within} is {listing(comparison.uncompared_strata)}, there is {lack}, so those rows "
+                "are compared with nothing. Leave them out, merge those strata with others, or use min_group_size= "
+                'with small_groups="drop" (--min-group-size and --small-groups drop).'
+            )
+        case Cause.EMPTY_GROUPS:
+            return f"There are no rows to measure a rate of {groups} on. Add rows for them. {SMALL_GROUP_REMEDY}"
+        case Cause.SELECTIVE_LABELS:
+            instead = result.target.criterion_without_labels
+            return (
+                f"For {groups}, labels are known after one of the two decisions only, so error rates cannot be "
+                f'compared. Label a sample of the other rows, or use constraints="{instead}" (--constraints {instead}).'
+            )
+        case Cause.UNKNOWN_GROUPS:
+            coverage = result.sums.coverage
+            unknown = share_of(coverage.rows - coverage.with_group, coverage.rows)
+            return (
+                f"{unknown} of the rows are in no group of {partition.attribute}, and max_unknown is "
+                f"{result.constraint.max_unknown:g}. Find their groups, or allow more."
+            )
+
+
+def _unmet_periods(audit: Measurement, names: Names) -> list[str]:
+    breached: list[Label] = []
+    empty: list[Label] = []
+    unlabelled: list[Label] = []
+    doubtful: list[Label] = []
+    for name, period in audit.periods.items():
+        if period.verdict == "met":
+            continue
+        if period.verdict == "breached":
+            breached.append(name)
+        elif not period.rows:
+            empty.append(name)
+        elif any(result.constraint.has_tolerance and not result.is_measurable for result in period.results):
+            unlabelled.append(name)
+        else:
+            doubtful.append(name)
+
+    do_not = "do not" if audit.trusting else "are not shown to"
+    endings = [
+        (breached, "where they are breached."),
+        (empty, "where no row has any weight. Leave those rows out, or give them weight."),
+        (unlabelled, "where there are no labels yet. Wait for them, or leave those rows out."),
+        (doubtful, "where the verdict is inconclusive."),
+    ]
+    sentences = [f"The tolerances {do_not} hold in {listing(periods)}, {end}" for periods, end in endings if periods]
+    for name in doubtful[:1]:  # the table of periods has the figures of the others
+        sentences.append(f"In {name!r}: {' '.join(dict.fromkeys(_unmet_limits(audit.periods[name], names)))}")
+    return sentences
