@@ -21,7 +21,7 @@ def as_frame(table: Table, rows: slice = _EVERY_ROW) -> pd.DataFrame:
 def as_text(table: Table) -> str:
     """Return the printed cells in aligned columns, each with its note beside it, for a `repr`."""
     _, headings, rows = table.printed(withhold=False)
-    cells = [[f"{cell.text} ({cell.note})" if cell.note else cell.text for cell in row] for row in rows]
+    cells = [[cell.on_one_line for cell in row] for row in rows]
     return pd.DataFrame(cells, columns=headings).set_index(headings[0]).to_string()
 
 

@@ -2,223 +2,210 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
-from typing import Any
+from typing import NamedTuple
 
-from fairfront.auditing import page_tables, report, wording
-from fairfront.auditing.audit import Audit
-from fairfront.auditing.caption import Caption, Names
-from fairfront.core.target import Binary
-from fairfront.front import explanation, losers, overview
-from fairfront.front.finding import featured, front_finding, is_tested, stated, verdict
-from fairfront.front.point import Point
-from fairfront.front.quality import MEASURES, objective, quality
+import numpy as np
+
+from fairfront.auditing.measurement import Measurement
+from fairfront.core.types import Json
+from fairfront.front.evidence import Evidence
+from fairfront.front.quality import objective, quality
 from fairfront.front.record import Record
-from fairfront.front.selection import Selection, Tolerance, Trial, choose
-from fairfront.io.page import Table, count, percent, render, sentence
+from fairfront.front.selection import Status, Trial
+from fairfront.presentation import explanation, front_sentences, glossary, html, losers, page_parts
+from fairfront.presentation.formats import capitalised, count, level, percent
+from fairfront.presentation.front_tables import candidates_table
+from fairfront.presentation.front_views import front_chart
+from fairfront.presentation.group_tables import EVERYONE, favors_positive
+from fairfront.presentation.limit_tables import constraints_table
+from fairfront.presentation.losers import BeforeAndAfter
+from fairfront.presentation.names import Names, PageWording
+from fairfront.presentation.quality_tables import QUALITIES, overall_figures, quality_table
+from fairfront.presentation.shown_front import ShownFront
+from fairfront.presentation.table import Column, Numbers, Table, Value, Words
+from fairfront.presentation.verdicts import coverage_sentence
 
 
-def page(
-    points: Sequence[Point], record: Record, selection: Selection | None, tried: Sequence[Trial], caption: Caption
-) -> str:
-    from fairfront.io import charts
+class Panel(NamedTuple):
+    """What is shown of a point that the reader picks."""
 
-    names = caption.names(points[0].audit)
-    points, selection = _named(points, selection, names)
-    place, tested = featured(points, selection), is_tested(points, selection)
-    point, tolerance = points[place], selection.tolerance if selection else Tolerance()
-    audit, before = point.audit, None if point.audit is point.change.before else point.change.before
-    baseline = next((other for other in points if other.audit is point.change.before), None)
-    chart, chosen = overview.chart(points, selection), selection.chosen if selection else None
-    certified = tested and tolerance.confidence is not None
-    asked = report.asked(replace(audit, label=record.label), caption) | {
-        "Objective": _objective_words(point),
-        "Shown" if chosen is None else "Chosen": _choice_words(points, place, selection),
-        "Evidence": _evidence_words(point, tried, tested),
-    }
-    finding = verdict(points, selection, brief=True)
-    if tested and len(tried) > 1 and chosen is not None:
-        finding += f" This is one of {len(tried)} tests on this holdout, and the confidence holds for one."
-    return render(
+    name: str
+    summary: str
+    constraints: Table
+
+
+def page(front: ShownFront, record: Record, tried: Sequence[Trial], wording: PageWording) -> str:
+    from fairfront.presentation import charts
+
+    point, tolerance = front.points[front.featured], front.tolerance
+    names = wording.names(point.audit)
+    pair = BeforeAndAfter(point, front.favoring(point.change.before), front.favoring(point.audit), names)
+    audit = pair.after
+    before = None if point.is_baseline else pair.before
+    baseline = next((other for other in front.points if other.audit is point.change.before), None)
+    chart = front_chart(front, names)
+    terms = glossary.verdict_terms(tolerance.alpha) if front.is_tested else {}
+    notes = [*record.notes, *names.notes(audit.target)]
+    return html.render(
         "front.html",
-        **caption.heading("Fairness report"),
-        **report.common(audit),
-        finding=finding,
-        passed=False if selection and selection.failure else certified or None,
-        asked=asked,
-        constraints=page_tables.constraints(audit, before, tested, tolerance.alpha, **stated(selection)),
-        quality=_quality_table(point, baseline),
-        changes=losers.changes(point),
-        losses=losers.losses(point, stated(selection)),
+        page=page_parts.layout("Fairness report", audit, wording, names, notes, terms),
+        finding=_finding(front, tried, names),
+        verdict=front.verdict,
+        facts=page_parts.subject_facts(audit, wording.label or record.label, names) | _facts(front, pair, tried),
+        constraints=constraints_table(audit, names, before=before, tolerance=tolerance, is_tested=front.is_tested),
+        quality=_quality_table(pair, baseline),
+        changes=losers.changed_decisions(point),
+        losses=losers.losses(pair, tolerance),
         undirected=audit.favorable is None and before is not None,
-        place=place,
-        chosen=chosen,
-        baseline=None if before is None else point.change.baseline,
-        ratios=report.ratio_tables(audit, before),
-        attributes=report.attributes(audit, before),
-        explained=explanation.tables(point, baseline, names),
-        charts=charts.for_each_width(charts.draw_front, chart),
-        fairer="right" if chart["rising"] else "left",
-        panels=[_panel(each, selection, turn) for turn, each in enumerate(points)],
-        procedure=_procedure(points, selection),
-        tried=_tried_table(points[0], tried, names),
-        candidates=overview.candidates(points, selection),
-        record=_record_tables(point, record),
-        notes=[*record.notes, *names.notes(), *report.privacy_note(audit)],
+        place=front.featured,
+        chosen=front.chosen,
+        baseline=None if before is None else front_sentences.baseline_words(point.change),
+        ratios=page_parts.impact_tables(audit, names, before),
+        attributes=page_parts.attribute_sections(audit, names, before, with_calibration=False),
+        explained=explanation.tables(pair, baseline),
+        charts=charts.for_each_width(chart),
+        fairer="right" if chart.higher_is_fairer else "left",
+        panels=[_panel(front, place, names) for place in range(len(front.points))],
+        procedure=front_sentences.procedure(front),
+        tried=_tried_table(audit, tried, names),
+        candidates=candidates_table(front, names),
+        record=_record_tables(audit, record, names),
     )
 
 
-def for_notebook(points: Sequence[Point], selection: Selection | None) -> str:
-    from fairfront.io import charts
-
-    svg = charts.chart(charts.draw_front, overview.chart(points, selection), (6.5, 3.6)).svg
-    shown = [overview.candidates(points, selection)]
-    return render("notebook.html", finding=front_finding(points, selection), svg=svg, tables=shown, notes=[])
-
-
-def _named(points: Sequence[Point], selection: Selection | None, names: Names) -> tuple[list[Point], Selection | None]:
-    """Copies in the user's words, which know the favourable outcome even if only `select` was told it."""
-    favorable = stated(selection).get("favorable")
-    named = cache(lambda audit: names.audit(audit, favorable))
-    copies = [
-        replace(
-            point,
-            audit=named(point.audit),
-            validation=named(point.validation),
-            change=replace(point.change, before=named(point.change.before)),
-        )
-        for point in points
-    ]
-    if selection is not None:
-        selection = replace(selection, tolerance=replace(selection.tolerance, favorable=names.outcome(favorable)))
-        if selection.failure and names.notes():
-            selection = replace(
-                selection, failure=choose(copies, selection.tolerance, True).failure or selection.failure
-            )
-    return copies, selection
-
-
-def _objective_words(point: Point) -> str:
-    audit, costs = point.audit, point.costs
-    said = sentence(f"{'a high ' * costs.name.endswith('accuracy')}{costs.describe()}")
-    if costs.volume is None:
-        return f"{said}."
-    share = percent(costs.volume if audit.favors_positive else 1 - costs.volume)
-    return f"{said}, while every model gives {losers.outcome_words(audit)} to {share} of validation rows."
-
-
-def _choice_words(points: Sequence[Point], place: int, selection: Selection | None) -> str:
-    point = points[place]
-    said = f"Point {place}, one of {len(points)} models, {_origin(point)}"
-    if selection and selection.failure:
-        why = "which failed" if selection.verdicts[place] == "failed" else "as an example"
-        said = f"No model was chosen. The figures are those of point {place}, {why}"
-    if not isinstance(target := point.audit.target, Binary):
-        return f"{said}."
-    return f"{said}. It decides {replace(point.predictor, target=target).describe_rule()}."
-
-
-def _origin(point: Point) -> str:
-    return "the original" if point.original else f"made by the method {point.name!r}"
-
-
-def _evidence_words(point: Point, tried: Sequence[Trial], tested: bool) -> str:
-    said = f"{point.audit.rows:,} holdout rows, which played no part in making the models."
-    if len(tried) > 1:
-        return f"{said} This front has made {len(tried)} tests on them, which are listed under “What was tested”."
-    return said + f" {'No other' if tested else 'One'} tolerance is on this front's record." * bool(tried)
-
-
-def _quality_table(point: Point, baseline: Point | None) -> Table:
-    def row(audit: Audit, of: Point | None) -> dict[str, str]:
-        shown = page_tables.overall(audit)
-        goal, value = objective(audit if audit.has_labels or of is None else of.validation, point.costs)
-        shown.pop(sentence(goal.words), None)
-        if audit.has_labels and "r2" in (figures := quality(audit, point.costs)):
-            shown = {sentence(MEASURES["r2"].words): MEASURES["r2"].style(figures["r2"])} | shown
-        return {f"{sentence(goal.words)} (the objective)": goal.style(value)} | shown
-
-    after = row(point.audit, point)
-    rows = [["Before", *row(point.change.before, baseline).values()], ["After", *after.values()]]
-    rows = [["Measured", *after.values()]] if point is baseline else rows
-    note = "The holdout rows have no labels, so the objective is that of validation rows."
-    return Table("Quality and volume", ["All rows", *after], rows, note * (not point.audit.has_labels), stacked=True)
-
-
-def _panel(point: Point, selection: Selection | None, place: int) -> dict[str, Any]:
-    table = page_tables.constraints(point.audit, **stated(selection))
-    overall = "; ".join(f"{name}: {figure}" for name, figure in page_tables.overall(point.audit).items())
-    return {
-        "name": point.name,
-        "said": f"{losers.changes(point)} {overall}.",
-        "constraints": table._replace(name=f"Constraints of point {place}"),
-    }
-
-
-def _procedure(points: Sequence[Point], selection: Selection | None) -> str:
-    """Exactly which points the holdout tested."""
-    if selection is None or not is_tested(points, selection):
-        return "No model was tested. The default choice is made on validation rows alone, and promises nothing."
-    tolerance, verdicts = selection.tolerance, selection.verdicts
-    if tolerance.confidence is None:
-        return (
-            "Every useful model was judged by its plain holdout estimate, and of any within the tolerance the best on "
-            "validation rows was chosen. Such a choice favours models that were lucky."
-        )
-    passed, failed = ([k for k, v in enumerate(verdicts) if v in own] for own in (("passed", "chosen"), ("failed",)))
-    level = wording.level(tolerance.confidence, tolerance.limits(points[0].audit))
-    said = (
-        "Validation rows fixed an order, from the model most likely to pass, and left out those that are trivial or "
-        "that another beats. Holdout rows then tested the models in that order, up to the first failure. A model "
-        f"passes if its one-sided bound, at {level} confidence, is within every tolerance for every pair of groups. "
-        f"Of {len(points)} models, {len(passed + failed)} {'was' if len(passed + failed) == 1 else 'were'} tested: "
-        f"{len(passed) or 'none'} passed, and {f'point {failed[0]}' if failed else 'none'} failed. "
-    )
-    if selection.both_ends:
-        said = (
-            "The holdout is small, so each direction of a gap was tested from its own end of the front up to its first "
-            f"failure, in an order that validation rows fixed. The two share the error rate of {level} confidence. Of "
-            f"{len(points)} models, {len(passed) or 'none'} cleared both. "
-        )
-    if (chosen := selection.chosen) is not None and points[chosen].original:
-        said += "The original model passed, and none that passed is both as fair and clearly better. "
-    elif chosen is not None:
-        said += f"Of those that passed{' and are as fair as the original' * any(points[k].original for k in passed)}, "
-        said += f"point {chosen} did best on validation rows. "
-    if len(passed + failed) < len(points):
-        said += "The bounds of the models that were not tested certify nothing."
+def _finding(front: ShownFront, tried: Sequence[Trial], names: Names) -> str:
+    said = front_sentences.choice(front, names, brief=True)
+    if front.verdict == "met" and len(tried) > 1:
+        said += f" This is one of {len(tried)} tests on this holdout, and the confidence holds for one."
     return said
 
 
-def _tried_table(point: Point, tried: Sequence[Trial], names: Names) -> Table | None:
-    rows = []
+def _facts(front: ShownFront, pair: BeforeAndAfter, tried: Sequence[Trial]) -> dict[str, str]:
+    facts = {
+        "Objective": _objective_sentence(pair),
+        "Shown" if front.chosen is None else "Chosen": _choice_sentences(front, pair.names),
+        "Evidence": _evidence_sentences(front, tried),
+    }
+    if front.verdict is not None:
+        facts["Verdict"] = f"{capitalised(front.verdict)}. {coverage_sentence(pair.after, 'holdout rows')}"
+    return facts
+
+
+def _objective_sentence(pair: BeforeAndAfter) -> str:
+    costs = pair.point.costs
+    said = costs.describe()
+    if costs.name in ("accuracy", "balanced_accuracy"):
+        said = f"a high {said}"
+    if costs.volume is not None:
+        share = costs.volume if favors_positive(pair.after.results[0]) else 1 - costs.volume
+        said += f", while every model gives {pair.outcome_words} to {percent(share)} of validation rows"
+    return f"{capitalised(said)}."
+
+
+def _choice_sentences(front: ShownFront, names: Names) -> str:
+    place = front.featured
+    point = front.points[place]
+    if front.has_failed:
+        why = "which failed" if place in front.with_status(Status.FAILED) else "as an example"
+        said = f"No model was chosen. The figures are those of point {place}, {why}."
+    else:
+        origin = "the original" if point.original else f"made by the method {point.name!r}"
+        said = f"Point {place}, one of {len(front.points)} models, {origin}."
+    if point.audit.pos_label is None:
+        return said
+    rule = replace(point.predictor, target=names.target(point.audit.target)).describe_rule()
+    return f"{said} It decides {rule}."
+
+
+def _evidence_sentences(front: ShownFront, tried: Sequence[Trial]) -> str:
+    said = f"{front.points[0].audit.rows:,} holdout rows, which played no part in making the models."
+    if len(tried) > 1:
+        return f"{said} This front has made {len(tried)} tests on them, which are listed under “What was tested”."
+    if tried:
+        return f"{said} {'No other' if front.is_tested else 'One'} tolerance is on this front's record."
+    return said
+
+
+def _quality_table(pair: BeforeAndAfter, baseline: Evidence | None) -> Table:
+    costs = pair.point.costs
+
+    def figures(audit: Measurement, point: Evidence | None) -> dict[str, Value]:
+        measured_on = audit if audit.has_labels or point is None else point.validation
+        name, value = objective(measured_on, costs)
+        goal = QUALITIES[name]
+        shown = {f"{goal.heading} (the objective)": Value(value, goal.style)}
+        if audit.has_labels and "r2" in (qualities := quality(audit, costs)):
+            shown[QUALITIES["r2"].heading] = Value(qualities["r2"], QUALITIES["r2"].style)
+        others = overall_figures(audit, pair.names)
+        return shown | {heading: value for heading, value in others.items() if heading != goal.heading}
+
+    after = figures(pair.after, pair.point)
+    rows = {"Measured": after} if pair.point.is_baseline else {"Before": figures(pair.before, baseline), "After": after}
+    note = ""
+    if not pair.after.has_labels:
+        note = "The holdout rows have no labels, so the objective is that of validation rows."
+    return quality_table("All rows", rows, note)
+
+
+def _panel(front: ShownFront, place: int, names: Names) -> Panel:
+    point = front.points[place]
+    audit = front.favoring(point.audit)
+    overall = "; ".join(f"{heading}: {value.text}" for heading, value in overall_figures(audit, names).items())
+    table = replace(constraints_table(audit, names, tolerance=front.tolerance), name=f"Constraints of point {place}")
+    return Panel(point.name, f"{losers.changed_decisions(point)} {overall}.", table)
+
+
+def _tried_table(audit: Measurement, tried: Sequence[Trial], names: Names) -> Table | None:
+    if not tried:
+        return None
+    tolerances, levels = [], []
     for trial in tried:
-        tolerance = replace(trial.tolerance, favorable=names.outcome(trial.tolerance.favorable))
-        words = sentence(tolerance.describe(point.audit)) if tolerance.is_stated else "The constraints' own tolerances"
-        level = "none" if tolerance.confidence is None else wording.level(tolerance.confidence)
-        rows.append([words, level, count(trial.models), "met" if trial.met else "not met"])
-    note = (
-        "The confidence holds for one tolerance that was set beforehand. Each further one is another chance to pass "
-        "by luck, so audit the chosen model on new rows. "
-    ) * (len(rows) > 1) + "Only tests of this front, and of those that were added to make it, can be listed."
-    head = ["Tolerance", "Confidence", "Models", "Result"]
-    return Table("Every tolerance tried on this holdout", head, rows, note) if rows else None
+        if trial.tolerance.is_stated:
+            tolerances.append(capitalised(front_sentences.tolerance_words(audit, trial.tolerance, names)))
+        else:
+            tolerances.append("The constraints' own tolerances")
+        levels.append("none" if trial.tolerance.confidence is None else level(trial.tolerance.confidence))
+    columns = [
+        Words("Tolerance", tolerances),
+        Words("Confidence", levels),
+        Numbers("Models", np.array([trial.models for trial in tried]), count),
+        Words("Result", ["met" if trial.met else "not met" for trial in tried]),
+    ]
+    note = "Only tests of this front, and of those that were added to make it, can be listed."
+    if len(tried) > 1:
+        note = (
+            "The confidence holds for one tolerance that was set beforehand. Each further one is another chance to "
+            f"pass by luck, so audit the chosen model on new rows. {note}"
+        )
+    return Table("Every tolerance tried on this holdout", columns, note=note)
 
 
-def _record_tables(point: Point, record: Record) -> list[Table]:
-    groups = [*losers.own_groups(point.audit), (-1, "Everyone")]
-    rows = [[name, *(count(sizes[place]) for sizes in record.rows.values())] for place, name in groups]
+def _record_tables(audit: Measurement, record: Record, names: Names) -> list[Table]:
+    groups = losers.groups_of(audit, names)
+    places = [*(group.place for group in groups), -1]
+    sizes: list[Column] = [Words("Group", [*(group.name for group in groups), EVERYONE])]
+    sizes += [Numbers(capitalised(role), np.array(rows)[places], count) for role, rows in record.rows.items()]
     roles = "Training rows fit the models. Validation rows steer and order them. Holdout rows only certify and report."
-    settings = [[f"Method {method}", _settings_words(own)] for method, own in record.settings.items()]
-    settings += [["Versions", "; ".join(map(" ".join, record.versions.items()))], ["Made", record.searches[0].created]]
+    settings = {f"Method {method}": _settings_words(own) for method, own in record.settings.items()}
+    settings["Versions"] = "; ".join(f"{library} {version}" for library, version in record.versions.items())
+    settings["Made"] = record.searches[0].created
     return [
-        Table("Rows of each role", ["Group", *map(sentence, record.rows)], rows, roles, marked=[len(rows) - 1]),
-        Table("How each column was read", ["Column", "Read as"], list(record.columns.items()), words=2),
-        Table("Settings, seed and versions", ["Of", "Values"], settings, words=2),
+        Table("Rows of each role", sizes, note=roles, marked=[len(groups)]),
+        _table_of_words("How each column was read", "Column", "Read as", record.columns),
+        _table_of_words("Settings, seed and versions", "Of", "Values", settings),
     ]
 
 
-def _settings_words(settings: dict[str, Any]) -> str:
-    values = {name: f"{value:.4g}" if isinstance(value, float) else value for name, value in settings.items()}
-    names = {name: "seed" if name == "random_state" else name.replace("_", " ") for name in values if name != "method"}
-    return "; ".join(f"{words} {values[name]}" for name, words in names.items())
+def _table_of_words(name: str, key_heading: str, value_heading: str, entries: dict[str, str]) -> Table:
+    return Table(
+        name, [Words(key_heading, list(entries)), Words(value_heading, list(entries.values()))], text_columns=2
+    )
+
+
+def _settings_words(settings: Json) -> str:
+    said = []
+    for name, value in settings.items():
+        if name != "method":
+            words = "seed" if name == "random_state" else name.replace("_", " ")
+            said.append(f"{words} {value:.4g}" if isinstance(value, float) else f"{words} {value}")
+    return "; ".join(said)

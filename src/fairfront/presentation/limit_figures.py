@@ -43,6 +43,12 @@ def every_limit(audit: Measurement, tolerance: Tolerance | None = None) -> list[
     return [ResultLimit(result, limit) for result in audit.results for limit in result.limits(tolerance)]
 
 
+def tested_limits(audit: Measurement, tolerance: Tolerance | None) -> list[ResultLimit]:
+    """Return `audit.limits`, each with its result."""
+    limits = every_limit(audit, tolerance)
+    return [each for each in limits if each.limit.tolerance is not None] or limits
+
+
 def gap_style(kind: OutcomeKind) -> Style:
     return number if kind.gap_in_label_units else decimal
 

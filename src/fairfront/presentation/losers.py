@@ -1,21 +1,26 @@
 """Who is worse off under a point than under the model that it is compared with."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from fairfront.auditing import page_tables, tables, wording
-from fairfront.auditing.audit import Audit
+from fairfront.auditing.limit import Tolerance
 from fairfront.auditing.measurement import Measurement
+from fairfront.auditing.result import Result
 from fairfront.core.cells import LEAST_GROUP_ROWS
 from fairfront.core.constraints import Constraint
-from fairfront.core.groups import LEAST_LISTED
+from fairfront.core.grouping import LEAST_LISTED
+from fairfront.core.pairs import Measure
 from fairfront.core.rates import RATES
-from fairfront.core.target import Binary
-from fairfront.front.point import Point
-from fairfront.io.page import decimal, number, percent, series
+from fairfront.front.evidence import Evidence
+from fairfront.presentation.formats import Style, decimal, number, percent, plural, series
+from fairfront.presentation.front_sentences import baseline_words
+from fairfront.presentation.group_tables import by_attribute, figure_columns
+from fairfront.presentation.limit_figures import every_limit, style_of
+from fairfront.presentation.names import Names
 
 MOST_NAMED = 2
 """Of each kind of loss, so that the decision fits one sheet. The tables after it have every group."""
@@ -25,128 +30,209 @@ _SHOWN_SHARE = 0.001
 """The last digit of a printed percentage."""
 
 
-def own_groups(audit: Measurement) -> list[tuple[int, str]]:
-    """Each group's place among those of all attributes, and its name. A second estimate is no group of people."""
-    parts = [part.comparison for part in audit.one_per_attribute]
-    return [
-        (c.offset + place, f"{group} ({c.attribute})" if len(parts) > 1 else str(group))
-        for c in parts
-        for place, group in enumerate(c.own_groups)
-    ]
+class Group(NamedTuple):
+    """A group of people. An estimated group's slope is a second estimate of it, and is not one of these."""
+
+    place: int
+    """Among the columns of all the policy's partitions."""
+    name: str
+    rows: int
+    part: int
+    is_estimated: bool
 
 
-def listed_groups(audit: Audit) -> list[tuple[int, str]]:
-    """Those whose figures are not one person's own."""
-    sizes = np.concatenate([part.moments.sizes[:-1] for part in audit.one_per_attribute])
-    return [(place, name) for place, name in own_groups(audit) if sizes[place] >= LEAST_LISTED]
+def groups_of(audit: Measurement, names: Names) -> list[Group]:
+    """Return the groups of every attribute."""
+    results = audit.one_per_partition
+    groups = []
+    for result in results:
+        comparison, partition = result.comparison, names.partition(result.partition)
+        for place, (key, rows) in enumerate(zip(partition.groups, result.sums.moments.sizes)):
+            name = f"{key.name} ({partition.attribute})" if len(results) > 1 else str(key.name)
+            groups.append(Group(comparison.offset + place, name, rows, comparison.part, partition.estimated))
+    return groups
 
 
-def moves(point: Point) -> np.ndarray | None:
-    """Groups and then everyone, by those who gain and lose the favourable outcome, or else the positive decision."""
-    audit, moved = point.audit, point.change.moves
-    if moved is None or (audit.favorable is None and not isinstance(audit.target, Binary)):
-        return None
-    outcome, as_it_is = (0, True) if audit.favorable is None else audit.target.favored(audit.favorable)
-    return moved.rows[outcome, :, 1:3].round().astype(int)[:, :: 1 if as_it_is else -1]
+class _Harm(NamedTuple):
+    """A way in which a group's figure can get worse."""
+
+    key: str
+    direction: int
+    least: float
+    words: str
+    style: Style
 
 
-def outcome_words(audit: Measurement) -> str:
-    return "a positive decision" if audit.favorable is None else f"the favourable outcome ({audit.favorable})"
+_ERRORS = [
+    _Harm("accuracy", -1, _SHOWN_SHARE, "Accuracy falls", percent),
+    _Harm("squared_error", 1, 0, "The mean squared error rises", number),
+    _Harm("calibration_error", 1, NOTICEABLE, "The calibration error rises", decimal),
+]
 
 
-def changes(point: Point) -> str:
-    """How many decisions differ."""
-    if point.audit is point.change.before:
-        return f"This is {point.change.baseline.removesuffix(' with it')}, so nothing changes."
-    if (moved := point.change.moves) is None:
+@dataclass(frozen=True, eq=False)
+class BeforeAndAfter:
+    """A point beside its baseline. The two audits know the favourable outcome, if the selection does."""
+
+    point: Evidence
+    before: Measurement
+    after: Measurement
+    names: Names
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        """Those whose figures are not one person's own."""
+        return [group for group in groups_of(self.after, self.names) if group.rows >= LEAST_LISTED]
+
+    @cached_property
+    def moves(self) -> np.ndarray | None:
+        """Shape (columns and everyone, 2): the rows that gain and lose the favourable outcome, or the positive one."""
+        moves, favorable = self.point.change.moves, self.after.favorable
+        if moves is None or (favorable is None and self.after.pos_label is None):
+            return None
+        outcome, is_positive = (0, True) if favorable is None else self.after.target.favored(favorable)
+        counts = moves[outcome].round().astype(int)
+        return counts if is_positive else counts[:, ::-1]
+
+    @property
+    def outcome_words(self) -> str:
+        if self.after.favorable is None:
+            return "a positive decision"
+        return f"the favourable outcome ({self.names.favorable(self.after)})"
+
+
+def changed_decisions(point: Evidence) -> str:
+    """Say how many decisions differ from the baseline's."""
+    change = point.change
+    if point.is_baseline:
+        model = "the original model" if change.from_original else "the most accurate model trained"
+        return f"This is {model}, so nothing changes."
+    if change.moves is None:
         return ""
-    count, rows = round(moved.rows[:, -1, 1:3].sum() / min(len(moved.rows), 2)), point.audit.rows
-    said = f"Against {point.change.baseline}, {count:,} of {rows:,} holdout decisions change ({count / rows:.1%})."
-    return said + " It gives nearly everyone the same decision, so its small gap means nothing." * point.trivial
+    changed = change.moves[:, -1].sum()
+    if len(change.moves) > 1:  # a row that changes its class loses one and gains another
+        changed /= 2
+    rows = point.audit.rows
+    said = (
+        f"Against {baseline_words(change)}, {changed:,.0f} of {rows:,} holdout decisions change ({changed / rows:.1%})."
+    )
+    if point.trivial:
+        said += " It gives nearly everyone the same decision, so its small gap means nothing."
+    return said
 
 
-def losses(point: Point, asked: dict[str, Any]) -> list[str]:
-    """`asked` is the tolerance of the selection."""
-    audit, before = point.audit, point.change.before
-    if audit is before:
+def losses(pair: BeforeAndAfter, tolerance: Tolerance) -> list[str]:
+    """Return one sentence for each kind of loss."""
+    if pair.point.is_baseline:
         return []
-    old, new, groups = _by_group(before), _by_group(audit), dict(listed_groups(audit))
-    large = [place for place in groups if new["size"][place] >= LEAST_GROUP_ROWS]
-
-    def worse(column: str, sign: int, least: float, words: str, style: page_tables.Style) -> list[str]:
-        if column not in new:
-            return []
-        harm = (sign * (new[column] - old[column]))[large]
-        # A small group's figure moves further by chance, so it needs more to come first.
-        worst = (harm * np.sqrt(new["size"]))[harm.index[harm > least]].sort_values(ascending=False).index
-        each = [f"{groups[g]} from {style(old[column][g])} to {style(new[column][g])}" for g in worst]
-        return [f"{words} for {_first(each, 'groups')}."] if each else []
-
-    said = _worse_constraints(audit, before, asked) + _lost_outcomes(point, groups, new["size"])
-    for sign, way in {-1: "falls", 1: "rises"}.items() if audit.favorable is None else []:
-        said += worse("mean", sign, 0, f"The mean prediction {way}", number)
-        said += worse(
-            "selection_rate", sign, _SHOWN_SHARE, f"The share with the decision {audit.pos_label!r} {way}", percent
-        )
-    said += worse("accuracy", -1, _SHOWN_SHARE, "Accuracy falls", percent)
-    said += worse("squared_error", 1, 0, "The mean squared error rises", number)
-    said += worse("calibration_error", 1, NOTICEABLE, "The calibration error rises", decimal)
-    return said + _wider_criteria(audit, before)
+    harms = []
+    if pair.after.favorable is None:  # nobody said which direction is the loss
+        share = f"The share with the decision {pair.names.positive(pair.after.target)!r}"
+        for direction, verb in ((-1, "falls"), (1, "rises")):
+            harms.append(_Harm("mean", direction, 0, f"The mean prediction {verb}", number))
+            harms.append(_Harm("selection_rate", direction, _SHOWN_SHARE, f"{share} {verb}", percent))
+    said = _worse_constraints(pair, tolerance) + _lost_outcomes(pair)
+    return said + _harmed_groups(pair, harms + _ERRORS) + _wider_criteria(pair)
 
 
-def _first(each: Sequence[str], kind: str) -> str:
+def _first_few(each: Sequence[str], noun: str) -> str:
     rest = len(each) - MOST_NAMED
-    return series([*each[:MOST_NAMED], *[f"{rest} more {kind if rest > 1 else kind[:-1]}"] * (rest > 0)])
+    if rest <= 0:
+        return series(each)
+    return series([*each[:MOST_NAMED], f"{rest} more {plural(noun, rest)}"])
 
 
-def _by_group(audit: Audit) -> pd.DataFrame:
-    """One row for each group of every attribute. With several classes, accuracy is over all of them."""
-    found = []
-    for part in audit.one_per_attribute:
-        table, sums = tables.figures(part), part.moments.sums
-        if len(sums) > 1:
-            labelled = sums[0] @ RATES["accuracy"].denominator
-            right = sums.sum(axis=0) @ RATES["tpr"].numerator / np.where(labelled > 0, labelled, np.nan)
-            table = pd.DataFrame({"size": part.moments.sizes, "accuracy": right})
-        found.append(table.iloc[:-1])
-    return pd.concat(found, ignore_index=True)
+def _harmed_groups(pair: BeforeAndAfter, harms: list[_Harm]) -> list[str]:
+    old, new = _figures_by_group(pair.before), _figures_by_group(pair.after)
+    large = [group for group in pair.groups if group.rows >= LEAST_GROUP_ROWS]
+    said = []
+    for key, direction, least, words, style in harms:
+        if key not in new or key not in old:
+            continue
+        harm = direction * (new[key] - old[key])
+        # A small group's figure moves further by chance, so it needs more to come first.
+        weighed = {group: harm[group.place] * np.sqrt(group.rows) for group in large if harm[group.place] > least}
+        each = [
+            f"{group.name} from {style(old[key][group.place])} to {style(new[key][group.place])}"
+            for group in sorted(weighed, key=weighed.__getitem__, reverse=True)
+        ]
+        if each:
+            said.append(f"{words} for {_first_few(each, 'group')}.")
+    return said
 
 
-def _lost_outcomes(point: Point, groups: dict[int, str], sizes: pd.Series) -> list[str]:
-    if point.audit.favorable is None or (moved := moves(point)) is None:
+def _figures_by_group(audit: Measurement) -> dict[str, np.ndarray]:
+    """Return each figure for the columns of all the partitions. It is NaN where a partition lacks it."""
+    results = audit.one_per_partition
+    figures = [_figures_of(result) for result in results]
+    joined = {}
+    for key in dict.fromkeys(key for own in figures for key in own):
+        parts = [own.get(key, np.full(result.partition.columns, np.nan)) for own, result in zip(figures, results)]
+        joined[key] = np.concatenate(parts)
+    return joined
+
+
+def _figures_of(result: Result) -> dict[str, np.ndarray]:
+    """With several classes there is only the accuracy, which is over all of them."""
+    sums = result.sums.moments.sums[:, :-1]
+    if len(sums) == 1:
+        return {key: column.values[:-1] for key, column in figure_columns(result).items()}
+    labelled = sums[0] @ RATES["accuracy"].denominator
+    right = sums.sum(axis=0) @ RATES["tpr"].numerator
+    return {"accuracy": right / np.where(labelled > 0, labelled, np.nan)}
+
+
+def _lost_outcomes(pair: BeforeAndAfter) -> list[str]:
+    if pair.after.favorable is None or pair.moves is None:
         return []
-    outcome, net = outcome_words(point.audit), moved[:, 1] - moved[:, 0]
-    losing = sorted((g for g in groups if net[g] > 0), key=lambda g: -net[g] / np.sqrt(max(sizes[g], 1)))
-    about = "about " * point.audit.comparison.brackets
-    said = [
-        f"{groups[g]}: {about}{moved[g, 1]:,} lose {outcome} and {moved[g, 0]:,} gain it, out of {sizes[g]:,}."
-        for g in losing[:MOST_NAMED]
-    ]
+    gained, lost = pair.moves.T
+    net_loss = lost - gained
+    losing = [group for group in pair.groups if net_loss[group.place] > 0]
+    if not losing:
+        return [f"In no group do more people lose {pair.outcome_words} than gain it."]
+    losing.sort(key=lambda group: -net_loss[group.place] / np.sqrt(group.rows))
+    said = []
+    for group in losing[:MOST_NAMED]:
+        about = "about " if group.is_estimated else ""
+        said.append(
+            f"{group.name}: {about}{lost[group.place]:,} lose {pair.outcome_words} and {gained[group.place]:,} gain "
+            f"it, out of {group.rows:,}."
+        )
     if rest := len(losing[MOST_NAMED:]):
-        said[-1] += f" More lose it than gain it in {rest} other group{'s' * (rest > 1)} too."
-    return said or [f"In no group do more people lose {outcome} than gain it."]
+        said[-1] += f" More lose it than gain it in {rest} other {plural('group', rest)} too."
+    return said
 
 
-def _worse_constraints(audit: Audit, before: Audit, asked: dict[str, Any]) -> list[str]:
+def _worse_constraints(pair: BeforeAndAfter, tolerance: Tolerance) -> list[str]:
     each = []
-    for (part, new), (_, old) in zip(wording.every_limit(audit, **asked), wording.every_limit(before, **asked)):
-        if new.unfairness() > max(old.unfairness(), -1) + NOTICEABLE * new.unit:  # a ratio over 1 is no shortfall
-            values = " to ".join(wording.gap_style(part)(abs(limit.unfairness())) for limit in (old, new))
-            each.append(f"the {new.measure} in {new.comparison.describe()} goes from {values}")
-    return [f"Less fair than before: {_first(each, 'constraints')}."] if each else []
+    for (_, new), (_, old) in zip(every_limit(pair.after, tolerance), every_limit(pair.before, tolerance)):
+        old_unfairness = max(old.unfairness(), old.contrast.parity)  # a ratio over 1 is no shortfall
+        if new.unfairness() > old_unfairness + NOTICEABLE * new.unit:
+            then, now = (style_of(limit)(limit.contrast.value()) for limit in (old, new))
+            each.append(f"the {new.measure} in {pair.names.describe(new.comparison)} goes from {then} to {now}")
+    return [f"Less fair than before: {_first_few(each, 'constraint')}."] if each else []
 
 
-def _wider_criteria(audit: Audit, before: Audit) -> list[str]:
-    """Those that were not asked for, and whose gap after is too large to be chance."""
-    # A ratio to a reference counts only shortfalls, so it does not hold the gap.
-    held = [p for p in audit.parts if p.comparison.reference is None or p.constraint.min_ratio is None]
-    asked, found = {(p.comparison.offset, p.constraint.criterion) for p in held}, []
-    for (name, new), old in zip(tables.attributes(audit).items(), tables.attributes(before).values()):
-        for criterion in (c for c in new.criteria if c in old.criteria and (new.comparison.offset, c) not in asked):
-            unit = new.gap_unit(criterion)
-            then, now, style = old.gap(criterion).value, new.gap(criterion), wording.gap_style(new, criterion)
-            if now.low > 0 and now.value - then > NOTICEABLE * unit:
-                words = f"{Constraint(criterion).words} by {name} from {style(then)} to {style(now.value)}"
-                found.append(((then - now.value) / unit, words))
-    each = [words for _, words in sorted(found)]
-    return [f"Gaps that were not asked about widen: {_first(each, 'gaps')}."] if each else []
+def _wider_criteria(pair: BeforeAndAfter) -> list[str]:
+    """Name the criteria that were not asked for, and whose gap has widened and is too large to be chance."""
+    held = {
+        (result.comparison.part, result.constraint.criterion)
+        for result in pair.after.results
+        # A ratio to a reference counts only shortfalls, so it does not hold the gap.
+        if result.comparison.reference is None or result.constraint.min_ratio is None
+    }
+    old_results = by_attribute(pair.before, pair.names)
+    widenings = {}
+    for attribute, result in by_attribute(pair.after, pair.names).items():
+        old = old_results[attribute]
+        for criterion in result.criteria:
+            if criterion not in old.criteria or (result.comparison.part, criterion) in held:
+                continue
+            constraint = Constraint(criterion)
+            limit = result.limit(constraint, Measure.GAP)
+            then, now, style = old.gap(criterion).value, limit.estimate(), style_of(limit)
+            widening = (now.value - then) / limit.unit
+            if now.low > 0 and widening > NOTICEABLE:
+                widenings[f"{constraint.words} by {attribute} from {style(then)} to {style(now.value)}"] = widening
+    each = sorted(widenings, key=widenings.__getitem__, reverse=True)
+    return [f"Gaps that were not asked about widen: {_first_few(each, 'gap')}."] if each else []

@@ -18,6 +18,7 @@ from fairfront.presentation import formats
 from fairfront.presentation.formats import Style
 
 WITHHELD = "withheld"
+_INLINE = "inline"
 _LONGEST_UNWRAPPED_NOTE = 36
 """Characters. A longer note may wrap, or it would push a page's table out of sight."""
 
@@ -30,6 +31,15 @@ class Cell(NamedTuple):
     note: str = ""
     """It stands below the text, in small type."""
     css_class: str = ""
+
+    @property
+    def is_inline(self) -> bool:
+        """Whether the note stands beside the text."""
+        return self.css_class == _INLINE
+
+    @property
+    def on_one_line(self) -> str:
+        return f"{self.text} ({self.note})" if self.note else self.text
 
 
 class PrintedColumn(NamedTuple):
@@ -127,7 +137,7 @@ class _Measured(Column):
     interval_keys: tuple[str, str] | None = None
     """The names of the intervals' ends in a frame."""
     is_inline: bool = False
-    """On a page, each interval stands beside its value."""
+    """Each interval stands beside its value."""
 
     @abstractmethod
     def each(self) -> Sequence[Value]: ...
@@ -138,7 +148,7 @@ class _Measured(Column):
     def _cell(self, value: Value) -> Cell:
         if value.note or self.interval_heading is not None:
             return Cell(value.text, value.note, "pair" if len(value.note) > _LONGEST_UNWRAPPED_NOTE else "")
-        return Cell(value.text, value.interval, "inline" if self.is_inline else "")
+        return Cell(value.text, value.interval, _INLINE if self.is_inline else "")
 
     def printed(self) -> list[PrintedColumn]:
         columns = super().printed()

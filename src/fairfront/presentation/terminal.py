@@ -51,9 +51,10 @@ def show(table: "Table", titled: bool = False) -> None:
     for place, row in enumerate(rows):
         if place in table.marked:
             bold.add(len(lines))
-        lines.append([cell.text for cell in row])
-        if any(cell.note for cell in row):
-            lines.append([cell.note.translate(_PLAIN_SIGNS) for cell in row])
+        lines.append([cell.on_one_line if cell.is_inline else cell.text for cell in row])
+        notes = ["" if cell.is_inline else cell.note.translate(_PLAIN_SIGNS) for cell in row]
+        if any(notes):
+            lines.append(notes)
     if titled:
         say(table.name)
     _print_lines(headings, lines, table.text_columns, bold)

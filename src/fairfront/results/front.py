@@ -1,30 +1,39 @@
 """A set of models from the most accurate to the fairest, and the record of how they were found."""
 
 import os
+import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, overload
+from typing import TYPE_CHECKING, Literal, NamedTuple, Unpack, overload
 
 import numpy as np
 import pandas as pd
 
 from fairfront import distributed
-from fairfront.auditing.caption import Caption
-from fairfront.auditing.drivers import drivers_table
-from fairfront.auditing.limit import worst_excess
-from fairfront.core.constraints import DECISIONS
+from fairfront.auditing.drivers import MOST_ROWS, DriverOptions, drivers_table
+from fairfront.auditing.limit import Tolerance, Verdict, worst_excess
+from fairfront.core.constraints import Constraint
 from fairfront.core.costs import Costs
-from fairfront.errors import InputError, ToleranceNotMet
-from fairfront.front import overview
-from fairfront.front.finding import criterion_words, featured, front_finding, is_tested, stated
+from fairfront.core.grouping import Bins, Grouping, Unknown
+from fairfront.core.types import ColumnLike, FeaturesLike, GroupsLike, Label
+from fairfront.errors import InputError, ToleranceNotMet, check_count
 from fairfront.front.hypervolume import hypervolume
-from fairfront.front.point import Point
-from fairfront.front.quality import quality
 from fairfront.front.record import Record
-from fairfront.front.report import for_notebook, page
-from fairfront.front.selection import Selection, Tolerance, Trial, choose
+from fairfront.front.selection import Selection, Trial, check_tolerance, choose
 from fairfront.io import store
+from fairfront.presentation import front_page, front_sentences, front_views
+from fairfront.presentation.frames import as_frame
+from fairfront.presentation.front_tables import points_table
+from fairfront.presentation.names import PageOptions, PageWording
+from fairfront.presentation.shown_front import ShownFront
+from fairfront.results.point import Point
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_RECORDING = threading.Lock()
+"""Guards every front's selection and trials. A lock of its own would keep a front from being pickled."""
 
 
 class Front(Sequence[Point]):
@@ -45,19 +54,30 @@ class Front(Sequence[Point]):
     ) -> None:
         if selection is None:  # a selection knows the points by their positions
             points = sorted(points, key=lambda point: (-_unfairness(point), not point.original))
-        self._points = tuple(points)
-        self.record, self.selection = record, selection
+        self._points = tuple(replace(point) for point in points)  # copies, since a selection marks its points
+        self.record = replace(record, notes=list(record.notes))
+        self.selection: Selection | None = None
         self.tried = list(tried)
-        self._note_selection()
+        if selection is not None:
+            self._record(selection)
 
-    def _note_selection(self) -> None:
-        if self.selection is None:
-            return
-        trial = Trial(self.selection.tolerance, len(self), self.selection.chosen is not None)
-        if is_tested(self, self.selection) and trial not in self.tried:
-            self.tried.append(trial)
-        for point in self:
-            point.asked.update(stated(self.selection))
+    def _record(self, selection: Selection) -> None:
+        trial = Trial(selection.tolerance, len(self), selection.chosen is not None)
+        is_tested = ShownFront(self, selection).is_tested
+        with _RECORDING:
+            self.selection = selection
+            if is_tested and trial not in self.tried:
+                self.tried.append(trial)
+            for point in self:
+                point.latest.tolerance = selection.tolerance
+
+    def _latest(self) -> tuple[Selection | None, list[Trial]]:
+        """Return the selection with the trials up to it, even while another thread selects."""
+        with _RECORDING:
+            return self.selection, list(self.tried)
+
+    def _shown(self) -> ShownFront:
+        return ShownFront(self, self.selection)
 
     @overload
     def __getitem__(self, position: int) -> Point: ...
@@ -81,7 +101,7 @@ class Front(Sequence[Point]):
         return Front([*self, *other], record, tried=self.tried + other.tried)
 
     @property
-    def constraints(self) -> Any:
+    def constraints(self) -> str | list[Constraint]:
         """The criterion's name, or the list of `Constraint`s if a name does not say all."""
         return self[0].audit.constraints
 
@@ -91,12 +111,21 @@ class Front(Sequence[Point]):
         return self.record.notes
 
     @property
+    def verdict(self) -> Verdict | None:
+        """That of the latest `select`, or None if it tested nothing.
+
+        It is `"met"` if a point passed, `"breached"` if every useful point is shown to breach a tolerance, and
+        otherwise `"inconclusive"`.
+        """
+        return self._shown().verdict
+
+    @property
     def table(self) -> pd.DataFrame:
         """One row a point. Figures are of holdout rows, unless named for validation rows.
 
         With several constraints, `gap` is the worst, and `gap_0`, `gap_1`... are their own.
         """
-        return pd.DataFrame([_row(point, self.selection) for point in self]).rename_axis("point")
+        return as_frame(points_table(self._shown()))
 
     def select(
         self,
@@ -104,7 +133,7 @@ class Front(Sequence[Point]):
         *,
         min_ratio: float | None = None,
         confidence: float | None = 0.95,
-        favorable: Any = None,
+        favorable: Label | None = None,
     ) -> Point:
         """The best point that holdout rows show to meet a tolerance. It is never a trivial one.
 
@@ -127,39 +156,67 @@ class Front(Sequence[Point]):
         """
         favorable = self[0].audit.favorable if favorable is None else favorable
         tolerance = Tolerance(max_gap, min_ratio, confidence, favorable)
-        tolerance.check(policy := self[0].audit.policy)
-        self.selection = choose(self, tolerance, tolerance.binds(policy))
-        self._note_selection()
-        return self.selected()
+        check_tolerance(tolerance, self[0].audit.policy)
+        selection = choose(self, tolerance)
+        self._record(selection)
+        return self._chosen_by(selection)
 
     def selected(self) -> Point:
         """The outcome of the latest `select`, which may be from before the front was saved."""
-        if self.selection is None:
+        selection = self.selection
+        if selection is None:
             raise InputError("Nothing has been selected on this front yet. Call select().")
-        if self.selection.chosen is None:
-            raise ToleranceNotMet(**vars(self.selection.failure), front=self)
-        return self[self.selection.chosen]
+        return self._chosen_by(selection)
 
-    def with_drivers(self, X: Any, *, sensitive_features: Any, reference: Any = None, **options: Any) -> "Front":
+    def _chosen_by(self, selection: Selection) -> Point:
+        if selection.chosen is not None:
+            return self[selection.chosen]
+        failure = selection.failure
+        assert failure is not None
+        message = front_sentences.failure_message(ShownFront(self, selection))
+        raise ToleranceNotMet(message, failure.least_tolerance, failure.group, failure.rows_needed, front=self)
+
+    def with_drivers(
+        self,
+        X: FeaturesLike,
+        *,
+        sensitive_features: GroupsLike,
+        reference: Label | None = None,
+        sample_weight: ColumnLike = None,
+        pos_label: Label | None = None,
+        bins: Bins | None = None,
+        min_group_size: float | None = None,
+        small_groups: Literal["merge", "drop"] = "merge",
+        unknown: Unknown | None = None,
+        max_rows: int = MOST_ROWS,
+        random_state: int = 0,
+    ) -> "Front":
         """The front with the drivers of the point that its report shows, and of the model before. Select first.
 
         Args:
-            X, sensitive_features, reference: As in `drivers`, which explains the positive label here.
-            options: `sample_weight`, `max_rows`, and how groups are formed, as in `drivers`.
+            X, sensitive_features, reference, sample_weight: As in `drivers`.
+            pos_label: The label whose score is explained. By default, the front's positive label.
+            bins, min_group_size, small_groups, unknown: How groups are formed, as in `drivers`.
+            max_rows, random_state: How rows are sampled, as in `drivers`.
 
         Example:
             >>> trained = ff.train(X, y, sensitive_features=sex)
             >>> ff.report(trained.with_drivers(X[:500], sensitive_features=sex[:500]), "report.html")
         """
-        chosen = self[featured(self, self.selection)]
-        options = {"reference": reference, "pos_label": chosen.audit.pos_label} | options
+        check_count("random_state", random_state, least=0)
+        selection, tried = self._latest()
+        featured = self[ShownFront(self, selection).featured]
+        pos_label = featured.audit.pos_label if pos_label is None else pos_label
+        grouping = Grouping(bins, min_group_size, small_groups, unknown)
+        options = DriverOptions(reference, sample_weight, pos_label, grouping, max_rows, int(random_state))
 
         def explained(point: Point) -> Point:
-            shown = point is chosen or point.audit is chosen.change.before
-            table = drivers_table(point.predictor, X, sensitive_features, **options) if shown else None
-            return replace(point, change=replace(point.change, drivers=table))
+            drivers = None
+            if point is featured or point.audit is featured.change.before:
+                drivers = drivers_table(point.predictor, X, sensitive_features, options)
+            return replace(point, change=replace(point.change, drivers=drivers))
 
-        return Front(map(explained, self), self.record, self.selection, self.tried)
+        return Front(map(explained, self), self.record, selection, tried)
 
     def hypervolume(self, reference: tuple[float, float] | None = None) -> float:
         """The area that the points dominate in holdout (error, gap). For scores and numbers the error is the loss.
@@ -169,81 +226,83 @@ class Front(Sequence[Point]):
                 on the front.
         """
         costs = self[0].costs if self[0].costs.is_loss else Costs()
-        points = np.array([[costs.mean(point.audit.measured), point.audit.gap().value] for point in self])
-        constant = costs.of_constant(self[0].audit.measured)
+        points = np.array([[costs.mean(point.audit.sums.measured), point.audit.gap().value] for point in self])
+        constant = costs.of_constant(self[0].audit.sums.measured)
         return hypervolume(points, (constant, points[:, 1].max()) if reference is None else reference)
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw holdout quality against the gap or ratio that was asked for, and return the Matplotlib axes."""
-        from fairfront.io.charts import draw_front, on_axes
+        from fairfront.presentation import charts
 
-        return on_axes(draw_front, overview.chart(self, self.selection), ax)
+        return charts.draw(front_views.front_chart(self._shown()), ax)
 
-    def save(self, path: str | os.PathLike[str], *, force: bool = False, report: bool = False, **caption: Any) -> None:
+    def save(
+        self, path: str | os.PathLike[str], *, force: bool = False, report: bool = False, **wording: Unpack[PageOptions]
+    ) -> None:
         """Write a folder that `load` opens. Every model is read back and compared first.
 
         Args:
             path: The folder.
             force: Replace a saved front that is there. Nothing else is ever replaced.
             report: Put report.html and front.png in it too.
-            caption: The title, names and metadata that `ff.report` takes. Giving any implies `report`.
+            wording: The title, names and metadata that `ff.report` takes. Giving any implies `report`.
         """
-        from fairfront.front.saving import check_saved, front_record
+        from fairfront.results.saving import check_saved, front_record
 
         if distributed.rank():  # every process holds the same front, and the first writes it
             return
+        selection, tried = self._latest()
         views = {}
-        if report or caption:
-            from fairfront.io.charts import front_png
+        if report or wording:
+            from fairfront.presentation import charts
 
-            picture = front_png(overview.chart(self, self.selection))
-            views = {store.REPORT: self.page(**caption).encode(errors="replace"), store.PICTURE: picture}
-        record = front_record(self, self.record, self.selection, self.tried)
+            shown = ShownFront(self, selection)
+            page = front_page.page(shown, self.record, tried, PageWording(**wording))
+            views[store.REPORT] = page.encode(errors="replace")
+            views[store.PICTURE] = charts.as_png(front_views.front_chart(shown))
+        record = front_record(self, self.record, selection, tried)
         store.write(Path(path), record, views, force, check=lambda saved: check_saved(self, saved))
 
     def finding(self) -> str:
         """The result of the latest `select`, in plain sentences."""
-        return front_finding(self, self.selection)
+        return front_sentences.finding(self._shown())
 
-    def page(self, **caption: Any) -> str:
+    def page(self, **wording: Unpack[PageOptions]) -> str:
         """The report, as HTML. It takes the title, names and metadata that `ff.report` does."""
-        return page(self, self.record, self.selection, self.tried, Caption(**caption))
+        selection, tried = self._latest()
+        return front_page.page(ShownFront(self, selection), self.record, tried, PageWording(**wording))
 
     def __repr__(self) -> str:
-        asked = self.constraints if isinstance(self.constraints, str) else criterion_words(self[0].audit)
-        summary = overview.summary(self, self.selection)
-        rest = f"\n{len(summary)} are shown, and front.table has all." * (len(summary) < len(self))
-        return f"Front of {len(self)} models for {asked}\n{summary.to_string()}{rest}"
+        return front_views.as_text(self._shown())
 
     def _repr_html_(self) -> str:
-        return for_notebook(self, self.selection)
+        return front_views.notebook_view(self._shown())
 
 
 def _unfairness(point: Point) -> float:
-    """The worst gap over its tolerance."""
+    """Return how far the worst gap on validation rows is past its tolerance."""
     return float(np.nan_to_num(worst_excess(point.validation.limits()), posinf=0))
 
 
-def _task(point: Point) -> tuple[Any, ...]:
+class _Task(NamedTuple):
+    """What two searches must share for their points to be compared."""
+
+    constraints: list[Constraint]
+    groups: list[list[Label]]
+    pos_label: Label | None
+    objective: str
+    volume_or_threshold: float
+    cost_ratio: float
+
+
+def _task(point: Point) -> _Task:
     audit, costs = point.audit, point.costs
-    cut = costs.volume or (audit.pos_label is not None and point.threshold)
-    balance = round(cut, 9), round(costs.false_negative / costs.false_positive, 9)
-    return [(part.constraint, part.groups) for part in audit.parts], audit.pos_label, costs.name, balance
-
-
-def _row(point: Point, selection: Selection | None) -> dict[str, Any]:
-    audit, gap = point.audit, point.audit.gap()
-    (measure, value), *others = quality(audit, point.costs).items()
-    row = {"method": point.method, measure: value, "gap": gap.value, "gap_low": gap.low, "gap_high": gap.high}
-    if DECISIONS in audit.measured and len(audit.moments.sums) == 1:
-        row["selection_rate"] = audit.moments.selection_rate
-    on_validation = next(iter(quality(point.validation, point.costs).items()))
-    row |= {f"validation_{on_validation[0]}": on_validation[1], "validation_gap": point.validation_gap}
-    row |= {"original": point.original, "trivial": point.trivial, **dict(others)}
-    for place, part in enumerate(audit.parts):
-        suffix = f"_{place}" * bool(audit.others)
-        row[f"gap{suffix}"] = part.gap().value if audit.others else gap.value
-        for limit in part.limits() + part.limits(**stated(selection)):
-            if limit.measure == "ratio":
-                row[f"ratio{suffix}"] = np.nan if part.decides_alike else limit.rates.ratio()
-    return row | point.figures
+    volume_or_threshold = costs.volume or point.predictor.threshold or 0.0
+    return _Task(
+        constraints=audit.policy,
+        groups=[result.partition.column_names for result in audit.results],
+        pos_label=audit.pos_label,
+        objective=costs.name,
+        volume_or_threshold=round(volume_or_threshold, 9),
+        cost_ratio=round(costs.false_negative / costs.false_positive, 9),
+    )

@@ -5,31 +5,31 @@ import os
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairfront.auditing import wording
-from fairfront.auditing.audit import Audit
-from fairfront.core.constraints import DECISIONS, LOSSES, VALUES
-from fairfront.core.costs import Costs
-from fairfront.core.target import Categorical
+from fairfront.auditing.limit import Tolerance
+from fairfront.core.types import FeaturesLike, Label, UserModel
 from fairfront.data.rows import as_features
-from fairfront.errors import InputError
-from fairfront.front.change import Change
-from fairfront.front.quality import headline
-from fairfront.front.record import SearchRecord
+from fairfront.front.evidence import Evidence
 from fairfront.models.pipelines import first_reader
-from fairfront.models.predictor import Predictor
-
-TRIVIAL_SHARE = 0.01
-"""A model is trivial if its rarer decision is under this share of the rarer label, or its scores' spread is
-under this share of the labels'."""
+from fairfront.presentation import explanation
+from fairfront.presentation.front_sentences import point_summary
+from fairfront.results.audit import Audit
 
 
-def _detail(name: str) -> Any:
-    def read(point: "Point") -> Any:
+@dataclass
+class LatestTolerance:
+    """That of the latest `select` on a point's front. Printing the point shows its measure."""
+
+    tolerance: Tolerance | None = None
+
+
+def _detail(name: str) -> property:
+    """Return a property that reads a copy of one of the point's `details`."""
+
+    def read(point: "Point") -> object:
         value = point.details.get(name)
         return SimpleNamespace(**value) if isinstance(value, dict) else copy.copy(value)
 
@@ -37,7 +37,7 @@ def _detail(name: str) -> Any:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Point:
+class Point(Evidence):
     """A deterministic model on a front.
 
     Attributes:
@@ -55,35 +55,25 @@ class Point:
         True
     """
 
-    predictor: Predictor
-    search: SearchRecord
-    costs: Costs
     validation: Audit
     audit: Audit
-    change: Change
-    original: bool = False
-    label: str = ""
-    """What tells it from the other points of its method."""
-    figures: dict[str, Any] = field(default_factory=dict)
-    """Its method's own columns in the front's table."""
-    details: dict[str, Any] = field(default_factory=dict)
-    asked: dict[str, Any] = field(default_factory=dict)
-    """The tolerance of the latest `select`, whose measure `print` shows."""
+    latest: LatestTolerance = field(default_factory=LatestTolerance, init=False)
 
-    reference, ray, history, dropped = map(_detail, ("reference", "ray", "history", "dropped"))
+    reference = _detail("reference")
+    ray = _detail("ray")
+    history = _detail("history")
+    dropped = _detail("dropped")
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: FeaturesLike) -> np.ndarray:
         """For each row of `X`, the log-odds of `classes[1]`; one score a class; or a regression's linked number."""
         scores = self.predictor.scores_of_new(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: FeaturesLike) -> np.ndarray:
         """For each row of `X`, the probability of each of `classes`."""
-        if not isinstance(target := self.predictor.target, Categorical):
-            raise InputError("A regression has no probabilities. Use predict.")
-        return target.probabilities(self.predictor.scores_of_new(X))
+        return self.predictor.probabilities(self.predictor.scores_of_new(X))
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: FeaturesLike) -> np.ndarray:
         """The decision for each row of `X`, in the labels that were given; or the predicted number."""
         return self.decide(self.decision_function(X))
 
@@ -91,7 +81,7 @@ class Point:
         """The decisions for what `decision_function` returned."""
         return self.predictor.labels(logits.reshape(len(logits), -1))
 
-    def encode(self, X: Any) -> Any:
+    def encode(self, X: FeaturesLike) -> FeaturesLike:
         """The features that `model` reads. For a repaired model, they are `X`'s own columns."""
         return first_reader(self.predictor.reader)(as_features(X))
 
@@ -102,12 +92,12 @@ class Point:
             >>> "These rules explain" in front[-1].explain()
             True
         """
-        return self.change.explain()
+        return explanation.explain(self.change)
 
     @property
     def swaps(self) -> pd.DataFrame | None:
         """By group, the holdout rows that gain and lose the positive decision, and their rates of that label."""
-        return self.change.swap_table()
+        return explanation.swap_frame(self.change)
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write the model to run without fairfront, once the file has been read back and compared.
@@ -121,7 +111,7 @@ class Point:
         export(self.predictor, path)
 
     @cached_property
-    def model(self) -> Any:
+    def model(self) -> UserModel:
         """The model as its library's object. If its `predict` gives labels, they are this point's decisions.
 
         An estimator that cannot hold the threshold or the labels comes inside scikit-learn's wrappers for them.
@@ -131,45 +121,14 @@ class Point:
         return handed_back(self.predictor)
 
     @property
-    def method(self) -> str:
-        """The name of the method that found it."""
-        return self.search.method
-
-    @property
-    def name(self) -> str:
-        return f"{self.method} {'(original)' if self.original else self.label}".strip()
-
-    @property
-    def classes(self) -> list[Any]:
+    def classes(self) -> list[Label]:
         """The labels, in the order of `predict_proba`'s columns. A regression has none."""
         return self.audit.target.classes
 
     @property
-    def threshold(self) -> float:
-        """Where the probability of the positive label is cut."""
+    def threshold(self) -> float | None:
+        """Where the probability of the positive label is cut. Only a binary label has one."""
         return self.predictor.threshold
 
-    @property
-    def trivial(self) -> bool:
-        """Whether it gives all validation rows, or all but a handful, the same decision or score."""
-        audit = self.validation
-        measured, kinds = audit.measured, {constraint.kind(audit.target) for constraint in audit.policy}
-        if LOSSES in measured and measured[VALUES].unit <= TRIVIAL_SHARE * np.sqrt(measured[LOSSES].unit):
-            return True
-        rarer = 1 - audit.moments.label_shares.max()
-        return DECISIONS in kinds and bool(1 - audit.moments.commonest_decision <= TRIVIAL_SHARE * rarer)
-
-    @cached_property
-    def validation_gap(self) -> float:
-        """The worst constraint's gap on the validation rows."""
-        return float(np.fmax.reduce([part.cell_rates().gap() for part in self.validation.parts]))
-
-    @property
-    def validation_cost(self) -> float:
-        return self.costs.mean(self.validation.measured)
-
     def __repr__(self) -> str:
-        role, audit = ("holdout", self.audit) if self.audit.has_labels else ("validation", self.validation)
-        measure, value = headline(audit, self.costs)
-        shown = [f"{role} {measure.words} {measure.style(value)}", *wording.figures(self.audit, **self.asked)]
-        return f"<Point {self.name}: {', '.join(shown)}>"
+        return f"<Point {self.name}: {point_summary(self, self.latest.tolerance)}>"

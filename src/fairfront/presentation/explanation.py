@@ -1,0 +1,215 @@
+"""How a point differs from its baseline: the drivers of its gap, its rules, and who is swapped in and out."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from fairfront.core.grouping import LEAST_NAMED
+from fairfront.core.groups import GroupKey, Partition
+from fairfront.core.types import Label
+from fairfront.front.change import Change
+from fairfront.front.evidence import Evidence
+from fairfront.presentation.formats import Style, count, decimal, percent, whole_percent
+from fairfront.presentation.frames import as_frame
+from fairfront.presentation.front_sentences import baseline_words
+from fairfront.presentation.group_tables import EVERYONE, favors_positive
+from fairfront.presentation.losers import BeforeAndAfter
+from fairfront.presentation.names import Names
+from fairfront.presentation.table import WITHHELD, Column, Numbers, Table, Value, Values, Words
+
+MOST_FEATURES = 8
+MOST_COLUMNS = 4
+"""The drivers of this many groups fit side by side on a printed page."""
+
+
+def swap_frame(change: Change) -> pd.DataFrame | None:
+    """Return for each group the rows that gain and lose the positive decision, and their rates of that label."""
+    if change.swaps is None:
+        return None
+    results = change.before.one_per_partition
+    places, groups = [], []
+    for result in results:
+        for place, key in enumerate(result.partition.groups):
+            places.append(result.comparison.offset + place)
+            groups.append(f"{result.partition.attribute}: {key.name}" if len(results) > 1 else key.name)
+    columns: list[Column] = [Words("Group", [*groups, "(everyone)"], key="group")]
+    for side, verb in enumerate(("gained", "lost")):
+        rows, labelled, positive = change.swaps[[*places, -1], side].T
+        label_rate = positive / np.where(labelled > 0, labelled, np.nan)
+        columns.append(Numbers(None, rows.round().astype(int), count, key=verb))
+        columns.append(Numbers(None, label_rate, percent, key=f"{verb}_label_rate"))
+    return as_frame(Table("Swaps", columns, index=("group",)))
+
+
+def explain(change: Change) -> str:
+    """Give the rules that the correction follows and the table of swaps, as plain text."""
+    baseline = baseline_words(change)
+    lines = [f"No simple rule describes how its scores differ from those of {baseline}."]
+    if change.rules:
+        explained, unit = change.rules["explained"], change.rules["unit"]
+        lines = [f"These rules explain {explained:.0%} of how its scores differ from those of {baseline}, in {unit}:"]
+        for rule in change.rules["rules"]:
+            lines.append(f"  {rule['shift']:+.3g} where {rule['words']} ({rule['share']:.0%} of rows)")
+    swaps = swap_frame(change)
+    if swaps is not None:
+        lines.append(
+            f"\nHoldout rows that gain or lose the decision {change.before.pos_label!r}, "
+            f"and the share of them that have that label:\n{swaps.round(2).to_string(na_rep='-')}"
+        )
+    return "\n".join(lines)
+
+
+def tables(pair: BeforeAndAfter, baseline: Evidence | None) -> list[Table]:
+    """Return the tables of a page. A front that was cut down may have lost the `baseline`."""
+    found = [] if baseline is None else [_drivers_table(pair, baseline)]
+    if not pair.point.is_baseline:
+        found += [_rules_table(pair), _swaps_table(pair), _reliance_table(pair.point.change), _proxies_table(pair)]
+    return [table for table in found if table is not None]
+
+
+def _drivers_table(pair: BeforeAndAfter, baseline: Evidence) -> Table | None:
+    """It has the groups that were furthest from their reference. A small group's would be its members' own."""
+    after, before = pair.point.change.drivers, baseline.change.drivers
+    if after is None or before is None:
+        return None
+    is_large = np.resize(after.attrs["sizes"], after.shape[1]) >= LEAST_NAMED
+    if not is_large[after.columns.get_level_values("group") == after.attrs["reference"]].all():
+        return None
+    differing = np.flatnonzero(is_large & (before.any() | after.any()).to_numpy())
+    widest = differing[np.argsort(-np.abs(before.sum().to_numpy()[differing]), kind="stable")][:MOST_COLUMNS]
+    if not len(widest):
+        return None
+
+    parts = np.array([before.to_numpy()[:, widest], after.to_numpy()[:, widest]])  # shape (2, features, groups)
+    order = np.argsort(-np.abs(parts).max(axis=(0, 2)), kind="stable")
+    features = [str(after.index[feature]) for feature in order[:MOST_FEATURES]]
+    rows = [parts[:, feature] for feature in order[:MOST_FEATURES]]
+    if len(order) > MOST_FEATURES:
+        features.append("All other features")
+        rows.append(parts[:, order[MOST_FEATURES:]].sum(axis=1))
+    features.append("The whole difference")
+    rows.append(parts.sum(axis=1))
+
+    group_names = _driver_groups(after, pair.names)
+    reference = group_names[after.attrs["reference"]]
+    target, style, is_repaired = pair.after.target, _signed(np.abs(parts).max()), pair.point is not baseline
+    columns: list[Column] = [Words("Feature", features)]
+    for column, (old, new) in zip(after.columns[widest], np.transpose(rows)):
+        if after.columns.nlevels > 1:
+            label, group = column
+            heading = f"{group_names[group]}: {pair.names.outcome(target, label)}"
+        else:
+            heading = str(group_names[column])
+        if len(widest) == 1:
+            heading += f" against {reference}"
+        columns.append(Numbers(heading, new, style, before=old if is_repaired else None))
+
+    unit = pair.names.unit(target, after.attrs["unit"])
+    if is_repaired:
+        unit += ", before and after"
+    note = (
+        f"Each feature's part of a group's mean score less that of {reference}, in {unit}. The parts are "
+        f"{after.attrs['contributions']} contributions, over {after.attrs['rows']:,} rows. They say what the model "
+        "reads, and not what causes the outcome."
+    )
+    if len(differing) > len(widest):
+        note += f" These are the {len(widest)} widest differences."
+    return Table("The features behind the gap", columns, note=note, marked=[len(features) - 1])
+
+
+def _driver_groups(drivers: pd.DataFrame, names: Names) -> dict[Label, Label]:
+    """Return the words for each group of a table of drivers. One that was saved without its keys keeps its names."""
+    groups = list(dict.fromkeys(drivers.columns.get_level_values("group")))
+    if "group_values" not in drivers.attrs:
+        return dict(zip(groups, groups))
+    keys = tuple(GroupKey(tuple(values)) for values in drivers.attrs["group_values"])
+    partition = Partition(tuple(drivers.attrs["attributes"]), None, keys, estimated=len(groups) > len(keys))
+    return dict(zip(groups, names.columns(partition)))
+
+
+def _signed(largest: float) -> Style:
+    """Return a style with one number of decimals, which gives the largest value three digits."""
+    decimals = int(np.clip(2 - np.floor(np.log10(largest or 1)), 0, 8))
+    return lambda value: f"{round(value, decimals) + 0.0:+,.{decimals}f}"  # adding zero makes -0.0 positive
+
+
+def _rules_table(pair: BeforeAndAfter) -> Table | None:
+    found, audit = pair.point.change.rules, pair.after
+    if not found:
+        return None
+    shifts = np.array([rule["shift"] for rule in found["rules"]])
+    columns: list[Column] = [
+        Words("Where", [rule["words"] for rule in found["rules"]]),
+        Numbers("Share of rows", np.array([rule["share"] for rule in found["rules"]]), whole_percent),
+        Numbers("The score moves by", shifts, _signed(np.abs(shifts).max())),
+    ]
+    if audit.pos_label is not None and audit.favorable is not None:
+        towards_favorable = shifts if favors_positive(audit.results[0]) else -shifts
+        verbs = ["rises" if shift > 0 else "falls" for shift in towards_favorable]
+        columns.append(Words(f"Chance of {pair.names.favorable(audit)!r}", verbs))
+    note = (
+        f"These rules explain {found['explained']:.0%} of the correction's variance. They describe it, and are not the "
+        f"model. Scores are in {pair.names.unit(audit.target, found['unit'])}."
+    )
+    return Table("The correction in a few rules", columns, note=note)
+
+
+def _swaps_table(pair: BeforeAndAfter) -> Table | None:
+    if pair.moves is None:
+        return None
+    audit, swaps = pair.after, pair.point.change.swaps
+    places = [*(group.place for group in pair.groups), -1]
+    parts = [group.part for group in pair.groups]
+    is_positive = favors_positive(audit.results[0])
+    label = pair.names.positive(audit.target) if audit.favorable is None else pair.names.favorable(audit)
+    columns: list[Column] = [Words("Group", [*(group.name for group in pair.groups), EVERYONE])]
+    for side, heading in enumerate(("Gain it", "Lose it")):
+        columns.append(Numbers(heading, pair.moves[places, side], count))
+        if swaps is not None and audit.has_labels:
+            _, labelled, positive = swaps[places, side if is_positive else 1 - side].T
+            with_label = positive if is_positive else labelled - positive
+            columns.append(Values(f"Of them, labelled {label!r}", _label_rates(with_label, labelled, parts)))
+    note = f"The holdout rows that gain and lose {pair.outcome_words}."
+    if swaps is not None and audit.has_labels:
+        note += f" A share of under {LEAST_NAMED} rows is withheld, and so is any that would give it away."
+    return Table("Who is swapped in and out", columns, note=note, marked=[len(places) - 1])
+
+
+def _label_rates(with_label: np.ndarray, labelled: np.ndarray, parts: Sequence[int]) -> list[Value]:
+    """The counts are each group's and then everyone's. `parts` says which partition each group is of."""
+    is_hidden = labelled < LEAST_NAMED
+    for part in set(parts):
+        own = np.flatnonzero(np.array(parts) == part)
+        shown = own[~is_hidden[own]]
+        if len(shown) and 0 < labelled[own][is_hidden[own]].sum() < LEAST_NAMED:
+            # It is the total less the rest. With other attributes, their groups add up to the total too.
+            is_hidden[-1 if len(own) == len(parts) else shown[labelled[shown].argmin()]] = True
+    shares = with_label / np.where(is_hidden, np.nan, labelled)
+    return [Value(share, percent, if_undefined=WITHHELD if rows else "") for share, rows in zip(shares, labelled)]
+
+
+def _reliance_table(change: Change) -> Table | None:
+    features = list(change.reliance)[:MOST_FEATURES]
+    if not features:
+        return None
+    shares = np.array([change.reliance[feature] for feature in features])
+    columns = [Words("Feature", features), Numbers("Share", shares, percent)]
+    note = "A feature's share is how far the correction moves when that feature is shuffled."
+    return Table("Features that the correction leans on", columns, note=note)
+
+
+def _proxies_table(pair: BeforeAndAfter) -> Table:
+    aucs = pair.point.change.proxy_auc
+    groups = sorted(pair.groups, key=lambda group: -aucs[group.place])[:MOST_FEATURES]
+    columns = [
+        Words("Group", [group.name for group in groups]),
+        Numbers("Proxy AUC", np.array([aucs[group.place] for group in groups]), decimal),
+    ]
+    note = (
+        "How well the correction alone tells a group from everyone else: 0.5 is not at all, and 1 is as well as "
+        "reading the group."
+    )
+    if len(groups) < len(pair.groups):
+        note += f" These are the highest {len(groups)}."
+    return Table("The correction as a proxy for the group", columns, note=note)

@@ -1,0 +1,201 @@
+"""Tables with one row for each point of a front, in the measures that were asked for."""
+
+from collections.abc import Sequence
+from math import isnan, nan
+
+import numpy as np
+
+from fairfront.auditing.limit import Limit, Tolerance
+from fairfront.core.pairs import Measure
+from fairfront.front.evidence import Evidence
+from fairfront.front.quality import objective, quality
+from fairfront.presentation.formats import count, decimal, level, percent
+from fairfront.presentation.limit_figures import (
+    bound_style,
+    measured_value,
+    style_of,
+    tested_limits,
+    worst_ratio,
+)
+from fairfront.presentation.limit_tables import BLANK
+from fairfront.presentation.names import NO_NAMES, Names
+from fairfront.presentation.quality_tables import QUALITIES
+from fairfront.presentation.shown_front import SHARE, Fairness, Qualities, ShownFront
+from fairfront.presentation.table import Column, Numbers, Table, Value, Values, Words, ends_of
+
+_SHARE_NOTE = (
+    "The share of tolerance is that of the worst constraint: its gap, or its ratio's shortfall from 1, over what "
+    "its tolerance allows. Up to 1, every tolerance is met."
+)
+
+
+def _data(key: str, values: Sequence[float]) -> Numbers:
+    """Return a column that only a frame has."""
+    return Numbers(None, np.array(values), decimal, key=key)
+
+
+def points_table(front: ShownFront) -> Table:
+    """Return every figure of every point, as `Front.table` has them."""
+    points, first = front.points, front.points[0].audit
+    on_holdout = [quality(point.audit, point.costs) for point in points]
+    on_validation = [quality(point.validation, point.costs) for point in points]
+    leading, *other_qualities = on_holdout[0]
+    leading_on_validation = next(iter(on_validation[0]))
+    gaps, lows, highs = np.transpose([point.audit.gap() for point in points])
+
+    columns: list[Column] = [
+        Words(None, range(len(points)), key="point"),
+        Words(None, [point.method for point in points], key="method"),
+        _data(leading, [own[leading] for own in on_holdout]),
+        Numbers(None, gaps, decimal, lows, highs, key="gap", interval_keys=ends_of("gap")),
+    ]
+    if first.has_decisions and first.sums.moments.outcomes == 1:
+        columns.append(_data("selection_rate", [point.audit.sums.moments.selection_rates[0] for point in points]))
+    columns += [
+        _data(f"validation_{leading_on_validation}", [own[leading_on_validation] for own in on_validation]),
+        _data("validation_gap", [point.validation_gap for point in points]),
+        Words(None, [point.original for point in points], key="original"),
+        Words(None, [point.trivial for point in points], key="trivial"),
+    ]
+    columns += [_data(name, [own[name] for own in on_holdout]) for name in other_qualities]
+    for place in range(len(first)):
+        columns += _constraint_columns(front, place)
+    for key in dict.fromkeys(key for point in points for key in point.figures):
+        columns.append(Words(None, [point.figures.get(key, nan) for point in points], key=key))
+    return Table("Every point", columns, index=("point",))
+
+
+def _constraint_columns(front: ShownFront, place: int) -> list[Column]:
+    """Return one constraint's gap if there are several, and its ratio if it or the selection has a limit on that."""
+    results = [point.audit.results[place] for point in front.points]
+    columns: list[Column] = []
+    suffix = ""
+    if len(front.points[0].audit) > 1:
+        suffix = f"_{place}"
+        columns.append(_data(f"gap{suffix}", [result.gap().value for result in results]))
+    ratios = []
+    for result in results:
+        limits = [limit for limit in result.limits() + result.limits(front.tolerance) if limit.measure is Measure.RATIO]
+        if not limits:
+            return columns
+        ratios.append(nan if result.decides_alike else limits[-1].contrast.value())
+    return [*columns, _data(f"ratio{suffix}", ratios)]
+
+
+def _method(point: Evidence) -> str:
+    return f"{point.name} (trivial)" if point.trivial else point.name
+
+
+def _value(fairness: Fairness) -> Value:
+    value, low, high = fairness.estimate
+    return Value(value, fairness.style, low, high)
+
+
+def _quality_column(heading: str, qualities: Qualities) -> Numbers:
+    return Numbers(heading, qualities.values, qualities.quality.style, short_heading=heading)
+
+
+def summary_table(front: ShownFront) -> Table:
+    """Return a few points, for a `repr`."""
+    places = front.few()
+    points = [front.points[place] for place in places]
+    methods = [_method(point) for point in points]
+    if front.chosen is not None:
+        methods[places.index(front.chosen)] += " (chosen)"
+    qualities, audit = Qualities.of(points), points[0].audit
+    figures = [front.fairness(point.audit) for point in points]
+    measure = f"worst {figures[0].measure}" if len(audit) > 1 else figures[0].measure
+    columns = [
+        Words("Point", places),
+        Words("Method", methods),
+        _quality_column(qualities.words, qualities),
+        Values(f"{measure} ({level(audit.confidence)} interval)", list(map(_value, figures))),
+    ]
+    return Table("A few points", columns)
+
+
+def limits_table(front: ShownFront, places: list[int], tolerance: Tolerance) -> Table:
+    """Return these points with each of their limits, for the terminal."""
+    points = [front.points[place] for place in places]
+    qualities = Qualities.of(points)
+    columns: list[Column] = [
+        Words("Point", [f"{place} *" if place == front.chosen else place for place in places]),
+        Words("Method", list(map(_method, points))),
+        _quality_column(qualities.words, qualities),
+    ]
+    by_point = [tested_limits(point.audit, tolerance) for point in points]
+    limits = [limit for _, limit in by_point[0]]
+    if len(points[0].audit) == len(limits) == 1 and limits[0].measure is Measure.GAP:
+        gaps = [measured_value(*own[0], NO_NAMES)._replace(note="") for own in by_point]
+        validation_gaps = np.array([point.validation_gap for point in points])
+        columns.append(Values(f"Gap ({level(limits[0].confidence)} interval)", gaps, is_inline=True))
+        columns.append(Numbers("Validation gap", validation_gaps, style_of(limits[0])))
+    else:
+        for limit, of_points in zip(limits, zip(*by_point)):
+            heading = _limit_heading(limit, limits)
+            columns.append(Values(heading, [_on_one_line(own) for _, own in of_points], short_heading=heading))
+    marked = [row for row, place in enumerate(places) if place == front.chosen]
+    return Table("The front", columns, marked=marked, text_columns=2)
+
+
+def _limit_heading(limit: Limit, limits: list[Limit]) -> str:
+    comparison = limit.comparison
+    heading = f"{limit.measure} by {comparison.partition.attribute}{comparison.within}"
+    if len({other.comparison.constraint.criterion for other in limits}) > 1:
+        return f"{comparison.constraint.words} {heading}"
+    return heading
+
+
+def _on_one_line(limit: Limit) -> Value:
+    """Return a gap, or a ratio beside the two rates that it comes from."""
+    value, style = limit.contrast.value(), style_of(limit)
+    if limit.measure is Measure.GAP or isnan(value):
+        return Value(value, style)
+    _, line, first, second = limit.contrast.worst()
+    rates = " / ".join(map(percent, limit.contrast.rates.value[line, [first, second]]))
+    return Value(value, lambda ratio: f"{style(ratio)} = {rates}")
+
+
+def candidates_table(front: ShownFront, names: Names = NO_NAMES) -> Table:
+    """Return every point, with the bound that was tested and what became of it."""
+    points, audit = front.points, front.points[0].audit
+    on_holdout = [front.fairness(point.audit) for point in points]
+    measure, style = on_holdout[0].measure, on_holdout[0].style
+    objectives = [objective(point.validation, point.costs) for point in points]
+    goal = QUALITIES[objectives[0][0]]
+    columns: list[Column] = [
+        Words("Point", range(len(points))),
+        Words("Method", [point.name if front.is_tested else _method(point) for point in points]),
+        Numbers(f"Validation {goal.words}", np.array([value for _, value in objectives]), goal.style),
+    ]
+    if measure != Measure.RATIO:  # a ratio stands only beside its rates, and the holdout's are the ones to show
+        values = np.array([front.fairness(point.validation).estimate.value for point in points])
+        columns.append(Numbers(f"Validation {measure}", values, style))
+    notes = [_SHARE_NOTE] if measure == SHARE else []
+    if audit.has_labels:
+        qualities = Qualities.of(points)
+        columns.append(_quality_column(f"Holdout {qualities.words}", qualities))
+        if audit.missing_label:
+            notes.append(f"Holdout {qualities.words} is measured on the {count(audit.labelled_rows)} labelled rows.")
+
+    figures = list(map(_value, on_holdout))
+    interval = f"{level(audit.confidence)} interval"
+    if measure == Measure.RATIO:
+        figures = [own._replace(note=_ratio_note(front, point, names)) for own, point in zip(figures, points)]
+        columns.append(Values("Holdout ratio", figures, interval_heading=interval))
+    else:
+        columns.append(Values(f"Holdout {measure}, with its {interval}", figures))
+    if front.selection is not None and front.is_tested:
+        if front.tolerance.confidence is not None:
+            bounds = np.array(front.selection.bounds, dtype=float)
+            if measure == Measure.RATIO:
+                bounds = np.nan_to_num(bounds, posinf=0.0)
+            columns.append(Numbers(f"{level(front.tolerance.confidence)} bound", bounds, bound_style(style)))
+        columns.append(Words("Status", front.selection.verdicts))
+    marked = [] if front.chosen is None else [front.chosen]
+    return Table("Every candidate", columns, note=" ".join(notes), marked=marked, text_columns=2)
+
+
+def _ratio_note(front: ShownFront, point: Evidence, names: Names) -> str:
+    lowest = worst_ratio(tested_limits(point.audit, front.tolerance))
+    return (BLANK if lowest is None else measured_value(*lowest, names)).note
