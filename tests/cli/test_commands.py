@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import fairfront as ff
-from fairfront.cli import streamed_sums
+from fairfront.cli import streaming
 from fairfront.models.predictor import Predictor
 from tests.data.test_text import reviews
 from tests.support import PARITY, original, table, three
@@ -170,13 +170,14 @@ def test_audit_gives_the_librarys_numbers_and_gates(run):
     "groups", ["--group sex --group income --bins income=-1,1", "--membership proxy --membership noise"]
 )
 def test_a_streamed_audit_equals_one_in_memory(run, monkeypatch, groups):
-    NEW.assign(weight=NEW.noise.abs()).to_csv("new.csv", index=False)
+    NEW.assign(weight=NEW.noise.abs(), proxy=NEW.proxy.clip(0, 1), noise=NEW.noise.clip(0, 1)).to_csv(
+        "new.csv", index=False
+    )
     line = f"audit new.csv --label paid --score score --weight weight --threshold 0.4321 {groups} --json"
     whole = pd.DataFrame(run(line).json["by_group"]).set_index("group")
-    monkeypatch.setattr(streamed_sums, "EXACT_ROWS", 500)
+    monkeypatch.setattr(streaming, "ROWS_IN_MEMORY", 500)
     streamed = pd.DataFrame(run(line).json["by_group"]).set_index("group")
-    pd.testing.assert_frame_equal(streamed.iloc[:, :16], whole.iloc[:, :16])
-    pd.testing.assert_frame_equal(streamed, whole, atol=5e-3)
+    pd.testing.assert_frame_equal(streamed, whole, rtol=1e-10)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import pytest
 from pyarrow import parquet
 
 import fairfront as ff
-from fairfront.cli import streamed_sums
+from fairfront.cli import streaming
 
 AUDIT = "--label y --prediction d --group g --constraints demographic_parity --json"
 
@@ -211,8 +211,8 @@ def test_an_audit_needs_no_label(run):
 
 @pytest.mark.parametrize("exact_rows", [100, 10**6])
 @pytest.mark.parametrize("inclusive", [False, True])
-def test_streamed_sums_keep_gaps_scales_and_ties(run, monkeypatch, exact_rows, inclusive):
-    monkeypatch.setattr(streamed_sums, "EXACT_ROWS", exact_rows)
+def test_streaming_keep_gaps_scales_and_ties(run, monkeypatch, exact_rows, inclusive):
+    monkeypatch.setattr(streaming, "ROWS_IN_MEMORY", exact_rows)
     X, y, sex = people(3000, 0)
     share = (0.5 * y + X.index % 50 / 100).where(X.index % 7 > 0)
     table = pd.DataFrame({"share": share, "score": (600 + 30 * X.income).round(), "g": sex})
@@ -225,7 +225,7 @@ def test_streamed_sums_keep_gaps_scales_and_ties(run, monkeypatch, exact_rows, i
     assert found["gaps"].pop("mean_parity") == pytest.approx(expected["gaps"].pop("mean_parity"), rel=1e-12)
     for key in ("rows", "missing_label", "missing_decision", "gaps"):
         assert found[key] == expected[key] and found[key]
-    assert found["overall"]["auc"] == pytest.approx(expected["overall"]["auc"], abs=1e-3)
+    assert found["overall"]["auc"] == pytest.approx(expected["overall"]["auc"], rel=1e-12)
 
 
 def test_a_model_file_reads_booleans_and_padded_numbers_as_it_was_fitted(run):

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import fairfront as ff
-from fairfront.cli import streamed_sums
+from fairfront.cli import streaming
 from tests.support import ODDS, PARITY, table
 
 POLICY = """
@@ -60,7 +60,7 @@ def files(run):
 @pytest.fixture(params=["whole", "streamed"])
 def streamed(request, monkeypatch):
     if request.param == "streamed":
-        monkeypatch.setattr(streamed_sums, "EXACT_ROWS", 500)
+        monkeypatch.setattr(streaming, "ROWS_IN_MEMORY", 500)
     return request.param == "streamed"
 
 
@@ -181,7 +181,7 @@ def test_one_bad_month_fails_the_gate(run, streamed):
 @pytest.mark.parametrize("scores", [ROWS.score, 1e9 + ROWS.income, ROWS.years, ROWS.score.sort_values() ** 9])
 @pytest.mark.parametrize("more", ["", "--inclusive --weight weight"])
 def test_the_streamed_median_decides_as_the_library_does(run, monkeypatch, scores, more):
-    monkeypatch.setattr(streamed_sums, "EXACT_ROWS", 500)
+    monkeypatch.setattr(streaming, "ROWS_IN_MEMORY", 500)
     rows = pd.DataFrame({"score": scores.to_numpy(), "sex": ROWS.sex, "weight": ROWS.index % 4})
     rows.to_parquet("rows.parquet")
     options = {"inclusive": True, "sample_weight": rows.weight} if more else {}

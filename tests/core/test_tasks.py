@@ -13,12 +13,16 @@ from sklearn.metrics import precision_score, recall_score
 import fairfront as ff
 from fairfront.core import constraints
 from fairfront.core.cells import Cells
-from fairfront.core.constraints import Comparison, Constraint
+from fairfront.core.constraints import Constraint
 from fairfront.core.decision import Argmax, Identity, Threshold
-from fairfront.core.groups import Grouping
-from fairfront.core.moments import Mass, Moments
-from fairfront.core.outcomes import Outcomes
+from fairfront.core.attributes import Attributes
+from fairfront.core.grouping import Grouping
+from fairfront.core.intervals import Span
+from fairfront.core.joint_groups import JointGroups
+from fairfront.core.policy import read_policy
 from fairfront.core.rates import RATES
+from fairfront.core.smooth_outcomes import Outcomes
+from fairfront.core.summing import GroupedRows, RowWeights
 from fairfront.core.target import Binary, Classes, Number
 from fairfront.methods.path.smoothed import SteeringRows
 from fairfront.methods.path.walk import walk
@@ -27,26 +31,32 @@ from tests.support import PARITY, numbers, three
 
 X, Y, S = numbers(4000)
 RANDOM = np.random.default_rng(0)
-GROUPS, WEIGHTS = Grouping().read(S, np.ones(4000))[0], RANDOM.uniform(0.5, 2, 4000)
+WEIGHTS = RANDOM.uniform(0.5, 2, 4000)
 AMOUNT = X @ [1.5, 0.3, 1.0, -0.7, 0] + RANDOM.normal(size=4000)
 GRADE, GRADES = np.digitize(AMOUNT, [-1, 1]).astype(np.int8), Classes(["low", "middle", "high"])
 
 
+def policy_of(criterion):
+    return read_policy([Constraint(criterion)], Attributes.read(S), Grouping(), np.ones(4000))
+
+
 def cells_of(criterion, target, y, weights):
-    return Cells.of([Comparison(Constraint(criterion), "group", [0, 1], [[0, 1]])], GROUPS, target, y, weights)
+    comparisons, groups, _ = policy_of(criterion)
+    return Cells.of(comparisons, JointGroups.of(groups), target, y, weights)
 
 
 def test_each_class_is_measured_against_the_rest():
     decided = np.digitize(X[:, 0], [-0.5, 0.5])
-    moments = Moments.of(GROUPS, GRADES, GRADE, Argmax().outcomes(np.eye(3)[decided]), Mass.of(WEIGHTS))
+    by_group = ff.audit(GRADE, decided, task="multiclass", sensitive_features=S, sample_weight=WEIGHTS).by_group
     for name, oracle in {"tpr": recall_score, "precision": precision_score}.items():
         expected = [oracle(GRADE[g == S], decided[g == S], average=None, sample_weight=WEIGHTS[g == S]) for g in (0, 1)]
-        np.testing.assert_allclose(moments.rate(RATES[name]).value[:, :2].T, expected)
+        np.testing.assert_allclose(by_group[name].unstack(), expected)
 
 
 def test_a_mean_has_its_standard_error_and_moments_add():
     def moments(rows):
-        return Moments.of(GROUPS.take(rows), Number(), AMOUNT[rows], X[rows, :1], Mass.of(np.ones(4000)[rows]))
+        grouped = GroupedRows(policy_of("mean_parity").groups[0].take(rows), RowWeights.of(np.ones(4000)[rows]))
+        return grouped.numbers(np.zeros(4000, dtype=int)[rows], X[rows, 0], Span(-9, 9))
 
     means = (moments(slice(0, 1500)) + moments(slice(1500, None))).rate(RATES["selection_rate"])
     np.testing.assert_allclose(means.value[0, :2], [X[g == S, 0].mean() for g in (0, 1)])
@@ -122,7 +132,7 @@ def test_the_walk_evens_out_every_class():
 
 def test_a_new_criterion_is_one_row_of_one_table(monkeypatch, tmp_path):
     monkeypatch.setitem(
-        constraints.CRITERIA, "rate_and_recall_parity", constraints.Criterion(["selection_rate", "tpr"])
+        constraints.CRITERIA, "rate_and_recall_parity", constraints.Criterion(("selection_rate", "tpr"))
     )
     training, validation, test = three()
     front = ff.train(**training.fit, validation=validation, constraints="rate_and_recall_parity")

@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import fairfront as ff
 from benchmarks.simulation import SCENARIOS, miss_rates
-from fairfront.front.point import Point
+from fairfront.results.point import Point
 from tests.support import PARITY, gap, mlp, numbers, original, table
 
 

@@ -1,7 +1,7 @@
 """The numbers of an audit: one result for each constraint, those of each period, and the verdict."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -48,8 +48,8 @@ class Measurement:
     @classmethod
     def of(cls, other: "Measurement") -> Self:
         """The same numbers, as an object of this class."""
-        same = {each.name: getattr(other, each.name) for each in fields(Measurement)}
-        return cls(**same | {"periods": {name: cls.of(period) for name, period in other.periods.items()}})
+        periods = {name: cls.of(period) for name, period in other.periods.items()}
+        return cls(other.results, periods, list(other.notes), other.label, other.cut, other.trusting, other.looks)
 
     def __len__(self) -> int:
         return len(self.results)

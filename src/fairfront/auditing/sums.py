@@ -90,7 +90,7 @@ class GroupSums:
         rows = self.moments.rows if DECISIONS in self.measured else self.extremes
         if rows is None or not self.coverage.missing_label:
             return np.zeros(self.moments.rows.shape[1], dtype=bool)
-        selective = labels_follow_decisions(rows).any(axis=0)
+        selective = np.array(labels_follow_decisions(rows).any(axis=0))
         partition = self.moments.partition
         selective[:-1] = np.tile(selective[: len(partition.groups)], partition.estimators)
         return selective

@@ -21,7 +21,8 @@ from fairfront.io.tables.reading import TableFile
 class GroupColumns(NamedTuple):
     """An attribute that has one column for each group."""
 
-    form: type[Memberships] | type[Probabilities]
+    form: str
+    """The name of its option: membership or probability."""
     columns: list[str]
 
 
@@ -66,11 +67,11 @@ class Asked:
 
     @property
     def membership_columns(self) -> list[str]:
-        return self._columns_of([name for name, own in self.forms.items() if own.form is Memberships])
+        return self._columns_of([name for name, own in self.forms.items() if own.form == "membership"])
 
     @property
     def has_probabilities(self) -> bool:
-        return any(own.form is Probabilities for own in self.forms.values())
+        return any(own.form == "probability" for own in self.forms.values())
 
     def _columns_of(self, attributes: Sequence[str]) -> list[str]:
         each = (self.forms[name].columns if name in self.forms else [name] for name in attributes)
@@ -81,7 +82,7 @@ class Asked:
         for name in self.attribute_names:
             if name not in self.forms:
                 by_name[name] = Labels(table[name])
-            elif self.forms[name].form is Memberships:
+            elif self.forms[name].form == "membership":
                 by_name[name] = Memberships(table[self.forms[name].columns], background=self._names.background)
             else:
                 by_name[name] = Probabilities(table[self.forms[name].columns])
@@ -167,15 +168,15 @@ class Asked:
 
 def _forms(names: Columns, file: TableFile, has_others: bool) -> dict[str, GroupColumns]:
     """Columns without a name form an attribute that is called after their option, or the only one."""
-    options = {"membership": (Memberships, names.membership), "probability": (Probabilities, names.probability)}
+    options = {"membership": names.membership, "probability": names.probability}
     forms: dict[str, GroupColumns] = {}
-    for option, (form, texts) in options.items():
+    for option, texts in options.items():
         for text in texts or []:
             name, equals, columns = text.partition("=")
             if not equals or spelling(text.split(",")[0]) in map(spelling, file.names):  # a column may be "sex=F"
                 name, columns = option, text
-            own = forms.setdefault(name.strip(), GroupColumns(form, []))
-            if own.form is not form:
+            own = forms.setdefault(name.strip(), GroupColumns(option, []))
+            if own.form != option:
                 raise InputError(f"{name!r} cannot be both a --membership and a --probability.")
             found = (file.find(column) for column in find_all(file, [columns]))
             own.columns.extend(column for column in dict.fromkeys(found) if column not in own.columns)
@@ -183,10 +184,9 @@ def _forms(names: Columns, file: TableFile, has_others: bool) -> dict[str, Group
         return {UNNAMED: forms.popitem()[1]}
     for name, own in forms.items():
         if spelling(name) in map(spelling, set(file.names) - set(own.columns)):
-            option = "membership" if own.form is Memberships else "probability"
             raise InputError(
                 f"{name!r} is a column of {file.path}, so it cannot also name an attribute. Give the attribute "
-                f"another name, as in --{option} {name}_groups={','.join(own.columns)}."
+                f"another name, as in --{own.form} {name}_groups={','.join(own.columns)}."
             )
     return forms
 

@@ -236,7 +236,7 @@ class Memberships(_ColumnPerGroup):
                 f"If it means no answer, pass unknown=[{value!r}] (--unknown={value}). For counts, give "
                 "ff.Memberships a threshold of 1 or more."
             )
-        outside_all = (cells < self.threshold).all(axis=1)
+        outside_all = np.asarray((cells < self.threshold).all(axis=1))
         return cells[:, is_group] >= self.threshold, names, outside_all
 
 
@@ -262,7 +262,7 @@ class Probabilities(_ColumnPerGroup):
     def coding(self, rules: CellRules) -> Coding:
         """All that is sure is whether a row has probabilities."""
         known = self.chances(rules).table.any(axis=1)
-        return Coding.of_codes(known - 1, [()])
+        return Coding.of_codes(np.where(known, 0, -1), [()])
 
     def chances(self, rules: CellRules) -> Chances:
         limits.check_limit(

@@ -292,7 +292,8 @@ def _band(comparison: Comparison, target: Target, loss_unit: float) -> Band:
 
 def _strata(comparison: Comparison, band: Band, outcomes: list[int], keys: _Keys) -> list[_Stratum]:
     """One for each rate, outcome and stratum in which two cells are large enough to steer."""
-    large, present = [], []
+    large: list[_Stratum] = []
+    present: list[_Stratum] = []
     for rate, outcome, groups in product(comparison.constraint.rates, outcomes, comparison.strata()):
         table = rate.parts[keys.terms[:, outcome]]
         cell_rows = keys.rows * table[..., 1].any(axis=1) @ keys.shares[:, groups]
@@ -316,7 +317,10 @@ def _sum_tables(strata: Sequence[_Stratum], keys: _Keys) -> tuple[np.ndarray, np
     sums = [(stratum, keys.shares[:, group]) for stratum in strata for group in stratum.groups]
     for stratum in strata:
         shares = keys.shares[:, stratum.groups]
-        sums.append((stratum, shares.sum(axis=1) if stratum.estimated else shares.any(axis=1)))
+        pooled = shares.sum(axis=1)  # a row that is in two groups counts once
+        sums.append(
+            (stratum, pooled if stratum.estimated else np.minimum(pooled, 1))
+        )  # a row in two groups counts once
     at_zero = np.zeros((len(keys.shares), len(sums), 2))
     slopes = np.zeros((*keys.terms.shape[:2], len(sums), 2))
     for place, (stratum, share) in enumerate(sums):

@@ -148,7 +148,7 @@ def as_constraints(given: ConstraintsLike | None, default: str) -> list[Constrai
         return [Constraint(default)]
     if callable(given):
         return list(given(default))
-    listed = given if isinstance(given, list | tuple) else [given]
+    listed = [given] if isinstance(given, str) or not isinstance(given, Sequence) else given
     if not listed:
         raise InputError("constraints is an empty list. Name at least one criterion.")
     return [item if isinstance(item, Constraint) else Constraint(item) for item in listed]

@@ -178,7 +178,7 @@ class GroupFormer:
         named = small & (persons.round() >= LEAST_NAMED)
         shown = []
         if named.any():
-            shown.append(listing(name_of(groups[group]) for group in np.flatnonzero(named)))
+            shown.append(listing(name_of(groups[group]) for group in np.flatnonzero(named).tolist()))
         if unnamed := np.count_nonzero(small & ~named):
             shown.append(f"{unnamed:,} too small to name")
         fate = f"merged into {MERGED!r}" if self.merges else "left out of every gap"

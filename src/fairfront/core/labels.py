@@ -65,6 +65,8 @@ def _are_two_shares(column: pd.Series) -> bool:
 
 def _cut_numbers(pos_label: PositiveLabel | None, label_threshold: float) -> Binary:
     check_between("label_threshold", label_threshold, -np.inf, np.inf)
+    if isinstance(pos_label, list | tuple | set):
+        raise InputError("Labels that are cut at label_threshold are 0 and 1, so pos_label is one of those.")
     positive = 1 if pos_label is None else position(pos_label, [0, 1], "pos_label")
     return Binary([0, 1], positive, label_threshold=float(label_threshold))
 

@@ -12,6 +12,8 @@ from fairfront.core.rates import RATES, Rate, quotient
 
 _TAIL = 0.975
 """Where Student's t is compared with the normal, as in Korn and Graubard's interval for survey rates."""
+_LEAST_FREEDOM = 0.02
+"""One cluster shows no variance. With so few degrees of freedom, Student's t is vast and still finite."""
 _UNSEEN = 4.0
 """Effective rows that may part two rates though none was seen to: the rule of three, at a two-sided 95%."""
 
@@ -172,7 +174,7 @@ class _Sample:
     def _inflation(self) -> np.ndarray | float:
         if self.clusters is None:
             return 1.0
-        freedom = np.maximum(self.clusters - 1, 1e-3)
+        freedom = np.maximum(self.clusters - 1, _LEAST_FREEDOM)
         return self.clusters / freedom * (stdtrit(freedom, _TAIL) / ndtri(_TAIL)) ** 2
 
     def shares(self) -> Rates:

@@ -24,6 +24,9 @@ from fairfront.errors import InputError, listing
 Features: TypeAlias = pd.DataFrame | pd.Series | np.ndarray | sparse.csr_matrix | sparse.csr_array | LazyRows
 """What `as_features` returns. A Series holds texts."""
 
+Matrix: TypeAlias = np.ndarray | sparse.csr_matrix | sparse.csr_array
+"""Features that are all numbers."""
+
 _WIDEST_ARRAY = 300
 """A wider array is an embedding or an image, whose columns mean nothing alone."""
 _NUMBER_MARKS = 8
@@ -171,17 +174,23 @@ def has_columns(X: Features) -> bool:
     return is_table(X) and (isinstance(X, pd.DataFrame) or X.shape[1] <= _WIDEST_ARRAY)
 
 
-def as_matrix(X: Features, dtype: DTypeLike | None = None) -> Features:
+def as_matrix(X: Features, dtype: DTypeLike | None = None) -> Matrix:
     """Features for a model that reads only finite numbers."""
+    if isinstance(X, LazyRows):
+        raise InputError("The model reads an array or a table, and X is a torch dataset.")
     if isinstance(X, pd.DataFrame) or X.dtype == object:
         table = pd.DataFrame(X).infer_objects()
-        stored = ((name, getattr(column.dtype, "categories", column)) for name, column in table.items())
-        if words := [name for name, values in stored if not pd.api.types.is_numeric_dtype(values)]:
+        if words := [name for name, column in table.items() if not _holds_numbers(column)]:
             raise InputError(f"The model reads numbers only, and {listing(words)} holds other values. Encode it first.")
         X = table.to_numpy(dtype=dtype or float, na_value=np.nan)
     if X.dtype.kind not in "biuf":
         raise InputError("The model reads numbers only, and X holds other values. Encode them first.")
-    values = X.data if sparse.issparse(X) else X
+    values = np.asarray(X.data if sparse.issparse(X) else X)
     if values.size and not np.isfinite([values.min(), values.max()]).all():
         raise InputError("X holds missing (NaN) or infinite values, which this model cannot read.")
     return X if dtype is None else X.astype(dtype, copy=False)
+
+
+def _holds_numbers(column: pd.Series) -> bool:
+    is_category = isinstance(column.dtype, pd.CategoricalDtype)
+    return bool(pd.api.types.is_numeric_dtype(column.cat.categories if is_category else column))

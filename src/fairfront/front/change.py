@@ -155,7 +155,7 @@ def _reliance(
         copies = [shuffled if copy == place else in_order for copy in range(-1, width)]
         probe[name] = column.array.take(np.concatenate(copies))
     table = pd.DataFrame(probe)
-    scores = score(table if isinstance(rows.X, pd.DataFrame) else table.to_numpy(rows.X.dtype))
+    scores = score(table.to_numpy(rows.X.dtype) if isinstance(rows.X, np.ndarray) else table)
     corrections = (scores - scores[first]).reshape(len(scores), width + 1, -1)
     reliance = []
     for moved in np.abs(corrections[:, 1:] - corrections[:, :1]).mean(axis=2):

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from fairfront.core.types import Json
-from fairfront.data.encoding import TableEncoder
+from fairfront.data.encoding import AsGiven, TableEncoder
 from fairfront.data.roles import Roles
 from fairfront.data.rows import is_table, is_text
 from fairfront.data.text import Embedder, Tokens
@@ -119,12 +119,12 @@ def _describe_columns(reader: Reader, roles: Roles) -> tuple[dict[str, str], lis
     if isinstance(reader, Embedder | Tokens):
         how = f"embedded by {reader.encoder}" if isinstance(reader, Embedder) else "tokenised"
         return {str(reader.column or "text"): f"text, {how}"}, []
-    if not isinstance(X, pd.DataFrame):
+    if not (isinstance(X, pd.DataFrame) and isinstance(reader, AsGiven)):
         return {"X": f"passed to the model as given, with the shape {tuple(X.shape)}"}, []
     described, unused = {}, []
     for name, dtype in X.dtypes.items():
         described[str(name)] = f"{dtype}, passed to the model as given"
-        if name not in reader.names:
+        if name not in (reader.names or ()):
             described[str(name)] = "not used: the model does not read it"
             unused.append(str(name))
         elif name in roles.off_limits:

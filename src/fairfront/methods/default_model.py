@@ -8,7 +8,7 @@ an ordinary LightGBM model.
 import re
 import warnings
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import lightgbm
 import numpy as np
@@ -19,7 +19,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from fairfront.core.target import Target
 from fairfront.core.types import Json
 from fairfront.data.encoding import AsGiven, TableEncoder
-from fairfront.data.rows import CodedRows, is_table
+from fairfront.data.rows import CodedRows, Matrix, is_table
 from fairfront.errors import InputError
 from fairfront.methods.problem import Problem
 from fairfront.models.base import Model, Reader, TreeSettings
@@ -50,8 +50,6 @@ LEAST_SHARE = 0.1
 """A smaller part of the blend is not worth its trees, and is dropped."""
 _MOSTLY_ONE_HOT = 4
 """With so many features for each column, most are zeros, and a linear model is fitted quicker to a sparse matrix."""
-
-Matrix: TypeAlias = np.ndarray | sparse.csr_array | sparse.csr_matrix
 
 
 class Tuning(NamedTuple):

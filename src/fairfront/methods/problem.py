@@ -7,7 +7,6 @@ import numpy as np
 from fairfront.core.costs import Costs
 from fairfront.core.decision import Threshold
 from fairfront.core.policy import Comparison
-from fairfront.core.target import Binary
 from fairfront.core.types import ColumnName, UserModel
 from fairfront.data.rows import CodedRows, Features
 from fairfront.models.predictor import Predictor
@@ -49,19 +48,13 @@ class Problem:
         """Return the predictor with the user's threshold, if there is one, in place of its own rule."""
         if self.threshold is None and self.volume is None:
             return predictor
-        target, _ = binary_rule(predictor)
+        target, _ = predictor.require_binary("A threshold")
         probability = 0.5 if self.threshold is None else float(self.threshold)
         rule = Threshold(probability, target.positive_code, rounding=predictor.base.rounding)
         return replace(predictor, model=predictor.base.by_scores_alone(), decision=rule)
 
 
-def binary_rule(predictor: Predictor) -> tuple[Binary, Threshold]:
-    """Return the target and the decision of a predictor that is known to be of a binary label."""
-    assert isinstance(predictor.target, Binary) and isinstance(predictor.decision, Threshold)
-    return predictor.target, predictor.decision
-
-
 def costs_at_threshold(predictor: Predictor) -> Costs:
     """Return the costs under which a binary predictor's threshold would be best, if the model were calibrated."""
-    target, decision = binary_rule(predictor)
+    target, decision = predictor.require_binary("A threshold")
     return Costs.at(decision.probability_of(target.positive_code))

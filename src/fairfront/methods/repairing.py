@@ -19,7 +19,7 @@ from fairfront.errors import InputError, check_choice, listing
 from fairfront.front.search import Search
 from fairfront.methods.head import through_head
 from fairfront.methods.options import Options, option_names
-from fairfront.methods.problem import Problem, binary_rule, costs_at_threshold
+from fairfront.methods.problem import Problem, costs_at_threshold
 from fairfront.methods.repair import Repair, StartingModel
 from fairfront.methods.solvers import SolverOptions
 from fairfront.models.adapt import NetworkOptions, adapt, is_module
@@ -127,7 +127,7 @@ def _refuse_contrary_scores(repair: Repair) -> None:
 
 def _implied_costs(repair: Repair, least_recall: float) -> tuple[Costs, list[str]]:
     """Return the balance of errors that a binary model already strikes."""
-    target, decision = binary_rule(repair.predictor)
+    target, decision = repair.predictor.require_binary("A threshold")
     training = repair.training
     validation = repair.validation
     scores = repair.validation_scores

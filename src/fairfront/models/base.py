@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
-from scipy import sparse
 
 from fairfront.core.decision import FLOAT64_ROUNDING
 from fairfront.core.target import Target
 from fairfront.core.types import ColumnName, Json, Label, UserModel
-from fairfront.data.rows import Features, take
+from fairfront.data.rows import Features, Matrix, take
 from fairfront.errors import InputError
 from fairfront.io.records import File
 from fairfront.models.trees import Node
@@ -25,8 +24,6 @@ if TYPE_CHECKING:
 
 Reader: TypeAlias = Callable[[Features], Features]
 """Turns the user's rows into the features that a model reads."""
-Matrix: TypeAlias = np.ndarray | sparse.csr_matrix
-"""Features as numbers. Shape (rows, features)."""
 Ensemble: TypeAlias = Any
 """A library's own booster. Only that library's adapter looks inside it."""
 

@@ -13,12 +13,12 @@ from fairfront.core.target import Binary
 from fairfront.core.types import Json, UserModel
 from fairfront.data.datasets import LazyRows
 from fairfront.data.encoding import TableEncoder
-from fairfront.data.rows import Features, is_table, take
+from fairfront.data.rows import Features, Matrix, is_table, take
 from fairfront.data.schema import Schema
 from fairfront.errors import InputError
 from fairfront.models import lightgbm_trees
 from fairfront.models.answers import ANSWER_FORMS, OwnRule
-from fairfront.models.base import Boostable, Ensemble, Growing, Matrix, TreeSettings, require_supplied
+from fairfront.models.base import Boostable, Ensemble, Growing, TreeSettings, require_supplied
 from fairfront.models.corrections import TreeDirections
 from fairfront.models.lightgbm import LightGBM
 from fairfront.models.scikit import EstimatorFacts, fitted_rows, layers, linear_terms

@@ -13,10 +13,10 @@ from fairfront.core.target import Target
 from fairfront.core.types import Label
 from fairfront.data.datasets import LazyRows
 from fairfront.data.encoding import AsGiven
-from fairfront.data.rows import Features
+from fairfront.data.rows import Features, Matrix
 from fairfront.data.schema import CATEGORY, ORDERED
 from fairfront.errors import InputError
-from fairfront.models.base import Boostable, Ensemble, Matrix, Reader
+from fairfront.models.base import Boostable, Ensemble, Reader
 from fairfront.models.objectives import Objective, ObjectiveTraits
 from fairfront.models.scikit import EstimatorFacts
 from fairfront.models.trees import Tree

@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from fairfront.data.rows import Features
-from fairfront.models.base import Boostable, Differentiable, Ensemble, Matrix, Model, checked_scores
+from fairfront.data.rows import Features, Matrix
+from fairfront.models.base import Boostable, Differentiable, Ensemble, Model, checked_scores
 
 
 class Directions(ABC):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from fairfront.models.base import Matrix
+from fairfront.data.rows import Matrix
 
 _BLOCK_NUMBERS = 2**21
 """The most numbers in a temporary of shape (rows, vectors, units), which is then 16 MB."""

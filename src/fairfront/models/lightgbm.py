@@ -13,9 +13,9 @@ import pandas as pd
 
 from fairfront.core.target import Target
 from fairfront.core.types import ColumnName, Json, UserModel
-from fairfront.data.rows import Features
+from fairfront.data.rows import Features, Matrix
 from fairfront.errors import InputError
-from fairfront.models.base import Growing, Matrix, TreeSettings, dense
+from fairfront.models.base import Growing, TreeSettings, dense
 from fairfront.models.boosters import Booster, CodedColumns, Forest, LeafModel, non_numeric
 from fairfront.models.lightgbm_text import (
     from_text,

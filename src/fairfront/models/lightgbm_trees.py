@@ -4,9 +4,10 @@ import lightgbm
 import numpy as np
 
 from fairfront.core.types import Json
+from fairfront.data.rows import Matrix
 from fairfront.errors import InputError
 from fairfront.io.records import File
-from fairfront.models.base import Growing, Matrix, TreeSettings
+from fairfront.models.base import Growing, TreeSettings
 from fairfront.models.boosters import squared_error
 from fairfront.models.lightgbm_text import from_text, numbers, tree_texts, with_numbers, with_tree_texts
 from fairfront.models.trees import Node, Tree

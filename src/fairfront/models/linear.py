@@ -12,9 +12,9 @@ from scipy.special import expit
 from fairfront.core.decision import FLOAT32_ROUNDING
 from fairfront.core.target import Target
 from fairfront.core.types import Json, UserModel
-from fairfront.data.rows import Features, as_matrix
+from fairfront.data.rows import Features, Matrix, as_matrix
 from fairfront.errors import InputError
-from fairfront.models.base import Differentiable, Matrix, Reader, TrainingLoss, loss_derivatives
+from fairfront.models.base import Differentiable, Reader, TrainingLoss, loss_derivatives
 from fairfront.models.layers import Layer, LayerJacobian
 from fairfront.models.scikit import LINEAR_REGRESSORS, EstimatorFacts, class_weighted, linear_terms
 from fairfront.models.scikit_saving import estimator_from, estimator_record

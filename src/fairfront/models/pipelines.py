@@ -11,11 +11,11 @@ from scipy import sparse
 from fairfront.core.columns import to_pandas
 from fairfront.core.types import ColumnName, Json, Label, UserModel
 from fairfront.data.encoding import AsGiven, TableEncoder
-from fairfront.data.rows import Features, is_table, sample_rows, take
+from fairfront.data.rows import Features, Matrix, is_table, sample_rows, take
 from fairfront.data.schema import Schema, by_name
 from fairfront.errors import InputError
 from fairfront.io.records import File
-from fairfront.models.base import Matrix, Reader, require_supplied
+from fairfront.models.base import Reader, require_supplied
 from fairfront.models.scikit import PASSTHROUGH, is_pipeline, with_final_step
 
 _MODULES_KEEPING_ROWS = {

@@ -15,11 +15,11 @@ from scipy.special import expit, logit, softmax
 from fairfront.core.decision import FLOAT32_ROUNDING
 from fairfront.core.target import Number, Target
 from fairfront.core.types import ColumnName, Json, Label, UserModel
-from fairfront.data.rows import Features
+from fairfront.data.rows import Features, Matrix
 from fairfront.errors import InputError
 from fairfront.io.records import File
 from fairfront.models import precision, xgboost_json
-from fairfront.models.base import Growing, Matrix, Reader, TreeSettings
+from fairfront.models.base import Growing, Reader, TreeSettings
 from fairfront.models.boosters import Booster, CodedColumns, Forest, LeafModel, squared_error
 from fairfront.models.objectives import (
     BINARY,

@@ -52,7 +52,8 @@ def front_record(points: Sequence[Point], record: Record, selection: Selection |
 
     def point_record(point: Point) -> Json:
         model, base, change = point.predictor.model, point.predictor.base, point.change
-        written = fields_of(point, "original label figures details") | {
+        written: Json = {
+            **fields_of(point, "original label figures details"),
             "search": record.searches.index(point.search),
             "predictor": predictors.position(base, lambda: saving.predictor_record(point.predictor)),
             "directions": None,
@@ -97,7 +98,7 @@ def _change_from(saved: Json, before: Audit) -> Change:
     if saved["drivers"] is not None:
         drivers = pd.DataFrame.from_dict(saved["drivers"]["table"], "tight")
         drivers.attrs = saved["drivers"]["attrs"]
-    return Change(**saved | {"before": before, "drivers": drivers})
+    return replace(Change(**saved), before=before, drivers=drivers)
 
 
 def _selection_record(selection: Selection) -> Json:

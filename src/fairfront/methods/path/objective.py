@@ -13,7 +13,6 @@ from fairfront.core.outcomes import LOSSES
 from fairfront.core.target import Binary, Classes, Number, Target
 from fairfront.data.rows import CodedRows
 from fairfront.methods.path.smoothed import SteeringRows
-from fairfront.methods.problem import binary_rule
 from fairfront.models.predictor import Predictor
 
 LEAST_SLOPE = 0.02
@@ -160,7 +159,7 @@ class _BinaryObjective(_ClassesObjective):
     def fit(
         cls, predictor: Predictor, costs: Costs, cells: Cells, validation: CodedRows, scores: np.ndarray
     ) -> WalkObjective:
-        target, decision = binary_rule(predictor)
+        target, decision = predictor.require_binary("A threshold")
         slope, offset = calibration(scores[:, 0], validation.y, validation.weights)
         slope = max(slope, LEAST_SLOPE)
         error_costs = costs.by_class(target)

@@ -11,7 +11,7 @@ from fairfront.core.target import Binary
 from fairfront.errors import InputError, listing
 from fairfront.front.search import Candidate, Search
 from fairfront.methods.options import Options
-from fairfront.methods.problem import Problem, binary_rule, costs_at_threshold
+from fairfront.methods.problem import Problem, costs_at_threshold
 from fairfront.methods.repair import StartingModel
 from fairfront.methods.steered.losses import Losses
 from fairfront.methods.steered.networks import untrained_network
@@ -41,7 +41,7 @@ def steered(recipe: Recipe, problem: Problem, options: Options) -> Search:
     notes = []
     rare = _missed_rare_label(problem, predictor, plain_scores)
     if rare is not None:
-        target, _ = binary_rule(predictor)
+        target, _ = predictor.require_binary("A threshold")
         costs = Costs.of("balanced_accuracy", target, problem.training.y, problem.training.weights)
         notes.append(balanced_note(target, rare))
         trainer = replace(trainer, losses=_losses(problem, predictor, costs, trainer.units))
@@ -93,14 +93,15 @@ def _losses(problem: Problem, predictor: Predictor, costs: Costs, units: Units) 
     weights = rows.weights
     if isinstance(rows.target, Binary) and not costs.is_loss:
         # Classes are reweighted so that the threshold is the best place to cut the trained model, under these costs.
-        target, threshold = binary_rule(predictor)
+        target, threshold = predictor.require_binary("A threshold")
         class_weights = costs.by_class(target) * [1, np.exp(threshold.cut)]
         weights = weights * class_weights[rows.y]
 
     y = units.standardised(rows.y)
     cells = rows.cells(problem.constraints)
     outcomes = Outcomes.before_training(cells, rows.target, predictor.decision, y)
-    outcomes = replace(outcomes, loss_unit=outcomes.loss_unit / units.spread**2)
+    scale = outcomes.scale._replace(loss_unit=outcomes.scale.loss_unit / units.spread**2)
+    outcomes = replace(outcomes, scale=scale)
     return Losses(cells, outcomes, y, weights / weights.mean())
 
 
