@@ -1,4 +1,7 @@
-"""Finding the columns that name a row or a person, from their values alone."""
+"""Finding the columns that name a row or a person, from their values alone.
+
+Throughout, `y` holds each row's label code and `pattern` its group code, with -1 for a blank.
+"""
 
 from enum import Enum, auto
 
@@ -14,7 +17,7 @@ LEAST_VALUES = 20
 LEAST_RARE = 50
 """A column with fewer values is a list of categories, even in a small table."""
 LEAST_PERSONS = 90
-"""More values of even size than there are ages, or codes of a finer grouping, whose rows also share their group."""
+"""Persons take this many values of even size. Ages and finer groupings, whose rows also share a group, take fewer."""
 FEW_ROWS = 10
 """Words that most rows share with no more rows than this teach a model nothing, and may each be one person's."""
 LEAST_STEPS = 60
@@ -26,73 +29,173 @@ LEAST_TESTED = 1_000
 LEAST_EFFECT = 0.02
 """The share of a balanced label's variance that makes a column matter: an AUC near 0.58. Drift gives ids less."""
 SIGNIFICANCE = 1e-3
+"""The level of the tests for an even spread and for an effect. It is small, as every column is tried."""
 IN_ORDER = 0.9
 """The share of rows that must follow the one before. Files that were joined end to end start again at times."""
-_SAMPLE, _BINS = 5_000, 10
+_SAMPLE_ROWS = 5_000
+"""A sample of this size rules out most columns, which then need not be read in full."""
+_DECILES = 10
 
 
 class IdKind(Enum):
+    """What the values of a column name."""
+
     ROW = auto()
-    """Each row has its own."""
+    """Each row has its own value."""
     PERSON = auto()
-    """Repeated, on rows that share their group as one person's do."""
+    """Values repeat, on rows that share their group as one person's do."""
     TRAIT = auto()
     """A feature, such as an exact income, that also shows which rows are one person's."""
     RARE = auto()
-    """Repeated on a few rows each, which may be a person's, a household's or a street's."""
+    """Values repeat on a few rows each, which may be a person's, a household's or a street's."""
     DOUBTFUL = auto()
-    """Handed out like an id, but it predicts the label like a rank."""
+    """Values are handed out like an id, but predict the label like a rank."""
 
 
 def identity(column: pd.Series, y: np.ndarray, pattern: np.ndarray) -> IdKind | None:
-    """What the column's values name, or None if nothing. `y` and `pattern` are codes, -1 where blank."""
-    rows = sample_rows(len(column), _SAMPLE)
-    few = column.iloc[rows].dropna()
-    numeric = pd.api.types.is_numeric_dtype(few) and not pd.api.types.is_complex_dtype(few)
-    if few.nunique() < LEAST_VALUES or not (numeric or _is_words(few)):
+    """What the column's values name, or None if nothing."""
+    rows = sample_rows(len(column), _SAMPLE_ROWS)
+    sample = column.iloc[rows].dropna()
+    is_numeric = pd.api.types.is_numeric_dtype(sample) and not pd.api.types.is_complex_dtype(sample)
+    if sample.nunique() < LEAST_VALUES or not (is_numeric or _is_words(sample)):
         return None
-    if numeric and not _is_whole(few):
+    if is_numeric and not _is_whole(sample):  # fractions are no ids, and the sample shows whether they are a trait
+        values = column.to_numpy(float, na_value=np.nan)[rows]
         codes = pd.factorize(column.iloc[rows])[0]
-        return _trait(column.to_numpy(float, na_value=np.nan)[rows], codes, np.where(codes < 0, -1, pattern[rows]))
+        return _trait(values, codes, np.where(codes < 0, -1, pattern[rows]))
+
     known = column.notna().to_numpy()
-    column, y, pattern = column[known], y[known], pattern[known]
+    column = column[known]
+    y = y[known]
+    pattern = pattern[known]
     codes = pd.factorize(column)[0]
-    sizes = np.bincount(codes)
-    if numeric:
-        return _of_numbers(column, codes, sizes, y, pattern) or _trait(column.to_numpy(), codes, pattern)
-    if len(sizes) < LEAST_RARE:
-        return None
-    if _are_persons(codes, pattern):
-        return IdKind.PERSON
-    if len(sizes) > (1 - NEGLIGIBLE) * len(codes):
-        return IdKind.ROW
-    rare = len(sizes) > len(codes) / 2 or sizes[sizes <= FEW_ROWS].sum() > (1 - NEGLIGIBLE) * len(codes)
-    return IdKind.RARE if rare else None
+    if not is_numeric:
+        return _identity_of_words(codes, pattern)
+    found = _identity_of_numbers(column, codes, y, pattern)
+    if found is not None:
+        return found
+    return _trait(column.to_numpy(), codes, pattern)
 
 
 def names_clusters(column: pd.Series, clusters: np.ndarray) -> bool:
     """Whether a column has one word, or one whole number that counts up, for each of many clusters."""
-    rows = sample_rows(len(column), _SAMPLE)
-    few, clusters = column.iloc[rows], pd.factorize(clusters[rows])[0]
-    if clusters.max() < LEAST_RARE or clusters.max() + 1 == len(rows):
+    rows = sample_rows(len(column), _SAMPLE_ROWS)
+    sample = column.iloc[rows]
+    cluster_codes = pd.factorize(clusters[rows])[0]
+    if cluster_codes.max() < LEAST_RARE or cluster_codes.max() + 1 == len(rows):
         return False
-    if not np.array_equal(pd.factorize(few)[0], clusters):
+    if not np.array_equal(pd.factorize(sample)[0], cluster_codes):
         return False
-    return _is_words(few) or (few.dtype.kind in "iu" and np.ptp(column.dropna()) < 2 * column.nunique())
+    if _is_words(sample):
+        return True
+    if sample.dtype.kind not in "iu":
+        return False
+    fills_half_its_range = np.ptp(column.dropna()) < 2 * column.nunique()
+    return bool(fills_half_its_range)
 
 
 def is_measurement_as_text(column: pd.Series, y: np.ndarray) -> bool:
     """Whether text is numbers but for a few cells, and those are fractions or predict the label, as ids do not."""
-    rows = sample_rows(len(column), _SAMPLE)
     if pd.api.types.is_numeric_dtype(column):
         return False
+    rows = sample_rows(len(column), _SAMPLE_ROWS)
     cells = column.iloc[rows].astype(object)
     numbers = pd.to_numeric(cells, errors="coerce")
-    known = numbers.notna().to_numpy()
-    if known.sum() <= cells.count() / 2:
+    is_number = numbers.notna().to_numpy()
+    if is_number.sum() <= cells.count() / 2:
         return False
-    values, y = numbers[known].to_numpy(), y[rows][known]
-    return not _is_whole(numbers[known]) or (known.sum() < cells.count() and _predicts(values, y))
+    numbers = numbers[is_number]
+    if not _is_whole(numbers):
+        return True
+    has_words = len(numbers) < cells.count()
+    return has_words and _predicts(numbers.to_numpy(), y[rows][is_number])
+
+
+def _identity_of_words(codes: np.ndarray, pattern: np.ndarray) -> IdKind | None:
+    sizes = np.bincount(codes)
+    nearly_all_rows = (1 - NEGLIGIBLE) * len(codes)
+    if len(sizes) < LEAST_RARE:
+        return None
+    if _are_persons(codes, pattern):
+        return IdKind.PERSON
+    if len(sizes) > nearly_all_rows:
+        return IdKind.ROW
+    if len(sizes) > len(codes) / 2 or sizes[sizes <= FEW_ROWS].sum() > nearly_all_rows:
+        return IdKind.RARE
+    return None
+
+
+def _identity_of_numbers(column: pd.Series, codes: np.ndarray, y: np.ndarray, pattern: np.ndarray) -> IdKind | None:
+    """Tell ids, which are handed out without replacement, from measurements, which are not.
+
+    Independent draws give at least half as many ties as pairs at any one distance (by Cauchy-Schwarz). So
+    many equal steps and no ties, other than one person's rows, show a serial number.
+    """
+    sizes = np.bincount(codes)
+    ties = len(codes) - len(sizes)
+    are_persons = ties > 0 and _are_persons(codes, pattern)
+    are_rare = len(sizes) >= LEAST_RARE and np.median(sizes) <= FEW_ROWS
+    if ties and not are_persons and not are_rare:
+        return None
+
+    # From here on, each distinct value is represented by its first row.
+    _, first_rows = np.unique(codes, return_index=True)
+    values = column.to_numpy()[first_rows]
+    labels = y[first_rows]
+    _, step_counts = np.unique(np.diff(np.sort(values)), return_counts=True)
+    equal_steps = step_counts.max()
+    in_order = _was_in_order(column, first_rows)
+
+    if are_persons:
+        if not in_order and _is_binned(values, pattern[first_rows]):
+            return None
+        has_group = pattern >= 0
+        ties = mixed(codes[has_group], pattern[has_group]).sum()  # two persons with one value differ in group
+
+    if ties > NEGLIGIBLE * equal_steps / 2:  # a measurement, unless it numbers short runs of rows
+        numbers_runs = in_order and equal_steps > IN_ORDER * len(values) and _is_even(column.to_numpy())
+        return IdKind.RARE if numbers_runs and not _predicts(values, labels) else None
+
+    found = IdKind.PERSON if are_persons else IdKind.ROW
+    is_serial = equal_steps >= min(LEAST_STEPS, len(values) / 2)
+    if is_serial:
+        # The label follows the numbers exactly if the file was sorted by it, and shuffled later.
+        if in_order or _is_binned(values, labels) or not _predicts(values, labels):
+            return found
+        return IdKind.DOUBTFUL
+    if len(values) >= LEAST_TESTED and _is_even(values):  # drawn at random from a wide range
+        if not _predicts(values, labels):
+            return found
+        if in_order:
+            return IdKind.DOUBTFUL
+    return None
+
+
+def _trait(values: np.ndarray, codes: np.ndarray, pattern: np.ndarray) -> IdKind | None:
+    """`TRAIT` if the values point to persons. Bins of age do not, although the rows of one age share their bin."""
+    if _are_persons(codes, pattern) and not _is_binned(values, pattern):
+        return IdKind.TRAIT
+    return None
+
+
+def _are_persons(codes: np.ndarray, pattern: np.ndarray) -> bool:
+    """Whether rows with one value nearly always share their group, where chance would often part them."""
+    has_group = pattern >= 0
+    codes = codes[has_group]
+    pattern = pattern[has_group]
+    if not len(codes):
+        return False
+    sizes = np.bincount(codes)
+    effective_values = sizes.sum() ** 2 / (sizes @ sizes)
+    if effective_values < LEAST_PERSONS:
+        return False
+    group_shares = np.bincount(pattern) / len(pattern)
+    distinct_sizes, values_of_size = np.unique(sizes[sizes > 0], return_counts=True)
+    chance_of_one_group = (group_shares ** distinct_sizes[:, None]).sum(axis=1)
+    mixed_by_chance = values_of_size @ (1 - chance_of_one_group)
+    if mixed_by_chance < LEAST_VALUES / 2:
+        return False
+    return bool(mixed(codes, pattern).sum() <= NEGLIGIBLE * mixed_by_chance)
 
 
 def _is_whole(numbers: pd.Series) -> bool:
@@ -101,87 +204,51 @@ def _is_whole(numbers: pd.Series) -> bool:
 
 
 def _is_words(values: pd.Series) -> bool:
-    """Categories or text, other than dates."""
+    """Whether the values are categories or text, other than dates."""
     if isinstance(values.dtype, pd.CategoricalDtype):
         return True
-    return pd.api.types.infer_dtype(values) in ("string", "mixed", "mixed-integer") and not (
-        values.astype(str).str.match(r"\d{4}-\d\d-\d\d").all()
-    )
-
-
-def _are_persons(codes: np.ndarray, pattern: np.ndarray) -> bool:
-    """Whether rows with one value nearly always share their group, where chance would often part them."""
-    codes, pattern = codes[pattern >= 0], pattern[pattern >= 0]
-    if not len(codes):
+    if pd.api.types.infer_dtype(values) not in ("string", "mixed", "mixed-integer"):
         return False
-    sizes, shares = np.bincount(codes), np.bincount(pattern) / len(pattern)
-    repeats, counts = np.unique(sizes[sizes > 0], return_counts=True)
-    by_chance = counts @ (1 - (shares ** repeats[:, None]).sum(axis=1))
-    spread = sizes.sum() ** 2 / (sizes @ sizes) >= LEAST_PERSONS
-    return bool(spread and by_chance >= LEAST_VALUES / 2 and mixed(codes, pattern).sum() <= NEGLIGIBLE * by_chance)
+    are_dates = values.astype(str).str.match(r"\d{4}-\d\d-\d\d").all()
+    return not are_dates
 
 
-def _trait(values: np.ndarray, codes: np.ndarray, pattern: np.ndarray) -> IdKind | None:
-    """The rows of one age also share their group, if the groups are bins of age."""
-    return IdKind.TRAIT if _are_persons(codes, pattern) and not _is_binned(values, pattern) else None
+def _was_in_order(column: pd.Series, first_rows: np.ndarray) -> bool:
+    """Whether the values are sorted, or were before the rows were shuffled, as an integer index recalls."""
+    values = column.to_numpy()
+    if _is_in_order(values):
+        return True
+    index = column.index[first_rows]
+    return index.dtype.kind in "iu" and _is_in_order(values[first_rows][index.argsort()])
 
 
-def _of_numbers(
-    column: pd.Series, codes: np.ndarray, sizes: np.ndarray, y: np.ndarray, pattern: np.ndarray
-) -> IdKind | None:
-    """Ids are handed out without replacement, and measurements are not.
-
-    Independent draws give at least half as many ties as pairs at any one distance (by Cauchy-Schwarz). So
-    many equal steps and no ties, other than one person's rows, show a serial number.
-    """
-    ties = len(codes) - len(sizes)
-    persons = ties > 0 and _are_persons(codes, pattern)
-    rare = len(sizes) >= LEAST_RARE and np.median(sizes) <= FEW_ROWS
-    if not persons and not rare and ties:
-        return None
-    first = np.unique(codes, return_index=True)[1]
-    values, y = column.to_numpy()[first], y[first]
-    steps = np.unique(np.diff(np.sort(values)), return_counts=True)[1].max()
-    index = column.index[first]  # which recalls the order of rows that were shuffled
-    in_order = _in_order(column.to_numpy()) or (index.dtype.kind in "iu" and _in_order(values[index.argsort()]))
-    if persons and not in_order and _is_binned(values, pattern[first]):
-        return None
-    if persons:  # two persons with one value show when their groups differ
-        ties = mixed(codes[pattern >= 0], pattern[pattern >= 0]).sum()
-    if ties > NEGLIGIBLE * steps / 2:  # a measurement, unless it counts off short runs of rows
-        counts_off = in_order and steps > IN_ORDER * len(values) and _is_even(column.to_numpy())
-        return IdKind.RARE if counts_off and not _predicts(values, y) else None
-    found = IdKind.PERSON if persons else IdKind.ROW
-    if steps >= min(LEAST_STEPS, len(values) / 2):
-        # The label follows the numbers exactly if the file was sorted by it, and shuffled later.
-        return found if in_order or _is_binned(values, y) or not _predicts(values, y) else IdKind.DOUBTFUL
-    if len(values) >= LEAST_TESTED and _is_even(values):  # drawn at random from a wide range
-        return found if not _predicts(values, y) else IdKind.DOUBTFUL if in_order else None
-    return None
-
-
-def _in_order(values: np.ndarray) -> bool:
-    moves = values[1:] != values[:-1]
-    rising = (values[1:] > values[:-1])[moves].mean()
-    return bool(max(rising, 1 - rising) >= IN_ORDER)
+def _is_in_order(values: np.ndarray) -> bool:
+    """Whether nearly every change from one row to the next goes the same way."""
+    changes = values[1:] != values[:-1]
+    rising_share = (values[1:] > values[:-1])[changes].mean()
+    return bool(max(rising_share, 1 - rising_share) >= IN_ORDER)
 
 
 def _is_binned(values: np.ndarray, codes: np.ndarray) -> bool:
     """Whether each code holds one stretch of the values."""
     codes = codes[np.argsort(values)]
     codes = codes[codes >= 0]
-    return bool(np.count_nonzero(np.diff(codes)) < len(np.unique(codes)))
+    changes = np.count_nonzero(np.diff(codes))
+    return bool(changes < len(np.unique(codes)))
 
 
 def _is_even(values: np.ndarray) -> bool:
+    """Whether the values could be uniform over their range."""
     sample = values[sample_rows(len(values), LEAST_TESTED)].astype(float)
-    return bool(stats.kstest(sample, stats.uniform(sample.min(), np.ptp(sample)).cdf).pvalue > SIGNIFICANCE)
+    uniform = stats.uniform(sample.min(), np.ptp(sample))
+    return bool(stats.kstest(sample, uniform.cdf).pvalue > SIGNIFICANCE)
 
 
 def _predicts(values: np.ndarray, y: np.ndarray) -> bool:
-    """Whether the label differs between the tenths of the values, by more than chance and enough to matter."""
-    counts = contingency((stats.rankdata(values, "ordinal").astype(int) - 1) * _BINS // len(values), y)
+    """Whether the label differs between the deciles of the values, by more than chance and enough to matter."""
+    ranks = stats.rankdata(values, "ordinal").astype(int) - 1
+    counts = contingency(ranks * _DECILES // len(values), y)
     if min(counts.shape) < 2:
         return False
-    balanced = counts / counts.sum(axis=0) * counts.sum() / counts.shape[1]
+    balanced = counts / counts.sum(axis=0) * counts.sum() / counts.shape[1]  # as if the labels were equally common
     return bool(stats.chi2_contingency(counts).pvalue < SIGNIFICANCE and explained(balanced) > LEAST_EFFECT)

@@ -2,16 +2,19 @@
 
 An indicator or a coarsening is a function of the group. A finer code, or the number that was binned,
 has the group as a function of it. A recoding is both. Each is measured by the share of variance explained.
+
+Throughout, an attribute is one way to group the rows: a code for each row, with -1 for a blank.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from fairfront.core.types import ColumnName
 from fairfront.data.association import contingency, explained
+from fairfront.data.masks import without_mask
 from fairfront.data.rows import sample_rows
 
 COPY = 0.9
@@ -27,117 +30,166 @@ LEAST_SHARE = 0.05
 """A column that only singles out a group smaller than this, as its outliers may, still has its own use."""
 MOST_VALUES = 256
 """A column with more values than this is no list of groups, nor of ages."""
-_SAMPLE, _SAMPLE_OF_GROUP = 5_000, 50
+_SAMPLE_ROWS = 5_000
+"""Enough to know a share of variance to about one point in a hundred."""
+_SAMPLE_ROWS_OF_GROUP = 50
+"""The rows that the sample takes of a rare group, which is well above `LEAST_ROWS`."""
 _SEED = 7_351_902
-"""Not one that drew the groups of simulated rows, which would make the sample lopsided."""
-_MATRIX_SET = 20
+"""An unusual seed. One that also drew the groups of simulated rows would make the sample lopsided."""
+_LEAST_MATRIX_ROWS = 20
 """The rows that a matrix's column must be set in, and a group have on average, for a match to be no chance."""
+_ROUNDING = 1e-9
+"""A variance below this share of the squared mean is the rounding error of a constant column."""
 
 
-def likeness(table: pd.DataFrame, attributes: Sequence[np.ndarray]) -> dict[Any, float]:
-    """The columns that are at least doubtful, each with the share of variance that it has in common with a group.
-
-    `attributes` are ways to group the rows, as codes with -1 for a blank.
-    """
+def likeness(table: pd.DataFrame, attributes: Sequence[np.ndarray]) -> dict[ColumnName, float]:
+    """The columns that are at least doubtful, each with the share of variance that it has in common with a group."""
     if len(table) < LEAST_ROWS or not attributes:
         return {}
     rows = _sample(attributes)
-    table, attributes = table.iloc[rows], [codes[rows] for codes in attributes]
-    shares, indicators = {}, {}
+    table = table.iloc[rows]
+    attributes = [groups[rows] for groups in attributes]
+
+    shares: dict[ColumnName, float] = {}
+    indicators: dict[ColumnName, np.ndarray] = {}
     for name, column in table.items():
         codes, values = pd.factorize(column)
-        shares[name] = max(_share(codes, len(values), groups) for groups in attributes)
-        if len(values) > 2 and (numbers := _as_numbers(column)) is not None:
-            order = np.argsort(numbers)[: column.count()]
-            cut = max(_best_cut(numbers[order], groups[order]) for groups in attributes)
-            shares[name] = max(shares[name], cut if cut >= CUT else 0.0)
+        shares[name] = max(_share_as_categories(codes, len(values), groups) for groups in attributes)
+        if len(values) > 2:
+            shares[name] = max(shares[name], _share_as_measurement(column, attributes))
         elif len(values) == 2:
-            indicators[name] = codes == np.bincount(codes[codes >= 0]).argmin()
+            rarer_code = np.bincount(codes[codes >= 0]).argmin()
+            indicators[name] = codes == rarer_code
     for groups in attributes:
-        shares |= dict.fromkeys(_parts_of_a_group(indicators, groups), 1.0)
+        for name in _parts_of_a_group(indicators, groups):
+            shares[name] = 1.0
     return {name: share for name, share in shares.items() if share >= DOUBTFUL}
 
 
 def _sample(attributes: Sequence[np.ndarray]) -> np.ndarray:
-    """Rows at random, with some of every group, however rare."""
+    """Draw rows at random, with some of every group, however rare."""
     size = len(attributes[0])
-    if size <= _SAMPLE:
+    if size <= _SAMPLE_ROWS:
         return np.arange(size)
     draw = np.random.default_rng(_SEED).random(size)
-    chosen = draw < _SAMPLE / size
-    for codes in attributes:
-        chosen |= draw < _SAMPLE_OF_GROUP / np.bincount(codes + 1)[codes + 1]
+    chosen = draw < _SAMPLE_ROWS / size
+    for groups in attributes:
+        own_group_size = np.bincount(groups + 1)[groups + 1]
+        chosen |= draw < _SAMPLE_ROWS_OF_GROUP / own_group_size
     return np.flatnonzero(chosen)
 
 
-def _share(codes: np.ndarray, values: int, groups: np.ndarray) -> float:
-    if values > MOST_VALUES:  # only its blanks are a category
-        codes, values = np.minimum(codes, 0), 1
-    best = 0.0
+def _share_as_categories(codes: np.ndarray, value_count: int, groups: np.ndarray) -> float:
+    """The most of a column's variance that the groups explain, all together or one against the rest."""
+    if value_count > MOST_VALUES:  # only its blanks are a category
+        codes = np.minimum(codes, 0)
+        value_count = 1
     # A blank may be a value that was not recorded, or may itself stand for a group.
-    for reading in (codes, codes + 1) if (codes < 0).any() else (codes,):
-        counts = contingency(reading, groups)
-        if counts.sum() >= LEAST_ROWS:
-            sizes, totals = counts.sum(axis=0), counts.sum(axis=1)
-            against_rest = (np.column_stack([inside, totals - inside]) for inside in counts.T[_large(sizes)])
-            share = max(explained(counts.T), *map(explained, against_rest))
-            like_a_copy = values <= len(sizes) + 1  # one more, for "unknown"
-            best = max(best, share if like_a_copy or share >= COPY else 0.0)
+    codings = [codes]
+    if (codes < 0).any():
+        codings.append(codes + 1)
+
+    best = 0.0
+    for coding in codings:
+        counts = contingency(coding, groups)  # shape (values, groups)
+        if counts.sum() < LEAST_ROWS:
+            continue
+        group_sizes = counts.sum(axis=0)
+        value_sizes = counts.sum(axis=1)
+        share = explained(counts.T)
+        for in_group in counts.T[_is_large(group_sizes)]:
+            against_rest = np.column_stack([in_group, value_sizes - in_group])
+            share = max(share, explained(against_rest))
+        has_few_values = value_count <= len(group_sizes) + 1  # as a copy has, with one more for "unknown"
+        if has_few_values or share >= COPY:
+            best = max(best, share)
     return best
 
 
-def _large(sizes: np.ndarray) -> np.ndarray:
-    return sizes >= min(LEAST_SHARE * sizes.sum(), sizes.max())
-
-
-def _as_numbers(column: pd.Series) -> np.ndarray | None:
+def _share_as_measurement(column: pd.Series, attributes: Sequence[np.ndarray]) -> float:
+    """How well one cut of a column of numbers or dates splits off a group, or 0 if that is under `CUT`."""
     if pd.api.types.is_datetime64_any_dtype(column):
         column = column.rank()
-    return column.to_numpy(dtype=float, na_value=np.nan) if pd.api.types.is_numeric_dtype(column) else None
-
-
-def _best_cut(ordered: np.ndarray, groups: np.ndarray) -> float:
-    """The greatest squared correlation between being in a group and lying below some cut."""
-    ordered, groups = ordered[groups >= 0], groups[groups >= 0]
-    size, below = len(groups), np.flatnonzero(ordered[1:] != ordered[:-1]) + 1.0
-    if size < LEAST_ROWS or not len(below):
+    if not pd.api.types.is_numeric_dtype(column):
         return 0.0
-    sizes, best = np.bincount(groups).astype(float), 0.0
-    for group in np.flatnonzero(_large(sizes) & (sizes < size)):
-        excess = np.cumsum(groups == group)[below.astype(int) - 1] * size - below * sizes[group]
-        best = max(best, (excess**2 / (below * (size - below) * sizes[group] * (size - sizes[group]))).max())
+    numbers = column.to_numpy(dtype=float, na_value=np.nan)
+    order = np.argsort(numbers)[: column.count()]  # blanks sort last
+    share = max(_best_cut(numbers[order], groups[order]) for groups in attributes)
+    return share if share >= CUT else 0.0
+
+
+def _is_large(group_sizes: np.ndarray) -> np.ndarray:
+    """Whether each group holds `LEAST_SHARE` of the rows. The largest always counts."""
+    return group_sizes >= min(LEAST_SHARE * group_sizes.sum(), group_sizes.max())
+
+
+def _best_cut(sorted_numbers: np.ndarray, groups: np.ndarray) -> float:
+    """The greatest squared correlation between being in a group and lying below some cut."""
+    has_group = groups >= 0
+    sorted_numbers = sorted_numbers[has_group]
+    groups = groups[has_group]
+    size = len(groups)
+    last_below = np.flatnonzero(sorted_numbers[1:] != sorted_numbers[:-1])  # one row for each cut
+    if size < LEAST_ROWS or not len(last_below):
+        return 0.0
+
+    rows_below = last_below + 1.0
+    group_sizes = np.bincount(groups).astype(float)
+    best = 0.0
+    for group in np.flatnonzero(_is_large(group_sizes) & (group_sizes < size)):
+        members = group_sizes[group]
+        members_below = np.cumsum(groups == group)[last_below]
+        covariance = members_below * size - rows_below * members
+        variances = rows_below * (size - rows_below) * members * (size - members)
+        best = max(best, (covariance**2 / variances).max())
     return float(best)
 
 
-def _parts_of_a_group(indicators: dict[Any, np.ndarray], groups: np.ndarray) -> list[Any]:
+def _parts_of_a_group(indicators: dict[ColumnName, np.ndarray], groups: np.ndarray) -> list[ColumnName]:
     """Indicators that each lie within one group and together make it up, as one-hot columns of a finer code do."""
-    known, parts = groups >= 0, {}
-    for name, marked in indicators.items():
-        inside = np.bincount(groups[marked & known], minlength=1)
-        if inside.max() > CUT * inside.sum():
-            parts[name] = int(inside.argmax())
+    has_group = groups >= 0
+    within: dict[int, list[ColumnName]] = {}
+    for name, is_set in indicators.items():
+        by_group = np.bincount(groups[is_set & has_group], minlength=1)
+        if by_group.max() > CUT * by_group.sum():
+            within.setdefault(int(by_group.argmax()), []).append(name)
+
     found = []
-    for group in set(parts.values()):
-        names = [name for name in parts if parts[name] == group]
-        marks = np.sum([indicators[name] for name in names], axis=0)
-        if explained(contingency((marks == 1).astype(int), np.where(known, groups == group, -1))) >= CUT:
-            found += names
+    for group, names in within.items():
+        one_is_set = np.sum([indicators[name] for name in names], axis=0) == 1
+        is_member = np.where(has_group, groups == group, -1)
+        if explained(contingency(one_is_set.astype(int), is_member)) >= CUT:
+            found.extend(names)
     return found
 
 
-def copies_in_matrix(X: Any, attributes: Sequence[np.ndarray]) -> list[int]:
+def copies_in_matrix(X: np.ndarray | sparse.csr_matrix, attributes: Sequence[np.ndarray]) -> list[int]:
     """The columns of a sparse or wide matrix whose variance is nearly all between groups, as an indicator's is."""
     if X.dtype.kind not in "biuf":
         return []
-    rows = sample_rows(X.shape[0], _SAMPLE, _SEED)
-    sample = sparse.csr_array(X[rows], dtype=float) if sparse.issparse(X) else np.nan_to_num(X[rows].astype(float))
+    rows = sample_rows(X.shape[0], _SAMPLE_ROWS, _SEED)
+    if sparse.issparse(X):
+        sample = sparse.csr_array(X[rows], dtype=float)
+    else:
+        sample = np.nan_to_num(without_mask(X[rows]).astype(float))
     found = np.zeros(X.shape[1], dtype=bool)
-    for codes in attributes:
-        part, own = sample[np.flatnonzero(codes[rows] >= 0)], pd.factorize(codes[rows][codes[rows] >= 0])[0]
-        if len(own) < _MATRIX_SET * (own.max(initial=0) + 1):
-            continue
-        scaled = sparse.csr_array((np.bincount(own)[own] ** -0.5, (own, np.arange(len(own)))))
-        level = part.sum(axis=0) ** 2 / len(own)
-        between, total = (((values**2).sum(axis=0) - level) for values in (scaled @ part, part))
-        found |= (between >= CUT * total) & (total > 1e-9 * level) & ((part != 0).sum(axis=0) >= _MATRIX_SET)
+    for attribute in attributes:
+        with_group = np.flatnonzero(attribute[rows] >= 0)
+        groups = pd.factorize(attribute[rows][with_group])[0]
+        group_count = groups.max(initial=0) + 1
+        if len(groups) >= _LEAST_MATRIX_ROWS * group_count:
+            found |= _varies_between_groups(sample[with_group], groups)
     return np.flatnonzero(found).tolist()
+
+
+def _varies_between_groups(matrix: np.ndarray | sparse.csr_array, groups: np.ndarray) -> np.ndarray:
+    """For each column, whether a one-way analysis of variance puts at least `CUT` of it between the groups."""
+    size = len(groups)
+    row_weights = np.bincount(groups)[groups] ** -0.5
+    membership = sparse.csr_array((row_weights, (groups, np.arange(size))))  # shape (groups, rows)
+    squares_of_mean = matrix.sum(axis=0) ** 2 / size
+    between = ((membership @ matrix) ** 2).sum(axis=0) - squares_of_mean
+    total = (matrix**2).sum(axis=0) - squares_of_mean
+    varies = total > _ROUNDING * squares_of_mean
+    is_often_set = (matrix != 0).sum(axis=0) >= _LEAST_MATRIX_ROWS
+    return (between >= CUT * total) & varies & is_often_set

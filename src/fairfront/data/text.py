@@ -2,26 +2,37 @@
 
 import hashlib
 import os
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fairfront.atomic import writing
-from fairfront.data.datasets import LazyRows
-from fairfront.data.rows import is_text
+from fairfront.core.types import ColumnName
+from fairfront.data.datasets import Batch, LazyRows
+from fairfront.data.rows import Features
 from fairfront.errors import InputError, suggestion
 from fairfront.optional import require
 from fairfront.progress import track
 
+if TYPE_CHECKING:
+    from sentence_transformers import SentenceTransformer
+    from transformers import PreTrainedTokenizerBase
+
 DEFAULT_ENCODER = "sentence-transformers/paraphrase-MiniLM-L3-v2"
-_CHUNK = 2_048
+_CHUNK_TEXTS = 2_048
+"""The texts in one call of the encoder, which sorts them by length, and in one step of the progress bar."""
+_TOKEN_BATCH_SIZE = 32
+"""The texts in one batch of tokens, as sentence-transformers has by default."""
+_KEYS_SUFFIX = ".keys.npy"
+_VECTORS_SUFFIX = ".vectors.npy"
 
 
-def load_encoder(name: str, device: str | None = None) -> Any:
+def load_encoder(name: str, device: str | None = None) -> "SentenceTransformer":
     library = require("sentence_transformers", "text")
     try:
         return library.SentenceTransformer(name, device=device)
@@ -35,94 +46,135 @@ def load_encoder(name: str, device: str | None = None) -> Any:
 _shared_encoder = lru_cache(maxsize=1)(load_encoder)
 
 
-def texts_of(X: Any, column: Any) -> np.ndarray:
+def texts_of(X: Features, column: ColumnName) -> np.ndarray:
     """The texts in a column, or in a table that has that column. A missing text is an empty one."""
     if isinstance(X, pd.DataFrame):
         if column not in X.columns and X.shape[1] > 1:
             raise InputError(f"The model needs the text column {column!r}. {suggestion(column, X.columns)}")
         X = X[column] if column in X.columns else X.iloc[:, 0]
-    if not is_text(X):
+    if not isinstance(X, pd.Series):
         raise InputError("This model reads a column of text, and X is not one.")
-    return X.astype(object).where(X.notna(), "").map(str).to_numpy(dtype=object)
+    filled = X.astype(object).where(X.notna(), "")
+    return filled.map(str).to_numpy(dtype=object)
+
+
+class _Embedded(NamedTuple):
+    vectors: np.ndarray
+    """Shape (texts, dimensions)."""
+    keys: np.ndarray
+    """Each text's hash, under which the cache keeps its vector."""
+    is_new: np.ndarray
+    """Whether each text was absent from the cache."""
 
 
 @dataclass(frozen=True)
 class Embedder:
-    """Texts as the vectors of a sentence-transformers model."""
+    """Reads texts as the vectors of a sentence-transformers model."""
 
     encoder: str
-    column: Any = None
+    """The model's name or folder."""
+    column: ColumnName = None
     device: str | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape of one text's vector."""
         return self(pd.Series([""])).shape[1:]
 
-    def __call__(self, X: Any) -> np.ndarray:
+    def __call__(self, X: Features) -> np.ndarray:
         """Embed texts, reusing those that `remember` has seen. The points of a front share the latest result."""
-        return _latest(self, tuple(texts_of(X, self.column))).copy()
+        texts = tuple(texts_of(X, self.column))
+        return _latest_vectors(self, texts).copy()
 
-    def remember(self, X: Any) -> None:
+    def remember(self, X: Features) -> None:
         """Embed the texts that are not yet in the cache on disk, and add them to it."""
-        if (folder := self._cache()) is None:
+        folder = self._cache_folder()
+        if folder is None:
             return
-        vectors, keys, fresh = self._embed(texts_of(X, self.column))
-        if fresh.any():
-            folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            name = hashlib.sha256(keys[fresh].tobytes()).hexdigest()[:16]
-            for suffix, values in ((".vectors.npy", vectors), (".keys.npy", keys)):
-                with writing(folder / (name + suffix)) as draft:
-                    np.save(draft, values[fresh])
+        vectors, keys, is_new = self._embed(texts_of(X, self.column).tolist())
+        if not is_new.any():
+            return
+        folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        stem = _short_hash(keys[is_new].tobytes())
+        # The keys come last, since a reader that finds them expects the vectors.
+        with writing(folder / (stem + _VECTORS_SUFFIX)) as draft:
+            np.save(draft, vectors[is_new])
+        with writing(folder / (stem + _KEYS_SUFFIX)) as draft:
+            np.save(draft, keys[is_new])
 
-    def _embed(self, texts: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The vectors, each text's hash, and which texts were not in the cache."""
-        keys = np.array([hashlib.blake2b(t.encode(errors="replace"), digest_size=8).hexdigest() for t in texts], "S16")
-        fresh = np.ones(len(texts), dtype=bool)
-        parts = []
-        folder = self._cache()
-        for path in sorted(folder.glob("*.keys.npy")) if folder else []:
-            known, first = np.unique(np.load(path), return_index=True)
-            place = np.searchsorted(known, keys).clip(max=len(known) - 1)
-            rows = np.flatnonzero(fresh & (known[place] == keys))
-            vectors = np.load(path.with_name(path.name.replace(".keys", ".vectors")), mmap_mode="r")
-            parts.append((rows, vectors[first[place[rows]]]))
-            fresh[rows] = False
-        todo = np.flatnonzero(fresh)
-        for start in track(range(0, len(todo), _CHUNK), "Embedding text"):
-            rows = todo[start : start + _CHUNK]
+    def _embed(self, texts: Sequence[str]) -> _Embedded:
+        keys = np.array([_text_key(text) for text in texts], dtype="S16")
+        is_new = np.ones(len(texts), dtype=bool)
+        parts = []  # pairs of some rows and their vectors
+
+        for stored_keys, stored_vectors in self._cached_parts():
+            sorted_keys, stored_rows = np.unique(stored_keys, return_index=True)
+            place = np.searchsorted(sorted_keys, keys).clip(max=len(sorted_keys) - 1)
+            rows = np.flatnonzero(is_new & (sorted_keys[place] == keys))
+            parts.append((rows, stored_vectors[stored_rows[place[rows]]]))
+            is_new[rows] = False
+
+        new_rows = np.flatnonzero(is_new)
+        for start in track(range(0, len(new_rows), _CHUNK_TEXTS), "Embedding text"):
+            rows = new_rows[start : start + _CHUNK_TEXTS]
             encoder = _shared_encoder(self.encoder, self.device)
             parts.append((rows, encoder.encode([texts[row] for row in rows], show_progress_bar=False)))
-        matrix = np.empty((len(texts), parts[0][1].shape[1]), dtype=np.float32)
+
+        _, first_vectors = parts[0]
+        matrix = np.empty((len(texts), first_vectors.shape[1]), dtype=np.float32)
         for rows, vectors in parts:
             matrix[rows] = vectors
-        return matrix, keys, fresh
+        return _Embedded(matrix, keys, is_new)
 
-    def _cache(self) -> Path | None:
-        """This encoder's cache. A folder's files are part of its name, so a changed model starts afresh."""
-        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fairfront"
-        root = os.environ.get("FAIRFRONT_CACHE", str(home))
-        files = [(str(path), path.stat().st_mtime_ns) for path in sorted(Path(self.encoder).resolve().rglob("*"))]
-        return Path(root) / hashlib.sha256(repr((self.encoder, files)).encode()).hexdigest()[:16] if root else None
+    def _cached_parts(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The keys and the memory-mapped vectors that each call of `remember` has left."""
+        folder = self._cache_folder()
+        if folder is None:
+            return
+        for keys_path in sorted(folder.glob(f"*{_KEYS_SUFFIX}")):
+            vectors_path = keys_path.with_name(keys_path.name.removesuffix(_KEYS_SUFFIX) + _VECTORS_SUFFIX)
+            yield np.load(keys_path), np.load(vectors_path, mmap_mode="r")
+
+    def _cache_folder(self) -> Path | None:
+        """This encoder's cache, or None if FAIRFRONT_CACHE is empty.
+
+        The times of a local model's files are part of the folder's name, so a changed model starts afresh.
+        """
+        user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        root = os.environ.get("FAIRFRONT_CACHE", str(user_cache / "fairfront"))
+        if not root:
+            return None
+        model_files = sorted(Path(self.encoder).resolve().rglob("*"))
+        versions = [(str(path), path.stat().st_mtime_ns) for path in model_files]
+        return Path(root) / _short_hash(repr((self.encoder, versions)).encode())
+
+
+def _text_key(text: str) -> str:
+    return hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
+
+
+def _short_hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
 
 
 @lru_cache(maxsize=1)
-def _latest(embedder: Embedder, texts: tuple[str, ...]) -> np.ndarray:
-    return embedder._embed(texts)[0]
+def _latest_vectors(embedder: Embedder, texts: tuple[str, ...]) -> np.ndarray:
+    return embedder._embed(texts).vectors
 
 
 @dataclass(frozen=True)
 class Tokens:
-    """Texts as batches of tokens, made when they are needed."""
+    """Reads texts as batches of tokens, which are made when they are needed."""
 
-    tokenizer: Any
-    column: Any = None
+    tokenizer: "PreTrainedTokenizerBase"
+    column: ColumnName = None
     max_length: int = 128
 
-    def __call__(self, X: Any) -> LazyRows:
+    def __call__(self, X: Features) -> LazyRows:
         texts = texts_of(X, self.column)
-        return LazyRows(texts, np.arange(len(texts)), self._tokenize, 32, np.array([len(text) for text in texts]))
+        lengths = np.array([len(text) for text in texts])
+        return LazyRows(texts, np.arange(len(texts)), self._tokenize, _TOKEN_BATCH_SIZE, lengths)
 
-    def _tokenize(self, texts: list[str]) -> dict[str, Any]:
-        return dict(
-            self.tokenizer(texts, padding=True, truncation=True, max_length=self.max_length, return_tensors="pt")
-        )
+    def _tokenize(self, texts: list[str]) -> Batch:
+        tokens = self.tokenizer(texts, padding=True, truncation=True, max_length=self.max_length, return_tensors="pt")
+        return dict(tokens)

@@ -1,0 +1,221 @@
+"""How one column was read at fit, and how new values are read in the same way."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Final, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from fairfront.core.columns import distinct, plain, spelling
+from fairfront.core.types import ColumnName, Label
+from fairfront.errors import InputError, listing
+
+ColumnKind: TypeAlias = Literal["number", "date", "duration", "category", "unused"]
+NUMBER: Final = "number"
+DATE: Final = "date"
+DURATION: Final = "duration"
+CATEGORY: Final = "category"
+"""A kind of column, and also the saved name of pandas' unordered categorical dtype."""
+UNUSED: Final = "unused"
+ORDERED: Final = "ordered category"
+"""The saved name of pandas' ordered categorical dtype."""
+
+MISSING = -1
+"""The code of a blank cell."""
+NEW = -2
+"""The code of a value that is not among the categories."""
+
+_EPOCH = pd.Timestamp(0, tz="UTC")
+_DAY = pd.Timedelta(days=1)
+_TRUTH_VALUES = {"true": 1.0, "false": 0.0}
+_STANDARD_SCORES = np.linspace(-1.5, 1.5, 13)
+"""Without quantiles, synthetic values lie at these distances from the mean, which cover most of a normal column."""
+
+
+class _CategoryIndex(NamedTuple):
+    """The positions of a column's categories, by each way of matching a value to one."""
+
+    by_text: dict[str, int]
+    by_spelling: dict[str, int]
+    by_number: dict[float, list[int]]
+    """Several codes may be one number, as "7" and "007" are."""
+
+
+@dataclass(frozen=True)
+class Column:
+    """What the fit saw of one column."""
+
+    name: ColumnName
+    kind: ColumnKind
+    reason: str = ""
+    """Why nothing can be learnt from the column, if so. It is shown to the user, and never compared."""
+    dtype: str | None = None
+    """The column's pandas dtype, as `dtype_name` writes it."""
+    gaps: bool = False
+    """Some values were missing."""
+    mean: float = 0.0
+    scale: float = 1.0
+    """The standard deviation, or 1 for a constant."""
+    typical: list[float] = field(default_factory=list)
+    """Quantiles in rising order, rounded unless several rows share them."""
+    categories: list[Label] = field(default_factory=list)
+    complete: bool = False
+    """The categories are those of a pandas dtype: all of them, in its order."""
+    exact: bool = False
+    """Some values differ only in spelling, so spellings are not matched loosely."""
+    new_share: float = 0.0
+    """The share of rows whose value is too rare to be among the categories."""
+
+    def describe(self) -> str:
+        if self.kind == UNUSED:
+            return f"not used: {self.reason}"
+        details = {
+            CATEGORY: f"category, {len(self.categories):,} values",
+            DATE: "date, as days since 1970",
+            DURATION: "duration, as days",
+        }
+        words = details.get(self.kind, self.kind)
+        return f"{words}, with missing values" if self.gaps else words
+
+    @property
+    def is_text(self) -> bool:
+        return self.kind == CATEGORY and all(isinstance(value, str) for value in self.categories)
+
+    def numbers(self, values: pd.Series) -> pd.Series:
+        """The values as numbers, or for dates and durations as days, whatever their type and unit."""
+        if isinstance(values.dtype, pd.CategoricalDtype):
+            values = values.astype(object).infer_objects()
+        try:
+            return self._as_numbers(values) if self.kind == NUMBER else self._as_days(values)
+        except (ValueError, TypeError) as error:
+            raise InputError(f"The column {self.name!r} must hold a {self.kind} in each cell. {error}") from error
+
+    def _as_numbers(self, values: pd.Series) -> pd.Series:
+        # A column with no dtype comes from format 1, which may have read durations as numbers.
+        if values.dtype.kind == "M" or (values.dtype.kind == "m" and self.dtype):
+            raise TypeError("It holds dates or durations.")
+        if self.dtype in ("bool", "boolean") and pd.api.types.infer_dtype(values) == "string":
+            values = values.astype(object).map(lambda text: _TRUTH_VALUES.get(spelling(text), text))
+        return pd.to_numeric(values)
+
+    def _as_days(self, values: pd.Series) -> pd.Series:
+        if pd.api.types.is_numeric_dtype(values) and values.notna().any():
+            raise TypeError("It holds numbers, whose unit is unknown; a spreadsheet must format them as such.")
+        if self.kind == DURATION:
+            return pd.to_timedelta(values) / _DAY
+        return (pd.to_datetime(values, format="ISO8601", utc=True) - _EPOCH) / _DAY
+
+    def from_numbers(self, numbers: pd.Series) -> pd.Series:
+        """The inverse of `numbers`, in the dtype of the fit where that loses nothing."""
+        if self.kind == NUMBER:
+            return self._in_own_dtype(numbers)
+        spans = pd.to_timedelta(numbers.astype(float), unit="D")
+        if self.kind == DURATION:
+            spans = spans.dt.round("us")
+            return spans.astype(self.dtype or spans.dtype)
+        dates = spans.dt.round("ms") + _EPOCH  # a float of days since 1970 does not hold microseconds surely
+        if self.dtype is None or self.dtype == "object":
+            return dates.dt.date
+        has_time_zone = "," in self.dtype  # as in "datetime64[ns, UTC]"
+        if not has_time_zone:
+            dates = dates.dt.tz_localize(None)
+        return dates.astype(self.dtype)
+
+    def _in_own_dtype(self, numbers: pd.Series) -> pd.Series:
+        try:
+            typed = numbers.astype(self.dtype or float)
+        except (ValueError, TypeError):
+            return numbers
+        loses_nothing = typed.dtype.kind == "f" or typed.astype(float).equals(numbers)
+        return typed if loses_nothing else numbers
+
+    def codes(self, values: pd.Series) -> np.ndarray:
+        """Each row's position among the categories, or `MISSING` or `NEW`."""
+        codes, found = distinct(values)
+        code_of_value = [self._code(value) for value in found]
+        return np.array([*code_of_value, MISSING])[codes]
+
+    def _code(self, value: Label) -> int:
+        index = self._category_index
+        if not isinstance(value, str) and value in index.by_number:  # such as the code "02134", read as a number
+            places = index.by_number[value]
+            if len(places) > 1:
+                raise InputError(
+                    f"The column {self.name!r} holds the number {value!r}, which may be any of the codes "
+                    f"{listing(self.categories[place] for place in places)}. Read the column as text."
+                )
+            return places[0]
+        if str(value) in index.by_text:
+            return index.by_text[str(value)]
+        if self.exact:
+            return NEW
+        return index.by_spelling.get(spelling(value), NEW)
+
+    @cached_property
+    def _category_index(self) -> _CategoryIndex:
+        texts = [str(value) for value in self.categories]
+        with_truths_as_numbers = pd.Series([_TRUTH_VALUES.get(text.lower(), text) for text in texts])
+        by_number: dict[float, list[int]] = {}
+        for place, number in pd.to_numeric(with_truths_as_numbers, errors="coerce").dropna().items():
+            by_number.setdefault(number, []).append(place)
+        return _CategoryIndex(
+            by_text={text: place for place, text in enumerate(texts)},
+            by_spelling={spelling(text): place for place, text in enumerate(texts)},
+            by_number=by_number,
+        )
+
+    def restore(self, values: pd.Series) -> pd.Series:
+        """The values in the type and spelling that they had at fit. If they have those, `values` itself."""
+        if self.kind == CATEGORY:
+            return self._restore_categories(values)
+        if self.dtype is None or self.kind == UNUSED or str(values.dtype) == self.dtype:
+            return values
+        numbers = self.numbers(values).to_numpy(dtype=float, na_value=np.nan)
+        return self.from_numbers(pd.Series(numbers, values.index))
+
+    def _restore_categories(self, values: pd.Series) -> pd.Series:
+        codes, uniques = pd.factorize(values)
+        found = uniques.tolist()
+        respelt = []
+        for value in found:
+            code = self._code(plain(value))
+            respelt.append(self.categories[code] if code >= 0 else value)
+
+        has_own_dtype = self.dtype in (None, dtype_name(values))
+        has_own_spellings = has_own_dtype and respelt == [plain(value) for value in found]
+        if has_own_spellings and (not self.complete or values.cat.categories.tolist() == self.categories):
+            return values
+
+        if self.dtype not in (CATEGORY, ORDERED):
+            cells = np.array([*respelt, np.nan], dtype=object)[codes]
+            return pd.Series(cells, values.index, dtype=self.dtype or object)
+        categories = pd.Index(list(dict.fromkeys([*self.categories, *respelt])))  # new values come last
+        code_of_value = categories.get_indexer(pd.Index(respelt, dtype=object))
+        codes = np.append(code_of_value, MISSING)[codes]
+        return pd.Series(pd.Categorical.from_codes(codes, categories, ordered=self.dtype == ORDERED), values.index)
+
+    def made_up(self, order: np.ndarray, far: bool) -> pd.Series:
+        """Synthetic values: the categories or the quantiles, and a gap if the fit had any.
+
+        Args:
+            order: For each row, which of those values it takes, counting round and round. Shape (rows,).
+            far: Add an outlier on each side of a number's range.
+        """
+        gap = [None] if self.gaps else []
+        if self.kind == CATEGORY:
+            choices = [*self.categories, *gap] or [""]
+            return self.restore(pd.Series(np.array(choices, dtype=object).take(order, mode="wrap")))
+        values = self.typical or [self.mean + self.scale * score for score in _STANDARD_SCORES]
+        if far and self.kind == NUMBER and len(values) > 2:
+            low, high = values[0], values[-1]
+            values = [*values, 3 * low - 2 * high, 3 * high - 2 * low]  # twice the range beyond each end
+        numbers = pd.Series(np.array([*values, *gap], dtype=float).take(order, mode="wrap"))
+        return numbers if self.kind == UNUSED else self.from_numbers(numbers)
+
+
+def dtype_name(values: pd.Series) -> str:
+    """The name under which a column's dtype is saved."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return ORDERED if values.dtype.ordered else CATEGORY
+    return str(values.dtype)
