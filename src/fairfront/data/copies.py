@@ -201,7 +201,7 @@ def _nearest(X: Features, rows: np.ndarray, candidates: np.ndarray) -> np.ndarra
     columns = _coded_columns(X, np.concatenate([rows, candidates]))
     out_of_reach = np.uint8(len(columns) + 1)
     random_starts = np.random.default_rng(0).integers(len(candidates), size=len(rows))
-    nearest = []
+    nearest: list[int] = []
     for start in range(0, len(rows), _CACHED_ROWS):
         block = slice(start, min(start + _CACHED_ROWS, len(rows)))
         is_itself = rows[block, None] == candidates

@@ -118,7 +118,7 @@ class Embedder:
         for start in track(range(0, len(new_rows), _CHUNK_TEXTS), "Embedding text"):
             rows = new_rows[start : start + _CHUNK_TEXTS]
             encoder = _shared_encoder(self.encoder, self.device)
-            parts.append((rows, encoder.encode([texts[row] for row in rows], show_progress_bar=False)))
+            parts.append((rows, encoder.encode([texts[row] for row in rows.tolist()], show_progress_bar=False)))
 
         _, first_vectors = parts[0]
         matrix = np.empty((len(texts), first_vectors.shape[1]), dtype=np.float32)

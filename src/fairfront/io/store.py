@@ -8,25 +8,34 @@ import hashlib
 import json
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock
 
 from fairfront.atomic import DRAFT_PREFIX, writing
+from fairfront.core.types import Json
 from fairfront.errors import InputError
 from fairfront.io import migration, records
 
-FORMAT, VERSION = "fairfront", 2
-MANIFEST, DATA, REPORT, PICTURE, LOCK = "manifest.json", "data", "report.html", "front.png", ".lock"
-_DATA_FILE = re.compile(r"[0-9a-f]{32}\.(safetensors|txt|json|skops)")
+FORMAT = "fairfront"
+VERSION = 2
+
+# The entries of the folder.
+MANIFEST = "manifest.json"
+DATA = "data"
+REPORT = "report.html"
+PICTURE = "front.png"
+LOCK = ".lock"
+_DATA_FILE = re.compile(rf"[0-9a-f]{{{records.DIGEST_LENGTH}}}\.(safetensors|txt|json|skops)")
 
 
 def check_destination(path: Path, force: bool) -> None:
     """Refuse early, before a long search, what `write` would refuse."""
-    if not path.exists() or (path.is_dir() and all(map(_is_leftover, path.iterdir()))):
+    if not path.exists():
+        return
+    if path.is_dir() and all(_is_leftover(entry) for entry in path.iterdir()):
         return
     if not _is_front(path):
         raise InputError(f"{path} exists and is not a saved front, so it is never replaced. Name a new folder.")
@@ -34,30 +43,55 @@ def check_destination(path: Path, force: bool) -> None:
         raise InputError(f"{path} already holds a front. Pass force=True (--force) to replace it.")
 
 
-def write(folder: Path, record: Any, views: dict[str, bytes], force: bool, check: Callable[[Any], None]) -> None:
-    """`check` is given the record as it reads back, and nothing is written if it raises."""
+def write(folder: Path, record: Json, views: dict[str, bytes], force: bool, check: Callable[[Json], None]) -> None:
+    """Save a front's record.
+
+    Args:
+        folder: Where to save it.
+        record: The front, in the values that `records.encode` takes.
+        views: The files for people to look at, such as the report, by name.
+        force: Replace a front that is already there.
+        check: Is given the record as it reads back. Nothing is written if it raises.
+    """
     check_destination(folder, force)
-    content, data = records.encode(record)
-    manifest = {"format": FORMAT, "version": VERSION, "files": sorted(data), "checksum": _checksum(content)}
-    text = json.dumps(manifest | {"content": content}, allow_nan=False)
-    check(records.decode(json.loads(text)["content"], data))
-    files = {f"{DATA}/{name}": file for name, file in data.items()} | {MANIFEST: text.encode()} | views
+    content, data_files = records.encode(record)
+    manifest = {
+        "format": FORMAT,
+        "version": VERSION,
+        "files": sorted(data_files),
+        "checksum": _checksum(content),
+        "content": content,
+    }
+    text = json.dumps(manifest, allow_nan=False)
+    read_back = records.decode(json.loads(text)["content"], data_files)
+    check(read_back)
+
+    # Files are written in this order, so the manifest never lists one that is not yet there.
+    files = {f"{DATA}/{name}": data for name, data in data_files.items()}
+    files[MANIFEST] = text.encode()
+    files |= views
     with FileLock(folder / LOCK):  # two saves at once would clear each other's files
         check_destination(folder, force)
-        for name, file in files.items():
+        for name, data in files.items():
             with writing(folder / name) as draft:
-                draft.write_bytes(file)
-        old = [path for path in (folder / DATA).iterdir() if _DATA_FILE.fullmatch(path.name)]
-        for stale in (*old, folder / REPORT, folder / PICTURE):
-            if stale.relative_to(folder).as_posix() not in files:
-                stale.unlink(missing_ok=True)
-        for abandoned in (*folder.glob(f"{DRAFT_PREFIX}*"), *(folder / DATA).glob(f"{DRAFT_PREFIX}*")):
-            shutil.rmtree(abandoned)
+                draft.write_bytes(data)
+        _clear_earlier_saves(folder, keep=files)
+
+
+def _clear_earlier_saves(folder: Path, keep: Collection[str]) -> None:
+    """Remove our own files other than those in `keep`, and the drafts of saves that were killed."""
+    data_files = [path for path in (folder / DATA).iterdir() if _DATA_FILE.fullmatch(path.name)]
+    for path in (*data_files, folder / REPORT, folder / PICTURE):
+        if path.relative_to(folder).as_posix() not in keep:
+            path.unlink(missing_ok=True)
+    for parent in (folder, folder / DATA):
+        for draft in list(parent.glob(f"{DRAFT_PREFIX}*")):
+            shutil.rmtree(draft)
 
 
 @contextmanager
-def reading(folder: Path) -> Iterator[Any]:
-    """The saved record, in today's form. What goes wrong with it inside the block is reported as damage."""
+def reading(folder: Path) -> Iterator[Json]:
+    """Give the saved record, in today's form. What goes wrong with it inside the block is reported as damage."""
     if not (folder / MANIFEST).is_file():
         cause = f"it has no {MANIFEST}." if folder.exists() else "it does not exist."
         raise InputError(f"{folder} is not a saved front: {cause}")
@@ -69,8 +103,9 @@ def reading(folder: Path) -> Iterator[Any]:
         raise InputError(f"The saved front {folder} is damaged: {error}") from error
 
 
-def _read(folder: Path) -> Any:
-    manifest = json.loads(text := (folder / MANIFEST).read_bytes())
+def _read(folder: Path) -> Json:
+    text = (folder / MANIFEST).read_bytes()
+    manifest = json.loads(text)
     if manifest["format"] != FORMAT:
         raise InputError(f"{folder} is not a saved front.")
     if manifest["version"] > VERSION:
@@ -81,36 +116,40 @@ def _read(folder: Path) -> Any:
     if manifest["checksum"] != _checksum(manifest["content"]):
         raise ValueError(f"{MANIFEST} has been changed")
     try:
-        files = {name: _data_file(folder, name) for name in manifest["files"]}
+        files = {name: _read_data_file(folder, name) for name in manifest["files"]}
     except FileNotFoundError:
-        if (folder / MANIFEST).read_bytes() == text:
-            raise
-        return _read(folder)  # it was replaced meanwhile
-    return (migration.from_version_1 if manifest["version"] == 1 else records.decode)(manifest["content"], files)
+        was_replaced_meanwhile = (folder / MANIFEST).read_bytes() != text
+        if was_replaced_meanwhile:
+            return _read(folder)
+        raise
+    if manifest["version"] == 1:
+        return migration.from_version_1(manifest["content"], files)
+    return records.decode(manifest["content"], files)
 
 
-def _data_file(folder: Path, name: str) -> bytes:
+def _read_data_file(folder: Path, name: str) -> bytes:
     if not _DATA_FILE.fullmatch(name):
         raise ValueError(f"{name!r} is not the name of a data file")
     data = (folder / DATA / name).read_bytes()
-    if not name.startswith(hashlib.sha256(data).hexdigest()[:32]):
+    if not name.startswith(records.digest(data)):
         raise ValueError(f"{DATA}/{name} does not match its checksum")
     return data
 
 
-def _checksum(content: Any) -> str:
+def _checksum(content: Json) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
 def _is_front(path: Path) -> bool:
     try:
-        return bool(json.loads((path / MANIFEST).read_bytes())["format"] == FORMAT)
+        manifest = json.loads((path / MANIFEST).read_bytes())
+        return bool(manifest["format"] == FORMAT)
     except (OSError, ValueError, LookupError, TypeError):
         return False
 
 
 def _is_leftover(entry: Path) -> bool:
-    """Whether it can only be what a killed or running save left in an empty folder."""
+    """Whether the entry can only be what a killed or running save left in an empty folder."""
     if entry.name == DATA and entry.is_dir():
         return all(_DATA_FILE.fullmatch(part.name) or _is_leftover(part) for part in entry.iterdir())
     return entry.name == LOCK or entry.name.startswith(DRAFT_PREFIX)

@@ -1,7 +1,7 @@
 """Numbers as people write them: with either decimal mark, thousands, currencies and percentages."""
 
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,58 +10,84 @@ import pyarrow as pa
 from fairfront.core.columns import plain
 
 CELLS = pd.StringDtype("pyarrow")
-"""Text that is still to be interpreted. What a file gives a type comes as `pd.ArrowDtype`."""
-MISSING = {"", "?", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", ".", "\\n", "<na>", "nat", "#div/0!"}
+"""The dtype of text that is still to be interpreted. What a file gives a type comes as `pd.ArrowDtype`."""
+NUMBER_GAPS = {"", "?", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", ".", "\\n", "<na>", "nat", "#div/0!"}
 """What marks a gap among numbers or dates. A broken formula, such as #REF!, does not."""
+_COMMON_GAPS = ["NA", "?", "NULL"]
+"""The marks of a gap that programs write, which are worth a second try of the quick parser."""
+_NUMERIC_CONTENTS = ("boolean", "integer", "floating", "mixed-integer-float")
+"""What `pandas.api.types.infer_dtype` calls the values that keep their type."""
 
 
-def _pattern(decimal: str) -> str:
+def _number_pattern(decimal: str) -> str:
     thousands = "," if decimal == "." else "."
     whole = rf"(\d+|[1-9]\d{{0,2}}([{thousands} ']\d{{3}})+)"
     digits = rf"({whole}([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d+)?"
-    return rf"([+-]?([$€£] ?)?-?({digits}|inf|infinity)( ?[%$€£])?|\([$€£]?{digits}\)|true|false)"
+    signed = rf"[+-]?([$€£] ?)?-?({digits}|inf|infinity)( ?[%$€£])?"
+    bracketed = rf"\([$€£]?{digits}\)"  # an accountant's negative number
+    return f"({signed}|{bracketed}|true|false)"
 
 
-PATTERNS = {decimal: _pattern(decimal) for decimal in ".,"}
-"""By decimal mark, for tidied cells."""
+PATTERNS = {decimal: _number_pattern(decimal) for decimal in ".,"}
+"""For each decimal mark, what a tidied cell must look like to be a number."""
 
 
-def typed(values: list[Any]) -> pd.Series:
-    """Python objects as a column: numbers or booleans keep their type, and anything else is text cells."""
+def typed(values: Sequence[object]) -> pd.Series:
+    """Python objects as a column: numbers or booleans keep their type, and anything else becomes text cells."""
     values = [plain(value) if isinstance(value, float) else value for value in values]
     with suppress(pa.ArrowException, OverflowError):
-        if pd.api.types.infer_dtype(values) in ("boolean", "integer", "floating", "mixed-integer-float"):
+        if pd.api.types.infer_dtype(values) in _NUMERIC_CONTENTS:
             return pd.Series(pd.arrays.ArrowExtensionArray(pa.array(values, from_pandas=True)))
     return pd.Series(values, dtype=object).map(str, na_action="ignore").astype(CELLS)
 
 
 def tidied(cells: pd.Series) -> pd.Series:
-    """Bare, in lower case, and missing where they mark a gap."""
+    """The cells stripped of spaces, in lower case, and missing where they mark a gap."""
     cells = cells.astype(CELLS)
-    if cells.str.contains("[^ -~]").any():
-        cells = cells.str.normalize("NFKC").str.replace("\u2212", "-").str.replace("\u2019", "'")
+    if cells.str.contains("[^ -~]").any():  # normalising is slow, and printable ASCII does not need it
+        cells = cells.str.normalize("NFKC")
+        cells = cells.str.replace("\N{MINUS SIGN}", "-")
+        cells = cells.str.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
     cells = cells.str.strip().str.lower()
-    return cells.mask(cells.isin(MISSING))
+    return cells.mask(cells.isin(NUMBER_GAPS))
 
 
 def readings(cells: pd.Series) -> np.ndarray:
-    """One row of numbers for each decimal mark, with NaN where a cell is not a number with that mark."""
+    """The cells as numbers, first with a decimal point and then with a decimal comma.
+
+    Returns:
+        The numbers, with NaN where a cell is no number with that mark. Shape (2, cells).
+    """
     cells = tidied(cells)
-    scale = np.where(cells.str.endswith("%", na=False), 100, 1) * np.where(cells.str.startswith("(", na=False), -1, 1)
+    unit = np.where(cells.str.endswith("%", na=False), 100, 1)
+    sign = np.where(cells.str.startswith("(", na=False), -1, 1)
+    divisor = unit * sign
+    return np.array([_digits_as_numbers(cells, decimal) / divisor for decimal in PATTERNS])
 
-    def read(mark: str) -> np.ndarray:
-        digits = cells.where(cells.str.fullmatch(PATTERNS[mark], na=False))
-        for old, new in (("true", "1"), ("false", "0"), (rf"inity|[^-0-9einf{mark}]", ""), (",", "."), ("--", "-")):
-            digits = digits.str.replace(old, new, regex=True)
-        return np.asarray(pa.array(digits).cast(pa.float64())) / scale
 
-    return np.array([read(mark) for mark in PATTERNS])
+def _digits_as_numbers(cells: pd.Series, decimal: str) -> np.ndarray:
+    """Parse the cells that are numbers with this decimal mark, ignoring brackets and percent signs."""
+    digits = cells.where(cells.str.fullmatch(PATTERNS[decimal], na=False))
+    replacements = {
+        "true": "1",
+        "false": "0",
+        rf"inity|[^-0-9einf{decimal}]": "",  # all but the sign, digits, exponent, "inf" and decimal mark
+        ",": ".",
+        "--": "-",  # a minus on both sides of a currency sign
+    }
+    for pattern, replacement in replacements.items():
+        digits = digits.str.replace(pattern, replacement, regex=True)
+    return _parse_with_arrow(digits)
 
 
 def bare_numbers(cells: pd.Series) -> np.ndarray | None:
-    """The column by Arrow's own parser, if it holds only numbers as a program writes them."""
+    """The column by Arrow's quick parser, or None unless it holds only numbers as a program writes them."""
     with suppress(pa.ArrowInvalid):
-        return np.asarray(pa.array(cells).cast(pa.float64()))
+        return _parse_with_arrow(cells)
     with suppress(pa.ArrowInvalid):
-        return np.asarray(pa.array(cells.mask(cells.isin(["NA", "?", "NULL"])).str.strip()).cast(pa.float64()))
+        return _parse_with_arrow(cells.mask(cells.isin(_COMMON_GAPS)).str.strip())
     return None
+
+
+def _parse_with_arrow(cells: pd.Series) -> np.ndarray:
+    return np.asarray(pa.array(cells).cast(pa.float64()))

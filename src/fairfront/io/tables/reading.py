@@ -5,78 +5,120 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
 from fairfront import limits
 from fairfront.core.columns import spelling
+from fairfront.core.types import ColumnName
 from fairfront.errors import InputError, listing, suggestion
 from fairfront.io.tables.delimited import read_delimited
 from fairfront.io.tables.formats import read_json_lines, read_parquet, read_spreadsheet
-from fairfront.io.tables.layout import named
-from fairfront.io.tables.source import Found, Source
+from fairfront.io.tables.layout import count_expected
+from fairfront.io.tables.source import RawTable, Source
 
-_HINTS = {UnicodeDecodeError: ". Name its encoding with --encoding.", csv.Error: ". Is a quote left unclosed?"}
+_HINTS: dict[type[Exception], str] = {
+    UnicodeDecodeError: ". Name its encoding with --encoding.",
+    csv.Error: ". Is a quote left unclosed?",
+}
+_START_BYTES = 4096
+"""Enough to see a file's format, even after some blank lines."""
+_PARQUET_START = b"PAR1"
+_SPREADSHEET_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # a zip archive (.xlsx, .ods), or an OLE file (.xls)
+_JSON_LINES_START = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"')
 
 
 class TableFile:
+    """A table that is open for reading.
+
+    Attributes:
+        path: Where it is.
+        names: Its columns' names, each made unique and none blank.
+        separator: What separates its cells, or "" if it is not delimited text.
+        notes: Sentences on how it was read. Reading its rows may add more.
+    """
+
     def __init__(self, source: Source) -> None:
-        self.path, self.notes = source.path, source.notes
-        with self._failures():
-            header, self._chunks, self.separator = _open(source)
+        self.path = source.path
+        self.notes = source.notes
+        with self._explaining_failures():
+            self._table = _open(source)
+        self.separator = self._table.separator
+        header = self._table.header
         limits.check_limit(len(header), limits.TABLE_COLUMNS, f"columns in {self.path}", "Leave some out of the file.")
-        numbers = any(re.fullmatch(r"\s*-?[\d.]+", n) and n != str(place) for place, n in enumerate(header))
-        if numbers and not source.columns and not named(source, header):
+        if _holds_numbers(header) and not source.columns and not count_expected(source, header):
             raise InputError(f"{self.path} seems to have no header: name its columns with --columns.")
+
         self.names: list[str] = []
         self._counts: Counter[str] = Counter()
-        for name in (name.strip() or f"column {place}" for place, name in enumerate(header, start=1)):
+        for number, cell in enumerate(header, start=1):
+            name = cell.strip() or f"column {number}"
             self._counts[name] += 1
-            self.names.append(name if self._counts[name] == 1 else f"{name} ({self._counts[name]})")
-        if repeated := [name for name, count in self._counts.items() if count > 1]:
+            occurrence = self._counts[name]
+            self.names.append(name if occurrence == 1 else f"{name} ({occurrence})")
+        repeated = [name for name, count in self._counts.items() if count > 1]
+        if repeated:
             self.notes.append(f"More than one column is named {listing(repeated)}; the later ones are numbered.")
 
-    def find(self, wanted: Any, among_repeats: bool = False) -> str:
-        """The file's own name for a column, whatever its case and spaces."""
-        found = [wanted] if wanted in self.names else [n for n in self.names if spelling(n) == spelling(wanted)]
+    def find(self, wanted: ColumnName, among_repeats: bool = False) -> str:
+        """The file's own name for a column, whatever its case and spaces.
+
+        A name that the header repeats is refused, unless `among_repeats` asks for the first such column.
+        """
+        if wanted in self.names:
+            found = [str(wanted)]
+        else:
+            found = [name for name in self.names if spelling(name) == spelling(wanted)]
         if not found:
             raise InputError(f"{self.path} has no column {wanted!r}. {suggestion(wanted, self.names)}")
-        if len(found) > 1 or (self._counts[found[0]] > 1 and not among_repeats):
+        is_repeated = self._counts[found[0]] > 1
+        if len(found) > 1 or (is_repeated and not among_repeats):
             raise InputError(f"{self.path} has more than one column named {wanted!r}. Rename one.")
         return found[0]
 
     def chunks(self, columns: list[str]) -> Iterator[pd.DataFrame]:
         """The rows in order, numbered from 0, with their cells still to be interpreted."""
-        rows = 0
-        with self._failures():
-            for chunk in self._chunks([self.names.index(name) for name in columns]):
-                if len(chunk):
-                    yield chunk.set_axis(columns, axis=1).set_axis(pd.RangeIndex(rows, rows + len(chunk)))
-                    rows += len(chunk)
-        if not rows:
+        rows_read = 0
+        with self._explaining_failures():
+            places = [self.names.index(name) for name in columns]
+            for chunk in self._table.chunks(places):
+                if not len(chunk):
+                    continue
+                row_numbers = pd.RangeIndex(rows_read, rows_read + len(chunk))
+                yield chunk.set_axis(columns, axis=1).set_axis(row_numbers)
+                rows_read += len(chunk)
+        if not rows_read:
             raise InputError(f"{self.path} has a header but no rows.")
 
     @contextmanager
-    def _failures(self) -> Iterator[None]:
+    def _explaining_failures(self) -> Iterator[None]:
+        """Turn what the readers raise for a bad file into an `InputError` that names it."""
         try:
             yield
         except InputError:
             raise
         except (OSError, ValueError, LookupError, csv.Error, pa.ArrowException) as error:
             reason = getattr(error, "strerror", None) or str(error).strip()
-            raise InputError(f"Cannot read {self.path}: {reason}{_HINTS.get(type(error), '')}") from error
+            hint = _HINTS.get(type(error), "")
+            raise InputError(f"Cannot read {self.path}: {reason}{hint}") from error
 
 
-def _open(source: Source) -> Found:
-    """The format is known by the first bytes, whatever the suffix says."""
+def _open(source: Source) -> RawTable:
+    """Open the table in the format that its first bytes show, whatever the suffix says."""
     if source.path.is_dir():
         return read_parquet(source)
     with source.bytes() as file:
-        start = file.read(4096)
-    if start.startswith(b"PAR1"):
+        start = file.read(_START_BYTES)
+    if start.startswith(_PARQUET_START):
         return read_parquet(source)
-    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+    if start.startswith(_SPREADSHEET_STARTS):
         return read_spreadsheet(source)
-    return read_json_lines(source) if re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"', start) else read_delimited(source)
+    if _JSON_LINES_START.match(start):
+        return read_json_lines(source)
+    return read_delimited(source)
+
+
+def _holds_numbers(header: list[str]) -> bool:
+    """Whether some name is a number, other than the column's own position, which pandas writes for no name."""
+    return any(re.fullmatch(r"\s*-?[\d.]+", name) and name != str(place) for place, name in enumerate(header))

@@ -1,17 +1,19 @@
 """A file's bytes and text, whether or not it is gzipped."""
 
+import builtins
 import codecs
 import io
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
 from charset_normalizer import from_bytes
 
+from fairfront.core.types import ColumnName
 from fairfront.errors import InputError
 
 SAMPLE_BYTES = 2**20
@@ -20,17 +22,39 @@ CHUNK_CELLS = 2_000_000
 """About 50 MB of text: memory stays small, and the work for each chunk is not felt."""
 OBJECT_CELLS = 8
 """A cell that is a Python object takes the memory of about this many in Arrow."""
+_LEAST_CHUNK_ROWS = 64
+"""The first chunk must show what stands below the header."""
+_GZIP_START = b"\x1f\x8b"
+_UTF_8_SAMPLE = "é".encode()
+"""Stands in for a file that is all ASCII, which is read as UTF-8."""
 
 
 def chunk_rows(width: int) -> int:
-    return max(CHUNK_CELLS // width, 64)  # the first chunk must show what stands below the header
+    """How many rows of this many cells make a chunk."""
+    return max(CHUNK_CELLS // width, _LEAST_CHUNK_ROWS)
 
 
-class Found(NamedTuple):
+class RawTable(NamedTuple):
+    """What the reader of any format gives: the header as it is written, and a way to read the rows."""
+
     header: list[str]
     chunks: Callable[[list[int]], Iterator[pd.DataFrame]]
-    """From the positions of some columns, to their rows."""
+    """Takes the positions of some columns, and reads their rows."""
     separator: str = ""
+
+
+class _CodecRank(NamedTuple):
+    """How well an encoding fits. Ranks are compared field by field, and the least is best.
+
+    Bytes are seldom valid UTF-8 by chance. Short text fits many code pages, and Windows-1252 is the likeliest.
+    """
+
+    is_not_utf_8: bool
+    chaos: float
+    """The share of the decoded text that looks garbled, rounded so that near ties are ties."""
+    is_not_windows_1252: bool
+    detector_place: int
+    name: str
 
 
 @dataclass(frozen=True)
@@ -38,37 +62,50 @@ class Source:
     """A path, and what the user says about it."""
 
     path: Path
-    expected: Collection[Any] = ()
+    expected: Collection[ColumnName] = ()
     """Some of its columns' names, which tell the header from a title."""
     columns: list[str] | None = None
+    """The names of all its columns, if it has no header."""
     sheet: str | None = None
     encoding: str | None = None
     footer: int | None = None
+    """How many rows at the end are not data."""
     notes: list[str] = field(default_factory=list)
+    """Sentences on how the file was read, to which the readers add."""
 
     def bytes(self) -> pa.NativeFile:
         with self.path.open("rb") as file:
-            return pa.input_stream(self.path, "gzip" if file.read(2) == b"\x1f\x8b" else None)
+            is_gzipped = file.read(len(_GZIP_START)) == _GZIP_START
+        return pa.input_stream(self.path, "gzip" if is_gzipped else None)
 
     def text(self) -> IO[str]:
-        return io.TextIOWrapper(self.bytes(), "utf_8_sig" if self.codec == "utf_8" else self.codec, newline="")
+        codec = "utf_8_sig" if self.codec == "utf_8" else self.codec  # which skips a byte-order mark
+        return io.TextIOWrapper(self.bytes(), codec, newline="")
 
     @cached_property
     def codec(self) -> str:
+        """The text's encoding: the one that the user names, or else the one that fits best."""
         if self.encoding:
             return codecs.lookup(self.encoding).name.replace("-", "_")
-        with io.BufferedReader(self.bytes()) as file:
-            blocks = iter(lambda: file.read(SAMPLE_BYTES) + file.readline(SAMPLE_BYTES), b"")
-            sample = next((block for block in blocks if not block.isascii() or b"\0" in block), "é".encode())
-        sample += b"\0" * (len(sample) % 2 and b"\n\0" in sample)  # the other half of a UTF-16 line end
-        # Bytes are seldom valid UTF-8 by chance. Short text fits many code pages, and Windows-1252 is the likeliest.
-        ranked = [
-            (name != "utf_8", round(match.chaos, 1), name != "cp1252", place, name)
-            for place, match in enumerate(from_bytes(sample, threshold=1, preemptive_behaviour=False))
+        matches = from_bytes(self._encoding_sample(), threshold=1, preemptive_behaviour=False)
+        ranks = [
+            _CodecRank(name != "utf_8", round(match.chaos, 1), name != "cp1252", place, name)
+            for place, match in enumerate(matches)
             for name in match.could_be_from_charset
         ]
-        if not ranked:
+        if not ranks:
             raise InputError(f"{self.path} is not text, Parquet or a spreadsheet. If it is text, pass --encoding.")
-        if (codec := min(ranked)[-1]) != "utf_8":
+        codec = min(ranks).name
+        if codec != "utf_8":
             self.notes.append(f"{self.path.name} is read as {codec}; --encoding overrides that.")
         return codec
+
+    def _encoding_sample(self) -> builtins.bytes:
+        """The first block of whole lines that is not plain ASCII, and so can show the encoding."""
+        with io.BufferedReader(self.bytes()) as file:
+            while block := file.read(SAMPLE_BYTES) + file.readline(SAMPLE_BYTES):
+                if block.isascii() and b"\0" not in block:
+                    continue
+                ends_within_utf_16_newline = len(block) % 2 == 1 and b"\n\0" in block
+                return block + b"\0" if ends_within_utf_16_newline else block
+        return _UTF_8_SAMPLE
