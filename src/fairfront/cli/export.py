@@ -32,11 +32,13 @@ def export(
     check_output(out, *choice.inputs)
     chosen = choice.point
     chosen.export(out)
+
     note(f"Wrote {out}. The decision is {chosen.predictor.describe_rule()}.")
-    if out.suffix.lower() != ".onnx":
+    is_onnx = out.suffix.lower() == ".onnx"  # whose graph holds the rule and the encoding itself
+    if not is_onnx:
         note(f"{out}.decision.json holds that rule.")
-    if isinstance(chosen.predictor.reader, TableEncoder) and out.suffix.lower() != ".onnx":
-        note(f"The model reads encoded columns, in the order and with the codes that {out}.encoding.json lists.")
+        if isinstance(chosen.predictor.reader, TableEncoder):
+            note(f"The model reads encoded columns, in the order and with the codes that {out}.encoding.json lists.")
     if json:
-        threshold = chosen.threshold if len(chosen.classes) == 2 else None
+        threshold = chosen.predictor.threshold
         print_json({"out": str(out), "point": choice.number, "threshold": threshold, "classes": chosen.classes})

@@ -3,57 +3,127 @@
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from fairfront.cli.inputs import interpreter, open_table
 from fairfront.cli.options import Reading
-from fairfront.data.rows import as_features
-from fairfront.data.schema import CATEGORY, DURATION, NEW, NUMBER, SAMPLE_ROWS, Column
+from fairfront.core.types import ColumnName
+from fairfront.data.column_schema import CATEGORY, DURATION, NEW, NUMBER, Column
+from fairfront.data.rows import Features, as_features
+from fairfront.data.schema import SAMPLE_ROWS
 from fairfront.io.tables.spelling import Spellings
-from fairfront.io.tables.values import TEXT
+from fairfront.io.tables.values import TEXT, Interpreter
 from fairfront.models.expectations import text_column
 from fairfront.models.predictor import Predictor
 
 
 class NewRows:
-    def __init__(self, path: Path, reading: Reading, predictor: Predictor, id_column: str | None) -> None:
-        self.schema, self.text = predictor.schema, text_column(predictor)
-        used = self.schema.used if self.schema else []
-        names = [self.text] if self.text else [column.name for column in used if self.schema and self.schema.named]
-        self.file = file = open_table(path, reading, [name for name in (*names, id_column) if isinstance(name, str)])
-        self.ids = [file.find(id_column)] if id_column else []
-        by_position = dict(enumerate(name for name in file.names if name not in self.ids))
-        self.found = {name: file.find(name, among_repeats=True) for name in names} or by_position
-        self.coded = [column for column in used if column.kind == CATEGORY and column.name in self.found]
-        self.reader = reader = interpreter(file, reading)
-        reader.kinds = {self.text: TEXT} if self.text else {column.name: _cells_of(column) for column in used}
-        reader.find_codes = False
-        # The schema matches other spellings, just as it does for a table passed from Python.
-        reader.spellings = {column.name: Spellings("none", map(str, column.categories)) for column in self.coded}
-        self.unknown: Counter[Any] = Counter()
+    """The rows of a file, to be scored a chunk at a time.
 
-    def __iter__(self) -> Iterator[tuple[pd.DataFrame, Any]]:
-        """Ids and features, a chunk at a time. The schema judges the file whole: a sorted file's chunks are unusual."""
-        sample, step = None, 1
-        for chunk in self.file.chunks(list(dict.fromkeys([*self.found.values(), *self.ids]))):
-            X = self.reader(chunk[list(self.found.values())].set_axis(list(self.found), axis=1))
-            self.unknown.update({c.name: int((c.codes(X[c.name]) == NEW).sum()) for c in self.coded})
-            while X.index[-1] >= step * SAMPLE_ROWS:
-                step *= 2
-            sample = pd.concat(part[part.index % step == 0] for part in (sample, X) if part is not None)
-            yield chunk[self.ids], as_features(X[self.text].astype(object).fillna("") if self.text else X)
-        if self.schema:
-            self.schema.check(sample)
+    Args:
+        path: The file.
+        reading: What the user states about it.
+        predictor: The model, whose schema says which columns are read, and as what.
+        id_column: A column that is passed on as it is.
+    """
+
+    def __init__(self, path: Path, reading: Reading, predictor: Predictor, id_column: str | None) -> None:
+        self._schema = predictor.schema
+        self._text_column = text_column(predictor)
+        self._used_columns = self._schema.used if self._schema else []
+
+        names = self._names_read()
+        expected = [name for name in (*names, id_column) if isinstance(name, str)]
+        self._file = open_table(path, reading, expected)
+        self._id_columns = [self._file.find(id_column)] if id_column else []
+        self._name_in_file = self._find_in_file(names)
+        self._categorical = [
+            column for column in self._used_columns if column.kind == CATEGORY and column.name in self._name_in_file
+        ]
+        self._interpreter = self._make_interpreter(reading)
+        self._new_value_counts: Counter[ColumnName] = Counter()
+
+    def __iter__(self) -> Iterator[tuple[pd.DataFrame, Features]]:
+        """Each chunk's ids and features.
+
+        The schema judges a sample of the whole file at the end, since each chunk of a sorted file is unusual.
+        """
+        model_names = list(self._name_in_file)
+        file_names = list(self._name_in_file.values())
+        sample = _EvenSample()
+        for chunk in self._file.chunks(list(dict.fromkeys(file_names + self._id_columns))):
+            table = self._interpreter(chunk[file_names].set_axis(model_names, axis=1))
+            for column in self._categorical:
+                is_new = column.codes(table[column.name]) == NEW
+                self._new_value_counts[column.name] += int(is_new.sum())
+            sample.add(table)
+            yield chunk[self._id_columns], self._features(table)
+        if self._schema:
+            self._schema.check(sample.rows)
 
     def notes(self) -> list[str]:
-        new = [f"{n:,} rows have a value of {name!r} that is new to the model." for name, n in (+self.unknown).items()]
-        return self.file.notes + new
+        """Sentences on how the file was read, once all its rows have been."""
+        on_new_values = [
+            f"{count:,} rows have a value of {name!r} that is new to the model."
+            for name, count in self._new_value_counts.items()
+            if count
+        ]
+        return self._file.notes + on_new_values
+
+    def _names_read(self) -> list[ColumnName]:
+        """The columns that the model reads by name. There are none if it reads by position."""
+        if self._text_column:
+            return [self._text_column]
+        if self._schema and self._schema.named:
+            return [column.name for column in self._used_columns]
+        return []
+
+    def _find_in_file(self, names: list[ColumnName]) -> dict[ColumnName, str]:
+        """The file's name for each of the model's columns. Without names, all but the id are matched by position."""
+        if names:
+            return {name: self._file.find(name, among_repeats=True) for name in names}
+        return dict(enumerate(name for name in self._file.names if name not in self._id_columns))
+
+    def _make_interpreter(self, reading: Reading) -> Interpreter:
+        reader = interpreter(self._file, reading)
+        if self._text_column:
+            reader.kinds = {self._text_column: TEXT}
+        else:
+            reader.kinds = {column.name: _kind_of_cells(column) for column in self._used_columns}
+        reader.find_codes = False
+        # The schema matches other spellings, just as it does for a table passed from Python.
+        reader.spellings = {
+            column.name: Spellings("none", known=map(str, column.categories)) for column in self._categorical
+        }
+        return reader
+
+    def _features(self, table: pd.DataFrame) -> Features:
+        if self._text_column:
+            return as_features(table[self._text_column].astype(object).fillna(""))
+        return as_features(table)
 
 
-def _cells_of(column: Column) -> str:
-    """The kind that its cells are read as. The schema reads durations from their text."""
-    if column.kind == CATEGORY and column.categories and not any(isinstance(v, str) for v in column.categories):
+class _EvenSample:
+    """At most `SAMPLE_ROWS` evenly spaced rows of a file whose length is not known in advance."""
+
+    def __init__(self) -> None:
+        self.rows: pd.DataFrame | None = None
+        self._step = 1
+
+    def add(self, chunk: pd.DataFrame) -> None:
+        """Take from the next chunk, whose index holds its rows' numbers, and thin the earlier rows to make room."""
+        while chunk.index[-1] >= self._step * SAMPLE_ROWS:
+            self._step *= 2
+        parts = [chunk] if self.rows is None else [self.rows, chunk]
+        self.rows = pd.concat(part[part.index % self._step == 0] for part in parts)
+
+
+def _kind_of_cells(column: Column) -> str:
+    """The kind that a column's cells are read as."""
+    if column.kind == DURATION:  # the schema reads durations from their text
+        return CATEGORY
+    has_words = any(isinstance(value, str) for value in column.categories)
+    if column.kind == CATEGORY and column.categories and not has_words:
         return NUMBER
-    return CATEGORY if column.kind == DURATION else column.kind
+    return column.kind

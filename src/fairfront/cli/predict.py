@@ -1,11 +1,19 @@
 """`fairfront predict`."""
 
-from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fairfront.cli.arguments import check_output
 from fairfront.cli.options import ModelFile, Reading, Wanted
 from fairfront.cli.terminal import note, print_json
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+
+    from fairfront.core.target import Target
+    from fairfront.data.rows import Features
+    from fairfront.models.predictor import Predictor
 
 
 def predict(
@@ -31,33 +39,42 @@ def predict(
         id: A column to copy to the output.
         json: Print the results as JSON.
     """
-    import pandas as pd
-
     from fairfront.cli.new_rows import NewRows
     from fairfront.cli.saved_point import choose
-    from fairfront.core.target import Binary, Categorical
+    from fairfront.core.target import Binary
     from fairfront.io.tables.writing import check_table_path, write_table
 
     choice = choose(front, source, wanted, point)
     check_output(out, data, *choice.inputs)
     check_table_path(out)
     predictor = choice.point.predictor
-    target, new = predictor.target, NewRows(data, reading, predictor, id)
+    new_rows = NewRows(data, reading, predictor, id)
+    row_count = write_table((_results(predictor, ids, X) for ids, X in new_rows), out)
 
-    def results() -> Iterator[pd.DataFrame]:
-        for ids, X in new:
-            scores = predictor.scores(X)
-            result = {"prediction": predictor.labels(scores)}
-            if isinstance(target, Binary):
-                result["probability"] = target.probabilities(scores)[:, target.positive_code]
-            elif isinstance(target, Categorical):
-                result |= zip((f"probability_{label}" for label in target.classes), target.probabilities(scores).T)
-            yield ids.rename(columns={name: f"{name} (id)" for name in result}).assign(**result)
-
-    rows = write_table(results(), out)
-    for line in new.notes():
+    for line in new_rows.notes():
         note(line)
-    meaning = f" The probability is that of {target.describe()}." if isinstance(target, Binary) else ""
-    note(f"Wrote {rows:,} rows to {out}.{meaning}")
+    summary = f"Wrote {row_count:,} rows to {out}."
+    if isinstance(predictor.target, Binary):
+        summary += f" The probability is that of {predictor.target.describe()}."
+    note(summary)
     if json:
-        print_json({"out": str(out), "point": choice.number, "rows": rows})
+        print_json({"out": str(out), "point": choice.number, "rows": row_count})
+
+
+def _results(predictor: "Predictor", ids: "pd.DataFrame", X: "Features") -> "pd.DataFrame":
+    """One chunk of the output. An id column that has a result's name is renamed."""
+    scores = predictor.scores(X)
+    results = {"prediction": predictor.labels(scores)} | _probability_columns(predictor.target, scores)
+    return ids.rename(columns={name: f"{name} (id)" for name in results}).assign(**results)
+
+
+def _probability_columns(target: "Target", scores: "np.ndarray") -> "dict[str, np.ndarray]":
+    """The probability of the positive label, or that of each of several classes. A regression has none."""
+    from fairfront.core.target import Binary
+
+    if isinstance(target, Binary):
+        return {"probability": target.probabilities(scores)[:, target.positive_code]}
+    if not target.has_decisions:
+        return {}
+    probabilities = target.expected(scores)
+    return {f"probability_{label}": column for label, column in zip(target.classes, probabilities.T)}
