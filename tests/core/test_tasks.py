@@ -12,10 +12,10 @@ from sklearn.metrics import precision_score, recall_score
 
 import fairfront as ff
 from fairfront.core import constraints
+from fairfront.core.attributes import Attributes
 from fairfront.core.cells import Cells
 from fairfront.core.constraints import Constraint
 from fairfront.core.decision import Argmax, Identity, Threshold
-from fairfront.core.attributes import Attributes
 from fairfront.core.grouping import Grouping
 from fairfront.core.intervals import Span
 from fairfront.core.joint_groups import JointGroups

@@ -20,8 +20,8 @@ from fairfront.cli.fit import fit
 from fairfront.cli.influence import influence
 from fairfront.cli.predict import predict
 from fairfront.cli.repair import repair
-from fairfront.cli.terminal import note
 from fairfront.errors import InputError, ToleranceNotMet
+from fairfront.presentation.terminal import note
 from fairfront.version import __version__
 
 TOLERANCE_NOT_MET, BAD_INPUT, CRASHED, INTERRUPTED, BROKEN_PIPE = 1, 2, 3, 130, 141

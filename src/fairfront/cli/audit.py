@@ -1,12 +1,18 @@
 """`fairfront audit`."""
 
+from collections.abc import Mapping
 from itertools import zip_longest
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from fairfront.cli.arguments import check_output
 from fairfront.cli.options import Columns, FileOptions, Wanted, Wording
-from fairfront.errors import InputError
+from fairfront.errors import InputError, ToleranceNotMet
+from fairfront.presentation.terminal import note, print_json, say
+
+if TYPE_CHECKING:
+    from fairfront.results.audit import Audit
+    from fairfront.results.comparison import AuditComparison
 
 
 def audit(
@@ -48,8 +54,9 @@ def audit(
         plot: With --by, also draw the trend in this .png, .svg or .pdf file.
         json: Print the results as JSON.
     """
+    from fairfront.api.files import report as write_report
     from fairfront.cli.audited_file import AuditOptions, ModelOutputs, audit_file
-    from fairfront.cli.caption import check_wording
+    from fairfront.cli.page_options import caption_of, check_wording
 
     if prediction is None and score is None:
         raise InputError("Name the decisions with --prediction, or the scores with --score.")
@@ -68,7 +75,50 @@ def audit(
     result = audit_file(data, names, wanted, reading, AuditOptions(models, threshold, inclusive, by, period))
     if fail_on and result.verdict is None:
         raise InputError("--fail-on needs a tolerance: --max-gap, --min-ratio, or a --policy that sets one.")
-    pass
+    audits = list(result.values()) if isinstance(result, AuditComparison) else [result]
+    caption = caption_of(wording, *audits)
+    _show(result, json)
+    if report:
+        write_report(result, report, **caption)
+    _write(result, out, plot)
+    if result.verdict == "breached" or (result.verdict == "inconclusive" and fail_on != "breached"):
+        raise ToleranceNotMet(_verdict_words(result))
+    tell = note if json else say
+    tell(_verdict_words(result))
+
+
+def _show(result: "Audit | AuditComparison", as_json: bool) -> None:
+    from fairfront.presentation.audit_sentences import cut_sentence
+    from fairfront.presentation.audit_views import print_audit
+    from fairfront.presentation.comparison_views import print_comparison
+
+    if not isinstance(result, Mapping) and result.cut is not None:
+        note(cut_sentence(result.cut))
+    for line in result.remarks():
+        note(line)
+    if as_json:
+        print_json(result.to_dict())
+    elif isinstance(result, Mapping):
+        print_comparison(result)
+    else:
+        print_audit(result)
+
+
+def _write(result: "Audit | AuditComparison", out: Path | None, plot: Path | None) -> None:
+    from fairfront.io.tables.writing import write_table
+    from fairfront.presentation.audit_data import group_table, models_table
+    from fairfront.presentation.audit_views import write_trend
+
+    if out:
+        write_table([models_table(result) if isinstance(result, Mapping) else group_table(result)], out)
+    if plot and not isinstance(result, Mapping):
+        write_trend(result, plot)
+
+
+def _verdict_words(result: "Audit | AuditComparison") -> str:
+    from fairfront.presentation.verdicts import verdict_sentences
+
+    return result.finding() if isinstance(result, Mapping) else " ".join(verdict_sentences(result))
 
 
 def _check_outputs(report: Path | None, out: Path | None, plot: Path | None, inputs: list[Path | None]) -> None:

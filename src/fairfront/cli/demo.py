@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fairfront.cli.terminal import note
+from fairfront.presentation.terminal import note
 from fairfront.progress import show_progress
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from fairfront.cli.arguments import check_output
 from fairfront.cli.model_files import read_model
 from fairfront.cli.options import Columns, FileOptions, ModelFile, Wanted
-from fairfront.cli.terminal import note, print_json
 from fairfront.errors import InputError, check_count
+from fairfront.presentation.terminal import note, print_json
 
 
 def drivers(

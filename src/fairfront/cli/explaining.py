@@ -13,11 +13,11 @@ from fairfront.cli.labelled_file import LabelledFile
 from fairfront.cli.new_rows import NewRows
 from fairfront.cli.options import Columns, FileOptions
 from fairfront.cli.saved_point import Choice
-from fairfront.cli.terminal import note, print_table, printable, say
 from fairfront.core.attributes import Attributes
 from fairfront.core.groups import Partition
 from fairfront.core.types import Json, Label, UserModel
 from fairfront.errors import InputError
+from fairfront.presentation.terminal import note, print_table, printable, say
 from fairfront.results.front import Front
 from fairfront.results.point import Point
 

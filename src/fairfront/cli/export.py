@@ -4,7 +4,7 @@ from pathlib import Path
 
 from fairfront.cli.arguments import check_output
 from fairfront.cli.options import ModelFile, Wanted
-from fairfront.cli.terminal import note, print_json
+from fairfront.presentation.terminal import note, print_json
 
 
 def export(

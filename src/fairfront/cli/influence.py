@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from fairfront.cli.arguments import check_output
 from fairfront.cli.model_files import read_model
-from fairfront.cli.options import Columns, ModelFile, Reading
-from fairfront.cli.terminal import note, print_json, print_table, say
+from fairfront.cli.options import Columns, FileOptions, ModelFile
 from fairfront.errors import InputError, check_count
+from fairfront.presentation.terminal import note, print_json, print_table, say
 from fairfront.progress import show_progress
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def influence(
     top: int = _DEFAULT_TOP,
     solver: str = "auto",
     json: bool = False,
-    reading: Reading = Reading(),
+    reading: FileOptions = FileOptions(),
 ) -> None:
     """Write the training rows that most widen a model's gap, and print what they have in common.
 

@@ -9,7 +9,6 @@ from fairfront.cli.labelled_file import LabelledFile
 from fairfront.cli.options import Columns, FileOptions, Wanted
 from fairfront.cli.policy_file import settled
 from fairfront.cli.table_files import find_all, open_table
-from fairfront.cli.terminal import note
 from fairfront.core.columns import spelling
 from fairfront.core.types import ColumnName, Json, Label, UserModel
 from fairfront.data.given import Rows
@@ -17,6 +16,7 @@ from fairfront.data.schema import CATEGORY, NUMBER
 from fairfront.errors import InputError
 from fairfront.io.tables.spelling import Spellings
 from fairfront.io.tables.values import TEXT, Interpreter
+from fairfront.presentation.terminal import note
 
 
 class Inputs:

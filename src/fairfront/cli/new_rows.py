@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairfront.cli.inputs import interpreter, open_table
-from fairfront.cli.options import Reading
+from fairfront.cli.options import FileOptions
+from fairfront.cli.table_files import interpreter, open_table
 from fairfront.core.types import ColumnName
 from fairfront.data.column_schema import CATEGORY, DURATION, NEW, NUMBER, Column
 from fairfront.data.rows import Features, as_features
@@ -28,7 +28,7 @@ class NewRows:
         id_column: A column that is passed on as it is.
     """
 
-    def __init__(self, path: Path, reading: Reading, predictor: Predictor, id_column: str | None) -> None:
+    def __init__(self, path: Path, reading: FileOptions, predictor: Predictor, id_column: str | None) -> None:
         self._schema = predictor.schema
         self._text_column = text_column(predictor)
         self._used_columns = self._schema.used if self._schema else []
@@ -85,7 +85,7 @@ class NewRows:
             return {name: self._file.find(name, among_repeats=True) for name in names}
         return dict(enumerate(name for name in self._file.names if name not in self._id_columns))
 
-    def _make_interpreter(self, reading: Reading) -> Interpreter:
+    def _make_interpreter(self, reading: FileOptions) -> Interpreter:
         reader = interpreter(self._file, reading)
         if self._text_column:
             reader.kinds = {self._text_column: TEXT}

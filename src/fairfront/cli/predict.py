@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fairfront.cli.arguments import check_output
-from fairfront.cli.options import ModelFile, Reading, Wanted
-from fairfront.cli.terminal import note, print_json
+from fairfront.cli.options import FileOptions, ModelFile, Wanted
+from fairfront.presentation.terminal import note, print_json
 
 if TYPE_CHECKING:
     import numpy as np
@@ -27,7 +27,7 @@ def predict(
     json: bool = False,
     wanted: Wanted = Wanted(),
     source: ModelFile = ModelFile(),
-    reading: Reading = Reading(),
+    reading: FileOptions = FileOptions(),
 ) -> None:
     """Write the predictions of one point of a saved front. By default, the one chosen when it was saved.
 

@@ -7,11 +7,11 @@ from fairfront.api.files import load
 from fairfront.cli.arguments import confidence_of, label_named
 from fairfront.cli.model_files import read_model
 from fairfront.cli.options import ModelFile, Wanted
-from fairfront.cli.terminal import note
 from fairfront.core.target import Binary, Target
 from fairfront.core.types import Label
 from fairfront.errors import InputError
 from fairfront.io.store import DATA, MANIFEST
+from fairfront.presentation.terminal import note
 from fairfront.results.front import Front
 from fairfront.results.point import Point
 

@@ -8,17 +8,19 @@ from pathlib import Path
 from fairfront import distributed
 from fairfront.auditing.limit import Tolerance
 from fairfront.cli.arguments import confidence_of, numbers, separated
-from fairfront.cli.caption import caption_of, check_wording
 from fairfront.cli.inputs import Inputs
 from fairfront.cli.options import Columns, FileOptions, Searching, Wanted, Wording
+from fairfront.cli.page_options import caption_of, check_wording
 from fairfront.cli.policy_file import read_policy_file, settled
-from fairfront.cli.terminal import note, print_json
 from fairfront.core.constraints import Constraint
 from fairfront.core.target import Categorical
 from fairfront.core.types import Json, Label, UserModel
 from fairfront.errors import InputError, ToleranceNotMet
 from fairfront.front.selection import binds, check_tolerance
 from fairfront.io.store import PICTURE, REPORT, check_destination
+from fairfront.presentation.frames import finite
+from fairfront.presentation.front_views import print_front
+from fairfront.presentation.terminal import note, print_json
 from fairfront.progress import show_progress
 from fairfront.results.front import Front
 

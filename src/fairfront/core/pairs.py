@@ -20,7 +20,7 @@ from scipy.special import ndtr
 from fairfront.core.groups import Partition
 from fairfront.core.intervals import LEAST_CELL_ROWS, Estimate, Rates, StudentRates
 
-_BLOCK = 250_000
+_BLOCK = 20_000
 """Pairs times lines in one step. The step's arrays then fit the processor's cache."""
 _UNBOUNDED_RATIO = 1e3
 """An upper bound past this comes from a lower bound that is nearly zero, and is shown as no bound."""
