@@ -1,153 +1,298 @@
-"""Corrections in plain words: small regression trees over the user's own columns, whose leaves are rules."""
+"""Corrections in plain words: small regression trees over the user's own columns, whose leaves are rules.
+
+Even rows grow the trees, and odd rows measure how much they explain.
+"""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fairfront.core.columns import plain
+from fairfront.core.types import Label
 
 LEAST_PERSONS = 20
 """No rule covers fewer of the rows that grew it, and no rarer value is named. Health statistics hide cells under 11."""
-LEAST_SHARE, LEAST_GAIN = 0.02, 0.02
-"""A rule that covers less of the rows, or adds less of the variance, is not worth a line."""
-MOST_RULES, MOST_CONDITIONS = 6, 3
-"""About what a reader can keep in mind."""
-MOST_TREES, ALIKE = 3, 0.9
-"""A front's corrections lie in few directions, so those that correlate this well share a tree."""
+LEAST_SHARE = 0.02
+"""A rule that covers less of the rows is not worth a line."""
+LEAST_GAIN = 0.02
+"""A split that explains less of the variance is not worth a line."""
+MOST_RULES = 6
+MOST_CONDITIONS = 3
+"""So many rules, on so many columns each, are about what a reader can keep in mind."""
+MOST_TREES = 3
+"""A front's corrections lie in few directions, so few trees describe them all."""
+ALIKE = 0.9
+"""Corrections that correlate this well share a tree."""
 _BINS = 17
-_GAP = _BINS - 1
 """Sixteen bins for a column's values, and one for its gaps."""
+_GAP_BIN = _BINS - 1
+_LEAST_DEVIATION = 1e-4
+"""A correction with a smaller standard deviation is rounding, or a constant shift."""
+_TINY = 1e-300
+"""Turns 0 / 0 into 0."""
 
 
 @dataclass(frozen=True)
-class Binned:
-    """A column as bins: one for each of `values`, or for the span up to it, and one for all the rest."""
+class CorrectionRule:
+    """One leaf of a tree."""
+
+    words: str
+    """Its conditions, such as "age is above 40 and town is 'Bath'"."""
+    share: float
+    """The weighted share of the rows that meet them."""
+    shift: float
+    """The mean correction of those rows."""
+
+
+@dataclass(frozen=True)
+class RuleSet:
+    """The rules that describe one correction."""
+
+    rules: list[CorrectionRule]
+    """Every row meets one of them. The greatest shift comes first."""
+    explained: float
+    """The share of the correction's variance that they explain, on rows that did not grow them."""
+
+
+@dataclass(frozen=True)
+class _BinnedColumn:
+    """A column as bins: one for each of `values`, or for the span up to it, one for all the rest, and one for gaps."""
 
     name: str
     bins: np.ndarray
-    values: list[Any]
+    """Each row's bin."""
+    values: list[Label]
     are_categories: bool
 
     @classmethod
-    def of(cls, name: str, column: pd.Series) -> "Binned":
-        column = column.infer_objects() if column.dtype == object else column
+    def of(cls, name: str, column: pd.Series) -> "_BinnedColumn":
+        if column.dtype == object:
+            column = column.infer_objects()
         if column.dtype.kind in "iufM":
-            dates = column.dtype.kind == "M"
-            values = (column - pd.Timestamp(0, tz=column.dt.tz)).dt.days if dates else column
-            numbers = values.to_numpy(float, na_value=np.nan)
-            edges = _edges(np.sort(numbers[np.isfinite(numbers)]))
-            bins = np.where(np.isnan(numbers), _GAP, np.searchsorted(edges, numbers))
-            edges = np.floor(edges).astype(int).astype("datetime64[D]") if dates else edges
-            return cls(name, bins, list(map(plain, edges)), are_categories=False)
+            return cls._of_numbers(name, column)
+        return cls._of_categories(name, column)
+
+    @classmethod
+    def _of_numbers(cls, name: str, column: pd.Series) -> "_BinnedColumn":
+        are_dates = column.dtype.kind == "M"
+        if are_dates:
+            column = (column - pd.Timestamp(0, tz=column.dt.tz)).dt.days
+        numbers = column.to_numpy(float, na_value=np.nan)
+        edges = _edges(np.sort(numbers[np.isfinite(numbers)]))
+        bins = np.where(np.isnan(numbers), _GAP_BIN, np.searchsorted(edges, numbers))
+        if are_dates:
+            edges = np.floor(edges).astype(int).astype("datetime64[D]")
+        return cls(name, bins, [plain(edge) for edge in edges], are_categories=False)
+
+    @classmethod
+    def _of_categories(cls, name: str, column: pd.Series) -> "_BinnedColumn":
         codes, values = pd.factorize(column)
         counts = np.bincount(codes + 1, minlength=len(values) + 1)[1:]
-        common = np.sort(np.argsort(-counts, kind="stable")[: min(_GAP - 1, (counts >= LEAST_PERSONS).sum())])
-        places = np.r_[np.full(len(values), len(common)), _GAP]
-        places[common] = np.arange(len(common))
-        return cls(name, places[codes], list(map(plain, np.asarray(values, object)[common])), are_categories=True)
+        named_count = min(_GAP_BIN - 1, int((counts >= LEAST_PERSONS).sum()))
+        named = np.sort(np.argsort(-counts, kind="stable")[:named_count])
+        bin_of_code = np.append(np.full(len(values), named_count), _GAP_BIN)
+        bin_of_code[named] = np.arange(named_count)
+        names = [plain(value) for value in np.asarray(values, object)[named]]
+        return cls(name, bin_of_code[codes], names, are_categories=True)
 
     def words(self, allowed: np.ndarray) -> str:
-        seen = np.bincount(self.bins, minlength=_BINS) > 0
-        inside = np.flatnonzero((allowed & seen)[:_GAP])
+        """The condition that a row lies in one of the bins under the mask `allowed`."""
+        has_rows = np.bincount(self.bins, minlength=_BINS) > 0
+        inside = np.flatnonzero((allowed & has_rows)[:_GAP_BIN])
         if not len(inside):
             return f"{self.name} is missing"
-        if self.are_categories:
-            outside = np.flatnonzero(~allowed[: len(self.values)])
-            by_exception = allowed[len(self.values)] if seen[len(self.values)] else len(outside) < len(inside) - 1
-            *first, last = sorted(repr(self.values[k]) for k in (outside if by_exception else inside)) or [""]
-            span = last and f"{'not ' * bool(by_exception)}{', '.join(first)}{' or ' * bool(first)}{last}"
-        else:
-            ends = zip(("above", "at most"), np.flatnonzero(allowed[:_GAP])[[0, -1]] - [1, 0])
-            span = " and ".join(f"{word} {self.values[k]}" for word, k in ends if 0 <= k < len(self.values))
-        return f"{self.name} is {span or 'not missing'}{' (or is missing)' * bool(allowed[_GAP] and seen[_GAP])}"
+        span = self._category_words(allowed, has_rows, inside) if self.are_categories else self._range_words(allowed)
+        condition = f"{self.name} is {span or 'not missing'}"
+        if allowed[_GAP_BIN] and has_rows[_GAP_BIN]:
+            condition += " (or is missing)"
+        return condition
+
+    def _category_words(self, allowed: np.ndarray, has_rows: np.ndarray, inside: np.ndarray) -> str:
+        """List the allowed categories, or the others if that is much shorter or the unnamed rest is allowed."""
+        rest_bin = len(self.values)
+        outside = np.flatnonzero(~allowed[:rest_bin])
+        by_exception = allowed[rest_bin] if has_rows[rest_bin] else len(outside) < len(inside) - 1
+        names = sorted(repr(self.values[place]) for place in (outside if by_exception else inside))
+        if not names:
+            return ""
+        listed = names[-1]
+        if len(names) > 1:
+            listed = f"{', '.join(names[:-1])} or {listed}"
+        return f"not {listed}" if by_exception else listed
+
+    def _range_words(self, allowed: np.ndarray) -> str:
+        allowed_bins = np.flatnonzero(allowed[:_GAP_BIN])
+        ends = {"above": allowed_bins[0] - 1, "at most": allowed_bins[-1]}
+        limits = [f"{side} {self.values[edge]}" for side, edge in ends.items() if 0 <= edge < len(self.values)]
+        return " and ".join(limits)
 
 
-def _edges(known: np.ndarray) -> np.ndarray:
-    """Quantiles, rounded unless many persons share them."""
-    if not len(known):
-        return known
-    picks = known[(np.linspace(LEAST_SHARE, 1 - LEAST_SHARE, _GAP - 1) * len(known)).astype(int)]
-    shared = np.searchsorted(known, picks, "right") - np.searchsorted(known, picks) >= LEAST_PERSONS
-    digits = 1 - int(np.floor(np.log10((picks[-2] - picks[1]) / 2 or np.ptp(picks) or 1)))
-    return np.unique(np.where(shared, picks, picks.round(digits))) + 0.0
+def _edges(sorted_numbers: np.ndarray) -> np.ndarray:
+    """Quantiles, rounded to two digits of their spread unless many persons share them."""
+    if not len(sorted_numbers):
+        return sorted_numbers
+    levels = np.linspace(LEAST_SHARE, 1 - LEAST_SHARE, _GAP_BIN - 1)
+    quantiles = sorted_numbers[(levels * len(sorted_numbers)).astype(int)]
+    persons = np.searchsorted(sorted_numbers, quantiles, "right") - np.searchsorted(sorted_numbers, quantiles, "left")
+    spread = (quantiles[-2] - quantiles[1]) / 2
+    if not spread:
+        spread = np.ptp(quantiles) or 1
+    decimals = 1 - int(np.floor(np.log10(spread)))
+    edges = np.unique(np.where(persons >= LEAST_PERSONS, quantiles, quantiles.round(decimals)))
+    return edges + 0.0  # which turns -0.0 into 0.0
 
 
-class Leaf(NamedTuple):
+class _Leaf(NamedTuple):
     rows: np.ndarray
     allowed: dict[int, np.ndarray]
-    """By column, the bins that its rows may be in."""
+    """For each column that was split on the way to the leaf, a mask of the bins that its rows may be in."""
 
 
-def rules_of(table: pd.DataFrame, corrections: np.ndarray, weights: np.ndarray) -> list[dict[str, Any] | None]:
-    """For each correction (models by rows): its rules, and the share of its variance that they explain.
+class _LeafSplit(NamedTuple):
+    gain: float
+    """The weighted sum of squares that the split explains."""
+    column: int
+    goes_left: np.ndarray
+    """A mask of the column's bins."""
 
-    Even rows grow the trees and odd rows judge them. Each row must be another person's.
+
+def rules_of(table: pd.DataFrame, corrections: np.ndarray, weights: np.ndarray) -> list[RuleSet | None]:
+    """The rules of each correction, or None where no simple rule describes it.
+
+    Args:
+        table: The columns that rules may name. Each row must be another person's.
+        corrections: Each model's change in each row's score. Shape (models, rows).
+        weights: The rows' weights. Shape (rows,).
     """
-    found: list[dict[str, Any] | None] = [None] * len(corrections)
-    if not table.shape[1] or len(table) < 4 * LEAST_PERSONS:
+    found: list[RuleSet | None] = [None] * len(corrections)
+    if not table.shape[1] or len(table) < 4 * LEAST_PERSONS:  # half of the rows must fill two leaves
         return found
-    columns = [Binned.of(str(name), column) for name, column in table.items()]
-    bins = np.column_stack([column.bins for column in columns])
-    is_category = np.array([column.are_categories for column in columns])
-    centred = corrections - (corrections @ weights / weights.sum())[:, None]
-    sizes = np.linalg.norm(centred, axis=1)
-    varying = np.flatnonzero(sizes > 1e-4 * np.sqrt(len(table)))  # less is rounding, or a constant shift
-    units = centred[varying] / sizes[varying, None]
-    alike, left = np.abs(units @ units.T), np.ones(len(varying), dtype=bool)
-    leaders: list[int] = []
-    while left.any() and len(leaders) < MOST_TREES:
-        leaders.append(int(np.where(left, alike @ left, -1).argmax()))
-        left &= alike[leaders[-1]] < ALIKE
-    for place, leader in enumerate(leaders):
-        leaves = _grown(bins, is_category, units[leader], weights)
-        words = [" and ".join(columns[c].words(allowed) for c, allowed in leaf.allowed.items()) for leaf in leaves]
-        leaf_of = np.zeros(len(table), dtype=np.intp)
+    columns = [_BinnedColumn.of(str(name), column) for name, column in table.items()]
+
+    means = corrections @ weights / weights.sum()
+    centred = corrections - means[:, None]
+    norms = np.linalg.norm(centred, axis=1)
+    varying = np.flatnonzero(norms > _LEAST_DEVIATION * np.sqrt(len(table)))
+    directions = centred[varying] / norms[varying, None]
+    correlations = np.abs(directions @ directions.T)
+    representatives = _representatives(correlations)
+
+    for tree, representative in enumerate(representatives):
+        leaves = _TreeGrower(columns, directions[representative], weights).grow()
+        if len(leaves) == 1:
+            continue
+        words = []
+        leaf_of_row = np.zeros(len(table), dtype=np.intp)
         for number, leaf in enumerate(leaves):
-            leaf_of[leaf.rows] = number
-        for model in varying[alike[leaders].argmax(axis=0) == place] if len(leaves) > 1 else []:
-            found[model] = _judged(words, leaf_of, corrections[model], weights)
+            words.append(" and ".join(columns[place].words(allowed) for place, allowed in leaf.allowed.items()))
+            leaf_of_row[leaf.rows] = number
+        nearest_tree = correlations[representatives].argmax(axis=0)
+        for model in varying[nearest_tree == tree]:
+            found[model] = _rule_set(words, leaf_of_row, corrections[model], weights)
     return found
 
 
-def _grown(bins: np.ndarray, is_category: np.ndarray, values: np.ndarray, weights: np.ndarray) -> list[Leaf]:
-    """The leaves of a tree that always takes the split of most gain."""
-    width, least = bins.shape[1], max(LEAST_PERSONS, LEAST_SHARE * len(bins) / 2)
-    keys, moments = bins + _BINS * np.arange(width), weights * values
+def _representatives(correlations: np.ndarray) -> list[int]:
+    """The corrections that get a tree. Each is the most like all those that no earlier one stands for."""
+    is_left = np.ones(len(correlations), dtype=bool)
+    chosen: list[int] = []
+    while is_left.any() and len(chosen) < MOST_TREES:
+        best = int(np.where(is_left, correlations @ is_left, -1).argmax())
+        chosen.append(best)
+        is_left &= correlations[best] < ALIKE
+    return chosen
 
-    def best_split(leaf: Leaf) -> tuple[float, int, np.ndarray]:
+
+class _TreeGrower:
+    """Grows a regression tree for `values` on the even rows, always taking the split of most gain."""
+
+    def __init__(self, columns: list[_BinnedColumn], values: np.ndarray, weights: np.ndarray) -> None:
+        self.bins = np.column_stack([column.bins for column in columns])
+        self.is_category = np.array([column.are_categories for column in columns])
+        self.keys = self.bins + _BINS * np.arange(len(columns))  # one for each bin of each column
+        self.weights = weights
+        self.weighted_values = weights * values
+        self.least_rows = max(LEAST_PERSONS, LEAST_SHARE * len(values) / 2)
+        self.least_gain = LEAST_GAIN * (self.weighted_values[::2] @ values[::2])
+
+    def grow(self) -> list[_Leaf]:
+        root = _Leaf(np.arange(len(self.bins)), {})
+        leaves = [root]
+        splits = [self._best_split(root)]
+        while len(leaves) < MOST_RULES:
+            best = int(np.argmax([split.gain for split in splits]))
+            if not splits[best].gain > self.least_gain:  # a gain of NaN stops the growth too
+                break
+            parent = leaves.pop(best)
+            split = splits.pop(best)
+            for side in (split.goes_left, ~split.goes_left):
+                rows = parent.rows[side[self.bins[parent.rows, split.column]]]
+                allowed = side & parent.allowed.get(split.column, True)
+                child = _Leaf(rows, parent.allowed | {split.column: allowed})
+                leaves.append(child)
+                splits.append(self._best_split(child))
+        return leaves
+
+    def _best_split(self, leaf: _Leaf) -> _LeafSplit:
+        width = self.bins.shape[1]
         rows = leaf.rows[leaf.rows % 2 == 0]
-        own = keys[rows].ravel()
-        parts = (None, weights[rows].repeat(width), moments[rows].repeat(width))
-        sums = np.reshape([np.bincount(own, part, width * _BINS) for part in parts], (3, width, _BINS))
-        # Categories go by their mean, and numbers in order, with gaps first or last.
-        by_mean = np.argsort(np.where(sums[0] > 0, sums[2] / (sums[1] + 1e-300), np.inf), kind="stable")
-        orders = np.where(is_category[:, None], by_mean, (np.arange(_BINS) - [[[0]], [[1]]]) % _BINS)
-        count, mass, total = sums[:, np.arange(width)[:, None], orders].cumsum(axis=-1)
-        usable = (count >= least) & (len(rows) - count >= least)
+        histograms = self._histograms(rows)
+        orders = self._bin_orders(histograms)
+
+        # Each holds the sums to the left of every cut. Shape (orders, columns, bins).
+        count, weight, total = histograms[:, np.arange(width)[:, None], orders].cumsum(axis=-1)
+        is_usable = (count >= self.least_rows) & (len(rows) - count >= self.least_rows)
         if len(leaf.allowed) == MOST_CONDITIONS:
-            usable[:, [c not in leaf.allowed for c in range(width)]] = False
-        share = mass / mass[..., -1:]
-        gains = usable * (total - share * total[..., -1:]) ** 2 / (mass * (1 - share) + 1e-300)
-        side, column, cut = np.unravel_index(gains.argmax(), gains.shape)
-        return gains.max(), int(column), np.argsort(orders[side, column]) <= cut
+            is_new_column = [column not in leaf.allowed for column in range(width)]
+            is_usable[:, is_new_column] = False
+        share = weight / weight[..., -1:]
+        excess = total - share * total[..., -1:]
+        gains = is_usable * excess**2 / (weight * (1 - share) + _TINY)
 
-    leaves = [Leaf(np.arange(len(bins)), {})]
-    splits, least_gain = [best_split(leaves[0])], LEAST_GAIN * (moments[::2] @ values[::2])
-    while len(leaves) < MOST_RULES and splits[best := int(np.argmax([s[0] for s in splits]))][0] > least_gain:
-        (rows, allowed), (_, column, first) = leaves.pop(best), splits.pop(best)
-        for side in (first, ~first):
-            leaves.append(Leaf(rows[side[bins[rows, column]]], allowed | {column: side & allowed.get(column, True)}))
-            splits.append(best_split(leaves[-1]))
-    return leaves
+        order, column, cut = np.unravel_index(gains.argmax(), gains.shape)
+        place_of_bin = np.argsort(orders[order, column])
+        return _LeafSplit(gains.max(), int(column), place_of_bin <= cut)
+
+    def _histograms(self, rows: np.ndarray) -> np.ndarray:
+        """Each bin's count of these rows, their weight, and their weighted sum of values. Shape (3, columns, bins)."""
+        width = self.bins.shape[1]
+        keys = self.keys[rows].ravel()
+        size = width * _BINS
+        count = np.bincount(keys, minlength=size)
+        weight = np.bincount(keys, self.weights[rows].repeat(width), minlength=size)
+        total = np.bincount(keys, self.weighted_values[rows].repeat(width), minlength=size)
+        return np.reshape([count, weight, total], (3, width, _BINS))
+
+    def _bin_orders(self, histograms: np.ndarray) -> np.ndarray:
+        """The orders in which bins are cut. Shape (2, columns, bins).
+
+        Categories go by their mean. Numbers go by their size, once with gaps last and once with gaps first.
+        """
+        count, weight, total = histograms
+        means = np.where(count > 0, total / (weight + _TINY), np.inf)
+        by_mean = np.argsort(means, kind="stable")
+        gaps_last = np.arange(_BINS)
+        gaps_first = np.roll(gaps_last, 1)
+        by_size = np.stack([gaps_last, gaps_first])[:, None]
+        return np.where(self.is_category[:, None], by_mean, by_size)
 
 
-def _judged(words: list[str], leaf_of: np.ndarray, values: np.ndarray, weights: np.ndarray) -> dict[str, Any] | None:
-    """None if the rules explain nothing of the rows that did not grow them."""
-    shifts = np.bincount(leaf_of[::2], (weights * values)[::2]) / np.bincount(leaf_of[::2], weights[::2])
-    shares, unseen, weight = np.bincount(leaf_of, weights) / weights.sum(), values[1::2], weights[1::2]
-    variance = weight @ (unseen - weight @ unseen / weight.sum()) ** 2
-    explained = 1 - weight @ (unseen - shifts[leaf_of[1::2]]) ** 2 / (variance + 1e-300)
-    rules = [{"words": words[k], "share": float(shares[k]), "shift": float(shifts[k])} for k in np.argsort(-shifts)]
-    return {"rules": rules, "explained": float(explained)} if explained > 0 else None
+def _rule_set(words: list[str], leaf_of_row: np.ndarray, values: np.ndarray, weights: np.ndarray) -> RuleSet | None:
+    """The leaves as rules for one correction, or None if they explain nothing of the rows that did not grow them."""
+    even_leaves = leaf_of_row[::2]
+    shifts = np.bincount(even_leaves, (weights * values)[::2]) / np.bincount(even_leaves, weights[::2])
+    shares = np.bincount(leaf_of_row, weights) / weights.sum()
+
+    odd_values = values[1::2]
+    odd_weights = weights[1::2]
+    mean = odd_weights @ odd_values / odd_weights.sum()
+    total_squares = odd_weights @ (odd_values - mean) ** 2
+    residual_squares = odd_weights @ (odd_values - shifts[leaf_of_row[1::2]]) ** 2
+    explained = float(1 - residual_squares / (total_squares + _TINY))
+    if not explained > 0:  # which NaN is not either
+        return None
+    greatest_first = np.argsort(-shifts).tolist()
+    rules = [CorrectionRule(words[leaf], float(shares[leaf]), float(shifts[leaf])) for leaf in greatest_first]
+    return RuleSet(rules, explained)
