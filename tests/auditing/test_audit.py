@@ -158,6 +158,9 @@ def test_bins_cut_a_numeric_group():
 
 def test_overlapping_memberships():
     shares = pd.DataFrame({"a": SCORE, "b": np.where(X[:, 1] > 0, 0.5, np.nan), "nobody": 0.0})
+    with pytest.raises(ff.InputError, match="fill it with 0"):
+        audit(s=ff.Memberships(shares, background=True))
+    shares = shares.fillna(0)
     rates = audit(s=ff.Memberships(shares, background=True)).by_group.selection_rate
     masks = {"a": SCORE >= 0.5, "b": X[:, 1] > 0, "(background)": (SCORE < 0.5) & (X[:, 1] <= 0)}
     assert rates.to_dict() == pytest.approx({name: DECISION[rows].mean() for name, rows in masks.items()})

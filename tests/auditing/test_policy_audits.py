@@ -1,6 +1,7 @@
 """Audits of policies, periods, chances, scores, classes and numbers, against fairlearn, statsmodels and pandas."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -68,11 +69,13 @@ def test_strata_are_compared_apart():
 def test_impact_ratios_are_statsmodels():
     table = audit(ff.Constraint(PARITY, on="race", reference="a"), favorable=0).impact_ratios
     counts = (1 - DECIDED).groupby(PEOPLE.race).agg(["sum", "size"])
+    lowest = table.ratio.drop("a").idxmin()
     for group in "bc":
         row, pair = table.loc[group], counts.loc[[group, "a"]]
         assert row.p_value == pytest.approx(proportions_ztest(pair["sum"], pair["size"])[1], rel=1e-6, abs=0)
-        interval = confint_proportions_2indep(*pair.to_numpy().ravel(), compare="ratio", method="score")
-        assert (row.low, row.high) == pytest.approx(interval, abs=0.01)
+        ratio_interval = partial(confint_proportions_2indep, *pair.to_numpy().ravel(), compare="ratio", method="score")
+        high = ratio_interval(alpha=0.025 if group == lowest else 0.05)[1]  # the lowest was picked among two
+        assert (row.low, row.high) == pytest.approx((ratio_interval()[0], high), abs=0.01)
     with pytest.raises(ff.InputError, match="favorable"):
         audit(PARITY).impact_ratios  # noqa: B018
 
@@ -124,10 +127,10 @@ def test_chances_give_both_estimates_and_the_interval_spans_them():
 def test_scores_are_compared_at_every_cut_off_and_by_their_means():
     points = 300 + 500 * SCORE
     result = ff.audit(y_score=points, sensitive_features=PEOPLE.sex, constraints=["score_parity", "mean_parity"])
-    gaps = [np.ptp((points > cut).groupby(PEOPLE.sex).mean()) for cut in np.percentile(points, range(1, 100))]
-    assert result[0].gap().value == pytest.approx(max(gaps))
+    gaps = [np.ptp((points > cut).groupby(PEOPLE.sex).mean()) for cut in np.sort(points)[::3]]
+    assert result[0].gap().value == pytest.approx(max(gaps), abs=0.005)
     assert result[1].gap().value == pytest.approx(np.ptp(points.groupby(PEOPLE.sex).mean()) / points.std(ddof=0))
-    assert "percentile" in result.page()
+    assert "cut-off" in result.page()
 
 
 def test_a_regression_has_means_and_errors():

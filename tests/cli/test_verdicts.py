@@ -108,4 +108,5 @@ def flat(record, path=""):
 def test_a_streamed_file_gives_every_figure_of_one_in_memory(run, monkeypatch, options):
     whole = flat(run(f"audit a.parquet {options} --json").json)
     monkeypatch.setattr(streaming, "ROWS_IN_MEMORY", 100)
-    assert flat(run(f"audit a.parquet {options} --json").json) == pytest.approx(whole, rel=1e-9)
+    streamed = flat(run(f"audit a.parquet {options} --json").json)
+    assert streamed == {key: pytest.approx(v, rel=1e-9) if isinstance(v, float) else v for key, v in whole.items()}

@@ -37,7 +37,8 @@ def test_a_slope_is_fitted_inside_each_cell_of_the_other_attributes(constraint, 
 
 def test_a_repair_holds_for_an_estimated_race_and_a_known_sex_together():
     X = pd.DataFrame({"income": RANDOM.normal(-1.0 * MINORITY), "hours": RANDOM.normal(1.0 * (SEX == "M"))})
-    y = RANDOM.logistic(2 * X.income + X.hours) > 0
+    X["merit"] = RANDOM.normal(size=20_000)
+    y = RANDOM.logistic(2 * X.income + X.hours + 2 * X.merit) > 0
 
     def rows(part):
         return X[part], y[part], {"race": ff.Probabilities(RACE[part]), "sex": SEX[part]}
@@ -75,7 +76,9 @@ def test_blanks_and_unknown_values_mean_the_same_in_each_form(form, blank):
 def test_probabilities_of_nought_and_one_have_the_bounds_of_labels():
     group, decided = np.arange(3005) < 5, np.arange(3005) % 30 < 29
     by_chance = ff.audit(y_pred=decided, sensitive_features=ff.Probabilities({"a": ~group * 1.0, "b": group * 1.0}))
-    assert by_chance.gap().high == pytest.approx(ff.audit(y_pred=decided, sensitive_features=group).gap().high, abs=1e-4)
+    assert by_chance.gap().high == pytest.approx(
+        ff.audit(y_pred=decided, sensitive_features=group).gap().high, abs=1e-4
+    )
 
 
 @pytest.mark.parametrize(

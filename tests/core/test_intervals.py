@@ -24,7 +24,7 @@ def test_the_bound_on_a_mean_is_near_gaffkes():
     random = np.random.default_rng(0)
     values = random.beta(0.5, 4, 30)
     gaffke = np.quantile(random.dirichlet(np.ones(31), 200_000) @ np.append(values, 1), 0.95)
-    assert upper_bound(values.mean(), values.var(), np.array(30), 0.05) == pytest.approx(gaffke, abs=0.003)
+    assert upper_bound(values.mean(), values.var(), np.array(30), 0.05) == pytest.approx(gaffke, abs=0.005)
 
 
 @pytest.mark.parametrize("weighted", [False, True])

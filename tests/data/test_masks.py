@@ -2,10 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fairfront.core.columns import without_mask
 from fairfront.data.copies import fingerprints
 from fairfront.data.datasets import LazyRows
 from fairfront.data.encoding import AsGiven, TableEncoder
-from fairfront.data.masks import without_mask
 from fairfront.io import records
 
 

@@ -1,6 +1,7 @@
 """Rules and swaps, against the points' own predictions."""
 
 import re
+from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
@@ -64,7 +65,7 @@ def test_planted_rules_are_found_and_a_rare_category_is_never_named():
     planted = np.array(
         [(X.town == "Bath") + 2.0 * X.debt.isna(), X.since > "2021-03-01", X.town.isna() + 5.0 * (X.town == "Tiny")]
     )
-    found = rules_of(X, planted, np.ones(3000))
+    found = [asdict(rules) if rules else None for rules in rules_of(X, planted, np.ones(3000))]
     assert found[0]["explained"] > 0.99 and found[1]["explained"] > 0.85
     assert "Tiny" not in str(found)
     for rules in found:

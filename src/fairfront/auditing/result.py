@@ -220,7 +220,11 @@ class Result:
 
         ratio = np.where(has_base, contrast.between(column, base, None), np.nan)
         low = contrast.between(column, base, (1 - self.confidence) / 2)
-        high = contrast.between(column, base, contrast.near_alpha(self.confidence, self.family), End.NEAR)
+        high = contrast.between(column, base, (1 - self.confidence) / 2, End.NEAR)
+        # The lowest ratio is the constraint's own figure. It was picked among all pairs, and its interval allows for it.
+        lowest = np.flatnonzero((ratio == contrast.value()) & ~is_base)
+        near_alpha = contrast.near_alpha(self.confidence, self.family)
+        high[lowest] = contrast.between(lowest, base[lowest], near_alpha, End.NEAR)
         if self.comparison.reference is None:
             high = np.minimum(high, 1.0)
         low, high = np.minimum(low, ratio), np.maximum(high, ratio)

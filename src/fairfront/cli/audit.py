@@ -75,7 +75,7 @@ def audit(
     result = audit_file(data, names, wanted, reading, AuditOptions(models, threshold, inclusive, by, period))
     if fail_on and result.verdict is None:
         raise InputError("--fail-on needs a tolerance: --max-gap, --min-ratio, or a --policy that sets one.")
-    audits = list(result.values()) if isinstance(result, AuditComparison) else [result]
+    audits = list(result.values()) if isinstance(result, Mapping) else [result]
     caption = caption_of(wording, *audits)
     _show(result, json)
     if report:

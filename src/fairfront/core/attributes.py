@@ -214,6 +214,11 @@ class Memberships(_ColumnPerGroup):
     def coding(self, rules: CellRules) -> Coding:
         inside, names, outside_all = self._indicators(rules)
         if self.background:
+            if not outside_all.any() and not inside.any(axis=1).all():
+                raise InputError(
+                    "Every row that is in no group has an empty cell, so none is known to be in the background. If "
+                    "an empty cell means that the row is not a member, fill it with 0."
+                )
             inside, names = np.column_stack([inside, outside_all]), [*names, BACKGROUND]
         return Coding.of_indicators(inside, [(name,) for name in names])
 

@@ -25,22 +25,25 @@ def to_numpy(values: TableLike) -> TableLike:
     """Convert torch tensors and masked arrays, also inside a dict of columns, and leave the rest alone."""
     if is_instance(values, "torch", "Tensor"):
         return values.numpy(force=True)
-    if isinstance(values, np.ma.MaskedArray):
-        return _unmasked(values)
     if isinstance(values, dict):
         return {name: to_numpy(to_pandas(column)) for name, column in values.items()}
-    return values
+    return without_mask(values)
 
 
-def _unmasked(values: np.ma.MaskedArray) -> np.ndarray:
-    """A masked cell is a missing one, which is how DuckDB returns a NULL."""
+def without_mask(values: TableLike) -> TableLike:
+    """Give a masked array NaN, NaT or None in its masked cells, which are DuckDB's NULLs. Leave the rest alone.
+
+    Most NumPy functions ignore a mask, and would read whatever value lies under it.
+    """
+    if not isinstance(values, np.ma.MaskedArray):
+        return values
     data, mask = np.ma.getdata(values), np.ma.getmaskarray(values)
     if not mask.any():
         return data
     if data.dtype.kind in "mM":
-        return np.where(mask, data.dtype.type("NaT"), data)
+        return np.where(mask, np.array("NaT", dtype=data.dtype), data)
     fits_float = data.dtype.kind in "iu" and np.abs(data[~mask]).max(initial=0) < _LARGEST_EXACT_INTEGER
-    if data.dtype.kind == "f" or fits_float:
+    if data.dtype.kind in "bf" or fits_float:
         return np.where(mask, np.nan, data)
     cells = data.astype(object)
     cells[mask] = None

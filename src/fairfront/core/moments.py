@@ -198,13 +198,16 @@ class _Sample:
         return np.nan_to_num(np.clip(blended, np.minimum(size, self.clusters), size))
 
     def means(self, span: Span) -> Rates:
-        size = self.rows
+        size, variance = self.rows, self.variance
         if self.clusters is not None:
+            # However unsure their variance is, clusters are at least as good as one row each.
+            one_row_each = self.row_variance * self.rows / self.clusters
+            variance = np.fmin(self.safe_variance, np.fmax(variance, one_row_each))
             # The made-up row stands for a cluster, whose mean spreads less than its rows do unless they are alike.
             independent_rows = np.nan_to_num(self.rows * self.row_variance / self.variance)
             size = np.sqrt(self.clusters * np.clip(independent_rows, self.clusters, self.rows))
         mean = span.scaled(self.value)
-        variance = np.nan_to_num(self.safe_variance) / span.width**2
+        variance = variance / span.width**2
         size = np.fmin(size, np.where(variance > 0, mean * (1 - mean) / variance, np.nan))
         return Rates(self.value, size, self.variance, span, spread=size * variance)
 

@@ -5,7 +5,7 @@ batches, so a streamed file is measured exactly as a table in memory is.
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -75,19 +75,30 @@ class Summary:
     rows: float = 0.0
     low: float = np.inf
     high: float = -np.inf
+    extreme_rows: tuple[float, float] = (1.0, 1.0)
+    """For the lowest and the highest row, how many such rows hold as much of the variance as its cluster does."""
 
     @classmethod
-    def of(cls, numbers: np.ndarray, weights: np.ndarray) -> "Summary":
-        """Numbers that are NaN are left out."""
+    def of(cls, numbers: np.ndarray, weights: np.ndarray, clusters: np.ndarray | None = None) -> "Summary":
+        """Numbers that are NaN are left out. With `clusters`, these must be all the rows."""
         known = ~np.isnan(numbers)
         if not known.all():
             numbers, weights = numbers[known], weights[known]
+            clusters = None if clusters is None else clusters[known]
         weight = float(weights.sum())
         if not weight:
             return cls()
         mean = float(weights @ numbers) / weight
         squares = float(weights @ (numbers - mean) ** 2)
-        return cls(weight, mean, squares, len(numbers), float(numbers.min()), float(numbers.max()))
+        summary = cls(weight, mean, squares, len(numbers), float(numbers.min()), float(numbers.max()))
+        if clusters is None or not squares:
+            return summary
+
+        def rows_like(extreme: np.intp) -> float:
+            distances = numbers[clusters == clusters[extreme]] - mean
+            return float(distances @ distances / max((numbers[extreme] - mean) ** 2, 1e-300))
+
+        return replace(summary, extreme_rows=(rows_like(numbers.argmin()), rows_like(numbers.argmax())))
 
     def __add__(self, other: "Summary") -> "Summary":
         if not (self.weight and other.weight):
@@ -113,12 +124,12 @@ class Summary:
         if not self.weight:
             return Span(0.0, 0.0)
 
-        def lengthened(extreme: float) -> float:
+        def lengthened(extreme: float, rows: float) -> float:
             reach = extreme - self.mean
-            share_of_variance = min(reach**2 / (self.rows * self.spread**2), 1.0)
+            share_of_variance = min(rows * reach**2 / (self.rows * self.spread**2), 1.0)
             return extreme + reach * _TAIL_REACH * share_of_variance
 
-        return Span(lengthened(self.low), lengthened(self.high))
+        return Span(*map(lengthened, (self.low, self.high), self.extreme_rows))
 
 
 class Sample(NamedTuple):
@@ -165,7 +176,7 @@ class Survey:
         for batch in self.decided():
             values, weight = batch.known_values, batch.weights.weight
             total = total._replace(
-                values=total.values + Summary.of(values, weight),
+                values=total.values + Summary.of(values, weight, batch.weights.clusters),
                 unscored=total.unscored + int(np.isnan(values).sum()),
             )
         return total
@@ -179,7 +190,7 @@ class Survey:
             losses = self.target.value_losses(batch.known_values, true_values)
             total = total._replace(
                 true_values=total.true_values + Summary.of(true_values, weight),
-                losses=total.losses + Summary.of(losses, weight),
+                losses=total.losses + Summary.of(losses, weight, batch.weights.clusters),
             )
         return total
 

@@ -12,9 +12,9 @@ import pandas as pd
 from scipy import sparse
 from scipy.stats import poisson
 
+from fairfront.core.columns import without_mask
 from fairfront.data.association import mixed
 from fairfront.data.datasets import LazyRows
-from fairfront.data.masks import without_mask
 from fairfront.data.rows import Features, take
 from fairfront.errors import InputError
 

@@ -6,9 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fairfront.core.columns import to_numpy
+from fairfront.core.columns import to_numpy, without_mask
 from fairfront.core.types import ColumnLike, FeaturesLike
-from fairfront.data.masks import without_mask
 from fairfront.errors import InputError
 from fairfront.optional import is_instance
 

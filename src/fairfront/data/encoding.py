@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fairfront.core.columns import plain
+from fairfront.core.columns import plain, without_mask
 from fairfront.core.types import ColumnName
 from fairfront.data.column_schema import CATEGORY, UNUSED, Column
-from fairfront.data.masks import without_mask
 from fairfront.data.rows import Features, has_columns
 from fairfront.data.schema import MOST_CATEGORIES, Schema, by_name, check_width
 from fairfront.errors import InputError

@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fairfront.core.columns import cluster_codes
+from fairfront.core.columns import cluster_codes, without_mask
 from fairfront.core.types import ColumnName
 from fairfront.data.association import mixed
 from fairfront.data.copies import find_copies, fingerprints, joint
-from fairfront.data.masks import without_mask
 from fairfront.data.rows import CodedRows, Features, is_table, sample_rows
 from fairfront.errors import InputError
 

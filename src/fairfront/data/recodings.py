@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from fairfront.core.columns import without_mask
 from fairfront.core.types import ColumnName
 from fairfront.data.association import contingency, explained
-from fairfront.data.masks import without_mask
 from fairfront.data.rows import sample_rows
 
 COPY = 0.9

@@ -1,7 +1,7 @@
 """How each model of a search differs from the first: who is decided otherwise, and what the difference reads."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
 import pandas as pd
@@ -136,7 +136,7 @@ def _rules(scores: np.ndarray, first: int, cuts: np.ndarray, rows: CodedRows, na
         table = table.add_prefix("column ")
     unit = score_unit(target, code)
     found = rules_of(table, corrections[..., output], weights)
-    return [None if rules is None else {**rules, "unit": unit} for rules in found]
+    return [None if rules is None else {**asdict(rules), "unit": unit} for rules in found]
 
 
 def _reliance(

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import safetensors.numpy
 
+from fairfront.core.columns import without_mask
 from fairfront.core.types import Json
-from fairfront.data.masks import without_mask
 
 JsonValue: TypeAlias = Any
 """Anything that `json` reads or writes: a scalar, a list or a dict."""
