@@ -269,7 +269,8 @@ class _Contest:
         """What would help the point that was most likely to pass."""
         limits, alpha = self.holdout[first], self.tolerance.alpha
         limit, column, _ = bottleneck(limits, alpha)
-        group = limit.comparison.partition.column_names[column]
+        groups = limit.comparison.partition.groups
+        group = groups[column % len(groups)].name  # a slope's column is a second estimate of the same group
 
         def passes(scale: float) -> bool:
             return all_met([each.with_more_rows(scale) for each in limits], alpha)
