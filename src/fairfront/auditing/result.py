@@ -221,7 +221,7 @@ class Result:
         ratio = np.where(has_base, contrast.between(column, base, None), np.nan)
         low = contrast.between(column, base, (1 - self.confidence) / 2)
         high = contrast.between(column, base, (1 - self.confidence) / 2, End.NEAR)
-        # The lowest ratio is the constraint's own figure. It was picked among all pairs, and its interval allows for it.
+        # The lowest ratio is the constraint's own figure. Its interval allows for being picked among all pairs.
         lowest = np.flatnonzero((ratio == contrast.value()) & ~is_base)
         near_alpha = contrast.near_alpha(self.confidence, self.family)
         high[lowest] = contrast.between(lowest, base[lowest], near_alpha, End.NEAR)

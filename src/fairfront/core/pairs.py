@@ -271,7 +271,7 @@ class Contrast:
             return (raised, lowered) if end is End.FAR else (lowered, raised)
         # A slope estimate may be negative, and the rate that it estimates is not.
         raised = raised._replace(value=raised.value.clip(min=0))
-        lowered = _Side(lowered.value.clip(min=0), np.minimum(lowered.margin, lowered.value.clip(min=0)))
+        lowered = _Side(lowered.value.clip(min=0), np.fmin(lowered.margin, lowered.value.clip(min=0)))
         return (lowered, raised) if end is End.FAR else (raised, lowered)
 
     def _unfairness(

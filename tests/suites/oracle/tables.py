@@ -95,6 +95,11 @@ def impact_ratios(comparison, sharers):
     shares = comparison.favorable_shares()
     near_tail = comparison.tail / (max(len(comparison.pairs), 1) * sharers)
 
+    # The lowest ratio is the constraint's own figure, so the near end of its interval is shared among the pairs.
+    ordered = comparison.ratio_order([(shares[first], shares[second]) for first, second in comparison.pairs])
+    ratios = [first.value / second.value for first, second in ordered if second.value > 0]
+    lowest = np.nanmin([np.inf, *ratios])
+
     table = {}
     for family in grouping.families():
         if not all(0 < shares[cell].value < 1 for cell in family) or not grouping.is_comparable(family):
@@ -109,11 +114,13 @@ def impact_ratios(comparison, sharers):
             # Of two groups that tie for the highest rate, either may be the base.
             rivals = [other for other in family if abs(shares[other].value - shares[base].value) < 1e-12]
             if comparison.is_exact and cell is not base and len(rivals) == 1:
-                figures.update(_ratio_evidence(comparison, shares[cell], shares[base], near_tail))
+                tail = near_tail if figures["ratio"] < lowest + 1e-12 else comparison.tail
+                figures.update(_ratio_evidence(comparison, shares[cell], shares[base], tail))
             table[cell.name] = figures
 
     is_plain = comparison.rule.within is None and "person" not in comparison.mixture.rows
-    if is_plain and Chances not in comparison.mixture.forms(comparison.rule):
+    is_audit = comparison.mixture.entry != "front"  # a saved front must not name the groups that it leaves out
+    if is_audit and is_plain and Chances not in comparison.mixture.forms(comparison.rule):
         table.update(_left_out(comparison))
     return table
 
