@@ -33,7 +33,12 @@ def test_each_models_figures_are_fairlearns(models):
         assert row.accuracy == result[name].accuracy == pytest.approx((decided == Y).mean())
         assert "y_score" not in models or row.auc == pytest.approx(roc_auc_score(Y, SCORES[name]))
     assert (result.passed, result.table.passed.to_dict()) == (False, {"old": False, "new": True})
-    assert result.finding() == "Every tolerance is shown to hold for 'new', but not for 'old'."
+    assert (result.verdict, result.table.verdict.to_dict()) == ("breached", {"old": "breached", "new": "met"})
+    assert (result.table.gap < result.table.gap_bound).all() and (result.table.gap_bound < result.table.gap_high).all()
+    assert result.finding() == (
+        "Verdict: breached. Every tolerance is shown to hold for 'new', but not for 'old'. "
+        "All 3,000 rows had a group, a label and a decision."
+    )
     assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["models"]["new"]["passed"]
     assert result.finding() in repr(result) and "<table" in result._repr_html_()
 
@@ -55,7 +60,7 @@ def test_one_models_probabilities_of_each_class_stay_one_model():
 @pytest.mark.parametrize(
     ("models", "cause"),
     [
-        ({"y_score": 100 * SCORES, "threshold": 50}, "dict.table. for models"),
+        ({"y_score": 100 * SCORES, "threshold": 50}, "Pass models by name"),
         ({"y_pred": DECISIONS, "y_score": SCORES.old}, "must be a dict with those names"),
         ({"y_pred": DECISIONS.old, "y_score": dict(SCORES)}, "y_pred has one"),
         ({"y_pred": {"short": Y[1:]}}, "In the audit of 'short'"),

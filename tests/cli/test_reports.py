@@ -19,7 +19,8 @@ def test_repeated_predictions_are_compared_and_all_must_pass(run):
     words = "--title Q3 --name-group sex:F=Women --name-outcome 1=repaid --metadata Owner=<Risk>"
     gate = run(f"{line} --favorable 1 --min-ratio 0.8 --report page.html --out groups.csv {words}", 1)
     assert "for 'new', but not for 'old'" in gate.err and f"{100 * rows.old[SEX == 'F'].mean():.2f}% (F)" in gate.out
-    assert list(pd.read_csv("groups.csv").model.unique()) == ["old", "new"]
+    written = pd.read_csv("groups.csv").drop_duplicates("model")
+    assert list(zip(written.model, written.verdict)) == [("old", "breached"), ("new", "met")]
     page = Path("page.html").read_text(encoding="utf-8")
     assert all(text in page for text in ("<h1>Q3", "(Women)", "repaid", "&lt;Risk&gt;", "paid, whose"))
     assert "one --score for each" in run(f"{line} --score income", 2).err

@@ -1,6 +1,9 @@
 import os
+import pickle
 import re
 import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -10,6 +13,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import roc_auc_score
 
 import fairfront as ff
+from fairfront.presentation.audit_views import print_audit
 from tests.support import PARITY, original, table, three
 
 SCRIPT = "<script>alert(1)</script>"
@@ -212,7 +216,7 @@ def test_the_decision_has_the_models_own_figures(show, subjects):
     assert "meets all 4 tolerances together" in sheet and "default, whose positive label" in sheet
     assert page.inner_text("h1") == CAPTION["title"] and "<b>Owner</b>" in page.inner_text(".metadata")
     rows, quality = rows_of(page, "Every constraint"), rows_of(page, "Quality and volume")
-    assert [row[-1] for row in rows] == ["holds"] * 4 + [""]
+    assert [row[-1] for row in rows] == ["met"] * 4 + [""]
     for side, point in enumerate((original(front), front.selected())):
         approved = pd.Series(point.predict(X) == 0)
         rates = approved.groupby(groups.race).mean()
@@ -315,3 +319,109 @@ def test_a_name_that_fits_nothing_or_two_things_is_refused(caption, cause):
     assert "Women &amp; 1" in result.page(group_names={"sex": {0: "Women"}})
     with pytest.raises(ff.InputError, match=cause):
         result.page(**caption)
+
+
+def test_names_are_not_read_out_of_text():
+    people = {"sex": list("FM") * 20, "team": ["R & D", "R & D", "Born in US", "Born in US"] * 10}
+    decisions = np.arange(40) % 3 == 0
+    crossed = ff.audit(y_pred=decisions, sensitive_features=people)
+    assert "Women &amp; Labs" in crossed.page(group_names={"F": "Women", "R & D": "Labs"})
+    within = ff.Constraint(PARITY, on="sex", within="team", reference="F")
+    page = ff.audit(y_pred=decisions, sensitive_features=people, constraints=within).page(group_names={"F": "Women"})
+    assert "Women in Born in US" in page and "against Women" in page and "sex within team (2 groups)" in page
+
+
+def gated(max_gap, decisions=None, groups=None, labels=None, **options):
+    """By default, of 2,000 rows whose gap is 0.1."""
+    decisions = np.r_[np.arange(1000) % 10 < 5, np.arange(1000) % 10 < 4] if decisions is None else decisions
+    groups = {"sex": np.repeat(["F", "M"], 1000)} | (groups or {})
+    constraint = ff.Constraint(
+        options.pop("criterion", PARITY), on="sex", within=options.pop("within", None), max_gap=max_gap
+    )
+    return ff.audit(labels, decisions, sensitive_features=groups, constraints=constraint, **options)
+
+
+@pytest.mark.parametrize(("max_gap", "verdict"), [(0.2, "met"), (0.11, "inconclusive"), (0.03, "breached")])
+def test_every_output_has_the_verdict_and_one_interval(show, capsys, max_gap, verdict):
+    result = gated(max_gap, by=np.zeros(2000, int))
+    print_audit(result)
+    texts = [repr(result), result.finding(), result._repr_html_(), result.page(), capsys.readouterr().out]
+    gap = result.gap()
+    for text in texts:
+        assert f"Verdict: {verdict}." in text and f"{gap.low:.3f} to {gap.high:.3f}" in text
+        assert "Of 2,000 rows, 100% had a group, 0% a label and 100% a decision." in text
+    assert result.to_dict()["verdict"] == result.trend.verdict[0] == verdict
+    *_, interval, bound, shown = rows_of(show(result), "Every constraint")[0]
+    assert (interval, shown) == (f"{gap.low:.3f} to {gap.high:.3f}", verdict)
+    assert gap.value < float(bound) < gap.high
+
+
+def test_no_tolerance_is_no_gate_and_nearly_all_rows_are_not_all():
+    result = ff.audit(y_pred=np.arange(20_001) % 3 == 0, sensitive_features=[*"FM" * 10_000, None])
+    assert "no gate" in result.finding() and "99.9% had a group" in result.finding()
+    assert result.to_dict()["verdict"] is None and result.to_dict()["coverage"]["with_group"] == 20_000
+
+
+ROW = np.arange(2000)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"groups": {"job": np.where(ROW < 50, "pilot", "clerk")}, "within": "job"}, "job is 'pilot'.*merge those"),
+        ({"decisions": np.where(ROW % 4, ROW % 3 == 0, np.nan)}, "500 rows with no decision could overturn"),
+        ({"by": ROW % 10 == 0, "sample_weight": ROW % 10 > 0}, "in True, where no row has any weight"),
+        (
+            {"by": ROW % 7 == 0, "labels": np.where(ROW % 7, ROW % 3 > 0, np.nan), "criterion": "equalized_odds"},
+            "in True, where there are no labels yet",
+        ),
+    ],
+)
+def test_an_inconclusive_verdict_says_why(options, cause):
+    result = gated(0.22, **options)
+    assert result.verdict == "inconclusive" and re.search(cause, result.finding())
+    assert not re.search(r"\b(nan|inf|None)\b", re.sub("<svg.*?</svg>", "", result.page(), flags=re.DOTALL))
+
+
+def test_rates_that_selective_labels_distort_are_not_shown():
+    decisions = ROW % 3 == 0
+    result = gated(0.2, decisions, labels=np.where(decisions, ROW % 2, np.nan))
+    assert "one of the two decisions only" in repr(result) and "tpr" not in repr(result)
+    assert "True-positive rate" not in result.page()
+
+
+@pytest.mark.parametrize(("max_gap", "verdict"), [(None, None), (0.1, "met"), (0.001, "inconclusive")])
+def test_a_front_has_the_verdict_of_its_latest_selection(front, max_gap, verdict):
+    try:
+        front.select(max_gap)
+    except ff.ToleranceNotMet:
+        assert verdict != "met"
+    assert front.verdict == verdict
+    assert verdict is None or f"<dd>{verdict.capitalize()}. All 4,000 holdout rows" in front.page()
+
+
+def test_a_front_is_breached_if_every_model_is(front):
+    unfair = ff.Front(front[:2], front.record)
+    with pytest.raises(ff.ToleranceNotMet):
+        unfair.select(max_gap=0.01)
+    assert unfair.verdict == "breached" and "Verdict: breached." in repr(unfair) + unfair.finding()
+
+
+def test_fronts_share_no_state(front):
+    other = front + front
+    other.select(min_ratio=0.8, favorable=0)
+    other.notes.append("only here")
+    assert "ratio" in repr(other[0]) and "ratio" not in repr(front[0]) and "only here" not in front.notes
+    assert repr(pickle.loads(pickle.dumps(other))[0]) == repr(other[0])
+
+
+def test_each_thread_gets_the_point_for_its_own_tolerance(front):
+    expected = {max_gap: front.select(max_gap) for max_gap in (0.1, 0.5)}
+    asked, usual = [0.1, 0.5] * 16, sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(8) as pool:
+            assert list(pool.map(front.select, asked)) == [expected[max_gap] for max_gap in asked]
+    finally:
+        sys.setswitchinterval(usual)
+    assert len(front.tried) == 2

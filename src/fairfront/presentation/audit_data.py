@@ -110,7 +110,8 @@ def _positive_label(audit: Measurement) -> Label | list[Label] | None:
 def group_table(audit: Measurement) -> pd.DataFrame:
     """Return a row for each attribute and group, and for its rows of unknown group. Each period follows the whole."""
     frames = []
-    for period, own in [(WHOLE, audit), *audit.periods.items()]:
+    periods: list[tuple[Label, Measurement]] = [(WHOLE, audit), *audit.periods.items()]
+    for period, own in periods:
         for attribute, result in by_attribute(own).items():
             frame = _written_groups(result, audit)
             frame.insert(0, "attribute", attribute)

@@ -156,7 +156,8 @@ def _remedies(limits: list[Limit], failure: Shortfall, alpha: float | None, name
     """Say what can be shown of the point that was most likely to pass, and whether more rows would help."""
     limit, column, rows = bottleneck(limits, alpha)
     where = f" in {names.describe(limit.comparison)}" if len(limits) > 1 else ""
-    group = names.columns(limit.comparison.partition)[column]
+    groups = names.partition(limit.comparison.partition).groups
+    group = groups[column % len(groups)].name  # a slope's column is a second estimate of the same group
     if failure.least_tolerance is not None and isfinite(failure.least_tolerance):
         said = [f"The best {limit.measure} that can be shown{where} is {failure.least_tolerance:g}."]
     else:

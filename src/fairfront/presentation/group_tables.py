@@ -111,7 +111,12 @@ def _score_columns(scores: ScoreSummary, confidence: float) -> dict[str, Numbers
             _AUC_HEADINGS[key], values, decimal, low, high, key=key, interval_keys=ends_of(key), is_private=True
         )
     columns["calibration_error"] = Numbers(
-        "Calibration error", scores.calibration_error, decimal, key="calibration_error", is_private=True
+        "Calibration error",
+        scores.calibration_error,
+        decimal,
+        key="calibration_error",
+        short_heading="calibration",
+        is_private=True,
     )
     return columns
 
@@ -144,7 +149,9 @@ def _group_table(name: str, result: Result, figures: list[Column], names: Names,
         index = ("group", "class")
     if result.sums.has_error_rates and result.sums.coverage.missing_label:
         labelled = moments.rows[0] @ LABELLED
-        columns.append(Numbers("With a label", labelled.repeat(outcomes), count, is_private=True))
+        columns.append(
+            Numbers("With a label", labelled.repeat(outcomes), count, short_heading="labelled", is_private=True)
+        )
     everyone = range(len(groups) - outcomes, len(groups))
     return Table(name, columns + figures, note=note, index=index, marked=everyone, withheld=withheld_rows(result))
 
@@ -187,7 +194,9 @@ def scores_table(attribute: str, result: Result, before: Result | None = None, n
         if before is not None and before.sums.scores is not None:
             old_means = before.sums.scores.mean_score
         shown += [
-            Numbers("Labels that are positive", scores.share_positive, percent, is_private=True),
+            Numbers(
+                "Labels that are positive", scores.share_positive, percent, short_heading="positive", is_private=True
+            ),
             Numbers("Mean score", scores.mean_score, percent, before=old_means, is_private=True),
             figures["calibration_error"],
         ]

@@ -183,7 +183,7 @@ class PageWording:
 
 def column_values(*audits: Measurement) -> list[ColumnValue]:
     """Return every value that forms a group or a stratum."""
-    found = []
+    found: list[ColumnValue] = []
     for partition in _partitions_of(audits):
         for key in (*partition.groups, *partition.left_out):
             found += map(ColumnValue.of, partition.attributes, key.values)

@@ -7,7 +7,7 @@ with a `key` is part of a frame, and one with a `heading` is printed. Most have 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import KW_ONLY, dataclass
-from math import isnan, nan
+from math import inf, isnan, nan
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -31,6 +31,8 @@ class Cell(NamedTuple):
     note: str = ""
     """It stands below the text, in small type."""
     css_class: str = ""
+    short_note: str = ""
+    """It stands for the note in the terminal, where width is scarce."""
 
     @property
     def is_inline(self) -> bool:
@@ -76,6 +78,14 @@ class Value(NamedTuple):
             return self.in_place_of_interval
         ends = formats.interval(self.style, self.low, self.high)
         return f"about {ends}" if ends and self.is_approximate else ends
+
+    @property
+    def short_interval(self) -> str:
+        """The ends joined by a dash, where neither is negative or unbounded."""
+        if self.in_place_of_interval or isnan(self.value) or not 0 <= self.low <= self.high < inf:
+            return self.interval
+        ends = f"{self.style(self.low)}-{self.style(self.high)}"
+        return f"~{ends}" if self.is_approximate else ends
 
 
 @dataclass(frozen=True)
@@ -148,12 +158,12 @@ class _Measured(Column):
     def _cell(self, value: Value) -> Cell:
         if value.note or self.interval_heading is not None:
             return Cell(value.text, value.note, "pair" if len(value.note) > _LONGEST_UNWRAPPED_NOTE else "")
-        return Cell(value.text, value.interval, _INLINE if self.is_inline else "")
+        return Cell(value.text, value.interval, _INLINE if self.is_inline else "", value.short_interval)
 
     def printed(self) -> list[PrintedColumn]:
         columns = super().printed()
         if self.interval_heading is not None:
-            intervals = [Cell(value.interval) for value in self.each()]
+            intervals = [Cell(value.interval, css_class="interval") for value in self.each()]
             columns.append(PrintedColumn(self.interval_heading, self.interval_heading, intervals))
         return columns
 

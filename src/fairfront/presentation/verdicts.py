@@ -184,6 +184,7 @@ def _unmet_periods(audit: Measurement, names: Names) -> list[str]:
         (doubtful, "where the verdict is inconclusive."),
     ]
     sentences = [f"The tolerances {do_not} hold in {listing(periods)}, {end}" for periods, end in endings if periods]
-    for name in doubtful[:1]:  # the table of periods has the figures of the others
+    if doubtful and audit.verdict == "inconclusive":
+        name = doubtful[0]  # the table of periods has the figures of the others
         sentences.append(f"In {name!r}: {' '.join(dict.fromkeys(_unmet_limits(audit.periods[name], names)))}")
     return sentences
