@@ -9,6 +9,7 @@ from fairfront.presentation import audit_data, glossary, group_tables, html, pag
 from fairfront.presentation.audit_sentences import cut_sentence, finding, page_finding, remarks
 from fairfront.presentation.chart_data import trend_chart
 from fairfront.presentation.formats import count, level, percent, with_interval
+from fairfront.presentation.frames import frame_text
 from fairfront.presentation.group_tables import by_attribute, has_impact_ratios
 from fairfront.presentation.limit_figures import every_limit
 from fairfront.presentation.limit_tables import (
@@ -21,8 +22,6 @@ from fairfront.presentation.limit_tables import (
 )
 from fairfront.presentation.names import NO_NAMES, PageWording
 from fairfront.presentation.verdicts import verdict_sentences
-
-THREE_DECIMALS = "{:.3f}".format
 
 
 def page(audit: Measurement, wording: PageWording) -> str:
@@ -69,12 +68,12 @@ def as_text(audit: Measurement) -> str:
         frame = audit_data.group_frame(result)[["size", *group_tables.measurable_rates(result)]]
         if len(results) > 1:
             frame = frame.rename_axis(index={"group": attribute})
-        lines.append(frame.to_string(float_format=THREE_DECIMALS))
+        lines.append(frame_text(frame))
         for criterion in result.criteria:
             gap = gap_value(result, criterion)
             lines.append(f"{criterion} gap: {with_interval(gap.style, gap.value, gap.low, gap.high)}")
     if audit.periods:
-        lines.append(audit_data.trend(audit).to_string(float_format=THREE_DECIMALS))
+        lines.append(frame_text(audit_data.trend(audit)))
     return "\n".join([*lines, " ".join(verdict_sentences(audit)), *remarks(audit)])
 
 

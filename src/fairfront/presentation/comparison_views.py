@@ -16,14 +16,23 @@ from fairfront.core.rates import RATES
 from fairfront.core.types import Json, Label
 from fairfront.errors import listing
 from fairfront.presentation import audit_data, audit_sentences, glossary, group_tables, html, page_parts, terminal
-from fairfront.presentation.audit_views import THREE_DECIMALS
 from fairfront.presentation.formats import count, decimal, fine_percent, series
-from fairfront.presentation.frames import as_frame, as_records, finite
+from fairfront.presentation.frames import as_frame, as_records, finite, frame_text
 from fairfront.presentation.group_tables import by_attribute, has_impact_ratios
 from fairfront.presentation.limit_tables import BLANK, bound_columns, side_by_side
 from fairfront.presentation.names import NO_NAMES, Names, PageWording
 from fairfront.presentation.quality_tables import overall_figures, quality_table
-from fairfront.presentation.table import WITHHELD, Column, Numbers, Table, Value, Values, Verdicts, Words, ends_of
+from fairfront.presentation.table import (
+    WITHHELD,
+    MixedNumbers,
+    Numbers,
+    Table,
+    TableColumn,
+    Value,
+    Verdicts,
+    Words,
+    ends_of,
+)
 from fairfront.presentation.verdicts import coverage_sentence, holds, verdict_sentences
 
 Audits: TypeAlias = Mapping[str, Measurement]
@@ -103,13 +112,13 @@ def _said_of(sentences: Mapping[str, list[str]]) -> list[str]:
 def summary_table(audits: Audits) -> Table:
     """Return one row for each model: its quality and volume, its worst gap and ratio, and its verdict."""
     each = list(audits.values())
-    columns: list[Column] = [
+    columns: list[TableColumn] = [
         Words("Model", list(audits), key="model"),
         Numbers("Rows", np.array([audit.rows for audit in each]), count, key="size"),
     ]
     figures = [_everyones_figures(audit) for audit in each]
     for key in dict.fromkeys(key for own in figures for key in own):
-        columns.append(Values(None, [own.get(key, BLANK) for own in figures], key=key))
+        columns.append(MixedNumbers(None, [own.get(key, BLANK) for own in figures], key=key))
 
     with_ratios = all(map(has_impact_ratios, each))
     columns.append(_estimates("gap", [audit.gap() for audit in each]))
@@ -132,9 +141,9 @@ def summary_table(audits: Audits) -> Table:
     return Table("Every model", columns, index=("model",))
 
 
-def _estimates(key: str, estimates: list[Estimate]) -> Values:
+def _estimates(key: str, estimates: list[Estimate]) -> MixedNumbers:
     values = [Value(value, decimal, low, high) for value, low, high in estimates]
-    return Values(key.capitalize(), values, key=key, interval_keys=ends_of(key))
+    return MixedNumbers(key.capitalize(), values, key=key, interval_keys=ends_of(key))
 
 
 def _everyones_figures(audit: Measurement) -> dict[str, Value]:
@@ -181,7 +190,7 @@ def _group_tables(audits: Audits, names: Names) -> list[Table]:
     tables = []
     for title, by_model in by_title.items():
         groups = list(dict.fromkeys(group for own in by_model.values() for group in own))
-        columns = [Values(model, [own.get(group, BLANK) for group in groups]) for model, own in by_model.items()]
+        columns = [MixedNumbers(model, [own.get(group, BLANK) for group in groups]) for model, own in by_model.items()]
         for places in np.array_split(range(len(columns)), ceil(len(columns) / MOST_COLUMNS)):
             tables.append(Table(title, [Words("Group", groups), *(columns[place] for place in places)]))
     return tables
@@ -268,7 +277,7 @@ def notebook_view(audits: Audits) -> str:
 
 
 def as_text(audits: Audits) -> str:
-    table = as_frame(summary_table(audits)).to_string(float_format=THREE_DECIMALS)
+    table = frame_text(as_frame(summary_table(audits)))
     return "\n".join([f"Audit of {len(audits)} models", table, finding(audits), *remarks(audits)])
 
 

@@ -16,7 +16,7 @@ from fairfront.presentation.front_sentences import baseline_words
 from fairfront.presentation.group_tables import EVERYONE, favors_positive
 from fairfront.presentation.losers import BeforeAndAfter
 from fairfront.presentation.names import Names
-from fairfront.presentation.table import WITHHELD, Column, Numbers, Table, Value, Values, Words
+from fairfront.presentation.table import WITHHELD, MixedNumbers, Numbers, Table, TableColumn, Value, Words
 
 MOST_FEATURES = 8
 MOST_COLUMNS = 4
@@ -33,7 +33,7 @@ def swap_frame(change: Change) -> pd.DataFrame | None:
         for place, key in enumerate(result.partition.groups):
             places.append(result.comparison.offset + place)
             groups.append(f"{result.partition.attribute}: {key.name}" if len(results) > 1 else key.name)
-    columns: list[Column] = [Words("Group", [*groups, "(everyone)"], key="group")]
+    columns: list[TableColumn] = [Words("Group", [*groups, "(everyone)"], key="group")]
     for side, verb in enumerate(("gained", "lost")):
         rows, labelled, positive = change.swaps[[*places, -1], side].T
         label_rate = positive / np.where(labelled > 0, labelled, np.nan)
@@ -94,7 +94,7 @@ def _drivers_table(pair: BeforeAndAfter, baseline: Evidence) -> Table | None:
     group_names = _driver_groups(after, pair.names)
     reference = group_names[after.attrs["reference"]]
     target, style, is_repaired = pair.after.target, _signed(np.abs(parts).max()), pair.point is not baseline
-    columns: list[Column] = [Words("Feature", features)]
+    columns: list[TableColumn] = [Words("Feature", features)]
     for column, (old, new) in zip(after.columns[widest], np.transpose(rows)):
         if after.columns.nlevels > 1:
             label, group = column
@@ -139,7 +139,7 @@ def _rules_table(pair: BeforeAndAfter) -> Table | None:
     if not found:
         return None
     shifts = np.array([rule["shift"] for rule in found["rules"]])
-    columns: list[Column] = [
+    columns: list[TableColumn] = [
         Words("Where", [rule["words"] for rule in found["rules"]]),
         Numbers("Share of rows", np.array([rule["share"] for rule in found["rules"]]), whole_percent),
         Numbers("The score moves by", shifts, _signed(np.abs(shifts).max())),
@@ -163,13 +163,13 @@ def _swaps_table(pair: BeforeAndAfter) -> Table | None:
     parts = [group.part for group in pair.groups]
     is_positive = favors_positive(audit.results[0])
     label = pair.names.positive(audit.target) if audit.favorable is None else pair.names.favorable(audit)
-    columns: list[Column] = [Words("Group", [*(group.name for group in pair.groups), EVERYONE])]
+    columns: list[TableColumn] = [Words("Group", [*(group.name for group in pair.groups), EVERYONE])]
     for side, heading in enumerate(("Gain it", "Lose it")):
         columns.append(Numbers(heading, pair.moves[places, side], count))
         if swaps is not None and audit.has_labels:
             _, labelled, positive = swaps[places, side if is_positive else 1 - side].T
             with_label = positive if is_positive else labelled - positive
-            columns.append(Values(f"Of them, labelled {label!r}", _label_rates(with_label, labelled, parts)))
+            columns.append(MixedNumbers(f"Of them, labelled {label!r}", _label_rates(with_label, labelled, parts)))
     note = f"The holdout rows that gain and lose {pair.outcome_words}."
     if swaps is not None and audit.has_labels:
         note += f" A share of under {LEAST_NAMED} rows is withheld, and so is any that would give it away."

@@ -25,6 +25,11 @@ def as_text(table: Table) -> str:
     return pd.DataFrame(cells, columns=headings).set_index(headings[0]).to_string()
 
 
+def frame_text(frame: pd.DataFrame) -> str:
+    """Return a frame's numbers to three decimals, for a `repr`."""
+    return frame.to_string(float_format=lambda value: f"{value:.3f}" if isfinite(value) else "unbounded")
+
+
 def as_records(frame: pd.DataFrame) -> list[Json]:
     """Return one dict for each row, with the index among its keys."""
     return frame.reset_index().to_dict("records")

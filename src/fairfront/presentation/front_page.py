@@ -22,7 +22,7 @@ from fairfront.presentation.losers import BeforeAndAfter
 from fairfront.presentation.names import Names, PageWording
 from fairfront.presentation.quality_tables import QUALITIES, overall_figures, quality_table
 from fairfront.presentation.shown_front import ShownFront
-from fairfront.presentation.table import Column, Numbers, Table, Value, Words
+from fairfront.presentation.table import Numbers, Table, TableColumn, Value, Words
 from fairfront.presentation.verdicts import coverage_sentence
 
 
@@ -183,7 +183,7 @@ def _tried_table(audit: Measurement, tried: Sequence[Trial], names: Names) -> Ta
 def _record_tables(audit: Measurement, record: Record, names: Names) -> list[Table]:
     groups = losers.groups_of(audit, names)
     places = [*(group.place for group in groups), -1]
-    sizes: list[Column] = [Words("Group", [*(group.name for group in groups), EVERYONE])]
+    sizes: list[TableColumn] = [Words("Group", [*(group.name for group in groups), EVERYONE])]
     sizes += [Numbers(capitalised(role), np.array(rows)[places], count) for role, rows in record.rows.items()]
     roles = "Training rows fit the models. Validation rows steer and order them. Holdout rows only certify and report."
     settings = {f"Method {method}": _settings_words(own) for method, own in record.settings.items()}

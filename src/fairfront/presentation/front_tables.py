@@ -17,11 +17,10 @@ from fairfront.presentation.limit_figures import (
     tested_limits,
     worst_ratio,
 )
-from fairfront.presentation.limit_tables import BLANK
 from fairfront.presentation.names import NO_NAMES, Names
 from fairfront.presentation.quality_tables import QUALITIES
 from fairfront.presentation.shown_front import SHARE, Fairness, Qualities, ShownFront
-from fairfront.presentation.table import Column, Numbers, Table, Value, Values, Words, ends_of
+from fairfront.presentation.table import MixedNumbers, Numbers, Table, TableColumn, Value, Words, ends_of
 
 _SHARE_NOTE = (
     "The share of tolerance is that of the worst constraint: its gap, or its ratio's shortfall from 1, over what "
@@ -43,7 +42,7 @@ def points_table(front: ShownFront) -> Table:
     leading_on_validation = next(iter(on_validation[0]))
     gaps, lows, highs = np.transpose([point.audit.gap() for point in points])
 
-    columns: list[Column] = [
+    columns: list[TableColumn] = [
         Words(None, range(len(points)), key="point"),
         Words(None, [point.method for point in points], key="method"),
         _data(leading, [own[leading] for own in on_holdout]),
@@ -65,10 +64,10 @@ def points_table(front: ShownFront) -> Table:
     return Table("Every point", columns, index=("point",))
 
 
-def _constraint_columns(front: ShownFront, place: int) -> list[Column]:
+def _constraint_columns(front: ShownFront, place: int) -> list[TableColumn]:
     """Return one constraint's gap if there are several, and its ratio if it or the selection has a limit on that."""
     results = [point.audit.results[place] for point in front.points]
-    columns: list[Column] = []
+    columns: list[TableColumn] = []
     suffix = ""
     if len(front.points[0].audit) > 1:
         suffix = f"_{place}"
@@ -109,7 +108,7 @@ def summary_table(front: ShownFront) -> Table:
         Words("Point", places),
         Words("Method", methods),
         _quality_column(qualities.words, qualities),
-        Values(f"{measure} ({level(audit.confidence)} interval)", list(map(_value, figures))),
+        MixedNumbers(f"{measure} ({level(audit.confidence)} interval)", list(map(_value, figures))),
     ]
     return Table("A few points", columns)
 
@@ -118,7 +117,7 @@ def limits_table(front: ShownFront, places: list[int], tolerance: Tolerance) -> 
     """Return these points with each of their limits, for the terminal."""
     points = [front.points[place] for place in places]
     qualities = Qualities.of(points)
-    columns: list[Column] = [
+    columns: list[TableColumn] = [
         Words("Point", [f"{place} *" if place == front.chosen else place for place in places]),
         Words("Method", list(map(_method, points))),
         _quality_column(qualities.words, qualities),
@@ -128,12 +127,12 @@ def limits_table(front: ShownFront, places: list[int], tolerance: Tolerance) -> 
     if len(points[0].audit) == len(limits) == 1 and limits[0].measure is Measure.GAP:
         gaps = [measured_value(*own[0], NO_NAMES)._replace(note="") for own in by_point]
         validation_gaps = np.array([point.validation_gap for point in points])
-        columns.append(Values(f"Gap ({level(limits[0].confidence)} interval)", gaps, is_inline=True))
+        columns.append(MixedNumbers(f"Gap ({level(limits[0].confidence)} interval)", gaps, is_inline=True))
         columns.append(Numbers("Validation gap", validation_gaps, style_of(limits[0])))
     else:
         for limit, of_points in zip(limits, zip(*by_point)):
             heading = _limit_heading(limit, limits)
-            columns.append(Values(heading, [_on_one_line(own) for _, own in of_points], short_heading=heading))
+            columns.append(MixedNumbers(heading, [_on_one_line(own) for _, own in of_points], short_heading=heading))
     marked = [row for row, place in enumerate(places) if place == front.chosen]
     return Table("The front", columns, marked=marked, text_columns=2)
 
@@ -163,7 +162,7 @@ def candidates_table(front: ShownFront, names: Names = NO_NAMES) -> Table:
     measure, style = on_holdout[0].measure, on_holdout[0].style
     objectives = [objective(point.validation, point.costs) for point in points]
     goal = QUALITIES[objectives[0][0]]
-    columns: list[Column] = [
+    columns: list[TableColumn] = [
         Words("Point", range(len(points))),
         Words("Method", [point.name if front.is_tested else _method(point) for point in points]),
         Numbers(f"Validation {goal.words}", np.array([value for _, value in objectives]), goal.style),
@@ -182,9 +181,9 @@ def candidates_table(front: ShownFront, names: Names = NO_NAMES) -> Table:
     interval = f"{level(audit.confidence)} interval"
     if measure == Measure.RATIO:
         figures = [own._replace(note=_ratio_note(front, point, names)) for own, point in zip(figures, points)]
-        columns.append(Values("Holdout ratio", figures, interval_heading=interval))
+        columns.append(MixedNumbers("Holdout ratio", figures, interval_heading=interval))
     else:
-        columns.append(Values(f"Holdout {measure}, with its {interval}", figures))
+        columns.append(MixedNumbers(f"Holdout {measure}, with its {interval}", figures))
     if front.selection is not None and front.is_tested:
         if front.tolerance.confidence is not None:
             bounds = np.array(front.selection.bounds, dtype=float)
@@ -198,4 +197,4 @@ def candidates_table(front: ShownFront, names: Names = NO_NAMES) -> Table:
 
 def _ratio_note(front: ShownFront, point: Evidence, names: Names) -> str:
     lowest = worst_ratio(tested_limits(point.audit, front.tolerance))
-    return (BLANK if lowest is None else measured_value(*lowest, names)).note
+    return "" if lowest is None else measured_value(*lowest, names).note

@@ -17,7 +17,7 @@ from fairfront.errors import InputError
 from fairfront.presentation import formats
 from fairfront.presentation.formats import Style, capitalised, count, decimal, fine_percent, number, percent
 from fairfront.presentation.names import NO_NAMES, Names
-from fairfront.presentation.table import Column, Numbers, Table, Values, Words, ends_of
+from fairfront.presentation.table import MixedNumbers, Numbers, Table, TableColumn, Words, ends_of
 
 EVERYONE = "Everyone"
 _AUC_HEADINGS = dict(zip(AUCS, ("AUC", "BPSN AUC", "BNSP AUC")))
@@ -136,10 +136,10 @@ def withheld_rows(result: Result) -> list[int]:
     return [column * outcomes + outcome for column in withheld_columns(result) for outcome in range(outcomes)]
 
 
-def _group_table(name: str, result: Result, figures: list[Column], names: Names, note: str = "") -> Table:
+def _group_table(name: str, result: Result, figures: list[TableColumn], names: Names, note: str = "") -> Table:
     moments, outcomes = result.sums.moments, result.sums.moments.outcomes
     groups = [group for group in (*names.columns(result.partition), EVERYONE) for _ in range(outcomes)]
-    columns: list[Column] = [
+    columns: list[TableColumn] = [
         Words("Group", groups, row_titles(result, names), key="group"),
         Numbers("Rows", moments.sizes.repeat(outcomes), count, key="size"),
     ]
@@ -168,7 +168,7 @@ def rates_table(attribute: str, result: Result, before: Result | None = None, na
     if result.sums.moments.outcomes > 1:
         hidden.add("accuracy")  # that of one class against the rest would be misread
     figures = figure_columns(result, before)
-    shown: list[Column] = [figures[key] for key in measurable_rates(result) if key not in hidden]
+    shown: list[TableColumn] = [figures[key] for key in measurable_rates(result) if key not in hidden]
     note = ""
     if not favors_positive(result):
         positive = names.positive(result.target)
@@ -183,12 +183,12 @@ def scores_table(attribute: str, result: Result, before: Result | None = None, n
     if scores is None:
         return None
     figures = figure_columns(result, before)
-    shown: list[Column] = [figures["auc"]]
+    shown: list[TableColumn] = [figures["auc"]]
     if before is None:
         for key in AUCS[1:]:
             *of_groups, of_everyone = figures[key].each()
             values = [*of_groups, of_everyone._replace(if_undefined="")]  # everyone has no others to be ranked against
-            shown.append(Values(figures[key].heading, values, is_private=True))
+            shown.append(MixedNumbers(figures[key].heading, values, is_private=True))
     if scores.has_calibration:
         old_means = None
         if before is not None and before.sums.scores is not None:
@@ -209,7 +209,7 @@ def calibration_grid(attribute: str, result: Result, names: Names) -> Table | No
     if scores is None or not scores.has_calibration:
         return None
     shares = scores.observed / np.where(scores.rows >= LEAST_CELL_ROWS, scores.weight, np.nan)
-    columns: list[Column] = [Words("Group", row_titles(result, names))]
+    columns: list[TableColumn] = [Words("Group", row_titles(result, names))]
     for place in range(CALIBRATION_BINS):
         end = f"to {(place + 1) / CALIBRATION_BINS:g}"
         columns.append(Numbers(end if place else f"0 {end}", shares[:, place], percent, if_undefined=""))
@@ -280,13 +280,13 @@ def impact_table(
     for place in np.flatnonzero(now.is_base & (now.ratio == 1)):
         ratios[place] = ratios[place]._replace(in_place_of_interval=base)
 
-    columns: list[Column] = [Words("Group", groups, key="group"), Numbers("Rows", sizes, count, key="size")]
+    columns: list[TableColumn] = [Words("Group", groups, key="group"), Numbers("Rows", sizes, count, key="size")]
     is_counted = np.array_equal(moments.rows, moments.sums) and not partition.estimated
     if is_counted and before is None:
         columns.append(Numbers("Favourable outcomes", rates * sizes, count, short_heading="given it", is_private=True))
     columns += [
         Numbers("Rate", rates, rate_style, before=old_rates, key="rate", is_private=True),
-        Values(
+        MixedNumbers(
             f"Ratio to {'the highest rate' if reference is None else name_of(reference)}",
             ratios,
             key="ratio",

@@ -17,21 +17,23 @@ from fairfront.presentation.formats import capitalised, count, decimal, level
 from fairfront.presentation.group_tables import has_impact_ratios
 from fairfront.presentation.limit_figures import ResultLimit, bound_value, every_limit, gap_style, measured_value
 from fairfront.presentation.names import NO_NAMES, Names
-from fairfront.presentation.table import Column, Numbers, Table, Value, Values, Verdicts, Words, ends_of
+from fairfront.presentation.table import MixedNumbers, Numbers, Table, TableColumn, Value, Verdicts, Words, ends_of
 
 BLANK = Value(nan, decimal, if_undefined="")
 
 
-def _measured_column(heading: str, limits: Sequence[ResultLimit], names: Names) -> Values:
+def _measured_column(heading: str, limits: Sequence[ResultLimit], names: Names) -> MixedNumbers:
     values = [measured_value(result, limit, names) for result, limit in limits]
-    return Values(heading, values, interval_heading=f"{level(limits[0].result.confidence)} interval")
+    return MixedNumbers(heading, values, interval_heading=f"{level(limits[0].result.confidence)} interval")
 
 
-def _test_columns(limits: Sequence[ResultLimit], verdicts: list[Verdict | None], alpha: float | None) -> list[Column]:
+def _test_columns(
+    limits: Sequence[ResultLimit], verdicts: list[Verdict | None], alpha: float | None
+) -> list[TableColumn]:
     if alpha is None:
         return [Verdicts("Verdict", verdicts, as_measured=True)]
     bounds = [bound_value(result, limit, alpha) for result, limit in limits]
-    return [Values(f"{level(1 - alpha)} bound", bounds), Verdicts("Verdict", verdicts)]
+    return [MixedNumbers(f"{level(1 - alpha)} bound", bounds), Verdicts("Verdict", verdicts)]
 
 
 def constraints_table(
@@ -44,13 +46,13 @@ def constraints_table(
 ) -> Table:
     """Return each constraint under a selection's tolerance, or else under its own."""
     limits = every_limit(audit, tolerance)
-    columns: list[Column] = [
+    columns: list[TableColumn] = [
         Words("Constraint", [limit_figures.subject(limit, names) for _, limit in limits]),
         Words("Tolerance", [limit_figures.tolerance_label(limit) for _, limit in limits]),
     ]
     if before is not None:
         old_values = [measured_value(result, limit, names) for result, limit in every_limit(before, tolerance)]
-        columns.append(Values("Before", old_values))
+        columns.append(MixedNumbers("Before", old_values))
     columns.append(_measured_column("Measured" if before is None else "After", limits, names))
     if is_tested:
         alpha = audit.alpha if tolerance is None else tolerance.alpha
@@ -64,7 +66,7 @@ def side_by_side(heading: str, audits: Mapping[Label, Measurement], names: Names
     first = next(iter(audits.values()))
     tables = []
     for limits in zip(*(every_limit(audit) for audit in audits.values())):
-        columns: list[Column] = [
+        columns: list[TableColumn] = [
             Words(heading, list(audits)),
             Numbers("Rows", np.array([measured_rows(result) for result, _ in limits]), count),
             _measured_column("Measured", limits, names),
@@ -106,9 +108,9 @@ def criteria_table(attribute: str, result: Result, asked: Collection[str], befor
         words = capitalised(Constraint(criterion).words)
         titles.append(f"{words} (asked for)" if criterion in asked else words)
     sides = {"Gap": result} if before is None else {"Gap before": before, "Gap after": result}
-    columns: list[Column] = [Words("Criterion", titles)]
+    columns: list[TableColumn] = [Words("Criterion", titles)]
     for heading, side in sides.items():
-        columns.append(Values(heading, [gap_value(side, criterion) for criterion in criteria], is_inline=True))
+        columns.append(MixedNumbers(heading, [gap_value(side, criterion) for criterion in criteria], is_inline=True))
     marked = [place for place, criterion in enumerate(criteria) if criterion in asked]
     return Table(f"Every criterion by {attribute}", columns, marked=marked)
 
@@ -124,15 +126,17 @@ def trend_table(audit: Measurement) -> Table:
     periods = [name for name in audit.periods for _ in audit.results]
     parts = [period[place] for period in audit.periods.values() for place in range(len(audit))]
     results = [part.results[0] for part in parts]
-    columns: list[Column] = [
+    columns: list[TableColumn] = [
         Words("Period", periods, key="period"),
         Words("Constraint", [result.comparison.describe() for result in results], key="constraint"),
         Numbers("Rows", np.array([part.rows for part in parts]), count, key="size"),
-        Values("Gap", list(map(_own_gap, results)), key="gap", interval_keys=ends_of("gap")),
+        MixedNumbers("Gap", list(map(_own_gap, results)), key="gap", interval_keys=ends_of("gap")),
         *bound_columns(parts, Measure.GAP),
     ]
     if has_impact_ratios(audit):
-        columns.append(Values("Ratio", list(map(_impact_ratio, results)), key="ratio", interval_keys=ends_of("ratio")))
+        columns.append(
+            MixedNumbers("Ratio", list(map(_impact_ratio, results)), key="ratio", interval_keys=ends_of("ratio"))
+        )
         columns += bound_columns(parts, Measure.RATIO)
     columns.append(Words(None, [part.passed for part in parts], key="passed"))
     heading = "Verdict" if audit.has_tolerance else None
@@ -151,7 +155,7 @@ def _impact_ratio(result: Result) -> Value:
     return Value(value, decimal, low, high, is_approximate=result.partition.estimated)
 
 
-def bound_columns(parts: Sequence[Measurement], measure: Measure, suffix: str = "") -> list[Column]:
+def bound_columns(parts: Sequence[Measurement], measure: Measure, suffix: str = "") -> list[TableColumn]:
     """Return the column of the bounds that are tested in audits of one constraint each, if any has this measure's."""
     bounds = [BLANK] * len(parts)
     for place, part in enumerate(parts):
@@ -160,4 +164,4 @@ def bound_columns(parts: Sequence[Measurement], measure: Measure, suffix: str = 
                 bounds[place] = bound_value(result, limit, part.alpha)
     if all(bound is BLANK for bound in bounds):
         return []
-    return [Values(f"{capitalised(measure)} bound", bounds, key=f"{measure}_bound{suffix}")]
+    return [MixedNumbers(f"{capitalised(measure)} bound", bounds, key=f"{measure}_bound{suffix}")]

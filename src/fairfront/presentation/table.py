@@ -89,7 +89,7 @@ class Value(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Column(ABC):
+class TableColumn(ABC):
     heading: str | None
     _: KW_ONLY
     key: str | None = None
@@ -112,7 +112,7 @@ class Column(ABC):
 
 
 @dataclass(frozen=True)
-class Words(Column):
+class Words(TableColumn):
     """Names, sentences and other values that are not measured."""
 
     values: Sequence[Label | None]
@@ -127,7 +127,7 @@ class Words(Column):
 
 
 @dataclass(frozen=True)
-class Verdicts(Column):
+class Verdicts(TableColumn):
     values: Sequence[Verdict | None]
     as_measured: bool = False
     """They judge the estimates, and show nothing of new rows."""
@@ -141,7 +141,7 @@ class Verdicts(Column):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Measured(Column):
+class _Measured(TableColumn):
     interval_heading: str | None = None
     """With one, the intervals are printed as a column of their own. Otherwise each stands below its value."""
     interval_keys: tuple[str, str] | None = None
@@ -169,7 +169,7 @@ class _Measured(Column):
 
 
 @dataclass(frozen=True)
-class Values(_Measured):
+class MixedNumbers(_Measured):
     """Numbers that each have their own style or note."""
 
     values: Sequence[Value]
@@ -239,7 +239,7 @@ class Printed(NamedTuple):
 @dataclass(frozen=True)
 class Table:
     name: str
-    columns: Sequence[Column]
+    columns: Sequence[TableColumn]
     _: KW_ONLY
     note: str = ""
     index: tuple[str, ...] = ()

@@ -154,7 +154,7 @@ def _obstacle_sentence(result: Result, obstacle: Obstacle, names: Names) -> str:
             coverage = result.sums.coverage
             unknown = share_of(coverage.rows - coverage.with_group, coverage.rows)
             return (
-                f"{unknown} of the rows are in no group of {partition.attribute}, and max_unknown is "
+                f"In {comparison.describe()}, {unknown} of the rows are in no group, and max_unknown is "
                 f"{result.constraint.max_unknown:g}. Find their groups, or allow more."
             )
 
