@@ -345,8 +345,9 @@ def gated(max_gap, decisions=None, groups=None, labels=None, **options):
 def test_every_output_has_the_verdict_and_one_interval(show, capsys, max_gap, verdict):
     result = gated(max_gap, by=np.zeros(2000, int))
     print_audit(result)
-    texts = [repr(result), result.finding(), result._repr_html_(), result.page(), capsys.readouterr().out]
+    texts = [repr(result), result.finding(), result._repr_html_(), result.page()]
     gap = result.gap()
+    assert re.search(f"{gap.low:.3f} to {gap.high:.3f} .* {verdict}", capsys.readouterr().out)
     for text in texts:
         assert f"Verdict: {verdict}." in text and f"{gap.low:.3f} to {gap.high:.3f}" in text
         assert "Of 2,000 rows, 100% had a group, 0% a label and 100% a decision." in text
@@ -370,10 +371,10 @@ ROW = np.arange(2000)
     [
         ({"groups": {"job": np.where(ROW < 50, "pilot", "clerk")}, "within": "job"}, "job is 'pilot'.*merge those"),
         ({"decisions": np.where(ROW % 4, ROW % 3 == 0, np.nan)}, "500 rows with no decision could overturn"),
-        ({"by": ROW % 10 == 0, "sample_weight": ROW % 10 > 0}, "in True, where no row has any weight"),
+        ({"by": ROW % 10 == 0, "sample_weight": ROW % 10 > 0}, "in True. No row there has any weight"),
         (
             {"by": ROW % 7 == 0, "labels": np.where(ROW % 7, ROW % 3 > 0, np.nan), "criterion": "equalized_odds"},
-            "in True, where there are no labels yet",
+            "in True. There are no labels there yet",
         ),
     ],
 )

@@ -78,7 +78,7 @@ def as_text(audit: Measurement) -> str:
 
 
 def print_audit(audit: Measurement) -> None:
-    """Print the tables, and then the verdict. That there is none is a note, on standard error."""
+    """Print the tables. The command that calls it says the verdict, which may be its error."""
     terminal.say(f"Ranges are {level(audit.confidence)} confidence intervals.")
     for attribute, result in by_attribute(audit).items():
         if has_impact_ratios(audit):
@@ -96,8 +96,6 @@ def print_audit(audit: Measurement) -> None:
         terminal.show(constraints_table(audit, is_tested=True))
     if audit.periods:
         terminal.show(trend_table(audit))
-    tell = terminal.say if audit.has_tolerance else terminal.note
-    tell(" ".join(verdict_sentences(audit)))
 
 
 def write_trend(audit: Measurement, path: Path) -> None:

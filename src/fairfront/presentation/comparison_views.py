@@ -282,9 +282,7 @@ def as_text(audits: Audits) -> str:
 
 
 def print_comparison(audits: Audits) -> None:
-    """Print the tables, and then the verdict. That there is none is a note, on standard error."""
+    """Print the tables. The command that calls it says the verdict, which may be its error."""
     terminal.show(_quality_table(audits, NO_NAMES))
     for table in _limit_tables(audits, NO_NAMES) + _period_tables(audits, NO_NAMES):
         terminal.show(table, titled=True)
-    tell = terminal.note if verdict(audits) is None else terminal.say
-    tell(finding(audits))

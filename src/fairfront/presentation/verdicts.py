@@ -178,12 +178,12 @@ def _unmet_periods(audit: Measurement, names: Names) -> list[str]:
 
     do_not = "do not" if audit.trusting else "are not shown to"
     endings = [
-        (breached, "where they are breached."),
-        (empty, "where no row has any weight. Leave those rows out, or give them weight."),
-        (unlabelled, "where there are no labels yet. Wait for them, or leave those rows out."),
-        (doubtful, "where the verdict is inconclusive."),
+        (breached, "There they are breached."),
+        (empty, "No row there has any weight. Leave those rows out, or give them weight."),
+        (unlabelled, "There are no labels there yet. Wait for them, or leave those rows out."),
+        (doubtful, "The verdict there is inconclusive."),
     ]
-    sentences = [f"The tolerances {do_not} hold in {listing(periods)}, {end}" for periods, end in endings if periods]
+    sentences = [f"The tolerances {do_not} hold in {listing(periods)}. {end}" for periods, end in endings if periods]
     if doubtful and audit.verdict == "inconclusive":
         name = doubtful[0]  # the table of periods has the figures of the others
         sentences.append(f"In {name!r}: {' '.join(dict.fromkeys(_unmet_limits(audit.periods[name], names)))}")
