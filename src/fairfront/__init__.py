@@ -13,16 +13,16 @@ if TYPE_CHECKING:
     from fairfront.api.files import load, report
     from fairfront.api.repair import influence, repair
     from fairfront.api.train import train
-    from fairfront.results.audit import Audit
-    from fairfront.results.comparison import AuditComparison
-    from fairfront.core.constraints import Constraint
     from fairfront.core.attributes import Memberships, Probabilities
+    from fairfront.core.constraints import Constraint
     from fairfront.data.given import Rows
-    from fairresults.front.front import Front
-    from fairresults.front.hypervolume import hypervolume
-    from fairresults.results.point import Point
+    from fairfront.front.hypervolume import hypervolume
     from fairfront.models.wrappers import CorrectedClassifier, CorrectedRegressor
     from fairfront.progress import show_progress
+    from fairfront.results.audit import Audit
+    from fairfront.results.comparison import AuditComparison
+    from fairfront.results.front import Front
+    from fairfront.results.point import Point
 
 # Each name is imported on first use, so that `--help` is instant and an audit never loads torch.
 _HOMES = {

@@ -24,7 +24,7 @@ def test_a_fit_knows_its_clusters(run, option, holdout):
     run(f"fit visits.csv --label y --group sex --out front {option}")
     front = ff.load("front")
     assert front.record.rows["holdout"][-1] == holdout
-    assert (front[0].audit.moments.clustered is None) == (option == "--independent")
+    assert (front[0].audit.sums.moments.clustered is None) == (option == "--independent")
 
 
 def test_the_advice_to_keep_a_column_works(run):

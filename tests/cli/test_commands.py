@@ -161,7 +161,10 @@ def test_audit_gives_the_librarys_numbers_and_gates(run):
     ).to_excel("new.xlsx")
     result = run(f"audit new.xlsx {TASK} --prediction decision --merge-spellings --json")
     assert result.json["gaps"][PARITY] == pytest.approx(expected._asdict()) and "read as one value" in result.err
-    assert "is met" in run(f"audit new.csv {TASK} --score score --max-gap {expected.high + 0.001} --report a.html").out
+    assert (
+        "Verdict: met"
+        in run(f"audit new.csv {TASK} --score score --max-gap {expected.high + 0.001} --report a.html").out
+    )
     run(f"audit new.csv {TASK} --score score --max-gap {expected.value + 0.001}", 1)
     run(f"audit new.csv {TASK} --score score --min-ratio 0.8 --favorable yes", 1)
 

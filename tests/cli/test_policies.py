@@ -83,7 +83,7 @@ def test_one_policy_drives_the_fit_the_repair_and_the_gate(run):
     run("predict front new.csv --out out.csv")
     new.assign(repaired=(decided := pd.read_csv("out.csv").prediction)).to_csv("new.csv", index=False)
     assert (decided == "yes").mean() == pytest.approx(0.6, abs=0.04)
-    assert "is met" in run("audit new.csv --policy policy.toml --prediction repaired").out
+    assert "Verdict: met" in run("audit new.csv --policy policy.toml --prediction repaired").out
     assert "by sex against M" in run("audit new.csv --policy policy.toml --prediction decision", 1).err
 
     line = "repair rows.csv --validation new.csv --score score --positive yes --drop day,decision --policy policy.toml"
@@ -134,7 +134,7 @@ def test_a_hiring_audit_has_three_tables(run, streamed):
         np.testing.assert_allclose(found.ratio[expected.index], compared / compared.max())
         assert f"{compared.min():.1%}" in result.out and f"{compared.min():.1%}" in Path("tables.html").read_text()
     assert f"above {ROWS.income.median():g}, the median" in result.err
-    assert "=Asian" not in set(written.group) and "not compared" in result.out and "tolerance" not in result.out
+    assert "=Asian" not in set(written.group) and "not compared" in result.out and "Verdict:" not in result.out
 
 
 def test_without_labels_the_selection_rate_is_that_of_the_favourable_outcome(run):
@@ -165,7 +165,9 @@ def test_one_bad_month_fails_the_gate(run, streamed):
     run(line)
     assert "--by day --period month" in run(f"{line} --by month", 2).err
     result = run(f"{line} --by day --period month --plot trend.png --out months.csv", 1)
-    assert "hold in '2026-02'." in result.err and Path("trend.png").read_bytes().startswith(b"\x89PNG")
+    assert "hold in '2026-02', where they are breached." in result.err and Path("trend.png").read_bytes().startswith(
+        b"\x89PNG"
+    )
     rates = rows.groupby([rows.day.dt.strftime("%Y-%m"), "sex"]).hired.mean().drop("Declined", level=1)
     written = pd.read_csv("months.csv").set_index(["period", "group"]).selection_rate
     np.testing.assert_allclose(written[rates.index], rates)

@@ -1,4 +1,5 @@
 from contextlib import suppress
+from dataclasses import replace
 
 import moocore
 import numpy as np
@@ -10,7 +11,6 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import fairfront as ff
 from benchmarks.simulation import SCENARIOS, miss_rates
-from fairfront.results.point import Point
 from tests.support import PARITY, gap, mlp, numbers, original, table
 
 
@@ -36,9 +36,7 @@ def test_the_choice_is_the_best_of_those_that_passed_in_order(front):
 
 
 def test_a_failure_is_never_skipped(front):
-    unlucky = Point(
-        **{k: v for k, v in vars(front[-1]).items() if k in Point.__dataclass_fields__} | {"audit": front[0].audit}
-    )
+    unlucky = replace(front[-1], audit=front[0].audit)
     with pytest.raises(ff.ToleranceNotMet):
         ff.Front([*front[:8], unlucky], front.record).select(max_gap=float(front[0].audit.gap().value) - 0.03)
 

@@ -24,7 +24,7 @@ SELECTIVE_LABELS = (
 )
 
 
-class Column(NamedTuple):
+class GroupFigure(NamedTuple):
     """One figure of every group, in the user's own unit."""
 
     rate: Rate
@@ -110,13 +110,13 @@ class Result:
                 f"{constraint.criterion} was not measured. Name it in constraints=. It needs {kind.needs}."
             )
 
-    def columns(self) -> dict[str, Column]:
+    def columns(self) -> dict[str, GroupFigure]:
         """Every rate and mean that a table of the groups has, by name. Those that need missing labels are NaN."""
         columns = {}
         for kind, measured in self.sums.measured.items():
             for name, rate in kind.columns(self.target).items():
                 rates = kind.as_shown(self.sums.rates(kind, rate), measured.scale)
-                columns[name] = Column(rate, rates, kind.is_share, measured.moments.is_approximate)
+                columns[name] = GroupFigure(rate, rates, kind.is_share, measured.moments.is_approximate)
         return columns
 
     def gap(self, criterion: str | None = None) -> Estimate:

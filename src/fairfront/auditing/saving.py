@@ -30,7 +30,7 @@ def _sums_record(partition: Partition, sums: GroupSums) -> Json:
     measured = {}
     for kind, own in sums.measured.items():
         span = None if own.scale.span is None else tuple(own.scale.span)
-        measured[kind.name] = fields_of(own.scale, "centre unit cutoffs") | {
+        measured[kind.name] = fields_of(own.scale, "centre unit cutoffs label_variance") | {
             "span": span,
             "moments": fields_of(own.moments, "rows sums squares clustered crossed lacking by_student"),
         }
@@ -65,7 +65,7 @@ def _sums_from(saved: Json, partition: Partition, target: Target) -> GroupSums:
     measured = {}
     for name, own in saved["measured"].items():
         span = None if own["span"] is None else Span(*own["span"])
-        scale = Scale(own["centre"], own["unit"], span, own["cutoffs"])
+        scale = Scale(own["centre"], own["unit"], span, own["cutoffs"], own["label_variance"])
         measured[KINDS[name]] = Measured(Moments(partition, **own["moments"], span=span), scale)
     scores = None if saved["scores"] is None else ScoreSummary(**saved["scores"])
     return GroupSums(target, measured, Coverage(**saved["coverage"]), scores, extremes=saved["extremes"])

@@ -283,7 +283,9 @@ class Cells:
 def _band(comparison: Comparison, target: Target, loss_unit: float) -> Band:
     constraint = comparison.constraint
     kind = constraint.kind(target)
-    max_gap = None if constraint.max_gap is None else constraint.max_gap / kind.gap_unit(Scale(unit=loss_unit))
+    max_gap = (
+        None if constraint.max_gap is None else constraint.max_gap / kind.gap_unit(Scale(label_variance=loss_unit))
+    )
     favored = 1
     if constraint.min_ratio is not None and comparison.favorable is not None:
         favored = 1 if target.favored(comparison.favorable).is_positive else -1

@@ -95,7 +95,7 @@ class Costs:
     def of_constant(self, measured: ByKind) -> float:
         """The cost of giving everyone the same, best answer."""
         if self.name == "squared_error":
-            return measured[LOSSES].scale.unit
+            return measured[LOSSES].scale.label_variance
         shares = measured[DECISIONS].moments.label_shares
         if self.name == "log_loss":
             return float(entr(shares).sum())

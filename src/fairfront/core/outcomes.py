@@ -36,6 +36,8 @@ class Scale:
     """Of the numbers as they are summed."""
     cutoffs: np.ndarray | None = None
     """Shape (strata, cut-offs)."""
+    label_variance: float = 1.0
+    """For losses, that of a constant model."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -292,8 +294,8 @@ class Values(_Numbers):
         return f"Compares the groups' mean {values}, in standard deviations of all {values}."
 
 
-class Losses(_Numbers):
-    """A row's squared error or log loss, which is summed in units of the labels' variance."""
+class RowLosses(_Numbers):
+    """A row's squared error, or its log loss."""
 
     name = "losses"
     gap_in_label_units = True
@@ -303,9 +305,10 @@ class Losses(_Numbers):
 
     def fix(self, survey: Survey, part: int, partition: Partition) -> Scale:
         summaries = survey.loss_summaries
-        unit = summaries.true_values.spread**2 if summaries.true_values.squares else 1.0
+        label_variance = summaries.true_values.spread**2 if summaries.true_values.squares else 1.0
+        unit = summaries.losses.mean or 1.0
         highest = survey.with_elsewhere(summaries.losses, survey.elsewhere.losses).high / unit
-        return Scale(0.0, unit, Span(0.0, highest or 1.0))
+        return Scale(0.0, unit, Span(0.0, highest or label_variance), label_variance=label_variance)
 
     def as_compared(self, rates: Rates, scale: Scale) -> Rates:
         if isinstance(rates, StudentRates):
@@ -313,7 +316,7 @@ class Losses(_Numbers):
         return rates.in_units(0.0, scale.unit)
 
     def gap_unit(self, scale: Scale) -> float:
-        return scale.unit
+        return scale.label_variance
 
     def smooth(self, of: Scores) -> Smooth:
         expected = of.target.expected(of.scores)
@@ -340,5 +343,5 @@ def _values_in_words(target: Target) -> str:
     return "scores" if target.has_decisions else "predictions"
 
 
-DECISIONS, CUTOFFS, VALUES, LOSSES = Decisions(), Cutoffs(), Values(), Losses()
+DECISIONS, CUTOFFS, VALUES, LOSSES = Decisions(), Cutoffs(), Values(), RowLosses()
 KINDS: dict[str, OutcomeKind] = {kind.name: kind for kind in (DECISIONS, CUTOFFS, VALUES, LOSSES)}

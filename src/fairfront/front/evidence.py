@@ -54,7 +54,8 @@ class Evidence:
     def trivial(self) -> bool:
         """Whether it gives all validation rows, or all but a handful, the same decision or score."""
         measured, moments = self.validation.sums.measured, self.validation.sums.moments
-        if LOSSES in measured and measured[VALUES].scale.unit <= TRIVIAL_SHARE * np.sqrt(measured[LOSSES].scale.unit):
+        label_spread = np.sqrt(measured[LOSSES].scale.label_variance) if LOSSES in measured else None
+        if label_spread is not None and measured[VALUES].scale.unit <= TRIVIAL_SHARE * label_spread:
             return True
         if not any(constraint.kind(self.validation.target) is DECISIONS for constraint in self.validation.policy):
             return False

@@ -133,6 +133,7 @@ def _measured(measured: Json, partition: Partition) -> Json:
     return {
         "centre": measured.get("centre", 0.0),
         "unit": measured.get("unit", 1.0),
+        "label_variance": measured.get("unit", 1.0),
         "span": None,
         "cutoffs": None if cutoffs is None else np.tile(cutoffs, (len(partition.stratum_sizes), 1)),
         "moments": moments,
