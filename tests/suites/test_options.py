@@ -44,7 +44,7 @@ OPTIONS = [
     ("decisions", "age", {"bins": {"age": [40]}}, {"bins": {"age": [50]}}),
     ("decisions", "age", {"bins": {"age": [40]}}, {"unknown": [people.UNKNOWN_NUMBER]}),
     ("decisions", "race", {}, {"unknown": ["H"]}),
-    ("decisions", "topic", {}, {"unknown": [0]}),
+    ("decisions", "topic", {}, {"unknown": [1]}),
     ("decisions", "topic", {}, {"bins": {"topic": [0.2]}}),
     ("decisions", "origin", {}, {"bins": {"origin": [0.2]}}),
     *[("decisions", on, {}, {"min_group_size": 0.1}) for on in ("race", "topic", "origin")],

@@ -12,10 +12,9 @@ from fairfront.core.grouping import Bins, Grouping, Unknown
 from fairfront.core.joint_groups import JointGroups
 from fairfront.core.labels import TASKS
 from fairfront.core.target import Binary, Classes, Number, Target
-from fairfront.core.types import ColumnLike, FeaturesLike, GroupsLike, Label, UserModel
+from fairfront.core.types import ColumnLike, DeviceLike, FeaturesLike, GroupsLike, Label, UserModel
 from fairfront.data.rows import CodedRows, Features, as_features, take
 from fairfront.errors import InputError, check_choice
-from fairfront.methods.options import DeviceLike
 from fairfront.models.adapt import NetworkOptions, adapt, booster_of, is_module, task_of
 from fairfront.models.expectations import column_count
 from fairfront.models.predictor import Predictor

@@ -92,10 +92,8 @@ def _sign_among(shifts: list[_ColumnShift]) -> str | None:
 def _column(X: Features, place: int) -> pd.Series:
     if isinstance(X, pd.DataFrame):
         return X.iloc[:, place].infer_objects()
-    values = X[:, [place]]
-    if sparse.issparse(values):
-        values = sparse.csr_array(values).toarray()
-    return pd.Series(np.asarray(values)[:, 0], name=place).infer_objects()
+    values = sparse.csr_array(X)[:, [place]].toarray() if sparse.issparse(X) else np.asarray(X)[:, [place]]
+    return pd.Series(values[:, 0], name=place).infer_objects()
 
 
 def _shift(ours: pd.Series, theirs: pd.Series, significance: float, lost_names: bool) -> _ColumnShift:

@@ -8,11 +8,11 @@ import pandas as pd
 from fairfront.api.request import Goal, Request, Seed, column_names, find_front, read_problem
 from fairfront.core.constraints import ConstraintsLike
 from fairfront.core.grouping import Bins, Grouping
-from fairfront.core.types import ColumnLike, ColumnName, FeaturesLike, GroupsLike, Label, UserModel
+from fairfront.core.types import ColumnLike, ColumnName, DeviceLike, FeaturesLike, GroupsLike, Label, UserModel
 from fairfront.data.given import Rows, RowsLike
 from fairfront.data.roles import Reading
 from fairfront.methods.influence import influence_scores
-from fairfront.methods.options import DeviceLike, LossLike, Options, RepairOptions, TokenizerLike
+from fairfront.methods.options import LossLike, Options, RepairOptions, TokenizerLike
 from fairfront.methods.repair import Repair
 from fairfront.methods.repairing import users_model
 from fairfront.methods.solvers import SolverOptions

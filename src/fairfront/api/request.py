@@ -13,12 +13,12 @@ from fairfront.core.constraints import Constraint, as_constraints
 from fairfront.core.costs import Costs
 from fairfront.core.outcomes import DECISIONS
 from fairfront.core.target import Binary, Target
-from fairfront.core.types import ColumnName, Label, UserModel
+from fairfront.core.types import ColumnName, DeviceLike, Label, UserModel
 from fairfront.data.given import Rows, RowsLike
 from fairfront.data.roles import NO_HOLDOUT, Reading, Roles, assign_roles
 from fairfront.data.rows import CodedRows
 from fairfront.errors import InputError, check_between
-from fairfront.methods.options import DeviceLike, Options
+from fairfront.methods.options import Options
 from fairfront.methods.problem import Problem
 from fairfront.methods.registry import method_for
 from fairfront.models.adapt import task_of

@@ -187,7 +187,8 @@ class _ColumnPerGroup(Attribute):
             as_numbers(rules.blanked(column), f"The {what} column {name!r}") for name, column in self.table.items()
         ]
         is_group = np.array([not (isinstance(name, str) and rules.is_unknown(name)) for name in self.table.columns])
-        return np.column_stack(columns), [plain(name) for name in self.table.columns[is_group]], is_group
+        cells = np.array(columns).T  # stored by column, which makes sums over a row's few cells quick
+        return cells, [plain(name) for name in self.table.columns[is_group]], is_group
 
 
 class Memberships(_ColumnPerGroup):

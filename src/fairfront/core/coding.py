@@ -81,7 +81,8 @@ class Coding:
     def of_indicators(cls, inside: np.ndarray, groups: list[Values]) -> "Coding":
         """From booleans of shape (rows, groups)."""
         pattern = np.zeros(len(inside), dtype=np.intp)
-        for byte in np.packbits(inside, axis=1).T:
+        for start in range(0, inside.shape[1], 8):
+            byte = sum(column.view(np.uint8) << bit for bit, column in zip(range(7, -1, -1), inside.T[start:]))
             pattern = pd.factorize(pattern * 256 + byte, sort=True)[0]
         members = inside[examples_of(pattern)]
         return cls(groups, Patterns(sparse.csr_array(members), members.any(axis=1)), pattern)

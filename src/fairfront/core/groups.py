@@ -242,8 +242,10 @@ class Groups:
         """For each sure group, the weighted sums of the products of (its chances, 1). They add over chunks."""
         assert self.chances is not None
         row, sure_group = self.patterns.pairs(self.pattern)
-        design = np.column_stack([self.chances[row], np.ones(len(row))]).T.copy()
+        design = np.vstack([self.chances.T.take(row, axis=1), np.ones(len(row))])
         weighted = design * weights[row]
+        if self.patterns.members.shape[1] == 1:
+            return (weighted @ design.T)[None]
         products = np.zeros((self.patterns.members.shape[1], len(design), len(design)))
         for first, second in zip(*np.triu_indices(len(design))):
             sums = np.bincount(sure_group, weighted[first] * design[second], len(products))
@@ -259,9 +261,10 @@ class Groups:
         if self.chances is None:
             return Entries.with_everyone(row, sure_group, None, columns, rows)
         assert self.group_of is not None
-        count, column = self.chances[row], self.group_of[sure_group]
+        count, column = self.chances.take(row, axis=0), self.group_of.take(sure_group, axis=0)
         if slopes is not None:
-            count = np.hstack([count, np.einsum("nk,nkl->nl", count, slopes[sure_group])])
+            of_slopes = count @ slopes[0] if len(slopes) == 1 else np.einsum("nk,nkl->nl", count, slopes[sure_group])
+            count = np.hstack([count, of_slopes])
             column = np.hstack([column, np.where(column < 0, -1, column + len(self.partition.groups))])
         used = (column >= 0) & (count != 0)
         row = np.repeat(row, used.sum(axis=1))

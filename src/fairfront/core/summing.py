@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,6 +11,9 @@ from fairfront.core.groups import Entries, Groups, Partition
 from fairfront.core.intervals import Span
 from fairfront.core.moments import Moments
 from fairfront.core.rates import TERMS
+
+_DENSE_CELLS_PER_ENTRY = 6
+"""Up to this many cells for each entry, a dense table is quicker than a sparse one and takes no more memory."""
 
 
 @dataclass(frozen=True)
@@ -60,15 +62,56 @@ def _unweighted(rows: int) -> RowWeights:
     return RowWeights(ones, ones, ones)
 
 
-class _Units(NamedTuple):
+@dataclass(frozen=True)
+class _Units:
     """The entries of one cluster in columns whose covariance is wanted form a unit. Without clusters, a row does."""
 
+    partition: Partition
     entries: Entries
-    unit: np.ndarray
+    cluster: np.ndarray
     weight: np.ndarray
-    """For each entry, its unit, and its row's weight times its count."""
-    span_groups: bool
-    """Whether any cluster or estimated row counts in two groups that are compared."""
+    """For each entry, its cluster, and its row's weight times its count."""
+
+    @cached_property
+    def unit(self) -> np.ndarray:
+        """Each entry's unit."""
+        columns = np.arange(self.entries.columns)
+        is_kept = np.append(self.partition.correlated.is_kept, False)
+        return pd.factorize(self._keys(np.where(is_kept, self._stratum_start, columns)))[0]
+
+    @cached_property
+    def span_groups(self) -> bool:
+        """Whether any cluster or estimated row counts in two groups that are compared."""
+        if self.partition.estimated:
+            return True
+        stratum = self._keys(self._stratum_start)
+        if stratum.max(initial=0) >= _DENSE_CELLS_PER_ENTRY * len(stratum):
+            stratum = pd.factorize(stratum)[0]
+        one_column = np.empty(stratum.max(initial=0) + 1, dtype=np.intp)
+        one_column[stratum] = self.entries.column
+        return bool((one_column[stratum] != self.entries.column).any())
+
+    @property
+    def _stratum_start(self) -> np.ndarray:
+        return np.append(self.partition.correlated.start, self.partition.columns)
+
+    def _keys(self, key_of_column: np.ndarray) -> np.ndarray:
+        return self.cluster * self.entries.columns + key_of_column[self.entries.column]
+
+    def products(self, place: np.ndarray, amount: np.ndarray, places: int) -> sparse.coo_array:
+        """Total each unit's amounts by place, and sum the totals' products. The arguments may repeat the entries.
+
+        The result may also hold products of columns that share no unit.
+        """
+        repeats = len(place) // max(len(self.cluster), 1)
+        clusters = int(self.cluster.max(initial=0)) + 1
+        if max(clusters, places) * places <= _DENSE_CELLS_PER_ENTRY * len(place):
+            cell = np.tile(self.cluster, repeats) * places + place
+            by_cluster = np.bincount(cell, amount, clusters * places).reshape(clusters, places)
+            return sparse.coo_array(by_cluster.T @ by_cluster)
+        shape = (self.unit.max(initial=0) + 1, places)
+        by_unit = sparse.csr_array((amount, (np.tile(self.unit, repeats), place)), shape=shape)
+        return (by_unit.T @ by_unit).tocoo()
 
 
 @dataclass(frozen=True)
@@ -130,6 +173,10 @@ class GroupedRows:
         entries, weights = self.entries, self.weights
         if weights.are_counts and entries.count is None:
             sums = entries.sums(term, terms, entries.of_rows(weights.rows)) * 3
+        elif weights.are_counts:
+            weight = entries.weighted(weights.weight)
+            total, squares = entries.sums(term, terms, weight, weight * entries.count)
+            sums = [total, total, squares]
         else:
             squares = entries.weighted(weights.square, power=2)
             sums = entries.sums(term, terms, entries.weighted(weights.rows), entries.weighted(weights.weight), squares)
@@ -148,16 +195,10 @@ class GroupedRows:
         clusters, partition = self.weights.clusters, self.partition
         if clusters is None and not partition.estimated:
             return None
-        entries, pairs = self.entries.spelt_out(), partition.correlated
-        cluster = entries.of_rows(np.arange(len(self.weights.rows)) if clusters is None else clusters).astype(np.int64)
-        stratum_start = np.append(pairs.start, partition.columns)
-        unit_start = np.where(np.append(pairs.is_kept, False), stratum_start, np.arange(entries.columns))
-        unit = pd.factorize(cluster * entries.columns + unit_start[entries.column])[0]
-        span_groups = partition.estimated
-        if not span_groups:
-            in_groups = len(pd.unique(cluster * entries.columns + entries.column))
-            span_groups = in_groups > len(pd.unique(cluster * entries.columns + stratum_start[entries.column]))
-        return _Units(entries, unit, entries.weighted(self.weights.weight), span_groups)
+        entries = self.entries.spelt_out()
+        cluster = np.arange(len(self.weights.rows)) if clusters is None else clusters
+        weight = entries.weighted(self.weights.weight)
+        return _Units(partition, entries, entries.of_rows(cluster.astype(np.int64, copy=False)), weight)
 
     def _with_products(self, moments: Moments, shares: list[list[tuple[np.ndarray, np.ndarray | None]]]) -> Moments:
         """For each outcome, `shares` list each row's terms and what they take, where None is 1."""
@@ -189,9 +230,7 @@ def _term_products(
     entries = units.entries
     place = np.concatenate([entries.column * TERMS + entries.of_rows(term) for term, _ in shares])
     amount = np.concatenate([units.weight * (1 if share is None else entries.of_rows(share)) for _, share in shares])
-    shape = (units.unit.max(initial=0) + 1, entries.columns * TERMS)
-    by_unit = sparse.csr_array((amount, (np.tile(units.unit, len(shares)), place)), shape=shape)
-    products = (by_unit.T @ by_unit).tocoo()
+    products = units.products(place, amount, entries.columns * TERMS)
     first, first_term = np.divmod(products.coords[0], TERMS)
     second, second_term = np.divmod(products.coords[1], TERMS)
 
@@ -199,8 +238,10 @@ def _term_products(
     same = first == second
     own[first[same], first_term[same], second_term[same]] = products.data[same]
     crossed = np.zeros((len(partition.correlated.first), TERMS, TERMS))
-    paired = first < second
-    position = partition.correlated.position(first[paired], second[paired])
+    pairs = partition.correlated
+    paired_until = np.append((pairs.start + pairs.size) * pairs.is_kept, 0)
+    paired = (first < second) & (second < paired_until[first])
+    position = pairs.position(first[paired], second[paired])
     crossed[position, first_term[paired], second_term[paired]] = products.data[paired]
     return own, crossed
 

@@ -20,6 +20,8 @@ FeaturesLike: TypeAlias = Any
 """A table, an array, a sparse matrix, texts or a torch dataset. `as_features` reads it."""
 UserModel: TypeAlias = Any
 """A model of another library, or a function. An adapter reads it."""
+DeviceLike: TypeAlias = Any
+"""A torch device, its name or its number, or None to let `pick_device` choose."""
 
 Json: TypeAlias = dict[str, Any]
 """A plain record, on its way to or from a file."""

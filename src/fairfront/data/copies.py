@@ -224,7 +224,7 @@ def _coded_columns(X: Features, rows: np.ndarray) -> list[np.ndarray]:
     if isinstance(X, LazyRows):
         return []
     part = take(X, rows)
-    if sparse.issparse(part):
+    if isinstance(part, sparse.csr_matrix | sparse.csr_array):
         stored_cells = np.bincount(part.indices, minlength=X.shape[1])
         fullest = np.argsort(-stored_cells)[:_MOST_COLUMNS]
         part = part[:, fullest].toarray()

@@ -18,8 +18,9 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from fairfront.core.target import Target
 from fairfront.core.types import Json
+from fairfront.data.datasets import LazyRows
 from fairfront.data.encoding import AsGiven, TableEncoder
-from fairfront.data.rows import CodedRows, Matrix, is_table
+from fairfront.data.rows import CodedRows, Features, Matrix, is_table
 from fairfront.errors import InputError
 from fairfront.methods.problem import Problem
 from fairfront.models.base import Model, Reader, TreeSettings
@@ -116,7 +117,9 @@ def fit_table_model(problem: Problem, tuning: Tuning | None = None) -> TableMode
 
     if isinstance(linear_reader, TableEncoder) and columns <= MOST_STAIRCASES:
         if share > 0:
-            trees = _blended(trees, tree_reader(sample.X), linear, linear_reader, features, share)
+            trees = _blended(
+                trees, np.asarray(tree_reader(sample.X)), linear, linear_reader, np.asarray(features), share
+            )
     elif share > 0.5:
         return TableModel(linear_reader, linear, tuning)
     return TableModel(tree_reader, trees, tuning)
@@ -144,6 +147,11 @@ def _mean_loss(scores: np.ndarray, rows: CodedRows) -> float:
     return float(np.average(rows.target.loss(scores, rows.y), weights=rows.weights))
 
 
+def _in_float32(features: Features) -> Features:
+    assert not isinstance(features, LazyRows)
+    return features.astype(np.float32, copy=False)
+
+
 def _fit_trees(
     reader: TableEncoder | AsGiven, training: CodedRows, validation: CodedRows, seed: int, rounds: int | None
 ) -> LightGBM:
@@ -152,7 +160,7 @@ def _fit_trees(
     weights = training.weights / training.weights.mean()
     parameters = _lightgbm_objective(target) | _lightgbm_settings(training, seed)
     data = lightgbm.Dataset(
-        reader(training.X).astype(np.float32, copy=False),
+        _in_float32(reader(training.X)),
         training.y,
         weight=weights,
         categorical_feature=reader.categorical if isinstance(reader, TableEncoder) else [],
@@ -161,7 +169,7 @@ def _fit_trees(
     if rounds:
         booster = lightgbm.train(parameters, data, rounds)
     else:
-        features = reader(validation.X).astype(np.float32, copy=False)
+        features = _in_float32(reader(validation.X))
         unseen = data.create_valid(features, validation.y, validation.weights)
         constant_loss = _mean_loss(target.constant(training.y, weights)[None], validation)
         stopping = lightgbm.early_stopping(PATIENCE, verbose=False, min_delta=LEAST_GAIN * constant_loss)

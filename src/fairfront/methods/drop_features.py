@@ -209,7 +209,7 @@ def _fit_arguments(first: Predictor, columns: list[ColumnName], kept: list[Colum
 
 def _names_in_settings(model: UserModel, columns: list[ColumnName]) -> list[ColumnName]:
     """Return the columns that the model's settings refer to, of which a `ColumnTransformer` may read only some."""
-    fitted_names = [plain(name) for name in getattr(model, "feature_names_in_", [])]
+    fitted_names: list[ColumnName] = [plain(name) for name in getattr(model, "feature_names_in_", [])]
     return fitted_names if set(columns) <= set(fitted_names) else columns
 
 

@@ -35,7 +35,7 @@ def _through_body(model: Differentiable, reader: Reader, rows: CodedRows) -> tup
     """Return the head, and the rows with the body's output as their features. None if the model cannot be split."""
     mine = distributed.share(len(rows))
     # A process with no share of the rows runs one row, to get the head.
-    own_rows = take(rows.X, mine if mine.stop > mine.start else [0])
+    own_rows = take(rows.X, mine if mine.stop > mine.start else slice(0, 1))
     head, own_features = model.head(reader(own_rows))
 
     unsplit_processes = distributed.total(np.array([float(head is model)]))[0]

@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from fairfront import limits
-from fairfront.core.types import ColumnName
+from fairfront.core.types import ColumnName, DeviceLike
 from fairfront.data.text import DEFAULT_ENCODER, Embedder
 from fairfront.errors import InputError, check_between, check_choice, check_count
 from fairfront.methods.problem import Problem
@@ -26,8 +27,6 @@ from fairfront.models.adapt import NetworkOptions
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
-DeviceLike: TypeAlias = Any
-"""A torch device, its name or its number."""
 LossLike: TypeAlias = Any
 """A torch loss, a function `loss(output, y)`, or the name of a usual loss."""
 TokenizerLike: TypeAlias = Any
@@ -133,6 +132,7 @@ class TextOptions:
 
         folder = Path(self.encoder)
         name = str(folder.resolve() if folder.is_dir() else self.encoder)
+        assert isinstance(problem.training.X, pd.Series)
         embedder = Embedder(name, problem.training.X.name, str(pick_device(device)))
         if not self.finetune:
             for texts in [problem.training.X, *problem.other_features]:

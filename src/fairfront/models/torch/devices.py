@@ -8,13 +8,13 @@ import numpy as np
 import torch
 
 from fairfront import openmp
+from fairfront.core.types import DeviceLike
 from fairfront.data.datasets import LazyRows, by_length
 from fairfront.data.rows import Features, as_matrix
 from fairfront.errors import InputError
 from fairfront.models.base import chunks, dense
 from fairfront.models.torch.calling import Inputs
 
-DeviceLike: TypeAlias = str | int | torch.device | None
 Backend: TypeAlias = Any
 """One of `torch.backends`, which has the flag `enabled`."""
 

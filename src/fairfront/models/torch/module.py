@@ -10,11 +10,12 @@ import torch
 from torch import nn
 
 from fairfront.core.target import Target
+from fairfront.core.types import DeviceLike
 from fairfront.data.datasets import LazyRows, by_length
 from fairfront.data.rows import Features, take
 from fairfront.errors import InputError, check_choice
 from fairfront.models.torch.calling import Calling, Forward, Inputs
-from fairfront.models.torch.devices import DeviceLike, batches, inputs_of, on_host, pick_device, placed, switched_off
+from fairfront.models.torch.devices import batches, inputs_of, on_host, pick_device, placed, switched_off
 
 _TRIAL_ROWS = 256
 """Rows on which a module's output is read. Logits seldom stay between 0 and 1 on so many."""
