@@ -39,6 +39,7 @@ def _entry(name):
     options = {"merge_init_into_class": "Args:" in item.__doc__}
     if name in MEMBERS:
         options["members"] = MEMBERS[name].split()
+        options["inherited_members"] = options["members"]
     return f"::: {item.__module__}.{name}\n    options: {json.dumps(options)}"
 
 
