@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo docs test lint browser clean
+.PHONY: demo docs test suites lint browser clean
 
 # On macOS, torch and LightGBM crash on several threads unless they load the same copy of OpenMP.
 ifeq ($(shell uname),Darwin)
@@ -17,6 +17,10 @@ docs: .venv/.installed-docs
 # The tests' tables are small, so two processes of one thread beat one of two threads.
 test: lint browser
 	$(ONE_OPENMP) OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# The plain oracle and the planted breaches, on many more mixtures than `test` draws.
+suites: .venv/.installed-test
+	$(ONE_OPENMP) OMP_NUM_THREADS=1 FAIRFRONT_MIXTURES=2000 $(BIN)/pytest --numprocesses 2 tests/suites
 
 lint: .venv/.installed-test
 	$(BIN)/ruff check .

@@ -76,6 +76,17 @@ def test_rows_in_pieces_and_pairs_in_blocks_give_the_same_figures(monkeypatch):
     np.testing.assert_allclose(figures(), whole, rtol=1e-9)
 
 
+@pytest.mark.parametrize("seed", [0, 1, 42])
+def test_sampling_is_unrelated_to_the_draws_that_made_the_scores(seed, monkeypatch):
+    monkeypatch.setattr(scores, "EXACTLY_RANKED", 1000)
+    monkeypatch.setattr(survey, "_LEAST_SAMPLED", 1000)
+    monkeypatch.setattr(survey, "SAMPLED_PER_GROUP", 2000)
+    score, noise = np.random.default_rng(seed).random((2, 60_000))
+    label, group = noise < score, np.arange(60_000) % 2
+    found = ff.audit(label, y_score=score, sensitive_features=group).overall["auc"]
+    assert found == pytest.approx(roc_auc_score(label, score), abs=1e-4)
+
+
 def test_the_aucs_of_a_large_table_are_right_to_four_digits(monkeypatch):
     monkeypatch.setattr(scores, "EXACTLY_RANKED", 1000)
     monkeypatch.setattr(survey, "SAMPLED_PER_GROUP", 10_000)

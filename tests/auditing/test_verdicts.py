@@ -124,7 +124,9 @@ def test_selective_labels_are_refused_for_any_task_and_in_any_period(classes, ta
     options = {"sensitive_features": group, "task": task}
     with pytest.raises(ff.InputError, match="after one of the two decisions"):
         ff.audit(label, decision, constraints=ODDS, **options)
-    assert ff.audit(label, decision, **options).constraints == PARITY
+    unasked = ff.audit(label, decision, **options)
+    assert unasked.constraints == PARITY
+    assert np.isnan(unasked.accuracy)
     late = np.arange(6000) >= 5000
     with pytest.raises(ff.InputError, match=r"In True: .* after one of the two decisions"):
         ff.audit(np.where(late, label, 1 - np.arange(6000) % 2), decision, constraints=ODDS, by=late, **options)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 import fairfront as ff
 from tests.suites import fronts
@@ -117,7 +118,12 @@ def _verdict_against_intervals(printed, parts, mixture):
 
 def _faults_of_front(mixture):
     training, validation, holdout = (_in_role(mixture, role) for role in range(3))
-    front = fronts.repair(training, validation, holdout, FEATURES)
+    try:
+        front = fronts.repair(training, validation, holdout, FEATURES)
+    except ff.InputError as error:
+        if "groups to fit, and the limit is" in str(error):
+            pytest.skip("The mixture has more groups than a front can be fitted for.")
+        raise
 
     faults = []
     for point in (front[0], front[len(front) - 1]):

@@ -130,8 +130,8 @@ class Measurement:
 
     @property
     def accuracy(self) -> float:
-        """Over all labelled rows. NaN without labels or decisions."""
-        return self.sums.moments.accuracy if self.has_decisions else np.nan
+        """Over all labelled rows. NaN without labels or decisions, or if labels are known after one decision only."""
+        return self.sums.moments.accuracy if self.has_decisions and self.sums.has_error_rates else np.nan
 
     @property
     def has_decisions(self) -> bool:

@@ -14,7 +14,7 @@ CALIBRATION_BINS = 10
 AUCS = ["auc", "bpsn_auc", "bnsp_auc"]
 EXACTLY_RANKED = 2_000_000
 """Up to this many rows, every score is ranked. With more, rows that lie between the same two sampled scores tie."""
-_MARKS_PER_GROUP = 4_096
+_MARKS_PER_GROUP = 2_048
 """Sampled scores that rank a larger table. Its AUCs are then right to about six digits."""
 
 
@@ -71,13 +71,6 @@ class ScoreSums:
         self._by_label = np.zeros((2, groups + 1, 2))
 
     def add(self, groups: Groups, is_positive: np.ndarray, scores: np.ndarray, weights: RowWeights) -> None:
-        order = np.argsort(scores)
-        groups, is_positive, scores, weights = (
-            groups.take(order),
-            is_positive[order],
-            scores[order],
-            weights.take(order),
-        )
         entries = groups.entries()
         weight, label = entries.of_rows(weights.weight), entries.of_rows(is_positive)
 
@@ -93,12 +86,26 @@ class ScoreSums:
             squares = weights.weight * np.bincount(cluster_and_label, weights.weight)[cluster_and_label]
         self._by_label += entries.sums(label, 2, weight, entries.of_rows(squares))
 
+        self._ranked += self._by_rank(groups, is_positive, scores, weights.weight)
+
+    def _by_rank(
+        self, groups: Groups, is_positive: np.ndarray, scores: np.ndarray, weight: np.ndarray
+    ) -> sparse.csr_array:
+        """These rows' weights, in the shape of `_ranked`."""
+        order = np.argsort(scores)
+        in_order = scores[order]
         # Each mark starts the rank of its ties, and then that of the scores up to the next mark.
-        starts = np.column_stack([np.searchsorted(scores, self._marks, side) for side in ("left", "right")]).ravel()
+        starts = np.column_stack([np.searchsorted(in_order, self._marks, side) for side in ("left", "right")]).ravel()
         rank = np.repeat(np.arange(len(starts) + 1), np.diff(starts, prepend=0, append=len(scores)))
-        everyone = entries.spelt_out()
-        places = everyone.column, everyone.of_rows(2 * rank + is_positive)
-        self._ranked += sparse.csr_array((everyone.of_rows(weights.weight), places), shape=self._ranked.shape)
+        place, weight = 2 * rank + is_positive[order], weight[order]
+
+        entries = groups.take(order).entries()
+        columns, places = self._ranked.shape
+        if columns * places <= len(scores):  # a dense table is then the smaller, and needs no sorting
+            return sparse.csr_array(entries.sums(entries.of_rows(place), places, entries.of_rows(weight))[0])
+        entries = entries.spelt_out()
+        cells = entries.column, entries.of_rows(place)
+        return sparse.csr_array((entries.of_rows(weight), cells), shape=self._ranked.shape)
 
     def summary(self) -> ScoreSummary | None:
         """None if no row had both a label and a score."""

@@ -54,7 +54,6 @@ def audit(
         plot: With --by, also draw the trend in this .png, .svg or .pdf file.
         json: Print the results as JSON.
     """
-    from fairfront.api.files import report as write_report
     from fairfront.cli.audited_file import AuditOptions, ModelOutputs, audit_file
     from fairfront.cli.page_options import caption_of, check_wording
 
@@ -79,6 +78,8 @@ def audit(
     caption = caption_of(wording, *audits)
     _show(result, json)
     if report:
+        from fairfront.api.files import report as write_report
+
         write_report(result, report, **caption)
     _write(result, out, plot)
     if result.verdict == "breached" or (result.verdict == "inconclusive" and fail_on != "breached"):

@@ -1,7 +1,7 @@
 """The kinds of outcome that a rate can be a mean of: decisions, the sides of cut-offs, values and losses.
 
 A kind owns its real values and their sums, its smooth values for steering, its unit and its wording. To add one,
-subclass `OutcomeKind` and list it in `KINDS`.
+subclass `OutcomeKind`, bind its one instance to its `name` in capitals, and list that in `KINDS`.
 """
 
 from abc import ABC, abstractmethod

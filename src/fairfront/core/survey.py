@@ -13,6 +13,7 @@ import numpy as np
 
 from fairfront.core.groups import Groups
 from fairfront.core.intervals import Span
+from fairfront.core.sampling import row_sampler
 from fairfront.core.summing import RowWeights
 from fairfront.core.target import Target
 
@@ -202,7 +203,7 @@ class Survey:
 
     def _drawn(self, part: int) -> Sample:
         least_weight = self._least_sure_weights(part)
-        random = np.random.default_rng(0)
+        random = row_sampler()
         drawn = []
         for batch in self.scored():
             entries = batch.groups[part].entries()

@@ -16,6 +16,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 
+from fairfront.core.sampling import row_sampler
 from fairfront.core.target import Target
 from fairfront.core.types import Json
 from fairfront.data.datasets import LazyRows
@@ -139,7 +140,7 @@ def _enough_of_each_label(rows: CodedRows, seed: int) -> CodedRows:
     sizes = np.bincount(codes)
     wanted = 2 * ENOUGH_ROWS / max(len(sizes), 2)  # several classes share the rows of two
     chance = np.minimum(wanted / sizes[codes], 1)
-    kept = np.flatnonzero(np.random.default_rng(seed).random(len(rows)) < chance)
+    kept = np.flatnonzero(row_sampler(seed).random(len(rows)) < chance)
     return replace(rows, weights=rows.weights / rows.weights.mean() / chance).take(kept)
 
 

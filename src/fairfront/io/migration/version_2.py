@@ -70,6 +70,8 @@ def _partition(part: Json) -> Partition:
     if estimated:
         names = names[: len(names) // 2]
     attributes: tuple[ColumnName, ...] = tuple(comparison["attribute"].split(" & "))
+    if any(len(str(name).split(" & ")) < len(attributes) and not str(name).startswith(MERGED) for name in names):
+        attributes = (comparison["attribute"],)  # one column, whose own name holds " & "
     if attributes == ("group",):
         attributes = (UNNAMED,)
     if within is None:

@@ -20,6 +20,7 @@ import numpy as np
 from fairfront.core.cells import Cells
 from fairfront.core.costs import Costs
 from fairfront.core.outcomes import LOSSES
+from fairfront.core.sampling import row_sampler
 from fairfront.data.rows import CodedRows
 from fairfront.errors import InputError
 from fairfront.front.search import Candidate, Search
@@ -137,7 +138,7 @@ def _thinned(rows: CodedRows, weighted: bool, seed: int) -> CodedRows:
         cap = cap * 4 // 5
 
     chance = np.minimum(cap / np.maximum(sizes, 1), 1)[key]
-    kept = np.flatnonzero(np.random.default_rng(seed).random(len(rows)) < chance)
+    kept = np.flatnonzero(row_sampler(seed).random(len(rows)) < chance)
     weights = rows.weights / chance if weighted else 1 / chance
     return replace(rows, weights=weights).take(kept)
 
