@@ -47,7 +47,7 @@ def log_of_amount(X):
         make_column_transformer(("passthrough", [4]), remainder="passthrough"),
         make_column_transformer((StandardScaler(), [0, 1]), remainder="passthrough"),
     ],
-    ids=repr,
+    ids=lambda step: type(step).__name__,
 )
 def test_a_skipped_step_is_found(step):
     X = step.fit_transform(raw(TRAINING.X))

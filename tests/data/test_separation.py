@@ -6,7 +6,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import fairfront as ff
-from fairfront.core.groups import Grouping
+from fairfront.core.grouping import Grouping
 from fairfront.data.demo import load_adult
 from fairfront.data.roles import Reading, assign_roles
 from fairfront.methods.path.directions import split_in_half

@@ -11,7 +11,7 @@ import numpy as np
 
 from fairfront.auditing.scores import ScoreSums
 from fairfront.auditing.sums import Coverage, GroupSums
-from fairfront.core.groups import Groups, Partition, slope_counts
+from fairfront.core.groups import Partition, slope_counts
 from fairfront.core.moments import Moments
 from fairfront.core.outcomes import CUTOFFS, DECISIONS, KINDS, Measured, OutcomeKind, Scale
 from fairfront.core.policy import Comparison
@@ -127,26 +127,32 @@ class _Accumulator:
             self._add_extremes(decided, *self.extreme_values)
 
     def _coverage(self, batch: Batch, decided: Batch) -> Coverage:
-        def count(rows: Batch) -> tuple[int, int, int, int]:
-            """All the rows, and those that have a group, that are compared, and that have a label."""
-            groups: Groups = rows.groups[self.part]
-            by_pattern = np.bincount(groups.pattern, rows.weights.rows, len(groups.patterns))
+        def count(rows: Batch) -> list[int]:
+            """All the rows; those with a label; and those that are in no group, have one, and are compared."""
+            counts = rows.weights.rows
             labelled = self.target.is_labelled(rows.y)
-            with_label = by_pattern.sum() if labelled.all() else rows.weights.rows @ labelled
-            compared = by_pattern @ (groups.patterns.group_counts > 0)
-            return int(by_pattern.sum()), int(by_pattern @ groups.patterns.known), int(compared), int(with_label)
+            total = counts.sum()
+            with_label = total if labelled.all() else counts @ labelled
+            return [round(each) for each in (total, with_label, *rows.groups[self.part].covered(counts))]
 
         of_all = count(batch)
-        rows, with_group, _, with_label = of_all
-        with_decision, decided_with_group, compared, decided_with_label = of_all if decided is batch else count(decided)
+        rows, with_label, _, with_group, _ = of_all
+        of_decided = of_all if decided is batch else count(decided)
+        with_decision, decided_with_label, missing_group, decided_with_group, compared = of_decided
+        weight, weight_with_group = float(rows), float(with_group)
+        if not batch.weights.are_counts:
+            weight = float(batch.weights.weight.sum())
+            _, weight_with_group, _ = batch.groups[self.part].covered(batch.weights.weight)
         return Coverage(
             rows=rows,
             with_group=with_group,
             with_label=with_label,
             with_decision=with_decision,
             left_out=decided_with_group - compared,
-            missing_group=with_decision - decided_with_group,
+            missing_group=missing_group,
             missing_label=with_decision - decided_with_label,
+            weight=weight,
+            weight_with_group=weight_with_group,
         )
 
     def _add_undecided(self, batch: Batch) -> None:

@@ -11,8 +11,16 @@ from fairfront.auditing.accumulator import accumulate
 from fairfront.auditing.measurement import Measurement
 from fairfront.auditing.predictions import AuditedRows, Chunk, LabelOptions, Predictions, read_predictions
 from fairfront.auditing.sums import labels_follow_decisions
+from fairfront.core.calibration import check_calibrated_in_parts
 from fairfront.core.columns import plain
-from fairfront.core.constraints import CRITERIA, PARITY, Constraint, ConstraintsLike, as_constraints
+from fairfront.core.constraints import (
+    CRITERIA,
+    PARITY,
+    Constraint,
+    ConstraintsLike,
+    as_constraints,
+    check_unknown_limits,
+)
 from fairfront.core.grouping import Grouping
 from fairfront.core.groups import Groups
 from fairfront.core.labels import label_name
@@ -46,6 +54,7 @@ class AuditRequest:
         favorable = None if self.labels.favorable is None else plain(self.labels.favorable)
         if favorable is not None:
             target.favored(favorable)
+        check_unknown_limits(constraints)
         policy = read_policy(constraints, rows.attributes, self.grouping, rows.counts, rows.clusters, favorable)
 
         whole = Survey(target, _batches(predictions, policy.groups, rows.chunks))
@@ -64,6 +73,8 @@ class AuditRequest:
             for result in measurement.results:
                 result.require(result.constraint)
         chunks_by_period = {} if rows.by is None else _by_period(rows.by, rows.counts, rows.chunks)
+        if rows.by is not None:
+            _check_probabilities_by_period(policy.groups, rows.by, rows.counts)
         periods = {
             name: replace(
                 measured(Survey(target, _batches(predictions, policy.groups, own))), looks=len(chunks_by_period)
@@ -140,6 +151,13 @@ def _kinds(whole: Survey, predictions: Predictions, constraints: Sequence[Constr
     if not whole.target.has_decisions and whole.loss_summaries.true_values.rows:
         kinds.add(LOSSES)
     return kinds
+
+
+def _check_probabilities_by_period(partitions: Sequence[Groups], by: pd.Series, counts: np.ndarray) -> None:
+    for groups in partitions:
+        if groups.chances is not None and not groups.calibrated_within:
+            period, _ = periods_of(by)
+            check_calibrated_in_parts(groups.chances, counts, np.arange(len(by)), period, "the column in by=")
 
 
 def _by_period(by: pd.Series, counts: np.ndarray, chunks: Iterable[Chunk]) -> dict[Label, Iterable[Chunk]]:

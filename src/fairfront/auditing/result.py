@@ -79,7 +79,7 @@ class Result:
 
     @property
     def is_approximate(self) -> bool:
-        """Means, and the rates of groups that are known as probabilities, have no exact bounds."""
+        """Means, clusters and groups that are known as probabilities have no exact bounds."""
         return self.sums.measured[self.constraint.kind(self.target)].moments.is_approximate
 
     def can_measure(self, constraint: Constraint) -> bool:
@@ -203,7 +203,8 @@ class Result:
         if constraint.needs_labels and selective.any():
             obstacles.append(Obstacle(Cause.SELECTIVE_LABELS, groups=tuple(np.flatnonzero(selective).tolist())))
         most_unknown = self.constraint.max_unknown
-        if most_unknown is not None and self.sums.coverage.unknown_share > most_unknown:
+        coverage = self.sums.coverage
+        if most_unknown is not None and max(coverage.unknown_share, coverage.unknown_weight_share) > most_unknown:
             obstacles.append(Obstacle(Cause.UNKNOWN_GROUPS))
         return tuple(obstacles)
 

@@ -26,13 +26,16 @@ class Coverage:
 
     rows: int = 0
     with_group: int = 0
-    """A row whose group was left out for its size has a group. One with no stratum has none."""
+    """A row whose group was left out for its size has a group. One with no stratum has none. With probabilities,
+    it is the expected number of rows in the groups that they name."""
     with_label: int = 0
     with_decision: int = 0
     left_out: int = 0
     missing_group: int = 0
     missing_label: int = 0
     """These three are counted among the rows that have a decision."""
+    weight: float = 0.0
+    weight_with_group: float = 0.0
 
     def __add__(self, other: "Coverage") -> "Coverage":
         return Coverage(*(ours + theirs for ours, theirs in zip(astuple(self), astuple(other))))
@@ -43,7 +46,13 @@ class Coverage:
 
     @property
     def unknown_share(self) -> float:
+        """Of the rows."""
         return (self.rows - self.with_group) / max(self.rows, 1)
+
+    @property
+    def unknown_weight_share(self) -> float:
+        """It is rounded, so that the order of a sum cannot move it past a limit."""
+        return round(1 - self.weight_with_group / self.weight, 9) if self.weight else 0.0
 
 
 def labels_follow_decisions(rows: np.ndarray) -> np.ndarray:

@@ -85,7 +85,9 @@ class Asked:
             elif self.forms[name].form == "membership":
                 by_name[name] = Memberships(table[self.forms[name].columns], background=self._names.background)
             else:
-                by_name[name] = Probabilities(table[self.forms[name].columns])
+                by_name[name] = Probabilities(
+                    table[self.forms[name].columns], calibrated_within=self._names.calibrated_within
+                )
         return Attributes(by_name, table.index)
 
     def constraints(self, default: str) -> list[Constraint]:
@@ -96,8 +98,12 @@ class Asked:
             for criterion in separated(self._names.constraints) or [default]
         ]
         most_unknown = self._names.max_unknown
+        none_is_gated = not any(each.has_tolerance for each in constraints)  # an option may yet give them a tolerance
         return [
-            each if each.max_unknown is not None else replace(each, max_unknown=most_unknown) for each in constraints
+            replace(each, max_unknown=most_unknown)
+            if each.max_unknown is None and (each.has_tolerance or none_is_gated)
+            else each
+            for each in constraints
         ]
 
     def _attributes_to_compare(self) -> list[Constraint]:
@@ -138,6 +144,12 @@ class Asked:
         for option in ("constraints", "each", "reference", "within"):
             if self.policy and getattr(self._names, option):
                 raise InputError(f"--{option} clashes with --policy. State it in the file's [[constraint]] tables.")
+        is_typed = "max_unknown" not in read_policy_file(self._names.policy).settings
+        in_policy = {each.max_unknown for each in self.policy} - {None, self._names.max_unknown}
+        if self._names.max_unknown is not None and is_typed and in_policy:
+            raise InputError("--max-unknown clashes with the max_unknown of a constraint in the policy. Leave it out.")
+        if self._names.calibrated_within and not self.has_probabilities:
+            raise InputError("--calibrated-within needs --probability: it says how those columns were estimated.")
         if self._names.background and not self.membership_columns:
             raise InputError("--background needs --membership: it is the rows that are in none of those groups.")
 

@@ -33,6 +33,8 @@ class Columns:
     probability: list[str] | None = None
     """The columns with the chance of being in each group, as p_white,p_black. Beside other attributes, name it:
     race=p_white,p_black."""
+    calibrated_within: bool = False
+    """The --probability columns were estimated with the strata, periods and intersected attributes as predictors."""
     membership: list[str] | None = None
     """The columns that say who is in each group, as cats,dogs or topic=cats,dogs. These groups may overlap."""
     background: bool = False

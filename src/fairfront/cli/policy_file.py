@@ -66,7 +66,7 @@ SETTINGS: dict[str, Callable[[object], object]] = {
     **dict.fromkeys(["label_threshold", "favorable_rate", "min_group_size", "max_unknown"], _number),
     **dict.fromkeys(["positive", "unknown", "drop_label"], _words),
     **dict.fromkeys(["probability", "membership"], _columns_by_attribute),
-    "background": _flag,
+    **dict.fromkeys(["background", "calibrated_within"], _flag),
     "bins": _bins,
 }
 _CONSTRAINT_KEYS: dict[str, Callable[[object], object]] = {

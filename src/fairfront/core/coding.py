@@ -87,8 +87,8 @@ class Coding:
         members = inside[examples_of(pattern)]
         return cls(groups, Patterns(sparse.csr_array(members), members.any(axis=1)), pattern)
 
-    def sizes(self, rows: np.ndarray) -> np.ndarray:
-        """Each group's total of `rows`, which says what each row counts for."""
+    def sizes(self, rows: np.ndarray | None) -> np.ndarray:
+        """Each group's total of `rows`, which says what each row counts for. None is 1."""
         return np.bincount(self.pattern, rows, len(self.patterns)) @ self.patterns.members
 
     def regrouped(self, new_group: np.ndarray, groups: list[Values]) -> "Coding":

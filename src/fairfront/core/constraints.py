@@ -47,7 +47,8 @@ class Constraint:
         within: A column of `sensitive_features` whose values are compared apart.
         max_gap: The largest gap allowed.
         min_ratio: The least ratio allowed between groups' rates of the favourable outcome.
-        max_unknown: The largest share of the rows that may be in no group. Past it, the tolerance is not met.
+        max_unknown: The largest share of the rows, and of their weight, that may be in no group. Past it, the
+            tolerance is not met.
 
     Example:
         >>> people = pd.DataFrame({"sex": list("FFFFMMMM"), "age": ["young", "old"] * 4})
@@ -152,3 +153,13 @@ def as_constraints(given: ConstraintsLike | None, default: str) -> list[Constrai
     if not listed:
         raise InputError("constraints is an empty list. Name at least one criterion.")
     return [item if isinstance(item, Constraint) else Constraint(item) for item in listed]
+
+
+def check_unknown_limits(constraints: Sequence[Constraint]) -> None:
+    """Refuse a `max_unknown` that would test nothing, since it only keeps its own tolerance from being met."""
+    for constraint in constraints:
+        if constraint.max_unknown is not None and not constraint.has_tolerance:
+            raise InputError(
+                f"max_unknown keeps a tolerance from being met, and a constraint for {constraint.criterion} has none. "
+                "Give it max_gap or min_ratio. To limit unknown groups alone, give it max_gap=1."
+            )

@@ -2,10 +2,11 @@
 
 Each stratum has its own, from the rows that are measured. What lies between two of them is either one tied value, or
 at most 1% of any group. So a gap at any other cut-off exceeds the largest one that is measured by at most 0.01. For a
-large group the steps are finer, and stay near the standard error of its rates.
+large group the steps are finer, and stay near the standard error of its rates. A gap of that size could
+still turn a verdict, so the values at which two large groups are furthest apart are cut-offs too.
 """
 
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import numpy as np
 
@@ -16,13 +17,20 @@ from fairfront.core.survey import Sample
 _WIDEST_STEP = 0.01
 _STEP_IN_ERRORS = 0.5
 """Times `1 / sqrt(rows)`, which makes a step one standard error of a share near a half."""
+_LEAST_PEAKED = 200
+"""A smaller group's steps hold a row or two, which is far less than its margin."""
+_MOST_PEAKED = 12
+"""Peaks are sought among this many of a stratum's largest groups, whose margins are the narrowest."""
 
 
 def choose_cutoffs(sample: Sample, partition: Partition) -> np.ndarray:
     """Shape (strata, cut-offs), in rising order. A stratum that needs fewer repeats its last."""
     reach = _reach(sample, len(partition.groups))
     ends = np.searchsorted(sample.group, [*partition.stratum_starts, len(partition.groups)])
-    each = [_of_stratum(sample.value[start:stop], reach[start:stop]) for start, stop in pairwise(ends)]
+    each = []
+    for start, stop in pairwise(ends):
+        own = Sample(*(column[start:stop] for column in sample))
+        each.append(_of_stratum(own.value, reach[start:stop], _peaks(own)))
     most = max(map(len, each))
     limits.check_limit(
         most * partition.columns,
@@ -45,7 +53,26 @@ def _reach(sample: Sample, groups: int) -> np.ndarray:
     return np.where(in_group, np.append(sample.value, np.inf)[beyond], np.inf)
 
 
-def _of_stratum(values: np.ndarray, reach: np.ndarray) -> np.ndarray:
+def _peaks(sample: Sample) -> np.ndarray:
+    """For each pair of a stratum's large groups, the values up to which their shares differ most, each way."""
+    edges = np.flatnonzero(np.diff(sample.group, prepend=-1, append=-1))
+    sizes = np.diff(edges)
+    large = [group for group in np.argsort(-sizes, kind="stable")[:_MOST_PEAKED] if sizes[group] >= _LEAST_PEAKED]
+    curves = []
+    for group in large:
+        rows = slice(edges[group], edges[group + 1])
+        shares = np.append(0.0, np.cumsum(sample.weight[rows]))
+        curves.append((sample.value[rows], shares / shares[-1]))
+
+    peaks = []
+    for pair in combinations(curves, 2):
+        for (values, shares), (other_values, other_shares) in (pair, pair[::-1]):
+            lead = shares[1:] - other_shares[other_values.searchsorted(values, side="right")]
+            peaks.append(values[lead.argmax()])
+    return np.array(peaks)
+
+
+def _of_stratum(values: np.ndarray, reach: np.ndarray, peaks: np.ndarray) -> np.ndarray:
     """Each step is as long as every group allows. A cut-off lies midway between two values, and so is nobody's own."""
     order = np.argsort(values, kind="stable")  # a merge of the groups' sorted runs
     values = values[order]
@@ -56,7 +83,8 @@ def _of_stratum(values: np.ndarray, reach: np.ndarray) -> np.ndarray:
         start = max(values.searchsorted(common_reach[start]), values.searchsorted(values[start], side="right"))
     if len(starts) < 2:
         return values[:1] if len(values) else np.zeros(1)
-    after = np.array(starts[1:])
+    after = np.union1d(starts[1:], values.searchsorted(peaks, side="right"))
+    after = after[after < len(values)]
     below, above = values[after - 1], values[after]
     middle = below + (above - below) / 2
     return np.where(middle < above, middle, below)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairfront.core.attributes import Attributes, CellRules, Chances, Labels, Memberships, check_group_count
+from fairfront.core.calibration import check_calibrated_in_parts
 from fairfront.core.coding import Coding, Values
 from fairfront.core.columns import plain, spelling
 from fairfront.core.groups import MERGED, GroupKey, Groups, Partition, name_of
@@ -116,6 +117,9 @@ class GroupFormer:
             partition, left_out = replace(partition, groups=keys), None
         groups = Groups(partition, sure.patterns, sure.pattern)
         if chances is not None:
+            others = [name for name in (*on, within) if name is not None and name != on[chance_place]]
+            if others and not chances.calibrated_within:
+                check_calibrated_in_parts(chances.table, self.rows, *sure.patterns.pairs(sure.pattern), listing(others))
             groups = self._shared_out(groups, chances, chance_place)
         elif left_out is not None:
             partition = replace(partition, left_out=tuple(map(GroupKey, left_out.groups)))
@@ -154,6 +158,8 @@ class GroupFormer:
                 empty = [name_of(group) for group, size in zip(coding.groups, coding.sizes(self.rows)) if not size]
                 if empty:
                     self.notes.append(f"No row belongs to {listing(empty)}.")
+            elif weightless := np.count_nonzero((coding.sizes(self.rows) == 0) & (coding.sizes(None) > 0)):
+                self.notes.append(f"{weightless:,} of the groups had only rows of weight 0, and so no comparison.")
             whole = coding if whole is None else whole.crossed(coding)[0]
             check_group_count(len(whole.groups))
         assert whole is not None
@@ -242,7 +248,7 @@ class GroupFormer:
         return chances, place
 
     def _without_small_chances(self, chances: Chances) -> Chances:
-        """A group's size is its expected one. A group that is left out joins the column of other groups."""
+        """A group's size is its expected one. The groups that are merged or left out share one column."""
         own, other = np.hsplit(chances.table, [len(chances.groups)])
         sizes = self.rows @ own
         small = sizes < self.least
@@ -252,9 +258,9 @@ class GroupFormer:
         groups = [group for group, is_small in zip(chances.groups, small) if not is_small]
         pooled = own[:, small].sum(axis=1)
         if self.merges and pooled.any():
-            return Chances([*groups, MERGED], np.column_stack([own[:, ~small], pooled, other]))
-        pooled += other.sum(axis=1)
-        return Chances(groups, np.column_stack([own[:, ~small], pooled]) if pooled.any() else own[:, ~small])
+            groups.append(MERGED)
+        table = np.column_stack([own[:, ~small], pooled, other] if pooled.any() else [own[:, ~small], other])
+        return chances._replace(groups=groups, table=table, left_out=int(pooled.any() and not self.merges))
 
     def _shared_out(self, sure: Groups, chances: Chances, place: int) -> Groups:
         """Each sure group becomes one group for each probability that its rows have."""
@@ -269,7 +275,14 @@ class GroupFormer:
         group_of = np.full(expected.shape, -1)
         group_of[sure_group, chance] = np.arange(len(keys))
         partition = replace(sure.partition, groups=tuple(keys), estimated=True)
-        return replace(sure, partition=partition, chances=chances.table, group_of=group_of)
+        return replace(
+            sure,
+            partition=partition,
+            chances=chances.table,
+            group_of=group_of,
+            known_chances=len(chances.groups) + chances.left_out,
+            calibrated_within=chances.calibrated_within,
+        )
 
 
 def _pooled(coding: Coding, kept: np.ndarray, pooled: np.ndarray) -> Coding:

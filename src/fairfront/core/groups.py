@@ -200,6 +200,10 @@ class Groups:
     """With chances, shape (sure groups, probabilities): the partition's group, or -1."""
     left_out: Patterns | None = None
     """For the partition's `left_out`."""
+    known_chances: int = 0
+    """How many of the first columns of `chances` are of a group, whether it is compared or left out."""
+    calibrated_within: bool = False
+    """As the user stated for the probabilities."""
 
     def take(self, rows: np.ndarray | slice) -> "Groups":
         chances = None if self.chances is None else self.chances[rows]
@@ -237,6 +241,19 @@ class Groups:
         sizes = np.zeros(len(self.partition.groups))
         sizes[self.group_of[self.group_of >= 0]] = by_sure_group[self.group_of >= 0]
         return sizes
+
+    def covered(self, rows: np.ndarray) -> tuple[float, float, float]:
+        """The totals of `rows` that are in no group at all, that are expected to have one, and that are compared."""
+        by_pattern = np.bincount(self.pattern, rows, len(self.patterns))
+        is_known, is_compared = self.patterns.known, self.patterns.group_counts > 0
+        missing, with_group, compared = (float(by_pattern @ mask) for mask in (~is_known, is_known, is_compared))
+        if self.chances is not None:
+            assert self.group_of is not None
+            elsewhere = self.chances[:, self.known_chances :].sum(axis=1)
+            uncompared = self.chances[:, self.group_of.max(axis=0) < 0].sum(axis=1)
+            with_group -= float((rows * elsewhere) @ is_known[self.pattern])
+            compared -= float((rows * uncompared) @ is_compared[self.pattern])
+        return missing, with_group, compared
 
     def chance_products(self, weights: np.ndarray) -> np.ndarray:
         """For each sure group, the weighted sums of the products of (its chances, 1). They add over chunks."""

@@ -99,6 +99,8 @@ class Rates:
     may_fall: np.ndarray | None = None
     may_rise: np.ndarray | None = None
     """How far each value could move if the rows without a decision were given one."""
+    in_own_deviations: bool = False
+    """The values are distances from everyone's mean, in standard deviations that these same rows gave."""
 
     def _arrays(self) -> dict[str, np.ndarray]:
         each = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -141,6 +143,14 @@ class Rates:
         """The same values, as if they came from `factor` times the rows."""
         least_error = None if self.least_error is None else self.least_error / np.sqrt(factor)
         return replace(self, size=self.size * factor, variance=self.variance / factor, least_error=least_error)
+
+    def largest_deviation(self, alpha: float) -> float:
+        """For `in_own_deviations`, a bound on the true standard deviation, which a heavy tail's sample understates."""
+        assert self.span is not None
+        farthest = max(-self.span.low, self.span.high)
+        mean_square = np.array(1 / farthest**2)
+        bound = upper_bound(mean_square, mean_square * (1 - mean_square), self.size[0, -1], alpha)
+        return farthest * float(np.sqrt(bound))
 
     def bounds(self, alpha: float) -> tuple[np.ndarray, np.ndarray]:
         """Each value's lower and upper bound, each wrong with probability at most `alpha`."""

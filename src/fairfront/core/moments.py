@@ -63,8 +63,8 @@ class Moments:
 
     @property
     def is_approximate(self) -> bool:
-        """Whether the bounds rest on more than counting: on a range read from the rows, or on estimated groups."""
-        return self.span is not None or self.partition.estimated or self.by_student
+        """Whether the bounds rest on more than counting: on the rows' range, on clusters, or on estimated groups."""
+        return self.span is not None or self.clustered is not None or self.partition.estimated or self.by_student
 
     def rate(self, rate: Rate) -> Rates:
         """One line for each outcome."""

@@ -6,7 +6,7 @@ subclass `OutcomeKind`, bind its one instance to its `name` in capitals, and lis
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -270,6 +270,9 @@ class Values(_Numbers):
         # The span reaches a standard deviation each way, even if all the values are the same.
         span = Span(min((low - values.mean) / values.spread, -1.0), max((high - values.mean) / values.spread, 1.0))
         return Scale(values.mean, values.spread, span)
+
+    def as_compared(self, rates: Rates, scale: Scale) -> Rates:
+        return replace(rates, in_own_deviations=rates.span is not None)
 
     def as_shown(self, rates: Rates, scale: Scale) -> Rates:
         return rates.in_units(scale.centre, scale.unit)

@@ -169,7 +169,10 @@ class Contrast:
         """
         key = (alpha, end, measured_only)
         if key not in self._known_worst:
-            self._known_worst[key] = self._worst(alpha, end, measured_only)
+            worst = self._worst(alpha, end, measured_only)
+            if end is End.NEAR and alpha is not None and self.rates.in_own_deviations:
+                worst = worst._replace(unfairness=worst.unfairness / self.rates.largest_deviation(alpha))
+            self._known_worst[key] = worst
         return self._known_worst[key]
 
     @cached_property
@@ -226,15 +229,15 @@ class Contrast:
 
     def p_values(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """For the first line, those of two-sided z-tests that these pairs of columns have equal rates."""
-        value, size, variance = self.rates.value[0], self.rates.size[0], self.rates.variance[0]
+        value, size = self.rates.value[0], self.rates.size[0]
+        least_error = np.zeros(len(value)) if self.rates.least_error is None else self.rates.least_error[0]
         with np.errstate(invalid="ignore", divide="ignore"):
-            if self.rates.correlation is None:
-                pooled = (value[first] * size[first] + value[second] * size[second]) / (size[first] + size[second])
-                of_difference = pooled * (1 - pooled) * (1 / size[first] + 1 / size[second])
-            else:
-                correlation = self._correlation(np.zeros(1, dtype=int), first, second)
-                together = np.ravel(correlation) * np.sqrt(variance[first] * variance[second])
-                of_difference = variance[first] + variance[second] - 2 * together
+            # Variances are those of the pooled rate, as a group's own is zero where none of its few rows is selected.
+            pooled = (value[first] * size[first] + value[second] * size[second]) / (size[first] + size[second])
+            spread = (pooled * (1 - pooled)).clip(min=0)
+            a, b = (np.maximum(np.sqrt(spread / size[side]), least_error[side]) for side in (first, second))
+            correlation = np.ravel(self._correlation(np.zeros(1, dtype=int), first, second))
+            of_difference = a**2 + b**2 - 2 * correlation * a * b
             return 2 * ndtr(-np.abs(value[first] - value[second]) / np.sqrt(of_difference))
 
     def without_small(self) -> "Contrast":

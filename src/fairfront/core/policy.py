@@ -10,9 +10,9 @@ import numpy as np
 from fairfront.core.attributes import Attributes
 from fairfront.core.coding import Values
 from fairfront.core.columns import plain, spelling
-from fairfront.core.constraints import Constraint
+from fairfront.core.constraints import Constraint, check_unknown_limits
 from fairfront.core.grouping import GroupFormer, Grouping
-from fairfront.core.groups import Groups, Partition, name_of
+from fairfront.core.groups import MERGED, Groups, Partition, name_of
 from fairfront.core.pairs import Measure, Pairs
 from fairfront.core.types import ColumnName, Label
 from fairfront.errors import InputError, suggestion
@@ -111,6 +111,8 @@ def read_policy(
     favorable: Label | None = None,
 ) -> Policy:
     """`rows` says how many rows each row stands for, and is 0 for one with no weight."""
+    if any(constraint.has_tolerance for constraint in constraints):  # otherwise, `select` may yet give all of them one
+        check_unknown_limits(constraints)
     former = GroupFormer(attributes, grouping, rows, clusters)
     not_protected = strata_only(constraints)
     parts: dict[tuple[tuple[ColumnName, ...], ColumnName | None], Groups] = {}
@@ -146,6 +148,8 @@ def _with_reference(comparison: Comparison) -> Comparison:
     )
     if len(found) != 1:
         hint = suggestion(name, list(map(name_of, groups)))
+        if any(MERGED in group for group in groups) or comparison.partition.left_out:
+            hint += " If it is under min_group_size, it was merged or left out."
         raise InputError(f"The reference {name!r} is not a group of {comparison.partition.attribute}. {hint}")
     comparison = replace(comparison, reference=found[0])
     if not len(comparison.pairs[Measure.GAP]):

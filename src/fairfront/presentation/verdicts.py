@@ -10,7 +10,7 @@ from fairfront.core.grouping import SMALL_GROUP_REMEDY
 from fairfront.core.pairs import Measure
 from fairfront.core.types import Label
 from fairfront.errors import listing
-from fairfront.presentation.formats import series, share_of
+from fairfront.presentation.formats import percent, series, share_of
 from fairfront.presentation.limit_figures import every_limit, requirement, style_of, tested_bound
 from fairfront.presentation.names import NO_NAMES, Names
 
@@ -86,9 +86,10 @@ def _breach(audit: Measurement, result: Result, limit: Limit, names: Names) -> s
     measured = f"the {limit.measure} is {style(estimate.value)}"
     if audit.trusting:
         return f"As measured, {claim}: {measured}."
-    if limit.measure is Measure.GAP:
-        return f"It is shown that {claim}: {measured}, and at least {style(estimate.low)}."
-    return f"It is shown that {claim}: {measured}, and at most {style(estimate.high)}."
+    tested = limit.tested.estimate(limit.confidence, limit.family)
+    bound = f"at least {style(tested.low)}" if limit.measure is Measure.GAP else f"at most {style(tested.high)}"
+    proviso = ", whatever the missing decisions are" if limit.tested.allows_for_undecided else ""
+    return f"It is shown that {claim}: {measured}, and {bound}{proviso}."
 
 
 def _doubt(audit: Measurement, result: Result, limit: Limit, names: Names) -> str:
@@ -113,7 +114,10 @@ def _causes(audit: Measurement, result: Result, limit: Limit, names: Names) -> l
             "for any decision that they could have had. Fill them in, or leave those rows out."
         )
     if not causes and not audit.trusting and not isnan(limit.contrast.value()):
-        causes.append("More rows would narrow the bound.")
+        has_clusters = result.sums.measured[limit.kind].moments.clustered is not None
+        causes.append(f"More {'clusters' if has_clusters else 'rows'} would narrow the bound.")
+        if audit.looks > 1 and replace(audit, looks=1).verdict_of(limit) == "breached":
+            causes.append(f"Among {audit.looks:,} periods, one may lie this far past the tolerance by chance.")
     return causes
 
 
@@ -152,9 +156,11 @@ def _obstacle_sentence(result: Result, obstacle: Obstacle, names: Names) -> str:
             )
         case Cause.UNKNOWN_GROUPS:
             coverage = result.sums.coverage
-            unknown = share_of(coverage.rows - coverage.with_group, coverage.rows)
+            unknown = f"{share_of(coverage.rows - coverage.with_group, coverage.rows)} of the rows are"
+            if coverage.unknown_weight_share > round(coverage.unknown_share, 9):
+                unknown = f"{percent(coverage.unknown_weight_share)} of the weight is"
             return (
-                f"In {comparison.describe()}, {unknown} of the rows are in no group, and max_unknown is "
+                f"In {comparison.describe()}, {unknown} in no group, and max_unknown is "
                 f"{result.constraint.max_unknown:g}. Find their groups, or allow more."
             )
 
@@ -178,12 +184,12 @@ def _unmet_periods(audit: Measurement, names: Names) -> list[str]:
 
     do_not = "do not" if audit.trusting else "are not shown to"
     endings = [
-        (breached, "There they are breached."),
         (empty, "No row there has any weight. Leave those rows out, or give them weight."),
         (unlabelled, "There are no labels there yet. Wait for them, or leave those rows out."),
         (doubtful, "The verdict there is inconclusive."),
     ]
-    sentences = [f"The tolerances {do_not} hold in {listing(periods)}. {end}" for periods, end in endings if periods]
+    sentences = [f"A tolerance is breached in {listing(breached)}."] if breached else []
+    sentences += [f"The tolerances {do_not} hold in {listing(periods)}. {end}" for periods, end in endings if periods]
     if doubtful and audit.verdict == "inconclusive":
         name = doubtful[0]  # the table of periods has the figures of the others
         sentences.append(f"In {name!r}: {' '.join(dict.fromkeys(_unmet_limits(audit.periods[name], names)))}")

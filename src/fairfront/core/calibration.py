@@ -1,0 +1,51 @@
+"""Whether probabilities that are calibrated on all rows can be taken as calibrated on a part of them.
+
+A stratum, a period or another attribute that is related to the group changes its rows' true chances. Unless the
+probabilities already allow for that, both estimates of a gap there can fall short of it. The rows cannot show whether
+they do, so the user must say.
+"""
+
+import numpy as np
+from scipy.special import ndtri
+
+from fairfront.errors import InputError
+
+_MOST_BIAS = 0.05
+"""The share of a gap that a slope may lose. Race and sex, as census rows relate them, stay under it."""
+_FALSE_ALARM = 1e-4
+"""The chance of a refusal where no part is related to the groups."""
+_LEAST_EXPECTED = 10
+"""With fewer expected rows of a group in a part, the normal test fails, and the group's bounds are wide anyway."""
+
+
+def check_calibrated_in_parts(
+    chances: np.ndarray, rows: np.ndarray, row: np.ndarray, part: np.ndarray, what: str
+) -> None:
+    """Refuse parts of the rows that are related to the groups.
+
+    Args:
+        chances: Shape (rows, probabilities). A row that has none is all zeros.
+        rows: How many rows each row stands for.
+        row, part: One pair for each row and each part that it is in.
+        what: The columns that form the parts, in a sentence.
+    """
+    rows = rows * chances.any(axis=1)
+    counted = chances * rows[:, None]
+    sizes = counted.sum(axis=0)
+    inverse = np.linalg.pinv(counted.T @ chances, hermitian=True)
+    share = np.bincount(part, rows[row])[:, None] / rows.sum()
+    by_part = np.column_stack([np.bincount(part, column[row]) for column in counted.T])
+
+    # The slope estimate of each part's share of a group, beside its share of everyone.
+    distance = np.abs((by_part - share * sizes) @ inverse)
+    error = np.sqrt((share * (1 - share)).clip(min=0) * np.diag(inverse))
+    is_shown = (distance > -ndtri(_FALSE_ALARM / 2 / distance.size) * error) & (share * sizes >= _LEAST_EXPECTED)
+    # Probabilities of 0 and 1 are calibrated in any part.
+    uncertainty = (counted * (1 - chances)).sum(axis=0) / np.where(sizes > 0, sizes, 1)
+    if (is_shown & (distance * uncertainty > _MOST_BIAS * share)).any():
+        raise InputError(
+            f"The groups' probabilities differ with {what}, so they must be calibrated within each of its values, or "
+            f"a gap there is understated. If they were estimated with {what} as a predictor, say so with "
+            "ff.Probabilities(table, calibrated_within=True) (--calibrated-within). If not, estimate them so, or "
+            f"compare the groups without {what}."
+        )

@@ -1,0 +1,100 @@
+"""Gaps and rows that a verdict could overlook, each beside its true value."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import fisher_exact, ks_2samp
+
+import fairfront as ff
+
+PARITY = "demographic_parity"
+
+
+def estimated(rows=40_000, seed=0):
+    """Calibrated probabilities, the true group, and decisions whose true gap is 0.2."""
+    random = np.random.default_rng(seed)
+    chance = random.random(rows)
+    group = random.random(rows) < chance
+    return pd.DataFrame({"a": chance, "b": 1 - chance}), group, random.random(rows) < 0.5 - 0.2 * group, random
+
+
+def audits_by(part, probabilities, decision):
+    attributes = {"race": probabilities, "part": part}
+    within = ff.Constraint(PARITY, on="race", within="part")
+    yield lambda: ff.audit(y_pred=decision, sensitive_features=attributes, constraints=within)
+    yield lambda: ff.audit(y_pred=decision, sensitive_features=attributes)
+    yield lambda: ff.audit(y_pred=decision, sensitive_features=probabilities, by=part)
+
+
+def test_probabilities_must_be_calibrated_in_a_part_that_is_related_to_the_groups():
+    table, group, decision, random = estimated()
+    part = random.random(len(group)) < np.where(group, 0.2, 0.8)
+    for audit in audits_by(part, ff.Probabilities(table), decision):
+        with pytest.raises(ff.InputError, match="calibrated_within=True"):
+            audit()
+
+    odds = table.a / table.b * np.where(part, 0.25, 4)  # Bayes' rule, given the part
+    stated = ff.Probabilities({"a": odds / (1 + odds), "b": 1 / (1 + odds)}, calibrated_within=True)
+    for audit in audits_by(part, stated, decision):
+        assert audit().gap().value == pytest.approx(0.2, abs=0.04)
+
+
+def test_nothing_is_asked_of_an_unrelated_part_or_of_certain_probabilities():
+    table, group, decision, random = estimated()
+    unrelated, related = random.random((2, len(group))) < [np.full(len(group), 0.5), np.where(group, 0.2, 0.8)]
+    certain = pd.DataFrame({"a": group, "b": ~group}).astype(float)
+    for part, probabilities in [(unrelated, table), (related, certain)]:
+        for audit in audits_by(part, ff.Probabilities(probabilities), decision):
+            assert audit().gap().value == pytest.approx(0.2, abs=0.04)
+
+
+def test_the_chance_of_no_named_group_counts_as_unknown():
+    table, _, decision, _ = estimated(4000)
+    policy = ff.Constraint(PARITY, max_gap=0.9, max_unknown=0.1)
+    mostly_declined = ff.Probabilities((table / 4).assign(Declined=0.75))
+    audit = ff.audit(y_pred=decision, sensitive_features=mostly_declined, unknown="Declined", constraints=policy)
+    assert (audit.verdict, audit.to_dict()["coverage"]["with_group"]) == ("inconclusive", 1000)
+
+
+@pytest.mark.parametrize("form", [ff.Probabilities, ff.Memberships])
+def test_rows_that_are_left_out_are_counted_in_every_form(form):
+    table = pd.get_dummies(np.repeat(["a", "b", "c"], [500, 400, 30])).astype(float)
+    audit = ff.audit(y_pred=np.arange(930) % 2, sensitive_features=form(table), min_group_size=50, small_groups="drop")
+    coverage = audit.to_dict()["coverage"]
+    assert (coverage["with_group"], coverage["left_out"]) == (930, 30)
+
+
+def test_max_unknown_limits_the_weight_too_and_is_never_ignored():
+    group = np.repeat([None, "a", "b"], [20, 490, 490])
+    rows = {"y_pred": np.arange(1000) % 2, "sensitive_features": group}
+    policy = ff.Constraint(PARITY, max_gap=0.3, max_unknown=0.05)
+    assert ff.audit(**rows, constraints=policy).verdict == "met"
+    heavy = ff.audit(**rows, constraints=policy, sample_weight=np.where(pd.isna(group), 49, 1))
+    assert heavy.verdict == "inconclusive"
+    assert "50.0% of the weight is in no group" in heavy.finding()
+    with pytest.raises(ff.InputError, match="has none"):
+        ff.audit(**rows, constraints=ff.Constraint(PARITY, max_unknown=0.01))
+
+
+def test_a_shared_cluster_does_not_make_few_rows_significant():
+    decision, group = np.arange(2012) >= 1812, np.arange(2012) >= 12
+    clusters = np.r_[12, np.arange(1, 2012)]
+    audit = ff.audit(y_pred=decision, sensitive_features=group, clusters=clusters, favorable=True)
+    assert audit.impact_ratios.p_value.min() > fisher_exact([[0, 12], [200, 1800]]).pvalue / 3
+
+
+def test_a_heavy_tail_that_understates_the_deviation_shows_no_breach():
+    random, shift = np.random.default_rng(0), 10
+    true_gap = shift / np.sqrt((np.exp(4) - 1) * np.exp(4) + shift**2 / 4)
+    group, policy = np.arange(5000) % 2, ff.Constraint("mean_parity", max_gap=true_gap)
+    samples = random.lognormal(0, 2, (40, 5000)) + shift * group
+    audits = [ff.audit(y_pred=own, task="regression", sensitive_features=group, constraints=policy) for own in samples]
+    assert sum(audit.verdict == "breached" for audit in audits) <= 2
+
+
+@pytest.mark.parametrize("rows", [1000, 20_000])
+def test_the_gap_at_a_narrow_pile_of_scores_is_measured_in_full(rows):
+    first, second = np.random.default_rng(rows).random((2, rows))
+    piled = np.where((first > 0.5) & (first < 0.55), 0.5 + (first - 0.5) / 1000, first)
+    audit = ff.audit(y_pred=np.r_[piled, second], task="regression", sensitive_features=np.repeat([0, 1], rows))
+    assert audit.gap().value == pytest.approx(ks_2samp(piled, second).statistic, abs=1e-12)
