@@ -7,6 +7,7 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from fairfront.core.types import ColumnLike, Label, TableLike
 from fairfront.errors import InputError
@@ -25,7 +26,7 @@ def to_numpy(values: TableLike) -> TableLike:
     """Convert torch tensors and masked arrays, also inside a dict of columns, and leave the rest alone."""
     if is_instance(values, "torch", "Tensor"):
         return values.numpy(force=True)
-    if isinstance(values, dict):
+    if isinstance(values, dict) and not sparse.issparse(values):  # a DOK matrix is a dict too
         return {name: to_numpy(to_pandas(column)) for name, column in values.items()}
     return without_mask(values)
 
