@@ -51,7 +51,8 @@ def test_nothing_is_asked_of_an_unrelated_part_or_of_certain_probabilities():
 def test_the_chance_of_no_named_group_counts_as_unknown():
     table, _, decision, _ = estimated(4000)
     policy = ff.Constraint(PARITY, max_gap=0.9, max_unknown=0.1)
-    mostly_declined = ff.Probabilities((table / 4).assign(Declined=0.75))
+    declined = np.tile([0.7, 0.8], 2000)
+    mostly_declined = ff.Probabilities(table.mul(1 - declined, axis=0).assign(Declined=declined))
     audit = ff.audit(y_pred=decision, sensitive_features=mostly_declined, unknown="Declined", constraints=policy)
     assert (audit.verdict, audit.to_dict()["coverage"]["with_group"]) == ("inconclusive", 1000)
 
@@ -98,3 +99,25 @@ def test_the_gap_at_a_narrow_pile_of_scores_is_measured_in_full(rows):
     piled = np.where((first > 0.5) & (first < 0.55), 0.5 + (first - 0.5) / 1000, first)
     audit = ff.audit(y_pred=np.r_[piled, second], task="regression", sensitive_features=np.repeat([0, 1], rows))
     assert audit.gap().value == pytest.approx(ks_2samp(piled, second).statistic, abs=1e-12)
+
+
+@pytest.mark.parametrize("shown_by", ["the group", "a period", "another constraint"])
+def test_labels_that_follow_decisions_anywhere_show_no_gap(shown_by):
+    random = np.random.default_rng(0)
+    label, woman, early = random.random((3, 12_000)) < 0.5
+    decision = label ^ (random.random(12_000) < 0.2)  # the true gap is 0
+    hidden = woman & ~decision & (early | (shown_by == "the group"))
+    policy = [ff.Constraint("equalized_odds", on="woman", max_gap=0.05)]
+    if shown_by == "another constraint":
+        policy.append(ff.Constraint(PARITY, on="woman", within="early"))
+    audit = ff.audit(
+        np.where(hidden, np.nan, label),
+        decision * 1,
+        sensitive_features={"woman": woman, "early": early},
+        constraints=policy,
+        by=early if shown_by == "a period" else None,
+    )
+    assert audit.verdict == "inconclusive"
+    assert "after one of the two decisions only" in audit.finding()
+    assert np.isnan(audit[0].by_group.fpr[True])
+    assert not audit[0].gap().low > 0

@@ -109,7 +109,7 @@ def test_every_period_must_pass():
     assert (result.passed, result.trend.passed.to_dict()) == (False, {"Nov": True, "Dec": True, "Jan": False})
     rates = pd.Series(drifted).groupby([month, PEOPLE.sex]).mean().unstack()
     assert result.trend.gap.to_dict() == pytest.approx((rates.M - rates.F).abs().to_dict())
-    assert "not shown to hold in &#39;Jan&#39;" in result.page()
+    assert "is breached in &#39;Jan&#39;" in result.page()
 
 
 def test_chances_give_both_estimates_and_the_interval_spans_them():

@@ -165,9 +165,7 @@ def test_one_bad_month_fails_the_gate(run, streamed):
     run(line)
     assert "--by day --period month" in run(f"{line} --by month", 2).err
     result = run(f"{line} --by day --period month --plot trend.png --out months.csv", 1)
-    assert "hold in '2026-02', where they are breached." in result.err and Path("trend.png").read_bytes().startswith(
-        b"\x89PNG"
-    )
+    assert "is breached in '2026-02'." in result.err and Path("trend.png").read_bytes().startswith(b"\x89PNG")
     rates = rows.groupby([rows.day.dt.strftime("%Y-%m"), "sex"]).hired.mean().drop("Declined", level=1)
     written = pd.read_csv("months.csv").set_index(["period", "group"]).selection_rate
     np.testing.assert_allclose(written[rates.index], rates)

@@ -73,7 +73,7 @@ class Limit:
     contrast: Contrast
     """The figure as it is shown."""
     tested: Contrast
-    """The same, allowing for decisions that are missing and for rates that selective labels distort."""
+    """The same, allowing for decisions that are missing."""
     tolerance: float | None = None
     obstacles: tuple[Obstacle, ...] = ()
     unit: float = 1.0

@@ -9,7 +9,7 @@ import numpy as np
 
 from fairfront.auditing.limit import Limit, Tolerance, Verdict, worst_verdict
 from fairfront.auditing.result import Result
-from fairfront.auditing.sums import GroupSums
+from fairfront.auditing.sums import GroupSums, sharing_selective_labels
 from fairfront.core.constraints import PARITY, Constraint
 from fairfront.core.intervals import UNDEFINED, Estimate
 from fairfront.core.outcomes import DECISIONS
@@ -41,8 +41,15 @@ class Measurement:
     """For a period, how many periods there are."""
 
     @classmethod
-    def of_sums(cls, comparisons: Sequence[Comparison], sums: Sequence[GroupSums], confidence: float = 0.95) -> Self:
-        """`sums` are those of each partition."""
+    def of_sums(
+        cls,
+        comparisons: Sequence[Comparison],
+        sums: Sequence[GroupSums],
+        confidence: float = 0.95,
+        related: Sequence[Sequence[GroupSums]] = (),
+    ) -> Self:
+        """`sums` are those of each partition. `related` holds the same of each period, or for a period of the whole."""
+        sums = sharing_selective_labels(sums, related)
         return cls(tuple(Result(each, sums[each.part], confidence, len(comparisons)) for each in comparisons))
 
     @classmethod

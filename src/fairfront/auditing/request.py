@@ -10,7 +10,7 @@ from fairfront import limits
 from fairfront.auditing.accumulator import accumulate
 from fairfront.auditing.measurement import Measurement
 from fairfront.auditing.predictions import AuditedRows, Chunk, LabelOptions, Predictions, read_predictions
-from fairfront.auditing.sums import labels_follow_decisions
+from fairfront.auditing.sums import GroupSums, labels_follow_decisions
 from fairfront.core.calibration import check_calibrated_in_parts
 from fairfront.core.columns import plain
 from fairfront.core.constraints import (
@@ -62,24 +62,26 @@ class AuditRequest:
         is_scored = predictions.score_column is not None
         cutoffs_unasked = VALUES in kinds and rows.clusters is None
 
-        def measured(survey: Survey) -> Measurement:
-            sums = accumulate(survey, policy.comparisons, kinds, cutoffs_unasked, ranked=is_scored)
-            return Measurement.of_sums(policy.comparisons, sums, float(self.confidence))
+        def summed(survey: Survey) -> list[GroupSums]:
+            return accumulate(survey, policy.comparisons, kinds, cutoffs_unasked, ranked=is_scored)
 
-        measurement = measured(whole)
-        if not measurement.rows:
+        sums = summed(whole)
+        if not sums[0].coverage.with_decision:
             raise InputError("Every decision is missing.")
+        sums_by_period = {}
+        if rows.by is not None:
+            for name, chunks in _by_period(rows.by, rows.counts, rows.chunks).items():
+                sums_by_period[name] = summed(Survey(target, _batches(predictions, policy.groups, chunks)))
+            _check_probabilities_by_period(policy.groups, rows.by, rows.counts)
+
+        confidence = float(self.confidence)
+        measurement = Measurement.of_sums(policy.comparisons, sums, confidence, list(sums_by_period.values()))
         if self.constraints is not None:
             for result in measurement.results:
                 result.require(result.constraint)
-        chunks_by_period = {} if rows.by is None else _by_period(rows.by, rows.counts, rows.chunks)
-        if rows.by is not None:
-            _check_probabilities_by_period(policy.groups, rows.by, rows.counts)
         periods = {
-            name: replace(
-                measured(Survey(target, _batches(predictions, policy.groups, own))), looks=len(chunks_by_period)
-            )
-            for name, own in chunks_by_period.items()
+            name: replace(Measurement.of_sums(policy.comparisons, own, confidence, [sums]), looks=len(sums_by_period))
+            for name, own in sums_by_period.items()
         }
         self._check_periods(periods)
         notes = policy.notes + predictions.notes

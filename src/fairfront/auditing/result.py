@@ -185,8 +185,6 @@ class Result:
             outcome, is_positive = self.target.favored(favorable)
             rates = rates.line(outcome) if is_positive else rates.line(outcome).complement()
         shown = tested = Contrast(rates, self.comparison.pairs[measure], measure)
-        if constraint.needs_labels and self.sums.selective.any():
-            tested = replace(tested, rates=rates.without(self.sums.selective))
         if self.sums.undecided is not None:
             tested = replace(tested, allows_for_undecided=True)
         return shown, tested
@@ -196,11 +194,11 @@ class Result:
         obstacles = []
         if self.comparison.uncompared_strata:
             obstacles.append(Obstacle(Cause.UNCOMPARED_STRATA, strata=tuple(self.comparison.uncompared_strata)))
-        empty = np.isnan(rates.value[:, :-1]).reshape(-1, groups).any(axis=0)
+        selective = self.sums.selective[:groups] & constraint.needs_labels
+        empty = np.isnan(rates.value[:, :-1]).reshape(-1, groups).any(axis=0) & ~selective
         if empty.any():
             obstacles.append(Obstacle(Cause.EMPTY_GROUPS, groups=tuple(np.flatnonzero(empty).tolist())))
-        selective = self.sums.selective[:groups] & ~empty
-        if constraint.needs_labels and selective.any():
+        if selective.any():
             obstacles.append(Obstacle(Cause.SELECTIVE_LABELS, groups=tuple(np.flatnonzero(selective).tolist())))
         most_unknown = self.constraint.max_unknown
         coverage = self.sums.coverage

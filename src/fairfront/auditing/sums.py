@@ -1,5 +1,6 @@
 """All that is kept of the rows for one partition, and the rates that follow from it."""
 
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
 
@@ -82,6 +83,8 @@ class GroupSums:
     extremes: np.ndarray | None = None
     """For predicted numbers of which some lack a label, `Moments.rows` as if the lowest tenth were one decision and
     the highest tenth the other."""
+    selective_elsewhere: np.ndarray | None = None
+    """A mask of the groups that may hold rows whose labels other sums show to be selective."""
     _rates: dict[tuple[OutcomeKind, bytes], Rates] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -96,6 +99,13 @@ class GroupSums:
     @cached_property
     def selective(self) -> np.ndarray:
         """For each column, whether labels are known after one decision only. Error rates then mean nothing."""
+        if self.selective_elsewhere is None:
+            return self.shown_selective
+        return self.shown_selective | np.append(self.selective_elsewhere, False)
+
+    @cached_property
+    def shown_selective(self) -> np.ndarray:
+        """The same, as far as these sums show it."""
         rows = self.moments.rows if DECISIONS in self.measured else self.extremes
         if rows is None or not self.coverage.missing_label:
             return np.zeros(self.moments.rows.shape[1], dtype=bool)
@@ -114,8 +124,8 @@ class GroupSums:
         key = (kind, rate.parts.tobytes())
         if key not in self._rates:
             rates = self.measured[kind].moments.rate(rate)
-            if rate.needs_labels and not self.has_error_rates:
-                rates = rates.without(np.ones(1, dtype=bool))
+            if rate.needs_labels:
+                rates = rates.without(self.selective | (not self.has_error_rates))
             self._rates[key] = self._allowing_for_undecided(rates, kind, rate)
         return self._rates[key]
 
@@ -140,3 +150,17 @@ class GroupSums:
             return moved / np.where(new_total > 0, new_total, np.inf)
 
         return replace(rates, may_fall=furthest(-1), may_rise=furthest(1))
+
+
+def sharing_selective_labels(own: Sequence[GroupSums], related: Sequence[Sequence[GroupSums]]) -> list[GroupSums]:
+    """Each partition's sums, marked where selective labels that show in other sums of the same rows may distort them.
+
+    Those of a group in the `related` sums distort that group. Those of a group of another partition may distort any.
+    """
+    shown = []
+    for part in range(len(own)):
+        shown.append(np.any([each[part].shown_selective[:-1] for each in (own, *related)], axis=0))
+    showing = {part for part, groups in enumerate(shown) if groups.any()}
+    if not showing:
+        return list(own)
+    return [replace(sums, selective_elsewhere=shown[part] | bool(showing - {part})) for part, sums in enumerate(own)]

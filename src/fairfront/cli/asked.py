@@ -217,7 +217,8 @@ def with_tolerance(constraints: list[Constraint], max_gap: float | None, min_rat
     gated = []
     for constraint in constraints:
         is_parity = constraint.criterion == PARITY
-        gated.append(replace(constraint, max_gap=max_gap, min_ratio=min_ratio if is_parity else None))
+        own = replace(constraint, max_gap=max_gap, min_ratio=min_ratio if is_parity else None)
+        gated.append(own if own.has_tolerance else replace(own, max_unknown=None))  # its parity's copy keeps that limit
         if min_ratio is not None and not is_parity:
             gated.append(replace(constraint, criterion=PARITY, max_gap=None, min_ratio=min_ratio))
     return list(dict.fromkeys(gated))

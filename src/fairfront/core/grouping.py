@@ -242,7 +242,8 @@ class GroupFormer:
         gram = (chances.table.T * (self.rows > 0)) @ chances.table
         if np.linalg.matrix_rank(gram, hermitian=True, rtol=1e-9) < len(gram):
             raise InputError(
-                "The probabilities cannot tell the groups apart: a column is constant, or follows from others."
+                "The probabilities cannot tell the groups apart: a column is constant, or follows from others. Leave "
+                "such a column out. If every row sums to the same share, divide the table by that share."
             )
         self.notes.append(TWO_ESTIMATES)
         return chances, place

@@ -13,7 +13,7 @@ from fairfront.presentation import formats
 from fairfront.presentation.group_tables import by_attribute, has_impact_ratios, undefined_rates, withheld_columns
 from fairfront.presentation.limit_figures import ResultLimit, gap_style, worst_rates, worst_ratio
 from fairfront.presentation.names import NO_NAMES, Names
-from fairfront.presentation.verdicts import verdict_sentences
+from fairfront.presentation.verdicts import selective_groups, verdict_sentences
 
 
 def cut_sentence(cut: Cut | None) -> str:
@@ -106,8 +106,6 @@ def _group_remarks(result: Result, of_attribute: str, names: Names) -> list[str]
     groups = names.partition(result.partition).groups
     selective = np.flatnonzero(result.sums.selective[: len(groups)])
     if len(selective) and result.sums.has_error_rates:
-        said.append(
-            f"For {listing(groups[place].name for place in selective)}, labels are known after one of the two "
-            "decisions only, so their error rates are distorted."
-        )
+        named = listing(groups[place].name for place in selective)
+        said.append(f"{selective_groups(result, named)}, so their error rates cannot be measured.")
     return said

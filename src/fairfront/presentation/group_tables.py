@@ -69,6 +69,7 @@ def undefined_rates(result: Result, names: Names = NO_NAMES) -> dict[str, list[L
     undefined = {}
     for name in measurable_rates(result):
         is_empty = np.isnan(columns[name].rates.value[:, :-1]).reshape(-1, len(groups)).any(axis=0)
+        is_empty &= ~(result.sums.selective[: len(groups)] & columns[name].rate.needs_labels)
         if is_empty.any():
             undefined[name] = [groups[place].name for place in np.flatnonzero(is_empty)]
     return undefined

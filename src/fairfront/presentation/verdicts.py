@@ -15,6 +15,8 @@ from fairfront.presentation.limit_figures import every_limit, requirement, style
 from fairfront.presentation.names import NO_NAMES, Names
 
 NO_GATE = "No tolerance was set, so nothing is tested, and this audit is no gate."
+_NOTABLY_HEAVIER = 0.05
+"""Where the rows with no group hold this much more of the weight than of the rows, a count alone would mislead."""
 
 
 def verdict_sentences(audit: Measurement, names: Names = NO_NAMES) -> list[str]:
@@ -53,7 +55,12 @@ def coverage_sentence(audit: Measurement, rows: str = "rows") -> str:
         said = f"Of {whole.rows:,} {rows}, {series([*groups, labels, decisions])}."
     left_out = [f"{share_of(own.left_out, own.rows)} by {by}" for by, own in by_attribute.items() if own.left_out]
     if left_out:
-        said += f" Groups that were left out for their size hold {series(left_out)}."
+        has_strata = any(result.partition.within is not None for result in audit.results)
+        alone = ", or for having no other in their stratum," if has_strata else ""
+        said += f" Groups that were left out for their size{alone} hold {series(left_out)}."
+    heaviest = max(by_attribute.values(), key=lambda own: own.unknown_weight_share - own.unknown_share)
+    if heaviest.unknown_weight_share - heaviest.unknown_share > _NOTABLY_HEAVIER:
+        said += f" The rows with no group hold {percent(heaviest.unknown_weight_share)} of the weight."
     return said
 
 
@@ -134,6 +141,14 @@ def obstacle_sentences(result: Result, limit: Limit, names: Names = NO_NAMES) ->
     return [_obstacle_sentence(result, obstacle, names) for obstacle in limit.obstacles]
 
 
+def selective_groups(result: Result, groups: str) -> str:
+    """Say, in a clause, that the labels of these groups follow the decision."""
+    fact = "labels are known after one of the two decisions only"
+    if (result.sums.selective == result.sums.shown_selective).all():
+        return f"For {groups}, {fact}"
+    return f"Another part of this audit shows that some {fact}. Their rows may be in {groups}"
+
+
 def _obstacle_sentence(result: Result, obstacle: Obstacle, names: Names) -> str:
     comparison = names.comparison(result.comparison)
     partition = comparison.partition
@@ -151,14 +166,16 @@ def _obstacle_sentence(result: Result, obstacle: Obstacle, names: Names) -> str:
         case Cause.SELECTIVE_LABELS:
             instead = result.target.criterion_without_labels
             return (
-                f"For {groups}, labels are known after one of the two decisions only, so error rates cannot be "
-                f'compared. Label a sample of the other rows, or use constraints="{instead}" (--constraints {instead}).'
+                f"{selective_groups(result, groups)}, so error rates cannot be compared. Label a sample of the other "
+                f'rows, or use constraints="{instead}" (--constraints {instead}).'
             )
         case Cause.UNKNOWN_GROUPS:
             coverage = result.sums.coverage
             unknown = f"{share_of(coverage.rows - coverage.with_group, coverage.rows)} of the rows are"
             if coverage.unknown_weight_share > round(coverage.unknown_share, 9):
                 unknown = f"{percent(coverage.unknown_weight_share)} of the weight is"
+            if unknown.startswith(percent(result.constraint.max_unknown or 0.0)):
+                unknown = f"just over {unknown}"
             return (
                 f"In {comparison.describe()}, {unknown} in no group, and max_unknown is "
                 f"{result.constraint.max_unknown:g}. Find their groups, or allow more."

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fairfront.core.attributes import UNNAMED
+from fairfront.core.attributes import SUM_SLACK, UNNAMED
 from fairfront.core.coding import Values
 from fairfront.core.groups import MERGED, GroupKey, Partition
 from fairfront.core.types import ColumnName, Json, Label
@@ -104,9 +104,13 @@ def _values(name: Label, attributes: tuple[ColumnName, ...]) -> Values:
 def _sums(part: Json, partition: Partition) -> Json:
     measured = {kind: _measured(own, partition) for kind, own in part["measured"].items()}
     rows = round(next(iter(measured.values()))["moments"]["rows"][0, -1].sum())
+    with_group = rows - part["missing_group"]
+    if partition.estimated:  # the weighted means' rows are the expected sizes of the groups that are named
+        expected = next(iter(measured.values()))["moments"]["rows"][0, : len(partition.groups)].sum()
+        with_group = round(expected) if expected < (1 - SUM_SLACK) * with_group else with_group
     coverage = {
         "rows": rows,
-        "with_group": rows - part["missing_group"],
+        "with_group": with_group,
         "with_label": rows - part["missing_label"],
         "with_decision": rows,
         "missing_group": part["missing_group"],
