@@ -16,10 +16,11 @@ docs: .venv/.installed-docs
 
 # The tests' tables are small, so two processes of one thread beat one of two threads.
 test: lint browser
-	$(ONE_OPENMP) OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(ONE_OPENMP) OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
 
-# The plain oracle and the planted breaches, on many more mixtures than `test` draws.
+# The simulations and examples, and then the plain oracle and the planted breaches on many more mixtures.
 suites: .venv/.installed-test
+	$(ONE_OPENMP) OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 -m slow
 	$(ONE_OPENMP) OMP_NUM_THREADS=1 FAIRFRONT_MIXTURES=2000 $(BIN)/pytest --numprocesses 2 tests/suites
 
 lint: .venv/.installed-test

@@ -70,6 +70,7 @@ def test_the_manual_builds_with_every_public_name_and_loads_nothing_remote():
         ("own_network", "own-network.png"),
     ],
 )
+@pytest.mark.slow
 def test_an_example_runs(example, writes):
     runpy.run_path(str(ROOT / "examples" / f"{example}.py"))
     assert Path(writes).exists()

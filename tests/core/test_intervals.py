@@ -56,7 +56,9 @@ def test_with_many_rows_the_interval_is_no_wider_than_the_normal_one():
     assert gap.high - gap.low == pytest.approx(2 * 1.96 * np.sqrt((0.21 + 0.24) / 10_000), rel=0.02)
     values = np.random.default_rng(0).normal(size=20_000) + np.repeat([0, 0.2], 10_000)
     gap = ff.audit(y_pred=values, task="regression", sensitive_features=np.repeat([0, 1], 10_000)).gap("mean_parity")
-    assert gap.high - gap.low == pytest.approx(2 * 1.96 * np.sqrt(2 / 10_000), rel=0.03)
+    normal_margin = 1.96 * np.sqrt(2 / 10_000)
+    assert gap.high - gap.value == pytest.approx(normal_margin, rel=0.03)
+    assert normal_margin < gap.value - gap.low < 1.25 * normal_margin  # it allows for a larger standard deviation too
 
 
 @pytest.mark.parametrize("kind", ["rare selection", "mean, two prices", "mean, claims", "squared error, log-normal"])

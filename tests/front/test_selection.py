@@ -15,12 +15,14 @@ from tests.support import PARITY, gap, mlp, numbers, original, table
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
+@pytest.mark.slow
 def test_a_selected_model_exceeds_its_tolerance_in_at_most_five_runs_of_a_hundred(scenario):
     rates = miss_rates(SCENARIOS[scenario], runs=120)
     assert rates["missed"] <= 0.05 + 0.03  # the simulation's own error
     assert rates["selected"] > 0.3 and rates["covered"] >= 0.92
 
 
+@pytest.mark.slow
 def test_the_plain_estimate_does_not_hold():
     assert miss_rates(SCENARIOS["2 groups"], runs=120)["missed without a bound"] > 0.2
 

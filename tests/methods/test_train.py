@@ -87,6 +87,7 @@ def test_a_network_learns_from_wide_sparse_rows():
     assert np.mean(front[0].predict(test.X) == test.y) > 0.72
 
 
+@pytest.mark.slow
 def test_cpt_on_adult_gives_six_models_in_the_references_order():
     adult = load_adult()
     front = by_reference(
