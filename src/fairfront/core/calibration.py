@@ -14,8 +14,6 @@ _MOST_BIAS = 0.05
 """The share of a gap that a slope may lose. Race and sex, as census rows relate them, stay under it."""
 _FALSE_ALARM = 1e-4
 """The chance of a refusal where no part is related to the groups."""
-_LEAST_EXPECTED = 10
-"""With fewer expected rows of a group in a part, the normal test fails, and the group's bounds are wide anyway."""
 
 
 def check_calibrated_in_parts(
@@ -39,13 +37,15 @@ def check_calibrated_in_parts(
     # The slope estimate of each part's share of a group, beside its share of everyone.
     distance = np.abs((by_part - share * sizes) @ inverse)
     error = np.sqrt((share * (1 - share)).clip(min=0) * np.diag(inverse))
-    is_shown = (distance > -ndtri(_FALSE_ALARM / 2 / distance.size) * error) & (share * sizes >= _LEAST_EXPECTED)
+    normal = -ndtri(_FALSE_ALARM / 2 / distance.size)
+    for_skew = normal**2 / np.sqrt(np.maximum(share * sizes, 1e-9)) / 2  # few expected rows give a long upper tail
+    is_shown = distance > (normal + for_skew) * error
     # Probabilities of 0 and 1 are calibrated in any part.
     uncertainty = (counted * (1 - chances)).sum(axis=0) / np.where(sizes > 0, sizes, 1)
     if (is_shown & (distance * uncertainty > _MOST_BIAS * share)).any():
         raise InputError(
-            f"The groups' probabilities differ with {what}, so they must be calibrated within each of its values, or "
-            f"a gap there is understated. If they were estimated with {what} as a predictor, say so with "
+            f"The groups' probabilities differ with {what}, so they must be calibrated within each such value, or "
+            f"a gap there is understated. If they were estimated with {what} among the predictors, say so with "
             "ff.Probabilities(table, calibrated_within=True) (--calibrated-within). If not, estimate them so, or "
             f"compare the groups without {what}."
         )
