@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import fisher_exact, ks_2samp
+from sklearn.linear_model import LogisticRegression
 
 import fairfront as ff
 
@@ -121,3 +122,37 @@ def test_labels_that_follow_decisions_anywhere_show_no_gap(shown_by):
     assert "after one of the two decisions only" in audit.finding()
     assert np.isnan(audit[0].by_group.fpr[True])
     assert not audit[0].gap().low > 0
+
+
+def test_selective_labels_void_every_group_that_shares_their_rows():
+    table, group, decision, random = estimated(10_000)
+    label = np.where(group & ~decision, np.nan, random.random(10_000) < 0.5)
+    nurse = random.random(10_000) < np.where(group, 0.4, 0.1)
+    policy = ff.Constraint("true_positive_rate_parity", max_gap=0.2)
+    for groups in (ff.Probabilities(table), ff.Memberships({"a": group, "b": ~group, "nurse": nurse})):
+        audit = ff.audit(label, decision * 1, sensitive_features=groups, constraints=policy)
+        assert audit.verdict == "inconclusive"
+        assert audit.by_group.tpr.isna().all() and np.isnan(audit.accuracy)
+
+
+def test_labels_that_follow_the_original_model_certify_no_other(tmp_path):
+    random = np.random.default_rng(0)
+    X, group = random.normal(size=(12_000, 3)), random.integers(2, size=12_000)
+    X[:, 1] += 2 * group
+    y = (X[:, 0] + random.normal(size=12_000) > 0) * 1
+    model = LogisticRegression().fit(X[:4000], y[:4000])
+    seen = np.where((group == 0) & (model.predict(X) == 0), np.nan, y)
+    front = ff.repair(
+        model,
+        X[:4000],
+        y[:4000],
+        sensitive_features=group[:4000],
+        validation=(X[4000:], seen[4000:], group[4000:]),
+        constraints="true_positive_rate_parity",
+    )
+    front.save(tmp_path / "front", report=True)
+    for each in (front, ff.load(tmp_path / "front")):
+        assert len(each) > 1 and all(np.isnan(point.audit.by_group.tpr[0]) for point in each)
+        with pytest.raises(ff.ToleranceNotMet, match="after one of the two decisions"):
+            each.select(max_gap=0.1)
+        assert each.verdict == "inconclusive"

@@ -5,7 +5,6 @@ last, from the sums alone. A batch must hold whole clusters.
 """
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -167,7 +166,7 @@ class _Accumulator:
         self.extremes += entries.sums(entries.of_rows(term), TERMS, entries.weighted(batch.weights.rows))[0]
 
     def sums(self) -> GroupSums:
-        sums = GroupSums(
+        return GroupSums(
             self.target,
             measured={kind: Measured(self.moments[kind], scale) for kind, scale in self.scales.items()},
             coverage=self.coverage,
@@ -176,5 +175,3 @@ class _Accumulator:
             undecided=self.undecided if self.undecided.any() else None,
             extremes=None if self.extreme_values is None else self.extremes,
         )
-        # Labels that one decision hides are those of one end of the scores, and say little of how well these rank.
-        return replace(sums, scores=None) if sums.selective[-1] else sums

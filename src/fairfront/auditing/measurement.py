@@ -58,6 +58,14 @@ class Measurement:
         periods = {name: cls.of(period) for name, period in other.periods.items()}
         return cls(other.results, periods, list(other.notes), other.label, other.cut, other.trusting, other.looks)
 
+    def beside(self, others: Sequence["Measurement"]) -> Self:
+        """Without the error rates that other models' measurements of the same rows show to rest on selective labels."""
+        related = [[result.sums for result in other.one_per_partition] for other in others]
+        sums = sharing_selective_labels([result.sums for result in self.one_per_partition], related)
+        if not sums[0].selective.any():
+            return self
+        return replace(self, results=tuple(replace(each, sums=sums[each.comparison.part]) for each in self.results))
+
     def __len__(self) -> int:
         return len(self.results)
 
@@ -138,7 +146,7 @@ class Measurement:
     @property
     def accuracy(self) -> float:
         """Over all labelled rows. NaN without labels or decisions, or if labels are known after one decision only."""
-        return self.sums.moments.accuracy if self.has_decisions and self.sums.has_error_rates else np.nan
+        return self.sums.moments.accuracy if self.has_decisions and self.sums.has_overall_error_rates else np.nan
 
     @property
     def has_decisions(self) -> bool:

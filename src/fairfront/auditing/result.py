@@ -20,7 +20,7 @@ from fairfront.errors import InputError
 
 SELECTIVE_LABELS = (
     "Labels are known after one of the two decisions only, so error rates cannot be measured: among the labelled "
-    "rows they would be the same in every group, however the decisions fall."
+    "rows, true- and false-positive rates would be the same in every group, however the decisions fall."
 )
 
 

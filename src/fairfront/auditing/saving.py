@@ -43,6 +43,7 @@ def _sums_record(partition: Partition, sums: GroupSums) -> Json:
         "measured": measured,
         "scores": scores,
         "extremes": sums.extremes,
+        "selective_elsewhere": sums.selective_elsewhere,
     }
 
 
@@ -68,4 +69,5 @@ def _sums_from(saved: Json, partition: Partition, target: Target) -> GroupSums:
         scale = Scale(own["centre"], own["unit"], span, own["cutoffs"], own["label_variance"])
         measured[KINDS[name]] = Measured(Moments(partition, **own["moments"], span=span), scale)
     scores = None if saved["scores"] is None else ScoreSummary(**saved["scores"])
-    return GroupSums(target, measured, Coverage(**saved["coverage"]), scores, extremes=saved["extremes"])
+    coverage, elsewhere = Coverage(**saved["coverage"]), saved["selective_elsewhere"]
+    return GroupSums(target, measured, coverage, scores, extremes=saved["extremes"], selective_elsewhere=elsewhere)

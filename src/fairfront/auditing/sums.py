@@ -19,6 +19,9 @@ _LEAST_EXPECTED = 10
 """Labels that the other decision's share would give. With fewer, they may all be missing by chance."""
 _LEAST_DECIDED = 20
 """With fewer rows of either decision, the shares of their labels say little."""
+_SURE_ERRORS, _DOUBTFUL_ERRORS = 4.0, 2.5
+"""An estimated share of labels must be lower by the first many standard errors, which chance all but never gives, and
+within the second many of being hidden."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,21 @@ def labels_follow_decisions(rows: np.ndarray) -> np.ndarray:
     return (rarer & telling).any(axis=-1)
 
 
+def slopes_follow_decisions(moments: Moments) -> bool:
+    """Whether one decision may hide the labels of an estimated group. Its weighted means blur that with the others'."""
+    slopes = slice(len(moments.partition.groups), -1)
+    sums, squares = moments.sums[:, slopes], moments.squares[:, slopes]
+    labelled, unlabelled = sums[..., 0:2] + sums[..., 2:4], sums[..., 4:6]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        share = labelled / (labelled + unlabelled)
+        spread = (squares[..., 0:2] + squares[..., 2:4]) * (1 - share) ** 2 + squares[..., 4:6] * share**2
+        error = np.sqrt(spread) / np.abs(labelled + unlabelled)
+        other = share[..., ::-1]
+        is_lower = other - share > _SURE_ERRORS * np.hypot(error, error[..., ::-1])
+        may_be_hidden = share - _DOUBTFUL_ERRORS * error < _HIDDEN_SHARE * other
+    return bool((is_lower & may_be_hidden).any())
+
+
 @dataclass(frozen=True, eq=False)
 class GroupSums:
     target: Target
@@ -111,13 +129,28 @@ class GroupSums:
             return np.zeros(self.moments.rows.shape[1], dtype=bool)
         selective = np.array(labels_follow_decisions(rows).any(axis=0))
         partition = self.moments.partition
-        selective[:-1] = np.tile(selective[: len(partition.groups)], partition.estimators)
+        in_groups = selective[: len(partition.groups)]
+        if partition.estimated and DECISIONS in self.measured:
+            in_groups = in_groups | slopes_follow_decisions(self.moments)
+        if self.groups_share_rows:
+            in_groups = in_groups | in_groups.any()
+        selective[:-1] = np.tile(in_groups, partition.estimators)
         return selective
+
+    @property
+    def groups_share_rows(self) -> bool:
+        compared = self.coverage.with_decision - self.coverage.missing_group - self.coverage.left_out
+        return self.moments.partition.estimated or int(self.moments.sizes[:-1].sum()) > compared
 
     @property
     def has_error_rates(self) -> bool:
         """Whether the rates that need labels can be measured."""
         return self.has_labels and not self.selective[-1]
+
+    @property
+    def has_overall_error_rates(self) -> bool:
+        """Any group's selective labels distort those of everyone."""
+        return self.has_labels and not self.selective.any()
 
     def rates(self, kind: OutcomeKind, rate: Rate) -> Rates:
         """As they were summed, with one line for each outcome. `kind` converts their unit."""
@@ -125,7 +158,8 @@ class GroupSums:
         if key not in self._rates:
             rates = self.measured[kind].moments.rate(rate)
             if rate.needs_labels:
-                rates = rates.without(self.selective | (not self.has_error_rates))
+                hidden = np.append(self.selective[:-1], not self.has_overall_error_rates)
+                rates = rates.without(hidden | (not self.has_error_rates))
             self._rates[key] = self._allowing_for_undecided(rates, kind, rate)
         return self._rates[key]
 
@@ -156,11 +190,17 @@ def sharing_selective_labels(own: Sequence[GroupSums], related: Sequence[Sequenc
     """Each partition's sums, marked where selective labels that show in other sums of the same rows may distort them.
 
     Those of a group in the `related` sums distort that group. Those of a group of another partition may distort any.
+    Such labels are those of one end of the scores, so they say little of how well these rank.
     """
     shown = []
     for part in range(len(own)):
-        shown.append(np.any([each[part].shown_selective[:-1] for each in (own, *related)], axis=0))
+        in_any = np.any([each[part].shown_selective for each in (own, *related)], axis=0)
+        shown.append(in_any[:-1] | in_any[-1])
     showing = {part for part, groups in enumerate(shown) if groups.any()}
     if not showing:
         return list(own)
-    return [replace(sums, selective_elsewhere=shown[part] | bool(showing - {part})) for part, sums in enumerate(own)]
+    marked = []
+    for part, sums in enumerate(own):
+        elsewhere = sums.selective[:-1] | shown[part] | bool(showing - {part})
+        marked.append(replace(sums, selective_elsewhere=elsewhere, scores=None))
+    return marked

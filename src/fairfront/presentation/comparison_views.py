@@ -150,7 +150,7 @@ def _everyones_figures(audit: Measurement) -> dict[str, Value]:
     figures = {}
     if audit.has_labels and audit.missing_label:
         figures["labelled_rows"] = Value(audit.labelled_rows, count)
-    if audit.has_decisions and audit.sums.has_error_rates:
+    if audit.has_decisions and audit.sums.has_overall_error_rates:
         figures["accuracy"] = Value(audit.accuracy, decimal)
     keys = [] if audit.sums.scores is None else ["auc", "calibration_error"]
     if audit.sums.moments.outcomes == 1:

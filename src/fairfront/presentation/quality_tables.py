@@ -42,7 +42,7 @@ def overall_figures(audit: Measurement, names: Names) -> dict[str, Value]:
     """Return quality and volume by their headings, with the rows that quality is measured on if those are not all."""
     result, sums = audit.results[0], audit.sums
     figures = {}
-    if audit.has_decisions and sums.has_error_rates:
+    if audit.has_decisions and sums.has_overall_error_rates:
         figures["Accuracy"] = Value(audit.accuracy, percent)
     if sums.scores is not None:
         figures["AUC"] = Value(sums.scores.auc[-1, 0], decimal)

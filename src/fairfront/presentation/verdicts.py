@@ -145,8 +145,8 @@ def selective_groups(result: Result, groups: str) -> str:
     """Say, in a clause, that the labels of these groups follow the decision."""
     fact = "labels are known after one of the two decisions only"
     if (result.sums.selective == result.sums.shown_selective).all():
-        return f"For {groups}, {fact}"
-    return f"Another part of this audit shows that some {fact}. Their rows may be in {groups}"
+        return f"For some of {groups}, {fact}" if result.sums.groups_share_rows else f"For {groups}, {fact}"
+    return f"Another period, constraint or model shows that some {fact}. Their rows may be in {groups}"
 
 
 def _obstacle_sentence(result: Result, obstacle: Obstacle, names: Names) -> str:
@@ -162,7 +162,10 @@ def _obstacle_sentence(result: Result, obstacle: Obstacle, names: Names) -> str:
                 'with small_groups="drop" (--min-group-size and --small-groups drop).'
             )
         case Cause.EMPTY_GROUPS:
-            return f"There are no rows to measure a rate of {groups} on. Add rows for them. {SMALL_GROUP_REMEDY}"
+            remedy = "Add rows for them."
+            if result.sums.coverage.missing_decision:
+                remedy = "Add rows for them, or fill in their decisions."
+            return f"There are no rows to measure a rate of {groups} on. {remedy} {SMALL_GROUP_REMEDY}"
         case Cause.SELECTIVE_LABELS:
             instead = result.target.criterion_without_labels
             return (

@@ -17,6 +17,10 @@ from fairfront.results.point import Point
 
 VOLUME_SLACK = 0.01
 """How far tied scores may keep a model from its volume: about the chance variation of a few thousand rows."""
+SELECTIVE_NOTE = (
+    "Some labels are known after one of a model's decisions only. The error rates that this distorts are undefined "
+    "for every model. Each model's quality is that on the labelled rows, and may be far from its true one."
+)
 
 
 def build_front(search: Search, roles: Roles, notes: list[str], seed: int) -> Front:
@@ -41,6 +45,12 @@ def build_front(search: Search, roles: Roles, notes: list[str], seed: int) -> Fr
     _check_measurable("validation", validated[baseline].measurement)
     _check_measurable("holdout", audits[baseline])
 
+    # Labels that follow one model's decisions are selective for every model, though only that one's sums show it.
+    on_validation = [each.measurement for each in validated]
+    audits = {place: audit.beside(list(audits.values())) for place, audit in audits.items()}
+    if audits[baseline].sums.selective.any() or any(each.sums.selective.any() for each in on_validation):
+        notes.append(SELECTIVE_NOTE)
+
     decisions = [each.predictor.decision for each in validated]
     changed = changes(search.scores, scores, decisions, baseline, audits[baseline], bool(originals), roles)
     record = SearchRecord.of(search, roles, seed)
@@ -51,7 +61,7 @@ def build_front(search: Search, roles: Roles, notes: list[str], seed: int) -> Fr
             predictor=validated[place].predictor,
             search=record,
             costs=search.costs,
-            validation=Audit.of(validated[place].measurement),
+            validation=Audit.of(on_validation[place].beside(on_validation)),
             audit=audits[place],
             change=changed[place],
             original=candidate.original,

@@ -125,6 +125,7 @@ def _sums(part: Json, partition: Partition) -> Json:
         "measured": measured,
         "scores": part["scores"],
         "extremes": None,
+        "selective_elsewhere": None,
     }
 
 
