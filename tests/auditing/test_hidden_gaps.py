@@ -156,3 +156,18 @@ def test_labels_that_follow_the_original_model_certify_no_other(tmp_path):
         with pytest.raises(ff.ToleranceNotMet, match="after one of the two decisions"):
             each.select(max_gap=0.1)
         assert each.verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("blanks", ["likely members", "unlikely members", "whole clusters"])
+def test_missing_decisions_never_make_a_pass_easier(blanks):
+    table, group, _, random = estimated(10_000)
+    decision = (random.random(10_000) < 0.02) * 1.0
+    site = np.arange(10_000) // 100
+    options = {"sensitive_features": ff.Probabilities(table)}
+    blank = table.a > 0.94 if blanks == "likely members" else table.a < 0.15
+    if blanks == "whole clusters":
+        options, blank = {"sensitive_features": group, "clusters": site}, site < 10
+    for filling in (0, 1, group, ~group):
+        tight = ff.audit(y_pred=np.where(blank, filling, decision), confidence=0.9, **options).gap().high
+        policy = ff.Constraint(PARITY, max_gap=min(0.99 * tight, 1))
+        assert not ff.audit(y_pred=np.where(blank, np.nan, decision), constraints=policy, **options).passed

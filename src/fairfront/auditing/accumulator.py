@@ -10,7 +10,7 @@ import numpy as np
 
 from fairfront.auditing.scores import ScoreSums
 from fairfront.auditing.sums import Coverage, GroupSums
-from fairfront.core.groups import Partition, slope_counts
+from fairfront.core.groups import Entries, Partition, slope_counts
 from fairfront.core.moments import Moments
 from fairfront.core.outcomes import CUTOFFS, DECISIONS, KINDS, Measured, OutcomeKind, Scale
 from fairfront.core.policy import Comparison
@@ -58,6 +58,18 @@ def accumulate(
             for accumulator in accumulators:
                 accumulator.add(batch, decided)
     return [accumulator.sums() for accumulator in accumulators]
+
+
+def _for_unseen_clusters(entries: Entries, weight: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    """For each column, how many times larger the true share of rows like these may be, if they fill few clusters.
+
+    A count of `k` clusters is about two standard errors under `(sqrt(k) + 1) ** 2`. `weight` is that of each entry.
+    """
+    key = entries.of_rows(clusters).astype(np.int64) * entries.columns + entries.column
+    cells, cell = np.unique(key, return_inverse=True)
+    column, totals = cells % entries.columns, np.bincount(cell, weight)
+    total, squares = (np.bincount(column, each, entries.columns) for each in (totals, totals**2))
+    return (1 + np.sqrt(squares) / np.where(total > 0, total, 1)) ** 2
 
 
 def _in_pieces(batch: Batch) -> Iterator[Batch]:
@@ -157,7 +169,11 @@ class _Accumulator:
     def _add_undecided(self, batch: Batch) -> None:
         entries = batch.groups[self.part].entries(self.slopes)
         label = entries.of_rows(self.target.label_codes(batch.y))
-        self.undecided += entries.sums(label, len(self.target.terms), np.abs(entries.weighted(batch.weights.weight)))[0]
+        weight = np.abs(entries.weighted(batch.weights.weight))
+        (by_label,) = entries.sums(label, len(self.target.terms), weight)
+        if batch.weights.clusters is not None:
+            by_label *= _for_unseen_clusters(entries, weight, batch.weights.clusters)[:, None]
+        self.undecided += by_label
 
     def _add_extremes(self, decided: Batch, lowest: float, highest: float) -> None:
         batch = decided.where((decided.known_values <= lowest) | (decided.known_values >= highest))

@@ -183,7 +183,12 @@ class GroupSums:
             new_total = total + (np.take_along_axis(denominators, end, 0)[0] * weight).sum(axis=0)
             return moved / np.where(new_total > 0, new_total, np.inf)
 
-        return replace(rates, may_fall=furthest(-1), may_rise=furthest(1))
+        may_fall, may_rise = furthest(-1), furthest(1)
+        if moments.partition.estimated:
+            # A row can pull a slope either way. It would also change the fit, so its weight is no safe denominator.
+            pulled = (moments.span or Span()).width * self.undecided.sum(axis=1) / np.where(total > 0, total, np.inf)
+            may_fall, may_rise = np.maximum(may_fall, pulled), np.maximum(may_rise, pulled)
+        return replace(rates, may_fall=may_fall, may_rise=may_rise)
 
 
 def sharing_selective_labels(own: Sequence[GroupSums], related: Sequence[Sequence[GroupSums]]) -> list[GroupSums]:
