@@ -171,3 +171,14 @@ def test_missing_decisions_never_make_a_pass_easier(blanks):
         tight = ff.audit(y_pred=np.where(blank, filling, decision), confidence=0.9, **options).gap().high
         policy = ff.Constraint(PARITY, max_gap=min(0.99 * tight, 1))
         assert not ff.audit(y_pred=np.where(blank, np.nan, decision), constraints=policy, **options).passed
+
+
+def test_a_decision_that_hides_labels_is_not_taken_for_one_that_is_never_made():
+    random = np.random.default_rng(0)
+    X, group = random.normal(size=(6000, 3)), random.integers(2, size=6000)
+    y = (X[:, 0] + random.normal(size=6000) > 0) * 1
+    model = LogisticRegression().fit(X[:2000], y[:2000])
+    seen = np.where(model.predict(X) == 0, np.nan, y)
+    rows = {"sensitive_features": group[:2000], "validation": (X[2000:], seen[2000:], group[2000:])}
+    front = ff.repair(model, X[:2000], seen[:2000], **rows, constraints=PARITY, points=3)
+    assert "almost never predicts" not in " ".join(front.notes)

@@ -154,7 +154,7 @@ def _parts(rows: int) -> int:
 def _notes_on_gaps(used: Sequence[CodedRows]) -> list[str]:
     notes = []
     if unlabelled := sum(np.count_nonzero(~rows.has_label) for rows in used):
-        notes.append(f"{unlabelled:,} validation and holdout rows have no label; they count in the selection rate.")
+        notes.append(f"{unlabelled:,} validation and holdout rows have no label; they count where none is needed.")
     if ungrouped := sum(rows.groups.ungrouped() for rows in used):
         notes.append(f"{ungrouped:,} rows belong to no group; they count for accuracy only.")
     return notes

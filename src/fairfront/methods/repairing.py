@@ -134,7 +134,10 @@ def _implied_costs(repair: Repair, least_recall: float) -> tuple[Costs, list[str
 
     rare = int(np.average(training.y, weights=training.weights) < 0.5)
     is_found = decision.decide(scores[validation.y == rare]) == rare
-    if len(is_found) and is_found.mean() <= least_recall:
+    # Where that decision hides the label, the model may give it often, though to no labelled row.
+    is_given_unlabelled = decision.decide(scores[~validation.has_label]) == rare
+    hides_labels = is_given_unlabelled.sum() > LEAST_RECALL * len(is_given_unlabelled)
+    if len(is_found) and is_found.mean() <= least_recall and not hides_labels:
         balanced = Costs.of("balanced_accuracy", target, training.y, training.weights)
         return balanced, [balanced_note(target, rare)]
 

@@ -80,7 +80,8 @@ def remarks(audit: Measurement, names: Names = NO_NAMES) -> list[str]:
     """Return all that a reader of the numbers should be told. The first says how the labels were read."""
     said = [audit.target.note]
     if audit.missing_label and audit.has_labels:
-        said.append(f"{audit.missing_label:,} rows have no label; they count only in the selection rate.")
+        figures = "the selection rate" if audit.has_decisions else "figures that need none"
+        said.append(f"{audit.missing_label:,} rows have no label; they count only in {figures}.")
     if audit.sums.selective[-1]:
         said.append(SELECTIVE_LABELS)
     if audit.missing_decision:
