@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from tests.distributed_job import results
 
@@ -21,6 +22,7 @@ def torchrun(*arguments):
     )
 
 
+@pytest.mark.slow
 def test_two_processes_killed_and_resumed_give_one_processs_results(tmp_path):
     killed = torchrun(tmp_path, "kill")
     assert killed.returncode != 0 and not list(tmp_path.glob("*.npz"))

@@ -52,6 +52,7 @@ def test_a_guide_can_be_followed(page, capsys):
         assert read_policy_file(Path("policy.toml"))[0] == names["policy"]
 
 
+@pytest.mark.slow
 def test_the_manual_builds_with_every_public_name_and_loads_nothing_remote():
     subprocess.run([sys.executable, "-m", "mkdocs", "build", "-f", ROOT / "mkdocs.yml", "-d", Path.cwd()], check=True)
     pages = {path: path.read_text() for path in Path().rglob("*.html")}

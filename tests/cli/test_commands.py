@@ -40,6 +40,7 @@ def files(run):
         rows.to_csv(f"{name}.csv", index=False)
 
 
+@pytest.mark.slow
 def test_the_demo(run):
     printed = run("demo --out front").out
     front = ff.load("front")

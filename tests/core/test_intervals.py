@@ -37,6 +37,7 @@ def test_the_bound_on_a_mean_is_near_gaffkes():
         ([0.5, 0.7, 0.6], [8, 15, 300]),
     ],
 )
+@pytest.mark.slow
 def test_gap_and_ratio_intervals_cover_the_truth(rates, sizes, weighted):
     random, runs, covered = np.random.default_rng(0), 500, np.zeros(2)
     group = np.repeat(range(len(sizes)), sizes)

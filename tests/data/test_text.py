@@ -28,6 +28,7 @@ TRAINING, TEST = reviews(900), reviews(300, 1)
 
 
 @pytest.mark.parametrize("method", ["repair", "cpt+"])
+@pytest.mark.slow
 def test_a_saved_text_front_predicts_from_raw_text(method, tmp_path):
     front = ff.train(**TRAINING.fit, method=method, constraints=PARITY)
     assert gap(front[-1].predict(TEST.X), TEST) < gap(front[0].predict(TEST.X), TEST) / 2
@@ -105,6 +106,7 @@ def test_a_hugging_face_classifier_of_three_classes_is_read_by_its_own_label_nam
 
 
 @pytest.mark.parametrize(("method", "parameters"), [("path", "last"), ("path", "all"), ("fair-ij", "all")])
+@pytest.mark.slow
 def test_a_hugging_face_classifier_is_repaired_from_raw_text(method, parameters, tmp_path):
     import torch
     from transformers import AutoTokenizer, BertConfig, BertForSequenceClassification
