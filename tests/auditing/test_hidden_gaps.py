@@ -182,3 +182,12 @@ def test_a_decision_that_hides_labels_is_not_taken_for_one_that_is_never_made():
     rows = {"sensitive_features": group[:2000], "validation": (X[2000:], seen[2000:], group[2000:])}
     front = ff.repair(model, X[:2000], seen[:2000], **rows, constraints=PARITY, points=3)
     assert "almost never predicts" not in " ".join(front.notes)
+
+
+def test_sentences_say_what_missing_decisions_leave_unknown():
+    table, _, decision, _ = estimated(4000)
+    decision = np.where(np.arange(4000) % 2, decision, np.nan)
+    policy = ff.Constraint(PARITY, max_gap=0.3)
+    finding = ff.audit(y_pred=decision, sensitive_features=ff.Probabilities(table), constraints=policy).finding()
+    assert "the true gap among the rows with a decision is" in finding
+    assert "and may be 1.000" in finding

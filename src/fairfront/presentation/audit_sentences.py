@@ -69,10 +69,13 @@ def _gap_sentences(result: Result, names: Names) -> str:
     if np.isfinite(gap.high):
         ends = f"from {ends}"
     chance = "It is too large to be chance." if gap.low > 0 else "It could be chance."
+    if gap.low > 0 and style(gap.low) == style(0.0):
+        chance = "It is only just too large to be chance."
+    among = " among the rows with a decision" if result.sums.coverage.missing_decision else ""
     return (
         f"The gap in {criterion} is {style(gap.value)}{limit.kind.gap_unit_words}: the {quantity} is {values[0]} for "
         f"{groups[0]} and {values[1]} for {groups[1]}. With {formats.level(result.confidence, result.is_approximate)} "
-        f"confidence, the true gap is {ends}. {chance}"
+        f"confidence, the true gap{among} is {ends}. {chance}"
     )
 
 

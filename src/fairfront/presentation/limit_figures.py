@@ -149,6 +149,8 @@ def tested_bound(limit: Limit, alpha: float | None) -> float:
     bound = limit.bound(alpha)
     if isinf(bound) and limit.measure is Measure.RATIO:
         return 0.0
+    if limit.kind.is_share and limit.measure is Measure.GAP and not isinf(bound):
+        return min(bound, max(limit.contrast.value(), 1.0))  # an allowance for missing decisions may reach past 1
     return bound
 
 
