@@ -191,3 +191,52 @@ def test_sentences_say_what_missing_decisions_leave_unknown():
     finding = ff.audit(y_pred=decision, sensitive_features=ff.Probabilities(table), constraints=policy).finding()
     assert "the true gap among the rows with a decision is" in finding
     assert "and may be 1.000" in finding
+
+
+@pytest.mark.parametrize("sampled", [0.15, 0.3, 0.7])
+def test_labels_on_a_sample_of_one_decision_hide_no_gap(sampled):
+    random = np.random.default_rng(0)
+    label, group = random.random((2, 60_000)) < 0.5
+    decision = random.random(60_000) < np.where(label, np.where(group, 0.8, 0.5), 0.2)  # the true gap is 0.3
+    is_seen = decision | (random.random(60_000) < sampled)
+    policy = ff.Constraint("true_positive_rate_parity", max_gap=0.29)
+    audit = ff.audit(np.where(is_seen, label, np.nan), decision * 1, sensitive_features=group, constraints=policy)
+    assert audit.verdict == "inconclusive" and "sample_weight" in audit.finding()
+    assert audit.gap().low < 0.3 < audit.gap().high
+    assert audit.by_group.tpr_low[False] < 0.5 < audit.by_group.tpr_high[False]
+
+    weight = np.where(decision, 1, 1 / sampled)[is_seen]
+    advised = ff.audit(label[is_seen], decision[is_seen], sensitive_features=group[is_seen], sample_weight=weight)
+    assert advised.gap().value == pytest.approx(0.3, abs=0.03)
+
+
+def test_precision_needs_no_labels_of_negative_decisions():
+    random = np.random.default_rng(0)
+    label, group, decision = random.random((3, 6000)) < 0.5
+    options = {"sensitive_features": group, "constraints": ff.Constraint("predictive_parity", max_gap=0.1)}
+    audit = ff.audit(np.where(decision, label, np.nan), decision * 1, **options)
+    assert audit.verdict == "met" and audit.gap() == ff.audit(label, decision, **options).gap()
+    assert audit.by_group.tpr.isna().all()
+    with pytest.raises(ff.InputError, match="after one of the two decisions"):
+        ff.audit(np.where(decision, np.nan, label), decision * 1, **options)
+
+
+@pytest.mark.parametrize(("sites", "unfair_share"), [(10, 0.15), (20, 0.08), (40, 0.05)])
+@pytest.mark.parametrize("measure", ["gap", "ratio", "mean"])
+def test_a_rare_kind_of_site_that_the_rows_lack_is_allowed_for(sites, unfair_share, measure):
+    random = np.random.default_rng(sites)
+    site = np.repeat(np.arange(sites), 2000)
+    group = np.arange(len(site)) % 2
+    true_gap = 0.45 * unfair_share
+    policy = {
+        "gap": ff.Constraint(PARITY, max_gap=true_gap),
+        "ratio": ff.Constraint(PARITY, min_ratio=1 - true_gap / 0.5),
+        "mean": ff.Constraint("mean_parity", max_gap=true_gap / 0.5),
+    }[measure]
+    passes = 0
+    for _ in range(40):
+        is_unfair = random.random(sites) < unfair_share
+        decision = (random.random(len(site)) < 0.5 - 0.45 * group * is_unfair[site]) * 1.0
+        audit = ff.audit(y_score=decision, sensitive_features=group, clusters=site, constraints=policy, favorable=1)
+        passes += audit.passed
+    assert passes <= 3

@@ -9,8 +9,9 @@ import pandas as pd
 from fairfront import limits
 from fairfront.auditing.accumulator import accumulate
 from fairfront.auditing.measurement import Measurement
+from fairfront.auditing.missing_labels import labels_follow_decisions
 from fairfront.auditing.predictions import AuditedRows, Chunk, LabelOptions, Predictions, read_predictions
-from fairfront.auditing.sums import GroupSums, labels_follow_decisions
+from fairfront.auditing.sums import GroupSums
 from fairfront.core.calibration import check_calibrated_in_parts
 from fairfront.core.columns import plain
 from fairfront.core.constraints import (

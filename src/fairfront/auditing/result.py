@@ -52,9 +52,7 @@ class Result:
     confidence: float = 0.95
     family: int = 1
     """How many constraints the policy has. Any of them may look the worst by chance."""
-    _contrasts: dict[tuple[str, Measure, Label | None], tuple[Contrast, Contrast]] = field(
-        default_factory=dict, init=False, repr=False
-    )
+    _contrasts: dict[tuple[str, Measure, Label | None], Contrast] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def target(self) -> Target:
@@ -85,7 +83,7 @@ class Result:
     def can_measure(self, constraint: Constraint) -> bool:
         if not constraint.applies_to(self.target) or constraint.kind(self.target) not in self.sums.measured:
             return False
-        if constraint.needs_labels and not self.sums.has_error_rates:
+        if not all(map(self.sums.can_measure, constraint.rates)):
             return False
         return not (constraint.needs_positive and self.target.assumed)
 
@@ -97,7 +95,7 @@ class Result:
     def require(self, constraint: Constraint) -> None:
         """Refuse a criterion that cannot be measured, and say why."""
         constraint.check(self.target, self.comparison.favorable)
-        if constraint.needs_labels and not self.sums.has_error_rates:
+        if not all(map(self.sums.can_measure, constraint.rates)):
             instead = self.target.criterion_without_labels
             cause = f" {SELECTIVE_LABELS}" if self.sums.has_labels else ""
             raise InputError(
@@ -165,7 +163,8 @@ class Result:
         key = (constraint.criterion, measure, of_outcome)
         if key not in self._contrasts:
             self._contrasts[key] = self._contrast(constraint, measure, of_outcome)
-        shown, tested = self._contrasts[key]
+        shown = self._contrasts[key]
+        tested = shown if self.sums.undecided is None else shown.allowing_for_undecided
         kind = constraint.kind(self.target)
         comparison = self.comparison
         if favorable != comparison.favorable:
@@ -174,8 +173,7 @@ class Result:
         unit = kind.gap_unit(self.sums.measured[kind].scale)
         return Limit(comparison, kind, shown, tested, tolerance, obstacles, unit, self.confidence, self.family)
 
-    def _contrast(self, constraint: Constraint, measure: Measure, favorable: Label | None) -> tuple[Contrast, Contrast]:
-        """As it is shown, and as it is tested."""
+    def _contrast(self, constraint: Constraint, measure: Measure, favorable: Label | None) -> Contrast:
         kind = constraint.kind(self.target)
         scale = self.sums.measured[kind].scale
         rates, *others = (kind.as_compared(self.sums.rates(kind, rate), scale) for rate in constraint.rates)
@@ -184,17 +182,14 @@ class Result:
         if favorable is not None:
             outcome, is_positive = self.target.favored(favorable)
             rates = rates.line(outcome) if is_positive else rates.line(outcome).complement()
-        shown = tested = Contrast(rates, self.comparison.pairs[measure], measure)
-        if self.sums.undecided is not None:
-            tested = replace(tested, allows_for_undecided=True)
-        return shown, tested
+        return Contrast(rates, self.comparison.pairs[measure], measure)
 
     def _obstacles(self, constraint: Constraint, rates: Rates) -> tuple[Obstacle, ...]:
         groups = len(self.partition.groups)
         obstacles = []
         if self.comparison.uncompared_strata:
             obstacles.append(Obstacle(Cause.UNCOMPARED_STRATA, strata=tuple(self.comparison.uncompared_strata)))
-        selective = self.sums.selective[:groups] & constraint.needs_labels
+        selective = np.any([self.sums.distorted(rate)[:groups] for rate in constraint.rates], axis=0)
         empty = np.isnan(rates.value[:, :-1]).reshape(-1, groups).any(axis=0) & ~selective
         if empty.any():
             obstacles.append(Obstacle(Cause.EMPTY_GROUPS, groups=tuple(np.flatnonzero(empty).tolist())))

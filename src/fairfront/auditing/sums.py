@@ -6,22 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
+from fairfront.auditing.missing_labels import UnevenLabels, labels_follow_decisions, labels_positive_decisions
 from fairfront.auditing.scores import ScoreSummary
 from fairfront.core.intervals import Rates, Span
 from fairfront.core.moments import Moments
 from fairfront.core.outcomes import DECISIONS, VALUES, Measured, OutcomeKind
-from fairfront.core.rates import Rate
+from fairfront.core.rates import RATES, Rate
 from fairfront.core.target import Target
-
-_HIDDEN_SHARE = 0.1
-"""Labels that are this much rarer after one decision than after the other are exceptions, and no sample of it."""
-_LEAST_EXPECTED = 10
-"""Labels that the other decision's share would give. With fewer, they may all be missing by chance."""
-_LEAST_DECIDED = 20
-"""With fewer rows of either decision, the shares of their labels say little."""
-_SURE_ERRORS, _DOUBTFUL_ERRORS = 4.0, 2.5
-"""An estimated share of labels must be lower by the first many standard errors, which chance all but never gives, and
-within the second many of being hidden."""
 
 
 @dataclass(frozen=True)
@@ -57,35 +48,6 @@ class Coverage:
     def unknown_weight_share(self) -> float:
         """It is rounded, so that the order of a sum cannot move it past a limit."""
         return round(1 - self.weight_with_group / self.weight, 9) if self.weight else 0.0
-
-
-def labels_follow_decisions(rows: np.ndarray) -> np.ndarray:
-    """Whether one decision hides the label, as declining a loan does.
-
-    Args:
-        rows: Shape (..., terms): the rows in each term of `core.rates`.
-    """
-    labelled = rows[..., 0:2] + rows[..., 2:4]
-    decided = labelled + rows[..., 4:6]
-    share = labelled / np.maximum(decided, 1e-9)
-    rarer = share < _HIDDEN_SHARE * share[..., ::-1]
-    telling = (decided * share[..., ::-1] >= _LEAST_EXPECTED) & (decided.min(axis=-1, keepdims=True) >= _LEAST_DECIDED)
-    return (rarer & telling).any(axis=-1)
-
-
-def slopes_follow_decisions(moments: Moments) -> bool:
-    """Whether one decision may hide the labels of an estimated group. Its weighted means blur that with the others'."""
-    slopes = slice(len(moments.partition.groups), -1)
-    sums, squares = moments.sums[:, slopes], moments.squares[:, slopes]
-    labelled, unlabelled = sums[..., 0:2] + sums[..., 2:4], sums[..., 4:6]
-    with np.errstate(invalid="ignore", divide="ignore"):
-        share = labelled / (labelled + unlabelled)
-        spread = (squares[..., 0:2] + squares[..., 2:4]) * (1 - share) ** 2 + squares[..., 4:6] * share**2
-        error = np.sqrt(spread) / np.abs(labelled + unlabelled)
-        other = share[..., ::-1]
-        is_lower = other - share > _SURE_ERRORS * np.hypot(error, error[..., ::-1])
-        may_be_hidden = share - _DOUBTFUL_ERRORS * error < _HIDDEN_SHARE * other
-    return bool((is_lower & may_be_hidden).any())
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,21 +92,52 @@ class GroupSums:
         selective = np.array(labels_follow_decisions(rows).any(axis=0))
         partition = self.moments.partition
         in_groups = selective[: len(partition.groups)]
-        if partition.estimated and DECISIONS in self.measured:
-            in_groups = in_groups | slopes_follow_decisions(self.moments)
+        if partition.estimated and self._uneven is not None:
+            in_groups = in_groups | self._uneven.hides_estimated_group
         if self.groups_share_rows:
             in_groups = in_groups | in_groups.any()
         selective[:-1] = np.tile(in_groups, partition.estimators)
         return selective
+
+    @cached_property
+    def _uneven(self) -> UnevenLabels | None:
+        if DECISIONS not in self.measured or not (self.has_labels and self.coverage.missing_label):
+            return None
+        return UnevenLabels.of(self.moments)
+
+    @property
+    def has_uneven_labels(self) -> bool:
+        """Whether labels are rarer after one decision than after the other, in any group or among everyone."""
+        return self._uneven is not None and bool(self._uneven.is_shown.any() or self.selective.any())
 
     @property
     def groups_share_rows(self) -> bool:
         compared = self.coverage.with_decision - self.coverage.missing_group - self.coverage.left_out
         return self.moments.partition.estimated or int(self.moments.sizes[:-1].sum()) > compared
 
+    def distorted(self, rate: Rate) -> np.ndarray:
+        """A mask of the columns whose selective labels leave this rate undefined."""
+        if not rate.needs_labels:
+            return np.zeros_like(self.selective)
+        if self.has_labels and not self.can_measure(rate):
+            return np.ones_like(self.selective)
+        mask = np.append(self.selective[:-1] | self.selective[-1], self.selective.any())
+        return mask & ~self._spared(rate)
+
+    def _spared(self, rate: Rate) -> np.ndarray:
+        """Precision needs only the labels of the positive decisions."""
+        if rate.is_among_positive_decisions and DECISIONS in self.measured:
+            return np.asarray(labels_positive_decisions(self.moments).all(axis=0))
+        return np.zeros_like(self.selective)
+
+    def can_measure(self, rate: Rate) -> bool:
+        """Whether the rows have the labels that the rate needs, in some groups at least."""
+        if not rate.needs_labels:
+            return True
+        return self.has_labels and bool(self._spared(rate)[-1] or not self.selective[-1])
+
     @property
     def has_error_rates(self) -> bool:
-        """Whether the rates that need labels can be measured."""
         return self.has_labels and not self.selective[-1]
 
     @property
@@ -158,8 +151,9 @@ class GroupSums:
         if key not in self._rates:
             rates = self.measured[kind].moments.rate(rate)
             if rate.needs_labels:
-                hidden = np.append(self.selective[:-1], not self.has_overall_error_rates)
-                rates = rates.without(hidden | (not self.has_error_rates))
+                rates = rates.without(self.distorted(rate))
+                if kind is DECISIONS and self._uneven is not None and self.has_uneven_labels:
+                    rates = self._uneven.allowed_for(rates, rate, self.distorted(RATES["accuracy"]))
             self._rates[key] = self._allowing_for_undecided(rates, kind, rate)
         return self._rates[key]
 

@@ -16,6 +16,10 @@ from scipy.special import betaincinv, ndtri, stdtrit
 
 LEAST_CELL_ROWS = 10
 """A rate of fewer rows is mostly noise, so it neither steers a fit nor orders a front."""
+UNSEEN_SHIFT = 0.5
+"""How much larger the gap in a share may be in a kind of cluster that the rows lack. It is the standard deviation of a
+fair coin, and a mean is given one standard deviation of its own rows. Twice this would cover every case for shares,
+and then no 50 sites could show a gap of 0.05."""
 
 
 class Estimate(NamedTuple):
@@ -99,6 +103,13 @@ class Rates:
     may_fall: np.ndarray | None = None
     may_rise: np.ndarray | None = None
     """How far each value could move if the rows without a decision were given one."""
+    bias_down: np.ndarray | None = None
+    bias_up: np.ndarray | None = None
+    """How far each value could move if labels were as common after either decision. Every bound allows for it."""
+    unseen_shift: np.ndarray | None = None
+    """Times the share of clusters that may be of an unseen kind, the least margin of a gap."""
+    clusters: np.ndarray | None = None
+    """The effective number of clusters."""
     in_own_deviations: bool = False
     """The values are distances from everyone's mean, in standard deviations that these same rows gave."""
 
@@ -116,7 +127,14 @@ class Rates:
 
     def complement(self) -> Self:
         """For shares, those of the other outcome."""
-        return replace(self, value=1 - self.value, may_fall=self.may_rise, may_rise=self.may_fall)
+        return replace(
+            self,
+            value=1 - self.value,
+            may_fall=self.may_rise,
+            may_rise=self.may_fall,
+            bias_down=self.bias_up,
+            bias_up=self.bias_down,
+        )
 
     def without(self, mask: np.ndarray) -> Self:
         """With nothing known of the values in this mask."""
@@ -135,6 +153,7 @@ class Rates:
             variance=unit**2 * self.variance,
             span=Span(centre + unit * span.low, centre + unit * span.high),
             least_error=times_unit(self.least_error),
+            unseen_shift=times_unit(self.unseen_shift),
             may_fall=times_unit(self.may_fall),
             may_rise=times_unit(self.may_rise),
         )
@@ -142,7 +161,10 @@ class Rates:
     def with_more_rows(self, factor: float) -> Self:
         """The same values, as if they came from `factor` times the rows."""
         least_error = None if self.least_error is None else self.least_error / np.sqrt(factor)
-        return replace(self, size=self.size * factor, variance=self.variance / factor, least_error=least_error)
+        clusters = None if self.clusters is None else self.clusters * factor
+        return replace(
+            self, size=self.size * factor, variance=self.variance / factor, least_error=least_error, clusters=clusters
+        )
 
     def largest_deviation(self, alpha: float) -> float:
         """For `in_own_deviations`, a bound on the true standard deviation, which a heavy tail's sample understates."""
@@ -155,7 +177,17 @@ class Rates:
     def bounds(self, alpha: float) -> tuple[np.ndarray, np.ndarray]:
         """Each value's lower and upper bound, each wrong with probability at most `alpha`."""
         down, up = self.margins(alpha)
-        return self.value - down, self.value + up
+        if self.bias_down is None or self.bias_up is None:
+            return self.value - down, self.value + up
+        low, high = self.value - down, self.value + up
+        return np.fmin(low, (low - self.bias_down).clip(min=0)), np.fmax(high, (high + self.bias_up).clip(max=1))
+
+    def least_gap_margin(self, alpha: float | None) -> np.ndarray | None:
+        """How far a kind of cluster that the rows happen to lack could move a gap that involves each value."""
+        if alpha is None or self.clusters is None or self.unseen_shift is None:
+            return None
+        unseen_share = 1 - alpha ** (1 / np.maximum(self.clusters, 1))
+        return unseen_share * self.unseen_shift
 
     def margins(self, alpha: float | None) -> Margins:
         """Without `alpha`, they are zero."""

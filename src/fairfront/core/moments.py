@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from fairfront.core.groups import Partition
-from fairfront.core.intervals import Rates, Span, StudentRates
+from fairfront.core.intervals import UNSEEN_SHIFT, Rates, Span, StudentRates
 from fairfront.core.rates import RATES, Rate, quotient
 
 _TAIL = 0.975
@@ -88,6 +88,8 @@ class Moments:
             rates = sample.shares() if self.span is None else sample.means(self.span)
             if self.partition.estimated:
                 rates = sample.with_slopes(rates, len(self.partition.groups))
+            if sample.clusters is not None:
+                rates = replace(rates, clusters=sample.clusters, unseen_shift=sample.unseen_shift(self.span))
             if correlation is not None:
                 rates = replace(rates, correlation=self._trusted(correlation, rates))
             if self.lacking is not None:
@@ -176,6 +178,11 @@ class _Sample:
             return 1.0
         freedom = np.maximum(self.clusters - 1, _LEAST_FREEDOM)
         return self.clusters / freedom * (stdtrit(freedom, _TAIL) / ndtri(_TAIL)) ** 2
+
+    def unseen_shift(self, span: Span | None) -> np.ndarray:
+        if span is None:
+            return np.full(self.value.shape, UNSEEN_SHIFT)
+        return np.sqrt(np.nan_to_num(self.row_variance * self.rows))
 
     def shares(self) -> Rates:
         # Kish's size is too hopeful when heavy rows decide the rate, and the sample's variance is too hopeful when no

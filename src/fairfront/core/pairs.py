@@ -18,7 +18,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from fairfront.core.groups import Partition
-from fairfront.core.intervals import LEAST_CELL_ROWS, Estimate, Rates, StudentRates
+from fairfront.core.intervals import LEAST_CELL_ROWS, UNSEEN_SHIFT, Estimate, Rates, StudentRates
 
 _BLOCK = 20_000
 """Pairs times lines in one step. The step's arrays then fit the processor's cache."""
@@ -116,9 +116,12 @@ class _Side(NamedTuple):
 
     value: np.ndarray
     margin: np.ndarray
+    least_margin: np.ndarray | None = None
+    """Of a pair that it is in, however closely the two rates move together."""
 
     def at(self, lines: np.ndarray, columns: np.ndarray) -> "_Side":
-        return _Side(self.value[lines][:, columns], self.margin[lines][:, columns])
+        least = None if self.least_margin is None else self.least_margin[lines][:, columns]
+        return _Side(self.value[lines][:, columns], self.margin[lines][:, columns], least)
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,6 +135,10 @@ class Contrast:
     """Each bound takes the decisions that are missing to be those that move it furthest."""
     only: np.ndarray | None = None
     """A mask that broadcasts to the shape of `each_pair`, of the pairs that count."""
+
+    @cached_property
+    def allowing_for_undecided(self) -> "Contrast":
+        return replace(self, allows_for_undecided=True)
 
     @property
     def parity(self) -> float:
@@ -267,32 +274,42 @@ class Contrast:
     def _sides(self, alpha: float | None, end: End) -> tuple[_Side, _Side]:
         rates = self.rates
         down, up = rates.margins(alpha)
-        raised, lowered = _Side(rates.value, up), _Side(rates.value, down)
+        highest = lowest = rates.value
         if self.allows_for_undecided and rates.may_rise is not None and rates.may_fall is not None:
-            raised, lowered = _Side(rates.value + rates.may_rise, up), _Side(rates.value - rates.may_fall, down)
+            highest, lowest = highest + rates.may_rise, lowest - rates.may_fall
+        if alpha is not None and rates.bias_up is not None and rates.bias_down is not None:
+            highest, lowest = highest + rates.bias_up, lowest - rates.bias_down
+        least_margin = rates.least_gap_margin(alpha)
+        raised, lowered = _Side(highest, up, least_margin), _Side(lowest, down, least_margin)
         if self.measure is Measure.GAP:
             return (raised, lowered) if end is End.FAR else (lowered, raised)
         # A slope estimate may be negative, and the rate that it estimates is not.
         raised = raised._replace(value=raised.value.clip(min=0))
-        lowered = _Side(lowered.value.clip(min=0), np.fmin(lowered.margin, lowered.value.clip(min=0)))
+        lowered = lowered._replace(value=lowest.clip(min=0), margin=np.fmin(down, lowest.clip(min=0)))
         return (lowered, raised) if end is End.FAR else (raised, lowered)
 
     def _unfairness(
         self, firsts: _Side, seconds: _Side, lines: np.ndarray, first: np.ndarray, second: np.ndarray, end: End
     ) -> np.ndarray:
         """Of these lines and pairs of columns, with NaN where a group has no rows."""
-        (a, a_margin), (b, b_margin) = firsts.at(lines, first), seconds.at(lines, second)
+        (a, a_margin, a_least), (b, b_margin, b_least) = firsts.at(lines, first), seconds.at(lines, second)
+        least = None if a_least is None or b_least is None else np.maximum(a_least, b_least)
         with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
             together = self._correlation(lines, first, second) * a_margin * b_margin
             if self.measure is Measure.GAP:
-                return a - b + end * np.sqrt((a_margin**2 + b_margin**2 - 2 * together).clip(min=0))
+                margin = np.sqrt((a_margin**2 + b_margin**2 - 2 * together).clip(min=0))
+                return a - b + end * (margin if least is None else np.maximum(margin, least))
             # The bound is the ratio r at which the bound on `a - r * b` is zero.
             spare_a, spare_b, product = a**2 - a_margin**2, b**2 - b_margin**2, a * b - together
             root = product + np.sqrt((product**2 - spare_a * spare_b).clip(min=0))
             if not (a_margin.any() or b_margin.any()):
                 return -a / b
             if end is End.FAR:
-                return -(spare_a / root).clip(min=0)
+                ratio = spare_a / root
+                if least is not None and self.rates.span is None:
+                    # The first rate falls by as much in the unseen clusters, but not below zero.
+                    ratio = np.minimum(ratio, (a - least * np.minimum(a / UNSEEN_SHIFT, 1)) / b)
+                return -ratio.clip(min=0)
             ratio = root / spare_b
             return -np.where(ratio > _UNBOUNDED_RATIO, np.inf, ratio)
 
@@ -313,6 +330,8 @@ class Contrast:
         if end is End.FAR:
             widest = others.max(axis=1, keepdims=True)
             margin = np.hypot(own, widest) if self.rates.correlation is None else own + widest
+            if first.least_margin is not None:
+                margin = np.maximum(margin, first.least_margin[:, :-1].max(axis=1, keepdims=True))
         elif self.rates.correlation is None:
             margin = -np.hypot(own, others.min(axis=1, keepdims=True))
         else:

@@ -26,6 +26,10 @@ class Rate(NamedTuple):
         return not self.denominator @ UNLABELLED
 
     @property
+    def is_among_positive_decisions(self) -> bool:
+        return not self.denominator @ (TN + FN + UNLABELLED_NO)
+
+    @property
     def parts(self) -> np.ndarray:
         """Shape (terms, 2): the numerator and the denominator."""
         return np.column_stack([self.numerator, self.denominator])

@@ -13,7 +13,7 @@ from fairfront.presentation import formats
 from fairfront.presentation.group_tables import by_attribute, has_impact_ratios, undefined_rates, withheld_columns
 from fairfront.presentation.limit_figures import ResultLimit, gap_style, worst_rates, worst_ratio
 from fairfront.presentation.names import NO_NAMES, Names
-from fairfront.presentation.verdicts import selective_groups, verdict_sentences
+from fairfront.presentation.verdicts import UNEVEN_LABELS, selective_groups, verdict_sentences
 
 
 def cut_sentence(cut: Cut | None) -> str:
@@ -87,6 +87,8 @@ def remarks(audit: Measurement, names: Names = NO_NAMES) -> list[str]:
         said.append(f"{audit.missing_label:,} rows have no label; they count only in {figures}.")
     if audit.sums.selective[-1]:
         said.append(SELECTIVE_LABELS)
+    elif any(result.sums.has_uneven_labels and not result.sums.selective.any() for result in audit.results):
+        said.append(UNEVEN_LABELS)
     if audit.missing_decision:
         said.append(f"{audit.missing_decision:,} rows have no decision and are left out of every figure.")
     results = by_attribute(audit, names)

@@ -59,7 +59,7 @@ def _too_small(sizes: np.ndarray) -> list[int]:
 def measurable_rates(result: Result) -> list[str]:
     """Return the names of the rates and means that can be measured with the labels that are known."""
     rates = {name: rate for kind in result.sums.measured for name, rate in kind.columns(result.target).items()}
-    return [name for name, rate in rates.items() if result.sums.has_error_rates or not rate.needs_labels]
+    return [name for name, rate in rates.items() if result.sums.can_measure(rate)]
 
 
 def undefined_rates(result: Result, names: Names = NO_NAMES) -> dict[str, list[Label]]:
@@ -69,7 +69,7 @@ def undefined_rates(result: Result, names: Names = NO_NAMES) -> dict[str, list[L
     undefined = {}
     for name in measurable_rates(result):
         is_empty = np.isnan(columns[name].rates.value[:, :-1]).reshape(-1, len(groups)).any(axis=0)
-        is_empty &= ~(result.sums.selective[: len(groups)] & columns[name].rate.needs_labels)
+        is_empty &= ~result.sums.distorted(columns[name].rate)[: len(groups)]
         if is_empty.any():
             undefined[name] = [groups[place].name for place in np.flatnonzero(is_empty)]
     return undefined

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from math import isinf, isnan
 
+import numpy as np
+
 from fairfront.auditing.limit import Cause, Limit, Obstacle
 from fairfront.auditing.measurement import Measurement
 from fairfront.auditing.result import Result
@@ -15,6 +17,14 @@ from fairfront.presentation.limit_figures import every_limit, requirement, style
 from fairfront.presentation.names import NO_NAMES, Names
 
 NO_GATE = "No tolerance was set, so nothing is tested, and this audit is no gate."
+UNEVEN_LABELS = (
+    "Labels are rarer after one decision than after the other, so the error rates of the labelled rows are biased. "
+    "Their intervals allow for any label on the rows that make the difference."
+)
+LABELLING_REMEDY = (
+    "Label a random sample of the rows that lack labels. Then measure the labelled rows alone, each with a "
+    "sample_weight of 1 over its chance of being labelled."
+)
 _NOTABLY_HEAVIER = 0.05
 """Where the rows with no group hold this much more of the weight than of the rows, a count alone would mislead."""
 
@@ -120,12 +130,26 @@ def _causes(audit: Measurement, result: Result, limit: Limit, names: Names) -> l
             f"The {audit.missing_decision:,} rows with no decision could overturn the result, since the test allows "
             "for any decision that they could have had. Fill them in, or leave those rows out."
         )
+    if not causes and not audit.trusting and limit.contrast.rates.bias_up is not None:
+        causes.append(f"{UNEVEN_LABELS} {LABELLING_REMEDY}")
+    if not causes and not audit.trusting and _estimates_disagree(limit):
+        causes.append(
+            "The weighted means are within the tolerance and the slopes are not, or the reverse. More rows may not "
+            "settle that, and the true groups of a sample would."
+        )
     if not causes and not audit.trusting and not isnan(limit.contrast.value()):
         has_clusters = result.sums.measured[limit.kind].moments.clustered is not None
         causes.append(f"More {'clusters' if has_clusters else 'rows'} would narrow the bound.")
         if audit.looks > 1 and replace(audit, looks=1).verdict_of(limit) == "breached":
             causes.append(f"Among {audit.looks:,} periods, one may lie this far past the tolerance by chance.")
     return causes
+
+
+def _estimates_disagree(limit: Limit) -> bool:
+    if not limit.comparison.partition.estimated:
+        return False
+    by_estimator = np.fmax.reduce(limit.contrast.each_pair(), axis=(0, 2))
+    return bool(by_estimator.min() <= limit.allowed < by_estimator.max())
 
 
 def _missing_decisions_matter(audit: Measurement, limit: Limit) -> bool:
@@ -169,8 +193,8 @@ def _obstacle_sentence(result: Result, obstacle: Obstacle, names: Names) -> str:
         case Cause.SELECTIVE_LABELS:
             instead = result.target.criterion_without_labels
             return (
-                f"{selective_groups(result, groups)}, so error rates cannot be compared. Label a sample of the other "
-                f'rows, or use constraints="{instead}" (--constraints {instead}).'
+                f"{selective_groups(result, groups)}, so error rates cannot be compared. {LABELLING_REMEDY} "
+                f'Or use constraints="{instead}" (--constraints {instead}).'
             )
         case Cause.UNKNOWN_GROUPS:
             coverage = result.sums.coverage
@@ -183,6 +207,13 @@ def _obstacle_sentence(result: Result, obstacle: Obstacle, names: Names) -> str:
                 f"In {comparison.describe()}, {unknown} in no group, and max_unknown is "
                 f"{result.constraint.max_unknown:g}. Find their groups, or allow more."
             )
+
+
+def _periods(names: list[Label]) -> str:
+    """A number alone would not read as the name of a period."""
+    if all(isinstance(name, str) for name in names):
+        return listing(names)
+    return f"{'period' if len(names) == 1 else 'periods'} {listing(names)}"
 
 
 def _unmet_periods(audit: Measurement, names: Names) -> list[str]:
@@ -208,9 +239,9 @@ def _unmet_periods(audit: Measurement, names: Names) -> list[str]:
         (unlabelled, "There are no labels there yet. Wait for them, or leave those rows out."),
         (doubtful, "The verdict there is inconclusive."),
     ]
-    sentences = [f"A tolerance is breached in {listing(breached)}."] if breached else []
-    sentences += [f"The tolerances {do_not} hold in {listing(periods)}. {end}" for periods, end in endings if periods]
+    sentences = [f"A tolerance is breached in {_periods(breached)}."] if breached else []
+    sentences += [f"The tolerances {do_not} hold in {_periods(periods)}. {end}" for periods, end in endings if periods]
     if doubtful and audit.verdict == "inconclusive":
         name = doubtful[0]  # the table of periods has the figures of the others
-        sentences.append(f"In {name!r}: {' '.join(dict.fromkeys(_unmet_limits(audit.periods[name], names)))}")
+        sentences.append(f"In {_periods([name])}: {' '.join(dict.fromkeys(_unmet_limits(audit.periods[name], names)))}")
     return sentences

@@ -12,18 +12,20 @@ from tests.suites.mixture import LABEL_CRITERIA, PARITY, SCORE_CRITERIA, Chances
 from tests.suites.oracle import rates, tables
 from tests.suites.oracle.comparison import Comparison
 from tests.suites.oracle.groups import form_groups
-from tests.suites.oracle.rows import has_selective_labels, read
+from tests.suites.oracle.rows import has_selective_labels, labels_positive_decisions, read
 from tests.suites.oracle.verdicts import INCONCLUSIVE, allowed_verdicts, worst_of
 
 
 def is_refused(mixture):
     """Say whether a criterion needs labels that are known after one decision only."""
-    if not any(rule.criterion in LABEL_CRITERIA for rule in mixture.rules):
+    criteria = {rule.criterion for rule in mixture.rules}.intersection(LABEL_CRITERIA)
+    if not criteria:
         return False
     for model in mixture.models:
         rows = read(mixture, model)
         for among in [np.ones_like(rows.decided), *_periods(mixture, rows).values()]:
-            if has_selective_labels(rows, among):
+            is_spared = criteria == {"predictive_parity"} and labels_positive_decisions(rows, among)
+            if has_selective_labels(rows, among) and not is_spared:
                 return True
     return False
 
@@ -32,6 +34,8 @@ def expected_audit(mixture, model):
     rows = read(mixture, model)
     missing_label = _count(~rows.labelled, rows)
     if has_selective_labels(rows, rows.decided):
+        if labels_positive_decisions(rows, rows.decided):
+            rows.precision_labels = rows.labels
         rows = replace(rows, labels=dict.fromkeys(rows.labels, np.full(len(rows.weight), np.nan)))
         rows.labelled = np.zeros_like(rows.labelled)
         # Labels that cannot be used may be counted as missing.
@@ -78,6 +82,8 @@ def _criteria(mixture, rows):
     on_decisions = [PARITY]
     if rows.labelled.any():
         on_decisions = list(rates.RATES_OF)
+    elif rows.precision_labels is not None:
+        on_decisions.append("predictive_parity")
     if rows.score is None:
         return on_decisions, on_decisions
     return [*on_decisions, *SCORE_CRITERIA], on_decisions

@@ -41,7 +41,7 @@ class Comparison:
         return any(cell.member[self.among].any() and not weights.any() for cell, weights in self.weights.items())
 
     def shares(self, rate, each_class):
-        event = rates.event_of(rate, self.rows.labels[each_class], self.rows.decisions[each_class])
+        event = rates.event_of(rate, self.rows.labels_for(rate)[each_class], self.rows.decisions[each_class])
         return {cell: rates.share(event, weights) for cell, weights in self.weights.items()}
 
     def favorable_class(self):

@@ -19,6 +19,7 @@ class Measured:
         decisions: The same, for decisions.
         decided: Whether the row has a decision, or a predicted number.
         labelled: Whether the row has a label.
+        precision_labels: Where labels are selective, those that precision is still measured on.
     """
 
     table: pd.DataFrame
@@ -29,6 +30,12 @@ class Measured:
     decisions: dict
     decided: np.ndarray
     labelled: np.ndarray
+    precision_labels: dict | None = None
+
+    def labels_for(self, rate):
+        if rate == "precision" and self.precision_labels is not None:
+            return self.precision_labels
+        return self.labels
 
 
 def read(mixture, model):
@@ -96,6 +103,12 @@ def _median(values, weights):
     order = np.argsort(values)
     reaches_half = np.cumsum(weights[order]) >= weights.sum() / 2
     return values[order][reaches_half][0]
+
+
+def labels_positive_decisions(rows, among):
+    """Say whether, among these rows, nine in ten of each class's positive decisions have a label, by weight."""
+    positives = [rows.weight * (among & (decision == 1)) for decision in rows.decisions.values()]
+    return all(weight @ rows.labelled >= 0.9 * weight.sum() for weight in positives)
 
 
 def has_selective_labels(rows, among):

@@ -58,7 +58,7 @@ def _figures(comparison, cell, weights):
     for each_class, decision in rows.decisions.items():
         figures = dict(common)
         for rate in SHARES:
-            share = rates.share(rates.event_of(rate, rows.labels[each_class], decision), weights)
+            share = rates.share(rates.event_of(rate, rows.labels_for(rate)[each_class], decision), weights)
             if cell.is_slope and not 0 <= share.value <= 1:
                 continue
             figures[rate] = share.value

@@ -121,7 +121,7 @@ def _exact_verdict(comparison, sharers):
 def _extreme_shares(comparison, rate, each_class):
     """Return each cell's least and greatest share, over the decisions that its undecided rows may have had."""
     rows = comparison.rows
-    label, decision = rows.labels[each_class], rows.decisions[each_class]
+    label, decision = rows.labels_for(rate)[each_class], rows.decisions[each_class]
     raising = {"precision": label, "error_rate": 1 - label}.get(rate, 1)
     least = rates.event_of(rate, label, np.where(rows.decided, decision, 1 - raising))
     most = rates.event_of(rate, label, np.where(rows.decided, decision, raising))
