@@ -240,3 +240,26 @@ def test_a_rare_kind_of_site_that_the_rows_lack_is_allowed_for(sites, unfair_sha
         audit = ff.audit(y_score=decision, sensitive_features=group, clusters=site, constraints=policy, favorable=1)
         passes += audit.passed
     assert passes <= 3
+
+
+def test_labels_that_are_too_mildly_uneven_to_show_pass_no_more_often():
+    random = np.random.default_rng(0)
+    policy, passes = ff.Constraint("true_positive_rate_parity", max_gap=0.1), 0
+    for _ in range(200):
+        label, group = random.random((2, 6000)) < [[0.4], [0.5]]
+        decision = random.random(6000) < np.where(label, np.where(group, 0.6, 0.7), 0.2)
+        is_seen = random.random(6000) < np.where(group & ~decision, 0.255, 0.3)
+        passes += ff.audit(
+            np.where(is_seen, label, np.nan), decision * 1, sensitive_features=group, constraints=policy
+        ).passed
+    assert passes <= 15
+
+
+def test_more_rows_are_not_advised_where_missing_decisions_are_the_doubt():
+    random = np.random.default_rng(0)
+    group = random.integers(2, size=10_000)
+    decision = np.where(random.random(10_000) < 0.2, np.nan, random.random(10_000) < 0.4 + 0.11 * group)
+    finding = ff.audit(
+        y_pred=decision, sensitive_features=group, constraints=ff.Constraint(PARITY, max_gap=0.11)
+    ).finding()
+    assert "Fill them in" in finding and "More rows" not in finding

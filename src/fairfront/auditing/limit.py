@@ -31,6 +31,8 @@ class Cause(Enum):
     """They have one group only, or lack the reference."""
     EMPTY_GROUPS = auto()
     """They have no rows to measure a rate on."""
+    NO_SLOPE = auto()
+    """Their probabilities give a weighted mean of a rate, and no slope estimate."""
     SELECTIVE_LABELS = auto()
     """In these groups, labels are known after one decision only."""
     UNKNOWN_GROUPS = auto()

@@ -1,8 +1,11 @@
 """Whether the labelled rows can stand for those whose labels are missing.
 
-They can if labels are as common after one decision as after the other. Where they are not, the error rates of the
-labelled rows are biased, and the bounds allow for any label on the rows that the rarer side lacks. Where a decision all
-but hides the labels, as declining a loan does, they are called selective, and error rates are undefined.
+They can if labels are as common after one decision as after the other. Otherwise, the error rates of the labelled rows
+are biased. There are three cases:
+
+- The difference may be chance. A verdict must then hold whether or not each decision's labelled rows are reweighted.
+- Labels are uneven. Every bound allows for any label on the rows that the rarer side lacks.
+- Labels are selective: a decision all but hides them, as declining a loan does. Error rates are then undefined.
 """
 
 from dataclasses import dataclass, replace
@@ -57,6 +60,15 @@ def labels_positive_decisions(moments: Moments) -> np.ndarray:
     """Shape (outcomes, columns): whether nearly every positive decision has a label."""
     labelled, decided = _by_decision(moments.sums)
     return labelled[..., 1] >= _NEARLY_ALL * decided[..., 1]
+
+
+def with_reweighted(rates: Rates, rate: Rate, moments: Moments) -> Rates:
+    """The rates, with how far each would move if the labelled rows stood for all the rows with their decision."""
+    labelled, decided = _by_decision(moments.sums)
+    factor = np.where(labelled > 0, decided, 0) / np.where(labelled > 0, labelled, 1)
+    sums = (moments.sums[..., :4] * np.tile(factor, 2)) @ rate.parts[:4]
+    reweighted = (sums[..., 0] / np.where(sums[..., 1] > 0, sums[..., 1], np.nan)).clip(0, 1)
+    return replace(rates, if_reweighted=np.nan_to_num(reweighted - rates.value))
 
 
 @dataclass(frozen=True)

@@ -98,6 +98,12 @@ class Result:
         if not all(map(self.sums.can_measure, constraint.rates)):
             instead = self.target.criterion_without_labels
             cause = f" {SELECTIVE_LABELS}" if self.sums.has_labels else ""
+            if cause and all(rate.is_among_positive_decisions for rate in constraint.rates):
+                raise InputError(
+                    f"Labels are known after one of the two decisions only, so {constraint.criterion} needs one for "
+                    f"nine in ten positive decisions, and fewer have one. If theirs are missing at random, leave the "
+                    f'unlabelled rows out. Or use constraints="{instead}" (--constraints {instead}).'
+                )
             raise InputError(
                 f"{constraint.criterion} needs true labels, of rows with either decision.{cause} Without them, use "
                 f'constraints="{instead}" (--constraints {instead}).'
@@ -164,7 +170,8 @@ class Result:
         if key not in self._contrasts:
             self._contrasts[key] = self._contrast(constraint, measure, of_outcome)
         shown = self._contrasts[key]
-        tested = shown if self.sums.undecided is None else shown.allowing_for_undecided
+        is_complete = self.sums.undecided is None and shown.rates.if_reweighted is None
+        tested = shown if is_complete else shown.allowing_for_missing
         kind = constraint.kind(self.target)
         comparison = self.comparison
         if favorable != comparison.favorable:
@@ -190,7 +197,10 @@ class Result:
         if self.comparison.uncompared_strata:
             obstacles.append(Obstacle(Cause.UNCOMPARED_STRATA, strata=tuple(self.comparison.uncompared_strata)))
         selective = np.any([self.sums.distorted(rate)[:groups] for rate in constraint.rates], axis=0)
-        empty = np.isnan(rates.value[:, :-1]).reshape(-1, groups).any(axis=0) & ~selective
+        is_undefined = np.isnan(rates.value[:, :-1]).any(axis=0).reshape(-1, groups) & ~selective
+        empty = is_undefined[0]
+        if (without_slope := is_undefined[-1] & ~empty).any():
+            obstacles.append(Obstacle(Cause.NO_SLOPE, groups=tuple(np.flatnonzero(without_slope).tolist())))
         if empty.any():
             obstacles.append(Obstacle(Cause.EMPTY_GROUPS, groups=tuple(np.flatnonzero(empty).tolist())))
         if selective.any():

@@ -6,7 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from fairfront.auditing.missing_labels import UnevenLabels, labels_follow_decisions, labels_positive_decisions
+from fairfront.auditing.missing_labels import (
+    UnevenLabels,
+    labels_follow_decisions,
+    labels_positive_decisions,
+    with_reweighted,
+)
 from fairfront.auditing.scores import ScoreSummary
 from fairfront.core.intervals import Rates, Span
 from fairfront.core.moments import Moments
@@ -154,6 +159,8 @@ class GroupSums:
                 rates = rates.without(self.distorted(rate))
                 if kind is DECISIONS and self._uneven is not None and self.has_uneven_labels:
                     rates = self._uneven.allowed_for(rates, rate, self.distorted(RATES["accuracy"]))
+                elif kind is DECISIONS and self._uneven is not None:
+                    rates = with_reweighted(rates, rate, self.moments)
             self._rates[key] = self._allowing_for_undecided(rates, kind, rate)
         return self._rates[key]
 

@@ -106,6 +106,9 @@ class Rates:
     bias_down: np.ndarray | None = None
     bias_up: np.ndarray | None = None
     """How far each value could move if labels were as common after either decision. Every bound allows for it."""
+    if_reweighted: np.ndarray | None = None
+    """Where labels may be as common after either decision, the change in each value if they are not. A test allows for
+    it."""
     unseen_shift: np.ndarray | None = None
     """Times the share of clusters that may be of an unseen kind, the least margin of a gap."""
     clusters: np.ndarray | None = None
@@ -134,6 +137,7 @@ class Rates:
             may_rise=self.may_fall,
             bias_down=self.bias_up,
             bias_up=self.bias_down,
+            if_reweighted=None if self.if_reweighted is None else -self.if_reweighted,
         )
 
     def without(self, mask: np.ndarray) -> Self:

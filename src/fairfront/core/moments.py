@@ -226,7 +226,8 @@ class _Sample:
         least_error = np.where(is_slope, np.sqrt(np.nan_to_num(self.safe_variance)), 0.0)
         if self.clusters is not None:  # an error from one cluster says nothing, but the span still holds
             least_error = np.minimum(least_error, np.sqrt(self.variance) + (rates.span or Span()).width)
-        return replace(rates, size=size, least_error=least_error)
+        value = rates.value if rates.span is not None else rates.value.clip(0, 1)  # the truth is a share
+        return replace(rates, value=value, size=size, least_error=least_error)
 
     def by_student(self, correlation: np.ndarray | None) -> StudentRates:
         freedom = (self.rows if self.clusters is None else self.clusters) - 1

@@ -131,14 +131,14 @@ class Contrast:
     rates: Rates
     pairs: Pairs
     measure: Measure = Measure.GAP
-    allows_for_undecided: bool = False
-    """Each bound takes the decisions that are missing to be those that move it furthest."""
+    allows_for_missing: bool = False
+    """Each bound takes the missing decisions to be those that move it furthest, and allows for `if_reweighted`."""
     only: np.ndarray | None = None
     """A mask that broadcasts to the shape of `each_pair`, of the pairs that count."""
 
     @cached_property
-    def allowing_for_undecided(self) -> "Contrast":
-        return replace(self, allows_for_undecided=True)
+    def allowing_for_missing(self) -> "Contrast":
+        return replace(self, allows_for_missing=True)
 
     @property
     def parity(self) -> float:
@@ -275,10 +275,12 @@ class Contrast:
         rates = self.rates
         down, up = rates.margins(alpha)
         highest = lowest = rates.value
-        if self.allows_for_undecided and rates.may_rise is not None and rates.may_fall is not None:
+        if self.allows_for_missing and rates.may_rise is not None and rates.may_fall is not None:
             highest, lowest = highest + rates.may_rise, lowest - rates.may_fall
         if alpha is not None and rates.bias_up is not None and rates.bias_down is not None:
             highest, lowest = highest + rates.bias_up, lowest - rates.bias_down
+        if alpha is not None and self.allows_for_missing and rates.if_reweighted is not None:
+            highest, lowest = highest + rates.if_reweighted.clip(min=0), lowest + rates.if_reweighted.clip(max=0)
         least_margin = rates.least_gap_margin(alpha)
         raised, lowered = _Side(highest, up, least_margin), _Side(lowest, down, least_margin)
         if self.measure is Measure.GAP:

@@ -15,7 +15,7 @@ from fairfront.presentation.limit_figures import every_limit, level_of, requirem
 from fairfront.presentation.names import NO_NAMES, Names
 from fairfront.presentation.quality_tables import QUALITIES
 from fairfront.presentation.shown_front import Qualities, ShownFront
-from fairfront.presentation.verdicts import coverage_sentence, obstacle_sentences
+from fairfront.presentation.verdicts import coverage_sentence, lasting_doubts, obstacle_sentences
 
 _SMALL_CELL = 200
 """With fewer rows, a rate's margin alone is more than a usual tolerance of 0.05."""
@@ -121,7 +121,9 @@ def failure_message(front: ShownFront, names: Names = NO_NAMES, brief: bool = Fa
 
     remedies = [said for each in tested_limits(audit, tolerance) for said in obstacle_sentences(*each, names)]
     if not remedies:
+        unmet = [each for each in tested_limits(audit, tolerance) if not each.limit.is_met(tolerance.alpha)]
         remedies = _remedies(limits, failure, tolerance.alpha, names)
+        remedies += [said for each in unmet for said in lasting_doubts(*each, tolerance.alpha)]
     return " ".join([f"No model was shown to {claim}.", *_what_failed(front), *dict.fromkeys(remedies)])
 
 
@@ -170,8 +172,6 @@ def _remedies(limits: list[Limit], failure: Shortfall, alpha: float | None, name
     elif as_measured.excess() >= 0 and isfinite(as_measured.bound(None)):
         figure = f"The measured {as_measured.measure} is itself {as_measured.bound(None):.4f}"
         said.append(f"{figure}, so more rows alone may not help.")
-    else:
-        said.append("Some group has no holdout rows to measure its rate on.")
     if rows < _SMALL_CELL:
         said.append(SMALL_GROUP_REMEDY)
     return said

@@ -68,7 +68,7 @@ def undefined_rates(result: Result, names: Names = NO_NAMES) -> dict[str, list[L
     columns = result.columns()
     undefined = {}
     for name in measurable_rates(result):
-        is_empty = np.isnan(columns[name].rates.value[:, :-1]).reshape(-1, len(groups)).any(axis=0)
+        is_empty = np.isnan(columns[name].rates.value[:, : len(groups)]).any(axis=0)
         is_empty &= ~result.sums.distorted(columns[name].rate)[: len(groups)]
         if is_empty.any():
             undefined[name] = [groups[place].name for place in np.flatnonzero(is_empty)]

@@ -105,7 +105,7 @@ def _breach(audit: Measurement, result: Result, limit: Limit, names: Names) -> s
         return f"As measured, {claim}: {measured}."
     tested = limit.tested.estimate(limit.confidence, limit.family)
     bound = f"at least {style(tested.low)}" if limit.measure is Measure.GAP else f"at most {style(tested.high)}"
-    proviso = ", whatever the missing decisions are" if limit.tested.allows_for_undecided else ""
+    proviso = ", whatever the missing decisions are" if result.sums.coverage.missing_decision else ""
     return f"It is shown that {claim}: {measured}, and {bound}{proviso}."
 
 
@@ -124,25 +124,33 @@ def _doubt(audit: Measurement, result: Result, limit: Limit, names: Names) -> st
 
 def _causes(audit: Measurement, result: Result, limit: Limit, names: Names) -> list[str]:
     """Say what keeps an inconclusive limit from a verdict, and what would help."""
-    causes = obstacle_sentences(result, limit, names)
-    if _missing_decisions_matter(audit, limit):
-        causes.append(
-            f"The {audit.missing_decision:,} rows with no decision could overturn the result, since the test allows "
-            "for any decision that they could have had. Fill them in, or leave those rows out."
-        )
-    if not causes and not audit.trusting and limit.contrast.rates.bias_up is not None:
-        causes.append(f"{UNEVEN_LABELS} {LABELLING_REMEDY}")
-    if not causes and not audit.trusting and _estimates_disagree(limit):
-        causes.append(
-            "The weighted means are within the tolerance and the slopes are not, or the reverse. More rows may not "
-            "settle that, and the true groups of a sample would."
-        )
+    causes = obstacle_sentences(result, limit, names) + lasting_doubts(result, limit, audit.alpha)
     if not causes and not audit.trusting and not isnan(limit.contrast.value()):
         has_clusters = result.sums.measured[limit.kind].moments.clustered is not None
         causes.append(f"More {'clusters' if has_clusters else 'rows'} would narrow the bound.")
         if audit.looks > 1 and replace(audit, looks=1).verdict_of(limit) == "breached":
             causes.append(f"Among {audit.looks:,} periods, one may lie this far past the tolerance by chance.")
     return causes
+
+
+def lasting_doubts(result: Result, limit: Limit, alpha: float | None) -> list[str]:
+    """Name each thing that widens a limit's bound, and that more rows of the same kind would not cure."""
+    said = []
+    if result.sums.coverage.missing_decision and _missing_decisions_matter(limit, alpha):
+        said.append(
+            f"The {result.sums.coverage.missing_decision:,} rows with no decision could overturn the result, since the "
+            "test allows for any decision that they could have had. Fill them in, or leave those rows out."
+        )
+    if alpha is None or limit.obstacles:
+        return said
+    if limit.contrast.rates.bias_up is not None:
+        said.append(f"{UNEVEN_LABELS} {LABELLING_REMEDY}")
+    if _estimates_disagree(limit):
+        said.append(
+            "The weighted means are within the tolerance and the slopes are not, or the reverse. More rows may not "
+            "settle that, and the true groups of a sample would."
+        )
+    return said
 
 
 def _estimates_disagree(limit: Limit) -> bool:
@@ -152,12 +160,14 @@ def _estimates_disagree(limit: Limit) -> bool:
     return bool(by_estimator.min() <= limit.allowed < by_estimator.max())
 
 
-def _missing_decisions_matter(audit: Measurement, limit: Limit) -> bool:
-    """Whether the rows that have a decision would have given another verdict on their own."""
-    if not limit.tested.allows_for_undecided:
-        return False
-    of_decided_rows = limit.testing(replace(limit.tested, allows_for_undecided=False))
-    return audit.verdict_of(of_decided_rows) != "inconclusive"
+def _missing_decisions_matter(limit: Limit, alpha: float | None) -> bool:
+    """Whether the rows that have a decision would settle the verdict alone, or leave less doubt than the others do."""
+    of_decided_rows = limit.testing(limit.contrast)
+    if of_decided_rows.verdict(alpha) != "inconclusive":
+        return True
+    from_missing = limit.unfairness() - of_decided_rows.unfairness()
+    from_chance = of_decided_rows.unfairness(alpha) - of_decided_rows.unfairness()
+    return from_missing > from_chance
 
 
 def obstacle_sentences(result: Result, limit: Limit, names: Names = NO_NAMES) -> list[str]:
@@ -190,6 +200,11 @@ def _obstacle_sentence(result: Result, obstacle: Obstacle, names: Names) -> str:
             if result.sums.coverage.missing_decision:
                 remedy = "Add rows for them, or fill in their decisions."
             return f"There are no rows to measure a rate of {groups} on. {remedy} {SMALL_GROUP_REMEDY}"
+        case Cause.NO_SLOPE:
+            return (
+                f"The probabilities give no slope estimate of a rate of {groups}: they tell too little about who is in "
+                "the group among the rows that the rate is of. Use more rows, or sharper probabilities."
+            )
         case Cause.SELECTIVE_LABELS:
             instead = result.target.criterion_without_labels
             return (

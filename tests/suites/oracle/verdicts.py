@@ -32,7 +32,9 @@ def allowed_verdicts(comparison, sharers):
     if comparison.is_exact and rows.decisions and rule.criterion not in SCORE_CRITERIA:
         allowed = {_exact_verdict(comparison, sharers)}
         # A simpler bound on what the missing decisions could do is sound too.
-        if not rows.decided[comparison.among].all():
+        # The verdict must also hold if each decision's labelled rows are reweighted.
+        lacks_labels = rule.criterion in LABEL_CRITERIA and not rows.labelled[comparison.among].all()
+        if lacks_labels or not rows.decided[comparison.among].all():
             allowed.add(INCONCLUSIVE)
     else:
         allowed = _verdicts_that_fit_estimates(comparison)
