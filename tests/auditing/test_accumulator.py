@@ -9,7 +9,7 @@ from scipy.stats import ks_2samp
 from sklearn.metrics import roc_auc_score
 
 import fairfront as ff
-from fairfront.auditing import accumulator, scores
+from fairfront.auditing import scores
 from fairfront.core import pairs, survey
 
 RANDOM = np.random.default_rng(0)
@@ -71,7 +71,7 @@ def test_rows_in_pieces_and_pairs_in_blocks_give_the_same_figures(monkeypatch):
         return np.array([part.gap() for part in audit])
 
     whole = figures()
-    monkeypatch.setattr(accumulator, "_ROWS_AT_ONCE", 700)
+    monkeypatch.setattr(survey, "_ROWS_AT_ONCE", 700)
     monkeypatch.setattr(pairs, "_BLOCK", 50)
     np.testing.assert_allclose(figures(), whole, rtol=1e-9)
 

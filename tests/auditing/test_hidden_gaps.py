@@ -263,3 +263,16 @@ def test_more_rows_are_not_advised_where_missing_decisions_are_the_doubt():
         y_pred=decision, sensitive_features=group, constraints=ff.Constraint(PARITY, max_gap=0.11)
     ).finding()
     assert "Fill them in" in finding and "More rows" not in finding
+
+
+@pytest.mark.parametrize("criterion", ["equalized_odds", "predictive_parity", "error_parity"])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_rows_that_lack_both_decision_and_label_may_hold_the_gap(criterion, classes):
+    random = np.random.default_rng(0)
+    label, group = random.integers(classes, size=8000), random.random(8000) < 0.5
+    is_wrong = group & (random.random(8000) < 0.3)
+    decision = np.where(is_wrong, (label + 1) % classes, label)
+    options = {"sensitive_features": group, "constraints": ff.Constraint(criterion, max_gap=0.05)}
+    options["task"] = "multiclass" if classes > 2 else None
+    assert ff.audit(label, decision, **options).verdict == "breached"
+    assert ff.audit(*np.where(is_wrong, np.nan, [label, decision]), **options).verdict == "inconclusive"

@@ -37,7 +37,7 @@ def audit(
     threshold: float | Literal["median"] | None = None,
     inclusive: bool = False,
     label_threshold: float | None = None,
-    confidence: float = 0.95,
+    confidence: float | None = 0.95,
     bins: Bins | None = None,
     min_group_size: float | None = None,
     small_groups: Literal["merge", "drop"] = "merge",
@@ -66,7 +66,7 @@ def audit(
             probabilities only.
         inclusive: A score that equals the threshold is a positive decision too.
         label_threshold: Labels that are numbers, such as shares of raters, are positive from this one up.
-        confidence: The level of every interval, and of the verdict.
+        confidence: The level of every interval, and of the verdict. With None, the verdict trusts the estimates.
         bins: Edges that cut a numeric group column, or a dict of edges by column.
         min_group_size: Groups with fewer rows are merged or left out. A size under 1 is a share of the rows.
         small_groups: `"merge"` or `"drop"`.

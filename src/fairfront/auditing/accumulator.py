@@ -4,7 +4,7 @@ A survey of the rows first fixes each scale and cut-off. Each batch is then summ
 last, from the sums alone. A batch must hold whole clusters.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -18,8 +18,6 @@ from fairfront.core.rates import TERMS
 from fairfront.core.summing import GroupedRows
 from fairfront.core.survey import Batch, Survey
 
-_ROWS_AT_ONCE = 250_000
-"""Larger batches are cut up, since a row with probabilities or memberships becomes many entries."""
 _MOST_UNASKED_COLUMNS = 100
 """Cut-offs are measured unasked for up to this many groups, where they cost one more pass over the scores."""
 _EXTREME_SHARE = 0.1
@@ -53,7 +51,7 @@ def accumulate(
         wanted = [kind for kind in KINDS.values() if kind in own or kind in kinds]
         accumulators.append(_Accumulator(survey, part, partition, wanted, ranked))
     for whole in survey.batches:
-        for batch in _in_pieces(whole):
+        for batch in whole.pieces():
             decided = batch.where(batch.is_decided)
             for accumulator in accumulators:
                 accumulator.add(batch, decided)
@@ -70,15 +68,6 @@ def _for_unseen_clusters(entries: Entries, weight: np.ndarray, clusters: np.ndar
     column, totals = cells % entries.columns, np.bincount(cell, weight)
     total, squares = (np.bincount(column, each, entries.columns) for each in (totals, totals**2))
     return (1 + np.sqrt(squares) / np.where(total > 0, total, 1)) ** 2
-
-
-def _in_pieces(batch: Batch) -> Iterator[Batch]:
-    one_entry_each = all(groups.chances is None and not groups.patterns.overlap for groups in batch.groups)
-    if one_entry_each or batch.weights.clusters is not None or len(batch) <= _ROWS_AT_ONCE:
-        yield batch
-        return
-    for start in range(0, len(batch), _ROWS_AT_ONCE):
-        yield batch.take(slice(start, start + _ROWS_AT_ONCE))
 
 
 class _Accumulator:
@@ -103,7 +92,7 @@ class _Accumulator:
         self.extreme_values = None if self.target.has_decisions else self._extreme_values()
 
     def _slopes(self) -> np.ndarray:
-        pieces = (piece for batch in self.survey.decided() for piece in _in_pieces(batch))
+        pieces = (piece for batch in self.survey.decided() for piece in batch.pieces())
         return slope_counts(np.sum([each.groups[self.part].chance_products(each.weights.weight) for each in pieces], 0))
 
     def _extreme_values(self) -> np.ndarray | None:

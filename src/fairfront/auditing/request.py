@@ -39,9 +39,12 @@ class AuditRequest:
     constraints: ConstraintsLike | None = None
     labels: LabelOptions = field(default_factory=LabelOptions)
     grouping: Grouping = field(default_factory=Grouping)
-    confidence: float = 0.95
+    confidence: float | None = 0.95
+    """None trusts the estimates, and gives their intervals at the usual level."""
 
     def measure(self, rows: AuditedRows) -> Measurement:
+        if self.confidence is None:
+            return replace(self, confidence=0.95).measure(rows).trusting_estimates()
         check_between("confidence", self.confidence, 0.5, 1)
         if not rows.counts.any():
             raise InputError("Every sample_weight is zero.")

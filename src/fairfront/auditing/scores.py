@@ -1,9 +1,9 @@
 """What scores show beyond decisions: ranking quality and calibration, by group."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 from scipy.special import ndtri
 
 from fairfront.core.groups import Groups
@@ -58,6 +58,26 @@ class ScoreSummary:
         return np.maximum(self.auc - margin, 0), np.minimum(self.auc + margin, 1)
 
 
+class _RankedWeights(NamedTuple):
+    """The weight of the negative and of the positive rows, for each pair of a group and a rank that has any."""
+
+    key: np.ndarray
+    """The group times the number of ranks, plus the rank. It rises."""
+    negative: np.ndarray
+    positive: np.ndarray
+
+    @classmethod
+    def summed(cls, sorted_keys: np.ndarray, negative: np.ndarray, positive: np.ndarray) -> "_RankedWeights":
+        is_first = np.diff(sorted_keys, prepend=-1) > 0
+        place = np.cumsum(is_first) - 1
+        return cls(sorted_keys[is_first], np.bincount(place, negative), np.bincount(place, positive))
+
+    def merged(self, other: "_RankedWeights") -> "_RankedWeights":
+        key, negative, positive = map(np.concatenate, zip(self, other))
+        order = np.argsort(key, kind="stable")  # a merge of two sorted runs
+        return self.summed(key[order], negative[order], positive[order])
+
+
 class ScoreSums:
     """Adds up labelled and scored rows, a batch at a time, for the partition at the position `part`."""
 
@@ -65,8 +85,11 @@ class ScoreSums:
         values = survey.summaries.values
         self._are_probabilities = values.low >= 0 and values.high <= 1
         self._marks = _marks(survey, part)
-        # A score's rank is odd at a mark and even between two. Each rank has a negative and a positive column.
-        self._ranked = sparse.csr_array((groups + 1, 2 * (2 * len(self._marks) + 1)))
+        # A score's rank is odd at a mark and even between two. Without marks, it counts the lower distinct scores.
+        ranks = int(values.rows) if self._marks is None else 2 * len(self._marks) + 1
+        self._everyone = np.zeros((2, ranks))
+        """The weight of the negative and of the positive rows at each rank."""
+        self._ranked: _RankedWeights | None = None
         self._by_bin = np.zeros((4, groups + 1, CALIBRATION_BINS))
         self._by_label = np.zeros((2, groups + 1, 2))
 
@@ -86,26 +109,29 @@ class ScoreSums:
             squares = weights.weight * np.bincount(cluster_and_label, weights.weight)[cluster_and_label]
         self._by_label += entries.sums(label, 2, weight, entries.of_rows(squares))
 
-        self._ranked += self._by_rank(groups, is_positive, scores, weights.weight)
+        self._add_ranked(groups, is_positive, scores, weights.weight)
 
-    def _by_rank(
-        self, groups: Groups, is_positive: np.ndarray, scores: np.ndarray, weight: np.ndarray
-    ) -> sparse.csr_array:
-        """These rows' weights, in the shape of `_ranked`."""
+    def _add_ranked(self, groups: Groups, is_positive: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> None:
         order = np.argsort(scores)
-        in_order = scores[order]
-        # Each mark starts the rank of its ties, and then that of the scores up to the next mark.
-        starts = np.column_stack([np.searchsorted(in_order, self._marks, side) for side in ("left", "right")]).ravel()
-        rank = np.repeat(np.arange(len(starts) + 1), np.diff(starts, prepend=0, append=len(scores)))
-        place, weight = 2 * rank + is_positive[order], weight[order]
+        rank = self._ranks(scores[order])
+        positive = (weight * is_positive)[order]
+        negative = weight[order] - positive
+        ranks = self._everyone.shape[1]
+        self._everyone += [np.bincount(rank, side, ranks) for side in (negative, positive)]
 
         entries = groups.take(order).entries()
-        columns, places = self._ranked.shape
-        if columns * places <= len(scores):  # a dense table is then the smaller, and needs no sorting
-            return sparse.csr_array(entries.sums(entries.of_rows(place), places, entries.of_rows(weight))[0])
-        entries = entries.spelt_out()
-        cells = entries.column, entries.of_rows(place)
-        return sparse.csr_array((entries.of_rows(weight), cells), shape=self._ranked.shape)
+        by_group = np.argsort(entries.column.astype(np.min_scalar_type(entries.columns)), kind="stable")
+        by_group = by_group[: np.count_nonzero(entries.column < entries.columns - 1)]
+        row = by_group if entries.row is None else entries.row[by_group]
+        added = _RankedWeights.summed(entries.column[by_group] * ranks + rank[row], negative[row], positive[row])
+        self._ranked = added if self._ranked is None else self._ranked.merged(added)
+
+    def _ranks(self, sorted_scores: np.ndarray) -> np.ndarray:
+        if self._marks is None:
+            return np.cumsum(np.diff(sorted_scores, prepend=sorted_scores[:1]) > 0)
+        # Each mark starts the rank of its ties, and then that of the scores up to the next mark.
+        starts = np.column_stack([np.searchsorted(sorted_scores, self._marks, side) for side in ("left", "right")])
+        return np.repeat(np.arange(starts.size + 1), np.diff(starts.ravel(), prepend=0, append=len(sorted_scores)))
 
     def summary(self) -> ScoreSummary | None:
         """None if no row had both a label and a score."""
@@ -120,31 +146,29 @@ class ScoreSums:
 
     def _ordered_pairs(self) -> np.ndarray:
         """For each group and AUC, the weight of the pairs whose positive row scores higher. A tie counts half."""
-        ranked = self._ranked
-        ranked.sum_duplicates()
-        group = np.repeat(np.arange(ranked.shape[0]), np.diff(ranked.indptr))
-        positive = ranked.data * (ranked.indices & 1)
-        negative = ranked.data - positive
-        rank = ranked.indices >> 1
+        assert self._ranked is not None
+        key, negative, positive = self._ranked
+        all_negative, all_positive = self._everyone
+        columns, ranks = self._by_label.shape[1], len(all_negative)
+        starts = np.searchsorted(key, np.arange(columns) * ranks)
+        group = np.repeat(np.arange(columns - 1), np.diff(starts))
+        rank = key - group * ranks
 
-        tied = np.zeros(len(rank))
-        tied[1:] = negative[:-1] * ((rank[1:] == rank[:-1]) & (group[1:] == group[:-1]))
         running = np.append(0.0, np.cumsum(negative))
-        below_in_group = running[1:] - running[ranked.indptr[:-1]][group] - tied / 2
-        within = np.bincount(group, positive * below_in_group, ranked.shape[0])
-
-        everyone = slice(ranked.indptr[-2], None)
-        all_negative, all_positive = (np.bincount(rank[everyone], side[everyone]) for side in (negative, positive))
+        below_in_group = running[1:] - negative / 2 - running[starts][group]
         below = np.cumsum(all_negative) - all_negative / 2
         above = all_positive.sum() - np.cumsum(all_positive) + all_positive / 2
-        as_negative = np.bincount(group, negative * above[rank], len(within))
-        as_positive = np.bincount(group, positive * below[rank], len(within))
+        each_pair = (positive * below_in_group, negative * above[rank], positive * below[rank])
+        within, as_negative, as_positive = (np.bincount(group, pairs, columns).astype(float) for pairs in each_pair)
+        within[-1] = as_negative[-1] = as_positive[-1] = all_positive @ below
         return np.column_stack([within, as_negative - within, as_positive - within])
 
 
-def _marks(survey: Survey, part: int) -> np.ndarray:
-    """The scores that rows are ranked among, in rising order."""
+def _marks(survey: Survey, part: int) -> np.ndarray | None:
+    """The scores that rows are ranked among, in rising order. A single batch needs none, as it ranks its own."""
     if survey.summaries.values.rows <= EXACTLY_RANKED:
+        if survey.is_one_piece:
+            return None
         return np.unique(np.concatenate([batch.known_values for batch in survey.scored()]))
     sample = survey.sample(part)
     place = np.arange(len(sample.group)) - np.searchsorted(sample.group, sample.group)

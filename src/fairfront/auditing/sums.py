@@ -1,7 +1,7 @@
 """All that is kept of the rows for one partition, and the rates that follow from it."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -38,7 +38,7 @@ class Coverage:
     weight_with_group: float = 0.0
 
     def __add__(self, other: "Coverage") -> "Coverage":
-        return Coverage(*(ours + theirs for ours, theirs in zip(astuple(self), astuple(other))))
+        return Coverage(*(getattr(self, each.name) + getattr(other, each.name) for each in fields(self)))
 
     @property
     def missing_decision(self) -> int:
@@ -173,6 +173,8 @@ class GroupSums:
         outcome = np.array(moments.span or Span())[:, None, None, None]
         at_zero, at_one = np.moveaxis(parts[kind.terms(self.target)], 2, 0)
         added = at_zero + outcome * (at_one - at_zero)  # shape (ends of the span, labels, outcomes, 2)
+        if rate.needs_labels:
+            added = _with_any_label(added)
         value = np.nan_to_num(rates.value)
         pull = added[..., :1] - value * added[..., 1:]  # shape (ends, labels, outcomes, columns)
         denominators = np.broadcast_to(added[..., 1:], pull.shape)
@@ -190,6 +192,16 @@ class GroupSums:
             pulled = (moments.span or Span()).width * self.undecided.sum(axis=1) / np.where(total > 0, total, np.inf)
             may_fall, may_rise = np.maximum(may_fall, pulled), np.maximum(may_rise, pulled)
         return replace(rates, may_fall=may_fall, may_rise=may_rise)
+
+
+def _with_any_label(added: np.ndarray) -> np.ndarray:
+    """What undecided rows may add to a rate, where one that lacks its label too may have had any label.
+
+    Both arrays have the shape (possibilities, label codes, outcomes, 2). The last label code is that of no label.
+    """
+    labelled = added[:, :-1]
+    unlabelled = labelled.reshape(-1, 1, *added.shape[2:])
+    return np.concatenate([labelled.repeat(labelled.shape[1], axis=0), unlabelled], axis=1)
 
 
 def sharing_selective_labels(own: Sequence[GroupSums], related: Sequence[Sequence[GroupSums]]) -> list[GroupSums]:

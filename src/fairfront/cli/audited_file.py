@@ -92,14 +92,12 @@ def _audit(
 
     shown = _labels_shown(rows)
     labels = replace(labels, pos_label=source.pos_label(shown), favorable=source.label_named(wanted.favorable, shown))
-    confidence = confidence_of(wanted)
-    audit = Audit.of(AuditRequest(constraints, labels, source.grouping, confidence or 0.95).measure(rows))
+    audit = Audit.of(AuditRequest(constraints, labels, source.grouping, confidence_of(wanted)).measure(rows))
 
     notes = [*audit.notes, *source.file.notes, *reader.notes()]
     if periods and periods.period:
         notes.append(f"The periods are the {periods.period}s of {periods.column!r}.")
-    audit = replace(audit, notes=notes + source.notes_on_policy(wanted))
-    return audit.trusting_estimates() if confidence is None else audit
+    return replace(audit, notes=notes + source.notes_on_policy(wanted))
 
 
 def _interpreter(source: LabelledFile, model: ModelOutputs, periods: Periods | None) -> Interpreter:

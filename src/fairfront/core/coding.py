@@ -47,6 +47,16 @@ class Patterns:
         group[self.group_counts == 1] = self.members.indices
         return group
 
+    @cached_property
+    def _every_pair(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.pairs(np.arange(len(self)))
+
+    def totals(self, pattern: np.ndarray, rows: np.ndarray | None) -> np.ndarray:
+        """Each group's total of `rows`, which says what a row of each of these patterns counts for. None is 1."""
+        by_pattern = np.bincount(pattern, rows, len(self))
+        own_pattern, group = self._every_pair
+        return np.bincount(group, by_pattern[own_pattern], self.members.shape[1])
+
     def pairs(self, patterns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For every group of each of these patterns: the pattern's position in `patterns`, and the group."""
         counts = self.group_counts[patterns]
@@ -56,7 +66,7 @@ class Patterns:
 
     def regrouped(self, new_group: np.ndarray, groups: int) -> "Patterns":
         """With each group renumbered. Those that get one number are merged, and those that get -1 are left out."""
-        pattern, group = self.pairs(np.arange(len(self)))
+        pattern, group = self._every_pair
         kept = new_group[group] >= 0
         return Patterns.of_pairs(pattern[kept], new_group[group[kept]], self.known, groups)
 
@@ -89,7 +99,7 @@ class Coding:
 
     def sizes(self, rows: np.ndarray | None) -> np.ndarray:
         """Each group's total of `rows`, which says what each row counts for. None is 1."""
-        return np.bincount(self.pattern, rows, len(self.patterns)) @ self.patterns.members
+        return self.patterns.totals(self.pattern, rows)
 
     def regrouped(self, new_group: np.ndarray, groups: list[Values]) -> "Coding":
         return replace(self, groups=groups, patterns=self.patterns.regrouped(new_group, len(groups)))

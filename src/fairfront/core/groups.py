@@ -233,7 +233,7 @@ class Groups:
     def sizes(self, rows: np.ndarray | None = None) -> np.ndarray:
         """Each group's expected total of `rows`, which says what each row counts for. By default, 1."""
         if self.chances is None:
-            return np.bincount(self.pattern, rows, len(self.patterns)) @ self.patterns.members
+            return self.patterns.totals(self.pattern, rows)
         assert self.group_of is not None
         counted = self.chances if rows is None else self.chances * rows[:, None]
         by_pattern = np.column_stack([np.bincount(self.pattern, column, len(self.patterns)) for column in counted.T])

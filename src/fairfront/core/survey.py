@@ -21,6 +21,8 @@ SAMPLED_PER_GROUP = 50_000
 """A larger group is sampled. Its narrowest step between cut-offs, 0.2%, then holds a hundred sampled rows."""
 _SAMPLED_IN_ALL, _LEAST_SAMPLED = 2_000_000, 10_000
 """Many groups get smaller samples, down to a size that still places cut-offs well within 1% of each other."""
+_ROWS_AT_ONCE = 250_000
+"""Larger batches are cut up, since a row with probabilities or memberships becomes many entries."""
 _TAIL_REACH = 12.0
 """A sample of a heavy tail lacks its largest values. Such a tail shows in the share of the variance that the most
 extreme row holds, and the span is lengthened by this multiple of that share. In simulation, this covers log-normal
@@ -51,6 +53,19 @@ class Batch:
 
     def where(self, mask: np.ndarray) -> "Batch":
         return self if mask.all() else self.take(np.flatnonzero(mask))
+
+    @property
+    def is_summed_whole(self) -> bool:
+        one_entry_each = all(groups.chances is None and not groups.patterns.overlap for groups in self.groups)
+        return one_entry_each or self.weights.clusters is not None or len(self) <= _ROWS_AT_ONCE
+
+    def pieces(self) -> Iterator["Batch"]:
+        """The parts in which it is summed."""
+        if self.is_summed_whole:
+            yield self
+            return
+        for start in range(0, len(self), _ROWS_AT_ONCE):
+            yield self.take(slice(start, start + _ROWS_AT_ONCE))
 
     @cached_property
     def is_decided(self) -> np.ndarray:
@@ -162,6 +177,10 @@ class Survey:
         self.batches = batches
         self.elsewhere = elsewhere or Summaries()
         self._samples: dict[int, Sample] = {}
+
+    @property
+    def is_one_piece(self) -> bool:
+        return isinstance(self.batches, list) and len(self.batches) == 1 and self.batches[0].is_summed_whole
 
     def decided(self) -> Iterator[Batch]:
         for batch in self.batches:

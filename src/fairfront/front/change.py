@@ -10,6 +10,7 @@ from fairfront.auditing.drivers import score_unit
 from fairfront.auditing.measurement import Measurement
 from fairfront.core.columns import weight_below
 from fairfront.core.decision import Decision, Threshold
+from fairfront.core.joint_groups import JointGroups
 from fairfront.core.target import Binary
 from fairfront.core.types import Json
 from fairfront.data.roles import Roles
@@ -18,7 +19,7 @@ from fairfront.data.screening import PERSON_ID, ROW_ID
 from fairfront.front.rules import rules_of
 
 MOST_PROBED_COLUMNS = 200
-_PROBE_ROWS, _LEAST_PROBED = 4_000, 64
+_PROBE_ROWS, _LEAST_PROBED = 2_000, 64
 """Rows that are scored to find what a correction reads, in all and at least for each column. They rank the columns."""
 _RULE_ROWS, _RULE_COLUMNS = 3_000, 10
 """They give the share explained to a few points, in a few milliseconds. Six rules name five columns at most."""
@@ -71,12 +72,14 @@ def changes(
     cuts = np.array([decision.cut if isinstance(decision, Threshold) else 0.0 for decision in decisions])
     rules = _rules(scores, first, cuts - cuts[first], rows, _most_read(reliance, roles))
     old = decisions[first].decide(scores[first])
+    sampled = slice(None, None, len(rows) // _PROXY_ROWS + 1)
+    sampled_groups = rows.groups.take(sampled)
     found = []
     for place, decision in enumerate(decisions):
         new = decision.decide(scores[place])
         moves = _moves(old, new, rows) if target.has_decisions else None
         swaps = _swaps(old, new, rows, target.positive_code) if isinstance(target, Binary) else None
-        proxy_auc = _proxy_auc(scores[place] - scores[first], rows)
+        proxy_auc = _proxy_auc(scores[place, sampled] - scores[first, sampled], sampled_groups)
         found.append(Change(before, from_original, moves, reliance[place], proxy_auc, swaps, rules[place]))
     return found
 
@@ -164,12 +167,11 @@ def _reliance(
     return reliance
 
 
-def _proxy_auc(correction: np.ndarray, rows: CodedRows) -> list[float]:
-    sampled = slice(None, None, len(rows) // _PROXY_ROWS + 1)
-    widest_output = correction[sampled].std(axis=0).argmax()
-    correction = correction[sampled, widest_output].round(5)  # so that a constant shift tells nothing
+def _proxy_auc(correction: np.ndarray, groups: JointGroups) -> list[float]:
+    widest_output = correction.std(axis=0).argmax()
+    correction = correction[:, widest_output].round(5)  # so that a constant shift tells nothing
     order = np.argsort(correction)
-    groups = rows.groups.take(sampled).take(order)
+    groups = groups.take(order)
     rank_sums = groups.sizes(weight_below(correction[order], np.ones(len(order))))
     sizes = groups.sizes()
     with np.errstate(invalid="ignore", divide="ignore"):

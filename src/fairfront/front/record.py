@@ -155,9 +155,10 @@ def _hashes(table: pd.DataFrame) -> np.ndarray:
     """One for each column, whichever width the numbers have, and whether words are text or categories."""
     hashes = []
     for name in sorted(table.columns, key=str)[:MOST_PROBED_COLUMNS]:
-        if table[name].dtype.kind in "biuf":
-            cells = table[name].to_numpy(np.float32, na_value=np.nan)
+        column = table[name]
+        if column.dtype.kind in "biuf":
+            cells = column.to_numpy(np.float32, na_value=np.nan)
         else:
-            cells = table[name].to_numpy(str, na_value="")
+            cells = column.to_numpy(str, na_value="")
         hashes.append(zlib.crc32(np.array(cells.tolist()).tobytes()))
     return np.array(hashes)

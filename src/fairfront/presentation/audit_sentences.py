@@ -71,6 +71,8 @@ def _gap_sentences(result: Result, names: Names) -> str:
     chance = "It is too large to be chance." if gap.low > 0 else "It could be chance."
     if gap.low > 0 and style(gap.low) == style(0.0):
         chance = "It is only just too large to be chance."
+    if gap.low <= 0 and limit.contrast.rates.bias_up is not None:
+        chance = "It could be chance, or come from the labels that are missing."
     among = " among the rows with a decision" if result.sums.coverage.missing_decision else ""
     return (
         f"The gap in {criterion} is {style(gap.value)}{limit.kind.gap_unit_words}: the {quantity} is {values[0]} for "

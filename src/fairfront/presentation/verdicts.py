@@ -63,7 +63,11 @@ def coverage_sentence(audit: Measurement, rows: str = "rows") -> str:
         labels = f"{share_of(whole.with_label, whole.rows)} a label"
         decisions = f"{share_of(whole.with_decision, whole.rows)} {decision}"
         said = f"Of {whole.rows:,} {rows}, {series([*groups, labels, decisions])}."
-    left_out = [f"{share_of(own.left_out, own.rows)} by {by}" for by, own in by_attribute.items() if own.left_out]
+    left_out = [
+        f"{share_of(own.left_out, own.rows)} of the {rows}" + (f" by {by}" if len(by_attribute) > 1 else "")
+        for by, own in by_attribute.items()
+        if own.left_out
+    ]
     if left_out:
         has_strata = any(result.partition.within is not None for result in audit.results)
         alone = ", or for having no other in their stratum," if has_strata else ""
@@ -139,7 +143,8 @@ def lasting_doubts(result: Result, limit: Limit, alpha: float | None) -> list[st
     if result.sums.coverage.missing_decision and _missing_decisions_matter(limit, alpha):
         said.append(
             f"The {result.sums.coverage.missing_decision:,} rows with no decision could overturn the result, since the "
-            "test allows for any decision that they could have had. Fill them in, or leave those rows out."
+            "test allows for any decision that they could have had. Fill them in, or leave out those that will never "
+            "get one."
         )
     if alpha is None or limit.obstacles:
         return said
