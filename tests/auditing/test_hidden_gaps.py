@@ -276,3 +276,18 @@ def test_rows_that_lack_both_decision_and_label_may_hold_the_gap(criterion, clas
     options["task"] = "multiclass" if classes > 2 else None
     assert ff.audit(label, decision, **options).verdict == "breached"
     assert ff.audit(*np.where(is_wrong, np.nan, [label, decision]), **options).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("criterion", ["mean_parity", "error_parity"])
+def test_missing_predictions_may_be_outliers(criterion):
+    random = np.random.default_rng(0)
+    label, group = random.uniform(0.02, 0.1, 40_000), np.arange(40_000) % 2
+    prediction = label + random.normal(0, 0.01, 40_000)
+    is_odd = (group == 1) & (np.arange(40_000) < 800)
+    policy = ff.Constraint(criterion, max_gap=0.1 if criterion == "mean_parity" else 0.001)
+    options = {"task": "regression", "sensitive_features": group, "constraints": policy}
+    assert ff.audit(label, prediction, **options).verdict == "met"
+    assert ff.audit(label, np.where(is_odd, 0.9, prediction), **options).verdict == "breached"
+    with_blanks = ff.audit(label, np.where(is_odd, np.nan, prediction), **options)
+    assert with_blanks.verdict == "inconclusive" and "Fill them in" in with_blanks.finding()
+    assert "inconclusive" in with_blanks.page() and with_blanks.to_dict()

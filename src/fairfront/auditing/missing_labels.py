@@ -26,6 +26,7 @@ _FALSE_ALARM = 1e-3
 """The chance that labels which are missing at random are taken to be uneven."""
 _DOUBT = 0.01
 """An estimated group's labels count as selective unless a bound with this error rate shows that they are not."""
+_ROUNDING = 1e-12
 _NEARLY_ALL = 0.9
 """With labels on this share of the positive decisions, precision is known to a tenth however they were chosen."""
 
@@ -118,4 +119,6 @@ class UnevenLabels:
         )
         values = filled[..., 0] / np.where(filled[..., 1] > 0, filled[..., 1], np.nan)
         moves = np.nan_to_num(values - rates.value)
+        if np.abs(moves).max() < _ROUNDING:
+            return rates
         return replace(rates, bias_down=(-moves).max(axis=0).clip(min=0), bias_up=moves.max(axis=0).clip(min=0))

@@ -191,7 +191,12 @@ class GroupSums:
             # A row can pull a slope either way. It would also change the fit, so its weight is no safe denominator.
             pulled = (moments.span or Span()).width * self.undecided.sum(axis=1) / np.where(total > 0, total, np.inf)
             may_fall, may_rise = np.maximum(may_fall, pulled), np.maximum(may_rise, pulled)
-        return replace(rates, may_fall=may_fall, may_rise=may_rise)
+        undecided = self.undecided.sum(axis=1)
+        with_undecided = np.maximum(total + undecided, 1e-300)
+        reach = kind.reach_of_outliers(undecided / with_undecided, undecided / with_undecided[:, -1:])
+        if not rate.needs_labels:  # a loss is never negative, so it has outliers on one side only
+            may_fall = np.maximum(may_fall, reach)
+        return replace(rates, may_fall=may_fall, may_rise=np.maximum(may_rise, reach))
 
 
 def _with_any_label(added: np.ndarray) -> np.ndarray:

@@ -134,6 +134,10 @@ class OutcomeKind(ABC):
         """The gap that is as large as one of 1 in a share."""
         return 1.0
 
+    def reach_of_outliers(self, share_of_group: np.ndarray, share_of_all: np.ndarray) -> np.ndarray | float:
+        """How far undecided rows with these shares of the weight could move a summed rate, from outside its span."""
+        return 0.0
+
     # Steering.
 
     def steering_columns(self, target: Target) -> int:
@@ -277,6 +281,10 @@ class Values(_Numbers):
     def as_shown(self, rates: Rates, scale: Scale) -> Rates:
         return rates.in_units(scale.centre, scale.unit)
 
+    def reach_of_outliers(self, share_of_group: np.ndarray, share_of_all: np.ndarray) -> np.ndarray | float:
+        """Outliers raise the standard deviation too, which limits their effect on a gap that is measured in it."""
+        return share_of_group / np.sqrt(np.maximum(share_of_all * (1 - share_of_all), 1e-300))
+
     def smooth(self, of: Scores) -> Smooth:
         expected = of.target.expected(of.scores)
         return Smooth(expected / of.scale.value_spread, of.target.curvature(expected) / of.scale.value_spread)
@@ -320,6 +328,9 @@ class RowLosses(_Numbers):
 
     def gap_unit(self, scale: Scale) -> float:
         return scale.label_variance
+
+    def reach_of_outliers(self, share_of_group: np.ndarray, share_of_all: np.ndarray) -> np.ndarray | float:
+        return np.where(share_of_group > 0, np.inf, 0.0)
 
     def smooth(self, of: Scores) -> Smooth:
         expected = of.target.expected(of.scores)

@@ -26,9 +26,24 @@ def cut_sentence(cut: Cut | None) -> str:
 
 
 def finding(audit: Measurement, names: Names = NO_NAMES) -> str:
-    """Give the verdict, and then each constraint's gap."""
-    gaps = [_gap_sentences(result, names) for result in audit.results]
-    return " ".join(verdict_sentences(audit, names) + gaps)
+    """Give the verdict, and then each constraint's gap, and its ratio if that has a tolerance."""
+    figures = []
+    for result in audit.results:
+        figures += [_gap_sentences(result, names), *_ratio_sentences(result, names)]
+    return " ".join(verdict_sentences(audit, names) + figures)
+
+
+def _ratio_sentences(result: Result, names: Names) -> list[str]:
+    """Give the ratio that the constraint's tolerance is on, if it has one."""
+    said = []
+    for limit in result.limits():
+        if limit.measure is Measure.RATIO and not isnan(limit.contrast.value()):
+            quantity, groups, values, _ = worst_rates(result, limit, names)
+            said.append(
+                f"The ratio is {formats.decimal(limit.contrast.value())}: the {quantity} is {values[0]} for "
+                f"{groups[0]} and {values[1]} for {groups[1]}."
+            )
+    return said
 
 
 def page_finding(audit: Measurement, names: Names) -> str:

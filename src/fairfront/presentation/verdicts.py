@@ -109,7 +109,7 @@ def _breach(audit: Measurement, result: Result, limit: Limit, names: Names) -> s
         return f"As measured, {claim}: {measured}."
     tested = limit.tested.estimate(limit.confidence, limit.family)
     bound = f"at least {style(tested.low)}" if limit.measure is Measure.GAP else f"at most {style(tested.high)}"
-    proviso = ", whatever the missing decisions are" if result.sums.coverage.missing_decision else ""
+    proviso = ", allowing for the missing decisions" if result.sums.coverage.missing_decision else ""
     return f"It is shown that {claim}: {measured}, and {bound}{proviso}."
 
 
