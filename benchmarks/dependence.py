@@ -39,7 +39,7 @@ def clustered(random, count):
 
 
 def oversampled(random, count):
-    """Each row twice, and the positives of the first group ten times. Nobody says so."""
+    """Each row twice, and the positives of the first group ten times."""
     X, y, group = rows_of(random, *persons(random, count))[:3]
     source = np.repeat(np.arange(count), np.where((y == 1) & (group == 0), 10, 2))
     return ff.Rows(X[source], y[source], group[source])
@@ -70,7 +70,10 @@ def miss_rates(name, runs):
     gaps = np.full((2, runs, len(TOLERANCES)), np.nan)
     for run in range(runs):
         holdout = draw(random, 1_000 if heavy else 400)
-        front = ff.repair(model, **training._asdict(), validation=validation, holdout=holdout, constraints=PARITY)
+        rows = {**training._asdict(), "validation": validation, "holdout": holdout}
+        front = ff.repair(
+            model, **rows, constraints=PARITY, assume="repeats_are_copies" if draw is oversampled else None
+        )
         for way, points in enumerate([[_certified(front, most) for most in TOLERANCES], _naive(front, holdout)]):
             gaps[way, run] = [np.nan if point is None else true_gap(point.model, heavy) for point in points]
     certified, missed = (gaps[0] >= 0).mean(axis=0), (gaps > TOLERANCES).mean(axis=1)

@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import fairfront as ff
-from fairfront.api.preprocessing import sign_of_skipped_steps
+from fairfront.data.checks.preprocessing import sign_of_skipped_steps
 from tests.support import PARITY, table, three
 
 TRAINING, VALIDATION, _ = three(rows=1500)

@@ -19,24 +19,24 @@ def estimated(rows=40_000, seed=0):
     return pd.DataFrame({"a": chance, "b": 1 - chance}), group, random.random(rows) < 0.5 - 0.2 * group, random
 
 
-def audits_by(part, probabilities, decision):
+def audits_by(part, probabilities, decision, assume=None):
     attributes = {"race": probabilities, "part": part}
     within = ff.Constraint(PARITY, on="race", within="part")
-    yield lambda: ff.audit(y_pred=decision, sensitive_features=attributes, constraints=within)
-    yield lambda: ff.audit(y_pred=decision, sensitive_features=attributes)
-    yield lambda: ff.audit(y_pred=decision, sensitive_features=probabilities, by=part)
+    yield lambda: ff.audit(y_pred=decision, sensitive_features=attributes, constraints=within, assume=assume)
+    yield lambda: ff.audit(y_pred=decision, sensitive_features=attributes, assume=assume)
+    yield lambda: ff.audit(y_pred=decision, sensitive_features=probabilities, by=part, assume=assume)
 
 
 def test_probabilities_must_be_calibrated_in_a_part_that_is_related_to_the_groups():
     table, group, decision, random = estimated()
     part = random.random(len(group)) < np.where(group, 0.2, 0.8)
     for audit in audits_by(part, ff.Probabilities(table), decision):
-        with pytest.raises(ff.InputError, match="calibrated_within=True"):
+        with pytest.raises(ff.InputError, match="calibrated_within"):
             audit()
 
     odds = table.a / table.b * np.where(part, 0.25, 4)  # Bayes' rule, given the part
-    stated = ff.Probabilities({"a": odds / (1 + odds), "b": 1 / (1 + odds)}, calibrated_within=True)
-    for audit in audits_by(part, stated, decision):
+    stated = ff.Probabilities({"a": odds / (1 + odds), "b": 1 / (1 + odds)})
+    for audit in audits_by(part, stated, decision, "calibrated_within"):
         assert audit().gap().value == pytest.approx(0.2, abs=0.04)
 
 
@@ -291,3 +291,18 @@ def test_missing_predictions_may_be_outliers(criterion):
     with_blanks = ff.audit(label, np.where(is_odd, np.nan, prediction), **options)
     assert with_blanks.verdict == "inconclusive" and "Fill them in" in with_blanks.finding()
     assert "inconclusive" in with_blanks.page() and with_blanks.to_dict()
+
+
+def test_missing_decisions_have_a_sampling_error_of_their_own():
+    group = np.repeat(["a", "b"], [800, 3200])
+    options = {"sensitive_features": group, "constraints": ff.Constraint(PARITY, max_gap=0.11)}
+    for filling in (1, np.nan):  # the Clopper-Pearson bound on 75 of 800 is 0.1125
+        assert ff.audit(y_pred=np.where(np.arange(4000) < 75, filling, 0), **options).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(("first", "second"), [(60, 75), (36, 45), (40, 50)])
+def test_an_estimate_that_equals_its_tolerance_meets_it(first, second):
+    decision = np.r_[np.arange(100) < first, np.arange(100) < second]
+    policy = ff.Constraint(PARITY, min_ratio=0.8, max_gap=(second - first) / 100)
+    options = {"constraints": policy, "favorable": True, "confidence": None}
+    assert ff.audit(y_pred=decision, sensitive_features=np.repeat([0, 1], 100), **options).verdict == "met"

@@ -6,13 +6,18 @@ import pytest
 from scipy import sparse
 from sklearn.metrics import adjusted_rand_score
 
-from fairfront.data.copies import find_copies
+from fairfront.data.checks import copies
+from fairfront.data.checks.fingerprints import fingerprints
 from fairfront.data.demo import load_adult
 from tests.support import numbers, table
 
 ADULT = load_adult().sample(15_000, random_state=0)
 SEX, INCOME = (pd.factorize(ADULT.pop(name), sort=True)[0] for name in ("sex", "income"))
 COARSE = [["relationship"], ["age", "relationship"], ["age", "education", "occupation", "race"], list(ADULT)]
+
+
+def find_copies(X, y, groups):
+    return copies.find_copies(X, fingerprints(X), y, groups)
 
 
 def sources(y):

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from fairfront.core.columns import without_mask
-from fairfront.data.copies import fingerprints
+from fairfront.data.checks.fingerprints import fingerprints
 from fairfront.data.datasets import LazyRows
 from fairfront.data.encoding import AsGiven, TableEncoder
 from fairfront.io import records

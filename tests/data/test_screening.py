@@ -7,8 +7,9 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 import fairfront as ff
+from fairfront.core.findings import settle
+from fairfront.data.checks.columns import GROUP_COLUMN, PERSON_ID, ROW_ID, screen
 from fairfront.data.demo import load_adult
-from fairfront.data.screening import GROUP_COLUMN, PERSON_ID, ROW_ID, screen
 from tests.support import numbers
 
 ROWS = 6000
@@ -21,7 +22,9 @@ NOISE, DRAW = RANDOM.normal(size=ROWS), RANDOM.random(ROWS)
 
 
 def verdict(column, *attributes, y=Y, name="column", **options):
-    return screen(pd.DataFrame({name: column}), y, attributes or [SEX], **options).withheld.get(name)
+    found = screen(pd.DataFrame({name: column}), y, attributes or [SEX], **options)
+    settle(found.findings)
+    return found.withheld.get(name)
 
 
 @pytest.mark.parametrize("name", ["number_of_followers", "price_index", "id"])
@@ -35,6 +38,7 @@ def verdict(column, *attributes, y=Y, name="column", **options):
         (DRAW * 3000).astype(int),
         np.sort(AGE),
         SIGNAL,
+        RANDOM.choice(10**9, ROWS, replace=False),  # an amount in cents, whose effect may depend on another column
         pd.Series(AGE).map("job {}".format),
     ],
 )
@@ -54,7 +58,6 @@ def test_a_feature_of_copied_rows_is_no_id():
         np.arange(ROWS, 0, -1.0),
         10**15 + 7 * DRAW.argsort(),
         RANDOM.choice(10**5, ROWS, replace=False),
-        RANDOM.choice(10**9, ROWS, replace=False),
         pd.Series(DRAW.argsort(), dtype="Int64").mask(NOISE > 2),
         [f"c{row}" for row in range(ROWS)],
         Y.argsort().argsort(),  # of a file that was sorted by its label, and then shuffled
@@ -66,10 +69,11 @@ def test_a_row_id_is_found_without_its_name(column):
 
 def test_a_rank_is_asked_about_unless_it_is_the_order_of_the_rows():
     rank = SIGNAL.argsort().argsort()
-    with pytest.raises(ff.InputError, match=r"keep=\['column'\] to use it, or drop=\['column'\]"):
+    with pytest.raises(ff.InputError, match=r"pass keep=\['column'\]. To withhold it, pass drop=\['column'\]"):
         verdict(rank)
     assert verdict(rank, keep=["column"]) is None
-    assert verdict(rank, drop=["column"]) == verdict(rank, own_model=True) == ROW_ID
+    assert verdict(rank, own_model=True) is None
+    assert verdict(rank, drop=["column"]) == ROW_ID
     assert verdict(np.arange(ROWS), y=Y[SIGNAL.argsort()]) == ROW_ID
 
 
@@ -78,8 +82,7 @@ def test_a_rank_is_asked_about_unless_it_is_the_order_of_the_rows():
     [
         (PERSON, SEX[PERSON]),
         (PERSON, np.where(DRAW < 0.1, -1, SEX[PERSON])),
-        (RANDOM.choice(10**9, 1200)[PERSON], SEX[PERSON]),
-        (pd.Series(PERSON % 100).map("{}@example.com".format), SEX[PERSON % 100]),
+        (pd.Series(PERSON % 300).map("{}@example.com".format), SEX[PERSON % 300]),
         (pd.Categorical([f"{row // 5}@example.com" for row in range(ROWS)]), SEX),
         (np.arange(ROWS) // 5, SEX),
     ],
@@ -95,10 +98,9 @@ def test_a_column_that_points_to_persons_is_withheld(column, groups):
         (RACE == 3, RACE),
         (RACE % 2, RACE),
         (np.array(list("wbao"))[RACE], RACE),
-        (RACE * 10 + AGE % 10, RACE),
+        (RACE * 5 + AGE % 5, RACE),
         (SEX, np.where(DRAW < 0.3, -1, SEX)),
         (np.where(DRAW < 0.3, np.nan, SEX), SEX),
-        (np.where(SEX, np.nan, SIGNAL), SEX),
         (SEX ^ (DRAW < 0.01), SEX),
         (SEX + 0.1 * NOISE, SEX),
         (2020 - AGE, np.digitize(AGE, [25, 60])),
@@ -116,14 +118,26 @@ def test_indicators_that_make_up_a_group_are_withheld():
     assert list(screen(table, Y, [(RACE > 0) * 1]).withheld) == ["race_1", "race_2", "race_3"]
 
 
-def test_a_poor_copy_is_asked_about():
-    column = SEX ^ (DRAW < 0.05)
-    with pytest.raises(ff.InputError, match="may be a copy of a group"):
+@pytest.mark.parametrize(
+    "column",
+    [SEX ^ (DRAW < 0.05), np.where(SEX, np.nan, SIGNAL), pd.Series(SEX + 2 * (PERSON % 25)).map("school {}".format)],
+    ids=["a poor copy", "a measurement of one group", "single-sex schools"],
+)
+def test_a_column_that_may_be_the_group_or_a_feature_is_asked_about(column):
+    with pytest.raises(ff.InputError, match="all but gives the group away"):
         verdict(column)
     assert screen(pd.DataFrame({"a": column}), Y, [SEX], keep=["a"]).kept == {"a": GROUP_COLUMN}
 
 
-@pytest.mark.parametrize("column", [SEX ^ (DRAW < 0.12), SEX + 0.3 * NOISE, SEX & (DRAW < 0.7)])
+@pytest.mark.parametrize(
+    "column",
+    [
+        SEX ^ (DRAW < 0.12),
+        SEX + 0.3 * NOISE,
+        SEX & (DRAW < 0.7),
+        RANDOM.integers(200, 2000, 120)[SEX + 2 * (PERSON % 60)],
+    ],
+)
 def test_a_strong_proxy_stays(column):
     assert verdict(column) is None
 

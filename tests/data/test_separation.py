@@ -6,6 +6,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import fairfront as ff
+from fairfront.core.findings import read_statements
 from fairfront.core.grouping import Grouping
 from fairfront.data.demo import load_adult
 from fairfront.data.roles import Reading, assign_roles
@@ -24,8 +25,8 @@ def visits(persons, seed=0, each=5):
     return Part(X, y, s), person
 
 
-def roles_of(training, validation=None):
-    roles = assign_roles(training, validation, None, Reading(None, Grouping()), 0)
+def roles_of(training, validation=None, assume=None):
+    roles = assign_roles(training, validation, None, Reading(None, Grouping(), stated=read_statements(assume)), 0)
     return roles.training, roles.validation, roles.holdout
 
 
@@ -50,9 +51,13 @@ def test_a_person_stays_in_one_role_and_one_fold(known_by):
     assert len(set.union(*persons)) == 400
 
 
-def test_an_oversampled_table_is_measured_as_its_originals():
+def test_an_oversampled_table_is_asked_about_and_then_measured_as_its_originals():
     rows = np.r_[np.arange(2000), np.repeat(np.flatnonzero(TRAINING.y), 3)]
-    _, validation, holdout = roles_of(tuple(column[rows] for column in TRAINING))
+    oversampled = tuple(column[rows] for column in TRAINING)
+    with pytest.raises(ff.InputError, match=r"repeats_are_copies.*independent_rows"):
+        roles_of(oversampled)
+    assert sum(map(len, roles_of(oversampled, assume="independent_rows"))) == len(rows)
+    _, validation, holdout = roles_of(oversampled, assume="repeats_are_copies")
     assert len(holdout) == len(set(rows[holdout.position])) == 4 * len(validation) == 1000
     assert holdout.y.mean() == pytest.approx(TRAINING.y.mean(), abs=0.01)
 
@@ -74,13 +79,52 @@ def test_a_census_loses_no_row(columns):
 def test_rows_that_were_oversampled_and_then_split_are_refused():
     random = np.random.default_rng(0)
     rows = random.permutation(np.r_[np.arange(2000), np.repeat(np.flatnonzero(TRAINING.y)[:150], 10)])
-    with pytest.raises(ff.InputError, match="validation rows are copies of training rows"):
+    with pytest.raises(ff.InputError, match="validation rows are the training rows, or copies"):
         roles_of(*(tuple(column[part] for column in TRAINING) for part in np.split(rows, 2)))
 
 
-def test_a_few_stray_copies_are_left_out():
-    _, *others = roles_of(TRAINING, [np.concatenate([new, old[:40]]) for new, old in zip(VALIDATION, TRAINING)])
-    assert sorted(np.concatenate([part.position for part in others])) == list(range(2000))
+def test_a_few_stray_copies_count_and_the_bounds_allow_for_leaving_them_out():
+    with_strays = [np.concatenate([new, old[:40]]) for new, old in zip(TEST, TRAINING)]
+    audit, without = (original(repaired(holdout=rows)).audit for rows in (with_strays, TEST))
+    assert audit.rows == 2040
+    assert audit.gap().low < without.gap().low and audit.gap().high > without.gap().high
+
+
+@pytest.mark.parametrize("filler", [np.nan, 0.0, -999.0, "mean"])
+def test_applicants_with_no_file_all_count(filler):
+    X, y, s = (np.array(column) for column in numbers(6000))
+    is_thin = (s == 1) & (np.arange(6000) % 4 == 0)
+    X[is_thin], y[is_thin] = X[~is_thin].mean(axis=0) if filler == "mean" else filler, 0
+    for parts in (roles_of((X, y, s)), roles_of((X[:3000], y[:3000], s[:3000]), (X[3000:], y[3000:], s[3000:]))):
+        assert sum(map(len, parts)) == 6000
+        assert all(part.clusters is None and part.lacking is None for part in parts)
+
+
+@pytest.mark.parametrize("known_by", ["clusters", "a column"])
+def test_a_split_by_time_is_certified_on_all_the_later_rows(known_by):
+    (X, y, s), person = visits(400)
+    X = pd.DataFrame(X).add_prefix("x")
+    visit = np.arange(2000) % 5
+    earlier, later, latest = (
+        ff.Rows(X[rows], y[rows], s[rows], clusters=person[rows])
+        if known_by == "clusters"
+        else ff.Rows(X.assign(patient=person)[rows], y[rows], s[rows])
+        for rows in (visit < 2, visit == 2, visit > 2)
+    )
+    rows = {**earlier._asdict(), "validation": later, "holdout": latest, "model": LogisticRegression()}
+    with pytest.raises(ff.InputError, match="split_by_time"):
+        ff.train(**rows)
+    front = ff.train(**rows, assume=["split_by_time"])
+    direct = ff.audit(latest.y, front[0].predict(latest.X), sensitive_features=latest[2], clusters=person[visit > 2])
+    assert front[0].audit.rows == 800 and front[0].audit.gap() == pytest.approx(direct.gap())
+    assert front.record.stated == ["split_by_time"]
+
+
+def test_the_record_lists_what_was_stated_and_what_is_assumed(tmp_path):
+    repaired(assume=["independent-rows"]).save(tmp_path / "front", report=True)
+    record = ff.load(tmp_path / "front").record
+    assert (record.stated, record.assumed) == (["independent_rows"], ["unseen_holdout"])
+    assert "Assumed: unseen_holdout" in (tmp_path / "front" / "report.html").read_text()
 
 
 def test_a_person_in_two_given_roles_is_refused():

@@ -11,6 +11,7 @@ from fairfront.auditing.request import AuditRequest
 from fairfront.core.attributes import Attributes
 from fairfront.core.columns import as_column, as_numbers, as_table, as_weights, check_rows_match, cluster_codes
 from fairfront.core.constraints import ConstraintsLike
+from fairfront.core.findings import Assume, read_statements
 from fairfront.core.grouping import Bins, Grouping, Unknown
 from fairfront.core.labels import PositiveLabel
 from fairfront.core.summing import RowWeights
@@ -42,6 +43,7 @@ def audit(
     min_group_size: float | None = None,
     small_groups: Literal["merge", "drop"] = "merge",
     unknown: Unknown | None = None,
+    assume: Assume = None,
 ) -> Audit | AuditComparison:
     """Measure any model's decisions, scores or predicted numbers by group.
 
@@ -71,6 +73,7 @@ def audit(
         min_group_size: Groups with fewer rows are merged or left out. A size under 1 is a share of the rows.
         small_groups: `"merge"` or `"drop"`.
         unknown: The values that mean no group, such as `["Declined"]`. Their rows are counted, and in no gap.
+        assume: Statements that settle a check's doubt, such as `["calibrated_within"]`. Each refusal names its own.
 
     Returns:
         An `Audit`: each group's rates, the gaps and ratios between them with their intervals, and a verdict. For
@@ -83,7 +86,7 @@ def audit(
     if y_pred is None and y_score is None:
         raise InputError("An audit needs decisions (y_pred) or scores (y_score).")
     attributes = Attributes.read(sensitive_features)
-    labels = LabelOptions(task, pos_label, label_threshold, favorable, threshold, inclusive)
+    labels = LabelOptions(task, pos_label, label_threshold, favorable, threshold, inclusive, read_statements(assume))
     request = AuditRequest(constraints, labels, Grouping(bins, min_group_size, small_groups, unknown), confidence)
     clusters = None if clusters is False else clusters
 

@@ -8,6 +8,7 @@ import pandas as pd
 from fairfront.api.request import seed_of
 from fairfront.auditing.drivers import MOST_ROWS, DriverOptions, drivers_table
 from fairfront.core.columns import plain, to_numpy
+from fairfront.core.findings import Assume, read_statements
 from fairfront.core.grouping import Bins, Grouping, Unknown
 from fairfront.core.joint_groups import JointGroups
 from fairfront.core.labels import TASKS
@@ -36,6 +37,7 @@ def drivers(
     min_group_size: float | None = None,
     small_groups: str = "merge",
     unknown: Unknown | None = None,
+    assume: Assume = None,
     max_rows: int = MOST_ROWS,
     output: str = "logits",
     output_index: int | str | None = None,
@@ -52,6 +54,7 @@ def drivers(
         pos_label: The label whose log-odds are explained. By default, the second of the model's two classes.
         task: `"multiclass"` or `"regression"`, for a function or a module that does not say which.
         bins, min_group_size, small_groups, unknown: How groups are formed, as in `audit`.
+        assume: As in `Point.predict`.
         max_rows: With more rows, the groups' differences are measured on all, and shared out from a sample.
         output, output_index, device: How a torch module is read, as in `repair`.
         random_state: Seeds every sample.
@@ -78,7 +81,9 @@ def drivers(
     point = getattr(model, "point_", model)  # that of a fitted estimator of ours
     predictor = point.predictor if isinstance(point, Point) else _adapted(model, X, task, network)
     grouping = Grouping(bins, min_group_size, small_groups, unknown)
-    options = DriverOptions(reference, sample_weight, pos_label, grouping, max_rows, seed_of(random_state))
+    options = DriverOptions(
+        reference, sample_weight, pos_label, grouping, max_rows, seed_of(random_state), read_statements(assume)
+    )
     return drivers_table(predictor, X, sensitive_features, options)
 
 

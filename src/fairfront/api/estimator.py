@@ -1,7 +1,7 @@
 """The scikit-learn estimators."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
@@ -12,25 +12,24 @@ from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fairfront.api.preprocessing import sign_of_skipped_steps
 from fairfront.api.repair import repair
 from fairfront.api.train import train
 from fairfront.auditing.limit import Tolerance
 from fairfront.core.columns import as_column, to_numpy, to_pandas
 from fairfront.core.constraints import ConstraintsLike, as_constraints
+from fairfront.core.findings import Check, Doubt, Finding, Interface, Statement, WayOut, read_statements
 from fairfront.core.target import Categorical, Number
 from fairfront.core.types import ColumnLike, FeaturesLike, GroupsLike, Label, UserModel
+from fairfront.data.checks.preprocessing import sign_of_skipped_steps
 from fairfront.data.given import RowsLike, checked
 from fairfront.data.rows import Features, as_features
-from fairfront.errors import InputError, check_choice
+from fairfront.errors import InputError
 from fairfront.front.selection import binds, check_tolerance
 from fairfront.results.front import Front
 from fairfront.results.point import Point
 
 Keywords: TypeAlias = dict[str, Any]
 """Keyword arguments of `train` or `repair`."""
-
-SAME_PREPROCESSING = "same_preprocessing"
 
 
 class _FairEstimator(BaseEstimator):
@@ -86,7 +85,7 @@ class _FairEstimator(BaseEstimator):
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         if not isinstance(y, pd.Series | pd.DataFrame) and not hasattr(y, "to_pandas"):
             y = column_or_1d(to_numpy(y), warn=True)
-        if SAME_PREPROCESSING not in self._assumptions():
+        if Statement.SAME_PREPROCESSING not in read_statements(self.assume):
             self._check_preprocessing(X, "validation", validation)
             self._check_preprocessing(X, "holdout", holdout)
 
@@ -98,21 +97,19 @@ class _FairEstimator(BaseEstimator):
             "holdout": holdout,
             "constraints": self.constraints,
             "random_state": self.random_state or 0,
+            "assume": self.assume,
             **self._task_arguments(y),
             **(self.options or {}),
         }
-        self.front_ = self._find_front(X, y, arguments)
+        try:
+            self.front_ = self._find_front(X, y, arguments)
+        except Doubt as doubt:
+            raise Doubt(doubt.questions, Interface.ESTIMATOR) from None
         self.point_ = self._select(tolerance)
         if self.point_.classes:
             codes = np.arange(len(self.point_.classes))
             self.classes_ = np.sort(self.point_.audit.target.decode(codes))
         return self
-
-    def _assumptions(self) -> list[str]:
-        stated = [self.assume] if isinstance(self.assume, str) else list(self.assume or ())
-        for statement in stated:
-            check_choice("statement in assume", statement, [SAME_PREPROCESSING])
-        return stated
 
     def _check_preprocessing(self, X: Features, role: str, rows: RowsLike | None) -> None:
         """Refuse rows that seem to have passed by the steps of a pipeline that ends in this estimator."""
@@ -129,10 +126,9 @@ class _FairEstimator(BaseEstimator):
                 f"Put the steps inside, as in {name}(make_pipeline(StandardScaler(), {self._example_model})), or "
                 f"leave {role}= out to have the rows split off."
             )
-        raise InputError(
-            f"Earlier steps, such as a pipeline's, seem to transform X but not the {role} rows: {sign}. {remedy} "
-            f'If the rows did go through the same steps, pass assume=["{SAME_PREPROCESSING}"] to {name}.'
-        )
+        text = f"Earlier steps, such as a pipeline's, seem to transform X but not the {role} rows: {sign}. {remedy}"
+        way_out = WayOut.stating(Statement.SAME_PREPROCESSING, "If the rows did go through the same steps")
+        raise Doubt([Finding(Check.SKIPPED_PREPROCESSING, text, (way_out,))], Interface.ESTIMATOR)
 
     def _find_front(self, X: Features, y: ColumnLike, arguments: Keywords) -> Front:
         if not isinstance(self.estimator, FrozenEstimator):
@@ -158,7 +154,13 @@ class _FairEstimator(BaseEstimator):
     def predict(self, X: FeaturesLike) -> np.ndarray:
         """The selected point's decision, or number, for each row of `X`. No group is needed."""
         check_is_fitted(self, "point_")
-        return self.point_.predict(self._checked(X, reset=False))
+        return self._asking_new_rows(self.point_.predict, X)
+
+    def _asking_new_rows(self, ask: Callable[..., np.ndarray], X: FeaturesLike) -> np.ndarray:
+        try:
+            return ask(self._checked(X, reset=False), assume=self.assume)
+        except Doubt as doubt:
+            raise Doubt(doubt.questions, Interface.ESTIMATOR) from None
 
     def _checked(self, X: FeaturesLike, reset: bool) -> Features:
         """Give arrays scikit-learn's checks. Tables are matched by name, so their columns may come in any order."""
@@ -188,8 +190,7 @@ class FairClassifier(ClassifierMixin, _FairEstimator):
             shown, `fit` raises `ToleranceNotMet`. Without one, the constraints' own tolerances hold, or
             else the fairest useful point is taken.
         options: Any other arguments of `train`, such as `{"epochs": 20}` or `{"keep": ["rank"]}`.
-        assume: Facts that a check would otherwise doubt. `["same_preprocessing"]` states that the `validation` and
-            `holdout` rows went through the same steps as `X`, although their columns look otherwise.
+        assume: Statements that settle a check's doubt, in `fit` and in `predict`. Each refusal names its own.
 
     The other arguments are those of `train`.
 
@@ -244,7 +245,7 @@ class FairClassifier(ClassifierMixin, _FairEstimator):
     def predict_proba(self, X: FeaturesLike) -> np.ndarray:
         """For each row of `X`, the probability of each of `classes_`."""
         check_is_fitted(self, "point_")
-        probabilities = self.point_.predict_proba(self._checked(X, reset=False))
+        probabilities = self._asking_new_rows(self.point_.predict_proba, X)
         return probabilities[:, np.argsort(self.point_.classes)]
 
     def _tolerance(self) -> Tolerance:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from fairfront.api.request import Goal, Request, Seed, column_names, find_front, read_problem
 from fairfront.core.constraints import ConstraintsLike
+from fairfront.core.findings import Assume, read_statements
 from fairfront.core.grouping import Bins, Grouping
 from fairfront.core.types import ColumnLike, ColumnName, DeviceLike, FeaturesLike, GroupsLike, Label, UserModel
 from fairfront.data.given import Rows, RowsLike
@@ -34,6 +35,7 @@ def repair(
     clusters: ColumnLike | None = None,
     keep: Sequence[ColumnName] | None = None,
     drop: Sequence[ColumnName] | None = None,
+    assume: Assume = None,
     pos_label: Label | list[Label] | None = None,
     label_threshold: float | None = None,
     task: str | None = None,
@@ -75,9 +77,10 @@ def repair(
         holdout: Rows that only certify and report. By default, half of the validation rows.
         sample_weight: The training rows' weights. The rows that certify must then have weights too.
         clusters: The person, patient or account of each training row. A cluster stays in one role, and
-            intervals allow for it. Copies of rows are found without it; False says that all rows are independent.
+            intervals allow for it. False says that all rows are independent, however alike.
         keep: Columns to use although they look like a group or an id.
         drop: Columns that nothing fairfront fits may read.
+        assume: Statements that settle a check's doubt, such as `["split_by_time"]`. Each refusal names its own.
         pos_label: The positive label, or a list of the labels that count as positive.
         label_threshold: Labels that are numbers, such as shares of raters, are positive from this one up.
         task: `"multiclass"` or `"regression"`, where neither the model nor the labels say which.
@@ -125,6 +128,7 @@ def repair(
         favorable=favorable,
         keep=column_names(keep),
         drop=column_names(drop),
+        stated=read_statements(assume),
     )
     request = Request(
         model=model,
@@ -164,6 +168,7 @@ def influence(
     sample_weight: ColumnLike | None = None,
     keep: Sequence[ColumnName] | None = None,
     drop: Sequence[ColumnName] | None = None,
+    assume: Assume = None,
     pos_label: Label | list[Label] | None = None,
     label_threshold: float | None = None,
     task: str | None = None,
@@ -207,6 +212,7 @@ def influence(
         favorable=favorable,
         keep=column_names(keep),
         drop=column_names(drop),
+        stated=read_statements(assume),
     )
     request = Request(
         model=model,

@@ -8,9 +8,10 @@ from typing import TypeAlias
 import numpy as np
 
 from fairfront import distributed, openmp
-from fairfront.api.unseen import check_unseen
+from fairfront.api.unseen import seen_holdout
 from fairfront.core.constraints import Constraint, as_constraints
 from fairfront.core.costs import Costs
+from fairfront.core.findings import settle
 from fairfront.core.outcomes import DECISIONS
 from fairfront.core.target import Binary, Target
 from fairfront.core.types import ColumnName, DeviceLike, Label, UserModel
@@ -66,7 +67,7 @@ def find_front(request: Request, options: Options) -> Front:
 
     search = method(problem)
     if request.fitted:
-        check_unseen(search.predictor, problem, roles)
+        settle(seen_holdout(search.predictor, problem, roles))
     return build_front(search, roles, notes, problem.seed)
 
 
@@ -95,8 +96,10 @@ def read_problem(request: Request, device: DeviceLike) -> tuple[Problem, Roles]:
         fitted=request.fitted,
         training=roles.training,
         validation=roles.validation,
-        other_features=[roles.validation.X, roles.holdout.X],
+        other_features=[roles.validation.X],
         off_limits=roles.off_limits,
+        sources=roles.sources,
+        stated=roles.stated,
         constraints=roles.comparisons,
         seed=seed,
         costs=costs,

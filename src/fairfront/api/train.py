@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from fairfront.api.request import Goal, Request, Seed, column_names, find_front
 from fairfront.core.constraints import ConstraintsLike
+from fairfront.core.findings import Assume, read_statements
 from fairfront.core.grouping import Bins, Grouping
 from fairfront.core.types import ColumnLike, ColumnName, FeaturesLike, GroupsLike, Label, UserModel
 from fairfront.data.given import Rows, RowsLike
@@ -39,6 +40,7 @@ def train(
     clusters: ColumnLike | None = None,
     keep: Sequence[ColumnName] | None = None,
     drop: Sequence[ColumnName] | None = None,
+    assume: Assume = None,
     pos_label: Label | list[Label] | None = None,
     label_threshold: float | None = None,
     task: str | None = None,
@@ -114,6 +116,7 @@ def train(
         favorable=favorable,
         keep=column_names(keep),
         drop=column_names(drop),
+        stated=read_statements(assume),
     )
     request = Request(
         model=model,

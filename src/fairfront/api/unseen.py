@@ -1,4 +1,4 @@
-"""Refusing a fitted model that has seen the rows that are to certify it.
+"""Finding a fitted model that has seen the rows that are to certify it.
 
 Forests and boosters record how many rows they were fitted on. A model that memorises its rows also shows
 in its errors: on rows that it has seen, it ranks far better than a fresh model can.
@@ -11,10 +11,10 @@ import numpy as np
 from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
 
+from fairfront.core.findings import Check, Finding, Statement, WayOut
 from fairfront.core.target import Categorical
 from fairfront.data.roles import Roles
 from fairfront.data.rows import CodedRows, is_table
-from fairfront.errors import InputError
 from fairfront.methods.default_model import fit_table_model
 from fairfront.methods.problem import Problem
 from fairfront.models.base import Boostable
@@ -22,7 +22,9 @@ from fairfront.models.black_box import BlackBox
 from fairfront.models.predictor import Predictor
 
 SLACK = 0.02
-"""How far a model's count of its rows may be off: subsampling and missing labels blur it by about this share."""
+"""How far a model's count of its rows may be off: subsampling and missing labels blur it by up to this share."""
+_COUNT_ERRORS = 2.0
+"""Subsampling blurs a count by less than so many times its square root."""
 MEMORISED = 0.005
 """A model that misranks fewer of the pairs of rows than this knows them by heart, if the labels are noisy."""
 NOISY = 0.05
@@ -53,11 +55,19 @@ class _Misranked(NamedTuple):
     holdout: float = np.nan
 
 
-def check_unseen(predictor: Predictor, problem: Problem, roles: Roles) -> None:
-    """Refuse the user's own model if its count of rows or its errors show that it has seen the holdout."""
+def seen_holdout(predictor: Predictor, problem: Problem, roles: Roles) -> list[Finding]:
+    """Ask about the user's own model if its count of rows or its errors say that it has seen the holdout."""
+    sign = None if Statement.UNSEEN_HOLDOUT in roles.stated else _sign(predictor, problem, roles)
+    if sign is None:
+        return []
+    way_out = WayOut.stating(Statement.UNSEEN_HOLDOUT, "If it has never seen them")
+    return [Finding(Check.SEEN_HOLDOUT, f"{sign} {_ADVICE}", (way_out,))]
+
+
+def _sign(predictor: Predictor, problem: Problem, roles: Roles) -> str | None:
     model = predictor.base
     if not isinstance(model, Boostable) or isinstance(problem.model, str):
-        return  # a linear model memorises nothing, and a network or a bought score may honestly beat our trees
+        return None  # a linear model memorises nothing, and a network or a bought score may honestly beat our trees
     role = "holdout" if "holdout" in roles.given_rows else "validation"
     training_rows = roles.given_rows["training"]
     misranked = _measure(predictor, roles)
@@ -66,15 +76,21 @@ def check_unseen(predictor: Predictor, problem: Problem, roles: Roles) -> None:
     knows_only_its_own = misranked.training < MEMORISED and misranked.holdout > NOISY
     if knows_only_its_own and fitted_rows != training_rows:
         fitted_rows = None  # its errors clear it, whatever the counts add up to
-    if fitted_rows:
-        _check_count(fitted_rows, roles.given_rows, role)
+    weight = roles.training.weights.sum()
+    if fitted_rows and (roles.training.weights != 1).any() and abs(fitted_rows - weight) <= SLACK * weight:
+        fitted_rows = training_rows  # XGBoost and CatBoost record the rows' weight, and not their number
+    if fitted_rows and (sign := _sign_in_count(fitted_rows, roles.given_rows, role)):
+        return sign
+    if Statement.SPLIT_BY_TIME in roles.stated:  # a model may honestly remember the persons who return
+        return None
 
     had_no_more_rows = fitted_rows is not None and 0 < fitted_rows <= (1 + SLACK) * training_rows
     # A forest that was fitted on another split of these rows knows most of X and most of the holdout alike.
     knows_both_alike = isinstance(model, BlackBox) and misranked.holdout < ALIKE * misranked.training
     is_suspect = misranked.training < MEMORISED or (had_no_more_rows and knows_both_alike)
     if is_suspect and is_table(roles.training.X):
-        _check_against_fresh_model(problem, roles, role, misranked.holdout, BETTER if had_no_more_rows else FAR_BETTER)
+        return _sign_in_errors(problem, roles, role, misranked.holdout, BETTER if had_no_more_rows else FAR_BETTER)
+    return None
 
 
 def _measure(predictor: Predictor, roles: Roles) -> _Misranked:
@@ -105,31 +121,33 @@ def _frequent_levels(rows: CodedRows) -> np.ndarray:
     return np.flatnonzero(np.bincount(rows.levels) >= LEAST_OF_EACH)
 
 
-def _check_count(fitted_rows: int, given_rows: dict[str, int], role: str) -> None:
-    """Refuse a model that was fitted on as many rows as the training rows and those that judge it have together."""
+def _sign_in_count(fitted_rows: int, given_rows: dict[str, int], role: str) -> str | None:
+    """That the model was fitted on as many rows as the training rows and those that judge it have together."""
     training_rows = given_rows["training"]
     for total in (training_rows + given_rows[role], sum(given_rows.values())):
         # The slack stays well under the rows in question, or an honest count would match too.
-        slack = min(SLACK * total, given_rows[role] / 4)
+        slack = min(SLACK * total, _COUNT_ERRORS * np.sqrt(total), given_rows[role] / 4)
         if abs(fitted_rows - total) <= slack:
-            raise InputError(
+            return (
                 f"The model was fitted on about {fitted_rows:,} rows, and X has {training_rows:,}: the rest are as "
-                f"many as you gave to judge it, so it seems to have seen the {role} rows. {_ADVICE}"
+                f"many as you gave to judge it, so it seems to have seen the {role} rows."
             )
+    return None
 
 
-def _check_against_fresh_model(problem: Problem, roles: Roles, role: str, misranked: float, factor: float) -> None:
-    """Refuse a model that misranks `factor` times fewer of the holdout's pairs than a fresh model does."""
+def _sign_in_errors(problem: Problem, roles: Roles, role: str, misranked: float, factor: float) -> str | None:
+    """That the model misranks `factor` times fewer of the holdout's pairs than a fresh model does."""
     most_plausible = misranked * factor
     if not most_plausible < CHANCE:  # no fresh model is that poor, so none is fitted
-        return
+        return None
     fresh = _misranked_by_fresh_model(problem, roles)
-    if fresh > max(NOISY, most_plausible):
-        measure, span = ("AUC", 1) if roles.target.has_decisions else ("rank correlation", 2)
-        raise InputError(
-            f"The model seems to have seen the {role} rows: its {measure} on them is {1 - span * misranked:.3f}, "
-            f"where a model that has not reaches {1 - span * fresh:.3f}. {_ADVICE}"
-        )
+    if not fresh > max(NOISY, most_plausible):
+        return None
+    measure, span = ("AUC", 1) if roles.target.has_decisions else ("rank correlation", 2)
+    return (
+        f"The model seems to have seen the {role} rows: its {measure} on them is {1 - span * misranked:.3f}, "
+        f"where a model that has not reaches {1 - span * fresh:.3f}."
+    )
 
 
 def _misranked_by_fresh_model(problem: Problem, roles: Roles) -> float:

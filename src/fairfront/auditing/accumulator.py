@@ -58,16 +58,14 @@ def accumulate(
     return [accumulator.sums() for accumulator in accumulators]
 
 
-def _for_unseen_clusters(entries: Entries, weight: np.ndarray, clusters: np.ndarray) -> np.ndarray:
-    """For each column, how many times larger the true share of rows like these may be, if they fill few clusters.
-
-    A count of `k` clusters is about two standard errors under `(sqrt(k) + 1) ** 2`. `weight` is that of each entry.
-    """
+def _cluster_squares(entries: Entries, weight: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    """For each column, the sum of its clusters' squared totals. `weight` is that of each row."""
+    entries = entries.spelt_out()
     key = entries.of_rows(clusters).astype(np.int64) * entries.columns + entries.column
     cells, cell = np.unique(key, return_inverse=True)
-    column, totals = cells % entries.columns, np.bincount(cell, weight)
-    total, squares = (np.bincount(column, each, entries.columns) for each in (totals, totals**2))
-    return (1 + np.sqrt(squares) / np.where(total > 0, total, 1)) ** 2
+    return np.bincount(
+        cells % entries.columns, np.bincount(cell, np.abs(entries.weighted(weight))) ** 2, entries.columns
+    )
 
 
 class _Accumulator:
@@ -85,6 +83,7 @@ class _Accumulator:
         self.coverage = Coverage()
         self.left_out: Moments | None = None
         self.undecided = np.zeros((partition.columns + 1, len(self.target.terms)))
+        self.undecided_squares = np.zeros(partition.columns + 1)
         self.scores = None
         if ranked and self.target.pos_label is not None and not partition.estimated:
             self.scores = ScoreSums(survey, part, partition.columns)
@@ -160,9 +159,20 @@ class _Accumulator:
         label = entries.of_rows(self.target.label_codes(batch.y))
         weight = np.abs(entries.weighted(batch.weights.weight))
         (by_label,) = entries.sums(label, len(self.target.terms), weight)
-        if batch.weights.clusters is not None:
-            by_label *= _for_unseen_clusters(entries, weight, batch.weights.clusters)[:, None]
         self.undecided += by_label
+        if batch.weights.clusters is None:
+            self.undecided_squares += entries.sums(0, 1, entries.weighted(batch.weights.square, power=2))[0][:, 0]
+        else:
+            self.undecided_squares += _cluster_squares(entries, batch.weights.weight, batch.weights.clusters)
+
+    def _most_undecided(self) -> np.ndarray:
+        """The weight of the undecided rows, raised for the chance that their true share is larger.
+
+        A count of `k` rows or clusters is about two standard errors under `(sqrt(k) + 1) ** 2`.
+        """
+        total = self.undecided.sum(axis=1)
+        factor = (1 + np.sqrt(self.undecided_squares) / np.where(total > 0, total, 1)) ** 2
+        return self.undecided * factor[:, None]
 
     def _add_extremes(self, decided: Batch, lowest: float, highest: float) -> None:
         batch = decided.where((decided.known_values <= lowest) | (decided.known_values >= highest))
@@ -177,6 +187,6 @@ class _Accumulator:
             coverage=self.coverage,
             scores=None if self.scores is None else self.scores.summary(),
             left_out=self.left_out,
-            undecided=self.undecided if self.undecided.any() else None,
+            undecided=self._most_undecided() if self.undecided.any() else None,
             extremes=None if self.extreme_values is None else self.extremes,
         )

@@ -15,6 +15,7 @@ import pandas as pd
 from fairfront.core.attributes import Attributes
 from fairfront.core.columns import as_weights, check_rows_match
 from fairfront.core.constraints import Constraint
+from fairfront.core.findings import Statements
 from fairfront.core.grouping import Grouping
 from fairfront.core.groups import Groups, slope_counts
 from fairfront.core.policy import Comparison, read_policy
@@ -42,6 +43,7 @@ class DriverOptions:
     grouping: Grouping = field(default_factory=Grouping)
     max_rows: int = MOST_ROWS
     seed: int = 0
+    stated: Statements = frozenset()
 
 
 class MeanParts(NamedTuple):
@@ -149,7 +151,7 @@ def drivers_table(
             raise InputError("Only a binary classifier takes pos_label=. Leave that out.")
         code = target.code(options.pos_label, "pos_label")
     if predictor.schema:
-        predictor.schema.check(features)
+        predictor.schema.check(features, options.stated)
     weights = as_weights(options.sample_weight, len(rows))
     asked = Constraint("mean_parity", reference=options.reference)
     (comparison,), (groups,), notes = read_policy([asked], attributes, options.grouping, weights > 0)

@@ -17,6 +17,8 @@ from fairfront.core.types import Label
 Verdict: TypeAlias = Literal["met", "inconclusive", "breached"]
 VERDICTS: tuple[Verdict, ...] = ("met", "inconclusive", "breached")
 """From the best to the worst."""
+_ROUNDING = 1e-12
+"""A figure that equals its tolerance may be computed past it by this share."""
 
 
 def worst_verdict(verdicts: Iterable[Verdict | None]) -> Verdict | None:
@@ -120,7 +122,7 @@ class Limit:
         return (self.unfairness(alpha) - self.allowed) / self.width
 
     def is_met(self, alpha: float | None) -> bool:
-        return not self.obstacles and self.excess(alpha) <= 0
+        return not self.obstacles and self.excess(alpha) <= _ROUNDING
 
     def verdict(self, alpha: float | None, looks: int = 1) -> Verdict | None:
         """It is met if the far bound is within the tolerance, and breached if the near end of the interval is past it.
@@ -134,7 +136,8 @@ class Limit:
         if self.is_met(alpha):
             return "met"
         near_alpha = None if alpha is None else self.tested.near_alpha(1 - alpha, self.family * looks)
-        return "breached" if self.tested.worst(near_alpha, End.NEAR).unfairness > self.allowed else "inconclusive"
+        near_excess = (self.tested.worst(near_alpha, End.NEAR).unfairness - self.allowed) / self.width
+        return "breached" if near_excess > _ROUNDING else "inconclusive"
 
     def testing(self, contrast: Contrast) -> "Limit":
         return replace(self, tested=contrast)

@@ -10,6 +10,7 @@ import pandas as pd
 from fairfront.auditing.measurement import Cut
 from fairfront.core.attributes import SUM_SLACK, Attributes
 from fairfront.core.columns import distinct
+from fairfront.core.findings import Statement, Statements
 from fairfront.core.groups import Groups
 from fairfront.core.labels import (
     CLEAR_SEPARATION,
@@ -82,6 +83,7 @@ class LabelOptions:
     favorable: Label | None = None
     threshold: float | str | None = None
     inclusive: bool = False
+    stated: Statements = frozenset()
 
     def refuse_cut(self, reason: str) -> None:
         if self.threshold is not None or self.inclusive:
@@ -200,7 +202,7 @@ def _of_two_classes(
     if rows.score_columns:
         column = _positive_column(rows, target)
         *by_label, every_score = _score_summaries(rows, y, column)
-        target = _oriented(target, rows, separation_of(*by_label))
+        target = _oriented(target, rows, separation_of(*by_label), options.stated)
         if rows.predicted is None:
             cut = _cut(rows, options, column, every_score, needs_decisions)
     elif rows.truth is None and target.assumed and options.favorable is not None:
@@ -249,7 +251,7 @@ def _score_summaries(rows: AuditedRows, y: np.ndarray, column: int) -> list[Summ
     return summaries
 
 
-def _oriented(target: Binary, rows: AuditedRows, towards_second: float) -> Binary:
+def _oriented(target: Binary, rows: AuditedRows, towards_second: float, stated: Statements) -> Binary:
     """Where nobody named the positive label, it is the one whose scores are clearly higher."""
     if _are_named(rows.score_columns, target) and target.classes != [0, 1]:
         return target
@@ -258,7 +260,8 @@ def _oriented(target: Binary, rows: AuditedRows, towards_second: float) -> Binar
         if abs(towards_positive) < CLEAR_SEPARATION:
             target.require_positive("What the scores mean")
         return replace(target, positive_code=int(towards_positive > 0))
-    if rows.predicted is None and towards_positive < -CONTRARY_SEPARATION:
+    is_contrary = rows.predicted is None and towards_positive < -CONTRARY_SEPARATION
+    if is_contrary and Statement.SCORES_OF_POSITIVE not in stated:
         raise contrary_scores(target.pos_label, target.classes[1 - target.positive_code])
     return target
 

@@ -22,6 +22,7 @@ from fairfront.core.constraints import (
     as_constraints,
     check_unknown_limits,
 )
+from fairfront.core.findings import stated_notes
 from fairfront.core.grouping import Grouping
 from fairfront.core.groups import Groups
 from fairfront.core.labels import label_name
@@ -59,7 +60,8 @@ class AuditRequest:
         if favorable is not None:
             target.favored(favorable)
         check_unknown_limits(constraints)
-        policy = read_policy(constraints, rows.attributes, self.grouping, rows.counts, rows.clusters, favorable)
+        grouping = self.grouping.under(self.labels.stated)
+        policy = read_policy(constraints, rows.attributes, grouping, rows.counts, rows.clusters, favorable)
 
         whole = Survey(target, _batches(predictions, policy.groups, rows.chunks))
         kinds = _kinds(whole, predictions, constraints)
@@ -76,7 +78,8 @@ class AuditRequest:
         if rows.by is not None:
             for name, chunks in _by_period(rows.by, rows.counts, rows.chunks).items():
                 sums_by_period[name] = summed(Survey(target, _batches(predictions, policy.groups, chunks)))
-            _check_probabilities_by_period(policy.groups, rows.by, rows.counts)
+            if not grouping.calibrated_within:
+                _check_probabilities_by_period(policy.groups, rows.by, rows.counts)
 
         confidence = float(self.confidence)
         measurement = Measurement.of_sums(policy.comparisons, sums, confidence, list(sums_by_period.values()))
@@ -88,7 +91,7 @@ class AuditRequest:
             for name, own in sums_by_period.items()
         }
         self._check_periods(periods)
-        notes = policy.notes + predictions.notes
+        notes = policy.notes + predictions.notes + stated_notes(self.labels.stated)
         return replace(measurement, periods=periods, notes=notes, label=label_name(rows.truth), cut=predictions.cut)
 
     def _check_periods(self, periods: dict[Label, Measurement]) -> None:
@@ -161,7 +164,7 @@ def _kinds(whole: Survey, predictions: Predictions, constraints: Sequence[Constr
 
 def _check_probabilities_by_period(partitions: Sequence[Groups], by: pd.Series, counts: np.ndarray) -> None:
     for groups in partitions:
-        if groups.chances is not None and not groups.calibrated_within:
+        if groups.chances is not None:
             period, _ = periods_of(by)
             check_calibrated_in_parts(groups.chances, counts, np.arange(len(by)), period, "the column in by=")
 

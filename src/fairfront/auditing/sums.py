@@ -64,7 +64,7 @@ class GroupSums:
     left_out: Moments | None = None
     """The decisions of the partition's `left_out` groups."""
     undecided: np.ndarray | None = None
-    """Shape (columns, label codes): the weight of the rows that have no decision, if there are any."""
+    """Shape (columns, label codes): a bound on the weight of the rows that have no decision, if there are any."""
     extremes: np.ndarray | None = None
     """For predicted numbers of which some lack a label, `Moments.rows` as if the lowest tenth were one decision and
     the highest tenth the other."""

@@ -20,6 +20,7 @@ from fairfront.cli.fit import fit
 from fairfront.cli.influence import influence
 from fairfront.cli.predict import predict
 from fairfront.cli.repair import repair
+from fairfront.core.findings import Doubt, Interface
 from fairfront.errors import InputError, ToleranceNotMet
 from fairfront.presentation.terminal import note
 from fairfront.version import __version__
@@ -52,6 +53,9 @@ def run(arguments: Sequence[str]) -> int:
     except BrokenPipeError:  # whatever was reading the output, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return BROKEN_PIPE
+    except Doubt as doubt:
+        note(f"Error: {Doubt(doubt.questions, Interface.COMMAND_LINE)}")
+        return BAD_INPUT
     except (InputError, OSError) as error:
         note(f"Error: {error}")
         return BAD_INPUT

@@ -85,9 +85,7 @@ class Asked:
             elif self.forms[name].form == "membership":
                 by_name[name] = Memberships(table[self.forms[name].columns], background=self._names.background)
             else:
-                by_name[name] = Probabilities(
-                    table[self.forms[name].columns], calibrated_within=self._names.calibrated_within
-                )
+                by_name[name] = Probabilities(table[self.forms[name].columns])
         return Attributes(by_name, table.index)
 
     def constraints(self, default: str) -> list[Constraint]:
@@ -148,8 +146,6 @@ class Asked:
         in_policy = {each.max_unknown for each in self.policy} - {None, self._names.max_unknown}
         if self._names.max_unknown is not None and is_typed and in_policy:
             raise InputError("--max-unknown clashes with the max_unknown of a constraint in the policy. Leave it out.")
-        if self._names.calibrated_within and not self.has_probabilities:
-            raise InputError("--calibrated-within needs --probability: it says how those columns were estimated.")
         if self._names.background and not self.membership_columns:
             raise InputError("--background needs --membership: it is the rows that are in none of those groups.")
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from fairfront.auditing.predictions import AuditedRows, LabelOptions
 from fairfront.auditing.request import AuditRequest
-from fairfront.cli.arguments import confidence_of
+from fairfront.cli.arguments import confidence_of, separated
 from fairfront.cli.asked import with_tolerance
 from fairfront.cli.labelled_file import LabelledFile
 from fairfront.cli.options import Columns, FileOptions, Wanted
@@ -18,6 +18,7 @@ from fairfront.cli.streaming import FREQUENCIES, Periods, PredictionFile
 from fairfront.cli.table_files import find_all
 from fairfront.core.columns import spelling
 from fairfront.core.constraints import Constraint
+from fairfront.core.findings import read_statements
 from fairfront.data.schema import DATE, NUMBER
 from fairfront.errors import InputError, check_between, listing
 from fairfront.io.tables.values import GROUP, LABEL, Interpreter, holds_dates
@@ -54,7 +55,13 @@ def audit_file(
         raise InputError("--min-ratio needs --favorable: the outcome that people want.")
     source = LabelledFile(data, names, reading, [column for model in options.models for column in model])
     periods = _periods(source, options.by, options.period) if options.by else None
-    labels = LabelOptions(source.names.task, None, source.names.label_threshold, None, threshold, options.inclusive)
+    labels = LabelOptions(
+        task=source.names.task,
+        label_threshold=source.names.label_threshold,
+        threshold=threshold,
+        inclusive=options.inclusive,
+        stated=read_statements(separated(source.names.assume)),
+    )
 
     def audit(model: ModelOutputs) -> Audit:
         return _audit(source, model, periods, wanted, labels)

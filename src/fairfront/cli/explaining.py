@@ -7,13 +7,15 @@ import pandas as pd
 
 from fairfront.api.drivers import drivers
 from fairfront.auditing.drivers import MOST_ROWS
-from fairfront.cli.arguments import label_named
+from fairfront.cli.arguments import label_named, separated
 from fairfront.cli.inputs import Inputs
 from fairfront.cli.labelled_file import LabelledFile
 from fairfront.cli.new_rows import NewRows
 from fairfront.cli.options import Columns, FileOptions
+from fairfront.cli.policy_file import settled
 from fairfront.cli.saved_point import Choice
 from fairfront.core.attributes import Attributes
+from fairfront.core.findings import read_statements
 from fairfront.core.groups import Partition
 from fairfront.core.types import Json, Label, UserModel
 from fairfront.errors import InputError
@@ -43,12 +45,13 @@ class Explaining:
     ) -> None:
         self.models = models
         self.task = names.task
+        assume = separated(settled(names, names.policy).assume)
         model = next(iter(models.values()))
         if isinstance(model, Point):  # its own schema says how its columns are read
             source = LabelledFile(data, names, reading)
             wanted = [name for name in (source.label, source.weight, *source.groups) if name]
             table = source.interpreter()(pd.concat(source.chunks(source.file, wanted)))
-            new_rows = NewRows(data, reading, model.predictor, None)
+            new_rows = NewRows(data, reading, model.predictor, None, read_statements(assume))
             self.X = pd.concat(features for _, features in new_rows).loc[table.index]
             for line in new_rows.notes():
                 note(line)
@@ -60,6 +63,7 @@ class Explaining:
         shared = {
             "sample_weight": table.get(source.weight),
             "pos_label": pos_label,
+            "assume": assume,
             "max_rows": MOST_ROWS if max_rows is None else max_rows,
         }
         self.arguments = {name: shared | own for name, own in _group_arguments(source, table).items()}

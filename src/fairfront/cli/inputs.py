@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from fairfront.cli.arguments import separated
 from fairfront.cli.labelled_file import LabelledFile
 from fairfront.cli.options import Columns, FileOptions, Wanted
 from fairfront.cli.policy_file import settled
@@ -141,6 +142,7 @@ class Inputs:
         return {name: part for name, part in self.training._asdict().items() if part is not None} | {
             "validation": self.rows(1),
             "keep": self.model_columns(source.names.keep),
+            "assume": separated(source.names.assume),
             "constraints": source.asked.constraints,
             "task": source.names.task,
             "pos_label": source.pos_label(self.labels),

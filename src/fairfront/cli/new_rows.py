@@ -8,6 +8,7 @@ import pandas as pd
 
 from fairfront.cli.options import FileOptions
 from fairfront.cli.table_files import interpreter, open_table
+from fairfront.core.findings import Statements
 from fairfront.core.types import ColumnName
 from fairfront.data.column_schema import CATEGORY, DURATION, NEW, NUMBER, Column
 from fairfront.data.rows import Features, as_features
@@ -26,9 +27,13 @@ class NewRows:
         reading: What the user states about it.
         predictor: The model, whose schema says which columns are read, and as what.
         id_column: A column that is passed on as it is.
+        stated: The user's statements.
     """
 
-    def __init__(self, path: Path, reading: FileOptions, predictor: Predictor, id_column: str | None) -> None:
+    def __init__(
+        self, path: Path, reading: FileOptions, predictor: Predictor, id_column: str | None, stated: Statements
+    ) -> None:
+        self._stated = stated
         self._schema = predictor.schema
         self._text_column = text_column(predictor)
         self._used_columns = self._schema.used if self._schema else []
@@ -60,7 +65,7 @@ class NewRows:
             sample.add(table)
             yield chunk[self._id_columns], self._features(table)
         if self._schema:
-            self._schema.check(sample.rows)
+            self._schema.check(sample.rows, self._stated)
 
     def notes(self) -> list[str]:
         """Sentences on how the file was read, once all its rows have been."""

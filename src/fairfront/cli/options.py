@@ -33,8 +33,6 @@ class Columns:
     probability: list[str] | None = None
     """The columns with the chance of being in each group, as p_white,p_black. Beside other attributes, name it:
     race=p_white,p_black."""
-    calibrated_within: bool = False
-    """The --probability columns were estimated with the strata, periods and intersected attributes as predictors."""
     membership: list[str] | None = None
     """The columns that say who is in each group, as cats,dogs or topic=cats,dogs. These groups may overlap."""
     background: bool = False
@@ -47,6 +45,8 @@ class Columns:
     """The column of the person, patient or account of each row, whose rows are not independent."""
     independent: bool = False
     """The rows are independent, even if they look like copies or like one person's."""
+    assume: list[str] | None = None
+    """A statement that settles a check's doubt, such as split_by_time. Each refusal names its own. Repeat it."""
     bins: list[str] | None = None
     """Edges that cut a numeric group column, as 25,60 or age=25,60."""
     min_group_size: float | None = None

@@ -64,9 +64,9 @@ def _columns_by_attribute(value: object) -> list[str]:
 SETTINGS: dict[str, Callable[[object], object]] = {
     **dict.fromkeys(["label", "task", "favorable", "confidence", "weight", "cluster", "small_groups"], _word),
     **dict.fromkeys(["label_threshold", "favorable_rate", "min_group_size", "max_unknown"], _number),
-    **dict.fromkeys(["positive", "unknown", "drop_label"], _words),
+    **dict.fromkeys(["positive", "unknown", "drop_label", "assume"], _words),
     **dict.fromkeys(["probability", "membership"], _columns_by_attribute),
-    **dict.fromkeys(["background", "calibrated_within"], _flag),
+    "background": _flag,
     "bins": _bins,
 }
 _CONSTRAINT_KEYS: dict[str, Callable[[object], object]] = {

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fairfront.cli.arguments import check_output
+from fairfront.cli.arguments import check_output, separated
 from fairfront.cli.options import FileOptions, ModelFile, Wanted
 from fairfront.presentation.terminal import note, print_json
 
@@ -24,6 +24,7 @@ def predict(
     out: Path,
     point: int | None = None,
     id: str | None = None,
+    assume: list[str] | None = None,
     json: bool = False,
     wanted: Wanted = Wanted(),
     source: ModelFile = ModelFile(),
@@ -37,10 +38,12 @@ def predict(
         out: A .csv, .tsv, .jsonl or .parquet file, with one row for each row of DATA.
         point: The point's number in the front's table.
         id: A column to copy to the output.
+        assume: With same_columns, a column that seems to have changed its unit or its codes is used as it is.
         json: Print the results as JSON.
     """
     from fairfront.cli.new_rows import NewRows
     from fairfront.cli.saved_point import choose
+    from fairfront.core.findings import read_statements
     from fairfront.core.target import Binary
     from fairfront.io.tables.writing import check_table_path, write_table
 
@@ -48,7 +51,7 @@ def predict(
     check_output(out, data, *choice.inputs)
     check_table_path(out)
     predictor = choice.point.predictor
-    new_rows = NewRows(data, reading, predictor, id)
+    new_rows = NewRows(data, reading, predictor, id, read_statements(separated(assume)))
     row_count = write_table((_results(predictor, ids, X) for ids, X in new_rows), out)
 
     for line in new_rows.notes():

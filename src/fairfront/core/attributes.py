@@ -4,7 +4,6 @@ In every form, a blank cell or a value in `unknown=` is not known, and a row who
 """
 
 import copy
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -34,8 +33,7 @@ BACKGROUND = "(background)"
 SUM_SLACK = 0.02
 """How far from 1 the sum of a row's rounded probabilities may be."""
 _MOST_CODES, _MOST_MEASURES = 32, 12
-"""With more different numbers than these, a group column is taken to be continuous. Fractions and ages need fewer."""
-_AGE = re.compile(r"(^|[\W_])agep?($|[\W_])", re.I)
+"""With more different numbers than these, a group column is taken to be continuous. Fractions need fewer."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +62,6 @@ class Chances(NamedTuple):
     groups: list[Label]
     table: np.ndarray
     """Shape (rows, columns). A column after those of `groups` is the probability of any other group."""
-    calibrated_within: bool = False
     left_out: int = 0
     """How many of the columns after those of `groups` are of groups that were left out for their size."""
 
@@ -153,7 +150,7 @@ class Labels(Attribute):
         name = self.column.name
         are_numbers = not any(isinstance(value, str) for value in values)
         if are_numbers and not isinstance(self.column.dtype, pd.CategoricalDtype):
-            is_measure = any(isinstance(value, float) for value in values) or _AGE.search(str(name))
+            is_measure = any(isinstance(value, float) for value in values)
             if len(values) > (_MOST_MEASURES if is_measure else _MOST_CODES):
                 thirds = np.quantile(np.array(values)[codes[codes >= 0]], [1 / 3, 2 / 3], method="lower")
                 edges = sorted({plain(round(edge, 2)) for edge in thirds})
@@ -260,8 +257,6 @@ class Probabilities(_ColumnPerGroup):
         table: One column a group, holding the probability that the row is in it. What a row lacks of 1 is its
             probability of being in another group. A row with an empty cell has an unknown group, unless its other
             cells sum to 1.
-        calibrated_within: The probabilities were estimated with the strata, the periods and any attribute that they
-            are intersected with as predictors. Without this, such a column is refused if it is related to the groups.
 
     Example:
         >>> chance = 1 / (1 + np.exp(-2 * X[:, 1]))
@@ -269,10 +264,6 @@ class Probabilities(_ColumnPerGroup):
         >>> list(ff.audit(y_pred=y, sensitive_features=groups).by_group.index)
         ['a', 'b', 'a (slope)', 'b (slope)']
     """
-
-    def __init__(self, table: TableLike, *, calibrated_within: bool = False) -> None:
-        super().__init__(table)
-        self.calibrated_within = calibrated_within
 
     def coding(self, rules: CellRules) -> Coding:
         """All that is sure is whether a row has probabilities."""
@@ -298,7 +289,7 @@ class Probabilities(_ColumnPerGroup):
             table = np.column_stack([table, other])
             if len(names) == 1:
                 names.append(BACKGROUND)
-        return Chances(names, table, self.calibrated_within)
+        return Chances(names, table)
 
     def telling_codes(self, rules: CellRules) -> list[np.ndarray]:
         """A probability gives no group away, unless it is all or nothing."""
@@ -378,8 +369,6 @@ def _stacked(same: Sequence[Attribute]) -> Attribute:
     readings = {(each.threshold, each.background) for each in same if isinstance(each, Memberships)}
     if len(readings) > 1:
         raise InputError("Give Memberships the same threshold and background for every set of rows.")
-    if len({each.calibrated_within for each in same if isinstance(each, Probabilities)}) > 1:
-        raise InputError("Give Probabilities the same calibrated_within for every set of rows.")
     names = list(first.table.columns)
     tables = [each.table[_matched(names, list(each.table.columns))].set_axis(names, axis=1) for each in same]
     whole = pd.concat(tables, ignore_index=True)

@@ -8,7 +8,7 @@ they do, so the user must say.
 import numpy as np
 from scipy.special import ndtri
 
-from fairfront.errors import InputError
+from fairfront.core.findings import Check, Doubt, Finding, Statement, WayOut
 
 _MOST_BIAS = 0.05
 """The share of a gap that a slope may lose. Race and sex, as census rows relate them, stay under it."""
@@ -43,9 +43,9 @@ def check_calibrated_in_parts(
     # Probabilities of 0 and 1 are calibrated in any part.
     uncertainty = (counted * (1 - chances)).sum(axis=0) / np.where(sizes > 0, sizes, 1)
     if (is_shown & (distance * uncertainty > _MOST_BIAS * share)).any():
-        raise InputError(
+        text = (
             f"The groups' probabilities differ with {what}, so they must be calibrated within each such value, or "
-            f"a gap there is understated. If they were estimated with {what} among the predictors, say so with "
-            "ff.Probabilities(table, calibrated_within=True) (--calibrated-within). If not, estimate them so, or "
-            f"compare the groups without {what}."
+            f"a gap there is understated. Estimate them so, or compare the groups without {what}."
         )
+        condition = f"If they were estimated with {what} among the predictors"
+        raise Doubt([Finding(Check.CALIBRATION, text, (WayOut.stating(Statement.CALIBRATED_WITHIN, condition),))])

@@ -145,8 +145,10 @@ def distinct(column: pd.Series) -> tuple[np.ndarray, list[Label]]:
 
 
 def cluster_codes(column: pd.Series) -> np.ndarray:
-    """A code from 0 for each distinct id. A row with a blank is a cluster of its own."""
-    codes = pd.factorize(column)[0] if pd.api.types.is_numeric_dtype(column) else distinct(column)[0]
+    """A code from 0 for each distinct id, in order of appearance. A row with a blank is a cluster of its own."""
+    if not pd.api.types.is_numeric_dtype(column):
+        column = pd.Series(distinct(column)[0]).replace(-1, np.nan)
+    codes = pd.factorize(column)[0]
     blank = codes < 0
     return np.where(blank, codes.max() + np.cumsum(blank), codes)
 

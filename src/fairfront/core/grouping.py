@@ -11,6 +11,7 @@ from fairfront.core.attributes import Attributes, CellRules, Chances, Labels, Me
 from fairfront.core.calibration import check_calibrated_in_parts
 from fairfront.core.coding import Coding, Values
 from fairfront.core.columns import plain, spelling
+from fairfront.core.findings import Statement, Statements
 from fairfront.core.groups import MERGED, GroupKey, Groups, Partition, name_of
 from fairfront.core.types import ColumnName, Label
 from fairfront.errors import InputError, check_choice, check_count, listing
@@ -42,6 +43,10 @@ class Grouping:
     small_groups: str = "merge"
     unknown: Unknown | None = None
     """The values that mean no group."""
+    calibrated_within: bool = False
+
+    def under(self, stated: Statements) -> "Grouping":
+        return replace(self, calibrated_within=Statement.CALIBRATED_WITHIN in stated)
 
     def rules(self, attributes: Attributes) -> dict[ColumnName, CellRules]:
         """How each attribute's cells are read."""
@@ -102,6 +107,7 @@ class GroupFormer:
         self.clusters = clusters
         self.least = grouping.least_rows(float(rows.sum()))
         self.merges = grouping.small_groups == "merge"
+        self.calibrated_within = grouping.calibrated_within
         self.notes: list[str] = []
 
     def form(self, on: tuple[ColumnName, ...], within: ColumnName | None) -> Groups:
@@ -118,7 +124,7 @@ class GroupFormer:
         groups = Groups(partition, sure.patterns, sure.pattern)
         if chances is not None:
             others = [name for name in (*on, within) if name is not None and name != on[chance_place]]
-            if others and not chances.calibrated_within:
+            if others and not self.calibrated_within:
                 check_calibrated_in_parts(chances.table, self.rows, *sure.patterns.pairs(sure.pattern), listing(others))
             groups = self._shared_out(groups, chances, chance_place)
         elif left_out is not None:
@@ -282,7 +288,6 @@ class GroupFormer:
             chances=chances.table,
             group_of=group_of,
             known_chances=len(chances.groups) + chances.left_out,
-            calibrated_within=chances.calibrated_within,
         )
 
 

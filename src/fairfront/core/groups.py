@@ -202,8 +202,6 @@ class Groups:
     """For the partition's `left_out`."""
     known_chances: int = 0
     """How many of the first columns of `chances` are of a group, whether it is compared or left out."""
-    calibrated_within: bool = False
-    """As the user stated for the probabilities."""
 
     def take(self, rows: np.ndarray | slice) -> "Groups":
         chances = None if self.chances is None else self.chances[rows]

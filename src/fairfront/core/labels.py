@@ -8,6 +8,7 @@ import pandas as pd
 
 from fairfront import limits
 from fairfront.core.columns import distinct, sort_key
+from fairfront.core.findings import Check, Doubt, Finding, Statement, WayOut
 from fairfront.core.survey import Summary
 from fairfront.core.target import Binary, Classes, Number, Target, position
 from fairfront.core.types import Label
@@ -150,11 +151,13 @@ def separation_of(first: Summary, second: Summary) -> float:
     return (second.mean - first.mean) * float(np.sqrt(first.weight * second.weight / both.squares))
 
 
-def contrary_scores(scored: Label, other: Label) -> InputError:
-    return InputError(
+def contrary_scores(scored: Label, other: Label) -> Doubt:
+    text = (
         f"The scores are read as those of {scored!r}, but they are higher for {other!r}. "
         "Name the label that they are for with pos_label= (--positive)."
     )
+    way_out = WayOut.stating(Statement.SCORES_OF_POSITIVE, f"If they are for {scored!r}, and worse than chance")
+    return Doubt([Finding(Check.CONTRARY_SCORES, text, (way_out,))])
 
 
 def _has_fractions(column: pd.Series) -> bool:

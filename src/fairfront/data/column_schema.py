@@ -59,6 +59,8 @@ class Column:
     """The standard deviation, or 1 for a constant."""
     typical: list[float] = field(default_factory=list)
     """Quantiles in rising order, rounded unless several rows share them."""
+    sizes: list[float] = field(default_factory=list)
+    """Bounds on the least and the greatest absolute value other than zero. Formats 1 and 2 have none."""
     categories: list[Label] = field(default_factory=list)
     complete: bool = False
     """The categories are those of a pandas dtype: all of them, in its order."""
@@ -66,6 +68,8 @@ class Column:
     """Some values differ only in spelling, so spellings are not matched loosely."""
     new_share: float = 0.0
     """The share of rows whose value is too rare to be among the categories."""
+    has_common_unlisted: bool = False
+    """Some value that is not among the categories was on several rows."""
 
     def describe(self) -> str:
         if self.kind == UNUSED:

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
-from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -12,18 +11,18 @@ from fairfront import limits
 from fairfront.core.attributes import stacked
 from fairfront.core.columns import cluster_codes, plain
 from fairfront.core.constraints import ConstraintsLike, as_constraints
+from fairfront.core.findings import Statement, Statements, settle
 from fairfront.core.grouping import SMALL_GROUP_REMEDY, Grouping
 from fairfront.core.joint_groups import JointGroups
 from fairfront.core.labels import PositiveLabel, label_name, read_target
 from fairfront.core.policy import Comparison, read_policy, strata_only
 from fairfront.core.target import Target
 from fairfront.core.types import ColumnName, Label
-from fairfront.data import screening
-from fairfront.data.copies import joint
+from fairfront.data.checks.inspection import Answers, inspect_rows
 from fairfront.data.given import CheckedRows, RowsLike, check_one_population, checked
 from fairfront.data.heavy_weights import lacking_weight
 from fairfront.data.rows import CodedRows
-from fairfront.data.separation import separate, split
+from fairfront.data.splitting import split
 from fairfront.errors import InputError, listing
 
 LEAST_ROWS = 6
@@ -59,6 +58,11 @@ class Roles:
     notes: list[str]
     label: str | None
     """The name of the labels' column."""
+    sources: list[ColumnName]
+    """The columns that the groups' probabilities were made from."""
+    stated: Statements
+    assumed: Statements
+    """What the user stated, and what else a certificate rests on that the rows cannot show."""
     pool: CodedRows | None = None
     """The training and validation rows together, if they were split here and each can both fit and steer."""
 
@@ -79,6 +83,7 @@ class Reading:
     favorable: Label | None = None
     keep: Collection[ColumnName] = ()
     drop: Collection[ColumnName] = ()
+    stated: Statements = frozenset()
 
 
 def assign_roles(
@@ -100,14 +105,17 @@ def assign_roles(
         check_one_population(given)
 
     rows, comparisons, notes = _coded(given, reading)
-    columns = _screened(rows["training"], given["training"], reading, comparisons, own_model)
-    stated_clusters = {role: part.clusters if certifies else False for role, part in given.items()}
-    rows, on_clusters = separate(rows, stated_clusters, columns)
-    notes += columns.notes + on_clusters + screening.leaks(rows["training"], columns.withheld)
+    not_protected = strata_only([comparison.constraint for comparison in comparisons])
+    rules = reading.grouping.rules(given["training"].attributes)
+    protected = {name: own for name, own in rules.items() if name not in not_protected}
+    answers = Answers(reading.keep, reading.drop, reading.stated)
+    inspection = inspect_rows(rows, given, protected, answers, own_model, certifies)
+    notes += settle(inspection.findings)
+    rows, columns = inspection.rows, inspection.columns
     pool = _split_off(rows, certifies, seed)
 
-    fitting = rows["training"].labelled()
-    steering = rows["validation"].without_copies()
+    fitting = replace(rows["training"].labelled(), lacking=None)
+    steering = replace(rows["validation"].without_copies(), lacking=None)
     judging = rows["holdout"].without_copies()
     if fitting.clusters is not None:  # whole clusters may leave it with one label or one group
         _check_usable("training", fitting)
@@ -116,10 +124,13 @@ def assign_roles(
     notes += _notes_on_gaps([fitting, steering, judging] if certifies else [fitting, steering])
 
     indexes = [part.index for part in training if isinstance(part, pd.DataFrame | pd.Series)]
+    stated = reading.stated
+    if any(part.clusters is False for part in given.values()):
+        stated |= {Statement.INDEPENDENT_ROWS}
     return Roles(
         training=fitting,
         validation=steering,
-        holdout=replace(judging, lacking=lacking_weight(judging, [rows["training"], steering])),
+        holdout=_with_heavy_rows(judging, [rows["training"], steering]),
         comparisons=comparisons,
         index=indexes[0] if indexes else pd.RangeIndex(len(given["training"].y)),
         given_rows={role: len(part.y) for role, part in given.items()},
@@ -127,8 +138,31 @@ def assign_roles(
         kept=dict(columns.kept),
         notes=notes,
         label=label_name(given["training"].y),
+        sources=inspection.sources,
+        stated=stated,
+        assumed=_unchecked(judging, comparisons, own_model) - stated,
         pool=pool,
     )
+
+
+def _with_heavy_rows(holdout: CodedRows, others: Sequence[CodedRows]) -> CodedRows:
+    """The holdout, with room in its bounds for the rare heavy rows that it may lack."""
+    heavy = lacking_weight(holdout, others)
+    if heavy is None:
+        return holdout
+    return replace(holdout, lacking=heavy if holdout.lacking is None else holdout.lacking + heavy)
+
+
+def _unchecked(holdout: CodedRows, comparisons: Sequence[Comparison], own_model: bool) -> Statements:
+    """What a certificate on these rows rests on. A check can raise a doubt about these, and none can prove one."""
+    needs_labels = any(comparison.constraint.needs_labels for comparison in comparisons)
+    applies = {
+        Statement.INDEPENDENT_ROWS: holdout.clusters is None,
+        Statement.UNSEEN_HOLDOUT: own_model,
+        Statement.BRACKETED_GAP: any(comparison.partition.estimated for comparison in comparisons),
+        Statement.LABELS_MISSING_AT_RANDOM: needs_labels and not holdout.has_label.all(),
+    }
+    return frozenset(statement for statement, is_needed in applies.items() if is_needed)
 
 
 def _split_off(rows: dict[str, CodedRows], certifies: bool, seed: int) -> CodedRows | None:
@@ -140,10 +174,11 @@ def _split_off(rows: dict[str, CodedRows], certifies: bool, seed: int) -> CodedR
             rows["validation"], rows["holdout"] = split(rows["validation"], [0.5, 0.5], seed)
         return None
     if "holdout" not in rows:
-        rows["training"], rows["holdout"] = split(rows["training"], [_parts(len(rows["training"])) - 1, 1], seed)
+        parts = _parts(len(rows["training"].without_copies()))
+        rows["training"], rows["holdout"] = split(rows["training"], [parts - 1, 1], seed)
     both = rows["training"]
     rows["training"], rows["validation"] = split(both, [3, 1], seed)
-    return both if both.is_copy is None and both.has_label.all() else None
+    return replace(both, lacking=None) if both.is_copy is None and both.has_label.all() else None
 
 
 def _parts(rows: int) -> int:
@@ -178,7 +213,8 @@ def _coded(
     attributes = stacked([part.attributes for part in given.values()])
     has_weight = np.concatenate([part.weights for part in given.values()]) > 0
     favorable = None if reading.favorable is None else plain(reading.favorable)
-    policy = read_policy(constraints, attributes, reading.grouping, has_weight, _all_clusters(given), favorable)
+    grouping = reading.grouping.under(reading.stated)
+    policy = read_policy(constraints, attributes, grouping, has_weight, _all_clusters(given), favorable)
     groups = JointGroups.of([each.without_left_out() for each in policy.groups])  # a saved front must not name them
     comparisons = [replace(each, partition=groups.parts[each.part].partition) for each in policy.comparisons]
     limits.check_limit(len(groups.names), limits.FIT_GROUPS, "groups to fit", SMALL_GROUP_REMEDY)
@@ -198,31 +234,6 @@ def _all_clusters(given: Mapping[str, CheckedRows]) -> np.ndarray | None:
     """The codes of the clusters that were stated, over every role's rows."""
     ids = [pd.Series(np.nan, part.y.index) if part.cluster_ids is None else part.cluster_ids for part in given.values()]
     return cluster_codes(pd.concat(ids)) if any(column.count() for column in ids) else None
-
-
-def _screened(
-    rows: CodedRows, given: CheckedRows, reading: Reading, comparisons: Sequence[Comparison], own_model: bool
-) -> screening.Screening:
-    """Screen the training features for copies of the protected attributes, and for ids."""
-    not_protected = strata_only([comparison.constraint for comparison in comparisons])
-    rules = reading.grouping.rules(given.attributes)
-    telling, binned, named = [], [], []
-    for name, attribute in given.attributes.items():
-        if name in not_protected:
-            continue
-        telling += [codes[rows.position] for codes in attribute.telling_codes(rules[name])]
-        named += [column for column in dict.fromkeys([name, *attribute.table.columns]) if isinstance(column, str)]
-        if rules[name].bins is not None:
-            codes, numbers = pd.factorize(attribute.table.iloc[:, 0])
-            if len(numbers) <= limits.AUDIT_GROUPS:
-                binned.append(codes[rows.position])
-    if len(telling) != 1:  # their intersections come first
-        together = reduce(joint, telling, np.zeros(len(rows), dtype=np.intp))
-        telling.insert(0, np.where(np.min([together, *telling], axis=0) < 0, -1, together))
-    clusters = None if given.cluster_ids is None else cluster_codes(given.cluster_ids)[rows.position]
-    return screening.screen(
-        rows.X, rows.levels, telling, named, reading.keep, reading.drop, own_model, binned, clusters
-    )
 
 
 def _check_usable(role: str, rows: CodedRows) -> None:

@@ -48,7 +48,7 @@ class CodedRows:
     clusters: np.ndarray | None = None
     """Codes that rows share if they are not independent."""
     is_copy: np.ndarray | None = None
-    """Whether each row is a copy of an earlier one."""
+    """Whether each row is a copy of an earlier one. Copies are fitted to, and are in no rate."""
     lacking: np.ndarray | None = None
     """As in `RowWeights`."""
 

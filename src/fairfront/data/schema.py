@@ -8,8 +8,9 @@ import pandas as pd
 from scipy import sparse
 
 from fairfront.core.columns import distinct, plain, spelling
+from fairfront.core.findings import Statement, Statements, settle
 from fairfront.core.types import ColumnName, Json
-from fairfront.data.column_checks import LEAST_CHECKED_ROWS, check_column
+from fairfront.data.checks.new_rows import LEAST_CHECKED_ROWS, changed_columns
 from fairfront.data.column_schema import (
     CATEGORY,
     DATE,
@@ -52,10 +53,12 @@ _SAVED_FIELDS = (
     "mean",
     "scale",
     "typical",
+    "sizes",
     "categories",
     "complete",
     "exact",
     "new_share",
+    "has_common_unlisted",
 )
 
 
@@ -113,7 +116,7 @@ class Schema:
     def without_values(self, names: Collection[ColumnName]) -> "Schema":
         """The schema without the categories and quantiles of these columns, whose values point to persons."""
         columns = [
-            replace(column, categories=[], typical=[], complete=False) if column.name in names else column
+            replace(column, categories=[], typical=[], sizes=[], complete=False) if column.name in names else column
             for column in self.columns
         ]
         return replace(self, columns=columns)
@@ -130,15 +133,14 @@ class Schema:
         """`X` as a table that has every column in use."""
         return by_name(X, self.names, self.named, needed=[column.name for column in self.used])
 
-    def check(self, X: Features) -> None:
+    def check(self, X: Features, stated: Statements) -> None:
         """Refuse a column that means something else than it did at fit. A few rows cannot show that."""
         size = X.shape[0]
-        if size < LEAST_CHECKED_ROWS:
+        if size < LEAST_CHECKED_ROWS or Statement.SAME_COLUMNS in stated:
             return
         step = size // SAMPLE_ROWS + 1
         sample = self.table(take(X, slice(None, None, step)))
-        for column in self.used:
-            check_column(column, sample[column.name])
+        settle(changed_columns(self.used, sample))
 
     def made_up(self, far: bool = False) -> pd.DataFrame | np.ndarray:
         """Synthetic rows, with every category, gaps where there were any, and with `far`, outliers."""
@@ -237,7 +239,8 @@ def _with_categories(column: Column, values: pd.Series, others: list[pd.Series],
     if len(texts) == len(categories):
         return column
     new_shares = [float(np.mean(column.codes(part) == NEW)) for part in (values, *others)]
-    return replace(column, new_share=max(new_shares))
+    has_common_unlisted = len(kept) < int((counts > 1).sum())
+    return replace(column, new_share=max(new_shares), has_common_unlisted=has_common_unlisted)
 
 
 def _with_range(column: Column, values: pd.Series) -> Column:
@@ -254,4 +257,16 @@ def _with_range(column: Column, values: pd.Series) -> Column:
     sharing_rows = np.searchsorted(sample, quantiles, "right") - np.searchsorted(sample, quantiles, "left")
     decimals = 1 - int(np.floor(np.log10(scale)))  # two significant digits of the scale
     typical = np.unique(np.where(sharing_rows >= _LEAST_SHARING_ROWS, quantiles, quantiles.round(decimals)))
-    return replace(column, gaps=len(known) < len(numbers), mean=mean, scale=scale, typical=typical.tolist())
+    gaps = len(known) < len(numbers)
+    return replace(column, gaps=gaps, mean=mean, scale=scale, typical=typical.tolist(), sizes=_range_of_sizes(known))
+
+
+def _range_of_sizes(numbers: np.ndarray) -> list[float]:
+    """The least and the greatest size other than zero. They are rounded outwards to one digit, to be nobody's own."""
+    sizes = np.abs(numbers[numbers != 0])
+    if not len(sizes):
+        return []
+    ends = np.array([sizes.min(), sizes.max()])
+    least_unit, greatest_unit = 10.0 ** np.floor(np.log10(ends))
+    rounded = np.floor(ends[0] / least_unit) * least_unit, np.ceil(ends[1] / greatest_unit) * greatest_unit
+    return [float(f"{end:.1g}") for end in rounded]

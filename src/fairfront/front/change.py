@@ -13,9 +13,9 @@ from fairfront.core.decision import Decision, Threshold
 from fairfront.core.joint_groups import JointGroups
 from fairfront.core.target import Binary
 from fairfront.core.types import Json
+from fairfront.data.checks.columns import PERSON_ID, ROW_ID
 from fairfront.data.roles import Roles
 from fairfront.data.rows import CodedRows, Features, is_table, sample_rows, take
-from fairfront.data.screening import PERSON_ID, ROW_ID
 from fairfront.front.rules import rules_of
 
 MOST_PROBED_COLUMNS = 200

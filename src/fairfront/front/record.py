@@ -5,12 +5,13 @@ import platform
 import sys
 import zlib
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 import numpy as np
 import pandas as pd
 
+from fairfront.core.findings import Statement, in_order
 from fairfront.core.types import Json
 from fairfront.data.encoding import AsGiven, TableEncoder
 from fairfront.data.roles import Roles
@@ -63,12 +64,20 @@ class Record:
     searches: list[SearchRecord]
     label: str | None = None
     """The name of the labels' column."""
+    stated: list[str] = field(default_factory=list)
+    """The statements that the user made with `assume=`."""
+    assumed: list[str] = field(default_factory=list)
+    """The other statements that a certificate rests on, which the rows cannot prove."""
+    file_reading: Json = field(default_factory=dict)
+    """For a front that was made from files, what was stated and found of how they are read."""
 
     @classmethod
     def of(cls, search: SearchRecord, roles: Roles, notes: list[str]) -> "Record":
         each = {"training": roles.training, "validation": roles.validation, "holdout": roles.holdout}
         sizes = {role: [*map(int, rows.groups.sizes()), len(rows)] for role, rows in each.items()}
-        return cls(sizes, _checksums(roles), notes, [search], roles.label)
+        return cls(
+            sizes, _checksums(roles), notes, [search], roles.label, in_order(roles.stated), in_order(roles.assumed)
+        )
 
     def __add__(self, other: "Record") -> "Record":
         differ = {name for name, checksum in self.checksums.items() if other.checksums.get(name, checksum) != checksum}
@@ -78,7 +87,17 @@ class Record:
             raise InputError("Fronts can be added only with the same validation and holdout rows, and training rows.")
         notes = list(dict.fromkeys(self.notes + other.notes))
         searches = list(dict.fromkeys(self.searches + other.searches))
-        return Record(self.rows, self.checksums | other.checksums, notes, searches, self.label or other.label)
+        stated = in_order(map(Statement, self.stated + other.stated))
+        return Record(
+            rows=self.rows,
+            checksums=self.checksums | other.checksums,
+            notes=notes,
+            searches=searches,
+            label=self.label or other.label,
+            stated=stated,
+            assumed=in_order(Statement(name) for name in self.assumed + other.assumed if name not in stated),
+            file_reading=other.file_reading | self.file_reading,
+        )
 
     @property
     def columns(self) -> dict[str, str]:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from fairfront.data.rows import CodedRows, is_table
-from fairfront.data.separation import split
+from fairfront.data.splitting import split
 from fairfront.front.search import Search
 from fairfront.methods import plain
 from fairfront.methods.default_model import Tuning, fit_table_model

@@ -1,11 +1,13 @@
 """The problem that every method is given."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fairfront.core.costs import Costs
 from fairfront.core.decision import Threshold
+from fairfront.core.findings import Statements
 from fairfront.core.policy import Comparison
 from fairfront.core.types import ColumnName, UserModel
 from fairfront.data.rows import CodedRows, Features
@@ -16,7 +18,7 @@ from fairfront.models.predictor import Predictor
 class Problem:
     """The rows, constraints and objective of a search.
 
-    The holdout's labels and groups are not in it, so no method can see them.
+    Nothing of the holdout is in it, so no method can see that.
     """
 
     model: UserModel
@@ -25,11 +27,14 @@ class Problem:
     training: CodedRows
     validation: CodedRows
     other_features: list[Features]
-    """The features of the validation and holdout rows, from which a reader learns their spellings."""
+    """The features of the validation rows, from which a reader learns their spellings."""
     off_limits: dict[ColumnName, str]
     """The columns of `X` that nothing we fit may read, and why."""
     constraints: list[Comparison]
     seed: int
+    sources: Sequence[ColumnName] = ()
+    """The columns that the groups' probabilities were made from, which a correction does without if it can."""
+    stated: Statements = frozenset()
     costs: Costs | None = None
     """What the front keeps low. None, for a binary label only, leaves that to the model's own balance of errors."""
     threshold: float | None = None

@@ -9,12 +9,13 @@ from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
 from fairfront.core.costs import LEAST_RECALL, Costs, balanced_note, calibration
+from fairfront.core.findings import Statement
 from fairfront.core.labels import CONTRARY_SEPARATION, contrary_scores, separation
 from fairfront.core.target import Binary
 from fairfront.core.types import ColumnName, UserModel
+from fairfront.data.checks.columns import DROPPED, GROUP_COLUMN, PERSON_ID, ROW_ID
 from fairfront.data.encoding import AsGiven
 from fairfront.data.rows import Features, is_table
-from fairfront.data.screening import DROPPED, GROUP_COLUMN, PERSON_ID, ROW_ID
 from fairfront.errors import InputError, check_choice, listing
 from fairfront.front.search import Search
 from fairfront.methods.head import through_head
@@ -87,6 +88,11 @@ def run_repair(search: RepairSearch, start: StartingModel, problem: Problem, opt
     model = start.predictor.base
     allowed = options.repair.correction_features
     barred, notes = _barred_features(start.predictor, problem, allowed)
+    if problem.sources and allowed is None:
+        with_sources = features_reading(
+            start.predictor.reader, problem.training.X, [*problem.off_limits, *problem.sources]
+        )
+        barred = barred if with_sources.all() else with_sources
     is_large = isinstance(model, Differentiable) and model.size >= LARGE_MODEL
     points = options.repair.points or (LARGE_MODEL_POINTS if is_large else POINTS)
 
@@ -108,7 +114,8 @@ def run_repair(search: RepairSearch, start: StartingModel, problem: Problem, opt
 
 def settle_costs(problem: Problem, repair: Repair) -> tuple[Costs, list[str]]:
     """Return the costs that the front keeps low, and notes on them if the user stated none."""
-    _refuse_contrary_scores(repair)
+    if Statement.SCORES_OF_POSITIVE not in problem.stated:
+        _refuse_contrary_scores(repair)
     if problem.costs is not None:
         return problem.costs, []
     # The user's own model keeps its balance of errors unless it never finds the rare label at all.

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairfront.core.decision import Decision, Threshold
+from fairfront.core.findings import Statements
 from fairfront.core.target import Binary, Categorical, Target
 from fairfront.core.types import FeaturesLike, UserModel
 from fairfront.data.encoding import AsGiven
@@ -111,11 +112,11 @@ class Predictor:
         parts = [self.model.scores(self.reader(chunk)) for chunk in chunks(X)]
         return checked_scores(np.concatenate(parts))
 
-    def scores_of_new(self, X: FeaturesLike) -> np.ndarray:
+    def scores_of_new(self, X: FeaturesLike, stated: Statements = frozenset()) -> np.ndarray:
         """The scores of rows in any container, whose columns must mean what they did at fit."""
         features = as_features(X)
         if self.schema:
-            self.schema.check(features)
+            self.schema.check(features, stated)
         return self.scores(features)
 
     def labels(self, scores: np.ndarray) -> np.ndarray:

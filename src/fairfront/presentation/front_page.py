@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairfront.auditing.measurement import Measurement
+from fairfront.core.findings import MEANINGS, Statement
 from fairfront.core.types import Json
 from fairfront.front.evidence import Evidence
 from fairfront.front.quality import objective, quality
@@ -189,8 +190,11 @@ def _record_tables(audit: Measurement, record: Record, names: Names) -> list[Tab
     settings = {f"Method {method}": _settings_words(own) for method, own in record.settings.items()}
     settings["Versions"] = "; ".join(f"{library} {version}" for library, version in record.versions.items())
     settings["Made"] = record.searches[0].created
+    bases = dict.fromkeys(record.stated, "Stated") | dict.fromkeys(record.assumed, "Assumed")
+    statements = {f"{basis}: {name}": MEANINGS[Statement(name)] for name, basis in bases.items()}
     return [
         Table("Rows of each role", sizes, note=roles, marked=[len(groups)]),
+        *([_table_of_words("What was stated or assumed", "Statement", "Meaning", statements)] if statements else []),
         _table_of_words("How each column was read", "Column", "Read as", record.columns),
         _table_of_words("Settings, seed and versions", "Of", "Values", settings),
     ]

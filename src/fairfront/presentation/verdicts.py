@@ -117,6 +117,8 @@ def _doubt(audit: Measurement, result: Result, limit: Limit, names: Names) -> st
     value, bound, style = limit.contrast.value(), tested_bound(limit, audit.alpha), style_of(limit)
     said = f"It is not shown that {names.describe(limit.comparison)} has {requirement(result, limit, names)}"
     measured = f"the {limit.measure} is {style(value)}"
+    if isnan(value) and limit.measure is Measure.RATIO and not limit.obstacles:
+        return f"{said}: {measured}, as no row gets that outcome."
     if isnan(value):
         return f"{said}: {measured}."
     if limit.excess(audit.alpha) <= 0:
@@ -128,7 +130,9 @@ def _doubt(audit: Measurement, result: Result, limit: Limit, names: Names) -> st
 
 def _causes(audit: Measurement, result: Result, limit: Limit, names: Names) -> list[str]:
     """Say what keeps an inconclusive limit from a verdict, and what would help."""
-    causes = obstacle_sentences(result, limit, names) + lasting_doubts(result, limit, audit.alpha)
+    causes = obstacle_sentences(result, limit, names, is_period=audit.looks > 1) + lasting_doubts(
+        result, limit, audit.alpha
+    )
     if not causes and not audit.trusting and not isnan(limit.contrast.value()):
         has_clusters = result.sums.measured[limit.kind].moments.clustered is not None
         causes.append(f"More {'clusters' if has_clusters else 'rows'} would narrow the bound.")
@@ -175,9 +179,9 @@ def _missing_decisions_matter(limit: Limit, alpha: float | None) -> bool:
     return from_missing > from_chance
 
 
-def obstacle_sentences(result: Result, limit: Limit, names: Names = NO_NAMES) -> list[str]:
+def obstacle_sentences(result: Result, limit: Limit, names: Names = NO_NAMES, is_period: bool = False) -> list[str]:
     """Name each thing that keeps a tolerance from being shown whatever the figures are, with its way out."""
-    return [_obstacle_sentence(result, obstacle, names) for obstacle in limit.obstacles]
+    return [_obstacle_sentence(result, limit, obstacle, names, is_period) for obstacle in limit.obstacles]
 
 
 def selective_groups(result: Result, groups: str) -> str:
@@ -188,7 +192,17 @@ def selective_groups(result: Result, groups: str) -> str:
     return f"Another period, constraint or model shows that some {fact}. Their rows may be in {groups}"
 
 
-def _obstacle_sentence(result: Result, obstacle: Obstacle, names: Names) -> str:
+def _unmeasured_for_all(result: Result, limit: Limit, names: Names) -> str | None:
+    """Name a rate of one of several classes that no row at all is in."""
+    outcomes = result.target.outputs
+    lines = np.flatnonzero(np.isnan(limit.contrast.rates.value).all(axis=1))
+    if outcomes == 1 or limit.measure is Measure.RATIO or not len(lines) or not result.is_measurable:
+        return None
+    rate, outcome = divmod(int(lines[0]), outcomes)
+    return limit.kind.quantity(result.constraint.rates[rate], names.target(result.target), outcome, "")
+
+
+def _obstacle_sentence(result: Result, limit: Limit, obstacle: Obstacle, names: Names, is_period: bool) -> str:
     comparison = names.comparison(result.comparison)
     partition = comparison.partition
     groups = listing(partition.groups[place].name for place in obstacle.groups)
@@ -201,6 +215,13 @@ def _obstacle_sentence(result: Result, obstacle: Obstacle, names: Names) -> str:
                 'with small_groups="drop" (--min-group-size and --small-groups drop).'
             )
         case Cause.EMPTY_GROUPS:
+            if unmeasured := _unmeasured_for_all(result, limit, names):
+                return (
+                    f"No group has rows to measure the {unmeasured} on, since no row has the label or the decision "
+                    "that it needs. Merge that class with another, or use another criterion."
+                )
+            if is_period:  # groups are formed on all the rows, so their size in one period does not count
+                return f"There are no rows to measure a rate of {groups} on. Use longer periods, or leave this one out."
             remedy = "Add rows for them."
             if result.sums.coverage.missing_decision:
                 remedy = "Add rows for them, or fill in their decisions."
@@ -261,7 +282,8 @@ def _unmet_periods(audit: Measurement, names: Names) -> list[str]:
     ]
     sentences = [f"A tolerance is breached in {_periods(breached)}."] if breached else []
     sentences += [f"The tolerances {do_not} hold in {_periods(periods)}. {end}" for periods, end in endings if periods]
-    if doubtful and audit.verdict == "inconclusive":
-        name = doubtful[0]  # the table of periods has the figures of the others
+    deciding = breached if audit.verdict == "breached" else doubtful
+    if deciding:
+        name = deciding[0]  # the table of periods has the figures of the others
         sentences.append(f"In {_periods([name])}: {' '.join(dict.fromkeys(_unmet_limits(audit.periods[name], names)))}")
     return sentences

@@ -1,11 +1,13 @@
 """Several models' audits of the same rows, side by side."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import TypeVar, Unpack
 
 import pandas as pd
 
 from fairfront.auditing.limit import Verdict
+from fairfront.core.findings import Doubt
 from fairfront.core.types import Json
 from fairfront.errors import InputError
 from fairfront.presentation import comparison_views
@@ -90,6 +92,10 @@ def compare(audit: Callable[[T], Audit], models: Mapping[str, T]) -> AuditCompar
     for name, model in models.items():
         try:
             audits[name] = audit(model)
+        except Doubt as doubt:
+            raise Doubt(
+                [replace(each, text=f"In the audit of {name!r}: {each.text}") for each in doubt.questions]
+            ) from None
         except InputError as error:
             raise InputError(f"In the audit of {name!r}: {error}") from error
     return AuditComparison(audits)

@@ -15,6 +15,7 @@ from fairfront.auditing.drivers import MOST_ROWS, DriverOptions, drivers_table
 from fairfront.auditing.limit import Tolerance, Verdict, worst_excess
 from fairfront.core.constraints import Constraint
 from fairfront.core.costs import Costs
+from fairfront.core.findings import Assume, read_statements
 from fairfront.core.grouping import Bins, Grouping, Unknown
 from fairfront.core.types import ColumnLike, FeaturesLike, GroupsLike, Label
 from fairfront.errors import InputError, ToleranceNotMet, check_count
@@ -188,6 +189,7 @@ class Front(Sequence[Point]):
         min_group_size: float | None = None,
         small_groups: Literal["merge", "drop"] = "merge",
         unknown: Unknown | None = None,
+        assume: Assume = None,
         max_rows: int = MOST_ROWS,
         random_state: int = 0,
     ) -> "Front":
@@ -197,6 +199,7 @@ class Front(Sequence[Point]):
             X, sensitive_features, reference, sample_weight: As in `drivers`.
             pos_label: The label whose score is explained. By default, the front's positive label.
             bins, min_group_size, small_groups, unknown: How groups are formed, as in `drivers`.
+            assume: As in `Point.predict`.
             max_rows, random_state: How rows are sampled, as in `drivers`.
 
         Example:
@@ -208,7 +211,9 @@ class Front(Sequence[Point]):
         featured = self[ShownFront(self, selection).featured]
         pos_label = featured.audit.pos_label if pos_label is None else pos_label
         grouping = Grouping(bins, min_group_size, small_groups, unknown)
-        options = DriverOptions(reference, sample_weight, pos_label, grouping, max_rows, int(random_state))
+        options = DriverOptions(
+            reference, sample_weight, pos_label, grouping, max_rows, int(random_state), read_statements(assume)
+        )
 
         def explained(point: Point) -> Point:
             drivers = None

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fairfront.auditing.limit import Tolerance
+from fairfront.core.findings import Assume, read_statements
 from fairfront.core.types import FeaturesLike, Label, UserModel
 from fairfront.data.rows import as_features
 from fairfront.front.evidence import Evidence
@@ -64,18 +65,21 @@ class Point(Evidence):
     history = _detail("history")
     dropped = _detail("dropped")
 
-    def decision_function(self, X: FeaturesLike) -> np.ndarray:
+    def decision_function(self, X: FeaturesLike, *, assume: Assume = None) -> np.ndarray:
         """For each row of `X`, the log-odds of `classes[1]`; one score a class; or a regression's linked number."""
-        scores = self.predictor.scores_of_new(X)
+        scores = self.predictor.scores_of_new(X, read_statements(assume))
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
-    def predict_proba(self, X: FeaturesLike) -> np.ndarray:
+    def predict_proba(self, X: FeaturesLike, *, assume: Assume = None) -> np.ndarray:
         """For each row of `X`, the probability of each of `classes`."""
-        return self.predictor.probabilities(self.predictor.scores_of_new(X))
+        return self.predictor.probabilities(self.predictor.scores_of_new(X, read_statements(assume)))
 
-    def predict(self, X: FeaturesLike) -> np.ndarray:
-        """The decision for each row of `X`, in the labels that were given; or the predicted number."""
-        return self.decide(self.decision_function(X))
+    def predict(self, X: FeaturesLike, *, assume: Assume = None) -> np.ndarray:
+        """The decision for each row of `X`, in the labels that were given; or the predicted number.
+
+        A column that seems to have changed its unit or its codes is refused, unless `assume=["same_columns"]`.
+        """
+        return self.decide(self.decision_function(X, assume=assume))
 
     def decide(self, logits: np.ndarray) -> np.ndarray:
         """The decisions for what `decision_function` returned."""

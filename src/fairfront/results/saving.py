@@ -23,6 +23,7 @@ from fairfront.models.predictor import Predictor
 from fairfront.results.audit import Audit
 from fairfront.results.point import Point
 
+_RECORD = "rows checksums notes label stated assumed file_reading"
 _TOLERANCE = "max_gap min_ratio confidence favorable"
 
 
@@ -73,7 +74,7 @@ def front_record(points: Sequence[Point], record: Record, selection: Selection |
             written["threshold"] = fields_of(point.predictor.decision, "probability label rounding")
         return written
 
-    return fields_of(record, "rows checksums notes label") | {
+    return fields_of(record, _RECORD) | {
         "points": [point_record(point) for point in points],
         "selection": None if selection is None else _selection_record(selection),
         "tried": [
@@ -160,7 +161,7 @@ def front_parts(saved: Json, supplied: Sequence[UserModel]) -> FrontParts:
 
     return FrontParts(
         points=[point_from(entry) for entry in saved["points"]],
-        record=Record(saved["rows"], saved["checksums"], saved["notes"], searches, saved["label"]),
+        record=Record(searches=searches, **{name: saved[name] for name in _RECORD.split()}),
         selection=None if saved["selection"] is None else _selection_from(saved["selection"]),
         tried=[Trial(Tolerance(**each["tolerance"]), each["models"], each["met"]) for each in saved["tried"]],
     )

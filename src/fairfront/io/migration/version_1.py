@@ -157,7 +157,12 @@ def _reader(reader: Node, typed: list[str]) -> Record:
     if reader.is_a == "AsGiven":
         kinds = zip(reader.names or [], reader.kinds or [])
         columns = [
-            {"name": name, "kind": kind, "new_share": 1.0, "dtype": "category" if str(name) in typed else None}
+            {
+                "name": name,
+                "kind": kind,
+                "has_common_unlisted": True,
+                "dtype": "category" if str(name) in typed else None,
+            }
             for name, kind in kinds
         ]
         schema = {"named": True, "columns": columns} if columns else None
@@ -172,7 +177,8 @@ def _reader(reader: Node, typed: list[str]) -> Record:
 def _schema(encoder: Node) -> Record:
     """How many rows had rare categories was not recorded, so no share of new ones is refused."""
     columns = [
-        fields_of(c, "name kind reason categories mean scale gaps") | {"new_share": 1.0} for c in encoder.columns
+        fields_of(c, "name kind reason categories mean scale gaps") | {"has_common_unlisted": True}
+        for c in encoder.columns
     ]
     return {"named": encoder.named, "columns": columns}
 

@@ -13,6 +13,9 @@ def from_version_2(record: Json) -> Json:
     selection = record["selection"]
     return record | {
         "label": record.get("label"),
+        "stated": [],
+        "assumed": [],
+        "file_reading": {},
         "tried": record.get("tried", []),
         "points": [point | {"change": _change(point["change"])} for point in record["points"]],
         "selection": None if selection is None else _selection(selection),

@@ -12,11 +12,11 @@ import pandas as pd
 from scipy import sparse
 from scipy.stats import poisson
 
-from fairfront.core.columns import without_mask
-from fairfront.data.association import mixed
+from fairfront.core.coding import examples_of
+from fairfront.data.checks.association import joint, mixed
+from fairfront.data.checks.fingerprints import MOST_COLUMNS, as_flat_table, cell_hashes
 from fairfront.data.datasets import LazyRows
-from fairfront.data.rows import Features, take
-from fairfront.errors import InputError
+from fairfront.data.rows import Features, is_table, take
 
 LEAST_DISTINCT = 20
 """The counts of so many distinct rows have a common factor by chance once in a million times."""
@@ -30,66 +30,35 @@ SIGNIFICANCE = 1e-4
 LEAST_SHARE = 0.1
 """Among chance twins, fewer copies than this in every label and group widen no interval by more than a tenth."""
 
-# The search for neighbours costs the product of these three, whatever the size of the table.
+# The search for neighbours costs the product of these two and the columns, whatever the size of the table.
 _MOST_TWINS = 1_000
 _MOST_NEIGHBOURS = 10_000
-_MOST_COLUMNS = 200
 
 _CACHED_ROWS = 32
 """So many twins' distances to all neighbours stay in the processor's cache."""
-_HASH_MULTIPLIER = np.uint64(1_000_003)
-"""An odd prime, so that a value hashes differently in each column."""
+_LEAST_THIN_ROWS = 5
+_MOST_THIN_RECORDS = 0.05
+"""Thin files are a few records with many rows each: at most this share of their label's and group's records."""
+_LEAST_FINE_VALUES = 20
+"""A column with so many values has a middle, where a row's value is its own and no placeholder."""
+_NEAR_CENTRE = 0.05
+"""An imputed mean or median lies within this many standard deviations of the rows' own."""
+_HEAVY = 10
+"""A record with so many times the usual rows is no outcome of an even copying."""
+_UNEVEN_ERRORS = 3.5
+"""Chance all but never exceeds this many standard errors, though each label and group is tried."""
 
 
-def fingerprints(X: Features) -> np.ndarray:
-    """A hash of each row's features, the same whatever the order of the columns or the type of the numbers."""
-    X = without_mask(X)
-    if isinstance(X, LazyRows):
-        return pd.util.hash_array(X.rows + id(X.dataset))
-    if sparse.issparse(X):
-        return pd.util.hash_array(X @ _random_direction(X.shape[1]))
-    if isinstance(X, np.ndarray) and X.dtype.kind in "biuf" and X[0].size > _MOST_COLUMNS:
-        flat = X.reshape(len(X), -1)
-        return pd.util.hash_array(np.einsum("ij,j->i", flat, _random_direction(flat.shape[1])))
-    table = _as_table(X)
-    hashes = np.zeros(len(table), dtype=np.uint64)
-    for name in sorted(table.columns, key=str):
-        hashes = hashes * _HASH_MULTIPLIER + _hash_cells(table[name])
-    return hashes
-
-
-def _random_direction(width: int) -> np.ndarray:
-    """Wide rows are hashed by their projection on this vector, which is quicker than a column at a time."""
-    return np.random.default_rng(0).random(width)
-
-
-def _hash_cells(column: pd.Series) -> np.ndarray:
-    if pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_complex_dtype(column):
-        return pd.util.hash_array(column.to_numpy(dtype=float, na_value=np.nan))
-    try:
-        codes, values = pd.factorize(column)
-    except TypeError as error:
-        raise InputError(f"Each argument must be a string or a number, and X holds an {error}.") from error
-    hash_of_value = pd.util.hash_array(values.astype(str).to_numpy(object))
-    hash_of_blank = np.uint64(0)
-    return np.append(hash_of_value, hash_of_blank)[codes]
-
-
-def joint(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Codes from 0 for the pairs of two columns of codes, in order of appearance."""
-    pairs = (first.astype(np.int64) + 1) * (int(second.max()) + 2) + second
-    return pd.factorize(pairs)[0]
-
-
-def find_copies(X: Features, y: np.ndarray, pattern: np.ndarray) -> np.ndarray | None:
+def find_copies(X: Features, hashes: np.ndarray, y: np.ndarray, pattern: np.ndarray) -> np.ndarray | None:
     """A code for each row that its copies share, or None if rows repeat only by chance.
 
     Args:
         X: The features.
+        hashes: Their `fingerprints`.
         y: The label codes. Shape (rows,).
         pattern: The group codes. Shape (rows,).
     """
-    cell = pd.factorize(fingerprints(X))[0]  # twins share a cell
+    cell = pd.factorize(hashes)[0]  # twins share a cell
     if cell.max() + 1 == len(cell):
         return None
     stratum = joint(y, pattern)
@@ -100,15 +69,66 @@ def find_copies(X: Features, y: np.ndarray, pattern: np.ndarray) -> np.ndarray |
 
     # A factor that all counts share is the number of times that the whole table was repeated.
     originals = counts // np.gcd.reduce(counts)
-    occurrence = pd.Series(record).groupby(record).cumcount().to_numpy()
-    once = np.flatnonzero(occurrence < originals[record])
+    once = np.arange(len(record))
+    if (originals < counts).any():
+        once = np.flatnonzero(_occurrences(record) < originals[record])
 
     is_copied = _copied_strata(X, once, cell[once], y[once], pattern[once], stratum[once])
     if is_copied.any():
-        originals = _count_originals(originals, is_copied, record, cell, stratum)
+        is_thin = _thin_files(X, originals, examples_of(record), stratum)
+        originals = np.where(is_thin, originals, _count_originals(originals, is_copied, record, cell, stratum))
     if (originals == counts).all():
         return None
-    return joint(record, occurrence % originals[record])
+    return joint(record, _occurrences(record) % originals[record])
+
+
+def _occurrences(record: np.ndarray) -> np.ndarray:
+    """For each row, how many earlier rows have its record."""
+    return pd.Series(record).groupby(record).cumcount().to_numpy()
+
+
+def surplus_shares(copies: np.ndarray, stratum: np.ndarray) -> np.ndarray:
+    """For each row, the share of its label's and group's rows that are copies, if counting those would move a rate.
+
+    It would not where every label and group was copied alike, as by appending a file to itself, and all are then zero.
+    """
+    counts = np.bincount(copies)
+    own_stratum = stratum[examples_of(copies)]
+    originals, rows = np.bincount(own_stratum), np.bincount(own_stratum, counts)
+    other_originals = np.maximum(originals.sum() - originals, 1)
+    excess = rows / originals - (rows.sum() - rows) / other_originals
+    within = counts - (rows / originals)[own_stratum]
+    error = within.std() * np.sqrt(1 / originals + 1 / other_originals)
+    is_uneven = (np.abs(excess) > _UNEVEN_ERRORS * error + 1e-9).any() or counts.max() > _HEAVY * counts.mean()
+    return (1 - originals / rows)[stratum] * is_uneven
+
+
+def _thin_files(X: Features, counts: np.ndarray, first_row: np.ndarray, stratum: np.ndarray) -> np.ndarray:
+    """A mask of the records that many people share by nature, as applicants with no credit file do.
+
+    They are few, and most of their cells hold a placeholder: a blank, an end of the range, or an imputed centre.
+    """
+    is_frequent = counts >= _LEAST_THIN_ROWS
+    own_stratum = stratum[first_row]
+    repeated_share = np.bincount(own_stratum, counts > 1) / np.bincount(own_stratum)
+    is_thin = is_frequent & (repeated_share[own_stratum] <= _MOST_THIN_RECORDS)
+    if not is_thin.any() or not is_table(X):
+        return np.zeros(len(counts), dtype=bool)
+
+    others = as_flat_table(take(X, first_row[~is_thin][:_MOST_NEIGHBOURS]))
+    suspects = as_flat_table(take(X, first_row[is_thin]))
+    placeholders = []
+    for name, column in others.iloc[:, :MOST_COLUMNS].items():
+        if column.dtype.kind in "iuf" and column.nunique() >= _LEAST_FINE_VALUES:
+            placeholders.append(_is_placeholder(suspects[name].to_numpy(float, na_value=np.nan), column.dropna()))
+    mostly_blank = suspects.isna().mean(axis=1).to_numpy() >= 0.5
+    is_thin[is_thin] = mostly_blank | (np.mean(placeholders, axis=0) >= 0.5 if placeholders else False)
+    return is_thin
+
+
+def _is_placeholder(values: np.ndarray, others: pd.Series) -> np.ndarray:
+    is_central = np.abs(values[:, None] - [others.mean(), others.median()]).min(axis=1) <= _NEAR_CENTRE * others.std()
+    return np.isnan(values) | (values == 0) | (values <= others.min()) | (values >= others.max()) | is_central
 
 
 def _count_originals(
@@ -119,7 +139,7 @@ def _count_originals(
     A record that is alone in its cell has one original. Where chance twins and copies mingle, a row is taken to have
     as many copies as the others of its stratum.
     """
-    _, first_row = np.unique(record, return_index=True)
+    first_row = examples_of(record)
     is_alone = ~mixed(cell, stratum)[cell[first_row]]
     own_stratum = stratum[first_row]
     rows_per_original = (np.bincount(own_stratum, counts * is_alone) + 1) / (np.bincount(own_stratum, is_alone) + 1)
@@ -164,7 +184,7 @@ def _copied_strata(
     no_copies = np.zeros(stratum_count, dtype=bool)
 
     shuffled = np.random.default_rng(0).permutation(len(cell))
-    one_per_cell = shuffled[~pd.Series(cell[shuffled]).duplicated().to_numpy()]
+    one_per_cell = shuffled[np.sort(examples_of(cell[shuffled])[sizes > 0])]
     with_twins = one_per_cell[sizes[cell[one_per_cell]] > 1]
     if not len(with_twins) or len(one_per_cell) < 2:
         return no_copies
@@ -220,23 +240,13 @@ def _argmin_from(distances: np.ndarray, start: int) -> int:
 
 
 def _coded_columns(X: Features, rows: np.ndarray) -> list[np.ndarray]:
-    """The columns that vary among these rows, as codes of the smallest type. A dataset has no columns."""
+    """The columns that vary among these rows, as one byte of each cell's hash. A dataset has no columns."""
     if isinstance(X, LazyRows):
         return []
     part = take(X, rows)
     if isinstance(part, sparse.csr_matrix | sparse.csr_array):
         stored_cells = np.bincount(part.indices, minlength=X.shape[1])
-        fullest = np.argsort(-stored_cells)[:_MOST_COLUMNS]
+        fullest = np.argsort(-stored_cells)[:MOST_COLUMNS]
         part = part[:, fullest].toarray()
-    columns = []
-    for _, column in _as_table(part).iloc[:, :_MOST_COLUMNS].items():
-        codes = pd.factorize(column)[0] + 1
-        if codes.min() < codes.max():
-            columns.append(codes.astype(np.min_scalar_type(codes.max())))
-    return columns
-
-
-def _as_table(X: pd.DataFrame | pd.Series | np.ndarray) -> pd.DataFrame:
-    if isinstance(X, np.ndarray):
-        X = X.reshape(len(X), -1)
-    return pd.DataFrame(X, copy=False)
+    hashes = cell_hashes(as_flat_table(part).iloc[:, :MOST_COLUMNS])
+    return [column.astype(np.uint8) for column in hashes if column.min() < column.max()]

@@ -1,7 +1,7 @@
 """How much one column of codes tells about another."""
 
 import numpy as np
-from scipy import sparse
+import pandas as pd
 
 
 def contingency(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -13,9 +13,20 @@ def contingency(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     known = (first >= 0) & (second >= 0)
     if not known.any():
         return np.zeros((0, 0))
-    _, rows = np.unique(first[known], return_inverse=True)
-    _, columns = np.unique(second[known], return_inverse=True)
-    return sparse.coo_array((np.ones(len(rows)), (rows, columns))).toarray()
+    rows, columns = (_renumbered(codes[known]) for codes in (first, second))
+    height, width = rows.max() + 1, columns.max() + 1
+    return np.bincount(rows * width + columns, minlength=height * width).reshape(height, width).astype(float)
+
+
+def _renumbered(codes: np.ndarray) -> np.ndarray:
+    """The codes in the same order, without the numbers that no row has."""
+    return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
+
+
+def joint(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Codes from 0 for the pairs of two columns of codes, in order of appearance."""
+    pairs = (first.astype(np.int64) + 1) * (int(second.max()) + 2) + second
+    return pd.factorize(pairs)[0]
 
 
 def explained(counts: np.ndarray) -> float:

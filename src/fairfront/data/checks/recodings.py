@@ -7,6 +7,7 @@ Throughout, an attribute is one way to group the rows: a code for each row, with
 """
 
 from collections.abc import Sequence
+from enum import IntEnum
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from scipy import sparse
 
 from fairfront.core.columns import without_mask
 from fairfront.core.types import ColumnName
-from fairfront.data.association import contingency, explained
+from fairfront.data.checks.association import contingency, explained
 from fairfront.data.rows import sample_rows
 
 COPY = 0.9
@@ -24,12 +25,16 @@ DOUBTFUL = 0.75
 The strongest proxies in census tables, such as a spouse's role for sex, explain about 0.4 to 0.6."""
 CUT = 0.96
 """A measurement must split the groups more cleanly, with 1% on the wrong side, as no proxy does by degrees."""
+EXACT = 0.995
+"""From this share up, one cut of a measurement, or a set of indicators, is the group but for a few mistakes."""
+MOST_FINER_VALUES = 30
+"""A finer list of groups has at most so many values. A column with more may name schools or sites."""
 LEAST_ROWS = 30
 """Under this many rows, some column of a wide table matches the groups by chance."""
 LEAST_SHARE = 0.05
 """A column that only singles out a group smaller than this, as its outliers may, still has its own use."""
-MOST_VALUES = 256
-"""A column with more values than this is no list of groups, nor of ages."""
+MOST_VALUES, MOST_CODES = 256, 90
+"""A column with more words, or more whole numbers, than these is no list of groups."""
 _SAMPLE_ROWS = 5_000
 """Enough to know a share of variance to about one point in a hundred."""
 _SAMPLE_ROWS_OF_GROUP = 50
@@ -42,28 +47,37 @@ _ROUNDING = 1e-9
 """A variance below this share of the squared mean is the rounding error of a constant column."""
 
 
-def likeness(table: pd.DataFrame, attributes: Sequence[np.ndarray]) -> dict[ColumnName, float]:
-    """The columns that are at least doubtful, each with the share of variance that it has in common with a group."""
+class Likeness(IntEnum):
+    """How much a column is like a group. The greater is the surer."""
+
+    UNRELATED = 0
+    DOUBTFUL = 1
+    RECODING = 2
+
+
+def likeness(table: pd.DataFrame, attributes: Sequence[np.ndarray]) -> dict[ColumnName, Likeness]:
+    """The columns that are at least doubtful."""
     if len(table) < LEAST_ROWS or not attributes:
         return {}
     rows = _sample(attributes)
     table = table.iloc[rows]
     attributes = [groups[rows] for groups in attributes]
 
-    shares: dict[ColumnName, float] = {}
+    found: dict[ColumnName, Likeness] = {}
     indicators: dict[ColumnName, np.ndarray] = {}
     for name, column in table.items():
         codes, values = pd.factorize(column)
-        shares[name] = max(_share_as_categories(codes, len(values), groups) for groups in attributes)
+        is_list = _may_list_groups(values)
+        found[name] = max(_as_categories(codes, len(values), is_list, groups) for groups in attributes)
         if len(values) > 2:
-            shares[name] = max(shares[name], _share_as_measurement(column, attributes))
+            found[name] = max(found[name], _as_measurement(column, attributes))
         elif len(values) == 2:
             rarer_code = np.bincount(codes[codes >= 0]).argmin()
             indicators[name] = codes == rarer_code
     for groups in attributes:
-        for name in _parts_of_a_group(indicators, groups):
-            shares[name] = 1.0
-    return {name: share for name, share in shares.items() if share >= DOUBTFUL}
+        for name, own in _parts_of_a_group(indicators, groups).items():
+            found[name] = max(found[name], own)
+    return {name: own for name, own in found.items() if own}
 
 
 def _sample(attributes: Sequence[np.ndarray]) -> np.ndarray:
@@ -79,43 +93,60 @@ def _sample(attributes: Sequence[np.ndarray]) -> np.ndarray:
     return np.flatnonzero(chosen)
 
 
-def _share_as_categories(codes: np.ndarray, value_count: int, groups: np.ndarray) -> float:
-    """The most of a column's variance that the groups explain, all together or one against the rest."""
-    if value_count > MOST_VALUES:  # only its blanks are a category
-        codes = np.minimum(codes, 0)
-        value_count = 1
-    # A blank may be a value that was not recorded, or may itself stand for a group.
-    codings = [codes]
-    if (codes < 0).any():
-        codings.append(codes + 1)
-
-    best = 0.0
-    for coding in codings:
-        counts = contingency(coding, groups)  # shape (values, groups)
-        if counts.sum() < LEAST_ROWS:
-            continue
-        group_sizes = counts.sum(axis=0)
-        value_sizes = counts.sum(axis=1)
-        share = explained(counts.T)
-        for in_group in counts.T[_is_large(group_sizes)]:
-            against_rest = np.column_stack([in_group, value_sizes - in_group])
-            share = max(share, explained(against_rest))
-        has_few_values = value_count <= len(group_sizes) + 1  # as a copy has, with one more for "unknown"
-        if has_few_values or share >= COPY:
-            best = max(best, share)
-    return best
+def _may_list_groups(values: pd.Index) -> bool:
+    """Many numbers measure something. They may each lie in one group, as persons' incomes do, and yet not name it."""
+    if values.dtype.kind not in "iuf":
+        return len(values) <= MOST_VALUES
+    are_whole = bool((values == np.round(values)).all())
+    return len(values) <= (MOST_CODES if are_whole else MOST_FINER_VALUES)
 
 
-def _share_as_measurement(column: pd.Series, attributes: Sequence[np.ndarray]) -> float:
-    """How well one cut of a column of numbers or dates splits off a group, or 0 if that is under `CUT`."""
+def _as_categories(codes: np.ndarray, value_count: int, is_list: bool, groups: np.ndarray) -> Likeness:
+    """Judge a column by the variance that it shares with the groups, all together or one against the rest."""
+    has_blanks = bool((codes < 0).any())
+    found = Likeness.UNRELATED
+    if is_list:
+        found = _of_table(contingency(codes, groups), value_count)
+    if has_blanks:  # a blank may be a value that was not recorded, or may itself stand for a group
+        with_blank = codes + 1 if is_list else (codes >= 0).astype(np.intp)
+        of_blanks = _of_table(contingency(with_blank, groups), int(with_blank.max()))
+        # A column that is blank for one group may still hold a real measurement of the others.
+        is_plain = value_count <= groups.max() + 1
+        found = max(found, of_blanks if is_plain else min(of_blanks, Likeness.DOUBTFUL))
+    return found
+
+
+def _of_table(counts: np.ndarray, value_count: int) -> Likeness:
+    """`counts` has the shape (values, groups)."""
+    if counts.sum() < LEAST_ROWS:
+        return Likeness.UNRELATED
+    group_sizes = counts.sum(axis=0)
+    value_sizes = counts.sum(axis=1)
+    follows_from_group = explained(counts.T)
+    against_rest = (np.column_stack([own, value_sizes - own]) for own in counts.T[_is_large(group_sizes)])
+    share = max(follows_from_group, *map(explained, against_rest))
+    has_few_values = value_count <= len(group_sizes) + 1  # as a copy has, with one more for "unknown"
+    if share >= COPY:
+        is_finer_list = share >= EXACT and value_count <= max(MOST_FINER_VALUES, len(group_sizes) ** 2)
+        return Likeness.RECODING if has_few_values or is_finer_list else Likeness.DOUBTFUL
+    return Likeness.DOUBTFUL if has_few_values and share >= DOUBTFUL else Likeness.UNRELATED
+
+
+def _as_measurement(column: pd.Series, attributes: Sequence[np.ndarray]) -> Likeness:
+    """Judge a column of numbers or dates by how well one cut splits off a group."""
     if pd.api.types.is_datetime64_any_dtype(column):
         column = column.rank()
     if not pd.api.types.is_numeric_dtype(column):
-        return 0.0
+        return Likeness.UNRELATED
     numbers = column.to_numpy(dtype=float, na_value=np.nan)
-    order = np.argsort(numbers)[: column.count()]  # blanks sort last
-    share = max(_best_cut(numbers[order], groups[order]) for groups in attributes)
-    return share if share >= CUT else 0.0
+    order = np.argsort(numbers)[: np.count_nonzero(~np.isnan(numbers))]  # blanks sort last
+    return _by_share(max(_best_cut(numbers[order], groups[order]) for groups in attributes))
+
+
+def _by_share(share: float) -> Likeness:
+    if share >= EXACT:
+        return Likeness.RECODING
+    return Likeness.DOUBTFUL if share >= CUT else Likeness.UNRELATED
 
 
 def _is_large(group_sizes: np.ndarray) -> np.ndarray:
@@ -145,7 +176,7 @@ def _best_cut(sorted_numbers: np.ndarray, groups: np.ndarray) -> float:
     return float(best)
 
 
-def _parts_of_a_group(indicators: dict[ColumnName, np.ndarray], groups: np.ndarray) -> list[ColumnName]:
+def _parts_of_a_group(indicators: dict[ColumnName, np.ndarray], groups: np.ndarray) -> dict[ColumnName, Likeness]:
     """Indicators that each lie within one group and together make it up, as one-hot columns of a finer code do."""
     has_group = groups >= 0
     within: dict[int, list[ColumnName]] = {}
@@ -154,12 +185,12 @@ def _parts_of_a_group(indicators: dict[ColumnName, np.ndarray], groups: np.ndarr
         if by_group.max() > CUT * by_group.sum():
             within.setdefault(int(by_group.argmax()), []).append(name)
 
-    found = []
+    found: dict[ColumnName, Likeness] = {}
     for group, names in within.items():
         one_is_set = np.sum([indicators[name] for name in names], axis=0) == 1
         is_member = np.where(has_group, groups == group, -1)
-        if explained(contingency(one_is_set.astype(int), is_member)) >= CUT:
-            found.extend(names)
+        own = _by_share(explained(contingency(one_is_set.astype(int), is_member)))
+        found |= dict.fromkeys(names, own if len(names) <= MOST_FINER_VALUES else min(own, Likeness.DOUBTFUL))
     return found
 
 

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from fairfront.data.association import contingency, explained, mixed
+from fairfront.core.coding import examples_of
+from fairfront.data.checks.association import contingency, explained, mixed
 from fairfront.data.rows import sample_rows
 
 LEAST_VALUES = 20
@@ -18,14 +19,16 @@ LEAST_RARE = 50
 """A column with fewer values is a list of categories, even in a small table."""
 LEAST_PERSONS = 90
 """Persons take this many values of even size. Ages and finer groupings, whose rows also share a group, take fewer."""
+LEAST_TEXT_IDS = 200
+"""Words with fewer values may be schools or occupations, so they are ids only if each has a few rows of one group."""
 FEW_ROWS = 10
 """Words that most rows share with no more rows than this teach a model nothing, and may each be one person's."""
 LEAST_STEPS = 60
 """So many equal steps between sorted values imply about 30 ties in a measurement, which then cannot have none."""
 NEGLIGIBLE = 0.05
 """Of the ties that chance would give, the share that mistakes in the records may explain."""
-LEAST_TESTED = 1_000
-"""With fewer values, a real feature's effect on the label may not show."""
+_EVEN_ROWS = 1_000
+"""So many values show whether a column is spread evenly."""
 LEAST_EFFECT = 0.02
 """The share of a balanced label's variance that makes a column matter: an AUC near 0.58. Drift gives ids less."""
 SIGNIFICANCE = 1e-3
@@ -48,8 +51,10 @@ class IdKind(Enum):
     """A feature, such as an exact income, that also shows which rows are one person's."""
     RARE = auto()
     """Values repeat on a few rows each, which may be a person's, a household's or a street's."""
-    DOUBTFUL = auto()
+    ROW_OR_RANK = auto()
     """Values are handed out like an id, but predict the label like a rank."""
+    RARE_OR_CATEGORY = auto()
+    """Words repeat on a few rows each, but predict the label like a postcode."""
 
 
 def identity(column: pd.Series, y: np.ndarray, pattern: np.ndarray) -> IdKind | None:
@@ -57,7 +62,10 @@ def identity(column: pd.Series, y: np.ndarray, pattern: np.ndarray) -> IdKind | 
     rows = sample_rows(len(column), _SAMPLE_ROWS)
     sample = column.iloc[rows].dropna()
     is_numeric = pd.api.types.is_numeric_dtype(sample) and not pd.api.types.is_complex_dtype(sample)
-    if sample.nunique() < LEAST_VALUES or not (is_numeric or _is_words(sample)):
+    value_count = sample.nunique()
+    if value_count < LEAST_VALUES or not (is_numeric or _is_words(sample)):
+        return None
+    if value_count < LEAST_PERSONS and len(sample) > 2 * FEW_ROWS * value_count:  # too few values, on too many rows
         return None
     if is_numeric and not _is_whole(sample):  # fractions are no ids, and the sample shows whether they are a trait
         values = column.to_numpy(float, na_value=np.nan)[rows]
@@ -70,7 +78,7 @@ def identity(column: pd.Series, y: np.ndarray, pattern: np.ndarray) -> IdKind | 
     pattern = pattern[known]
     codes = pd.factorize(column)[0]
     if not is_numeric:
-        return _identity_of_words(codes, pattern)
+        return _identity_of_words(codes, y, pattern)
     found = _identity_of_numbers(column, codes, y, pattern)
     if found is not None:
         return found
@@ -111,18 +119,30 @@ def is_measurement_as_text(column: pd.Series, y: np.ndarray) -> bool:
     return has_words and _predicts(numbers.to_numpy(), y[rows][is_number])
 
 
-def _identity_of_words(codes: np.ndarray, pattern: np.ndarray) -> IdKind | None:
+def _identity_of_words(codes: np.ndarray, y: np.ndarray, pattern: np.ndarray) -> IdKind | None:
     sizes = np.bincount(codes)
     nearly_all_rows = (1 - NEGLIGIBLE) * len(codes)
     if len(sizes) < LEAST_RARE:
         return None
-    if _are_persons(codes, pattern):
-        return IdKind.PERSON
+    are_many = len(sizes) >= LEAST_TEXT_IDS
+    are_rare = sizes[sizes <= FEW_ROWS].sum() > nearly_all_rows
+    if _are_persons(codes, pattern, LEAST_RARE if are_rare else LEAST_PERSONS):
+        return IdKind.PERSON if are_many or np.median(sizes) <= 2 * FEW_ROWS else IdKind.TRAIT
     if len(sizes) > nearly_all_rows:
         return IdKind.ROW
-    if len(sizes) > len(codes) / 2 or sizes[sizes <= FEW_ROWS].sum() > nearly_all_rows:
+    if len(sizes) > len(codes) / 2:
         return IdKind.RARE
+    if are_many and are_rare:
+        return IdKind.RARE_OR_CATEGORY if _differs_by_value(codes, y) else IdKind.RARE
     return None
+
+
+def _differs_by_value(codes: np.ndarray, y: np.ndarray) -> bool:
+    """Whether the label differs between the values by more than chance, and enough to matter."""
+    counts = contingency(codes, y)
+    if min(counts.shape) < 2:
+        return False
+    return bool(stats.chi2_contingency(counts).pvalue < SIGNIFICANCE and explained(counts) > LEAST_EFFECT)
 
 
 def _identity_of_numbers(column: pd.Series, codes: np.ndarray, y: np.ndarray, pattern: np.ndarray) -> IdKind | None:
@@ -139,7 +159,7 @@ def _identity_of_numbers(column: pd.Series, codes: np.ndarray, y: np.ndarray, pa
         return None
 
     # From here on, each distinct value is represented by its first row.
-    _, first_rows = np.unique(codes, return_index=True)
+    first_rows = examples_of(codes)
     values = column.to_numpy()[first_rows]
     labels = y[first_rows]
     _, step_counts = np.unique(np.diff(np.sort(values)), return_counts=True)
@@ -162,12 +182,7 @@ def _identity_of_numbers(column: pd.Series, codes: np.ndarray, y: np.ndarray, pa
         # The label follows the numbers exactly if the file was sorted by it, and shuffled later.
         if in_order or _is_binned(values, labels) or not _predicts(values, labels):
             return found
-        return IdKind.DOUBTFUL
-    if len(values) >= LEAST_TESTED and _is_even(values):  # drawn at random from a wide range
-        if not _predicts(values, labels):
-            return found
-        if in_order:
-            return IdKind.DOUBTFUL
+        return IdKind.ROW_OR_RANK
     return None
 
 
@@ -178,7 +193,7 @@ def _trait(values: np.ndarray, codes: np.ndarray, pattern: np.ndarray) -> IdKind
     return None
 
 
-def _are_persons(codes: np.ndarray, pattern: np.ndarray) -> bool:
+def _are_persons(codes: np.ndarray, pattern: np.ndarray, least: int = LEAST_PERSONS) -> bool:
     """Whether rows with one value nearly always share their group, where chance would often part them."""
     has_group = pattern >= 0
     codes = codes[has_group]
@@ -187,7 +202,7 @@ def _are_persons(codes: np.ndarray, pattern: np.ndarray) -> bool:
         return False
     sizes = np.bincount(codes)
     effective_values = sizes.sum() ** 2 / (sizes @ sizes)
-    if effective_values < LEAST_PERSONS:
+    if effective_values < least:
         return False
     group_shares = np.bincount(pattern) / len(pattern)
     distinct_sizes, values_of_size = np.unique(sizes[sizes > 0], return_counts=True)
@@ -239,7 +254,7 @@ def _is_binned(values: np.ndarray, codes: np.ndarray) -> bool:
 
 def _is_even(values: np.ndarray) -> bool:
     """Whether the values could be uniform over their range."""
-    sample = values[sample_rows(len(values), LEAST_TESTED)].astype(float)
+    sample = values[sample_rows(len(values), _EVEN_ROWS)].astype(float)
     uniform = stats.uniform(sample.min(), np.ptp(sample))
     return bool(stats.kstest(sample, uniform.cdf).pvalue > SIGNIFICANCE)
 

@@ -1,0 +1,152 @@
+"""What a check finds, and the statements that settle its doubts.
+
+A check infers something from values, so it is sometimes wrong. It therefore changes no figure on a guess. Either the
+result holds whether or not the check is right, and its finding is a note; or the finding is a question, and the call is
+refused until the user takes one of its ways out.
+"""
+
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import Enum, StrEnum, auto
+from typing import NamedTuple, TypeAlias
+
+from fairfront.core.types import ColumnName
+from fairfront.errors import InputError, check_choice
+
+
+class Statement(StrEnum):
+    """A fact that the user may state with `assume=`."""
+
+    INDEPENDENT_ROWS = "independent_rows"
+    REPEATS_ARE_COPIES = "repeats_are_copies"
+    SPLIT_BY_TIME = "split_by_time"
+    UNSEEN_HOLDOUT = "unseen_holdout"
+    SAME_PREPROCESSING = "same_preprocessing"
+    SAME_COLUMNS = "same_columns"
+    SCORES_OF_POSITIVE = "scores_of_positive"
+    CALIBRATED_WITHIN = "calibrated_within"
+    BRACKETED_GAP = "bracketed_gap"
+    LABELS_MISSING_AT_RANDOM = "labels_missing_at_random"
+
+
+MEANINGS = {
+    Statement.INDEPENDENT_ROWS: "Each row is an independent draw, even if it looks like another.",
+    Statement.REPEATS_ARE_COPIES: "Rows that repeat are copies, and count once.",
+    Statement.SPLIT_BY_TIME: "The rows that certify come later than the others, and the same persons may return.",
+    Statement.UNSEEN_HOLDOUT: "The model was not fitted or tuned on the rows that certify it.",
+    Statement.SAME_PREPROCESSING: "The rows of every role went through the same preprocessing.",
+    Statement.SAME_COLUMNS: "New rows have the units and codes of the rows that were fitted.",
+    Statement.SCORES_OF_POSITIVE: "The scores are those of the positive label, although they run against the labels.",
+    Statement.CALIBRATED_WITHIN: "The groups' probabilities are calibrated within each stratum, period and attribute.",
+    Statement.BRACKETED_GAP: "The groups' probabilities are calibrated, and the true gap lies between both estimates.",
+    Statement.LABELS_MISSING_AT_RANDOM: "Whether a row has a label depends on nothing but its group and its decision.",
+}
+
+Assume: TypeAlias = str | Sequence[str] | None
+Statements: TypeAlias = frozenset[Statement]
+
+
+def read_statements(assume: Assume) -> Statements:
+    """A hyphen may stand for an underscore, as it does in the command line's options."""
+    names = [assume] if isinstance(assume, str) else list(assume or ())
+    names = [str(name).strip().lower().replace("-", "_") for name in names]
+    for name in names:
+        check_choice("statement in assume", name, [statement.value for statement in Statement])
+    stated = frozenset(map(Statement, names))
+    if {Statement.INDEPENDENT_ROWS, Statement.REPEATS_ARE_COPIES} <= stated:
+        raise InputError("Rows cannot be both independent and copies. Assume independent_rows or repeats_are_copies.")
+    return stated
+
+
+def in_order(statements: Iterable[Statement]) -> list[str]:
+    """Their names, for a record."""
+    given = set(statements)
+    return [statement.value for statement in Statement if statement in given]
+
+
+def stated_notes(stated: Statements) -> list[str]:
+    return [f"You stated {name}: {MEANINGS[Statement(name)]}" for name in in_order(stated)]
+
+
+class Check(Enum):
+    """What a finding is about."""
+
+    GROUP_COLUMN = auto()
+    ID_COLUMN = auto()
+    NUMBERS_AS_TEXT = auto()
+    LEAK = auto()
+    SOURCE_OF_PROBABILITIES = auto()
+    PERSONS = auto()
+    COPIES = auto()
+    SHARED_ROWS = auto()
+    SHARED_PERSONS = auto()
+    SEEN_HOLDOUT = auto()
+    SKIPPED_PREPROCESSING = auto()
+    CONTRARY_SCORES = auto()
+    CALIBRATION = auto()
+    CHANGED_COLUMN = auto()
+
+
+class Interface(Enum):
+    """Where the user would type a way out."""
+
+    FUNCTION = auto()
+    ESTIMATOR = auto()
+    COMMAND_LINE = auto()
+
+
+class WayOut(NamedTuple):
+    """One argument that settles a question."""
+
+    condition: str
+    """When to take it, as a clause that can start a sentence."""
+    option: str
+    values: tuple[ColumnName, ...]
+
+    @classmethod
+    def stating(cls, statement: Statement, condition: str) -> "WayOut":
+        return cls(condition, "assume", (statement.value,))
+
+    def worded(self, interface: Interface) -> str:
+        values = f'["{self.values[0]}"]' if self.option == "assume" else repr(list(self.values))
+        if interface is Interface.COMMAND_LINE:
+            typed = " ".join(f"--{self.option} {shlex.quote(str(value))}" for value in self.values)
+        elif interface is Interface.ESTIMATOR:
+            argument = f"assume={values}" if self.option == "assume" else f"options=dict({self.option}={values})"
+            typed = f"{argument} to the estimator's constructor or set_params"
+        else:
+            typed = f"{self.option}={values}"
+        return f"{self.condition}, pass {typed}."
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: Check
+    text: str
+    ways_out: tuple[WayOut, ...] = ()
+    """A finding that has any is a question."""
+
+    def worded(self, interface: Interface) -> str:
+        return " ".join([self.text, *(way.worded(interface) for way in self.ways_out)])
+
+
+class Doubt(InputError):
+    """The questions that must be settled before a call can go on."""
+
+    def __init__(self, questions: Sequence[Finding], interface: Interface = Interface.FUNCTION) -> None:
+        super().__init__(questions, interface)
+        self.questions = list(questions)
+        self.interface = interface
+
+    def __str__(self) -> str:
+        return "\n".join(question.worded(self.interface) for question in self.questions)
+
+
+def settle(findings: Iterable[Finding]) -> list[str]:
+    """Ask all the questions at once. If there are none, return the notes."""
+    findings = list(findings)
+    questions = [finding for finding in findings if finding.ways_out]
+    if questions:
+        raise Doubt(questions)
+    return [finding.text for finding in findings]

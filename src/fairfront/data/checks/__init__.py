@@ -1,0 +1,1 @@
+"""Checks that infer something from the values. Each returns findings, and none drops a row."""

@@ -1,0 +1,204 @@
+"""Finding the rows that may not be independent: copies, one person's rows, and those that two roles share.
+
+A doubt is met in the mildest way that holds whether or not it is right. Rows that may belong together form a cluster.
+A small share of rows that may not belong at all widens the bounds. Anything more is a question.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from itertools import combinations
+from typing import Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from fairfront.core.columns import cluster_codes
+from fairfront.core.findings import Check, Finding, Statement, Statements, WayOut
+from fairfront.core.types import ColumnName
+from fairfront.data.checks.association import joint
+from fairfront.data.checks.columns import Screening
+from fairfront.data.checks.copies import find_copies, surplus_shares
+from fairfront.data.checks.fingerprints import fingerprints, without_columns
+from fairfront.data.checks.identifiers import IdKind
+from fairfront.data.checks.overlap import HashedRows, persons_across, shares_also_in
+from fairfront.data.rows import CodedRows, is_table
+
+StatedClusters: TypeAlias = pd.Series | Literal[False] | None
+"""What the user says of one role's clusters: each row's id, False for independent rows, or nothing."""
+
+MOST_IN_DOUBT = 0.05
+"""The bounds allow for up to this share of rows that may not belong. More would leave no usual tolerance in reach."""
+_MOST_IF_INDEPENDENT = 0.25
+"""Rows that are said to be independent are still refused if this share of them is another role's."""
+
+_IF_INDEPENDENT = WayOut.stating(Statement.INDEPENDENT_ROWS, "If they are different people who look alike")
+_IF_COPIES = WayOut.stating(Statement.REPEATS_ARE_COPIES, "If they are copies, which should count once")
+_IF_RETURNING = WayOut.stating(Statement.SPLIT_BY_TIME, "If the rows were split by time, and persons return")
+
+
+@dataclass
+class Dependence:
+    """Each role's rows with their clusters, copies and doubtful weight marked, and what was found."""
+
+    rows: dict[str, CodedRows]
+    findings: list[Finding] = field(default_factory=list)
+
+    def doubt(self, role: str, shares: np.ndarray) -> None:
+        """Let the bounds allow for these shares of the rows' weights to have any outcome."""
+        rows = self.rows[role]
+        lacking = rows.weights * shares / (1 - shares)
+        self.rows[role] = replace(rows, lacking=lacking if rows.lacking is None else rows.lacking + lacking)
+
+    def cluster(self, role: str, codes: np.ndarray) -> None:
+        rows = self.rows[role]
+        self.rows[role] = replace(rows, clusters=_merged(rows.clusters, codes))
+
+
+def find_dependence(
+    roles: Mapping[str, CodedRows], clusters: Mapping[str, StatedClusters], columns: Screening, stated: Statements
+) -> Dependence:
+    """Mark the rows of each role. No row is dropped.
+
+    Args:
+        roles: The rows of each role that the user gave. The first fit, and the last certify.
+        clusters: Each role's `clusters` argument.
+        columns: What the training rows' columns were found to be.
+        stated: The user's statements.
+    """
+    found = Dependence(dict(roles))
+    are_independent = Statement.INDEPENDENT_ROWS in stated
+    searched = [role for role in roles if clusters[role] is not False and clusters["training"] is not False]
+    searched = [] if are_independent else searched
+    with_ids = _mark_stated_clusters(found, clusters, stated)
+    person_id = _mark_persons(found, [role for role in searched if role not in with_ids], columns)
+
+    hashed = {}
+    for role, rows in roles.items():
+        content = without_columns(rows.X, columns.not_content)
+        hashed[role] = HashedRows(rows, fingerprints(content))
+        if role in searched:
+            copies = find_copies(content, hashed[role].features, rows.marks, rows.groups.pattern)
+            if copies is None and Statement.REPEATS_ARE_COPIES in stated:
+                copies = pd.factorize(hashed[role].records(with_labels=True))[0]
+            if copies is not None and copies.max() + 1 < len(copies):
+                hashed[role] = hashed[role]._replace(is_copy=pd.Index(copies).duplicated())
+                _mark_copies(found, role, copies, stated, has_ids=role in with_ids)
+
+    for first, second in combinations(roles, 2):
+        is_searched = first in searched and second in searched and Statement.SPLIT_BY_TIME not in stated
+        if is_searched and person_id is not None and _mark_shared_persons(found, first, second, person_id):
+            continue
+        if not are_independent:
+            _mark_shared_rows(found, first, second, shares_also_in(hashed[first], hashed[second]), is_searched)
+    return found
+
+
+def _mark_stated_clusters(found: Dependence, clusters: Mapping[str, StatedClusters], stated: Statements) -> list[str]:
+    """Return the roles that have ids."""
+    ids = {role: own.iloc[found.rows[role].position] for role, own in clusters.items() if isinstance(own, pd.Series)}
+    if not ids:
+        return []
+    ends = np.cumsum([len(column) for column in ids.values()])
+    codes = dict(zip(ids, np.split(cluster_codes(pd.concat(ids.values())), ends)))
+    for role, own in codes.items():
+        found.cluster(role, own)
+    for first, second in combinations(codes, 2):
+        shared = len(np.intersect1d(codes[first], codes[second]))
+        if shared and Statement.SPLIT_BY_TIME not in stated:
+            text = (
+                f"{shared:,} clusters have both {first} and {second} rows, which may flatter the model. Split the rows "
+                "by cluster, as scikit-learn's GroupShuffleSplit does, and give no two clusters one id."
+            )
+            found.findings.append(Finding(Check.SHARED_PERSONS, text, (_IF_RETURNING,)))
+    return list(ids)
+
+
+def _mark_persons(found: Dependence, roles: list[str], columns: Screening) -> ColumnName | None:
+    """Cluster by the column that points to persons most surely. Return its name, if it is a person's own id."""
+    tables = {role: pd.DataFrame(found.rows[role].X, copy=False) for role in roles if is_table(found.rows[role].X)}
+    for kind in (IdKind.PERSON, IdKind.TRAIT, IdKind.RARE):
+        names = [name for name, own in columns.identities.items() if own is kind and name not in columns.kept]
+        names = [name for name in names if tables and all(name in table for table in tables.values())]
+        if not names:
+            continue
+        first_table = next(iter(tables.values()))
+        coarsest = min(names, key=lambda name: first_table[name].nunique())
+        for role, table in tables.items():
+            found.cluster(role, cluster_codes(table[coarsest]))
+        text = f"Rows with the same {coarsest!r} are a cluster: they stay in one role, and widen the intervals."
+        found.findings.append(Finding(Check.PERSONS, text))
+        return coarsest if kind is IdKind.PERSON and len(tables) == len(found.rows) else None
+    return None
+
+
+def _mark_copies(found: Dependence, role: str, copies: np.ndarray, stated: Statements, has_ids: bool) -> None:
+    """`copies` are codes that a row shares with its copies. With `has_ids`, the user has said that each row counts."""
+    found.cluster(role, copies)
+    rows = found.rows[role]
+    is_copy = pd.Index(copies).duplicated()
+    repeats = f"{is_copy.sum():,} {role} rows repeat others in every feature, label and group"
+    if Statement.REPEATS_ARE_COPIES in stated:
+        found.rows[role] = replace(rows, is_copy=is_copy)
+        found.findings.append(Finding(Check.COPIES, f"{repeats}. As you stated, they count once in every rate."))
+        return
+    if has_ids:
+        return
+
+    note = f"{repeats}. They all count, stay in one role with their like, and widen the intervals."
+    surplus = surplus_shares(copies, joint(rows.marks, rows.groups.pattern))
+    certifies = role == list(found.rows)[-1]
+    if not certifies:
+        if role == "training" and surplus.any():  # the rows that certify say whom the fit should aim at
+            found.rows[role] = replace(rows, is_copy=is_copy)
+        found.findings.append(Finding(Check.COPIES, note))
+    elif surplus.max() > MOST_IN_DOUBT:
+        question = f"{repeats}, as oversampling leaves them, and the rates depend on whether they count."
+        found.findings.append(Finding(Check.COPIES, question, (_IF_COPIES, _IF_INDEPENDENT)))
+    else:
+        if surplus.any():
+            found.doubt(role, surplus)
+        found.findings.append(Finding(Check.COPIES, note))
+
+
+def _mark_shared_persons(found: Dependence, first: str, second: str, name: ColumnName) -> bool:
+    """Return whether the two roles share any."""
+    rows = found.rows[second]
+    is_shared = persons_across(found.rows[first], rows, name)
+    if not is_shared.any():
+        return False
+    level = rows.levels.astype(np.intp) + 1
+    shares = (np.bincount(level, is_shared) / np.maximum(np.bincount(level), 1))[level]
+    fact = f"{is_shared.sum():,} {second} rows have the {name!r} of {first} rows"
+    advice = "Split them by that column, as scikit-learn's GroupShuffleSplit does."
+    _meet_sharing(found, second, shares, Finding(Check.SHARED_PERSONS, fact, (_IF_RETURNING, _IF_INDEPENDENT)), advice)
+    return True
+
+
+def _mark_shared_rows(found: Dependence, first: str, second: str, shares: np.ndarray, is_searched: bool) -> None:
+    if shares.max() > (0 if is_searched else _MOST_IF_INDEPENDENT):
+        fact = f"About {shares.sum():,.0f} of the {second} rows are the {first} rows, or copies that overlap them"
+        advice = "Give each role rows of its own, and split them before you oversample or join them."
+        _meet_sharing(found, second, shares, Finding(Check.SHARED_ROWS, fact, (_IF_INDEPENDENT,)), advice)
+
+
+def _meet_sharing(found: Dependence, role: str, shares: np.ndarray, fact: Finding, advice: str) -> None:
+    """Ask about the rows that `role` shares with another, or allow for them if they are few."""
+    if shares.max() > MOST_IN_DOUBT:
+        found.findings.append(replace(fact, text=f"{fact.text}, which may flatter the model. {advice}"))
+        return
+    found.doubt(role, shares)
+    found.findings.append(Finding(fact.check, f"{fact.text}. They count, and the bounds allow for leaving them out."))
+
+
+def _merged(first: np.ndarray | None, second: np.ndarray) -> np.ndarray:
+    """Join two columns of cluster codes, so that rows which share either code share a cluster."""
+    if first is None:
+        return second
+    # Each code is a node of a graph, and each row an edge between its two codes.
+    offset = first.max() + 1
+    nodes = offset + second.max() + 1
+    edges = sparse.coo_array((np.ones(len(first)), (first, second + offset)), shape=(nodes, nodes))
+    _, component = connected_components(edges, directed=False)
+    return component[first]

@@ -1,0 +1,79 @@
+"""Hashes by which equal rows are found, whatever the order of their columns or the type of their numbers."""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from fairfront.core.columns import without_mask
+from fairfront.core.types import ColumnName
+from fairfront.data.datasets import LazyRows
+from fairfront.data.rows import Features, is_table
+from fairfront.errors import InputError
+
+MOST_COLUMNS = 200
+"""A wider matrix is hashed by a projection, which is quicker than a column at a time."""
+_ROW_MULTIPLIER = np.uint64(1_000_003)
+"""An odd prime, so that a value hashes differently in each column."""
+_CELL_MULTIPLIER = np.uint64(0x9E37_79B9_7F4A_7C15)
+"""That of Fibonacci hashing, which spreads any bit over all the higher ones."""
+
+
+def fingerprints(X: Features) -> np.ndarray:
+    """A hash of each row's features."""
+    X = without_mask(X)
+    if isinstance(X, LazyRows):
+        return pd.util.hash_array(X.rows + id(X.dataset))
+    if sparse.issparse(X):
+        return pd.util.hash_array(X @ _random_direction(X.shape[1]))
+    if isinstance(X, np.ndarray) and X.dtype.kind in "biuf" and X[0].size > MOST_COLUMNS:
+        flat = X.reshape(len(X), -1)
+        return pd.util.hash_array(np.einsum("ij,j->i", flat, _random_direction(flat.shape[1])))
+    hashes = np.zeros(X.shape[0], dtype=np.uint64)
+    for column in cell_hashes(as_flat_table(X)):
+        hashes *= _ROW_MULTIPLIER
+        hashes += column
+    return hashes
+
+
+def cell_hashes(table: pd.DataFrame) -> Iterator[np.ndarray]:
+    """For each column, in the order of their names, a hash of each cell."""
+    for _, column in sorted(table.items(), key=lambda item: str(item[0])):
+        yield _hash_numbers(column) if column.dtype.kind in "biuf" else _hash_words(column)
+
+
+def _hash_numbers(column: pd.Series) -> np.ndarray:
+    numbers = np.asarray(column, dtype=float) + 0.0  # which copies them, and turns -0.0 into 0.0
+    numbers[np.isnan(numbers)] = np.nan  # a NaN has many bit patterns
+    bits = numbers.view(np.uint64)
+    bits ^= bits >> np.uint64(32)
+    bits *= _CELL_MULTIPLIER
+    bits ^= bits >> np.uint64(32)
+    return bits
+
+
+def _hash_words(column: pd.Series) -> np.ndarray:
+    try:
+        codes, values = pd.factorize(column)
+    except TypeError as error:
+        raise InputError(f"Each argument must be a string or a number, and X holds an {error}.") from error
+    hash_of_value = pd.util.hash_array(values.astype(str).to_numpy(object))
+    hash_of_blank = np.uint64(0)
+    return np.append(hash_of_value, hash_of_blank)[codes]
+
+
+def _random_direction(width: int) -> np.ndarray:
+    return np.random.default_rng(0).random(width)
+
+
+def as_flat_table(X: pd.DataFrame | pd.Series | np.ndarray) -> pd.DataFrame:
+    if isinstance(X, np.ndarray):
+        X = X.reshape(len(X), -1)
+    return pd.DataFrame(X, copy=False)
+
+
+def without_columns(X: Features, names: Collection[ColumnName]) -> Features:
+    if not names or not is_table(X):
+        return X
+    return pd.DataFrame(X, copy=False).drop(columns=list(names), errors="ignore")

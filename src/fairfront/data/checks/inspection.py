@@ -1,0 +1,96 @@
+"""The one step that checks the rows of a fit or a repair."""
+
+import warnings
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from fairfront.core.attributes import Attributes, CellRules
+from fairfront.core.columns import cluster_codes
+from fairfront.core.findings import Check, Finding, Statements
+from fairfront.core.types import ColumnName
+from fairfront.data.checks.association import joint
+from fairfront.data.checks.columns import Screening, screen
+from fairfront.data.checks.dependence import StatedClusters, find_dependence
+from fairfront.data.checks.leaks import leaks, sources_of_probabilities
+from fairfront.data.given import CheckedRows
+from fairfront.data.rows import CodedRows
+from fairfront.errors import listing
+
+
+@dataclass(frozen=True)
+class Answers:
+    """What the user has already settled."""
+
+    keep: Collection[ColumnName] = ()
+    drop: Collection[ColumnName] = ()
+    stated: Statements = frozenset()
+
+
+@dataclass(frozen=True)
+class Inspection:
+    rows: dict[str, CodedRows]
+    """Every row of each role, with clusters, copies and doubtful weight marked."""
+    columns: Screening
+    sources: list[ColumnName]
+    """The columns that the groups' probabilities were made from."""
+    findings: list[Finding]
+
+
+def inspect_rows(
+    rows: Mapping[str, CodedRows],
+    given: Mapping[str, CheckedRows],
+    protected: Mapping[ColumnName, CellRules],
+    answers: Answers,
+    own_model: bool,
+    certifies: bool,
+) -> Inspection:
+    """Run every check on the rows and their columns.
+
+    Args:
+        rows, given: Each role's rows, as codes and as the user passed them.
+        protected: How the cells of each protected attribute are read.
+        own_model: The model is the user's own, and is already fitted.
+        certifies: Some rows will certify, so it matters whether they are independent.
+    """
+    training = rows["training"]
+    codes, named = _group_codes(given["training"].attributes, protected, training.position)
+    ids = given["training"].cluster_ids
+    persons = None if ids is None else cluster_codes(ids)[training.position]
+    columns = screen(training.X, training.levels, codes, named, answers.keep, answers.drop, own_model, persons)
+
+    clusters: dict[str, StatedClusters] = {role: part.clusters if certifies else False for role, part in given.items()}
+    dependence = find_dependence(rows, clusters, columns, answers.stated)
+    findings = columns.findings + dependence.findings
+
+    for name in leaks(training, columns.withheld):
+        text = f"The column {name!r} gives the label away. If it is not known at the time of a decision, drop it."
+        warnings.warn(text, stacklevel=2)
+        findings.append(Finding(Check.LEAK, text))
+    sources = sources_of_probabilities(training, [*columns.withheld, *answers.keep])
+    if sources:
+        text = (
+            f"The groups' probabilities seem to be made from {listing(sources)}. A correction could close their "
+            "estimates of a gap through such a column and leave the true gap open, so it reads none where it has "
+            "other columns to read. To let it, name one in keep= (--keep)."
+        )
+        findings.append(Finding(Check.SOURCE_OF_PROBABILITIES, text))
+    return Inspection(dependence.rows, columns, sources, findings)
+
+
+def _group_codes(
+    attributes: Attributes, protected: Mapping[ColumnName, CellRules], positions: np.ndarray
+) -> tuple[list[np.ndarray], list[ColumnName]]:
+    """Each way to group the rows at these positions, and the names of the columns that the groups came from."""
+    codes: list[np.ndarray] = []
+    named: list[ColumnName] = []
+    for name, rules in protected.items():
+        attribute = attributes[name]
+        codes += [own[positions] for own in attribute.telling_codes(rules)]
+        named += [column for column in dict.fromkeys([name, *attribute.table.columns]) if isinstance(column, str)]
+    if len(codes) != 1:  # their intersections come first
+        together = reduce(joint, codes, np.zeros(len(positions), dtype=np.intp))
+        codes.insert(0, np.where(np.min([together, *codes], axis=0) < 0, -1, together))
+    return codes, named
