@@ -92,7 +92,7 @@ def test_several_positive_labels_and_shares_of_raters():
         ({"decisions": SCORE}, "y_score"),
         ({"s": np.zeros(600)}, "one group only"),
         ({"s": X[:, 0]}, "bins="),
-        ({"s": pd.Series(np.arange(600) % 25 + 20, name="age")}, "bins="),
+        ({"s": pd.Series(np.arange(600) % 45 + 20, name="yrs")}, "bins="),
         ({"s": np.arange(600).astype(str), "y": Y[:5]}, "different numbers of rows"),
         ({"y": S}, "Only binary"),
         ({"y": pd.Series(Y), "s": pd.Series(S).sample(frac=1, random_state=0)}, "index"),
@@ -187,3 +187,20 @@ def test_row_order_group_names_and_containers_do_not_change_an_audit(order, name
     result, expected = audit(*columns, y_score=SCORE[order]), audit(y_score=SCORE)
     np.testing.assert_allclose(result.by_group.loc[names], expected.by_group)
     assert result.gap() == pytest.approx(expected.gap())
+
+
+@pytest.mark.parametrize(
+    ("name", "rate"),
+    [("false_negative_rate_parity", "tpr"), ("Equal opportunity", "tpr"), ("true_negative_rate_parity", "fpr")],
+)
+def test_a_criterion_may_have_the_name_that_other_tools_give_it(name, rate):
+    label, decision, group = np.random.default_rng(0).integers(2, size=(3, 400))
+    audit = ff.audit(label, decision, sensitive_features=group, constraints=name)
+    assert audit.gap().value == pytest.approx(np.ptp(audit.by_group[rate]))
+
+
+def test_no_other_criterion_is_suggested_for_one_that_is_not_offered():
+    with pytest.raises(ff.InputError, match="The choices are"):
+        ff.Constraint("false_omission_rate_parity")
+    with pytest.raises(ff.InputError, match="Did you mean 'demographic_parity'"):
+        ff.Constraint("demografic_parity")

@@ -167,3 +167,14 @@ def test_error_parity_narrows_the_groups_squared_errors():
     front = ff.repair(model, **training.fit, validation=validation, constraints="error_parity")
     before, after = (gap((point.predict(test.X) - test.y) ** 2, test) for point in (original(front), front[-1]))
     assert after < 0.4 * before
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_the_path_reaches_parity_where_the_features_tell_little_about_the_group(seed):
+    random = np.random.default_rng(seed)
+    group = np.arange(12_000) % 4 > 0
+    X = random.normal(size=(12_000, 3)) + np.outer(group, [0.5, 0, 0])
+    whole = ff.Rows(X, X[:, 0] + X[:, 1] + random.normal(size=12_000) > 0, group, random.exponential(size=12_000))
+    training, validation, holdout = (ff.Rows(*(column[part::3] for column in whole[:4])) for part in range(3))
+    front = ff.train(**training._asdict(), validation=validation, holdout=holdout, constraints="demographic_parity")
+    assert min(point.validation_gap for point in front if not point.trivial) < 0.03

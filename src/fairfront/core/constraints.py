@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from difflib import get_close_matches
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,7 +11,7 @@ from fairfront.core.outcomes import CUTOFFS, DECISIONS, LOSSES, VALUES, OutcomeK
 from fairfront.core.rates import FN, FP, RATES, TN, TP, UNLABELLED_NO, UNLABELLED_YES, Rate
 from fairfront.core.target import Target
 from fairfront.core.types import ColumnName, Label
-from fairfront.errors import InputError, check_between, check_choice
+from fairfront.errors import InputError, check_between, listing
 
 
 class Criterion(NamedTuple):
@@ -30,6 +31,24 @@ CRITERIA = {
     "score_parity": Criterion(("selection_rate",), (CUTOFFS,)),
     "mean_parity": Criterion(("selection_rate",), (VALUES,)),
 }
+_OTHER_NAMES = {
+    "equalized_odds": ["equalised_odds"],
+    "demographic_parity": ["statistical_parity", "selection_rate_parity", "predicted_positive_rate_parity"],
+    "true_positive_rate_parity": [
+        "equal_opportunity",
+        "false_negative_rate_parity",
+        "recall_parity",
+        "tpr_parity",
+        "fnr_parity",
+    ],
+    "false_positive_rate_parity": ["predictive_equality", "true_negative_rate_parity", "fpr_parity", "tnr_parity"],
+    "predictive_parity": ["precision_parity", "false_discovery_rate_parity", "ppv_parity", "fdr_parity"],
+    "error_parity": ["error_rate_parity", "accuracy_parity"],
+}
+"""The names that other tools give to a criterion. A rate and its complement have the same gap."""
+_CRITERION_NAMED = {name: criterion for criterion, names in _OTHER_NAMES.items() for name in names}
+_MISSPELT = 0.9
+"""A name this alike, by difflib's ratio, is a slip. Less alike ones may name the opposite error, and get no guess."""
 PARITY = "demographic_parity"
 """The criterion whose rates a ratio compares."""
 
@@ -68,7 +87,7 @@ class Constraint:
     max_unknown: float | None = None
 
     def __post_init__(self) -> None:
-        check_choice("constraints", self.criterion, CRITERIA)
+        object.__setattr__(self, "criterion", _criterion(self.criterion))
         if self.max_gap is not None:
             are_shares = all(kind.is_share for kind in CRITERIA[self.criterion].kinds)
             check_between("max_gap", self.max_gap, 0, 1 if are_shares else np.inf, closed=True)
@@ -130,6 +149,16 @@ class Constraint:
             target.require_positive(self.criterion)
         if self.min_ratio is not None and favorable is None:
             raise InputError("min_ratio needs favorable= (--favorable): the outcome that people want.")
+
+
+def _criterion(name: object) -> str:
+    """Our own name for a criterion."""
+    words = str(name).strip().lower().replace("-", "_").replace(" ", "_")
+    if words in CRITERIA or words in _CRITERION_NAMED:
+        return _CRITERION_NAMED.get(words, words)
+    close = get_close_matches(words, [*CRITERIA, *_CRITERION_NAMED], n=1, cutoff=_MISSPELT)
+    hint = f"Did you mean {close[0]!r}?" if close else f"The choices are {listing(CRITERIA, len(CRITERIA))}."
+    raise InputError(f"Unknown constraints {name!r}. {hint}")
 
 
 def _frozen(value: object) -> object:

@@ -11,7 +11,7 @@ from fairfront import limits
 from fairfront.core.attributes import stacked
 from fairfront.core.columns import cluster_codes, plain
 from fairfront.core.constraints import ConstraintsLike, as_constraints
-from fairfront.core.findings import Statement, Statements, settle
+from fairfront.core.findings import Finding, Statement, Statements, settle
 from fairfront.core.grouping import SMALL_GROUP_REMEDY, Grouping
 from fairfront.core.joint_groups import JointGroups
 from fairfront.core.labels import PositiveLabel, label_name, read_target
@@ -55,7 +55,9 @@ class Roles:
     """The columns of `X` that nothing we fit may read, and why."""
     kept: dict[ColumnName, str]
     """The columns that would be off limits if the user did not keep them, and why."""
+    findings: list[Finding]
     notes: list[str]
+    """The findings' texts are among them."""
     label: str | None
     """The name of the labels' column."""
     sources: list[ColumnName]
@@ -136,6 +138,7 @@ def assign_roles(
         given_rows={role: len(part.y) for role, part in given.items()},
         off_limits=dict(columns.withheld),
         kept=dict(columns.kept),
+        findings=inspection.findings,
         notes=notes,
         label=label_name(given["training"].y),
         sources=inspection.sources,

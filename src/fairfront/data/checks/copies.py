@@ -43,6 +43,8 @@ _LEAST_FINE_VALUES = 20
 """A column with so many values has a middle, where a row's value is its own and no placeholder."""
 _NEAR_CENTRE = 0.05
 """An imputed mean or median lies within this many standard deviations of the rows' own."""
+_USUAL_SHARE = 0.1
+"""A value that this share of other records have too says nothing either way."""
 _HEAVY = 10
 """A record with so many times the usual rows is no outcome of an even copying."""
 _UNEVEN_ERRORS = 3.5
@@ -117,12 +119,14 @@ def _thin_files(X: Features, counts: np.ndarray, first_row: np.ndarray, stratum:
 
     others = as_flat_table(take(X, first_row[~is_thin][:_MOST_NEIGHBOURS]))
     suspects = as_flat_table(take(X, first_row[is_thin]))
-    placeholders = []
+    placeholders, own_values = np.zeros((2, len(suspects)))
     for name, column in others.iloc[:, :MOST_COLUMNS].items():
         if column.dtype.kind in "iuf" and column.nunique() >= _LEAST_FINE_VALUES:
-            placeholders.append(_is_placeholder(suspects[name].to_numpy(float, na_value=np.nan), column.dropna()))
-    mostly_blank = suspects.isna().mean(axis=1).to_numpy() >= 0.5
-    is_thin[is_thin] = mostly_blank | (np.mean(placeholders, axis=0) >= 0.5 if placeholders else False)
+            is_placeholder = _is_placeholder(suspects[name].to_numpy(float, na_value=np.nan), column.dropna())
+            is_usual = suspects[name].map(column.value_counts(normalize=True)).fillna(0).to_numpy() >= _USUAL_SHARE
+            placeholders += is_placeholder & ~is_usual
+            own_values += ~is_placeholder & ~is_usual
+    is_thin[is_thin] = (placeholders >= own_values) | (suspects.isna().mean(axis=1).to_numpy() >= 0.5)
     return is_thin
 
 

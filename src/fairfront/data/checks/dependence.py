@@ -92,6 +92,9 @@ def find_dependence(
             continue
         if not are_independent:
             _mark_shared_rows(found, first, second, shares_also_in(hashed[first], hashed[second]), is_searched)
+    if any(finding.check is Check.SHARED_ROWS and finding.ways_out for finding in found.findings):
+        # Copies that lie in several roles cannot be counted once, so that question would offer a false way out.
+        found.findings = [finding for finding in found.findings if finding.check is not Check.COPIES]
     return found
 
 

@@ -180,7 +180,7 @@ def _identity_of_numbers(column: pd.Series, codes: np.ndarray, y: np.ndarray, pa
     is_serial = equal_steps >= min(LEAST_STEPS, len(values) / 2)
     if is_serial:
         # The label follows the numbers exactly if the file was sorted by it, and shuffled later.
-        if in_order or _is_binned(values, labels) or not _predicts(values, labels):
+        if are_persons or in_order or _is_binned(values, labels) or not _predicts(values, labels):
             return found
         return IdKind.ROW_OR_RANK
     return None

@@ -12,6 +12,8 @@ from fairfront.data.rows import CodedRows, sample_rows
 
 _STANDARD_ERRORS = 4
 """Chance all but never exceeds this many, though every label of every pair of roles is tried."""
+_UNSEEN_PAIRS = 3
+"""By the rule of three, so many pairs may be expected although none was met."""
 _LEAST_DIFFERING = 0.05
 """Where more of the rows with a twin in the other role differ from it in label or group, twins arise by chance."""
 _SAMPLE_ROWS = 2_000
@@ -61,8 +63,9 @@ def shares_also_in(first: HashedRows, second: HashedRows) -> np.ndarray:
 
     def beyond_chance(hits: np.ndarray, rows: np.ndarray, pairs: np.ndarray, first_rows: np.ndarray) -> np.ndarray:
         expected = rows * 2 * pairs / np.maximum(first_rows, 1)
-        # Both counts vary, and a record that was never met twice may yet be met again.
-        variance = expected + (rows * 2 / np.maximum(first_rows, 1)) ** 2 * pairs + (counts.max() > 1)
+        per_pair = rows * 2 / np.maximum(first_rows, 1)
+        # Both counts vary. Where any record repeats, a few more pairs could as well have been met.
+        variance = per_pair * (1 + per_pair) * (pairs + _UNSEEN_PAIRS * (counts.max() > 1))
         is_shown = hits > expected + _STANDARD_ERRORS * np.sqrt(variance)
         return np.where(is_shown, (hits - expected) / np.maximum(rows, 1), 0.0)
 

@@ -29,7 +29,10 @@ TRUSTED_ERROR = 0.02
 KEPT_SHARE = 0.5
 """The least share of a rare decision that a repair keeps: "always no" has no gap, and little error."""
 OVERSHOOT_PRICE = 0.03
-"""The price of each tenth of the original gap that is left open. The whole gap then costs more than any real repair."""
+"""The price of each tenth of the original gap that is left open. The whole gap then costs more than most repairs."""
+STALLED, INSISTING = 1.5, 10.0
+"""Where the features tell little about the group, a repair costs more. If a step leaves the first many tenths open, the
+price is multiplied by the second from there on."""
 LOSS_PRICE = 0.5
 """The same where the cost is a loss, which may have to give up a whole standard deviation of the scores."""
 VOLUME_BAND = 0.001
@@ -108,6 +111,8 @@ def _settle(
         before = x
         if linearise is None:
             x = problem.solve(x, tolerance, LINEAR_REACH)
+            if problem.insists_on(x, tolerance):
+                x = problem.solve(x, tolerance, LINEAR_REACH)
             smoothed.anchor(x)
         else:
             # Where the model bends, each pass may go half as far as the one before, or they would swing to and fro.
@@ -179,6 +184,8 @@ class _BandProblem:
         """The tolerance that the start already meets."""
         self._overshoot_unit = max(float(self._shortfalls(rates).max()), _LEAST_GAP) / 10
 
+        self._price_factor = 1.0
+
         means = slice(1, -len(cells))
         self._share_offsets, self._by_means = _share_limits(smoothed.rows, original_values[means], start_values[means])
 
@@ -211,6 +218,15 @@ class _BandProblem:
         halfway = min(stated, self.gap / 2) if stated else self.gap / 2
         return np.interp(np.linspace(0, 2, count), [0, 1, 2], [self.gap, halfway, 0]).tolist()
 
+    def insists_on(self, x: np.ndarray, tolerance: float) -> bool:
+        """Raise the price of an open gap, the first time that a step is far from its tolerance. Say if it was."""
+        rates = self.smoothed.values(x)[self._rates]
+        is_stalled = self._least_tolerance(rates) - tolerance > STALLED * self._overshoot_unit
+        if not is_stalled or self._price_factor > 1:
+            return False
+        self._price_factor = INSISTING
+        return True
+
     def solve(self, x: np.ndarray, tolerance: float, reach: float) -> np.ndarray:
         """Return the cheapest step within `reach` of `x` that meets the tolerance, or `x` if the solver fails."""
         smoothed = self.smoothed
@@ -219,6 +235,7 @@ class _BandProblem:
         is_direction = np.arange(size) < size - outputs  # the intercept is neither penalised nor bounded by zero
         ridge = RIDGE * is_direction
         price = LOSS_PRICE if smoothed.rows.decision_costs is None else OVERSHOOT_PRICE / smoothed.curvature
+        price *= self._price_factor
 
         rates = smoothed.values(x)[self._rates]
         widths = self._widths(rates)
