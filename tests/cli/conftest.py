@@ -1,4 +1,5 @@
 import json
+import shlex
 from types import SimpleNamespace
 
 import pytest
@@ -16,7 +17,7 @@ def run(tmp_path, monkeypatch, capsys):
 
     def command(line, code=0):
         try:
-            found = cli.run(line.split())
+            found = cli.run(shlex.split(line))
         except SystemExit as stop:
             found = stop.code
         out, err = capsys.readouterr()

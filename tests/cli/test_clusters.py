@@ -32,3 +32,14 @@ def test_the_advice_to_keep_a_column_works(run):
     assert "--keep place" in " ".join(run("fit ranked.csv --label y --group sex --out front", 2).err.split())
     run("fit ranked.csv --label y --group sex --out front --keep place")
     assert "kept as you asked" in ff.load("front").record.columns["place"]
+
+
+def test_whole_number_ids_split_the_rows_as_they_do_in_python(run):
+    visits = VISITS.assign(who=np.random.default_rng(0).permutation(300)[PERSON] * 7).reset_index(drop=True)
+    visits = visits[["income", "y", "sex", "who"]].round(3)
+    visits.to_csv("visits.csv", index=False)
+    run("fit visits.csv --label y --group sex --cluster who --out front")
+    expected = ff.train(visits[["income"]], visits.y, sensitive_features=visits.sex, clusters=visits.who)
+    found = ff.load("front")
+    assert found.record.rows == expected.record.rows
+    assert found[0].audit.gap() == pytest.approx(expected[0].audit.gap())

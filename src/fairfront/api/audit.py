@@ -34,6 +34,7 @@ def audit(
     sample_weight: ColumnLike = None,
     clusters: ColumnLike = None,
     pos_label: PositiveLabel | None = None,
+    positive_decisions: PositiveLabel | None = None,
     favorable: Label | None = None,
     threshold: float | Literal["median"] | None = None,
     inclusive: bool = False,
@@ -63,6 +64,8 @@ def audit(
         sample_weight: A weight for each row.
         clusters: The person, patient or account of each row. Intervals then allow for rows that move together.
         pos_label: The positive label, or a list of the labels that count as positive.
+        positive_decisions: The values of `y_pred` that predict the positive label, where it is in other words than
+            `y_true`, such as `["Medium", "High"]`. Every other value is a negative decision.
         favorable: The outcome that people want, for ratios.
         threshold: Where `y_score` is cut, when there is no `y_pred`: a number, or `"median"`. By default 0.5, for
             probabilities only.
@@ -86,7 +89,8 @@ def audit(
     if y_pred is None and y_score is None:
         raise InputError("An audit needs decisions (y_pred) or scores (y_score).")
     attributes = Attributes.read(sensitive_features)
-    labels = LabelOptions(task, pos_label, label_threshold, favorable, threshold, inclusive, read_statements(assume))
+    stated = read_statements(assume)
+    labels = LabelOptions(task, pos_label, label_threshold, favorable, threshold, inclusive, stated, positive_decisions)
     request = AuditRequest(constraints, labels, Grouping(bins, min_group_size, small_groups, unknown), confidence)
     clusters = None if clusters is False else clusters
 

@@ -18,6 +18,7 @@ from fairfront.core.labels import (
     PositiveLabel,
     contrary_scores,
     encode_decisions,
+    positive_flags,
     read_target,
     separation_of,
 )
@@ -84,6 +85,7 @@ class LabelOptions:
     threshold: float | str | None = None
     inclusive: bool = False
     stated: Statements = frozenset()
+    positive_decisions: PositiveLabel | None = None
 
     def refuse_cut(self, reason: str) -> None:
         if self.threshold is not None or self.inclusive:
@@ -138,6 +140,8 @@ def read_predictions(rows: AuditedRows, options: LabelOptions, needs_decisions: 
     """Without `needs_decisions`, scores that are no probabilities may go without a threshold."""
     if options.label_threshold is not None and rows.truth is None:
         raise InputError("label_threshold= cuts the true labels, and there are none. Leave it out.")
+    if options.positive_decisions is not None:
+        return _of_stated_decisions(rows, options)
     if options.task == Number.task:
         options.refuse_cut("a regression has none")
         target = read_target(pd.Series(), options.pos_label, options.label_threshold, options.task)
@@ -151,6 +155,43 @@ def read_predictions(rows: AuditedRows, options: LabelOptions, needs_decisions: 
         return _of_two_classes(rows, options, target, y, labels, needs_decisions)
     options.refuse_cut("with several classes the likeliest is decided")
     return _of_several_classes(rows, target, y)
+
+
+def _of_stated_decisions(rows: AuditedRows, options: LabelOptions) -> Predictions:
+    """The decisions are in words of their own, and the user says which of them predict the positive label."""
+    if rows.predicted is None or options.task in (Number.task, Classes.task):
+        raise InputError(
+            "positive_decisions= (--positive-decision) is for the decisions (y_pred) of a binary task. Leave it out."
+        )
+    options.refuse_cut("the decisions are given")
+    is_positive = positive_flags(rows.predicted, options.positive_decisions)
+    if rows.truth is None and options.favorable is not None:
+        _check_favorable_outcome(rows.predicted, is_positive, options.favorable)
+
+    labels = _distinct_labels(rows.truth, None, Binary.task)
+    target = read_target(labels, options.pos_label, options.label_threshold, Binary.task)
+    assert isinstance(target, Binary)
+    target.require_positive("Reading the positive decisions")
+    y = np.full(len(rows.counts), -1, np.int8) if rows.truth is None else target.encode(rows.truth, "y_true")
+    code_of_flag = np.array([1 - target.positive_code, target.positive_code, -1], dtype=np.int8)
+    column = _positive_column(rows, target) if rows.score_columns else None
+    if column is not None:
+        _score_summaries(rows, y, column)  # which refuses infinite scores
+    return Predictions(target, y, code_of_flag[is_positive], column)
+
+
+def _check_favorable_outcome(decisions: pd.Series, is_positive: np.ndarray, favorable: Label) -> None:
+    """Without labels the outcomes are 0 and 1, which a decision such as the decile 1 must not be taken for."""
+    codes, values = distinct(decisions)
+    if favorable not in values:
+        return
+    outcome = int(is_positive[codes == values.index(favorable)][0])
+    if outcome != favorable:
+        kind = "positive" if outcome else "negative"
+        raise InputError(
+            f"Without labels, a positive decision is the outcome 1 and any other is 0. The decision {favorable!r} is "
+            f"{kind}: if people want it, pass favorable={outcome} (--favorable {outcome})."
+        )
 
 
 def _of_numbers(rows: AuditedRows, target: Target) -> Predictions:

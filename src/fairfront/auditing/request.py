@@ -10,6 +10,7 @@ from fairfront import limits
 from fairfront.auditing.accumulator import accumulate
 from fairfront.auditing.measurement import Measurement
 from fairfront.auditing.missing_labels import labels_follow_decisions
+from fairfront.auditing.period_order import places_in_time
 from fairfront.auditing.predictions import AuditedRows, Chunk, LabelOptions, Predictions, read_predictions
 from fairfront.auditing.sums import GroupSums
 from fairfront.core.calibration import check_calibrated_in_parts
@@ -190,10 +191,18 @@ def _by_period(by: pd.Series, counts: np.ndarray, chunks: Iterable[Chunk]) -> di
 
 
 def periods_of(by: pd.Series) -> tuple[np.ndarray, list[Label]]:
-    """Each row's period, in the order of categories, numbers or dates. Words stay in the order in which they come."""
+    """Each row's period, in order of time or of the user's categories. Other words stay in the order of the rows."""
     limits.check_limit(by.nunique(), limits.PERIODS, "periods", 'Pass months, as dates.dt.to_period("M"), not dates.')
-    is_ordered = by.dtype == "category" or by.drop_duplicates().astype(str).str.match(r"\d{4}\b|-?[\d.]+$").all()
-    codes, names = pd.factorize(by, sort=bool(is_ordered))
+    is_categorical = isinstance(by.dtype, pd.CategoricalDtype)
+    is_time = isinstance(by.dtype, pd.PeriodDtype) or by.dtype.kind in "iufmM"
+    codes, names = pd.factorize(by, sort=is_categorical or is_time)
+    # pandas sorts categories by the alphabet, unless the user has given them an order.
+    has_own_order = is_categorical and (by.cat.ordered or not by.cat.categories.is_monotonic_increasing)
+    if not is_time and not has_own_order:
+        are_in_blocks = np.count_nonzero(np.diff(codes)) < len(names) and not is_categorical
+        order = places_in_time([str(name) for name in names], are_in_blocks)
+        if order is not None:
+            codes, names = np.append(np.argsort(order), -1)[codes], names[order]
     if isinstance(names, pd.DatetimeIndex):
         names = names.astype(str)
     return codes, [plain(name) for name in names]

@@ -118,12 +118,13 @@ class Asked:
     def _find(self, options: Sequence[str] | None) -> list[str]:
         """The attributes that an option names. It may be repeated, or hold several names."""
         by_spelling = {spelling(name): name for name in self.forms}
-        found = []
+        parts = []
         for text in options or []:
             is_one_name = spelling(text) in by_spelling or spelling(text) in map(spelling, self._file.names)
-            for part in [text] if is_one_name else text.split(","):
-                found.append(by_spelling.get(spelling(part)) or self._file.find(part))
-        return list(dict.fromkeys(found))
+            parts += [text] if is_one_name else text.split(",")
+        columns = [part for part in parts if spelling(part) not in by_spelling]
+        in_file = dict(zip(columns, self._file.find_each(columns)))
+        return list(dict.fromkeys(in_file.get(part) or by_spelling[spelling(part)] for part in parts))
 
     def _under_own_names(self, constraint: Constraint) -> Constraint:
         on = self._find(list(map(str, constraint.columns)))
@@ -139,6 +140,14 @@ class Asked:
             )
         if idle and self.policy and all(constraint.on for constraint in self.policy):
             raise InputError(f"No constraint of the policy is on {listing(sorted(idle))}. Add one, or leave it out.")
+        groups = self._find(self._names.group)
+        compared = [set(constraint.columns or self.protected) for constraint in self.policy]
+        adds_attribute = bool(idle.intersection(groups))  # to the constraints that have no `on`
+        if groups and self.policy and not adds_attribute and set(groups) not in compared:
+            raise InputError(
+                f"No constraint of the policy is on {' by '.join(map(repr, groups))}, as --group asks. "
+                "Add one, or leave --group out."
+            )
         for option in ("constraints", "each", "reference", "within"):
             if self.policy and getattr(self._names, option):
                 raise InputError(f"--{option} clashes with --policy. State it in the file's [[constraint]] tables.")

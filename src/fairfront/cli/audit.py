@@ -21,6 +21,7 @@ def audit(
     *,
     names: Columns = Columns(),
     prediction: list[str] | None = None,
+    positive_decision: list[str] | None = None,
     score: list[str] | None = None,
     threshold: str | None = None,
     inclusive: bool = False,
@@ -40,6 +41,8 @@ def audit(
     Args:
         data: A file of any size.
         prediction: The column of decisions, or of predicted numbers. Repeat it to compare several models.
+        positive_decision: A decision that counts as positive, where decisions are not in the labels' words, such as
+            a risk band. Repeat it.
         score: The column of scores of the positive label, on any scale. Repeat it for several models, in the order
             of any --prediction.
         threshold: Without --prediction, a score above this number, or above the 'median', is a positive decision.
@@ -61,6 +64,8 @@ def audit(
         raise InputError("Name the decisions with --prediction, or the scores with --score.")
     if prediction and score and len(prediction) != len(score):
         raise InputError("Give one --score for each --prediction, in the same order, or none.")
+    if positive_decision and not prediction:
+        raise InputError("--positive-decision needs --prediction, the column of decisions. Scores take --threshold.")
     models = [ModelOutputs(*columns) for columns in zip_longest(prediction or [], score or [])]
     if plot and len(models) > 1:
         raise InputError("--plot draws one model's trend. For several, --report has each period's figures.")
@@ -71,7 +76,8 @@ def audit(
         raise InputError("--period and --plot need --by: the column of dates or periods.")
     _check_outputs(report, out, plot, inputs=[data, names.policy])
 
-    result = audit_file(data, names, wanted, reading, AuditOptions(models, threshold, inclusive, by, period))
+    options = AuditOptions(models, threshold, inclusive, by, period, positive_decision)
+    result = audit_file(data, names, wanted, reading, options)
     if fail_on and result.verdict is None:
         raise InputError("--fail-on needs a tolerance: --max-gap, --min-ratio, or a --policy that sets one.")
     audits = list(result.values()) if isinstance(result, Mapping) else [result]

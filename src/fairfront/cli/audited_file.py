@@ -9,16 +9,17 @@ import pandas as pd
 
 from fairfront.auditing.predictions import AuditedRows, LabelOptions
 from fairfront.auditing.request import AuditRequest
-from fairfront.cli.arguments import confidence_of, separated
+from fairfront.cli.arguments import confidence_of, label_named, separated
 from fairfront.cli.asked import with_tolerance
 from fairfront.cli.labelled_file import LabelledFile
 from fairfront.cli.options import Columns, FileOptions, Wanted
 from fairfront.cli.policy_file import settled
 from fairfront.cli.streaming import FREQUENCIES, Periods, PredictionFile
-from fairfront.cli.table_files import find_all
-from fairfront.core.columns import spelling
-from fairfront.core.constraints import Constraint
+from fairfront.core.columns import distinct, spelling
+from fairfront.core.constraints import PARITY, Constraint
 from fairfront.core.findings import read_statements
+from fairfront.core.labels import PositiveLabel
+from fairfront.core.types import Label
 from fairfront.data.schema import DATE, NUMBER
 from fairfront.errors import InputError, check_between, listing
 from fairfront.io.tables.values import GROUP, LABEL, Interpreter, holds_dates
@@ -42,6 +43,7 @@ class AuditOptions:
     inclusive: bool
     by: str | None
     period: str | None
+    positive_decision: list[str] | None = None
 
 
 def audit_file(
@@ -49,6 +51,7 @@ def audit_file(
 ) -> Audit | AuditComparison:
     """The file is read once for each model."""
     wanted = settled(wanted, names.policy)
+    options = settled(options, names.policy)
     threshold = _threshold(options.threshold)
     check_between("--min-ratio", wanted.min_ratio or 0, 0, 1, closed=True)
     if wanted.min_ratio is not None and wanted.favorable is None:
@@ -60,6 +63,7 @@ def audit_file(
         label_threshold=source.names.label_threshold,
         threshold=threshold,
         inclusive=options.inclusive,
+        positive_decisions=options.positive_decision,
         stated=read_statements(separated(source.names.assume)),
     )
 
@@ -95,8 +99,11 @@ def _audit(
     rows = PredictionFile(source, reader, model.prediction, model.score, periods).rows()
 
     def constraints(default: str) -> list[Constraint]:
-        return with_tolerance(source.asked.constraints(default), wanted.max_gap, wanted.min_ratio)
+        has_only_ratio = wanted.min_ratio is not None and wanted.max_gap is None
+        asked = source.asked.constraints(PARITY if has_only_ratio else default)
+        return with_tolerance(asked, wanted.max_gap, wanted.min_ratio)
 
+    labels = replace(labels, positive_decisions=_decisions_named(labels.positive_decisions, rows))
     shown = _labels_shown(rows)
     labels = replace(labels, pos_label=source.pos_label(shown), favorable=source.label_named(wanted.favorable, shown))
     audit = Audit.of(AuditRequest(constraints, labels, source.grouping, confidence_of(wanted)).measure(rows))
@@ -111,7 +118,8 @@ def _interpreter(source: LabelledFile, model: ModelOutputs, periods: Periods | N
     reader = source.interpreter()
     if model.prediction:
         reader.kinds[model.prediction] = LABEL
-        reader.spellings[model.prediction] = reader.spellings[source.label]
+        if source.label:
+            reader.spellings[model.prediction] = reader.spellings[source.label]
     if model.score:
         reader.kinds[model.score] = NUMBER
     if periods and periods.period:
@@ -121,6 +129,14 @@ def _interpreter(source: LabelledFile, model: ModelOutputs, periods: Periods | N
     elif periods:
         reader.kinds.setdefault(periods.column, GROUP)
     return reader
+
+
+def _decisions_named(texts: PositiveLabel | None, rows: AuditedRows) -> list[Label] | None:
+    """The positive decisions, as the file spells them. A policy's do not apply to an audit of scores."""
+    if not isinstance(texts, list) or rows.predicted is None:
+        return None
+    _, decisions = distinct(rows.predicted)
+    return [label_named(str(text), decisions) for text in texts]
 
 
 def _labels_shown(rows: AuditedRows) -> pd.Series:
@@ -147,7 +163,7 @@ def _periods(source: LabelledFile, by: str, period: str | None) -> Periods:
     file = source.file
     if period or by not in FREQUENCIES or by in map(spelling, file.names):
         return Periods(file.find(by), period)
-    stated = find_all(file, source.reading.date)
+    stated = [name for name, kind in source.interpreter().kinds.items() if kind == DATE]
     first_rows = next(file.chunks(file.names))
     dated = [name for name, column in first_rows.items() if name in stated or holds_dates(column)]
     if len(dated) != 1:

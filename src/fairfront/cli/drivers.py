@@ -57,7 +57,8 @@ def drivers(
         check_table_path(out)
 
     models = {"model": read_model(source)} if choice is None else before_and_after(choice)
-    explaining = Explaining(data, names, reading, text, models, max_rows)
+    earlier = choice.conventions if choice else None
+    explaining = Explaining(data, names, reading, earlier, text, models, max_rows)
     if report and choice:
         explained_front, tables = explaining.for_report(choice.front)
         write_report(explained_front, report)

@@ -19,6 +19,7 @@ from fairfront.core.findings import read_statements
 from fairfront.core.groups import Partition
 from fairfront.core.types import Json, Label, UserModel
 from fairfront.errors import InputError
+from fairfront.io.tables.conventions import Conventions
 from fairfront.presentation.terminal import note, print_table, printable, say
 from fairfront.results.front import Front
 from fairfront.results.point import Point
@@ -39,6 +40,7 @@ class Explaining:
         data: Path,
         names: Columns,
         reading: FileOptions,
+        earlier: Conventions | None,
         text: str | None,
         models: Mapping[str, Point | UserModel],
         max_rows: int | None,
@@ -48,10 +50,10 @@ class Explaining:
         assume = separated(settled(names, names.policy).assume)
         model = next(iter(models.values()))
         if isinstance(model, Point):  # its own schema says how its columns are read
-            source = LabelledFile(data, names, reading)
+            source = LabelledFile(data, names, reading, earlier=earlier)
             wanted = [name for name in (source.label, source.weight, *source.groups) if name]
             table = source.interpreter()(pd.concat(source.chunks(source.file, wanted)))
-            new_rows = NewRows(data, reading, model.predictor, None, read_statements(assume))
+            new_rows = NewRows(data, source.reading, earlier, model.predictor, None, read_statements(assume))
             self.X = pd.concat(features for _, features in new_rows).loc[table.index]
             for line in new_rows.notes():
                 note(line)
@@ -78,7 +80,9 @@ class Explaining:
     def for_report(self, front: Front) -> tuple[Front, dict[str, pd.DataFrame]]:
         """The front with its drivers, and the same drivers as `tables` gives them."""
         if len(self.arguments) > 1:
-            raise InputError("A report holds the drivers of one attribute. Name it with --group.")
+            raise InputError(
+                "A report holds the drivers of one attribute. Name it with --group, in place of --each or --policy."
+            )
         ((attribute, arguments),) = self.arguments.items()
         explained = front.with_drivers(self.X, **arguments)
         found = [explained[front.index(point)].change.drivers for point in self.models.values()]

@@ -1,6 +1,7 @@
 """From a training file and its companions to the arguments of the library's calls."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -15,6 +16,9 @@ from fairfront.core.types import ColumnName, Json, Label, UserModel
 from fairfront.data.given import Rows
 from fairfront.data.schema import CATEGORY, NUMBER
 from fairfront.errors import InputError
+from fairfront.io.tables.conventions import Conventions, stored_name
+from fairfront.io.tables.reading import TableFile
+from fairfront.io.tables.refusals import Faults
 from fairfront.io.tables.spelling import Spellings
 from fairfront.io.tables.values import TEXT, Interpreter
 from fairfront.presentation.terminal import note
@@ -52,11 +56,14 @@ class Inputs:
         """The model's own name for each of the file's columns."""
 
         reader = source.interpreter()
+        self.conventions = Conventions()
+        """What was stated and found of how the training file writes its values."""
         if self.text:
             reader.kinds[self.text] = TEXT
         if self.score:
             reader.kinds[self.score] = NUMBER
         not_features = {source.label, source.weight, source.cluster, *find_all(source.file, names.drop)} - {self.score}
+        not_features |= source.file.twins
         self.features = [self.text] if self.text else [name for name in source.file.names if name not in not_features]
         if model is None:  # ties between splits fall by position, and the file's order should not matter
             self.features.sort(key=spelling)
@@ -80,10 +87,17 @@ class Inputs:
         files = {0: source.file}
         files |= {place: open_table(path, source.reading, wanted) for place, path in enumerate(paths) if place and path}
         tables = {}
+        faults = Faults()
         for place, file in files.items():
-            reader.separator, reader.decimal = file.separator, source.reading.decimal
+            reader.next_file(file.separator, self.conventions)
             columns = file.names if keep_all and file is source.file else wanted
-            tables[place] = reader(pd.concat(source.chunks(file, columns)))
+            with faults.of(place):
+                tables[place] = _values(file, reader, pd.concat(source.chunks(file, columns)))
+            if file is source.file:
+                self.conventions = replace(reader.conventions(), categorical=find_all(file, source.reading.categorical))
+        faults.refuse()
+        if reader.date_format and reader.date_format not in self.conventions.date_formats.values():
+            raise InputError(f"Say which column holds the dates: --date-format COLUMN={reader.date_format}")
         _share_categories(list(tables.values()))
         notes = dict.fromkeys(line for file in files.values() for line in file.notes)
         return [tables.get(place) for place in range(len(paths))], [*notes, *reader.notes()]
@@ -93,14 +107,12 @@ class Inputs:
         from fairfront.models.expectations import column_count, column_names, known_words
         from fairfront.models.scikit import unwrapped
 
-        def as_stored(name: ColumnName) -> str:
-            return spelling(name).replace(" ", "_")  # LightGBM stores a space so
-
         file, model = self.source.file, unwrapped(model)
         reader.find_codes = False
         if theirs := column_names(model):
-            ours = {as_stored(name): name for name in file.names}
-            self.renames = {ours.get(as_stored(name)) or file.find(name): name for name in theirs}
+            ours = {stored_name(name): name for name in file.names}
+            file.find_each(name for name in theirs if stored_name(name) not in ours)
+            self.renames = {ours[stored_name(name)]: name for name in theirs}
             self.features = list(self.renames)
         else:  # it reads by position, so the groups are its features only if it has room for them
             others = [name for name in self.features if name not in self.source.asked.protected_columns]
@@ -153,6 +165,14 @@ class Inputs:
             "small_groups": grouping.small_groups,
             "unknown": grouping.unknown,
         }
+
+
+def _values(file: TableFile, reader: Interpreter, cells: pd.DataFrame) -> pd.DataFrame:
+    """Since several files are read, a refusal names its own."""
+    try:
+        return reader(cells)
+    except InputError as error:
+        raise InputError(f"In {file.path}:\n{error}") from error
 
 
 def _share_categories(tables: list[pd.DataFrame]) -> None:

@@ -20,7 +20,9 @@ from fairfront.core.labels import PositiveLabel
 from fairfront.core.types import ColumnName, Label
 from fairfront.data.schema import NUMBER
 from fairfront.errors import InputError, check_choice
+from fairfront.io.tables.conventions import Conventions
 from fairfront.io.tables.reading import TableFile
+from fairfront.io.tables.refusals import Faults
 from fairfront.io.tables.spelling import LABEL_GAPS, Spellings
 from fairfront.io.tables.values import GROUP, LABEL, TEXT, Interpreter
 
@@ -29,17 +31,33 @@ MISSPELT = 0.85
 
 
 class LabelledFile:
-    """`also` are other columns that the command reads, which help to find the header."""
+    """`also` are other columns that the command reads, which help to find the header.
 
-    def __init__(self, path: Path, names: Columns, reading: FileOptions, also: Collection[str | None] = ()) -> None:
+    `earlier` is how the file that a front was made from was read.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        names: Columns,
+        reading: FileOptions,
+        also: Collection[str | None] = (),
+        earlier: Conventions | None = None,
+    ) -> None:
         self.names = names = settled(names, names.policy)
-        self.reading = reading
+        self.reading = reading = settled(reading, names.policy)
+        self._earlier = earlier
         if names.cluster and names.independent:
             raise InputError("Give --cluster or --independent, not both.")
         expected = [names.label, names.weight, names.cluster, *named_columns(names), *also]
-        self.file = open_table(path, reading, [name for name in expected if name])
+        self.file = open_table(path, reading, [name for name in expected if name], earlier)
+        faults = Faults()
+        with faults.of("roles"):
+            self.file.find_each(name for name in (names.label, names.weight, names.cluster, *also) if name)
+        with faults.of("groups"):
+            self.asked = Asked(names, self.file)
+        faults.refuse()
         self.label, self.weight, self.cluster = map(self.find, (names.label, names.weight, names.cluster))
-        self.asked = Asked(names, self.file)
         self.groups = self.asked.columns
         self._check_roles()
         self.bins = self._bins()
@@ -77,24 +95,25 @@ class LabelledFile:
         return bins
 
     def interpreter(self) -> Interpreter:
-        reader = interpreter(self.file, self.reading)
+        reader = interpreter(self.file, self.reading, self._earlier)
         for name in self.groups:
             reader.kinds.setdefault(name, GROUP)
         for name in self.numeric:
             reader.kinds[name] = NUMBER
         if self.cluster:
             reader.kinds[self.cluster] = TEXT
-        labels_are_numbers = self.names.label_threshold is not None or self.names.task == "regression"
-        reader.kinds[self.label] = NUMBER if labels_are_numbers else LABEL
-        is_categorical = self.label in reader.spellings
-        reader.spellings[self.label] = Spellings("none" if is_categorical else "all", gaps=LABEL_GAPS)
+        if self.label:
+            labels_are_numbers = self.names.label_threshold is not None or self.names.task == "regression"
+            reader.kinds[self.label] = NUMBER if labels_are_numbers else LABEL
+            is_categorical = self.label in reader.spellings
+            reader.spellings[self.label] = Spellings("none" if is_categorical else "all", gaps=LABEL_GAPS)
         return reader
 
     def chunks(self, file: TableFile, columns: list[str]) -> Iterator[pd.DataFrame]:
         """The rows of this file or a companion, under this one's names, without those that --drop-label names."""
         unwanted = {spelling(label) for label in self.names.drop_label or []}
         label_counts: Counter[str] = Counter()
-        for chunk in file.chunks([file.find(name, among_repeats=True) for name in columns]):
+        for chunk in file.chunks(file.find_each(columns, among_repeats=True)):
             chunk = self._without_unknown_words(chunk.set_axis(columns, axis=1))
             if unwanted:
                 labels = chunk[self.label].astype(object).map(cache(spelling), na_action="ignore")

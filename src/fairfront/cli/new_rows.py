@@ -13,6 +13,7 @@ from fairfront.core.types import ColumnName
 from fairfront.data.column_schema import CATEGORY, DURATION, NEW, NUMBER, Column
 from fairfront.data.rows import Features, as_features
 from fairfront.data.schema import SAMPLE_ROWS
+from fairfront.io.tables.conventions import Conventions
 from fairfront.io.tables.spelling import Spellings
 from fairfront.io.tables.values import TEXT, Interpreter
 from fairfront.models.expectations import text_column
@@ -25,13 +26,20 @@ class NewRows:
     Args:
         path: The file.
         reading: What the user states about it.
+        earlier: How the file that the front was made from was read.
         predictor: The model, whose schema says which columns are read, and as what.
         id_column: A column that is passed on as it is.
         stated: The user's statements.
     """
 
     def __init__(
-        self, path: Path, reading: FileOptions, predictor: Predictor, id_column: str | None, stated: Statements
+        self,
+        path: Path,
+        reading: FileOptions,
+        earlier: Conventions | None,
+        predictor: Predictor,
+        id_column: str | None,
+        stated: Statements,
     ) -> None:
         self._stated = stated
         self._schema = predictor.schema
@@ -40,13 +48,13 @@ class NewRows:
 
         names = self._names_read()
         expected = [name for name in (*names, id_column) if isinstance(name, str)]
-        self._file = open_table(path, reading, expected)
+        self._file = open_table(path, reading, expected, earlier)
         self._id_columns = [self._file.find(id_column)] if id_column else []
         self._name_in_file = self._find_in_file(names)
         self._categorical = [
             column for column in self._used_columns if column.kind == CATEGORY and column.name in self._name_in_file
         ]
-        self._interpreter = self._make_interpreter(reading)
+        self._interpreter = self._make_interpreter(reading, earlier)
         self._new_value_counts: Counter[ColumnName] = Counter()
 
     def __iter__(self) -> Iterator[tuple[pd.DataFrame, Features]]:
@@ -57,8 +65,9 @@ class NewRows:
         model_names = list(self._name_in_file)
         file_names = list(self._name_in_file.values())
         sample = _EvenSample()
-        for chunk in self._file.chunks(list(dict.fromkeys(file_names + self._id_columns))):
-            table = self._interpreter(chunk[file_names].set_axis(model_names, axis=1))
+        chunks = self._file.chunks(list(dict.fromkeys(file_names + self._id_columns)))
+        for chunk, values in self._interpreter.each(chunks, list(dict.fromkeys(file_names))):
+            table = values[file_names].set_axis(model_names, axis=1)
             for column in self._categorical:
                 is_new = column.codes(table[column.name]) == NEW
                 self._new_value_counts[column.name] += int(is_new.sum())
@@ -87,19 +96,21 @@ class NewRows:
     def _find_in_file(self, names: list[ColumnName]) -> dict[ColumnName, str]:
         """The file's name for each of the model's columns. Without names, all but the id are matched by position."""
         if names:
-            return {name: self._file.find(name, among_repeats=True) for name in names}
+            return dict(zip(names, self._file.find_each(names, among_repeats=True)))
         return dict(enumerate(name for name in self._file.names if name not in self._id_columns))
 
-    def _make_interpreter(self, reading: FileOptions) -> Interpreter:
-        reader = interpreter(self._file, reading)
+    def _make_interpreter(self, reading: FileOptions, earlier: Conventions | None) -> Interpreter:
+        reader = interpreter(self._file, reading, earlier)
+        in_file = self._name_in_file
         if self._text_column:
-            reader.kinds = {self._text_column: TEXT}
+            reader.kinds = {in_file[self._text_column]: TEXT}
         else:
-            reader.kinds = {column.name: _kind_of_cells(column) for column in self._used_columns}
+            found = [column for column in self._used_columns if column.name in in_file]
+            reader.kinds = {in_file[column.name]: _kind_of_cells(column) for column in found}
         reader.find_codes = False
         # The schema matches other spellings, just as it does for a table passed from Python.
         reader.spellings = {
-            column.name: Spellings("none", known=map(str, column.categories)) for column in self._categorical
+            in_file[column.name]: Spellings("none", known=map(str, column.categories)) for column in self._categorical
         }
         return reader
 

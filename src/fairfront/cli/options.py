@@ -75,6 +75,11 @@ class FileOptions:
     """A column of numbers, even if they look like codes."""
     date: list[str] | None = None
     """A column of dates, even if they look like numbers (20240131)."""
+    date_format: list[str] | None = None
+    """How dates are written, as COLUMN=FORMAT or as FORMAT for all: strptime's codes, such as %d%m%Y; excel or
+    excel_1904 for a spreadsheet's serial numbers; or unix, unix_ms, unix_us or unix_ns. Repeat it."""
+    missing: list[str] | None = None
+    """What marks a missing value, as MARKER in any column or as COLUMN=MARKER. Repeat it."""
     merge_spellings: bool = False
     """Read codes that differ only in case, such as m and M, as one value."""
     footer: int | None = None

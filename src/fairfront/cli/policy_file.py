@@ -4,14 +4,16 @@ import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from fairfront.cli.options import Columns, Searching, Wanted
 from fairfront.core.constraints import Constraint
 from fairfront.core.types import Json
 from fairfront.errors import InputError, check_choice, listing
 
-OptionGroup = TypeVar("OptionGroup", Columns, Searching, Wanted)
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+OptionGroup = TypeVar("OptionGroup", bound="DataclassInstance")
 
 
 class PolicyFile(NamedTuple):
@@ -61,12 +63,33 @@ def _columns_by_attribute(value: object) -> list[str]:
     return [f"{name}={column}" for name, columns in value.items() for column in _words(columns)]
 
 
+def _words_or_by_column(value: object) -> list[str]:
+    if not isinstance(value, dict):
+        return _words(value)
+    return [f"{column}={word}" for column, words in value.items() for word in _words(words)]
+
+
+def _year(value: object) -> int:
+    if isinstance(value, bool) or not isinstance(value, int):
+        raise TypeError("a year, without quotes")
+    return value
+
+
+def _decimal_mark(value: object) -> str:
+    if value not in (".", ","):
+        raise TypeError('"." or ","')
+    return str(value)
+
+
 SETTINGS: dict[str, Callable[[object], object]] = {
     **dict.fromkeys(["label", "task", "favorable", "confidence", "weight", "cluster", "small_groups"], _word),
     **dict.fromkeys(["label_threshold", "favorable_rate", "min_group_size", "max_unknown"], _number),
-    **dict.fromkeys(["positive", "unknown", "drop_label", "assume"], _words),
+    **dict.fromkeys(["positive", "positive_decision", "unknown", "drop_label", "assume"], _words),
     **dict.fromkeys(["probability", "membership"], _columns_by_attribute),
-    "background": _flag,
+    **dict.fromkeys(["missing", "date_format"], _words_or_by_column),
+    **dict.fromkeys(["background", "day_first"], _flag),
+    "last_year": _year,
+    "decimal": _decimal_mark,
     "bins": _bins,
 }
 _CONSTRAINT_KEYS: dict[str, Callable[[object], object]] = {

@@ -51,7 +51,7 @@ def predict(
     check_output(out, data, *choice.inputs)
     check_table_path(out)
     predictor = choice.point.predictor
-    new_rows = NewRows(data, reading, predictor, id, read_statements(separated(assume)))
+    new_rows = NewRows(data, reading, choice.conventions, predictor, id, read_statements(separated(assume)))
     row_count = write_table((_results(predictor, ids, X) for ids, X in new_rows), out)
 
     for line in new_rows.notes():

@@ -11,6 +11,7 @@ from fairfront.core.target import Binary, Target
 from fairfront.core.types import Label
 from fairfront.errors import InputError
 from fairfront.io.store import DATA, MANIFEST
+from fairfront.io.tables.conventions import Conventions
 from fairfront.presentation.terminal import note
 from fairfront.results.front import Front
 from fairfront.results.point import Point
@@ -22,6 +23,11 @@ class Choice(NamedTuple):
     inputs: list[Path | None]
     """The files that it came from, which no output may replace."""
     front: Front
+
+    @property
+    def conventions(self) -> Conventions:
+        """How the file that the front was made from was read."""
+        return Conventions(**self.front.record.file_reading)
 
 
 def choose(folder: Path, source: ModelFile, wanted: Wanted, number: int | None) -> Choice:

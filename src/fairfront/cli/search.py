@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from fairfront import distributed
@@ -88,6 +88,7 @@ class SearchCommand:
                 random_state=self.search.seed,
                 **options,
             )
+        front.record = replace(front.record, file_reading=inputs.conventions.record())
         front.notes.extend(inputs.notes + inputs.source.notes_on_policy(self.wanted))
         finish(front, self._tolerance(inputs.favorable(self.wanted)), self.output, already_told=inputs.notes)
 

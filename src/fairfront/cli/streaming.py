@@ -42,7 +42,8 @@ class Periods(NamedTuple):
         assert self.period is not None
         if dates.dtype.kind != "M":
             raise InputError(f"--period needs dates, and the column {self.column!r} holds none.")
-        return dates.dt.tz_localize(None).dt.to_period(FREQUENCIES[self.period])
+        in_utc = pd.to_datetime(dates, utc=True)
+        return in_utc.dt.tz_localize(None).dt.to_period(FREQUENCIES[self.period])
 
 
 @dataclass(frozen=True)
@@ -94,8 +95,8 @@ class PredictionFile:
 
     def _tables(self) -> Iterator[pd.DataFrame]:
         words, numeric = self._words, self._numeric
-        for cells in self.source.chunks(self.source.file, words + numeric):
-            table = pd.concat([cells[words], self.reader(cells[numeric])], axis=1) if numeric else cells
+        for cells, numbers in self.reader.each(self.source.chunks(self.source.file, words + numeric), numeric):
+            table = pd.concat([cells[words], numbers], axis=1)
             if self.periods and self._dates:
                 table[self._dates] = self.periods.cut(table[self._dates])
             yield table
@@ -163,7 +164,7 @@ class PredictionFile:
             remedy = f"If {self.periods.column!r} holds dates, cut them with --period month, quarter or year."
             limits.check_limit(by.nunique(), limits.PERIODS, "periods", remedy)
             if not self.periods.period:
-                by = by.astype(object)  # as words, which stay in the order of the file
+                by = by.astype(object)  # as words, whose categories' order means nothing
         return AuditedRows(
             truth=table[self.source.label] if self.source.label else None,
             predicted=table[self.prediction] if self.prediction else None,

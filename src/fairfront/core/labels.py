@@ -24,6 +24,10 @@ CLEAR_SEPARATION = 3.0
 """Standard errors by which one label's scores must be the higher. Chance gives that once in 700 times."""
 CONTRARY_SEPARATION = 5.0
 """Standard errors by which scores must run against a stated label before the statement is doubted."""
+_STATE_DECISIONS = (
+    "Say which decisions predict the positive label with positive_decisions=[...] "
+    "(--positive-decision on the command line, repeated)."
+)
 
 
 def read_target(
@@ -131,11 +135,37 @@ def encode_decisions(target: Binary, column: pd.Series, name: str, labels: list[
         code_of_value = [target.positive_code if value else 1 - target.positive_code for value in values]
     elif target.merged:
         if are_flags and not set(values) & set(target.merged):
-            raise InputError(f"{name} holds 0 and 1, and the positive labels are {listing(target.merged)}.")
+            raise InputError(
+                f"{name} holds 0 and 1, and the positive labels are {listing(target.merged)}. {_STATE_DECISIONS}"
+            )
+        _check_in_labels_words(values, labels, name)
         code_of_value = [int(labels[position(value, labels, name)] in target.merged) for value in values]
     else:
+        _check_in_labels_words(values, target.classes, name)
         code_of_value = [position(value, target.classes, name) for value in values]
     return np.array([*code_of_value, -1], dtype=np.int8)[codes]
+
+
+def _check_in_labels_words(decisions: list[Label], labels: list[Label], name: str) -> None:
+    try:
+        for decision in decisions:
+            position(decision, labels, name)
+    except InputError as error:
+        raise InputError(f"{error} {_STATE_DECISIONS}") from error
+
+
+def positive_flags(decisions: pd.Series, positive: PositiveLabel | None) -> np.ndarray:
+    """For each row, 1 if its decision is among the `positive` ones, 0 if it is another, and -1 if it has none."""
+    codes, values = distinct(decisions)
+    listed = list(positive) if pd.api.types.is_list_like(positive) else [positive]  # type: ignore[arg-type]
+    if not listed:
+        raise InputError("positive_decisions= is empty. List the decisions that predict the positive label.")
+    if absent := [decision for decision in listed if decision not in values]:
+        raise InputError(
+            f"No row has the decision {listing(absent)}. Correct it in positive_decisions= (--positive-decision), "
+            f"or leave it out. The decisions are {listing(values)}."
+        )
+    return np.array([*(value in listed for value in values), -1], dtype=np.int8)[codes]
 
 
 def separation(scores: np.ndarray, y: np.ndarray) -> float:

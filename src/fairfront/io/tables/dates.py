@@ -3,12 +3,16 @@
 import re
 from datetime import date
 from functools import partial
+from typing import NamedTuple
 
 import pandas as pd
 
+from fairfront.errors import InputError
+
+_MONTH_NAME = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 _YEAR_FIRST = r"\d{4}[./-]\d{1,2}[./-]\d{1,2}"  # 2024-01-31
 _YEAR_LAST = r"(\d{1,2})[./-](\d{1,2})[./-](\d{4}|\d{2})\b"  # 31/01/2024 or 01/31/24
-_DAY_AND_MONTH_NAME = r"(\d{1,2})[ -]([a-z]{3,9})\.?[ ,-]+(\d{4}|\d{2})\b"  # 31 jan 2024
+_DAY_AND_MONTH_NAME = rf"(\d{{1,2}})[ -]?({_MONTH_NAME})\.?[ ,-]*(\d{{4}}|\d{{2}})\b"  # 31 jan 2024 or 31jan2024
 _MONTH_NAME_AND_DAY = r"[a-z]{3,9}\.? \d{1,2},? \d{4}"  # jan 31, 2024
 _TIME = r"[ t]\d{1,2}:\d\d.*"
 DATE_PATTERN = rf"({_YEAR_FIRST}|{_YEAR_LAST}|{_DAY_AND_MONTH_NAME}|{_MONTH_NAME_AND_DAY})({_TIME})?"
@@ -20,6 +24,110 @@ _NO_DATE = "unclear"
 """A text that no parser takes for a date."""
 LAST_SHORT_YEAR = 2068
 """POSIX reads two-digit years as 1969 to 2068."""
+_ISO_DATE = r"\d{4}-\d\d-\d\d"
+_FIRST_TIME, _LAST_TIME = pd.Timestamp("0001-01-01").as_unit("s"), pd.Timestamp("9999-12-31 23:59:59").as_unit("s")
+_LIKELY_YEARS = [_FIRST_TIME.year, *range(1900, 2100), _LAST_TIME.year]
+"""The years of people's records, and those that databases write for "always" and "never"."""
+
+
+class _Count(NamedTuple):
+    """Dates that are written as the time since an origin."""
+
+    origin: str
+    microseconds: float
+    """The length of one unit."""
+
+
+_DAY = 86_400e6
+_COUNTS = {
+    "excel": _Count("1899-12-30", _DAY),
+    "excel_1904": _Count("1904-01-01", _DAY),
+    "unix": _Count("1970-01-01", 1e6),
+    "unix_ms": _Count("1970-01-01", 1e3),
+    "unix_us": _Count("1970-01-01", 1),
+    "unix_ns": _Count("1970-01-01", 1e-3),
+}
+USUAL_FORMATS = (
+    *("excel", "unix", "unix_ms", "unix_us", "unix_ns"),
+    *("%Y", "%Y%m", "%y%m%d", "%m%d%Y", "%d%m%Y", "%Y-%m", "%m/%Y", "%b %Y", "%B %Y", "%b-%y"),
+)
+"""Those that a refusal suggests, if they fit the column."""
+
+
+def check_date_format(date_format: str) -> None:
+    if date_format in _COUNTS:
+        return
+    if not re.search("%[YyG]", date_format):
+        raise InputError(
+            f"--date-format takes the codes of strptime with a year, such as %d.%m.%Y, or one of {', '.join(_COUNTS)}. "
+            f"It got {date_format!r}."
+        )
+    try:
+        pd.to_datetime(["?"], format=date_format, errors="coerce")
+    except (ValueError, re.error) as error:
+        raise InputError(f"--date-format cannot use {date_format!r}: {error}") from error
+
+
+def read_formatted(cells: pd.Series, date_format: str, last_year: int | None) -> pd.Series:
+    """As `read_dates`, for cells in a stated format that are indexed by their own text. ISO dates are read too."""
+    texts = pd.Series(cells.index, cells.index, cells.dtype).str.strip()
+    if date_format in _COUNTS:
+        dates = _counted_dates(texts, _COUNTS[date_format])
+    else:
+        dates = _patterned_dates(texts, date_format, last_year)
+    if date_format.startswith("%Y-%d"):  # such dates only look like ISO ones
+        return dates
+    return dates.fillna(_parsed(texts.where(texts.str.match(_ISO_DATE)), "ISO8601"))
+
+
+def are_likely(dates: pd.Series, date_format: str) -> pd.Series:
+    """Whether each date could be meant. A count in too fine a unit gives dates just after its origin."""
+    is_likely = dates.dt.year.isin(_LIKELY_YEARS)
+    if date_format in _COUNTS:
+        is_likely &= dates.dt.year != pd.Timestamp(_COUNTS[date_format].origin).year
+    return is_likely
+
+
+def day_and_month_mark(cells: pd.Series) -> str:
+    """What stands between the day and the month, in the first of some dates that end with their year."""
+    return str(cells.iloc[0]).lstrip("0123456789")[0]
+
+
+def _parsed(texts: pd.Series, pattern: str) -> pd.Series:
+    return pd.to_datetime(texts, format=pattern, utc=True, errors="coerce").dt.as_unit("us").dt.tz_localize(None)
+
+
+def _counted_dates(texts: pd.Series, count: _Count) -> pd.Series:
+    units = pd.to_numeric(texts.str.replace(",", ".").astype(object), errors="coerce").astype(float)
+    origin = pd.Timestamp(count.origin).as_unit("s")
+    seconds = units * count.microseconds / 1e6
+    in_range = seconds.between((_FIRST_TIME - origin).total_seconds(), (_LAST_TIME - origin).total_seconds() + 1)
+    milliseconds = (seconds.where(in_range) * 1e3).round()  # a float of days is no more exact than this
+    times = origin.to_datetime64() + milliseconds.to_numpy().astype("timedelta64[ms]")
+    return pd.Series(times, texts.index).dt.as_unit("us")
+
+
+def _patterned_dates(texts: pd.Series, pattern: str, last_year: int | None) -> pd.Series:
+    if re.fullmatch("(%[YymdHMS])+", pattern):  # a date that was stored as a number has lost its leading zero
+        width = len(date(2000, 1, 1).strftime(pattern))
+        if not pattern.startswith("%Y"):
+            texts = texts.str.pad(width, fillchar="0")
+        texts = texts.where(texts.str.len() == width)
+    dates = _parsed(texts, pattern)
+    if "%y" not in pattern:
+        return dates
+    for year in dates.dt.year.dropna().unique():
+        is_of_year = dates.dt.year == year
+        meant = _full_year(int(year), last_year)
+        dates[is_of_year] = pd.NaT if meant is None else dates[is_of_year] + pd.DateOffset(years=meant - int(year))
+    return dates
+
+
+def _full_year(year: int, last_year: int | None) -> int | None:
+    """The year that the last two digits mean, or None if it would be in the future."""
+    window_end = last_year or LAST_SHORT_YEAR
+    year = window_end - (window_end - year) % 100
+    return year if year <= (last_year or date.today().year) else None
 
 
 def read_dates(cells: pd.Series, day_first: bool, last_year: int | None) -> pd.Series:
@@ -47,12 +155,9 @@ def read_dates(cells: pd.Series, day_first: bool, last_year: int | None) -> pd.S
 def _written_in_full(match: re.Match[str], day_first: bool, last_year: int | None) -> str:
     """Rewrite a date that ends with its year, so that it can be read one way only."""
     first, second, year_digits = match.groups()
-    year = int(year_digits)
-    if len(year_digits) == 2:
-        window_end = last_year or LAST_SHORT_YEAR
-        year = window_end - (window_end - year) % 100
-        if year > (last_year or date.today().year):
-            return _NO_DATE
+    year = _full_year(int(year_digits), last_year) if len(year_digits) == 2 else year_digits
+    if year is None:
+        return _NO_DATE
     if not second.isdigit():  # the month's name
         return f"{first} {second} {year}"
     if day_first:

@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
@@ -11,16 +12,15 @@ import pyarrow as pa
 from fairfront.core.types import Json
 from fairfront.errors import InputError, listing, suggestion
 from fairfront.io.tables.layout import EDGE_ROWS, Row, count_expected, data_rows, find_header
-from fairfront.io.tables.numbers import typed
+from fairfront.io.tables.numbers import CELLS, typed
 from fairfront.io.tables.source import OBJECT_CELLS, SAMPLE_BYTES, RawTable, Source, chunk_rows
-
-if TYPE_CHECKING:
-    from pyarrow.dataset import FileFragment
 
 NAMING_RECORDS = 10_000
 """The keys of this many records are the columns. A rarer key is too sparse to learn from."""
 _PANDAS_INDEX = "__index_level_"
 """How pandas starts the name of an unnamed index that it saves."""
+_INT96_UNIT = "us"
+"""Spark's times are read in this unit. In Arrow's default of nanoseconds, the year 9999 would wrap round to 1816."""
 _EMPTY_SHEET = -1
 """The fit of a sheet with no rows, which is worse than that of any other."""
 
@@ -31,34 +31,68 @@ def read_parquet(source: Source) -> RawTable:
 
     if (source.path / "_delta_log").exists():
         raise InputError(f"{source.path} is a Delta table, whose parts hold deleted rows too. Export it as Parquet.")
-    whole = dataset.dataset(source.path, partitioning="hive" if source.path.is_dir() else None)
-    parts = list(whole.get_fragments())
+    parquet_format = dataset.ParquetFileFormat(coerce_int96_timestamp_unit=_INT96_UNIT)
+    parts = list(dataset.dataset(source.path, format=parquet_format).get_fragments())
     if not parts:
         raise InputError(f"{source.path} is a folder with no Parquet files in it.")
-    schemas = [whole.schema, *(part.physical_schema for part in parts)]
-    schema = pa.unify_schemas(schemas, promote_options="permissive")
-    names = [name for name in schema.names if not name.startswith(_PANDAS_INDEX)]
+    schemas = [pa.schema(map(_without_dictionary, part.physical_schema)) for part in parts]
+    stored = pa.unify_schemas(schemas, promote_options="permissive")
+    keys = {part.path: _partition_keys(Path(part.path), source.path) for part in parts}
+    in_paths = [name for own in keys.values() for name in own]
+    names = [name for name in dict.fromkeys(stored.names + in_paths) if not name.startswith(_PANDAS_INDEX)]
 
     def chunks(places: list[int]) -> Iterator[pd.DataFrame]:
-        wanted = pa.schema([schema.field(names[place]) for place in places])
-        for part in parts:  # one by one, since a dataset's scanner reads ahead without limit
-            yield from _parquet_chunks(part, wanted)
+        for path, own_keys in keys.items():  # one by one, since a dataset's scanner reads ahead without limit
+            yield from _parquet_chunks(path, [names[place] for place in places], stored, own_keys)
 
     return RawTable(names, chunks)
 
 
-def _parquet_chunks(part: "FileFragment", wanted: pa.Schema) -> Iterator[pd.DataFrame]:
-    """One part's rows. A column that it does not store takes its value from the part's path, or is missing."""
-    from pyarrow import dataset, parquet
+def _without_dictionary(field: pa.Field) -> pa.Field:
+    return field.with_type(field.type.value_type) if pa.types.is_dictionary(field.type) else field
 
-    partition_keys = dataset.get_partition_keys(part.partition_expression)
-    file = parquet.ParquetFile(part.path, pre_buffer=False, buffer_size=SAMPLE_BYTES)
-    for batch in file.iter_batches(chunk_rows(len(wanted)), columns=wanted.names):
-        stored = dict(zip(batch.schema.names, batch.columns))
-        columns = [
-            stored[name] if name in stored else pa.repeat(partition_keys.get(name), len(batch)) for name in wanted.names
-        ]
-        yield pa.table(columns, wanted.names).cast(wanted).to_pandas(types_mapper=pd.ArrowDtype)
+
+def _partition_keys(part: Path, folder: Path) -> dict[str, str | None]:
+    """The values of the part's `column=value` folders, as text. Arrow's own inference would read 02134 as 2134."""
+    from pyarrow import dataset
+
+    relative = part.absolute().relative_to(folder.absolute())
+    names = [segment.partition("=")[0] for segment in relative.parent.parts if "=" in segment]
+    partitioning = dataset.HivePartitioning(pa.schema([(name, pa.string()) for name in names]))
+    return dict.fromkeys(names) | dataset.get_partition_keys(partitioning.parse(relative.as_posix()))
+
+
+def _parquet_chunks(
+    path: str, names: list[str], stored: pa.Schema, keys: dict[str, str | None]
+) -> Iterator[pd.DataFrame]:
+    """One part's rows. A column that it does not store takes its value from the part's path, or is missing."""
+    from pyarrow import parquet
+
+    file = parquet.ParquetFile(
+        path, pre_buffer=False, buffer_size=SAMPLE_BYTES, coerce_int96_timestamp_unit=_INT96_UNIT
+    )
+    for batch in file.iter_batches(chunk_rows(len(names)), columns=names):
+        own = dict(zip(batch.schema.names, batch.columns))
+        columns = {}
+        for name in names:
+            array = own[name] if name in own else pa.repeat(keys.get(name), len(batch))
+            if name in stored.names:
+                columns[name] = pd.arrays.ArrowExtensionArray(_in_plain_type(array.cast(stored.field(name).type)))
+            else:  # a path gives no type, so its text is read as that of a CSV is
+                columns[name] = pd.array(array.cast(pa.large_string()), CELLS)
+        yield pd.DataFrame(columns)
+
+
+def _in_plain_type(array: pa.Array) -> pa.Array:
+    """A database's decimals as numbers, and its bytes as text. Ids that are neither stay as they are."""
+    with suppress(pa.ArrowInvalid):
+        if pa.types.is_decimal(array.type) and array.type.scale == 0:
+            return array.cast(pa.int64())
+        if pa.types.is_decimal(array.type):
+            return array.cast(pa.string()).cast(pa.float64())  # the direct cast does not give the nearest float
+        if pa.types.is_binary(array.type) or pa.types.is_large_binary(array.type):
+            return array.cast(pa.large_string())
+    return array
 
 
 def read_json_lines(source: Source) -> RawTable:
@@ -102,7 +136,12 @@ def read_spreadsheet(source: Source) -> RawTable:
 
 def _read_sheets(source: Source) -> dict[str, list[Row]]:
     """The rows of the sheet that the user names, or else of every sheet."""
-    from python_calamine import CalamineError, CalamineWorkbook
+    from python_calamine import CalamineError, CalamineWorkbook, CellError
+
+    def rows_of(name: str) -> list[Row]:
+        """A broken formula is its text, such as #REF!, as it is in a CSV."""
+        rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(preserve_errors=True)
+        return [[cell.value if isinstance(cell, CellError) else cell for cell in row] for row in rows]
 
     try:
         with source.bytes() as file:
@@ -111,7 +150,7 @@ def _read_sheets(source: Source) -> dict[str, list[Row]]:
         if wanted is not None and wanted not in book.sheet_names:
             raise InputError(f"{source.path} has no sheet {wanted!r}. {suggestion(wanted, book.sheet_names)}")
         names = [wanted] if wanted else book.sheet_names
-        return {name: list(book.get_sheet_by_name(name).to_python()) for name in names}
+        return {name: rows_of(name) for name in names}
     except CalamineError as error:
         raise InputError(f"Cannot read {source.path} as a spreadsheet: {error}") from error
 

@@ -1,7 +1,7 @@
 """Telling a table's rows from what people put around them: titles, units, totals and remarks."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NoReturn, TypeAlias
 
 import numpy as np
@@ -78,7 +78,7 @@ def data_rows(source: Source, header: list[str], read: ChunkReader) -> Iterator[
     held = None
     for chunk in read():
         chunk = _without_repeated_headers(chunk, header)
-        if held is None and _starts_with_units(chunk):
+        if held is None and _starts_with_units(chunk, source.missing):
             source.notes.append(f"The row below the header of {source.path.name} holds units, and is left out.")
             chunk = chunk.iloc[1:]
         chunk = pd.concat([held, chunk], ignore_index=True)
@@ -118,14 +118,14 @@ def _is_number(cell: object) -> bool:
     return any(re.fullmatch(pattern, text) for pattern in PATTERNS.values())
 
 
-def _starts_with_units(chunk: pd.DataFrame) -> bool:
+def _starts_with_units(chunk: pd.DataFrame, markers: Collection[str]) -> bool:
     """Whether the first row holds only words that stand above numbers, and that do not just mark gaps."""
     if len(chunk) <= _ROWS_BELOW_UNITS:
         return False
     cells = chunk.iloc[0].dropna().map(spelling)
     has_blanks = len(cells) < chunk.shape[1]
     gaps = NUMBER_GAPS - {"-"} if has_blanks else NUMBER_GAPS  # a dash among blanks means "no unit"
-    if set(cells) <= gaps or any(_is_number(cell) for cell in cells):
+    if set(cells) <= gaps | set(map(spelling, markers)) or any(_is_number(cell) for cell in cells):
         return False
     below = chunk.iloc[1 : 1 + _ROWS_BELOW_UNITS][cells.index]
     return all(_is_number(cell) for cell in below.to_numpy().flat)

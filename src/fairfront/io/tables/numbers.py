@@ -52,6 +52,12 @@ def tidied(cells: pd.Series) -> pd.Series:
     return cells.mask(cells.isin(NUMBER_GAPS))
 
 
+def distinct_cells(column: pd.Series) -> pd.Series:
+    """The tidied form of each distinct cell that is not a gap, indexed by the cell as it is written."""
+    cells = column.dropna().unique()
+    return tidied(pd.Series(cells, index=cells)).dropna()
+
+
 def readings(cells: pd.Series) -> np.ndarray:
     """The cells as numbers, first with a decimal point and then with a decimal comma.
 

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import pandas as pd
@@ -16,6 +16,7 @@ from fairfront.errors import InputError, listing, suggestion
 from fairfront.io.tables.delimited import read_delimited
 from fairfront.io.tables.formats import read_json_lines, read_parquet, read_spreadsheet
 from fairfront.io.tables.layout import count_expected
+from fairfront.io.tables.refusals import Faults
 from fairfront.io.tables.source import RawTable, Source
 
 _HINTS: dict[type[Exception], str] = {
@@ -35,6 +36,7 @@ class TableFile:
     Attributes:
         path: Where it is.
         names: Its columns' names, each made unique and none blank.
+        twins: The later columns that have the name and the cells of one that was asked for.
         separator: What separates its cells, or "" if it is not delimited text.
         notes: Sentences on how it was read. Reading its rows may add more.
     """
@@ -51,6 +53,7 @@ class TableFile:
             raise InputError(f"{self.path} seems to have no header: name its columns with --columns.")
 
         self.names: list[str] = []
+        self.twins: set[str] = set()
         self._counts: Counter[str] = Counter()
         for number, cell in enumerate(header, start=1):
             name = cell.strip() or f"column {number}"
@@ -64,18 +67,47 @@ class TableFile:
     def find(self, wanted: ColumnName, among_repeats: bool = False) -> str:
         """The file's own name for a column, whatever its case and spaces.
 
-        A name that the header repeats is refused, unless `among_repeats` asks for the first such column.
+        Columns of one name must have the same cells, unless `among_repeats` asks for the first. They are told apart
+        as "name (1)" and "name (2)".
         """
+        for name, count in self._counts.items():
+            if count > 1 and spelling(wanted) == spelling(f"{name} (1)"):
+                return name
         if wanted in self.names:
             found = [str(wanted)]
         else:
             found = [name for name in self.names if spelling(name) == spelling(wanted)]
         if not found:
             raise InputError(f"{self.path} has no column {wanted!r}. {suggestion(wanted, self.names)}")
-        is_repeated = self._counts[found[0]] > 1
-        if len(found) > 1 or (is_repeated and not among_repeats):
-            raise InputError(f"{self.path} has more than one column named {wanted!r}. Rename one.")
-        return found[0]
+        first, *others = found
+        repeats = [] if among_repeats else [f"{first} ({number})" for number in range(2, self._counts[first] + 1)]
+        if not self._are_twins(first, others + repeats):
+            choices = [f"{first} (1)" if repeats else first, *others, *repeats]
+            raise InputError(
+                f"{self.path} has more than one column named {wanted!r}, and they differ. "
+                f"Name one of {listing(choices)}."
+            )
+        return first
+
+    def find_each(self, wanted: Iterable[ColumnName], among_repeats: bool = False) -> list[str]:
+        """As `find`, with one refusal for all the columns that are not found."""
+        faults = Faults()
+        found = []
+        for name in wanted:
+            with faults.of(name):
+                found.append(self.find(name, among_repeats))
+        faults.refuse()
+        return found
+
+    def _are_twins(self, first: str, others: list[str]) -> bool:
+        if set(others) <= self.twins:
+            return True
+        notes = list(self.notes)
+        are_alike = all(chunk[first].equals(chunk[name]) for chunk in self.chunks([first, *others]) for name in others)
+        self.notes[:] = notes  # the rows are read again, and noted then
+        if are_alike:
+            self.twins.update(others)
+        return are_alike
 
     def chunks(self, columns: list[str]) -> Iterator[pd.DataFrame]:
         """The rows in order, numbered from 0, with their cells still to be interpreted."""

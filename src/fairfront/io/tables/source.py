@@ -70,6 +70,8 @@ class Source:
     encoding: str | None = None
     footer: int | None = None
     """How many rows at the end are not data."""
+    missing: Collection[str] = ()
+    """The stated markers of a missing value, which are no units."""
     notes: list[str] = field(default_factory=list)
     """Sentences on how the file was read, to which the readers add."""
 

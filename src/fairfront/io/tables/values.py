@@ -1,21 +1,21 @@
 """Reading cells as the kind of value that their column holds. What could be read two ways is refused."""
 
-import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NoReturn
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from fairfront.core.columns import spelling
-from fairfront.core.types import ColumnName
 from fairfront.data.column_schema import CATEGORY, DATE, NUMBER
 from fairfront.data.schema import MOST_CATEGORIES
 from fairfront.errors import InputError, listing
-from fairfront.io.tables.dates import DATE_PATTERN, read_dates
-from fairfront.io.tables.numbers import CELLS, PATTERNS, bare_numbers, readings, tidied, typed
+from fairfront.io.tables.conventions import Conventions, without_markers
+from fairfront.io.tables.date_columns import DateReader
+from fairfront.io.tables.dates import DATE_PATTERN
+from fairfront.io.tables.numbers import CELLS, PATTERNS, bare_numbers, distinct_cells, readings, typed
+from fairfront.io.tables.refusals import Faults, missing_advice, option, refuse_cells
 from fairfront.io.tables.spelling import LABEL_GAPS, Spellings
 
 # A column may be stated to be one of these, as well as a NUMBER, a DATE or a CATEGORY.
@@ -42,37 +42,108 @@ _EXACT_INTEGERS = 2**53
 class Interpreter:
     """Reads the columns of one file, or of several that belong together, chunk after chunk."""
 
-    kinds: dict[ColumnName, str] = field(default_factory=dict)
+    kinds: dict[str, str] = field(default_factory=dict)
     """What some columns must be. The first chunk decides the others."""
     separator: str = ""
     """What separates the file's cells."""
     decimal: str | None = None
-    """The decimal mark. If it is not stated, the first chunk that shows it sets it."""
+    """The stated decimal mark, for the columns that do not show theirs."""
     day_first: bool | None = None
-    """Whether the day comes before the month. If it is not stated, the first column that shows it sets it."""
+    """The stated order of day and month, for the columns that do not show theirs."""
     last_year: int | None = None
     """The last year that two digits can mean."""
     merge: str = "words"
     """As in `Spellings`, for the columns that have none of their own."""
     find_codes: bool = True
     """Whether numbers may turn out to be codes. A model that does not know them as words reads them as numbers."""
-    spellings: dict[ColumnName, Spellings] = field(default_factory=dict)
+    spellings: dict[str, Spellings] = field(default_factory=dict)
+    missing: list[str] = field(default_factory=list)
+    """The markers of a missing value in any column."""
+    missing_by_column: dict[str, list[str]] = field(default_factory=dict)
+    date_formats: dict[str, str] = field(default_factory=dict)
+    date_format: str | None = None
+    """The format of the columns of dates that have none of their own."""
+    earlier: Conventions = field(default_factory=Conventions)
+    """How an earlier file was read. It settles only what this one leaves unclear."""
+
+    def __post_init__(self) -> None:
+        self._unstated: set[str] = set()
+        """The columns whose kind the first chunk decided."""
+        self._start_file()
+
+    def _start_file(self) -> None:
+        self._dates = DateReader(self.date_formats, self.date_format, self.day_first, self.last_year, self.earlier)
+        self._decimal_shown: str | None = None
+        self._decimals_used: dict[str, str] = {}
+
+    def next_file(self, separator: str, earlier: Conventions) -> None:
+        """Go on to a file that has the same columns, and may write their values in its own way."""
+        self.separator, self.earlier = separator, earlier
+        self._start_file()
+
+    def conventions(self) -> Conventions:
+        """What was stated and found of the file so far."""
+        formats_used = {name: used for name, used in self._dates.formats_used.items() if used}
+        return Conventions(
+            separator=self.separator,
+            decimal=self.decimal or self._decimal_shown,
+            missing=self.missing,
+            missing_by_column=self.missing_by_column,
+            date_formats=self.date_formats | formats_used,
+            date_orders=self._dates.orders_used,
+            last_year=self.last_year,
+            merge_spellings=self.merge == "all",
+        )
 
     def __call__(self, table: pd.DataFrame) -> pd.DataFrame:
         """The chunk with its cells read as numbers, dates or categories."""
-        columns = {name: _cells_or_values(column, self.kinds.get(name)) for name, column in table.items()}
+        faults = Faults()
+        values = self._read(table, faults)
+        faults.refuse()
+        return values
+
+    def each(self, chunks: Iterable[pd.DataFrame], names: list[str]) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+        """Each chunk, and the values of its named columns. After a fault, the rest is searched for others."""
+        faults = Faults()
+        for chunk in chunks:
+            values = self._read(chunk[names], faults)
+            if faults:
+                self._read(chunk[[name for name in chunk if name not in names and name in self.kinds]], faults)
+            else:
+                yield chunk, values
+        faults.refuse()
+
+    def _read(self, table: pd.DataFrame, faults: Faults) -> pd.DataFrame:
+        columns = {}
+        for name, column in table.items():
+            columns[name] = without_markers(_cells_or_values(column, self.kinds.get(name)), self._markers(name))
         unread = {
             name: column for name, column in columns.items() if column.dtype == CELLS and self.kinds.get(name) != TEXT
         }
-        if not self.decimal:
-            self.decimal = _decimal_shown(column for name, column in unread.items() if self.kinds.get(name) != CATEGORY)
-        readers = {NUMBER: self._numbers, DATE: self._dates, CATEGORY: self._words}
+        if not self.decimal and not self._decimal_shown:
+            may_be_numbers = (column for name, column in unread.items() if self.kinds.get(name) not in (CATEGORY, DATE))
+            self._decimal_shown = _decimal_shown(may_be_numbers)
+
+        dated = {}
         for name, column in unread.items():
             file_calls_it_text = isinstance(table[name].dtype, pd.ArrowDtype)
-            kind = self._kind(column, may_be_numbers=not file_calls_it_text)
-            self.kinds.setdefault(name, kind)
-            columns[name] = readers[kind](column)
+            with faults.of(name):
+                kind = self._kind(column, may_be_numbers=not file_calls_it_text)
+                if name not in self.kinds:
+                    self.kinds[name] = kind
+                    self._unstated.add(name)
+                if kind == DATE:
+                    dated[name] = column
+                else:
+                    columns[name] = self._numbers(column) if kind == NUMBER else self._words(column)
+        columns |= self._dates(dated, faults)
+        for name in unread:  # a marker such as -999 may be written as -999.00
+            if columns[name].dtype.kind in "ifM":
+                columns[name] = without_markers(columns[name], self._markers(name))
         return pd.DataFrame(columns, table.index, copy=False)
+
+    def _markers(self, name: str) -> list[str]:
+        return self.missing + self.missing_by_column.get(name, [])
 
     def notes(self) -> list[str]:
         """Sentences on the spellings that were merged. They give no values, since a saved front keeps them."""
@@ -91,7 +162,7 @@ class Interpreter:
         if stated in (NUMBER, DATE, CATEGORY):
             return stated
 
-        cells = _distinct(column)
+        cells = distinct_cells(column)
         numbers = _best_reading(cells)
         if np.isnan(numbers).any():
             return CATEGORY
@@ -103,10 +174,10 @@ class Interpreter:
     def _kind_of_feature(self, column: pd.Series, may_be_numbers: bool) -> str:
         """As `_kind`, where nothing is stated. A few stray cells leave the kind as it is, so that they get reported."""
         sample = _sample(column)
-        cells = _distinct(sample)
+        cells = distinct_cells(sample)
         is_measurement = len(cells) > len(sample) / 2
         if not is_measurement:  # values that repeat are quick to list in full
-            cells = _distinct(column)
+            cells = distinct_cells(column)
             is_measurement = len(cells) > MOST_CATEGORIES
         most_strays = len(cells) // _VALUES_PER_STRAY
         if not is_measurement:
@@ -126,8 +197,8 @@ class Interpreter:
             return CATEGORY
         ambiguous = _written_another_way(cells, numbers)
         if len(ambiguous) and not strays:
-            name = _as_option(column)
-            _refuse(column, ambiguous, f"is also written another way. Pass --numeric {name} or --categorical {name}")
+            options = f"{option('numeric', column.name)} or {option('categorical', column.name)}"
+            refuse_cells(column, ambiguous, f"is also written another way. Pass {options}.")
         return NUMBER
 
     def _words(self, column: pd.Series) -> pd.Series:
@@ -142,8 +213,9 @@ class Interpreter:
     def _numbers(self, column: pd.Series) -> pd.Series:
         numbers = bare_numbers(column)
         # Unless the point is known to be the decimal mark, it may mark thousands.
-        if numbers is None or (self.decimal != "." and column.str.contains(".", regex=False).any()):
-            cells = _distinct(column)
+        is_point_known = (self.decimal or self._decimal_shown) == "."
+        if numbers is None or (not is_point_known and column.str.contains(".", regex=False).any()):
+            cells = distinct_cells(column)
             number_of_cell = pd.Series(self._distinct_numbers(column, cells), cells.index)
             numbers = number_of_cell.reindex(column).to_numpy()
             if len(cells) and cells.isin(["true", "false"]).all():
@@ -161,40 +233,30 @@ class Interpreter:
         comma_strays = np.isnan(with_comma)
         if point_strays.any() and comma_strays.any():
             strays = cells[min(point_strays, comma_strays, key=np.count_nonzero)]
-            advice = f"Mend it; or, for codes, fit with --categorical {_as_option(column)}"
-            _refuse(column, strays, f"is not a number. {advice}")
-        if point_strays.any():
-            return with_comma
-        if comma_strays.any():
+            advice = missing_advice(column, strays)
+            if column.name in self._unstated:
+                advice = f"If the column holds codes, pass {option('categorical', column.name)}. {advice}"
+            refuse_cells(column, strays, f"is not a number. {advice}")
+
+        unclear = cells[with_point != with_comma]
+        if unclear.empty:
             return with_point
+        if point_strays.any() or comma_strays.any():
+            decimal: str | None = "," if point_strays.any() else "."
+        else:
+            decimal = self._decimals_used.get(column.name) or self._decimal_of_file()
+        if decimal is None:
+            refuse_cells(column, unclear, "may be a decimal or in thousands. Pass --decimal '.' or --decimal ','.")
+        if self._decimals_used.setdefault(column.name, decimal) != decimal:
+            why = f"has the decimal mark {decimal!r}, and the rows above were read with the other"
+            refuse_cells(column, unclear, f"{why}. If all have this one, pass --decimal {decimal!r}.")
+        return with_comma if decimal == "," else with_point
 
-        differs = with_point != with_comma
-        # Where commas separate the cells, they are not the decimal mark.
-        if not self.decimal and self.separator != "," and differs.any():
-            _refuse(column, cells[differs], "may be a decimal or in thousands. Pass --decimal '.' or --decimal ','")
-        return with_comma if self.decimal == "," else with_point
-
-    def _dates(self, column: pd.Series) -> pd.Series:
-        cells = _distinct(column)
-        month_first = read_dates(cells, day_first=False, last_year=self.last_year)
-        day_first = read_dates(cells, day_first=True, last_year=self.last_year)
-        fits_month_first = bool(month_first.notna().all())
-        fits_day_first = bool(day_first.notna().all())
-
-        if not fits_month_first and not fits_day_first:
-            strays = cells[min(month_first.isna(), day_first.isna(), key=np.count_nonzero)]
-            advice = "Write it as 2024-01-31; or, for a two-digit year, pass --last-year YEAR"
-            _refuse(column, strays, f"is no clear date. {advice}")
-        if fits_month_first and fits_day_first:
-            differs = month_first != day_first
-            if self.day_first is None and differs.any():
-                _refuse(column, cells[differs], "may be read two ways. Pass --day-first or --month-first")
-            dates = day_first if self.day_first else month_first
-        else:  # the column shows its own order, and that of the columns that do not
-            dates = day_first if fits_day_first else month_first
-            if self.day_first is None:
-                self.day_first = fits_day_first
-        return dates.reindex(column).set_axis(column.index)
+    def _decimal_of_file(self) -> str | None:
+        """The mark of a column that shows none. Where commas separate the cells, they are not taken for it."""
+        earlier = self.earlier.decimal if self.separator == self.earlier.separator else None
+        by_separator = "." if self.separator == "," else None
+        return self.decimal or self._decimal_shown or earlier or by_separator
 
 
 def holds_dates(column: pd.Series) -> bool:
@@ -213,10 +275,12 @@ def _cells_or_values(column: pd.Series, kind: str | None) -> pd.Series:
     if column.dtype == CELLS or kind == TEXT:
         return column
     keeps_integers = kind in (CATEGORY, GROUP)  # which gaps would otherwise turn into floats
-    values = pa.array(column).to_pandas(date_as_object=False, integer_object_nulls=keeps_integers)
+    array = pa.array(column)
+    if kind == DATE and column.dtype.kind in "iuf":  # such as 20240131, or a count of days
+        array = array.cast(pa.string())
+    values = array.to_pandas(date_as_object=False, integer_object_nulls=keeps_integers)
     values = values.set_axis(column.index).rename(column.name)
-    are_compact_dates = kind == DATE and values.dtype.kind == "i"  # such as 20240131
-    if pd.api.types.infer_dtype(values) == "string" or are_compact_dates:
+    if pd.api.types.infer_dtype(values) == "string":
         return values.astype(CELLS)
     return values.astype("category") if kind == CATEGORY else values
 
@@ -225,7 +289,7 @@ def _decimal_shown(columns: Iterable[pd.Series]) -> str | None:
     """The decimal mark of the columns that can be read only one way, if they agree. It holds for the others too."""
     shown = set()
     for column in columns:
-        cells = _distinct(_sample(column))
+        cells = distinct_cells(_sample(column))
         fitting = [mark for mark, pattern in PATTERNS.items() if cells.str.fullmatch(pattern).all()]
         if len(fitting) == 1:
             shown.add(fitting[0])
@@ -235,12 +299,6 @@ def _decimal_shown(columns: Iterable[pd.Series]) -> str | None:
 def _sample(column: pd.Series) -> pd.Series:
     step = len(column) // SAMPLE_ROWS + 1
     return column.iloc[::step]
-
-
-def _distinct(column: pd.Series) -> pd.Series:
-    """The tidied form of each distinct cell that is not a gap, indexed by the cell as it is written."""
-    cells = column.dropna().unique()
-    return tidied(pd.Series(cells, index=cells)).dropna()
 
 
 def _best_reading(cells: pd.Series) -> np.ndarray:
@@ -264,16 +322,5 @@ def _check_groups_differ(column: pd.Series, spellings: Spellings) -> None:
     if len(alike):
         raise InputError(
             f"The column {column.name!r} holds {listing(alike)}. Pass --merge-spellings if spelling does not "
-            f"tell groups apart, or --categorical {_as_option(column)} if it does."
+            f"tell groups apart, or {option('categorical', column.name)} if it does."
         )
-
-
-def _as_option(column: pd.Series) -> str:
-    """The column's name as it is typed in a shell."""
-    return shlex.quote(str(column.name))
-
-
-def _refuse(column: pd.Series, cells: pd.Series, why: str) -> NoReturn:
-    """Raise an error that names the first of some distinct `cells`, and its row."""
-    row = column.isin(cells.index[:1]).idxmax() + 1
-    raise InputError(f"In the column {column.name!r}, row {row:,} of the data has {cells.index[0]!r}, which {why}.")

@@ -1,0 +1,71 @@
+"""The order in time of periods that are named in words, such as "Q3 2024", "March" or "week 10"."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {
+    spelt: number for number, name in enumerate(_MONTH_NAMES.split(), start=1) for spelt in (name, name[:3], name[:4])
+}
+_PART = re.compile(rf"(\d{{1,15}}|(?<![a-z])(?:{'|'.join(_MONTHS)})(?![a-z]))")
+"""A number or a month's name."""
+_LAST_OF_YEAR = (4, 12, 52, 53)
+"""The numbers of a year's last quarter, month and week."""
+
+
+def places_in_time(names: Sequence[str], are_in_blocks: bool) -> np.ndarray | None:
+    """The positions of the names from the earliest to the latest, or None if their words do not show an order.
+
+    Args:
+        names: In the order in which the rows have them.
+        are_in_blocks: Each period's rows stand together. Then December may be followed by January.
+    """
+    texts = pd.Series([name.strip().lower() for name in names], dtype=object)
+    as_numbers = pd.to_numeric(texts, errors="coerce")
+    if as_numbers.notna().all():
+        return np.argsort(as_numbers.to_numpy(), kind="stable")
+
+    pieces = [_PART.split(text) for text in texts]
+    wordings = {tuple(word.strip(" .") for word in own[::2]) for own in pieces}
+    if len(wordings) > 1:
+        starts_with_year = texts.str.match(r"\d{4}\b").all()
+        return np.argsort(texts.to_numpy(), kind="stable") if starts_with_year else None
+
+    parts = pd.DataFrame([own[1::2] for own in pieces])
+    numbers = parts.map(lambda part: _MONTHS.get(part) or int(part))
+    places = _most_significant_first(parts, numbers, wordings.pop())
+    if not places:
+        return None
+    if len(places) == 1 and are_in_blocks and _runs_over_new_year(numbers[places[0]].to_numpy()):
+        return None
+    return numbers.sort_values(places, kind="stable").index.to_numpy()
+
+
+def _most_significant_first(parts: pd.DataFrame, numbers: pd.DataFrame, words: Sequence[str]) -> list[int]:
+    """The places of the parts that vary, from the year down. There are none if that order is unclear."""
+    varying = [place for place in numbers if numbers[place].nunique() > 1]
+    years = [place for place in parts if parts[place].str.fullmatch(r"\d{4}").all()]
+    if len(varying) <= 1 or years[:1] == [0]:
+        return varying
+    if not years:  # as in "Q1 FY24"
+        quarters = [place for place in varying if re.search(r"(?<![a-z])q$", words[place])]
+        others = [place for place in varying if place not in quarters]
+        return others + quarters if len(others) == 1 else []
+
+    others = [place for place in varying if place not in years]
+    if len(others) <= 1:
+        return years + others
+    named_months = [place for place in others if parts[place].isin(_MONTHS).all()]
+    months = named_months or [place for place in others if numbers[place].max() <= 12]
+    if len(others) == 2 and len(months) == 1:
+        return years + months + [place for place in others if place not in months]
+    return []
+
+
+def _runs_over_new_year(numbers: np.ndarray) -> bool:
+    """Whether each number follows the one before, with a new start after the year's last."""
+    last = numbers.max()
+    return bool(last in _LAST_OF_YEAR and (numbers[1:] == numbers[:-1] % last + 1).all())

@@ -1,0 +1,227 @@
+"""What the user states about a file is obeyed, advised in words that work, and kept with the front."""
+
+import re
+import shlex
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from pyarrow import parquet
+
+import fairfront as ff
+from fairfront.cli import streaming
+
+RANDOM = np.random.default_rng(0)
+ROWS = 600
+LOG = pd.DataFrame(
+    {
+        "y": RANDOM.integers(0, 2, ROWS),
+        "d": RANDOM.integers(0, 2, ROWS),
+        "sex": RANDOM.choice(["F", "M"], ROWS),
+        "age": RANDOM.integers(18, 80, ROWS),
+        "band": RANDOM.choice(["Low", "Medium", "High"], ROWS),
+    }
+)
+TIMES = pd.Series(pd.Timestamp("2024-11-01") + pd.to_timedelta(RANDOM.integers(0, 90 * 86400, ROWS), unit="s"))
+BY_MONTH = "--prediction d --group sex --by at --period month --json"
+
+
+def advice(refusal, option):
+    """The options of this name in a refusal, as a shell would pass them."""
+    typed = re.findall(rf"{option} (?:'[^']*'|[^\s']*[^\s.'])", " ".join(refusal.err.split()))
+    return [" ".join(shlex.split(words)) for words in dict.fromkeys(typed)]
+
+
+def gaps(result):
+    return {criterion: gap["value"] for criterion, gap in result["gaps"].items()}
+
+
+def test_one_refusal_names_every_bad_column_and_its_advice_works(run, monkeypatch):
+    monkeypatch.setattr(streaming, "ROWS_IN_MEMORY", 100)
+    table = pd.concat([LOG] * 8, ignore_index=True).assign(score=lambda rows: rows.index % 97 / 97)
+    table.loc[3, "age"] = table.loc[4500, "score"] = np.nan
+    table.assign(age=table.age.astype(object).fillna("**"), score=table.score.astype(object).fillna("n.k")).to_csv(
+        "a.csv", index=False
+    )
+    line = "audit a.csv --score score --group age --bins 40 --json"
+    refusal = run(line, 2)
+    assert advice(refusal, "--missing") == ["--missing **", "--missing score=n.k"]
+    assert "--categorical" not in refusal.err
+    found = run(f"{line} --missing ** --missing score=n.k").json
+    expected = ff.audit(y_score=table.score, sensitive_features=table.age, bins=[40]).to_dict()
+    assert gaps(found) == pytest.approx(gaps(expected)) and found["missing_decision"] == 1
+
+
+def test_every_misspelt_column_is_named(run):
+    LOG.to_csv("a.csv", index=False)
+    refusal = run("audit a.csv --label yy --prediction dd --group sexx,agee", 2).err
+    assert all(f"no column {name!r}" in refusal for name in ("yy", "dd", "sexx", "agee"))
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx"])
+def test_a_number_can_mark_a_gap_in_one_column(run, suffix):
+    table = LOG.assign(age=LOG.age.where(LOG.index % 9 > 0, 0.0).astype(float))
+    getattr(table, {"xlsx": "to_excel"}.get(suffix, f"to_{suffix}"))(f"a.{suffix}", index=False)
+    Path("p.toml").write_text('missing = { age = 0 }\n[[constraint]]\ncriterion = "demographic_parity"\non = "age"')
+    expected = ff.audit(y_pred=LOG.d, sensitive_features=table.age.replace(0, np.nan), bins=[40]).to_dict()
+    for option in ("--group age --missing age=0", "--policy p.toml"):
+        assert gaps(run(f"audit a.{suffix} --prediction d --bins 40 --json {option}").json) == gaps(expected)
+
+
+DAYS = (TIMES - pd.Timestamp("1899-12-30")) / pd.Timedelta(days=1)
+DATE_FORMS = {
+    "unix": TIMES.astype("datetime64[s]").astype("int64"),
+    "unix_ms": TIMES.astype("datetime64[ms]").astype("int64"),
+    "unix_ns": TIMES.astype("datetime64[ns]").astype("int64"),
+    "excel": DAYS,
+    "%Y%m": TIMES.dt.strftime("%Y%m").astype(int),
+    "%m%d%Y": TIMES.dt.strftime("%m%d%Y").astype(int),
+    "%b-%y": TIMES.dt.strftime("%b-%y"),
+}
+
+
+def trend(run, arguments):
+    return run(f"audit {arguments} {BY_MONTH}").json["trend"]
+
+
+@pytest.fixture
+def months(run):
+    LOG.assign(at=TIMES).to_csv("iso.csv", index=False)
+    return trend(run, "iso.csv")
+
+
+@pytest.mark.parametrize("form", DATE_FORMS)
+def test_the_advised_date_format_gives_the_months(run, months, form):
+    table = LOG.assign(at=DATE_FORMS[form])
+    table.to_csv("a.csv", index=False)
+    table.to_parquet("a.parquet")
+    assert advice(run(f"audit a.csv {BY_MONTH}", 2), "--date-format") == [f"--date-format at={form}"]
+    assert trend(run, f"a.csv --date-format at={form}") == months
+    assert trend(run, f"a.parquet --date-format {form}") == months
+
+
+def test_other_dates_need_no_statement(run, months):
+    LOG.assign(at=TIMES.dt.strftime("%d%b%Y").str.upper()).to_csv("sas.csv", index=False)
+    LOG.assign(at=TIMES.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")).to_parquet("zoned.parquet")
+    assert trend(run, "sas.csv") == trend(run, "zoned.parquet") == months
+
+
+def test_the_first_and_last_dates_of_a_database(run):
+    table = pa.Table.from_pandas(LOG)
+    at = np.array(["9999-12-31", "2024-05-01", "0001-01-01"], "datetime64[us]")[np.arange(ROWS) % 3]
+    parquet.write_table(table.append_column("at", pa.array(at)), "a.parquet", use_deprecated_int96_timestamps=True)
+    LOG.assign(at=at.astype("datetime64[D]").astype(str)).to_csv("a.csv", index=False)
+    found = trend(run, "a.parquet")
+    assert found == trend(run, "a.csv") and "9999-12" in str(found)
+
+
+def test_parquets_types_and_folders_give_what_a_csv_gives(run):
+    table = LOG.assign(sex=LOG.sex.mask(LOG.index % 9 == 0, "?"), zip=np.where(LOG.age > 40, "02134", "10001"))
+    table.to_csv("a.csv", index=False)
+    table.astype({"sex": "category"}).to_parquet("dictionary")
+    table.assign(sex=table.sex.str.encode("ascii")).to_parquet("bytes")
+    table.assign(y=[Decimal(f"{label}.000000000") for label in table.y]).to_parquet("decimal")
+    table.to_parquet("split", partition_cols=["zip", "y"])
+    for label, part in table.groupby("y"):
+        Path(f"kept/y={label}").mkdir(parents=True)
+        part.to_parquet(f"kept/y={label}/0.parquet", index=False)
+    line = "--label y --prediction d --group sex,zip --json"
+    expected = run(f"audit a.csv {line}").json
+    for name in ("dictionary", "bytes", "decimal", "split", "kept"):
+        found = run(f"audit {name} {line}").json
+        assert [row["group"] for row in found["by_group"]] == [row["group"] for row in expected["by_group"]]
+        assert gaps(found) == pytest.approx(gaps(expected))
+
+
+def test_a_spreadsheets_errors_are_read_as_in_a_csv(run):
+    scores = (LOG.age / 1000 + 0.47).round(3)
+    for error in ("#N/A", "#REF!"):
+        LOG.assign(score=scores.astype(object).mask(LOG.index == 5, error)).to_excel("a.xlsx", index=False)
+        line = "audit a.xlsx --score score --group sex --json"
+        if error == "#REF!":
+            line += " " + advice(run(line, 2), "--missing")[0]
+        expected = ff.audit(y_score=scores.mask(LOG.index == 5), sensitive_features=LOG.sex).to_dict()
+        assert gaps(run(line).json) == pytest.approx(gaps(expected))
+
+
+def test_columns_of_one_name(run):
+    pd.concat([LOG, LOG.d, LOG.y], axis=1).to_csv("same.csv", index=False)
+    pd.concat([LOG, LOG.y.rename("d")], axis=1).to_csv("other.csv", index=False)
+    expected = ff.audit(y_pred=LOG.d, sensitive_features=LOG.sex).to_dict()
+    assert gaps(run("audit same.csv --prediction d --group sex --json").json) == gaps(expected)
+    assert "'d (1)', 'd (2)'" in run("audit other.csv --prediction d --group sex", 2).err
+    for name, decisions in (("d (1)", LOG.d), ("d (2)", LOG.y)):
+        expected = ff.audit(y_pred=decisions, sensitive_features=LOG.sex).to_dict()
+        assert gaps(run(f"audit other.csv --prediction '{name}' --group sex --json").json) == gaps(expected)
+    run("fit same.csv --label y --group sex --out front")
+    assert "y (2)" not in ff.load("front").record.columns
+
+
+@pytest.mark.parametrize("in_memory", [100, 10**6])
+def test_decisions_in_other_words_than_the_labels(run, monkeypatch, in_memory):
+    monkeypatch.setattr(streaming, "ROWS_IN_MEMORY", in_memory)
+    table = LOG.assign(band=LOG.band.mask(LOG.index == 7))
+    table.to_csv("a.csv", index=False)
+    flags = (table.band != "Low").astype(float).where(table.band.notna())
+    line = "audit a.csv --prediction band --group sex --json"
+    assert "--positive-decision" in run(f"{line} --label y", 2).err
+    line += " --positive-decision medium --positive-decision High"
+    cases = [
+        ("--label y", {"y_true": LOG.y, "y_pred": flags}),
+        ("--label y --positive 0", {"y_true": LOG.y, "y_pred": 1 - flags, "pos_label": 0}),
+        ("--favorable 0", {"y_pred": flags, "favorable": 0}),
+    ]
+    for options, arguments in cases:
+        expected = ff.audit(**arguments, sensitive_features=LOG.sex).to_dict()
+        stated = arguments | {"y_pred": table.band, "positive_decisions": ["Medium", "High"]}
+        assert ff.audit(**stated, sensitive_features=LOG.sex).to_dict()["by_group"] == expected["by_group"]
+        assert run(f"{line} {options}").json["by_group"] == expected["by_group"]
+    assert "--favorable 0" in run(f"{line} --favorable Low", 2).err
+    assert "No row has the decision 'Hihg'" in run(f"{line} --positive-decision Hihg", 2).err
+
+
+@pytest.mark.parametrize(
+    "periods",
+    [
+        ["q1", "q2", "q3"],
+        ["Week 2", "week 9", "week 10"],
+        ["Jan", "February", "Mar", "Sept"],
+        ["Nov 2023", "Dec 2023", "Jan 2024"],
+        ["Q3 2023", "Q4 2023", "Q1 2024"],
+        ["Q4 FY23", "Q1 FY24", "Q2 FY24"],
+        ["2024-9", "2024-10", "2025-1"],
+        ["31/01/2024", "01/02/2024", "15/02/2024"],
+        ["-1", "2", "10"],
+        list(pd.period_range("2023Q3", periods=3, freq="Q")),
+    ],
+)
+@pytest.mark.parametrize("dtype", [None, "category"])
+def test_periods_come_in_order_of_time(periods, dtype):
+    by = pd.Series((periods[::-1] * ROWS)[:ROWS], dtype=dtype)
+    assert list(ff.audit(y_pred=LOG.d, sensitive_features=LOG.sex, by=by).periods) == list(map(str, periods))
+
+
+@pytest.mark.parametrize("periods", [["north", "east", "west"], ["Nov", "Dec", "Jan"], ["q4", "q1", "q2"]])
+def test_other_words_and_a_run_over_new_year_keep_the_order_of_the_rows(periods):
+    by = np.repeat(periods, ROWS // 3)
+    assert list(ff.audit(y_pred=LOG.d, sensitive_features=LOG.sex, by=by).periods) == periods
+
+
+def test_a_ratio_alone_adds_no_other_criterion(run):
+    LOG.to_csv("a.csv", index=False)
+    found = run("audit a.csv --label y --prediction d --group sex --min-ratio 0.5 --favorable 1 --json").json
+    assert found["verdict"] == "met" and "parts" not in found
+
+
+def test_a_group_that_the_policy_does_not_compare_is_refused(run):
+    LOG.to_csv("a.csv", index=False)
+    constraint = '[[constraint]]\ncriterion = "demographic_parity"\n'
+    Path("apart.toml").write_text(f'{constraint}on = "sex"\n{constraint}on = "band"')
+    Path("within.toml").write_text(f'{constraint}on = "sex"\nwithin = "band"')
+    Path("joint.toml").write_text(f'{constraint}on = ["sex", "band"]')
+    for policy, groups in (("apart", "sex,band"), ("within", "band"), ("joint", "sex")):
+        assert "leave --group out" in run(f"audit a.csv --prediction d --policy {policy}.toml --group {groups}", 2).err
+    run("audit a.csv --prediction d --policy joint.toml --group band,sex")
