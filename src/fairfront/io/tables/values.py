@@ -213,7 +213,7 @@ class Interpreter:
     def _numbers(self, column: pd.Series) -> pd.Series:
         numbers = bare_numbers(column)
         # Unless the point is known to be the decimal mark, it may mark thousands.
-        is_point_known = (self.decimal or self._decimal_shown) == "."
+        is_point_known = self._decimals_used.get(column.name, self.decimal or self._decimal_shown) == "."
         if numbers is None or (not is_point_known and column.str.contains(".", regex=False).any()):
             cells = distinct_cells(column)
             number_of_cell = pd.Series(self._distinct_numbers(column, cells), cells.index)
@@ -221,6 +221,8 @@ class Interpreter:
             if len(cells) and cells.isin(["true", "false"]).all():
                 has_gaps = np.isnan(numbers).any()
                 return pd.Series(numbers, column.index).astype("boolean" if has_gaps else bool)
+        elif (numbers > np.floor(numbers)).any():
+            self._decimals_used[column.name] = "."
         are_whole = (numbers == numbers.round()).all() and (np.abs(numbers) < _EXACT_INTEGERS).all()
         if are_whole:
             numbers = numbers.astype(np.int64)
