@@ -67,7 +67,7 @@ def test_a_number_can_mark_a_gap_in_one_column(run, suffix):
     getattr(table, {"xlsx": "to_excel"}.get(suffix, f"to_{suffix}"))(f"a.{suffix}", index=False)
     Path("p.toml").write_text('missing = { age = 0 }\n[[constraint]]\ncriterion = "demographic_parity"\non = "age"')
     expected = ff.audit(y_pred=LOG.d, sensitive_features=table.age.replace(0, np.nan), bins=[40]).to_dict()
-    for option in ("--group age --missing age=0", "--policy p.toml"):
+    for option in ("--group age --missing age=0", "--policy p.toml", "--policy p.toml --missing **"):
         assert gaps(run(f"audit a.{suffix} --prediction d --bins 40 --json {option}").json) == gaps(expected)
 
 
@@ -168,6 +168,7 @@ def test_decisions_in_other_words_than_the_labels(run, monkeypatch, in_memory):
     flags = (table.band != "Low").astype(float).where(table.band.notna())
     line = "audit a.csv --prediction band --group sex --json"
     assert "--positive-decision" in run(f"{line} --label y", 2).err
+    assert "--positive-decision High" in run(f"{line} --label y --positive 1 --positive High", 2).err
     line += " --positive-decision medium --positive-decision High"
     cases = [
         ("--label y", {"y_true": LOG.y, "y_pred": flags}),

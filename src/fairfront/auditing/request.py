@@ -199,7 +199,7 @@ def periods_of(by: pd.Series) -> tuple[np.ndarray, list[Label]]:
     # pandas sorts categories by the alphabet, unless the user has given them an order.
     has_own_order = is_categorical and (by.cat.ordered or not by.cat.categories.is_monotonic_increasing)
     if not is_time and not has_own_order:
-        are_in_blocks = np.count_nonzero(np.diff(codes)) < len(names) and not is_categorical
+        are_in_blocks = int(np.count_nonzero(np.diff(codes))) < len(names) and not is_categorical
         order = places_in_time([str(name) for name in names], are_in_blocks)
         if order is not None:
             codes, names = np.append(np.argsort(order), -1)[codes], names[order]

@@ -18,10 +18,10 @@ from fairfront.cli.streaming import FREQUENCIES, Periods, PredictionFile
 from fairfront.core.columns import distinct, spelling
 from fairfront.core.constraints import PARITY, Constraint
 from fairfront.core.findings import read_statements
-from fairfront.core.labels import PositiveLabel
 from fairfront.core.types import Label
 from fairfront.data.schema import DATE, NUMBER
 from fairfront.errors import InputError, check_between, listing
+from fairfront.io.tables.refusals import option
 from fairfront.io.tables.values import GROUP, LABEL, Interpreter, holds_dates
 from fairfront.results.audit import Audit
 from fairfront.results.comparison import AuditComparison, compare
@@ -63,12 +63,11 @@ def audit_file(
         label_threshold=source.names.label_threshold,
         threshold=threshold,
         inclusive=options.inclusive,
-        positive_decisions=options.positive_decision,
         stated=read_statements(separated(source.names.assume)),
     )
 
     def audit(model: ModelOutputs) -> Audit:
-        return _audit(source, model, periods, wanted, labels)
+        return _audit(source, model, periods, wanted, labels, options.positive_decision)
 
     models = [ModelOutputs(source.find(model.prediction), source.find(model.score)) for model in options.models]
     if len(models) == 1:
@@ -80,9 +79,14 @@ def audit_file(
 
 
 def _audit(
-    source: LabelledFile, model: ModelOutputs, periods: Periods | None, wanted: Wanted, labels: LabelOptions
+    source: LabelledFile,
+    model: ModelOutputs,
+    periods: Periods | None,
+    wanted: Wanted,
+    labels: LabelOptions,
+    positive_decisions: list[str] | None,
 ) -> Audit:
-    """`labels` still lack the positive and the favourable label, which are spelt as the file spells them."""
+    """`labels` still lack the labels and decisions that options name, which are spelt as the file spells them."""
     other_roles = {*source.groups, source.weight, source.label, periods.column if periods else None}
     if set(model) & (other_roles - {None}):
         raise InputError(
@@ -103,8 +107,9 @@ def _audit(
         asked = source.asked.constraints(PARITY if has_only_ratio else default)
         return with_tolerance(asked, wanted.max_gap, wanted.min_ratio)
 
-    labels = replace(labels, positive_decisions=_decisions_named(labels.positive_decisions, rows))
+    labels = replace(labels, positive_decisions=_decisions_named(positive_decisions, rows))
     shown = _labels_shown(rows)
+    _check_positive_is_label(source, rows, shown)
     labels = replace(labels, pos_label=source.pos_label(shown), favorable=source.label_named(wanted.favorable, shown))
     audit = Audit.of(AuditRequest(constraints, labels, source.grouping, confidence_of(wanted)).measure(rows))
 
@@ -131,12 +136,21 @@ def _interpreter(source: LabelledFile, model: ModelOutputs, periods: Periods | N
     return reader
 
 
-def _decisions_named(texts: PositiveLabel | None, rows: AuditedRows) -> list[Label] | None:
+def _decisions_named(texts: list[str] | None, rows: AuditedRows) -> list[Label] | None:
     """The positive decisions, as the file spells them. A policy's do not apply to an audit of scores."""
-    if not isinstance(texts, list) or rows.predicted is None:
+    if not texts or rows.predicted is None:
         return None
     _, decisions = distinct(rows.predicted)
-    return [label_named(str(text), decisions) for text in texts]
+    return [label_named(text, decisions) for text in texts]
+
+
+def _check_positive_is_label(source: LabelledFile, rows: AuditedRows, labels: pd.Series) -> None:
+    if rows.predicted is None or not source.names.positive:
+        return
+    only_decisions = set(map(spelling, distinct(rows.predicted)[1])) - set(map(spelling, source.classes(labels)))
+    if misplaced := [text for text in source.names.positive if spelling(text) in only_decisions]:
+        typed = " ".join(option("positive-decision", text) for text in misplaced)
+        raise InputError(f"--positive takes labels, and no label is {listing(misplaced)}. For decisions, pass {typed}.")
 
 
 def _labels_shown(rows: AuditedRows) -> pd.Series:

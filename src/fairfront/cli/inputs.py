@@ -71,6 +71,9 @@ class Inputs:
             self._suit(model, reader)
 
         self.tables, self.notes = self._read(paths, reader, keep_all)
+        is_typed = reader.date_format in (reading.date_format or [])  # a policy's may be meant for an audit's dates
+        if is_typed and reader.date_format not in self.conventions.date_formats.values():
+            raise InputError(f"Say which column holds the dates: --date-format COLUMN={reader.date_format}")
         self.labels = pd.concat(table.get(source.label, pd.Series()) for table in self.tables if table is not None)
         for line in self.notes:
             note(line)
@@ -96,8 +99,6 @@ class Inputs:
             if file is source.file:
                 self.conventions = replace(reader.conventions(), categorical=find_all(file, source.reading.categorical))
         faults.refuse()
-        if reader.date_format and reader.date_format not in self.conventions.date_formats.values():
-            raise InputError(f"Say which column holds the dates: --date-format COLUMN={reader.date_format}")
         _share_categories(list(tables.values()))
         notes = dict.fromkeys(line for file in files.values() for line in file.notes)
         return [tables.get(place) for place in range(len(paths))], [*notes, *reader.notes()]

@@ -92,6 +92,8 @@ SETTINGS: dict[str, Callable[[object], object]] = {
     "decimal": _decimal_mark,
     "bins": _bins,
 }
+_ADDITIVE = ("assume", "missing", "date_format")
+"""Refusals advise these options, so they add to what a policy states."""
 _CONSTRAINT_KEYS: dict[str, Callable[[object], object]] = {
     **dict.fromkeys(["criterion", "within"], _word),
     **dict.fromkeys(["on", "reference"], _word_or_words),
@@ -146,7 +148,9 @@ def settled(options: OptionGroup, policy: Path | None) -> OptionGroup:
         if field.name not in settings:
             continue
         typed, value = getattr(options, field.name), settings[field.name]
-        if typed is not field.default and typed != value:
+        if typed and field.name in _ADDITIVE:
+            value = list(dict.fromkeys([*value, *typed]))
+        elif typed is not field.default and typed != value:
             option = f"--{field.name.replace('_', '-')}"
             raise InputError(f"{option} is {typed!r}, and the policy {policy} says {value!r}. Leave {option} out.")
         stated[field.name] = value

@@ -12,7 +12,7 @@ from fairfront.cli.inputs import Inputs
 from fairfront.cli.options import Columns, FileOptions, Searching, Wanted, Wording
 from fairfront.cli.page_options import caption_of, check_wording
 from fairfront.cli.policy_file import read_policy_file, settled
-from fairfront.core.constraints import Constraint
+from fairfront.core.constraints import PARITY, Constraint
 from fairfront.core.target import Categorical
 from fairfront.core.types import Json, Label, UserModel
 from fairfront.errors import InputError, ToleranceNotMet
@@ -52,6 +52,9 @@ class SearchCommand:
         check_wording(output.wording)
         check_destination(output.folder, output.force)
         self.paths = [data, validation, search.holdout]
+        has_only_ratio = wanted.min_ratio is not None and wanted.max_gap is None
+        if has_only_ratio and not (names.constraints or names.policy):
+            names = replace(names, constraints=[PARITY])
         self.names = names
         self.wanted = settled(wanted, names.policy)
         self.search = settled(search, names.policy)

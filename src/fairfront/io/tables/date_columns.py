@@ -137,11 +137,11 @@ class DateReader:
             for usual in USUAL_FORMATS
             if self._fits(cells, usual)
         ]
-        if not ways_out and dates.notna().any():
-            ways_out = [missing_advice(column, strays)]
         if not ways_out:
-            example = option("date-format", f"{column.name}=%d.%m.%Y")
-            ways_out = [f"State its format in the codes of strptime, as in {example}.", missing_advice(column, strays)]
+            ways_out = [missing_advice(column, strays)]
+            if dates.isna().all():
+                example = option("date-format", f"{column.name}=%d.%m.%Y")
+                ways_out.append(f"If the column holds dates, state their format, as in {example}.")
         refuse_cells(column, strays, f"{fault}. {' '.join(ways_out)}")
 
     @staticmethod

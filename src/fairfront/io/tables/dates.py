@@ -81,10 +81,11 @@ def read_formatted(cells: pd.Series, date_format: str, last_year: int | None) ->
 
 
 def are_likely(dates: pd.Series, date_format: str) -> pd.Series:
-    """Whether each date could be meant. A count in too fine a unit gives dates just after its origin."""
+    """Whether each date could be meant. A count in too fine a unit gives dates within a year of its origin."""
     is_likely = dates.dt.year.isin(_LIKELY_YEARS)
     if date_format in _COUNTS:
-        is_likely &= dates.dt.year != pd.Timestamp(_COUNTS[date_format].origin).year
+        origin = pd.Timestamp(_COUNTS[date_format].origin)
+        is_likely &= ~dates.between(origin - pd.DateOffset(years=1), origin + pd.DateOffset(years=1))
     return is_likely
 
 

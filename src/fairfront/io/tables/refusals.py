@@ -44,6 +44,8 @@ def option(name: str, value: object) -> str:
 
 def missing_advice(column: pd.Series, strays: pd.Series) -> str:
     """How to state that some distinct cells are gaps. A word may mean something in other columns, and ** does not."""
+    if len(strays) > 1 and len(strays) == column.nunique():
+        return "No other cell of the column is one either."
     if len(strays) > _MOST_MARKERS:
         return f"The column has {len(strays):,} different cells of this kind, which must be mended in the file."
     markers = [cell.strip() for cell in strays.index]
