@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairfront.auditing.measurement import Cut
+from fairfront.auditing.median import weighted_median
 from fairfront.core.attributes import SUM_SLACK, Attributes
 from fairfront.core.columns import distinct
 from fairfront.core.findings import Statement, Statements
@@ -18,6 +19,7 @@ from fairfront.core.labels import (
     PositiveLabel,
     contrary_scores,
     encode_decisions,
+    positive_flags,
     read_target,
     separation_of,
 )
@@ -26,9 +28,6 @@ from fairfront.core.survey import Batch, Summary
 from fairfront.core.target import Binary, Classes, Number, Target
 from fairfront.core.types import ColumnName, Label
 from fairfront.errors import InputError, check_between, check_choice
-
-_DIGIT_BITS = 16
-"""A median is found this many bits at a time, in four passes."""
 
 
 class Chunk(NamedTuple):
@@ -84,6 +83,7 @@ class LabelOptions:
     threshold: float | str | None = None
     inclusive: bool = False
     stated: Statements = frozenset()
+    positive_decisions: PositiveLabel | None = None
 
     def refuse_cut(self, reason: str) -> None:
         if self.threshold is not None or self.inclusive:
@@ -138,6 +138,8 @@ def read_predictions(rows: AuditedRows, options: LabelOptions, needs_decisions: 
     """Without `needs_decisions`, scores that are no probabilities may go without a threshold."""
     if options.label_threshold is not None and rows.truth is None:
         raise InputError("label_threshold= cuts the true labels, and there are none. Leave it out.")
+    if options.positive_decisions is not None:
+        return _of_stated_decisions(rows, options)
     if options.task == Number.task:
         options.refuse_cut("a regression has none")
         target = read_target(pd.Series(), options.pos_label, options.label_threshold, options.task)
@@ -151,6 +153,43 @@ def read_predictions(rows: AuditedRows, options: LabelOptions, needs_decisions: 
         return _of_two_classes(rows, options, target, y, labels, needs_decisions)
     options.refuse_cut("with several classes the likeliest is decided")
     return _of_several_classes(rows, target, y)
+
+
+def _of_stated_decisions(rows: AuditedRows, options: LabelOptions) -> Predictions:
+    """The decisions are in words of their own, and the user says which of them predict the positive label."""
+    if rows.predicted is None or options.task in (Number.task, Classes.task):
+        raise InputError(
+            "positive_decisions= (--positive-decision) is for the decisions (y_pred) of a binary task. Leave it out."
+        )
+    options.refuse_cut("the decisions are given")
+    is_positive = positive_flags(rows.predicted, options.positive_decisions)
+    if rows.truth is None and options.favorable is not None:
+        _check_favorable_outcome(rows.predicted, is_positive, options.favorable)
+
+    labels = _distinct_labels(rows.truth, None, Binary.task)
+    target = read_target(labels, options.pos_label, options.label_threshold, Binary.task)
+    assert isinstance(target, Binary)
+    target.require_positive("Reading the positive decisions")
+    y = np.full(len(rows.counts), -1, np.int8) if rows.truth is None else target.encode(rows.truth, "y_true")
+    code_of_flag = np.array([1 - target.positive_code, target.positive_code, -1], dtype=np.int8)
+    column = _positive_column(rows, target) if rows.score_columns else None
+    if column is not None:
+        _score_summaries(rows, y, column)  # which refuses infinite scores
+    return Predictions(target, y, code_of_flag[is_positive], column)
+
+
+def _check_favorable_outcome(decisions: pd.Series, is_positive: np.ndarray, favorable: Label) -> None:
+    """Without labels the outcomes are 0 and 1, which a decision such as the decile 1 must not be taken for."""
+    codes, values = distinct(decisions)
+    if favorable not in values:
+        return
+    outcome = int(is_positive[codes == values.index(favorable)][0])
+    if outcome != favorable:
+        kind = "positive" if outcome else "negative"
+        raise InputError(
+            f"Without labels, a positive decision is the outcome 1 and any other is 0. The decision {favorable!r} is "
+            f"{kind}: if people want it, pass favorable={outcome} (--favorable {outcome})."
+        )
 
 
 def _of_numbers(rows: AuditedRows, target: Target) -> Predictions:
@@ -285,8 +324,6 @@ def _cut(rows: AuditedRows, options: LabelOptions, column: int, scores: Summary,
 
 
 def _median(chunks: Iterable[Chunk], column: int) -> float:
-    """The exact weighted median, in memory that does not grow with the rows. It is midway between two middle scores."""
-
     def scored() -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for chunk in chunks:
             assert chunk.scores is not None
@@ -294,32 +331,7 @@ def _median(chunks: Iterable[Chunk], column: int) -> float:
             known = ~np.isnan(scores) & (weights > 0)
             yield scores[known] + 0.0, weights[known]
 
-    prefix, wanted, half = 0, 0.0, 0.0
-    for shift in range(64 - _DIGIT_BITS, -1, -_DIGIT_BITS):
-        by_digit = np.zeros(2**_DIGIT_BITS)
-        for scores, weights in scored():
-            digits = _sortable_bits(scores) >> np.uint64(shift)
-            near = digits >> np.uint64(_DIGIT_BITS) == prefix
-            by_digit += np.bincount(digits[near].astype(np.uint16), weights[near], len(by_digit))
-        through = np.cumsum(by_digit)
-        if not through[-1]:
-            return np.nan
-        if not half:
-            half = through[-1] / 2
-            wanted = half * (1 - 1e-12)  # so that the order of adding the weights does not matter
-        digit = int(np.searchsorted(through, wanted))
-        wanted -= through[digit] - by_digit[digit]
-        prefix = prefix << _DIGIT_BITS | digit
-    lower = max(scores[_sortable_bits(scores) <= prefix].max(initial=-np.inf) for scores, _ in scored())
-    if by_digit[digit] - wanted > 2e-12 * half:  # more than half of the weight lies at or below it
-        return float(lower)
-    return float(lower + min(scores[scores > lower].min(initial=np.inf) for scores, _ in scored())) / 2
-
-
-def _sortable_bits(numbers: np.ndarray) -> np.ndarray:
-    """Unsigned integers that are in the same order as these floats."""
-    bits = numbers.view(np.int64)
-    return (bits ^ (bits >> 63 | np.int64(-(2**63)))).view(np.uint64)
+    return weighted_median(scored)
 
 
 def _distinct_labels(truth: pd.Series | None, predicted: pd.Series | None, task: str | None) -> pd.Series:
