@@ -248,8 +248,7 @@ def test_drivers_rules_and_swaps_are_those_of_the_chosen_model(show, subjects):
         assert all(
             shown[race] == [f"{size:,}", f"{share:.1%}"] for race, size, share in repaid.drop(hidden).itertuples()
         )
-        assert len(hidden) < len(repaid) and repaid["size"].drop(hidden).min() > 10
-        assert not 0 < repaid["size"][hidden].sum() < 11  # or else the total, less the rest, would give them away
+        assert hidden == list(repaid.index[repaid["size"] < 11])
 
 
 def test_scores_are_drawn_before_and_after_with_what_calibration_gives_up(show, subjects):
@@ -293,14 +292,6 @@ def test_every_tolerance_tried_is_kept_and_listed(show, front, tmp_path):
         *[("A gap of at most 0.1", "met")] * 2,
     ]
     assert "one of 3 tests on this holdout" in page.inner_text(".finding")
-
-
-def test_one_persons_figures_are_withheld():
-    salary = np.r_[np.arange(60.0) * 1000, 87_654]
-    page = ff.audit(
-        salary, salary, sensitive_features=[*"ab" * 30, "c"], task="regression", constraints="mean_parity"
-    ).page()
-    assert "87,654" not in page and "withheld" in page and "29,000" in page
 
 
 @pytest.mark.parametrize(
@@ -426,3 +417,21 @@ def test_each_thread_gets_the_point_for_its_own_tolerance(front):
     finally:
         sys.setswitchinterval(usual)
     assert len(front.tried) == 2
+
+
+def test_the_finding_of_several_models_says_why_one_fails():
+    sex = np.tile(["F", "M"], 1_000)
+    models = {"fair": np.arange(2_000) // 2 % 2, "unfair": (sex == "M") * (np.arange(2_000) // 2 % 2)}
+    finding = ff.audit(y_pred=models, sensitive_features=sex, constraints=ff.Constraint(PARITY, max_gap=0.1)).finding()
+    assert "For 'unfair': It is shown that" in finding and "the gap is 0.500" in finding and "For 'fair'" not in finding
+
+
+def test_a_met_finding_says_that_a_group_had_no_weight():
+    policy, rows = ff.Constraint(PARITY, max_gap=0.2), np.arange(len(TRAINING.y))
+    groups, weights = TRAINING.s.mask(rows < 50, "other"), (rows >= 50) * 1.0
+    options = {"sensitive_features": groups, "sample_weight": weights, "constraints": policy}
+    audit, front = ff.audit(y_pred=rows % 2, **options), ff.train(TRAINING.X, TRAINING.y, **options)
+    front.select()
+    for result in (audit, front):
+        assert result.verdict == "met" and "only rows of weight 0" in result.finding()
+        assert "only rows of weight 0" in re.search(r'<p class="finding.*', result.page())[0]

@@ -5,12 +5,16 @@ last, from the sums alone. A batch must hold whole clusters.
 """
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from fairfront.auditing.persons import Persons, persons_by_score
 from fairfront.auditing.scores import ScoreSums
 from fairfront.auditing.sums import Coverage, GroupSums
+from fairfront.core.cutoffs import rounded_up
 from fairfront.core.groups import Entries, Partition, slope_counts
+from fairfront.core.intervals import Span
 from fairfront.core.moments import Moments
 from fairfront.core.outcomes import CUTOFFS, DECISIONS, KINDS, Measured, OutcomeKind, Scale
 from fairfront.core.policy import Comparison
@@ -68,6 +72,14 @@ def _cluster_squares(entries: Entries, weight: np.ndarray, clusters: np.ndarray)
     )
 
 
+def _with_rounded_span(scale: Scale) -> Scale:
+    """A span is saved, and may end at one person's number, so its ends are rounded outwards."""
+    if scale.span is None:
+        return scale
+    low, high = (float(f"{end:.9g}") for end in scale.span)  # so that the order of a sum cannot move an end
+    return replace(scale, span=Span(-rounded_up(-low), rounded_up(high)))
+
+
 class _Accumulator:
     """The running sums of the partition at the position `part`."""
 
@@ -77,11 +89,13 @@ class _Accumulator:
         self.survey = survey
         self.target = survey.target
         self.part = part
-        self.scales: dict[OutcomeKind, Scale] = {kind: kind.fix(survey, part, partition) for kind in kinds}
+        self.scales = {kind: _with_rounded_span(kind.fix(survey, part, partition)) for kind in kinds}
         self.slopes = self._slopes() if partition.estimated else None
         self.moments: dict[OutcomeKind, Moments] = {}
         self.coverage = Coverage()
         self.left_out: Moments | None = None
+        self.clusters: Persons | None = None
+        self.clusters_left_out: Persons | None = None
         self.undecided = np.zeros((partition.columns + 1, len(self.target.terms)))
         self.undecided_squares = np.zeros(partition.columns + 1)
         self.scores = None
@@ -118,12 +132,30 @@ class _Accumulator:
             self.left_out = moments if self.left_out is None else self.left_out + moments
         if len(decided) < len(batch):
             self._add_undecided(batch.where(~batch.is_decided))
+        if decided.weights.clusters is not None:
+            self._add_clusters(decided)
         if self.scores is not None:
-            known = decided.where(self.target.is_labelled(decided.y) & ~np.isnan(decided.known_values))
+            known = self._scored_and_labelled(decided)
             is_positive = self.target.true_values(known.y) > 0
             self.scores.add(known.groups[self.part], is_positive, known.known_values, known.weights)
         if self.extreme_values is not None:
             self._add_extremes(decided, *self.extreme_values)
+
+    def _scored_and_labelled(self, decided: Batch) -> Batch:
+        return decided.where(self.target.is_labelled(decided.y) & ~np.isnan(decided.known_values))
+
+    def _add_clusters(self, decided: Batch) -> None:
+        groups, has_label = decided.groups[self.part], self.target.is_labelled(decided.y)
+        persons = Persons.of(groups, decided.weights, has_label)
+        if self.scores is not None:
+            known = self._scored_and_labelled(decided)
+            assert known.weights.clusters is not None
+            by_score = persons_by_score(known.groups[self.part].entries(), known.weights.clusters, known.known_values)
+            persons = replace(persons, by_score=by_score)
+        self.clusters = persons if self.clusters is None else self.clusters + persons
+        if self.left_out is not None and (left_out := groups.of_left_out) is not None:
+            persons = Persons.of(left_out, decided.weights, has_label)
+            self.clusters_left_out = persons if self.clusters_left_out is None else self.clusters_left_out + persons
 
     def _coverage(self, batch: Batch, decided: Batch) -> Coverage:
         def count(rows: Batch) -> list[int]:
@@ -189,4 +221,6 @@ class _Accumulator:
             left_out=self.left_out,
             undecided=self._most_undecided() if self.undecided.any() else None,
             extremes=None if self.extreme_values is None else self.extremes,
+            clusters=self.clusters,
+            clusters_left_out=self.clusters_left_out,
         )

@@ -3,6 +3,7 @@
 from dataclasses import asdict
 
 from fairfront.auditing.measurement import Measurement
+from fairfront.auditing.persons import Persons
 from fairfront.auditing.scores import ScoreSummary
 from fairfront.auditing.sums import Coverage, GroupSums
 from fairfront.core.constraints import Constraint
@@ -42,6 +43,7 @@ def _sums_record(partition: Partition, sums: GroupSums) -> Json:
         "coverage": asdict(sums.coverage),
         "measured": measured,
         "scores": scores,
+        "clusters": None if sums.clusters is None else asdict(sums.clusters),
         "extremes": sums.extremes,
         "selective_elsewhere": sums.selective_elsewhere,
     }
@@ -69,5 +71,12 @@ def _sums_from(saved: Json, partition: Partition, target: Target) -> GroupSums:
         scale = Scale(own["centre"], own["unit"], span, own["cutoffs"], own["label_variance"])
         measured[KINDS[name]] = Measured(Moments(partition, **own["moments"], span=span), scale)
     scores = None if saved["scores"] is None else ScoreSummary(**saved["scores"])
-    coverage, elsewhere = Coverage(**saved["coverage"]), saved["selective_elsewhere"]
-    return GroupSums(target, measured, coverage, scores, extremes=saved["extremes"], selective_elsewhere=elsewhere)
+    return GroupSums(
+        target,
+        measured,
+        Coverage(**saved["coverage"]),
+        scores,
+        extremes=saved["extremes"],
+        selective_elsewhere=saved["selective_elsewhere"],
+        clusters=None if saved["clusters"] is None else Persons(**saved["clusters"]),
+    )

@@ -12,11 +12,13 @@ from fairfront.auditing.missing_labels import (
     labels_positive_decisions,
     with_reweighted,
 )
+from fairfront.auditing.persons import Persons, counted_columns
 from fairfront.auditing.scores import ScoreSummary
+from fairfront.core.grouping import LEAST_NAMED
 from fairfront.core.intervals import Rates, Span
 from fairfront.core.moments import Moments
 from fairfront.core.outcomes import DECISIONS, VALUES, Measured, OutcomeKind
-from fairfront.core.rates import RATES, Rate
+from fairfront.core.rates import LABELLED, RATES, Rate
 from fairfront.core.target import Target
 
 
@@ -70,12 +72,31 @@ class GroupSums:
     the highest tenth the other."""
     selective_elsewhere: np.ndarray | None = None
     """A mask of the groups that may hold rows whose labels other sums show to be selective."""
+    clusters: Persons | None = None
+    clusters_left_out: Persons | None = None
+    """Where rows have clusters, the counts of those in the groups, and in the `left_out` ones."""
     _rates: dict[tuple[OutcomeKind, bytes], Rates] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def moments(self) -> Moments:
         """Of the decisions, or else of the predicted numbers."""
         return self.measured[DECISIONS if DECISIONS in self.measured else VALUES].moments
+
+    @cached_property
+    def persons(self) -> Persons:
+        """The clusters, or else the rows."""
+        if self.clusters is not None:
+            return self.clusters
+        rows = self.moments.rows[0, counted_columns(self.moments.partition)]
+        by_score = None if self.scores is None else self.scores.rows
+        return Persons(rows.sum(axis=-1), rows @ LABELLED, np.full(len(rows), LEAST_NAMED - 1), by_score)
+
+    @property
+    def persons_left_out(self) -> np.ndarray:
+        """For each of the partition's `left_out` groups."""
+        if self.clusters_left_out is not None:
+            return self.clusters_left_out.in_all[:-1]
+        return np.zeros(0) if self.left_out is None else self.left_out.sizes[:-1]
 
     @property
     def has_labels(self) -> bool:

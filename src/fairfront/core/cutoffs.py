@@ -6,6 +6,7 @@ large group the steps are finer, and stay near the standard error of its rates. 
 still turn a verdict, so the values at which two large groups are furthest apart are cut-offs too.
 """
 
+from decimal import ROUND_CEILING, Context
 from itertools import combinations, pairwise
 
 import numpy as np
@@ -21,6 +22,13 @@ _LEAST_PEAKED = 200
 """A smaller group's steps hold a row or two, which is far less than its margin."""
 _MOST_PEAKED = 12
 """Peaks are sought among this many of a stratum's largest groups, whose margins are the narrowest."""
+_KEPT_DIGITS = 3
+"""So many digits hide a number's exact value, and move it by under 1%."""
+
+
+def rounded_up(number: float) -> float:
+    """The least number of a few digits that is not below this one, which may be one person's own."""
+    return float(Context(_KEPT_DIGITS, ROUND_CEILING).create_decimal(repr(float(number))))
 
 
 def choose_cutoffs(sample: Sample, partition: Partition) -> np.ndarray:
@@ -82,7 +90,7 @@ def _of_stratum(values: np.ndarray, reach: np.ndarray, peaks: np.ndarray) -> np.
         starts.append(start)
         start = max(values.searchsorted(common_reach[start]), values.searchsorted(values[start], side="right"))
     if len(starts) < 2:
-        return values[:1] if len(values) else np.zeros(1)
+        return np.array([rounded_up(values[0]) if len(values) else 0.0])
     after = np.union1d(starts[1:], values.searchsorted(peaks, side="right"))
     after = after[after < len(values)]
     below, above = values[after - 1], values[after]

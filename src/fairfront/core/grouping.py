@@ -27,6 +27,7 @@ LEAST_NAMED = 11
 """The name of a group with fewer persons may be one person's own answer. Health statistics hide such cells too."""
 LEAST_LISTED = 3
 """A hiring audit lists the categories that it leaves out. The answers of one or two persons are pooled."""
+WEIGHTLESS_GROUPS = "At least one group had only rows of weight 0, and so no comparison."
 TWO_ESTIMATES = (
     "Groups are known as chances, so each rate has two estimates: a weighted mean, and the one marked slope. The "
     "truth lies between them if the chances are calibrated, and outcomes lean towards a group both where the chance "
@@ -164,8 +165,8 @@ class GroupFormer:
                 empty = [name_of(group) for group, size in zip(coding.groups, coding.sizes(self.rows)) if not size]
                 if empty:
                     self.notes.append(f"No row belongs to {listing(empty)}.")
-            elif weightless := np.count_nonzero((coding.sizes(self.rows) == 0) & (coding.sizes(None) > 0)):
-                self.notes.append(f"{weightless:,} of the groups had only rows of weight 0, and so no comparison.")
+            elif ((coding.sizes(self.rows) == 0) & (coding.sizes(None) > 0)).any():
+                self.notes.append(WEIGHTLESS_GROUPS)
             whole = coding if whole is None else whole.crossed(coding)[0]
             check_group_count(len(whole.groups))
         assert whole is not None
@@ -179,7 +180,7 @@ class GroupFormer:
             return coding, None
         persons = sizes
         if self.clusters is not None:
-            persons = coding.sizes(self.rows / np.bincount(self.clusters)[self.clusters])
+            persons = coding.sizes(self.rows / np.bincount(self.clusters, self.rows).clip(min=1)[self.clusters])
         self._note_small(coding.groups, small, persons)
         if self.merges:
             return _pooled(coding, kept=~small, pooled=small), None

@@ -58,7 +58,7 @@ class Column:
     scale: float = 1.0
     """The standard deviation, or 1 for a constant."""
     typical: list[float] = field(default_factory=list)
-    """Quantiles in rising order, rounded unless several rows share them."""
+    """Quantiles in rising order, rounded unless they have few digits or lie on a large share of the rows."""
     sizes: list[float] = field(default_factory=list)
     """Bounds on the least and the greatest absolute value other than zero. Formats 1 and 2 have none."""
     categories: list[Label] = field(default_factory=list)

@@ -48,10 +48,11 @@ class TableEncoder:
         layout: Layout,
         unused: Mapping[ColumnName, str] | None = None,
         others: Sequence[Features] = (),
+        clusters: np.ndarray | None = None,
     ) -> "TableEncoder":
         """Learn the encoding from the training rows `X`. The other arguments are as in `Schema.fit`."""
         most_categories = MOST_CATEGORIES if layout == "trees" else MOST_ONE_HOT
-        schema = Schema.fit([X, *others], unused, most_categories)
+        schema = Schema.fit([X, *others], unused, most_categories, clusters=clusters)
         schema = replace(schema, columns=[_as_encoded(column) for column in schema.columns])
         if not schema.used:
             reasons = "; ".join(f"{column.name!r}: {column.reason}" for column in schema.columns[:_REASONS_SHOWN])
@@ -132,13 +133,20 @@ class AsGiven:
     is_sparse: bool = False
 
     @classmethod
-    def fit(cls, X: Features, names: Sequence[ColumnName] | None = None, others: Sequence[Features] = ()) -> "AsGiven":
+    def fit(
+        cls,
+        X: Features,
+        names: Sequence[ColumnName] | None = None,
+        others: Sequence[Features] = (),
+        clusters: np.ndarray | None = None,
+    ) -> "AsGiven":
         """Learn the columns from the training rows `X`.
 
         Args:
             X: The training rows.
             names: The columns that the model reads, if not all.
             others: Other rows, which only show which spellings and new values are ordinary.
+            clusters: The person of each training row.
         """
         if isinstance(X, pd.DataFrame):
             names = [plain(name) for name in X.columns] if names is None else list(names)
@@ -146,7 +154,7 @@ class AsGiven:
             X = by_name(X, names, named=True)[names]
         elif not has_columns(X):
             return cls(None, tuple(X.shape[1:]), sparse.issparse(X))
-        schema = Schema.fit([X, *others], dates_in_text=False)
+        schema = Schema.fit([X, *others], as_given=True, clusters=clusters)
         return cls(schema, (len(schema.columns),))
 
     @property

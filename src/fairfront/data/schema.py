@@ -31,11 +31,15 @@ MOST_CATEGORIES = 1_000
 SAMPLE_ROWS = 2_000
 """Enough to know a share or a quantile to about one point in a hundred."""
 _FEW_ROWS = 50
-"""In a smaller table, a category of one row is ordinary."""
+"""In a smaller table, it is ordinary for most categories to have one row."""
 _QUANTILES = np.linspace(0.01, 0.99, 25)
 """The quantiles that are saved. They leave out the extremes, which are single persons' values."""
-_LEAST_SHARING_ROWS = 5
-"""A quantile that this many rows share is no one person's value, so it is saved unrounded."""
+_COMMON_SHARE, _LEAST_SHARING_ROWS = 0.1, 5
+"""A number on a tenth of the rows, and on several, is no one person's own, even where each person has many rows."""
+_PLAIN_DIGITS = 3
+"""A number with so few significant digits, such as an age, a count or a code, singles nobody out."""
+_LEAST_IDS = 50
+"""The checks withhold a column that names so many clusters. If it is read all the same, the user asked to keep it."""
 _DATE_SAMPLE_ROWS = 100
 """A whole column of text is parsed as dates only if this many of its first rows look like them."""
 _MADE_UP_ROWS = 1_009
@@ -76,7 +80,8 @@ class Schema:
         parts: Sequence[Features],
         unused: Mapping[ColumnName, str] | None = None,
         most_categories: int = MOST_CATEGORIES,
-        dates_in_text: bool = True,
+        as_given: bool = False,
+        clusters: np.ndarray | None = None,
     ) -> "Schema":
         """Learn the columns from the training rows.
 
@@ -84,7 +89,8 @@ class Schema:
             parts: The training rows, and then other rows, which only show which spellings and new values are ordinary.
             unused: The columns that must not be read, and why.
             most_categories: The most values that are listed for one column.
-            dates_in_text: Read text as dates, if all of it is in ISO 8601.
+            as_given: The columns go to a user's own model, so text stays text, even if it is dates in ISO 8601.
+            clusters: The person of each training row. By default, each row is one.
         """
         training, *other_parts = parts
         unused = unused or {}
@@ -97,10 +103,10 @@ class Schema:
             if name in unused:
                 columns.append(Column(plain(name), UNUSED, str(unused[name]), dtype_name(values)))
                 continue
-            column = Column(plain(name), _kind(values, dates_in_text), dtype=dtype_name(values))
+            column = Column(plain(name), _kind(values, dates_in_text=not as_given), dtype=dtype_name(values))
             if column.kind == CATEGORY:
                 other_values = [other[name] for other in other_tables if name in other]
-                columns.append(_with_categories(column, values, other_values, most_categories))
+                columns.append(_with_categories(column, values, other_values, most_categories, as_given, clusters))
             else:
                 columns.append(_with_range(column, values))
         return cls(columns, named)
@@ -210,7 +216,20 @@ def _are_iso_dates(texts: pd.Series) -> bool:
     return bool(dates.count() == texts.count())
 
 
-def _with_categories(column: Column, values: pd.Series, others: list[pd.Series], most: int) -> Column:
+def _shared_values(codes: np.ndarray, counts: np.ndarray, clusters: np.ndarray | None) -> np.ndarray:
+    """A mask of the values that may be listed. One person's own value teaches nothing, and is not ours to keep."""
+    if clusters is None:
+        return counts > 1
+    one_person = np.zeros(len(counts) + 1, dtype=clusters.dtype)  # the last place is for the code of a blank
+    one_person[codes] = clusters
+    is_shared = np.bincount(codes[clusters != one_person[codes]] + 1, minlength=len(counts) + 1)[1:] > 0
+    is_kept_id = not is_shared.any() and _LEAST_IDS <= len(counts) == len(pd.unique(clusters))
+    return counts > 1 if is_kept_id else is_shared
+
+
+def _with_categories(
+    column: Column, values: pd.Series, others: list[pd.Series], most: int, as_given: bool, clusters: np.ndarray | None
+) -> Column:
     """The column with its `most` commonest values as categories. `others` are its values in the other rows."""
     codes, found = distinct(values)
     counts = np.bincount(codes + 1, minlength=len(found) + 1)[1:]
@@ -218,8 +237,10 @@ def _with_categories(column: Column, values: pd.Series, others: list[pd.Series],
         return replace(column, reason="nearly every row has its own value, like an id or free text")
 
     kept = np.sort(np.argsort(-counts, kind="stable")[:most])
-    if len(values) >= _FEW_ROWS:  # one row's own value teaches nothing, and is not ours to keep
-        kept = kept[counts[kept] > 1]
+    if as_given and column.dtype in (CATEGORY, ORDERED):  # a user's model may read the codes of the whole dtype
+        clusters = None
+    if not as_given or len(values) >= _FEW_ROWS:
+        kept = kept[_shared_values(codes, counts, clusters)[kept]]
     categories = [found[place] for place in kept]
 
     in_dtype = values.cat.categories.tolist() if column.dtype in (CATEGORY, ORDERED) else []
@@ -228,9 +249,10 @@ def _with_categories(column: Column, values: pd.Series, others: list[pd.Series],
     for other in others:
         texts.update(str(value) for value in distinct(other)[1])
     spellings = {spelling(text) for text in texts}
+    why_none = "each of its values is one person's own" if len(found) else "it is empty"
     column = replace(
         column,
-        reason="" if categories else "it is empty",
+        reason="" if categories else why_none,
         gaps=bool((codes < 0).any()),
         categories=[plain(value) for value in in_dtype] if complete else categories,
         complete=complete,
@@ -249,14 +271,21 @@ def _with_range(column: Column, values: pd.Series) -> Column:
     known = numbers[np.abs(numbers) < np.finfo(np.float32).max]
     if not len(known):
         return replace(column, reason="it is empty", gaps=True)
+    is_constant = known.min() == known.max()
     mean = float(known.mean())
-    scale = float(known.std()) or 1.0
+    scale = 1.0 if is_constant else float(known.std()) or 1.0
+    spread = abs(mean) if is_constant and mean else scale
+    decimals = 1 - int(np.floor(np.log10(spread)))  # two significant digits of the spread
+    least_rows = max(_COMMON_SHARE * len(numbers), _LEAST_SHARING_ROWS)
+    if len(known) < least_rows:  # the mean and the scale of one or two persons give their values
+        mean, scale = round(mean, decimals), round(spread, decimals)
 
-    sample = np.sort(known[:: len(known) // SAMPLE_ROWS + 1])
+    step = len(known) // SAMPLE_ROWS + 1
+    sample = np.sort(known[::step])
     quantiles = sample[(_QUANTILES * len(sample)).astype(int)]
-    sharing_rows = np.searchsorted(sample, quantiles, "right") - np.searchsorted(sample, quantiles, "left")
-    decimals = 1 - int(np.floor(np.log10(scale)))  # two significant digits of the scale
-    typical = np.unique(np.where(sharing_rows >= _LEAST_SHARING_ROWS, quantiles, quantiles.round(decimals)))
+    sharing_rows = step * (np.searchsorted(sample, quantiles, "right") - np.searchsorted(sample, quantiles, "left"))
+    is_plain = np.array([float(f"{value:.{_PLAIN_DIGITS}g}") == value for value in quantiles])
+    typical = np.unique(np.where(is_plain | (sharing_rows >= least_rows), quantiles, quantiles.round(decimals)))
     gaps = len(known) < len(numbers)
     return replace(column, gaps=gaps, mean=mean, scale=scale, typical=typical.tolist(), sizes=_range_of_sizes(known))
 

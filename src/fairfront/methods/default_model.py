@@ -91,11 +91,13 @@ def fit_table_model(problem: Problem, tuning: Tuning | None = None) -> TableMode
     tree_reader: TableEncoder | AsGiven
     linear_reader: TableEncoder | AsGiven
     if is_table(training.X):
-        tree_reader = TableEncoder.fit(training.X, "trees", problem.off_limits, problem.other_features)
+        tree_reader = TableEncoder.fit(
+            training.X, "trees", problem.off_limits, problem.other_features, training.clusters
+        )
         columns = len(tree_reader.schema.used)
         # Only a wide linear model may be served with its own reader, which must then know every role's spellings.
         others = problem.other_features if columns > MOST_STAIRCASES else []
-        linear_reader = TableEncoder.fit(sample.X, "dense", problem.off_limits, others)
+        linear_reader = TableEncoder.fit(sample.X, "dense", problem.off_limits, others, sample.clusters)
     elif sparse.issparse(training.X):
         tree_reader = linear_reader = AsGiven.fit(training.X)
         columns = training.X.shape[1]

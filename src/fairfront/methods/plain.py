@@ -99,9 +99,9 @@ def _reader_for(parts: list[UserModel], problem: Problem) -> Reader:
 
     table = pd.DataFrame(X, copy=False).drop(columns=list(off_limits))
     if not _names_columns(parts, table) and not _can_read(parts[-1], table):
-        return TableEncoder.fit(X, "dense", off_limits, problem.other_features)
+        return TableEncoder.fit(X, "dense", off_limits, problem.other_features, problem.training.clusters)
     if isinstance(X, pd.DataFrame):
-        return AsGiven.fit(X, list(table.columns), problem.other_features)
+        return AsGiven.fit(X, list(table.columns), problem.other_features, problem.training.clusters)
     if off_limits:
         return TableEncoder.fit(X, "raw", off_limits)
     return AsGiven.fit(X)

@@ -249,9 +249,10 @@ def _attempted(
     model: UserModel, attempt: _Attempt, training: CodedRows, others: Sequence[Features], trial: Features
 ) -> Predictor:
     X = training.X
-    given = AsGiven.fit(X, _columns_read(attempt, X), others)
+    given = AsGiven.fit(X, _columns_read(attempt, X), others, training.clusters)
     reader: Reader = given if attempt.pipeline == PASSTHROUGH else PipelineReader(attempt.pipeline, given)
-    features = reader(take(X, sample_rows(X.shape[0], _FITTING_ROWS)))
+    sample = training.sample(_FITTING_ROWS)
+    features = reader(sample.X)
     stated = None if attempt.scorer is model else stated_threshold(model)
     decision = None if stated is None else stated.threshold
 
@@ -260,9 +261,9 @@ def _attempted(
         if reader is given and isinstance(adapter, Booster):
             reader = adapter.with_own_categories(given, features)
     elif stated is not None:
-        adapter = BlackBox.of(attempt.scorer, features, training.target.task, stated.method)
+        adapter = BlackBox.of(attempt.scorer, features, training.target.task, stated.method, sample.clusters)
     else:
-        black_box = BlackBox.of(attempt.scorer, features, training.target.task)
+        black_box = BlackBox.of(attempt.scorer, features, training.target.task, clusters=sample.clusters)
         adapter, decision = black_box.following_predict(reader(trial))
     return _assembled(reader, adapter, training.target, decision)
 

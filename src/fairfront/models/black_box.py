@@ -51,7 +51,14 @@ class BlackBox(EstimatorFacts, lightgbm_trees.LightGBMTrees, Boostable):
     """It has one direction for each output."""
 
     @classmethod
-    def of(cls, model: UserModel, features: Features, task: str, method: str | None = None) -> "BlackBox":
+    def of(
+        cls,
+        model: UserModel,
+        features: Features,
+        task: str,
+        method: str | None = None,
+        clusters: np.ndarray | None = None,
+    ) -> "BlackBox":
         """The adapter for a model or a column's name. By default, `method` is the best one that the model has."""
         if not (isinstance(features, pd.DataFrame | np.ndarray) or sparse.issparse(features)):
             raise InputError(
@@ -59,7 +66,7 @@ class BlackBox(EstimatorFacts, lightgbm_trees.LightGBMTrees, Boostable):
                 "For text, put the vectoriser and the classifier in a Pipeline."
             )
         form = ANSWER_FORMS[task]
-        encoder = TableEncoder.fit(features, "trees") if is_table(features) else None
+        encoder = TableEncoder.fit(features, "trees", clusters=clusters) if is_table(features) else None
         if isinstance(model, str):
             if not form.fits_one_column:
                 raise InputError("One column cannot score several classes. Pass a function from X to probabilities.")

@@ -12,7 +12,7 @@ from fairfront.core.target import Binary
 from fairfront.core.types import Json, Label
 from fairfront.presentation import group_tables
 from fairfront.presentation.audit_sentences import remarks
-from fairfront.presentation.frames import as_frame, as_records, finite
+from fairfront.presentation.frames import as_frame, as_records, finite, withholding
 from fairfront.presentation.group_tables import by_attribute, has_impact_ratios
 from fairfront.presentation.limit_tables import trend_table
 from fairfront.presentation.table import ends_of
@@ -20,6 +20,8 @@ from fairfront.presentation.table import ends_of
 UNKNOWN = "(unknown)"
 WHOLE = "(all)"
 """In a column of periods, the rows of them all."""
+_OWN_NUMBERS = ("mean", "mean_score", "squared_error", "calibration_error")
+"""For one or two persons these are their own prediction or error, so JSON withholds them. It keeps every rate."""
 
 
 def _of_each_attribute(audit: Measurement, frame_of: Callable[[Result], pd.DataFrame]) -> pd.DataFrame:
@@ -32,6 +34,11 @@ def _of_each_attribute(audit: Measurement, frame_of: Callable[[Result], pd.DataF
 def group_frame(result: Result) -> pd.DataFrame:
     """Return every figure of one attribute's groups."""
     return as_frame(group_tables.figures_table(result), slice(-result.sums.moments.outcomes))
+
+
+def _group_frame_for_json(result: Result) -> pd.DataFrame:
+    columns = group_tables.figure_columns(result)
+    return withholding(group_frame(result), [columns[key] for key in _OWN_NUMBERS if key in columns], None)
 
 
 def _impact_frame(result: Result) -> pd.DataFrame:
@@ -62,7 +69,7 @@ def trend(audit: Measurement) -> pd.DataFrame:
 
 
 def as_json(audit: Measurement) -> Json:
-    """Return everything as JSON values. What is undefined or unbounded is None."""
+    """Return everything as JSON values. What is undefined, unbounded or withheld is None."""
     return finite(_record(audit))
 
 
@@ -82,7 +89,7 @@ def _record(audit: Measurement) -> Json:
         "gaps": {name: audit.gap(name)._asdict() for name in audit.criteria},
         "ratios": {name: ratio._asdict() for name, ratio in audit.ratios().items()},
         "overall": as_records(everyone) if isinstance(everyone, pd.DataFrame) else everyone.to_dict(),
-        "by_group": as_records(by_group(audit)),
+        "by_group": as_records(_of_each_attribute(audit, _group_frame_for_json)),
         "notes": remarks(audit),
     }
     if has_impact_ratios(audit):

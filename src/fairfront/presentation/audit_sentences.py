@@ -10,8 +10,8 @@ from fairfront.core.constraints import PARITY, Constraint
 from fairfront.core.pairs import Measure
 from fairfront.errors import listing
 from fairfront.presentation import formats
-from fairfront.presentation.group_tables import by_attribute, has_impact_ratios, undefined_rates, withheld_columns
-from fairfront.presentation.limit_figures import ResultLimit, gap_style, worst_rates, worst_ratio
+from fairfront.presentation.group_tables import by_attribute, has_impact_ratios, undefined_rates
+from fairfront.presentation.limit_figures import ResultLimit, gap_style, rates_clause, worst_ratio
 from fairfront.presentation.names import NO_NAMES, Names
 from fairfront.presentation.verdicts import UNEVEN_LABELS, selective_groups, verdict_sentences
 
@@ -38,10 +38,8 @@ def _ratio_sentences(result: Result, names: Names) -> list[str]:
     said = []
     for limit in result.limits():
         if limit.measure is Measure.RATIO and not isnan(limit.contrast.value()):
-            quantity, groups, values, _ = worst_rates(result, limit, names)
             said.append(
-                f"The ratio is {formats.decimal(limit.contrast.value())}: the {quantity} is {values[0]} for "
-                f"{groups[0]} and {values[1]} for {groups[1]}."
+                f"The ratio is {formats.decimal(limit.contrast.value())}: {rates_clause(result, limit, names)}."
             )
     return said
 
@@ -49,7 +47,7 @@ def _ratio_sentences(result: Result, names: Names) -> list[str]:
 def page_finding(audit: Measurement, names: Names) -> str:
     """Give the finding for the top of a page. Its tables have every figure, so of several this has the worst."""
     verdict = verdict_sentences(audit, names)
-    if audit.passed is False or any(map(withheld_columns, audit.results)):
+    if audit.passed is False:
         return " ".join(verdict)
     if lowest := _lowest_ratio_sentence(audit, names):
         return " ".join([*verdict, lowest])
@@ -66,10 +64,9 @@ def _lowest_ratio_sentence(audit: Measurement, names: Names) -> str | None:
     if lowest is None:
         return None
     result, limit = lowest
-    quantity, groups, values, _ = worst_rates(result, limit, names)
     return (
-        f"The lowest impact ratio is {formats.decimal(limit.contrast.value())}, by {result.partition.attribute}: the "
-        f"{quantity} is {values[0]} for {groups[0]} and {values[1]} for {groups[1]}."
+        f"The lowest impact ratio is {formats.decimal(limit.contrast.value())}, by {result.partition.attribute}: "
+        f"{rates_clause(result, limit, names)}."
     )
 
 
@@ -79,7 +76,6 @@ def _gap_sentences(result: Result, names: Names) -> str:
     gap, style = limit.estimate(), gap_style(limit.kind)
     if isnan(gap.value):
         return f"The gap in {criterion} cannot be measured: fewer than two groups have the rows that it compares."
-    quantity, groups, values, _ = worst_rates(result, limit, names)
     ends = formats.interval(style, gap.low, gap.high)
     if np.isfinite(gap.high):
         ends = f"from {ends}"
@@ -88,11 +84,12 @@ def _gap_sentences(result: Result, names: Names) -> str:
         chance = "It is only just too large to be chance."
     if gap.low <= 0 and limit.contrast.rates.bias_up is not None:
         chance = "It could be chance, or come from the labels that are missing."
+    rates = rates_clause(result, limit, names)
     among = " among the rows with a decision" if result.sums.coverage.missing_decision else ""
     return (
-        f"The gap in {criterion} is {style(gap.value)}{limit.kind.gap_unit_words}: the {quantity} is {values[0]} for "
-        f"{groups[0]} and {values[1]} for {groups[1]}. With {formats.level(result.confidence, result.is_approximate)} "
-        f"confidence, the true gap{among} is {ends}. {chance}"
+        f"The gap in {criterion} is {style(gap.value)}{limit.kind.gap_unit_words}: {rates}. "
+        f"With {formats.level(result.confidence, result.is_approximate)} confidence, the true gap{among} is {ends}. "
+        f"{chance}"
     )
 
 

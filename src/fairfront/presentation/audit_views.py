@@ -5,11 +5,12 @@ from pathlib import Path
 
 from fairfront.atomic import writing
 from fairfront.auditing.measurement import Measurement
+from fairfront.core.grouping import LEAST_LISTED
 from fairfront.presentation import audit_data, glossary, group_tables, html, page_parts, terminal
 from fairfront.presentation.audit_sentences import cut_sentence, finding, page_finding, remarks
 from fairfront.presentation.chart_data import trend_chart
 from fairfront.presentation.formats import count, level, percent, with_interval
-from fairfront.presentation.frames import frame_text
+from fairfront.presentation.frames import frame_text, withholding
 from fairfront.presentation.group_tables import by_attribute, has_impact_ratios
 from fairfront.presentation.limit_figures import every_limit
 from fairfront.presentation.limit_tables import (
@@ -21,6 +22,8 @@ from fairfront.presentation.limit_tables import (
     trend_table,
 )
 from fairfront.presentation.names import NO_NAMES, PageWording
+from fairfront.presentation.privacy import privacy_notes
+from fairfront.presentation.table import WITHHELD
 from fairfront.presentation.verdicts import verdict_sentences
 
 
@@ -58,7 +61,7 @@ def notebook_view(audit: Measurement) -> str:
     for attribute, result in by_attribute(audit).items():
         tables.append(group_tables.rates_table(attribute, result))
         tables.append(criteria_table(attribute, result, criteria_asked(audit, result)))
-    return html.notebook_view(finding(audit), tables, remarks(audit))
+    return html.notebook_view(finding(audit), tables, remarks(audit) + privacy_notes(audit))
 
 
 def as_text(audit: Measurement) -> str:
@@ -66,6 +69,7 @@ def as_text(audit: Measurement) -> str:
     results = by_attribute(audit)
     for attribute, result in results.items():
         frame = audit_data.group_frame(result)[["size", *group_tables.measurable_rates(result)]]
+        frame = withholding(frame, group_tables.figure_columns(result).values(), WITHHELD)
         if len(results) > 1:
             frame = frame.rename_axis(index={"group": attribute})
         lines.append(frame_text(frame))
@@ -74,7 +78,8 @@ def as_text(audit: Measurement) -> str:
             lines.append(f"{criterion} gap: {with_interval(gap.style, gap.value, gap.low, gap.high)}")
     if audit.periods:
         lines.append(frame_text(audit_data.trend(audit)))
-    return "\n".join([*lines, " ".join(verdict_sentences(audit)), *remarks(audit)])
+    lines.append(" ".join(verdict_sentences(audit)))
+    return "\n".join([*lines, *remarks(audit), *privacy_notes(audit, LEAST_LISTED)])
 
 
 def print_audit(audit: Measurement) -> None:
@@ -96,6 +101,8 @@ def print_audit(audit: Measurement) -> None:
         terminal.show(constraints_table(audit, is_tested=True))
     if audit.periods:
         terminal.show(trend_table(audit))
+    for note in privacy_notes(audit, LEAST_LISTED):
+        terminal.note(note)
 
 
 def write_trend(audit: Measurement, path: Path) -> None:

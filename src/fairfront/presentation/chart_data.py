@@ -82,7 +82,7 @@ def distribution_charts(result: Result, before: Result | None, names: Names) -> 
     """A small group's curve would show its members' own scores, so it is left out."""
     sides = {"": result} if before is None else {"Before": before, "After": result}
     partition = names.partition(result.partition)
-    drawn = np.flatnonzero(result.sums.moments.sizes[: len(partition.groups)] >= LEAST_GROUP_ROWS)
+    drawn = np.flatnonzero(result.sums.persons.in_all[: len(partition.groups)].round() >= LEAST_GROUP_ROWS)
     if not len(drawn) or any(CUTOFFS not in side.sums.measured for side in sides.values()):
         return []
     shares = {title: side.sums.rates(CUTOFFS, RATES["selection_rate"]).value for title, side in sides.items()}

@@ -1,6 +1,6 @@
 """Several models' audits of the same rows, side by side: as sentences, tables, a page and in the terminal."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from math import ceil, inf, isnan
 from typing import TypeAlias
 
@@ -40,6 +40,8 @@ Audits: TypeAlias = Mapping[str, Measurement]
 
 MOST_COLUMNS = 5
 """This many models fit side by side on a printed page."""
+MOST_EXPLAINED = 2
+"""The finding explains so many failures and stays a short paragraph. The remarks explain the others."""
 _CHOOSING = (
     "Each interval holds for one model. The best of several owes something to luck, so audit the one that you choose "
     "again on new rows."
@@ -50,11 +52,23 @@ def verdict(audits: Audits) -> Verdict | None:
     return worst_verdict(audit.verdict for audit in audits.values())
 
 
-def finding(audits: Audits) -> str:
-    """Give the verdict, the models that have each, and the share of the rows that it covers."""
+def finding(audits: Audits, names: Names = NO_NAMES) -> str:
+    """Give the verdict, the models that have each, why the worst fail, and the share of the rows that it covers."""
     sentences = _verdicts(audits) if verdict(audits) else [_smallest_gap(audits)]
+    sentences += [f"For {name!r}: {_reasons(audits[name], names)}" for name in _explained(audits)]
     coverages = _said_of({name: [coverage_sentence(audit)] for name, audit in audits.items()})
     return " ".join(sentences + coverages)
+
+
+def _explained(audits: Audits) -> list[str]:
+    """Return the models whose failure the finding explains, with the breached ones first."""
+    failing = [name for own in ("breached", "inconclusive") for name, audit in audits.items() if audit.verdict == own]
+    return failing[:MOST_EXPLAINED]
+
+
+def _reasons(audit: Measurement, names: Names) -> str:
+    _, *reasons, _ = verdict_sentences(audit, names)
+    return " ".join(reasons)
 
 
 def _smallest_gap(audits: Audits) -> str:
@@ -85,15 +99,17 @@ def _verdicts(audits: Audits) -> list[str]:
 
 
 def remarks(audits: Audits, names: Names = NO_NAMES) -> list[str]:
-    """Return each audit's remarks, and why it is inconclusive if it is. The first says how the labels were read."""
+    """Return each audit's remarks, and any failure that the finding leaves out.
+
+    The first remark says how the labels were read.
+    """
     of_each = {}
     for name, audit in audits.items():
         of_each[name] = audit_sentences.remarks(audit, names)
         if audit.cut is not None:
             of_each[name].append(audit_sentences.cut_sentence(audit.cut))
-        if audit.verdict == "inconclusive":
-            _, *reasons, _ = verdict_sentences(audit, names)
-            of_each[name].append(" ".join(reasons))
+        if audit.passed is False and name not in _explained(audits):
+            of_each[name].append(_reasons(audit, names))
     said = _said_of(of_each)
     if any(audit.missing_decision for audit in audits.values()):
         said.append("Each model is measured on the rows that it decided, which may not be the same.")
@@ -208,18 +224,17 @@ def _group_values(audit: Measurement, attribute: str, result: Result, names: Nam
             for rate, ratio in zip(frame["rate"], frame["ratio"])
         ]
         title = f"Rate of {names.favorable(audit)!r} by {attribute}, and its ratio{base}"
-        found[title] = _by_title(list(map(str, frame.index)), values, set(table.withheld))
+        withheld = {row for column in table.columns for row in column.withheld}
+        found[title] = _by_title(list(map(str, frame.index)), values, withheld)
     columns = group_tables.figure_columns(result)
-    withheld = set(group_tables.withheld_rows(result))
+    titles = group_tables.row_titles(result, names)
     for key in _compared_rates(audit, result):
-        values = columns[key].each()
-        found[f"{columns[key].heading} by {attribute}"] = _by_title(
-            group_tables.row_titles(result, names), values, withheld
-        )
+        column = columns[key]
+        found[f"{column.heading} by {attribute}"] = _by_title(titles, column.each(), column.withheld)
     return found
 
 
-def _by_title(titles: list[str], values: list[Value], withheld: set[int]) -> dict[str, Value]:
+def _by_title(titles: list[str], values: list[Value], withheld: Collection[int]) -> dict[str, Value]:
     hidden = BLANK._replace(if_undefined=WITHHELD)
     return {title: hidden if row in withheld else value for row, (title, value) in enumerate(zip(titles, values))}
 
@@ -261,7 +276,7 @@ def page(audits: Audits, wording: PageWording) -> str:
     return html.render(
         "comparison.html",
         page=page_parts.layout("Comparison of models", fullest, wording, names, notes, terms),
-        finding=finding(audits),
+        finding=finding(audits, names),
         verdict=verdict(audits),
         facts=page_parts.subject_facts(fullest, wording.label or fullest.label, names),
         quality=_quality_table(audits, names),

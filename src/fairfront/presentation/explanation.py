@@ -1,11 +1,10 @@
 """How a point differs from its baseline: the drivers of its gap, its rules, and who is swapped in and out."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 
-from fairfront.core.grouping import LEAST_NAMED
+from fairfront.auditing.measurement import Measurement
+from fairfront.core.grouping import LEAST_LISTED, LEAST_NAMED
 from fairfront.core.groups import GroupKey, Partition
 from fairfront.core.types import Label
 from fairfront.front.change import Change
@@ -21,22 +20,33 @@ from fairfront.presentation.table import WITHHELD, MixedNumbers, Numbers, Table,
 MOST_FEATURES = 8
 MOST_COLUMNS = 4
 """The drivers of this many groups fit side by side on a printed page."""
+_FEW_SWAPPED = (
+    f"A share that may be of under {LEAST_NAMED} persons is withheld. That makes it no secret: it can be worked out "
+    "from the other shares, and from the rates before and after."
+)
 
 
-def swap_frame(change: Change) -> pd.DataFrame | None:
-    """Return for each group the rows that gain and lose the positive decision, and their rates of that label."""
+def swap_frame(change: Change, withhold: bool = False) -> pd.DataFrame | None:
+    """Return for each group the rows that gain and lose the positive decision, and their rates of that label.
+
+    With `withhold`, it lacks what a page lacks: the smallest groups, and the rates among few persons.
+    """
     if change.swaps is None:
         return None
     results = change.before.one_per_partition
     places, groups = [], []
     for result in results:
         for place, key in enumerate(result.partition.groups):
+            if withhold and result.sums.persons.in_all[place].round() < LEAST_LISTED:
+                continue
             places.append(result.comparison.offset + place)
             groups.append(f"{result.partition.attribute}: {key.name}" if len(results) > 1 else key.name)
     columns: list[TableColumn] = [Words("Group", [*groups, "(everyone)"], key="group")]
+    too_few_rows = _too_few_rows(change.before)[[*places, -1]]
     for side, verb in enumerate(("gained", "lost")):
         rows, labelled, positive = change.swaps[[*places, -1], side].T
-        label_rate = positive / np.where(labelled > 0, labelled, np.nan)
+        is_shown = labelled.round() > too_few_rows if withhold else labelled > 0
+        label_rate = positive / np.where(is_shown, labelled, np.nan)
         columns.append(Numbers(None, rows.round().astype(int), count, key=verb))
         columns.append(Numbers(None, label_rate, percent, key=f"{verb}_label_rate"))
     return as_frame(Table("Swaps", columns, index=("group",)))
@@ -51,7 +61,7 @@ def explain(change: Change) -> str:
         lines = [f"These rules explain {explained:.0%} of how its scores differ from those of {baseline}, in {unit}:"]
         for rule in change.rules["rules"]:
             lines.append(f"  {rule['shift']:+.3g} where {rule['words']} ({rule['share']:.0%} of rows)")
-    swaps = swap_frame(change)
+    swaps = swap_frame(change, withhold=True)
     if swaps is not None:
         lines.append(
             f"\nHoldout rows that gain or lose the decision {change.before.pos_label!r}, "
@@ -73,7 +83,8 @@ def _drivers_table(pair: BeforeAndAfter, baseline: Evidence) -> Table | None:
     after, before = pair.point.change.drivers, baseline.change.drivers
     if after is None or before is None:
         return None
-    is_large = np.resize(after.attrs["sizes"], after.shape[1]) >= LEAST_NAMED
+    # The rows that were explained have no clusters, so their persons are taken to have as many rows as the holdout's.
+    is_large = np.resize(after.attrs["sizes"], after.shape[1]) > _too_few_rows(pair.after)[-1]
     if not is_large[after.columns.get_level_values("group") == after.attrs["reference"]].all():
         return None
     differing = np.flatnonzero(is_large & (before.any() | after.any()).to_numpy())
@@ -160,7 +171,7 @@ def _swaps_table(pair: BeforeAndAfter) -> Table | None:
         return None
     audit, swaps = pair.after, pair.point.change.swaps
     places = [*(group.place for group in pair.groups), -1]
-    parts = [group.part for group in pair.groups]
+    too_few_rows = _too_few_rows(audit)[places]
     is_positive = favors_positive(audit.results[0])
     label = pair.names.positive(audit.target) if audit.favorable is None else pair.names.favorable(audit)
     columns: list[TableColumn] = [Words("Group", [*(group.name for group in pair.groups), EVERYONE])]
@@ -169,24 +180,23 @@ def _swaps_table(pair: BeforeAndAfter) -> Table | None:
         if swaps is not None and audit.has_labels:
             _, labelled, positive = swaps[places, side if is_positive else 1 - side].T
             with_label = positive if is_positive else labelled - positive
-            columns.append(MixedNumbers(f"Of them, labelled {label!r}", _label_rates(with_label, labelled, parts)))
+            shares = _label_rates(with_label, labelled, too_few_rows)
+            columns.append(MixedNumbers(f"Of them, labelled {label!r}", shares))
     note = f"The holdout rows that gain and lose {pair.outcome_words}."
-    if swaps is not None and audit.has_labels:
-        note += f" A share of under {LEAST_NAMED} rows is withheld, and so is any that would give it away."
+    if any(cell.text == WITHHELD for column in columns[1:] for cell in column.cells()):
+        note += f" {_FEW_SWAPPED}"
     return Table("Who is swapped in and out", columns, note=note, marked=[len(places) - 1])
 
 
-def _label_rates(with_label: np.ndarray, labelled: np.ndarray, parts: Sequence[int]) -> list[Value]:
-    """The counts are each group's and then everyone's. `parts` says which partition each group is of."""
-    is_hidden = labelled < LEAST_NAMED
-    for part in set(parts):
-        own = np.flatnonzero(np.array(parts) == part)
-        shown = own[~is_hidden[own]]
-        if len(shown) and 0 < labelled[own][is_hidden[own]].sum() < LEAST_NAMED:
-            # It is the total less the rest. With other attributes, their groups add up to the total too.
-            is_hidden[-1 if len(own) == len(parts) else shown[labelled[shown].argmin()]] = True
-    shares = with_label / np.where(is_hidden, np.nan, labelled)
+def _label_rates(with_label: np.ndarray, labelled: np.ndarray, too_few_rows: np.ndarray) -> list[Value]:
+    shares = with_label / np.where(labelled.round() > too_few_rows, labelled, np.nan)
     return [Value(share, percent, if_undefined=WITHHELD if rows else "") for share, rows in zip(shares, labelled)]
+
+
+def _too_few_rows(audit: Measurement) -> np.ndarray:
+    """Return `Persons.too_few_rows` for the columns of all the partitions, and then everyone."""
+    each = [result.sums.persons.too_few_rows for result in audit.one_per_partition]
+    return np.concatenate([*(own[:-1] for own in each), each[0][-1:]])
 
 
 def _reliance_table(change: Change) -> Table | None:

@@ -78,7 +78,7 @@ def _finding(front: ShownFront, tried: Sequence[Trial], names: Names) -> str:
     said = front_sentences.choice(front, names, brief=True)
     if front.verdict == "met" and len(tried) > 1:
         said += f" This is one of {len(tried)} tests on this holdout, and the confidence holds for one."
-    return said
+    return " ".join([said, *front_sentences.uncompared_groups(front)])
 
 
 def _facts(front: ShownFront, pair: BeforeAndAfter, tried: Sequence[Trial]) -> dict[str, str]:

@@ -4,7 +4,7 @@ from math import isfinite
 
 from fairfront.auditing.limit import Limit, Tolerance, all_met
 from fairfront.auditing.measurement import Measurement
-from fairfront.core.grouping import SMALL_GROUP_REMEDY
+from fairfront.core.grouping import SMALL_GROUP_REMEDY, WEIGHTLESS_GROUPS
 from fairfront.errors import listing
 from fairfront.front.change import Change
 from fairfront.front.evidence import Evidence
@@ -50,7 +50,12 @@ def finding(front: ShownFront) -> str:
         sentences.append(_measured(front))
     if front.verdict is not None:
         sentences += [f"Verdict: {front.verdict}.", coverage_sentence(front.points[0].audit, "holdout rows")]
-    return " ".join(sentences)
+    return " ".join(sentences + uncompared_groups(front))
+
+
+def uncompared_groups(front: ShownFront) -> list[str]:
+    """Return the one of a front's notes that limits its verdict, if it has both."""
+    return [WEIGHTLESS_GROUPS] if front.verdict is not None and WEIGHTLESS_GROUPS in front.notes else []
 
 
 def choice(front: ShownFront, names: Names = NO_NAMES, brief: bool = False) -> str:

@@ -6,6 +6,7 @@ from math import isnan, nan
 import numpy as np
 
 from fairfront.auditing.limit import Limit, Tolerance
+from fairfront.auditing.result import Result
 from fairfront.core.pairs import Measure
 from fairfront.front.evidence import Evidence
 from fairfront.front.quality import objective, quality
@@ -13,6 +14,7 @@ from fairfront.presentation.formats import count, decimal, level, percent
 from fairfront.presentation.limit_figures import (
     bound_style,
     measured_value,
+    rests_on_tiny_group,
     style_of,
     tested_limits,
     worst_ratio,
@@ -132,7 +134,7 @@ def limits_table(front: ShownFront, places: list[int], tolerance: Tolerance) -> 
     else:
         for limit, of_points in zip(limits, zip(*by_point)):
             heading = _limit_heading(limit, limits)
-            columns.append(MixedNumbers(heading, [_on_one_line(own) for _, own in of_points], short_heading=heading))
+            columns.append(MixedNumbers(heading, [_on_one_line(*own) for own in of_points], short_heading=heading))
     marked = [row for row, place in enumerate(places) if place == front.chosen]
     return Table("The front", columns, marked=marked, text_columns=2)
 
@@ -145,10 +147,10 @@ def _limit_heading(limit: Limit, limits: list[Limit]) -> str:
     return heading
 
 
-def _on_one_line(limit: Limit) -> Value:
+def _on_one_line(result: Result, limit: Limit) -> Value:
     """Return a gap, or a ratio beside the two rates that it comes from."""
     value, style = limit.contrast.value(), style_of(limit)
-    if limit.measure is Measure.GAP or isnan(value):
+    if limit.measure is Measure.GAP or isnan(value) or rests_on_tiny_group(result, limit):
         return Value(value, style)
     _, line, first, second = limit.contrast.worst()
     rates = " / ".join(map(percent, limit.contrast.rates.value[line, [first, second]]))

@@ -7,7 +7,6 @@ import numpy as np
 from fairfront.auditing.measurement import Measurement
 from fairfront.auditing.result import Result
 from fairfront.auditing.scores import AUCS, CALIBRATION_BINS, ScoreSummary
-from fairfront.core.grouping import LEAST_LISTED
 from fairfront.core.groups import name_of
 from fairfront.core.intervals import LEAST_CELL_ROWS
 from fairfront.core.outcomes import DECISIONS
@@ -17,6 +16,7 @@ from fairfront.errors import InputError
 from fairfront.presentation import formats
 from fairfront.presentation.formats import Style, capitalised, count, decimal, fine_percent, number, percent
 from fairfront.presentation.names import NO_NAMES, Names
+from fairfront.presentation.privacy import too_few, withheld_rows
 from fairfront.presentation.table import MixedNumbers, Numbers, Table, TableColumn, Words, ends_of
 
 EVERYONE = "Everyone"
@@ -45,15 +45,6 @@ def favors_positive(result: Result) -> bool:
     """It is False only where the favourable outcome is known to be a binary label's negative one."""
     favorable = result.comparison.favorable
     return favorable is None or result.target.favored(favorable).is_positive
-
-
-def withheld_columns(result: Result) -> list[int]:
-    """Return the columns of the groups whose figures would be one person's own."""
-    return _too_small(result.sums.moments.sizes[:-1])
-
-
-def _too_small(sizes: np.ndarray) -> list[int]:
-    return np.flatnonzero((sizes > 0) & (sizes < LEAST_LISTED)).tolist()
 
 
 def measurable_rates(result: Result) -> list[str]:
@@ -93,10 +84,10 @@ def figure_columns(result: Result, before: Result | None = None) -> dict[str, Nu
             key=key,
             interval_keys=ends_of(key),
             short_heading=_SHORT_HEADINGS.get(key),
-            is_private=True,
+            withheld=withheld_rows(result, rate.needs_labels),
         )
     if result.sums.scores is not None:
-        columns |= _score_columns(result.sums.scores, result.confidence)
+        columns |= _score_columns(result.sums.scores, result.confidence, withheld_rows(result, needs_labels=True))
     if before is not None:
         for key, old in figure_columns(before).items():
             if key in columns:
@@ -104,12 +95,12 @@ def figure_columns(result: Result, before: Result | None = None) -> dict[str, Nu
     return columns
 
 
-def _score_columns(scores: ScoreSummary, confidence: float) -> dict[str, Numbers]:
+def _score_columns(scores: ScoreSummary, confidence: float, withheld: list[int]) -> dict[str, Numbers]:
     columns = {}
     lows, highs = scores.auc_bounds(confidence)
     for key, values, low, high in zip(AUCS, scores.auc.T, lows.T, highs.T):
         columns[key] = Numbers(
-            _AUC_HEADINGS[key], values, decimal, low, high, key=key, interval_keys=ends_of(key), is_private=True
+            _AUC_HEADINGS[key], values, decimal, low, high, key=key, interval_keys=ends_of(key), withheld=withheld
         )
     columns["calibration_error"] = Numbers(
         "Calibration error",
@@ -117,7 +108,7 @@ def _score_columns(scores: ScoreSummary, confidence: float) -> dict[str, Numbers
         decimal,
         key="calibration_error",
         short_heading="calibration",
-        is_private=True,
+        withheld=withheld,
     )
     return columns
 
@@ -129,12 +120,6 @@ def row_titles(result: Result, names: Names) -> list[str]:
         return list(map(str, groups))
     classes = names.target(result.target).classes
     return [f"{group}: {label}" for group in groups for label in classes]
-
-
-def withheld_rows(result: Result) -> list[int]:
-    """Return the rows of `figure_columns` that a page hides."""
-    outcomes = result.sums.moments.outcomes
-    return [column * outcomes + outcome for column in withheld_columns(result) for outcome in range(outcomes)]
 
 
 def _group_table(name: str, result: Result, figures: list[TableColumn], names: Names, note: str = "") -> Table:
@@ -150,11 +135,12 @@ def _group_table(name: str, result: Result, figures: list[TableColumn], names: N
         index = ("group", "class")
     if result.sums.has_error_rates and result.sums.coverage.missing_label:
         labelled = moments.rows[0] @ LABELLED
+        withheld = withheld_rows(result)
         columns.append(
-            Numbers("With a label", labelled.repeat(outcomes), count, short_heading="labelled", is_private=True)
+            Numbers("With a label", labelled.repeat(outcomes), count, short_heading="labelled", withheld=withheld)
         )
     everyone = range(len(groups) - outcomes, len(groups))
-    return Table(name, columns + figures, note=note, index=index, marked=everyone, withheld=withheld_rows(result))
+    return Table(name, columns + figures, note=note, index=index, marked=everyone)
 
 
 def figures_table(result: Result) -> Table:
@@ -185,20 +171,21 @@ def scores_table(attribute: str, result: Result, before: Result | None = None, n
         return None
     figures = figure_columns(result, before)
     shown: list[TableColumn] = [figures["auc"]]
+    withheld = figures["auc"].withheld
     if before is None:
         for key in AUCS[1:]:
             *of_groups, of_everyone = figures[key].each()
             values = [*of_groups, of_everyone._replace(if_undefined="")]  # everyone has no others to be ranked against
-            shown.append(MixedNumbers(figures[key].heading, values, is_private=True))
+            shown.append(MixedNumbers(figures[key].heading, values, withheld=withheld))
     if scores.has_calibration:
         old_means = None
         if before is not None and before.sums.scores is not None:
             old_means = before.sums.scores.mean_score
         shown += [
             Numbers(
-                "Labels that are positive", scores.share_positive, percent, short_heading="positive", is_private=True
+                "Labels that are positive", scores.share_positive, percent, short_heading="positive", withheld=withheld
             ),
-            Numbers("Mean score", scores.mean_score, percent, before=old_means, is_private=True),
+            Numbers("Mean score", scores.mean_score, percent, before=old_means, withheld=withheld),
             figures["calibration_error"],
         ]
     return _group_table(f"Scores by {attribute}", result, shown, names)
@@ -209,14 +196,16 @@ def calibration_grid(attribute: str, result: Result, names: Names) -> Table | No
     scores = result.sums.scores
     if scores is None or not scores.has_calibration:
         return None
-    shares = scores.observed / np.where(scores.rows >= LEAST_CELL_ROWS, scores.weight, np.nan)
+    persons = result.sums.persons.by_score
+    assert persons is not None
+    shares = scores.observed / np.where(persons >= LEAST_CELL_ROWS, scores.weight, np.nan)
     columns: list[TableColumn] = [Words("Group", row_titles(result, names))]
     for place in range(CALIBRATION_BINS):
         end = f"to {(place + 1) / CALIBRATION_BINS:g}"
         columns.append(Numbers(end if place else f"0 {end}", shares[:, place], percent, if_undefined=""))
     note = (
         "For each range of scores, the share of rows whose label is positive. In a calibrated model it lies within "
-        f"the range. Ranges with under {LEAST_CELL_ROWS} rows are left blank."
+        f"the range. Ranges with under {LEAST_CELL_ROWS} persons are left blank."
     )
     return Table(f"Calibration by {attribute}", columns, note=note, marked=[len(shares) - 1])
 
@@ -255,6 +244,8 @@ def impact_table(
         groups = groups + [key.name for key in partition.left_out]
         sizes = np.append(sizes, result.sums.left_out.sizes[:-1])
 
+    withheld = too_few(np.append(result.sums.persons.in_all[:-1], result.sums.persons_left_out))
+
     def padded(values: np.ndarray) -> np.ndarray:
         return np.append(values, np.full(len(groups) - len(values), np.nan))
 
@@ -284,9 +275,11 @@ def impact_table(
     columns: list[TableColumn] = [Words("Group", groups, key="group"), Numbers("Rows", sizes, count, key="size")]
     is_counted = np.array_equal(moments.rows, moments.sums) and not partition.estimated
     if is_counted and before is None:
-        columns.append(Numbers("Favourable outcomes", rates * sizes, count, short_heading="given it", is_private=True))
+        columns.append(
+            Numbers("Favourable outcomes", rates * sizes, count, short_heading="given it", withheld=withheld)
+        )
     columns += [
-        Numbers("Rate", rates, rate_style, before=old_rates, key="rate", is_private=True),
+        Numbers("Rate", rates, rate_style, before=old_rates, key="rate", withheld=withheld),
         MixedNumbers(
             f"Ratio to {'the highest rate' if reference is None else name_of(reference)}",
             ratios,
@@ -294,9 +287,9 @@ def impact_table(
             short_heading="ratio",
             interval_keys=("low", "high"),
             interval_heading=f"{formats.level(result.confidence)} interval",
-            is_private=True,
+            withheld=withheld,
         ),
-        Numbers("p-value", padded(now.p_value), formats.p_value, if_undefined="", key="p_value", is_private=True),
+        Numbers("p-value", padded(now.p_value), formats.p_value, if_undefined="", key="p_value", withheld=withheld),
     ]
     unknown = result.sums.coverage.missing_group
     return Table(
@@ -305,5 +298,4 @@ def impact_table(
         note="" if result.sums.left_out is None else "A group that was left out for its size has a rate and no ratio.",
         index=("group",),
         footer=["Unknown", count(unknown)] if unknown else [],
-        withheld=_too_small(sizes),
     )

@@ -10,14 +10,13 @@ from fairfront.auditing.limit import Limit, Tolerance
 from fairfront.auditing.measurement import Measurement
 from fairfront.auditing.result import Result
 from fairfront.core.constraints import PARITY
-from fairfront.core.grouping import LEAST_LISTED
 from fairfront.core.outcomes import OutcomeKind
 from fairfront.core.pairs import Measure
 from fairfront.core.types import Label
 from fairfront.presentation import formats
 from fairfront.presentation.formats import Style, beside, capitalised, decimal, fine_percent, number, percent
-from fairfront.presentation.group_tables import withheld_columns
 from fairfront.presentation.names import Names
+from fairfront.presentation.privacy import TINY_GROUP, withheld_columns
 from fairfront.presentation.table import Value
 
 
@@ -34,8 +33,6 @@ class WorstRates(NamedTuple):
     quantity: str
     groups: list[Label]
     values: list[str]
-    is_private: bool
-    """One of them is of a group whose figures a page withholds."""
 
 
 def every_limit(audit: Measurement, tolerance: Tolerance | None = None) -> list[ResultLimit]:
@@ -91,16 +88,29 @@ def requirement(result: Result, limit: Limit, names: Names) -> str:
     return f"a ratio of at least {limit.tolerance:g} in the rate of the outcome {favorable!r}"
 
 
-def worst_rates(result: Result, limit: Limit, names: Names) -> WorstRates:
-    """Return the pair of rates behind a limit whose figure is defined."""
+def rests_on_tiny_group(result: Result, limit: Limit) -> bool:
+    """Whether one of the two rates behind a limit's figure is withheld."""
+    _, _, first, second = limit.contrast.worst()
+    needs_labels = limit.measure is Measure.GAP and result.constraint.needs_labels
+    return not {first, second}.isdisjoint(withheld_columns(result, needs_labels))
+
+
+def rates_clause(result: Result, limit: Limit, names: Names) -> str:
+    """Give the two rates behind a limit whose figure is defined, for a sentence."""
+    if rests_on_tiny_group(result, limit):
+        return f"it rests on {TINY_GROUP}"
+    quantity, groups, values = _worst_rates(result, limit, names)
+    return f"the {quantity} is {values[0]} for {groups[0]} and {values[1]} for {groups[1]}"
+
+
+def _worst_rates(result: Result, limit: Limit, names: Names) -> WorstRates:
     _, line, first, second = limit.contrast.worst()
     column_names = names.columns(result.partition)
     groups = [column_names[first], column_names[second]]
-    is_private = not {first, second}.isdisjoint(withheld_columns(result))
     if limit.measure is Measure.RATIO:
         favorable = names.outcome(result.target, limit.comparison.favorable)
         values = limit.contrast.rates.value[line, [first, second]]
-        return WorstRates(f"rate of the outcome {favorable!r}", groups, list(map(fine_percent, values)), is_private)
+        return WorstRates(f"rate of the outcome {favorable!r}", groups, list(map(fine_percent, values)))
 
     kind, measured = limit.kind, result.sums.measured[limit.kind]
     rate_place, outcome = divmod(line, measured.moments.outcomes)
@@ -112,7 +122,7 @@ def worst_rates(result: Result, limit: Limit, names: Names) -> WorstRates:
     quantity = kind.quantity(rate, names.target(result.target), outcome, cutoff)
     values = kind.as_shown(result.sums.rates(kind, rate), measured.scale).value[outcome, [first, second]]
     style = percent if kind.is_share else number
-    return WorstRates(quantity, groups, list(map(style, values)), is_private)
+    return WorstRates(quantity, groups, list(map(style, values)))
 
 
 def measured_value(result: Result, limit: Limit, names: Names) -> Value:
@@ -128,9 +138,9 @@ def measured_value(result: Result, limit: Limit, names: Names) -> Value:
 
 
 def _calculation(result: Result, limit: Limit, names: Names) -> str:
-    quantity, groups, values, is_private = worst_rates(result, limit, names)
-    if is_private:
-        return f"rests on a group of under {LEAST_LISTED} rows"
+    if rests_on_tiny_group(result, limit):
+        return f"rests on {TINY_GROUP}"
+    quantity, groups, values = _worst_rates(result, limit, names)
     first, second = (f"{value} ({group})" for group, value in zip(groups, values))
     if limit.measure is Measure.RATIO:
         return f"{first} ÷ {second}"

@@ -1,6 +1,6 @@
 """Who is worse off under a point than under the model that it is compared with."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -21,6 +21,7 @@ from fairfront.presentation.front_sentences import baseline_words
 from fairfront.presentation.group_tables import by_attribute, figure_columns
 from fairfront.presentation.limit_figures import every_limit, style_of
 from fairfront.presentation.names import Names
+from fairfront.presentation.privacy import withheld_columns
 
 MOST_NAMED = 2
 """Of each kind of loss, so that the decision fits one sheet. The tables after it have every group."""
@@ -37,8 +38,8 @@ class Group(NamedTuple):
     """Among the columns of all the policy's partitions."""
     name: str
     rows: int
-    part: int
     is_estimated: bool
+    persons: int
 
 
 def groups_of(audit: Measurement, names: Names) -> list[Group]:
@@ -47,9 +48,10 @@ def groups_of(audit: Measurement, names: Names) -> list[Group]:
     groups = []
     for result in results:
         comparison, partition = result.comparison, names.partition(result.partition)
-        for place, (key, rows) in enumerate(zip(partition.groups, result.sums.moments.sizes)):
+        counts = zip(result.sums.moments.sizes, result.sums.persons.in_all)
+        for place, (key, (rows, persons)) in enumerate(zip(partition.groups, counts)):
             name = f"{key.name} ({partition.attribute})" if len(results) > 1 else str(key.name)
-            groups.append(Group(comparison.offset + place, name, rows, comparison.part, partition.estimated))
+            groups.append(Group(comparison.offset + place, name, rows, partition.estimated, round(persons)))
     return groups
 
 
@@ -81,8 +83,8 @@ class BeforeAndAfter:
 
     @cached_property
     def groups(self) -> list[Group]:
-        """Those whose figures are not one person's own."""
-        return [group for group in groups_of(self.after, self.names) if group.rows >= LEAST_LISTED]
+        """Those whose figures are not one or two persons' own."""
+        return [group for group in groups_of(self.after, self.names) if group.persons >= LEAST_LISTED]
 
     @cached_property
     def moves(self) -> np.ndarray | None:
@@ -144,7 +146,7 @@ def _first_few(each: Sequence[str], noun: str) -> str:
 
 def _harmed_groups(pair: BeforeAndAfter, harms: list[_Harm]) -> list[str]:
     old, new = _figures_by_group(pair.before), _figures_by_group(pair.after)
-    large = [group for group in pair.groups if group.rows >= LEAST_GROUP_ROWS]
+    large = [group for group in pair.groups if group.persons >= LEAST_GROUP_ROWS]
     said = []
     for key, direction, least, words, style in harms:
         if key not in new or key not in old:
@@ -176,10 +178,15 @@ def _figures_of(result: Result) -> dict[str, np.ndarray]:
     """With several classes there is only the accuracy, which is over all of them."""
     sums = result.sums.moments.sums[:, :-1]
     if len(sums) == 1:
-        return {key: column.values[:-1] for key, column in figure_columns(result).items()}
+        return {key: _without(column.values[:-1], column.withheld) for key, column in figure_columns(result).items()}
     labelled = sums[0] @ RATES["accuracy"].denominator
     right = sums.sum(axis=0) @ RATES["tpr"].numerator
-    return {"accuracy": right / np.where(labelled > 0, labelled, np.nan)}
+    accuracy = right / np.where(labelled > 0, labelled, np.nan)
+    return {"accuracy": _without(accuracy, withheld_columns(result, needs_labels=True))}
+
+
+def _without(values: np.ndarray, withheld: Collection[int]) -> np.ndarray:
+    return np.where(np.isin(np.arange(len(values)), list(withheld)), np.nan, values)
 
 
 def _lost_outcomes(pair: BeforeAndAfter) -> list[str]:

@@ -6,13 +6,13 @@ import numpy as np
 
 from fairfront.auditing.measurement import Measurement
 from fairfront.auditing.result import Result
-from fairfront.core.grouping import LEAST_LISTED, LEAST_NAMED, SMALL_GROUP_REMEDY
 from fairfront.presentation import glossary, group_tables
 from fairfront.presentation.chart_data import distribution_charts
 from fairfront.presentation.formats import level
 from fairfront.presentation.group_tables import by_attribute, has_impact_ratios
 from fairfront.presentation.limit_tables import criteria_asked, criteria_table
 from fairfront.presentation.names import Names, PageWording
+from fairfront.presentation.privacy import privacy_notes
 from fairfront.presentation.table import Table
 
 
@@ -51,7 +51,7 @@ def layout(
     return Layout(
         title=usual_title if wording.title is None else str(wording.title),
         metadata={str(key): str(value) for key, value in (wording.metadata or {}).items()},
-        notes=notes + _privacy_notes(audit),
+        notes=notes + privacy_notes(audit),
         definitions=glossary.definitions(audit, names) | terms,
         level=level(audit.confidence),
         favorable=repr(names.favorable(audit)),
@@ -68,16 +68,6 @@ def subject_facts(audit: Measurement, label: str | None, names: Names) -> dict[s
         "Outcome": glossary.outcome_sentences(audit, label, names),
         "Groups": glossary.attribute_words(audit, names),
     }
-
-
-def _privacy_notes(audit: Measurement) -> list[str]:
-    sizes = np.concatenate([result.sums.moments.sizes for result in audit.one_per_partition])
-    if not ((sizes > 0) & (sizes < LEAST_NAMED)).any():
-        return []
-    return [
-        f"The figures of a group of under {LEAST_NAMED} rows can tell on its members. Those of under {LEAST_LISTED} "
-        f"are withheld, but still count in gaps and totals. {SMALL_GROUP_REMEDY}"
-    ]
 
 
 def impact_tables(audit: Measurement, names: Names, before: Measurement | None = None) -> list[Table]:

@@ -57,6 +57,7 @@ class Qualities(NamedTuple):
 class ShownFront:
     points: Sequence[Evidence]
     selection: Selection | None
+    notes: Sequence[str] = ()
 
     @property
     def tolerance(self) -> Tolerance:

@@ -95,8 +95,8 @@ class TableColumn(ABC):
     key: str | None = None
     short_heading: str | None = None
     """For the terminal. By default, the heading in lower case."""
-    is_private: bool = False
-    """Its cells are withheld in the table's `withheld` rows."""
+    withheld: Collection[int] = ()
+    """The rows whose figures are one or two persons' own. They are in a frame, and are never printed."""
 
     @abstractmethod
     def data(self) -> dict[str, Data]:
@@ -248,19 +248,17 @@ class Table:
     """The first cells of a last row, which is printed and is in no frame."""
     marked: Collection[int] = ()
     """The rows that stand out."""
-    withheld: Collection[int] = ()
-    """The rows of groups so small that their figures are one person's own. A page is passed on, so it hides them."""
     text_columns: int = 1
     """How many printed columns, from the left, hold words and not figures."""
     is_stacked: bool = False
     """On a phone each row becomes a card, so that none of it is out of sight."""
 
-    def printed(self, withhold: bool) -> Printed:
+    def printed(self) -> Printed:
         columns = []
         for column in self.columns:
             own = column.printed()
-            if own and withhold and column.is_private:
-                for row in self.withheld:
+            if own:
+                for row in column.withheld:
                     for each in own:
                         each.cells[row] = Cell("")
                     own[0].cells[row] = Cell(WITHHELD)

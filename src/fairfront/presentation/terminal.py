@@ -45,7 +45,7 @@ def print_table(
 
 def show(table: "Table", titled: bool = False) -> None:
     """Print a table, with each cell's note on the line below it."""
-    _, headings, rows = table.printed(withhold=False)
+    _, headings, rows = table.printed()
     lines: list[list[str]] = []
     bold = set()
     for place, row in enumerate(rows):

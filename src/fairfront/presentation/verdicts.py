@@ -8,7 +8,7 @@ import numpy as np
 from fairfront.auditing.limit import Cause, Limit, Obstacle
 from fairfront.auditing.measurement import Measurement
 from fairfront.auditing.result import Result
-from fairfront.core.grouping import SMALL_GROUP_REMEDY
+from fairfront.core.grouping import SMALL_GROUP_REMEDY, WEIGHTLESS_GROUPS
 from fairfront.core.pairs import Measure
 from fairfront.core.types import Label
 from fairfront.errors import listing
@@ -75,6 +75,8 @@ def coverage_sentence(audit: Measurement, rows: str = "rows") -> str:
     heaviest = max(by_attribute.values(), key=lambda own: own.unknown_weight_share - own.unknown_share)
     if heaviest.unknown_weight_share - heaviest.unknown_share > _NOTABLY_HEAVIER:
         said += f" The rows with no group hold {percent(heaviest.unknown_weight_share)} of the weight."
+    if WEIGHTLESS_GROUPS in audit.notes:
+        said += f" {WEIGHTLESS_GROUPS}"
     return said
 
 

@@ -86,7 +86,7 @@ class Audit(Measurement):
         return audit_sentences.finding(self)
 
     def to_dict(self) -> Json:
-        """Everything, as JSON values. What is undefined is None."""
+        """Everything, as JSON values. What is undefined is None, and so are the means of one or two persons."""
         return audit_data.as_json(self)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":

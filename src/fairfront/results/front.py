@@ -78,7 +78,7 @@ class Front(Sequence[Point]):
             return self.selection, list(self.tried)
 
     def _shown(self) -> ShownFront:
-        return ShownFront(self, self.selection)
+        return ShownFront(self, self.selection, self.notes)
 
     @overload
     def __getitem__(self, position: int) -> Point: ...
@@ -261,7 +261,7 @@ class Front(Sequence[Point]):
         if report or wording:
             from fairfront.presentation import charts
 
-            shown = ShownFront(self, selection)
+            shown = ShownFront(self, selection, self.notes)
             page = front_page.page(shown, self.record, tried, PageWording(**wording))
             views[store.REPORT] = page.encode(errors="replace")
             views[store.PICTURE] = charts.as_png(front_views.front_chart(shown))
@@ -275,7 +275,7 @@ class Front(Sequence[Point]):
     def page(self, **wording: Unpack[PageOptions]) -> str:
         """The report, as HTML. It takes the title, names and metadata that `ff.report` does."""
         selection, tried = self._latest()
-        return front_page.page(ShownFront(self, selection), self.record, tried, PageWording(**wording))
+        return front_page.page(ShownFront(self, selection, self.notes), self.record, tried, PageWording(**wording))
 
     def __repr__(self) -> str:
         return front_views.as_text(self._shown())

@@ -1,6 +1,7 @@
 """The oracle's tables: figures by group, overall figures, and impact ratios."""
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtr
 
 from tests.suites.expectations import Between, Exactly, IfPrinted
@@ -10,6 +11,7 @@ from tests.suites.oracle.groups import Cell
 
 SHARES = ("selection_rate", "tpr", "fpr", "precision", "accuracy")
 FEWEST_NAMED_ROWS = 11
+FEWEST_PERSONS = 3
 
 
 def row_name(group, each_class):
@@ -21,8 +23,26 @@ def row_name(group, each_class):
 def by_group(comparison):
     table = Exactly()
     for cell in comparison.grouping.cells:
-        table.update(_figures(comparison, cell, comparison.weights[cell]))
+        for name, figures in _figures(comparison, cell, comparison.weights[cell]).items():
+            table[name] = figures | dict.fromkeys(_withheld(comparison, cell).intersection(figures))
     return table
+
+
+def _withheld(comparison, cell):
+    """Return the figures that JSON leaves out, as they would be one or two persons' own numbers."""
+    table = comparison.rows.table
+    person = table["person"].to_numpy() if "person" in table else np.arange(len(table))
+    chance = pd.Series(cell.member * (comparison.weight > 0), dtype=float)
+    counted = {
+        ("mean", "mean_score"): chance,
+        ("squared_error", "calibration_error"): chance * comparison.rows.labelled,
+    }
+    withheld = set()
+    for figures, rows in counted.items():
+        persons = rows.groupby(person).max().sum() + rows[pd.isna(person)].sum()
+        if round(persons) < FEWEST_PERSONS:
+            withheld.update(figures)
+    return withheld
 
 
 def overall(comparison):

@@ -4,7 +4,9 @@ import numpy as np
 
 from fairfront.core.attributes import SUM_SLACK, UNNAMED
 from fairfront.core.coding import Values
+from fairfront.core.grouping import LEAST_NAMED
 from fairfront.core.groups import MERGED, GroupKey, Partition
+from fairfront.core.rates import LABELLED
 from fairfront.core.types import ColumnName, Json, Label
 
 
@@ -127,8 +129,30 @@ def _sums(part: Json, partition: Partition) -> Json:
         "coverage": coverage,
         "measured": measured,
         "scores": part["scores"],
+        "clusters": _clusters(next(iter(measured.values()))["moments"], part["scores"], partition),
         "extremes": None,
         "selective_elsewhere": None,
+    }
+
+
+def _clusters(moments: Json, scores: Json | None, partition: Partition) -> Json | None:
+    """Clusters were not counted. Their effective number stands in, which is less where their weights are uneven."""
+    if moments["clustered"] is None:
+        return None
+    column = np.append(np.tile(np.arange(len(partition.groups)), partition.estimators), -1)
+    rows, sums, products = (moments[key][0, column] for key in ("rows", "sums", "clustered"))
+
+    def effective(terms: np.ndarray) -> np.ndarray:
+        squares = products @ terms @ terms
+        return np.minimum((sums @ terms) ** 2 / np.where(squares > 0, squares, np.inf), rows @ terms)
+
+    persons = effective(np.ones(len(LABELLED)))
+    rows_each = (rows.sum(axis=1) / np.where(persons > 0, persons, np.inf)).clip(min=1)
+    return {
+        "in_all": persons,
+        "labelled": effective(LABELLED),
+        "too_few_rows": (LEAST_NAMED - 1) * rows_each,
+        "by_score": None if scores is None else scores["rows"] / rows_each[:, None],
     }
 
 

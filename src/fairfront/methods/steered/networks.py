@@ -107,7 +107,7 @@ def _reader(problem: Problem, tokenizer: TokenizerLike | None) -> Reader:
         return module_reader(X, tokenizer)
     is_numeric = all(pd.api.types.is_numeric_dtype(dtype) for dtype in pd.DataFrame(X[:1]).dtypes)
     if not isinstance(problem.model, nn.Module) or not is_numeric:
-        return TableEncoder.fit(X, "dense", problem.off_limits, problem.other_features)
+        return TableEncoder.fit(X, "dense", problem.off_limits, problem.other_features, problem.training.clusters)
     if isinstance(X, np.ndarray) and not problem.off_limits:
         return AsGiven.fit(X)
     return TableEncoder.fit(X, "raw", problem.off_limits)
