@@ -135,8 +135,8 @@ def test_a_saved_panel_keeps_its_floors_and_no_persons_value(tmp_path):
     assert (loaded[-1].predict(with_own_jobs) == front[-1].predict(with_own_jobs)).all()
     assert loaded[0].audit.sums.persons.in_all.tolist() == (front[0].audit.sums.moments.sizes / 12).tolist()
 
-    loaded.select(max_gap=0.15, confidence=None)
-    swapped = cells_of(loaded.page(), "Who is swapped in and out").values()
+    fairest = ff.Front([point for point in loaded if not (point.trivial or point.is_baseline)][-1:], loaded.record)
+    swapped = cells_of(fairest.page(), "Who is swapped in and out").values()
     shares = [(int(cells[side]), cells[side + 1]) for cells in swapped for side in (0, 2) if int(cells[side])]
     assert any(10 < rows <= 120 for rows, _ in shares)
     assert all((share == "withheld") == (rows <= 120) for rows, share in shares)

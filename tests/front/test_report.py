@@ -419,6 +419,12 @@ def test_each_thread_gets_the_point_for_its_own_tolerance(front):
     assert len(front.tried) == 2
 
 
+@pytest.mark.parametrize("weights", [None, [0.5, 1.5] * 10])
+def test_a_regressions_page_speaks_of_weights_only_if_it_has_them(weights):
+    audit = ff.audit(y_pred=np.arange(20.0), sensitive_features=[*"aabb" * 5], task="regression", sample_weight=weights)
+    assert ("The rows have weights" in audit.page()) == (weights is not None)
+
+
 def test_the_finding_of_several_models_says_why_one_fails():
     sex = np.tile(["F", "M"], 1_000)
     models = {"fair": np.arange(2_000) // 2 % 2, "unfair": (sex == "M") * (np.arange(2_000) // 2 % 2)}

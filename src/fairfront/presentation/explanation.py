@@ -67,6 +67,8 @@ def explain(change: Change) -> str:
             f"\nHoldout rows that gain or lose the decision {change.before.pos_label!r}, "
             f"and the share of them that have that label:\n{swaps.round(2).to_string(na_rep='-')}"
         )
+        if swaps.isna().any(axis=None):
+            lines.append(f"A dash is a share that may be of under {LEAST_NAMED} persons. point.swaps has every share.")
     return "\n".join(lines)
 
 

@@ -48,6 +48,7 @@ def layout(
     """`terms` are defined after those of the audit's figures."""
     moments = audit.sums.moments
     measured = [each for result in audit.one_per_partition for each in result.sums.measured.values()]
+    total_weight_and_squares = moments.sums[0, -1].sum(), moments.squares[0, -1].sum()
     return Layout(
         title=usual_title if wording.title is None else str(wording.title),
         metadata={str(key): str(value) for key, value in (wording.metadata or {}).items()},
@@ -57,7 +58,7 @@ def layout(
         favorable=repr(names.favorable(audit)),
         has_labels=audit.has_labels,
         is_clustered=moments.clustered is not None,
-        is_weighted=not np.allclose(moments.rows, moments.sums),
+        is_weighted=not np.allclose(total_weight_and_squares, moments.sizes[-1]),
         is_approximate=any(each.moments.is_approximate for each in measured),
     )
 

@@ -30,7 +30,8 @@ def withheld_rows(result: Result, needs_labels: bool = False) -> list[int]:
 
 def privacy_notes(audit: Measurement, least: int = LEAST_NAMED) -> list[str]:
     """Say what small groups give away, if a group of the whole or of a period has under `least` persons."""
-    sums = [result.sums for own in (audit, *audit.periods.values()) for result in own.one_per_partition]
+    audits: list[Measurement] = [audit, *audit.periods.values()]
+    sums = [result.sums for own in audits for result in own.one_per_partition]
     counts = [count for each in sums for count in (each.persons.in_all, each.persons.labelled, each.persons_left_out)]
     if not too_few(np.concatenate(counts), least):
         return []

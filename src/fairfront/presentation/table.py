@@ -19,7 +19,7 @@ from fairfront.presentation.formats import Style
 
 WITHHELD = "withheld"
 _INLINE = "inline"
-_LONGEST_UNWRAPPED_NOTE = 36
+_LONGEST_UNWRAPPED_NOTE = 24
 """Characters. A longer note may wrap, or it would push a page's table out of sight."""
 
 Data: TypeAlias = Sequence[Label | None] | np.ndarray
