@@ -21,7 +21,7 @@ test: lint browser
 # The simulations and examples, and then the plain oracle and the planted breaches on many more mixtures.
 suites: .venv/.installed-test
 	$(ONE_OPENMP) OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 -m slow
-	$(ONE_OPENMP) OMP_NUM_THREADS=1 FAIRFRONT_MIXTURES=2000 $(BIN)/pytest --numprocesses 2 tests/suites
+	$(ONE_OPENMP) OMP_NUM_THREADS=1 FAIRFRONT_MIXTURES=2000 $(BIN)/pytest --numprocesses 2 -m "not slow" tests/suites
 
 lint: .venv/.installed-test
 	$(BIN)/ruff check .

@@ -37,6 +37,8 @@ def test_each_models_figures_are_fairlearns(models):
     assert (result.table.gap < result.table.gap_bound).all() and (result.table.gap_bound < result.table.gap_high).all()
     assert result.finding() == (
         "Verdict: breached. Every tolerance is shown to hold for 'new', but not for 'old'. "
+        "For 'old': It is shown that demographic parity between 0 and 1 does not have a gap of at most 0.1: "
+        "the gap is 0.289, and at least 0.254. "
         "All 3,000 rows had a group, a label and a decision."
     )
     assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["models"]["new"]["passed"]

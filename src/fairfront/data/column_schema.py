@@ -26,8 +26,9 @@ MISSING = -1
 NEW = -2
 """The code of a value that is not among the categories."""
 
-_EPOCH = pd.Timestamp(0, tz="UTC")
-_DAY = pd.Timedelta(days=1)
+_EPOCH = pd.Timestamp(0, tz="UTC").as_unit("s")
+"""In nanoseconds, a difference from it would overflow for dates such as 9999-12-31."""
+_DAY = pd.Timedelta(days=1).as_unit("s")
 _TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 _STANDARD_SCORES = np.linspace(-1.5, 1.5, 13)
 """Without quantiles, synthetic values lie at these distances from the mean, which cover most of a normal column."""
@@ -114,11 +115,12 @@ class Column:
         """The inverse of `numbers`, in the dtype of the fit where that loses nothing."""
         if self.kind == NUMBER:
             return self._in_own_dtype(numbers)
-        spans = pd.to_timedelta(numbers.astype(float), unit="D")
         if self.kind == DURATION:
-            spans = spans.dt.round("us")
+            spans = pd.to_timedelta(numbers.astype(float), unit="D").dt.round("us")
             return spans.astype(self.dtype or spans.dtype)
-        dates = spans.dt.round("ms") + _EPOCH  # a float of days since 1970 does not hold microseconds surely
+        # A float of days since 1970 does not hold microseconds surely.
+        milliseconds = (numbers.astype(float) * (_DAY / pd.Timedelta(milliseconds=1))).round()
+        dates = pd.Series(milliseconds.to_numpy().astype("timedelta64[ms]"), numbers.index) + _EPOCH
         if self.dtype is None or self.dtype == "object":
             return dates.dt.date
         has_time_zone = "," in self.dtype  # as in "datetime64[ns, UTC]"

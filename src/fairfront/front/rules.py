@@ -78,7 +78,7 @@ class _BinnedColumn:
     def _of_numbers(cls, name: str, column: pd.Series) -> "_BinnedColumn":
         are_dates = column.dtype.kind == "M"
         if are_dates:
-            column = (column - pd.Timestamp(0, tz=column.dt.tz)).dt.days
+            column = (column - pd.Timestamp(0, tz=column.dt.tz).as_unit("s")).dt.days
         numbers = column.to_numpy(float, na_value=np.nan)
         edges = _edges(np.sort(numbers[np.isfinite(numbers)]))
         bins = np.where(np.isnan(numbers), _GAP_BIN, np.searchsorted(edges, numbers))
