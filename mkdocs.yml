@@ -68,6 +68,7 @@ nav:
       - command-line.md
       - inputs.md
       - files.md
+      - checks.md
       - columns.md
       - from-fairlearn.md
   - The project:

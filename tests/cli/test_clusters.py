@@ -18,7 +18,15 @@ def test_an_audit_allows_for_clusters(run):
     assert list(found["gaps"]["equalized_odds"].values()) == pytest.approx(once.gap())
 
 
-@pytest.mark.parametrize(("option", "holdout"), [("--cluster who", 600), ("--drop who", 150), ("--independent", 600)])
+@pytest.mark.parametrize(
+    ("option", "holdout"),
+    [
+        ("--cluster who", 600),
+        ("--drop who", 600),
+        ("--independent", 600),
+        ("--drop who --assume repeats_are_copies", 60),
+    ],
+)
 def test_a_fit_knows_its_clusters(run, option, holdout):
     VISITS.to_csv("visits.csv", index=False)
     run(f"fit visits.csv --label y --group sex --out front {option}")

@@ -130,7 +130,23 @@ def test_a_percent_sign_that_comes_or_goes_is_refused(run, fitted, new):
     pd.DataFrame({"rate": rate.map(fitted.format), "y": y, "sex": sex}).to_csv("train.csv", index=False)
     pd.DataFrame({"rate": rate.map(new.format)}).to_csv("new.csv", index=False)
     run("fit train.csv --label y --group sex --out front")
-    assert "another unit" in run("predict front new.csv --point 0 --out out.csv", 2).err
+    pd.DataFrame({"rate": rate[:1].map(new.format)}).to_csv("one.csv", index=False)
+    for file in ("new.csv", "one.csv"):
+        assert "another unit" in " ".join(run(f"predict front {file} --point 0 --out out.csv", 2).err.split())
+    run("predict front new.csv --point 0 --out out.csv --assume same_columns")
+    run("predict front train.csv --point 0 --out own.csv")
+
+
+@pytest.mark.parametrize("fitted", ["shares", "signs"])
+def test_shares_may_be_written_with_or_without_a_percent_sign(run, fitted):
+    X, y, sex = people(400, 0)
+    rate = (15 + 4 * X.income.fillna(0)).round(1)
+    for name, cells in {"shares": (rate / 100).round(3), "signs": rate.map("{}%".format)}.items():
+        pd.DataFrame({"rate": cells, "y": y, "sex": sex}).to_csv(f"{name}.csv", index=False)
+    run(f"fit {fitted}.csv --label y --group sex --out front")
+    for name in ("shares", "signs"):
+        run(f"predict front {name}.csv --point 0 --out of-{name}.csv")
+    assert pd.read_csv("of-shares.csv").equals(pd.read_csv("of-signs.csv"))
 
 
 def test_predict_writes_one_row_for_each(predict, saved):

@@ -238,7 +238,7 @@ def test_unknown_values_in_a_binned_column(run, streamed):
         ("min_ratio", "min_ration", "", "Did you mean 'min_ratio'"),
         ("[[constraint]]", "[[constraints]]", "", "Did you mean 'constraint'"),
         ("favorable =", "favourable =", "", "Did you mean 'favorable'"),
-        ("equalized_odds", "equalised_odds", "", "Did you mean 'equalized_odds'"),
+        ("equalized_odds", "equalized_ods", "", "Did you mean 'equalized_odds'"),
         ('"years"', '"yaers"', "", "Did you mean 'years'"),
         ("0.25", '"0.25"', "", "without quotes"),
         ("0.25", '0.25\npositive = "yes"', "", "at the top"),

@@ -34,7 +34,7 @@ CALLS = {
         ({"y": TRAINING.X[:, 0]}, "task=|Unknown label type"),
         ({"y": np.ones(1500)}, "one class"),
         ({"y": pd.Series(TRAINING.y), "sensitive_features": pd.Series(TRAINING.s)[::-1]}, "index"),
-        ({"constraints": "equalised_odds"}, "Did you mean 'equalized_odds'"),
+        ({"constraints": "equalized_ods"}, "Did you mean 'equalized_odds'"),
         ({"sample_weight": np.zeros(1500)}, "zero"),
         (
             {

@@ -188,3 +188,10 @@ def test_a_saved_span_does_not_end_at_a_persons_prediction():
     sums = next(point for point in front if point.original).audit.sums
     scale = next(own.scale for kind, own in sums.measured.items() if kind.name == "values")
     assert 30.001 < scale.centre + scale.unit * scale.span.high < 30.3
+
+
+@pytest.mark.parametrize(("counties", "towns_each", "rows_each"), [(20, 1, 120), (30, 4, 20)])
+def test_places_inside_clusters_stay_features(counties, towns_each, rows_each):
+    town = np.arange(counties * towns_each).repeat(rows_each)
+    schema = Schema.fit([pd.DataFrame({"town": [f"town {each}" for each in town]})], clusters=town // towns_each)
+    assert len(schema.columns[0].categories) == counties * towns_each

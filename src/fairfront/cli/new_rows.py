@@ -8,8 +8,9 @@ import pandas as pd
 
 from fairfront.cli.options import FileOptions
 from fairfront.cli.table_files import interpreter, open_table
-from fairfront.core.findings import Statements
+from fairfront.core.findings import Finding, Statement, Statements, settle
 from fairfront.core.types import ColumnName
+from fairfront.data.checks.new_rows import changed_percent_sign
 from fairfront.data.column_schema import CATEGORY, DURATION, NEW, NUMBER, Column
 from fairfront.data.rows import Features, as_features
 from fairfront.data.schema import SAMPLE_ROWS
@@ -73,8 +74,21 @@ class NewRows:
                 self._new_value_counts[column.name] += int(is_new.sum())
             sample.add(table)
             yield chunk[self._id_columns], self._features(table)
-        if self._schema:
+        if self._schema and sample.rows is not None:
+            settle(self._changed_percent_signs(sample.rows))
             self._schema.check(sample.rows, self._stated)
+
+    def _changed_percent_signs(self, rows: pd.DataFrame) -> list[Finding]:
+        if Statement.SAME_COLUMNS in self._stated:
+            return []
+        now = set(self._interpreter.conventions().percentages)
+        changed = now.symmetric_difference(self._interpreter.earlier.percentages)
+        findings = [
+            changed_percent_sign(column, rows[column.name], self._name_in_file[column.name] in now)
+            for column in self._used_columns
+            if column.kind == NUMBER and self._name_in_file.get(column.name) in changed
+        ]
+        return [finding for finding in findings if finding]
 
     def notes(self) -> list[str]:
         """Sentences on how the file was read, once all its rows have been."""

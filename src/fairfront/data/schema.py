@@ -39,7 +39,9 @@ _COMMON_SHARE, _LEAST_SHARING_ROWS = 0.1, 5
 _PLAIN_DIGITS = 3
 """A number with so few significant digits, such as an age, a count or a code, singles nobody out."""
 _LEAST_IDS = 50
-"""The checks withhold a column that names so many clusters. If it is read all the same, the user asked to keep it."""
+"""The checks withhold a column that names so many persons. One that is still read names places, or was kept."""
+_SITE_ROWS = 100
+"""A cluster that holds one value on so many rows is a site or a firm, whose name is a feature and no secret."""
 _DATE_SAMPLE_ROWS = 100
 """A whole column of text is parsed as dates only if this many of its first rows look like them."""
 _MADE_UP_ROWS = 1_009
@@ -223,8 +225,9 @@ def _shared_values(codes: np.ndarray, counts: np.ndarray, clusters: np.ndarray |
     one_person = np.zeros(len(counts) + 1, dtype=clusters.dtype)  # the last place is for the code of a blank
     one_person[codes] = clusters
     is_shared = np.bincount(codes[clusters != one_person[codes]] + 1, minlength=len(counts) + 1)[1:] > 0
-    is_kept_id = not is_shared.any() and _LEAST_IDS <= len(counts) == len(pd.unique(clusters))
-    return counts > 1 if is_kept_id else is_shared
+    if not is_shared.any() and len(counts) >= _LEAST_IDS:
+        return counts > 1
+    return is_shared | (counts >= _SITE_ROWS)
 
 
 def _with_categories(

@@ -6,6 +6,7 @@ import numpy as np
 
 from fairfront.auditing.measurement import Cut, Measurement
 from fairfront.auditing.result import SELECTIVE_LABELS, Result
+from fairfront.auditing.sums import GroupSums
 from fairfront.core.constraints import PARITY, Constraint
 from fairfront.core.pairs import Measure
 from fairfront.errors import listing
@@ -98,7 +99,7 @@ def remarks(audit: Measurement, names: Names = NO_NAMES) -> list[str]:
     said = [audit.target.note]
     if audit.missing_label and audit.has_labels:
         figures = "the selection rate" if audit.has_decisions else "figures that need none"
-        said.append(f"{audit.missing_label:,} rows have no label; they count only in {figures}.")
+        said.append(f"{audit.missing_label:,} {_counted_rows(audit.sums)} have no label; they count only in {figures}.")
     if audit.sums.selective[-1]:
         said.append(SELECTIVE_LABELS)
     elif any(result.sums.has_uneven_labels and not result.sums.selective.any() for result in audit.results):
@@ -120,7 +121,8 @@ def remarks(audit: Measurement, names: Names = NO_NAMES) -> list[str]:
 def _group_remarks(result: Result, of_attribute: str, names: Names) -> list[str]:
     said = []
     if unknown := result.sums.coverage.missing_group:
-        said.append(f"{unknown:,} rows belong to no group{of_attribute}; they count only in overall figures.")
+        rows = _counted_rows(result.sums)
+        said.append(f"{unknown:,} {rows} belong to no group{of_attribute}; they count only in overall figures.")
     for rate, undefined in undefined_rates(result, names).items():
         said.append(f"The {rate} of {listing(undefined)} is undefined: there are no rows to measure it on.")
     groups = names.partition(result.partition).groups
@@ -129,3 +131,8 @@ def _group_remarks(result: Result, of_attribute: str, names: Names) -> list[str]
         named = listing(groups[place].name for place in selective)
         said.append(f"{selective_groups(result, named)}, so their error rates cannot be measured.")
     return said
+
+
+def _counted_rows(sums: GroupSums) -> str:
+    """A row with no decision is not counted again for what else it lacks."""
+    return "of the rows with a decision" if sums.coverage.missing_decision else "rows"

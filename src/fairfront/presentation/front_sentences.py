@@ -142,6 +142,8 @@ def _all_trivial(point: Evidence) -> str:
 def _what_failed(front: ShownFront) -> list[str]:
     assert front.selection is not None
     alpha, tested = front.tolerance.alpha, front.with_status(Status.FAILED)
+    if front.verdict == "breached":
+        return ["Every useful model breaches it on the holdout."]
     if alpha is None:
         return ["Every useful model was measured."]
     if front.selection.both_ends:
@@ -169,7 +171,7 @@ def _remedies(limits: list[Limit], failure: Shortfall, alpha: float | None, name
         said = [f"The best {limit.measure} that can be shown{where} is {failure.least_tolerance:g}."]
     else:
         said = [f"No bound on the {limit.measure} can be shown{where}."]
-    said.append(f"The group {group!r} limits it, with {rows:,.0f} holdout rows for the rate in question.")
+    said.append(f"The group {group!r} limits it: its rate is as sure as one from {rows:,.0f} independent rows.")
 
     as_measured = max(limits, key=Limit.excess)
     if failure.rows_needed is not None:

@@ -222,6 +222,8 @@ def _obstacle_sentence(result: Result, limit: Limit, obstacle: Obstacle, names: 
                     f"No group has rows to measure the {unmeasured} on, since no row has the label or the decision "
                     "that it needs. Merge that class with another, or use another criterion."
                 )
+            if not result.sums.coverage.with_group:
+                return "No row there has a group. Find their groups, or leave those rows out."
             if is_period:  # groups are formed on all the rows, so their size in one period does not count
                 return f"There are no rows to measure a rate of {groups} on. Use longer periods, or leave this one out."
             remedy = "Add rows for them."

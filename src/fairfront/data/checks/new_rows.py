@@ -17,12 +17,15 @@ MOST_NEW_SHARE = 0.15
 """New categories come a few rows at a time. On a larger share of the rows, the column may have been recoded."""
 OTHER_UNIT = 5.0
 """Most rows this many times past the range of the fit are no drift, but percentages or thousands misread."""
+FAR_FROM_USUAL = 20.0
+"""Nor are most rows just past that range, if they are this many times the fit's median or under that part of it."""
 _LEAST_ROWS_OF_RECODED = 10
 """Where the fit met values too rare to list, a new value must be on so many rows to be no such value."""
 _STANDARD_ERRORS = 3
 """Chance exceeds this many about once in a thousand times."""
 _LEAST_QUANTILES = 3
 """A column with fewer is a flag or a constant, which has no unit."""
+_IF_UNCHANGED = WayOut.stating(Statement.SAME_COLUMNS, "If the values are right as they are")
 
 
 def changed_columns(columns: list[Column], table: pd.DataFrame) -> list[Finding]:
@@ -31,8 +34,31 @@ def changed_columns(columns: list[Column], table: pd.DataFrame) -> list[Finding]
     changes = [judge.get(column.kind, _change_of_numbers)(column, table[column.name]) for column in columns]
     if not any(changes):
         return []
-    way_out = WayOut.stating(Statement.SAME_COLUMNS, "If the values are right as they are")
-    return [Finding(Check.CHANGED_COLUMN, " ".join(filter(None, changes)), (way_out,))]
+    return [Finding(Check.CHANGED_COLUMN, " ".join(filter(None, changes)), (_IF_UNCHANGED,))]
+
+
+def changed_percent_sign(column: Column, numbers: pd.Series, has_sign: bool) -> Finding | None:
+    """A question about a file's column whose percent sign has come or gone since the fit, if the unit is unclear.
+
+    Args:
+        column: The fitted column.
+        numbers: Its new cells, as they were read: "15%" is 0.15.
+        has_sign: Whether they have the sign, which the fitted ones then lacked.
+    """
+    sizes = numbers[numbers != 0].dropna().abs()
+    if sizes.empty or not column.sizes:
+        return None
+    usual, greatest = float(sizes.median()), column.sizes[1]
+    if has_sign and 100 * usual <= greatest:
+        change = f"has a percent sign that it lacked at fit, and {100 * usual:g}% is read as {usual:g}"
+        remedy = f"If the fitted file wrote that as {100 * usual:g}, remove the signs."
+    elif not has_sign and greatest < usual:
+        change = f"has lost the percent sign that it had at fit, and {usual:g} is read as {100 * usual:g}%"
+        remedy = f"If it means {usual:g}%, add the signs."
+    else:
+        return None
+    text = f"The column {column.name!r} may be in another unit: it {change}. {remedy}"
+    return Finding(Check.CHANGED_COLUMN, text, (_IF_UNCHANGED,))
 
 
 def _change_of_categories(column: Column, values: pd.Series) -> str | None:
@@ -71,7 +97,10 @@ def _change_of_numbers(column: Column, values: pd.Series) -> str | None:
 
     least, greatest = column.sizes
     lower_quartile, upper_quartile = sizes[len(sizes) // 4], sizes[3 * len(sizes) // 4]
-    if lower_quartile <= OTHER_UNIT * greatest and upper_quartile >= least / OTHER_UNIT:
+    past_range = max(lower_quartile / greatest, least / upper_quartile)
+    usual = np.median([abs(value) for value in column.typical if value])
+    from_usual = max(lower_quartile / usual, usual / upper_quartile)
+    if past_range <= (1 if from_usual > FAR_FROM_USUAL else OTHER_UNIT):
         return None
     return (
         f"The column {column.name!r} seems to be in another unit: half of it lies from {lower_quartile:g} to "

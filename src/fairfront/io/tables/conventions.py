@@ -27,6 +27,8 @@ class Conventions:
     date_orders: dict[str, str] = field(default_factory=dict)
     """For each column whose dates end with the year, how they start, such as "d.m" or "m/d"."""
     last_year: int | None = None
+    percentages: list[str] = field(default_factory=list)
+    """The columns whose numbers have a percent sign."""
     categorical: list[str] = field(default_factory=list)
     merge_spellings: bool = False
 
@@ -47,6 +49,7 @@ class Conventions:
             missing_by_column=renamed(self.missing_by_column),
             date_formats=renamed(self.date_formats),
             date_orders=renamed(self.date_orders),
+            percentages=list(renamed(dict.fromkeys(self.percentages))),
             categorical=list(renamed(dict.fromkeys(self.categorical))),
         )
 

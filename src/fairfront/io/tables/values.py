@@ -75,6 +75,7 @@ class Interpreter:
         self._dates = DateReader(self.date_formats, self.date_format, self.day_first, self.last_year, self.earlier)
         self._decimal_shown: str | None = None
         self._decimals_used: dict[str, str] = {}
+        self._percentages: set[str] = set()
 
     def next_file(self, separator: str, earlier: Conventions) -> None:
         """Go on to a file that has the same columns, and may write their values in its own way."""
@@ -92,6 +93,7 @@ class Interpreter:
             date_formats=self.date_formats | formats_used,
             date_orders=self._dates.orders_used,
             last_year=self.last_year,
+            percentages=sorted(self._percentages),
             merge_spellings=self.merge == "all",
         )
 
@@ -216,6 +218,8 @@ class Interpreter:
         is_point_known = self._decimals_used.get(column.name, self.decimal or self._decimal_shown) == "."
         if numbers is None or (not is_point_known and column.str.contains(".", regex=False).any()):
             cells = distinct_cells(column)
+            if cells.str.endswith("%").any():
+                self._percentages.add(column.name)
             number_of_cell = pd.Series(self._distinct_numbers(column, cells), cells.index)
             numbers = number_of_cell.reindex(column).to_numpy()
             if len(cells) and cells.isin(["true", "false"]).all():
