@@ -197,3 +197,17 @@ def test_an_interval_holds_its_estimate_and_is_finite_or_unbounded():
         ratios = audit.impact_ratios.dropna(subset="ratio")
         assert ((ratios.low <= ratios.ratio) & (ratios.ratio <= ratios.high)).all()
         assert ((ratios.high <= np.maximum(1e3, ratios.ratio)) | np.isinf(ratios.high)).all()
+
+
+def test_advice_on_a_stratum_names_its_own_cause():
+    people = pd.DataFrame({"race": np.resize(list("ABC"), 3000), "job": np.repeat(["clerk", "cook"], 1500)})
+    decisions = (np.arange(3000) // 3 % 2) * (people.job == "clerk")
+    ratio = ff.Constraint("demographic_parity", on="race", within="job", min_ratio=0.2)
+    finding = ff.audit(y_pred=decisions, sensitive_features=people, constraints=ratio, favorable=1).finding()
+    assert "Where job is 'cook', no row gets that outcome" in finding and "More rows" not in finding
+
+    people.loc[1600:, "race"] = people.race[1600:].replace("A", "B")
+    gap = ff.Constraint("demographic_parity", on="race", within="job", reference="A", max_gap=0.2)
+    arguments = {"y_pred": decisions, "sensitive_features": people, "constraints": gap, "small_groups": "drop"}
+    assert "lower that size" in ff.audit(**arguments, min_group_size=100).finding()
+    assert ff.audit(**arguments, min_group_size=20).verdict == "met"

@@ -196,6 +196,12 @@ def test_decisions_in_other_words_than_the_labels(run, monkeypatch, in_memory):
         ["2024-9", "2024-10", "2025-1"],
         ["31/01/2024", "01/02/2024", "15/02/2024"],
         ["-1", "2", "10"],
+        ["Nov-24", "Dec-24", "Jan-25"],
+        ["Jan 5", "Jan 19", "Feb 2"],
+        ["4Q24", "1Q25", "2Q25"],
+        ["24Q4", "25Q1", "25Q2"],
+        ["11.2024", "12.2024", "01.2025"],
+        ["2024.1", "2024.9", "2024.10"],
         list(pd.period_range("2023Q3", periods=3, freq="Q")),
     ],
 )
@@ -226,3 +232,58 @@ def test_a_group_that_the_policy_does_not_compare_is_refused(run):
     for policy, groups in (("apart", "sex,band"), ("within", "band"), ("joint", "sex")):
         assert "leave --group out" in run(f"audit a.csv --prediction d --policy {policy}.toml --group {groups}", 2).err
     run("audit a.csv --prediction d --policy joint.toml --group band,sex")
+
+
+@pytest.mark.parametrize("periods", [["2024.9", "2024.10", "2024.11"], ["11.2024", "12.2024", "01.2025"]])
+def test_a_year_and_its_month_are_no_decimal(run, periods):
+    LOG.assign(at=periods[::-1] * (ROWS // 3)).to_csv("a.csv", index=False)
+    found = run("audit a.csv --prediction d --group sex --by at --json").json
+    assert [row["period"] for row in found["trend"]] == periods
+
+
+def test_weeks_fall_into_the_months_of_their_mondays(run):
+    LOG.assign(at=["2025-W01", "2025-W02", "2025-W06"] * (ROWS // 3)).to_csv("a.csv", index=False)
+    found = run(f"audit a.csv {BY_MONTH} --date-format at=%G-W%V").json
+    assert [row["period"] for row in found["trend"]] == ["2024-12", "2025-01", "2025-02"]
+
+
+@pytest.mark.parametrize("tie", [0.333, 0.101, 0.572, 0.3, 0.7])
+@pytest.mark.parametrize("inclusive", [True, False])
+def test_a_score_at_the_threshold_ties_however_it_is_stored(run, tie, inclusive):
+    scores = pd.Series(np.resize([tie, 0.05, 0.9, -99.9], ROWS))
+    LOG.assign(s=scores.map(lambda score: f"{score:.1%}" if score > 0 else "-99.9")).to_csv("a.csv", index=False)
+    LOG.assign(s=scores.astype("float32")).to_parquet("a.parquet")
+    options = f"--score s --group sex --threshold {tie} --missing s=-99.9 --json" + " --inclusive" * inclusive
+    rates = [run(f"audit {file} {options}").json["overall"]["selection_rate"] for file in ("a.csv", "a.parquet")]
+    narrow = scores.astype("float32").where(scores > 0)
+    audit = ff.audit(y_score=narrow, sensitive_features=LOG.sex, threshold=tie, inclusive=inclusive)
+    assert [*rates, audit.overall.selection_rate] == pytest.approx([(1 + inclusive) / 3] * 3)
+
+
+def test_float32_cells_tie_with_every_kind_of_edge():
+    shares = np.resize(np.float32([0.7, 0.1, 0.1, -9.9]), ROWS)
+    known = shares > 0
+    binned = ff.audit(y_pred=LOG.d, sensitive_features=shares, bins=[0.7], unknown=[-9.9])
+    members = ff.Memberships(pd.DataFrame({"a": shares[known]}), threshold=0.7, background=True)
+    for audit in (binned, ff.audit(y_pred=LOG.d.to_numpy()[known], sensitive_features=members)):
+        assert sorted(audit.by_group["size"]) == [ROWS / 4, ROWS / 2]
+    assert ff.audit(shares, shares > 0.5, sensitive_features=LOG.sex, label_threshold=0.7).overall.accuracy == 1
+
+
+@pytest.mark.parametrize("form", ["¥{}", "₹ {}", "R$ {}", "CHF {}", "{} EUR", "{} zł", "kr {}"])
+def test_amounts_in_any_currency_are_numbers(run, form):
+    amounts = LOG.age + 0.25
+    LOG.assign(amount=amounts.map(form.format)).to_csv("a.csv", index=False)
+    found = run("audit a.csv --prediction amount --task regression --group sex --json").json
+    assert found["overall"]["mean"] == pytest.approx(amounts.mean())
+
+
+def test_a_measurement_with_its_unit_is_not_taken_for_an_id(run):
+    LOG.assign(mass=[f"{50 + row / 17:.2f} kg" for row in RANDOM.permutation(ROWS)]).to_csv("a.csv", index=False)
+    assert "--drop mass" in " ".join(run("fit a.csv --label y --group sex --out front", 2).err.split())
+
+
+def test_a_decision_may_be_named_with_its_leading_zero(run):
+    LOG.assign(d=np.resize(["01", "02", "03"], ROWS)).to_csv("a.csv", index=False)
+    found = run("audit a.csv --label y --prediction d --positive-decision 02 --group sex --json").json
+    assert found["overall"]["selection_rate"] == pytest.approx(1 / 3)

@@ -231,3 +231,52 @@ def test_no_personal_value_is_saved(model, tmp_path):
     saved = b"".join(path.read_bytes() for path in tmp_path.rglob("*.*"))
     assert b"too small to name" in saved
     assert b"@example.com" not in saved and b"I am Jane" not in saved
+
+
+def oversampled():
+    X, y, s = numbers(3000, 0)
+    source = np.r_[np.arange(3000), np.repeat(np.flatnonzero((y == y[0]) & (s == s[0]))[:400], 3)]
+    return Part(X[source], y[source], s[source]), source
+
+
+def test_clusters_do_not_hide_an_oversampled_table():
+    rows, source = oversampled()
+    with pytest.raises(ff.InputError, match="repeats_are_copies"):
+        roles_of(ff.Rows(*rows, clusters=source // 2))
+    *_, holdout = roles_of(ff.Rows(*rows, clusters=source // 2), assume="repeats_are_copies")
+    assert len(set(source[holdout.position])) == len(holdout)
+
+
+def test_a_statement_that_the_call_cannot_follow_is_refused():
+    (X, y, s), _ = oversampled()
+    copies = {"sensitive_features": s, "assume": "repeats_are_copies"}
+    with pytest.raises(ff.InputError, match="both independent and copies"):
+        ff.train(X, y, clusters=False, **copies)
+    with pytest.raises(ff.InputError, match="cannot tell which rows are copies"):
+        ff.audit(y, MODEL.predict(X), **copies)
+    with pytest.raises(ff.InputError, match="cannot tell which rows are copies"):
+        ff.drivers(MODEL, X, **copies)
+    with pytest.raises(ff.InputError, match="split at random"):
+        ff.train(X, y, sensitive_features=s, assume="split_by_time")
+
+
+def test_influence_counts_stated_copies_once():
+    rows, _ = oversampled()
+    once = Part(*(column[:3000] for column in rows))
+    training = Part(*numbers(2000, 5)).fit
+    found = ff.influence(MODEL, **training, validation=rows, assume="repeats_are_copies")
+    assert found.to_numpy() == pytest.approx(ff.influence(MODEL, **training, validation=once).to_numpy())
+
+
+def test_a_kept_id_still_gives_the_clusters():
+    (X, y, s), person = visits(400)
+    X = pd.DataFrame(X[:, :4]).assign(email=[f"{n}@example.com" for n in person])
+    roles = assign_roles((X, y, s), None, None, Reading(None, Grouping(), keep=["email"]), 0)
+    assert "email" not in roles.off_limits
+    assert not set(person[roles.training.position]) & set(person[roles.holdout.position])
+
+
+def test_persons_who_are_known_by_a_feature_are_found_in_two_roles():
+    rows, _ = visits(400)
+    with pytest.raises(ff.InputError, match="split_by_time"):
+        roles_of([column[::2] for column in rows], [column[1::2] for column in rows])

@@ -195,3 +195,18 @@ def test_places_inside_clusters_stay_features(counties, towns_each, rows_each):
     town = np.arange(counties * towns_each).repeat(rows_each)
     schema = Schema.fit([pd.DataFrame({"town": [f"town {each}" for each in town]})], clusters=town // towns_each)
     assert len(schema.columns[0].categories) == counties * towns_each
+
+
+def test_saved_trees_do_not_hold_a_columns_extremes(tmp_path):
+    table = payroll(persons=1, rows_each=1)
+    front = ff.train(table[["pay"]], table.pay > 50_000 + table.person % 7 * 900, sensitive_features=table.person % 2)
+    front.save(tmp_path / "front")
+    trees = [path.read_text() for path in (tmp_path / "front/data").glob("*.txt")]
+    assert trees and not any(str(OWN_PAY) in text for text in trees)
+    assert (ff.load(tmp_path / "front")[-1].predict(table) == front[-1].predict(table)).all()
+
+
+def test_a_person_with_many_rows_has_no_category_listed():
+    person = np.arange(1200) // 120
+    table = pd.DataFrame({"job": np.where(person == 0, "senator", "cook")})
+    assert Schema.fit([table], clusters=person).columns[0].categories == ["cook"]

@@ -101,7 +101,7 @@ def audit(
         codes = None if clusters is None else cluster_codes(as_column(clusters, "clusters"))
         weights = RowWeights.of(as_weights(sample_weight, len(attributes.rows)), codes)
         periods = None if by is None else as_column(by, "by")
-        rows = _rows(y_true, model, attributes, weights, periods, is_regression=task == Number.task)
+        rows = _rows(y_true, model, attributes, weights, periods, labels)
         return Audit.of(request.measure(rows))
 
     models = several_models(y_true, y_pred, y_score, labels)
@@ -120,13 +120,13 @@ def _rows(
     attributes: Attributes,
     weights: RowWeights,
     by: pd.Series | None,
-    is_regression: bool,
+    labels: LabelOptions,
 ) -> AuditedRows:
     """Rows in memory are one chunk, and each is its own profile."""
     truth = None if y_true is None else as_column(y_true, "y_true")
     y_pred, y_score = model
     score_name, true_numbers = "y_score", None
-    if is_regression:
+    if labels.task == Number.task:
         if y_pred is not None and y_score is not None:
             raise InputError("A regression has one column of predicted numbers. Pass it as y_pred, without y_score.")
         if y_pred is not None:
@@ -137,6 +137,6 @@ def _rows(
     if y_score is not None:
         table = as_table(y_score, score_name)
         columns = list(table.columns)
-        scores = np.array([as_numbers(column, score_name) for _, column in table.items()]).T
+        scores = np.array([as_numbers(column, score_name, labels.score_edges) for _, column in table.items()]).T
     chunk = Chunk(None, weights, scores, true_numbers)
     return AuditedRows(truth, predicted, attributes, by, weights.rows, [chunk], columns, weights.clusters)

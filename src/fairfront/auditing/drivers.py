@@ -15,7 +15,7 @@ import pandas as pd
 from fairfront.core.attributes import Attributes
 from fairfront.core.columns import as_weights, check_rows_match
 from fairfront.core.constraints import Constraint
-from fairfront.core.findings import Statements
+from fairfront.core.findings import Statements, refuse_stated_copies
 from fairfront.core.grouping import Grouping
 from fairfront.core.groups import Groups, slope_counts
 from fairfront.core.policy import Comparison, read_policy
@@ -44,6 +44,9 @@ class DriverOptions:
     max_rows: int = MOST_ROWS
     seed: int = 0
     stated: Statements = frozenset()
+
+    def __post_init__(self) -> None:
+        refuse_stated_copies(self.stated, "A search for drivers")
 
 
 class MeanParts(NamedTuple):

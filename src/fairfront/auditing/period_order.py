@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from fairfront.core.columns import YEAR_AND_MONTH
+
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {
     spelt: number for number, name in enumerate(_MONTH_NAMES.split(), start=1) for spelt in (name, name[:3], name[:4])
@@ -25,7 +27,7 @@ def places_in_time(names: Sequence[str], are_in_blocks: bool) -> np.ndarray | No
     """
     texts = pd.Series([name.strip().lower() for name in names], dtype=object)
     as_numbers = pd.to_numeric(texts, errors="coerce")
-    if as_numbers.notna().all():
+    if as_numbers.notna().all() and not texts.str.fullmatch(YEAR_AND_MONTH).all():
         return np.argsort(as_numbers.to_numpy(), kind="stable")
 
     pieces = [_PART.split(text) for text in texts]
@@ -50,10 +52,8 @@ def _most_significant_first(parts: pd.DataFrame, numbers: pd.DataFrame, words: S
     years = [place for place in parts if parts[place].str.fullmatch(r"\d{4}").all()]
     if len(varying) <= 1 or years[:1] == [0]:
         return varying
-    if not years:  # as in "Q1 FY24"
-        quarters = [place for place in varying if re.search(r"(?<![a-z])q$", words[place])]
-        others = [place for place in varying if place not in quarters]
-        return others + quarters if len(others) == 1 else []
+    if not years:
+        return _without_full_year(parts, numbers, varying, words) if len(varying) == 2 else []
 
     others = [place for place in varying if place not in years]
     if len(others) <= 1:
@@ -63,6 +63,23 @@ def _most_significant_first(parts: pd.DataFrame, numbers: pd.DataFrame, words: S
     if len(others) == 2 and len(months) == 1:
         return years + months + [place for place in others if place not in months]
     return []
+
+
+def _without_full_year(
+    parts: pd.DataFrame, numbers: pd.DataFrame, varying: list[int], words: Sequence[str]
+) -> list[int]:
+    """The same for two parts, as in "Q1 FY24", "4Q24" or "Nov-24"."""
+    first, second = varying
+    if words[second] == "q" or re.search(r"(?<![a-z])q$", words[first]):
+        is_quarter_first = numbers[first].max() <= _LAST_OF_YEAR[0]
+        return [second, first] if is_quarter_first else varying
+    if re.search(r"(?<![a-z])q$", words[second]):
+        return varying
+    if not parts[first].isin(_MONTHS).all():
+        return []
+    # The number is a year if that makes the months follow each other, and otherwise a day.
+    months = np.sort(12 * numbers[second] + numbers[first])
+    return [second, first] if np.median(np.diff(months)) == 1 else varying
 
 
 def _runs_over_new_year(numbers: np.ndarray) -> bool:

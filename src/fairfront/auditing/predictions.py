@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -84,6 +85,11 @@ class LabelOptions:
     inclusive: bool = False
     stated: Statements = frozenset()
     positive_decisions: PositiveLabel | None = None
+
+    @property
+    def score_edges(self) -> list[float]:
+        """The threshold, if it is a number, for `as_numbers`."""
+        return [float(self.threshold)] if isinstance(self.threshold, Real) else []
 
     def refuse_cut(self, reason: str) -> None:
         if self.threshold is not None or self.inclusive:

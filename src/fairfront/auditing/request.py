@@ -23,7 +23,7 @@ from fairfront.core.constraints import (
     as_constraints,
     check_unknown_limits,
 )
-from fairfront.core.findings import stated_notes
+from fairfront.core.findings import refuse_stated_copies, stated_notes
 from fairfront.core.grouping import Grouping
 from fairfront.core.groups import Groups
 from fairfront.core.labels import label_name
@@ -48,6 +48,7 @@ class AuditRequest:
         if self.confidence is None:
             return replace(self, confidence=0.95).measure(rows).trusting_estimates()
         check_between("confidence", self.confidence, 0.5, 1)
+        refuse_stated_copies(self.labels.stated, "An audit sees no features, so it")
         if not rows.counts.any():
             raise InputError("Every sample_weight is zero.")
         asked = as_constraints(self.constraints, PARITY)

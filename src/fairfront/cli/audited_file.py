@@ -22,7 +22,7 @@ from fairfront.core.types import Label
 from fairfront.data.schema import DATE, NUMBER
 from fairfront.errors import InputError, check_between, listing
 from fairfront.io.tables.refusals import option
-from fairfront.io.tables.values import GROUP, LABEL, Interpreter, holds_dates
+from fairfront.io.tables.values import LABEL, PERIOD, Interpreter, holds_dates
 from fairfront.results.audit import Audit
 from fairfront.results.comparison import AuditComparison, compare
 
@@ -100,7 +100,7 @@ def _audit(
     elif model.prediction:
         labels.refuse_cut("the decisions are given")
     reader = _interpreter(source, model, periods)
-    rows = PredictionFile(source, reader, model.prediction, model.score, periods).rows()
+    rows = PredictionFile(source, reader, model.prediction, model.score, periods, labels.score_edges).rows()
 
     def constraints(default: str) -> list[Constraint]:
         has_only_ratio = wanted.min_ratio is not None and wanted.max_gap is None
@@ -132,7 +132,7 @@ def _interpreter(source: LabelledFile, model: ModelOutputs, periods: Periods | N
             raise InputError(f"The dates in {periods.column!r} cannot also be the label, a group or the weight.")
         reader.kinds[periods.column] = DATE
     elif periods:
-        reader.kinds.setdefault(periods.column, GROUP)
+        reader.kinds.setdefault(periods.column, PERIOD)
     return reader
 
 
@@ -141,7 +141,8 @@ def _decisions_named(texts: list[str] | None, rows: AuditedRows) -> list[Label] 
     if not texts or rows.predicted is None:
         return None
     _, decisions = distinct(rows.predicted)
-    return [label_named(text, decisions) for text in texts]
+    named = [label_named(text, decisions) for text in texts]
+    return [label if label in decisions else label_named(str(label).lstrip("0") or "0", decisions) for label in named]
 
 
 def _check_positive_is_label(source: LabelledFile, rows: AuditedRows, labels: pd.Series) -> None:

@@ -56,6 +56,7 @@ class PredictionFile:
     score: str | None
     """A column of scores, or of predicted numbers."""
     periods: Periods | None
+    score_edges: list[float]
 
     def rows(self) -> AuditedRows:
         tables = self._tables()
@@ -103,7 +104,7 @@ class PredictionFile:
 
     def _chunk(self, table: pd.DataFrame, clusters: np.ndarray | None = None) -> Chunk:
         weights = as_weights(table[self.source.weight] if self.source.weight else None, len(table), any_needed=False)
-        scores = as_numbers(table[self.score], "--score")[:, None] if self.score else None
+        scores = as_numbers(table[self.score], "--score", self.score_edges)[:, None] if self.score else None
         true_numbers = as_numbers(table[self._number_label], "--label") if self._number_label else None
         return Chunk(None, RowWeights.of(weights, clusters), scores, true_numbers)
 
@@ -143,7 +144,7 @@ class PredictionFile:
         if source.label and source.names.label_threshold is not None:
             edges[source.label] = [source.names.label_threshold]
         for name, own_edges in edges.items():
-            numbers = as_numbers(table[name], name)
+            numbers = as_numbers(table[name], name, [*own_edges, *source.unknown_numbers])
             side = np.searchsorted(np.unique(own_edges), numbers, side="right")
             side[np.isin(numbers, source.unknown_numbers) & (name != source.label)] = -1
             keys.append(pd.Series(np.where(np.isnan(numbers), -2, side)))

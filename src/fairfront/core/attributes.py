@@ -21,6 +21,7 @@ from fairfront.core.columns import (
     as_table,
     check_rows_match,
     distinct,
+    equals_any,
     plain,
     spelling,
 )
@@ -52,7 +53,7 @@ class CellRules:
         if not self.unknown:
             return column
         if pd.api.types.is_float_dtype(column):  # it may hold a million different numbers
-            return column.mask(column.isin(pd.to_numeric(pd.Series(list(self.unknown)), errors="coerce")))
+            return column.mask(equals_any(column, self.unknown))
         return column.mask(column.isin([value for value in column.dropna().unique() if self.is_unknown(value)]))
 
 
@@ -130,7 +131,7 @@ class Labels(Attribute):
         if rules.bins is None:
             return distinct(column)
         edges = np.unique(as_numbers(rules.bins, "bins"))
-        numbers = as_numbers(column, f"The binned group column {column.name!r}")
+        numbers = as_numbers(column, f"The binned group column {column.name!r}", edges)
         between = [f"{low:g} to under {high:g}" for low, high in pairwise(edges)]
         names = [f"under {edges[0]:g}", *between, f"{edges[-1]:g} and over"]
         return np.where(np.isnan(numbers), -1, np.searchsorted(edges, numbers, side="right")), names
@@ -179,12 +180,15 @@ class _ColumnPerGroup(Attribute):
     def has_index(self) -> bool:
         return self._has_index
 
-    def _numbers(self, rules: CellRules, what: str) -> tuple[np.ndarray, list[Label], np.ndarray]:
+    def _numbers(
+        self, rules: CellRules, what: str, edges: Sequence[float] = ()
+    ) -> tuple[np.ndarray, list[Label], np.ndarray]:
         """The cells, with NaN where unknown; the names of the groups; and a mask of the columns that are groups."""
         if rules.bins is not None:
             raise InputError(f"bins cut a column of numbers into groups, and {type(self).__name__} has its groups.")
         columns = [
-            as_numbers(rules.blanked(column), f"The {what} column {name!r}") for name, column in self.table.items()
+            as_numbers(rules.blanked(column), f"The {what} column {name!r}", edges)
+            for name, column in self.table.items()
         ]
         is_group = np.array([not (isinstance(name, str) and rules.is_unknown(name)) for name in self.table.columns])
         cells = np.array(columns).T  # stored by column, which makes sums over a row's few cells quick
@@ -231,7 +235,7 @@ class Memberships(_ColumnPerGroup):
     def _indicators(self, rules: CellRules) -> tuple[np.ndarray, list[Label], np.ndarray]:
         """Who is in each group; the groups' names; and who is known to be in none."""
         check_group_count(self.table.shape[1])
-        cells, names, is_group = self._numbers(rules, "membership")
+        cells, names, is_group = self._numbers(rules, "membership", [self.threshold])
         most = 1.0 if self.threshold < 1 else np.finfo(float).max  # a higher threshold says that they are counts
         wrong = (cells < 0) | (cells > most)
         if wrong.any():

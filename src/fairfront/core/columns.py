@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import combinations
 
 import numpy as np
@@ -15,6 +15,8 @@ from fairfront.optional import is_instance
 
 _LARGEST_EXACT_INTEGER = 2**53
 """Past this, float64 cannot tell two ids apart."""
+YEAR_AND_MONTH = r"\d{4}\.(?:0?[1-9]|1[0-2])|(?:0?[1-9]|1[0-2])\.\d{4}"
+"""A period such as 2024.10 or 10.2024, which looks like a decimal number and is none."""
 
 
 def to_pandas(values: TableLike) -> TableLike:
@@ -96,13 +98,29 @@ def as_column(values: ColumnLike, name: str) -> pd.Series:
     return table.iloc[:, 0]
 
 
-def as_numbers(values: ColumnLike, name: str) -> np.ndarray:
-    """In float64, with NaN for a missing cell."""
+def as_numbers(values: ColumnLike, name: str, edges: Iterable[float] = ()) -> np.ndarray:
+    """In float64, with NaN for a missing cell.
+
+    `edges` are what the numbers will be compared with. A float32 cell of 0.3 then ties with an edge of 0.3.
+    """
     column = as_column(values, name)
     try:
-        return pd.to_numeric(column).to_numpy(dtype=float, na_value=np.nan)
+        column = pd.to_numeric(column)
+        numbers = column.to_numpy(dtype=float, na_value=np.nan)
     except (ValueError, TypeError) as error:
         raise InputError(f"{name} must hold numbers. {error}.") from error
+    if column.dtype.kind == "f" and column.dtype.itemsize < numbers.itemsize:
+        narrow = np.dtype(f"f{column.dtype.itemsize}")
+        for edge in edges:
+            with np.errstate(over="ignore"):
+                numbers = np.where(numbers == narrow.type(edge), edge, numbers)
+    return numbers
+
+
+def equals_any(column: pd.Series, texts: Iterable[object]) -> np.ndarray:
+    """A mask of the numbers that one of the texts or values spells."""
+    wanted = pd.to_numeric(pd.Series(list(texts), dtype=object), errors="coerce").dropna().to_numpy(dtype=float)
+    return np.isin(as_numbers(column, str(column.name), wanted), wanted)
 
 
 def as_probabilities(values: TableLike, name: str) -> np.ndarray:

@@ -26,9 +26,9 @@ _KEPT_DIGITS = 3
 """So many digits hide a number's exact value, and move it by under 1%."""
 
 
-def rounded_up(number: float) -> float:
+def rounded_up(number: float, digits: int = _KEPT_DIGITS) -> float:
     """The least number of a few digits that is not below this one, which may be one person's own."""
-    return float(Context(_KEPT_DIGITS, ROUND_CEILING).create_decimal(repr(float(number))))
+    return float(Context(digits, ROUND_CEILING).create_decimal(repr(float(number))))
 
 
 def choose_cutoffs(sample: Sample, partition: Partition) -> np.ndarray:

@@ -31,7 +31,7 @@ class Statement(StrEnum):
 
 
 MEANINGS = {
-    Statement.INDEPENDENT_ROWS: "Each row is an independent draw, even if it looks like another.",
+    Statement.INDEPENDENT_ROWS: "Apart from any clusters, rows are independent draws, even those that look alike.",
     Statement.REPEATS_ARE_COPIES: "Rows that repeat are copies, and count once.",
     Statement.SPLIT_BY_TIME: "The rows that certify come later than the others, and the same persons may return.",
     Statement.UNSEEN_HOLDOUT: "The model was not fitted or tuned on the rows that certify it.",
@@ -57,6 +57,14 @@ def read_statements(assume: Assume) -> Statements:
     if {Statement.INDEPENDENT_ROWS, Statement.REPEATS_ARE_COPIES} <= stated:
         raise InputError("Rows cannot be both independent and copies. Assume independent_rows or repeats_are_copies.")
     return stated
+
+
+def refuse_stated_copies(stated: Statements, job: str) -> None:
+    """For a job that does not search for copies, and so would count them against the user's word."""
+    if Statement.REPEATS_ARE_COPIES in stated:
+        raise InputError(
+            f"{job} cannot tell which rows are copies. Remove them from the rows, and leave repeats_are_copies out."
+        )
 
 
 def in_order(statements: Iterable[Statement]) -> list[str]:

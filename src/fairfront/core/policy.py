@@ -58,6 +58,13 @@ class Comparison:
             uncompared |= self.reference_groups[starts] < 0
         return [self.partition.groups[start].stratum for start in starts[uncompared]]
 
+    @property
+    def strata_without_reference(self) -> list[Label | None]:
+        if self.reference_groups is None:
+            return []
+        starts = self.partition.stratum_starts
+        return [self.partition.groups[start].stratum for start in starts[self.reference_groups[starts] < 0]]
+
     def strata(self) -> list[np.ndarray]:
         """For each estimator and stratum, the columns that are compared, among those of all the partitions."""
         starts = np.unique(self.partition.correlated.start)

@@ -315,7 +315,7 @@ class Binary(Categorical):
     def encode(self, column: pd.Series, name: str) -> np.ndarray:
         if self.label_threshold is None:
             return super().encode(column, name)
-        numbers = as_numbers(column, f"{name}, to be cut at label_threshold,")
+        numbers = as_numbers(column, f"{name}, to be cut at label_threshold,", [self.label_threshold])
         return np.where(np.isnan(numbers), -1, numbers >= self.label_threshold).astype(np.int8)
 
     def usual_decision(self) -> Threshold:

@@ -105,6 +105,7 @@ def assign_roles(
         given["holdout"] = checked("holdout", holdout)
     if certifies:
         check_one_population(given)
+    _check_statements_apply(given, reading.stated)
 
     rows, comparisons, notes = _coded(given, reading)
     not_protected = strata_only([comparison.constraint for comparison in comparisons])
@@ -148,6 +149,20 @@ def assign_roles(
     )
 
 
+def _check_statements_apply(given: Mapping[str, CheckedRows], stated: Statements) -> None:
+    """A statement that the call contradicts would be recorded, and not be true of the certificate."""
+    if Statement.REPEATS_ARE_COPIES in stated and any(part.clusters is False for part in given.values()):
+        raise InputError(
+            "Rows cannot be both independent and copies. Leave out clusters=False (--independent) or "
+            "repeats_are_copies."
+        )
+    if Statement.SPLIT_BY_TIME in stated and len(given) == 1:
+        raise InputError(
+            "You stated split_by_time, but these rows would be split at random. Pass the later rows as holdout= "
+            "(--holdout), or leave the statement out."
+        )
+
+
 def _with_heavy_rows(holdout: CodedRows, others: Sequence[CodedRows]) -> CodedRows:
     """The holdout, with room in its bounds for the rare heavy rows that it may lack."""
     heavy = lacking_weight(holdout, others)
@@ -160,7 +175,7 @@ def _unchecked(holdout: CodedRows, comparisons: Sequence[Comparison], own_model:
     """What a certificate on these rows rests on. A check can raise a doubt about these, and none can prove one."""
     needs_labels = any(comparison.constraint.needs_labels for comparison in comparisons)
     applies = {
-        Statement.INDEPENDENT_ROWS: holdout.clusters is None,
+        Statement.INDEPENDENT_ROWS: True,
         Statement.UNSEEN_HOLDOUT: own_model,
         Statement.BRACKETED_GAP: any(comparison.partition.estimated for comparison in comparisons),
         Statement.LABELS_MISSING_AT_RANDOM: needs_labels and not holdout.has_label.all(),

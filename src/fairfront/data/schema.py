@@ -41,7 +41,7 @@ _PLAIN_DIGITS = 3
 _LEAST_IDS = 50
 """The checks withhold a column that names so many persons. One that is still read names places, or was kept."""
 _SITE_ROWS = 100
-"""A cluster that holds one value on so many rows is a site or a firm, whose name is a feature and no secret."""
+"""Fewer values that each have so many rows name sites or firms, which are features and no secret."""
 _DATE_SAMPLE_ROWS = 100
 """A whole column of text is parsed as dates only if this many of its first rows look like them."""
 _MADE_UP_ROWS = 1_009
@@ -225,9 +225,10 @@ def _shared_values(codes: np.ndarray, counts: np.ndarray, clusters: np.ndarray |
     one_person = np.zeros(len(counts) + 1, dtype=clusters.dtype)  # the last place is for the code of a blank
     one_person[codes] = clusters
     is_shared = np.bincount(codes[clusters != one_person[codes]] + 1, minlength=len(counts) + 1)[1:] > 0
-    if not is_shared.any() and len(counts) >= _LEAST_IDS:
-        return counts > 1
-    return is_shared | (counts >= _SITE_ROWS)
+    if is_shared.any():
+        return is_shared
+    # Every value lies inside one cluster, as a town does in a county.
+    return counts > 1 if len(counts) >= _LEAST_IDS else counts >= _SITE_ROWS
 
 
 def _with_categories(

@@ -5,6 +5,8 @@ import re
 import lightgbm
 import numpy as np
 
+from fairfront.core.cutoffs import rounded_up
+
 _END_OF_TREES = "end of trees"
 
 
@@ -40,6 +42,17 @@ def with_tree_texts(text: str, trees: list[str]) -> str:
     body = "".join(f"Tree={number}\n{tree}" for number, tree in enumerate(trees))
     footer = text.partition(f"\n{_END_OF_TREES}")[2]
     return header + body + _END_OF_TREES + footer
+
+
+def with_rounded_ranges(text: str) -> str:
+    """The header gives each feature's least and greatest value, which are single persons'. No prediction reads them."""
+
+    def rounded(found: re.Match[str]) -> str:
+        low, high = map(float, found.groups())
+        return f"[{-rounded_up(-low, digits=1):g}:{rounded_up(high, digits=1):g}]"
+
+    ranges = header_field(text, "feature_infos")
+    return text.replace(f"feature_infos={ranges}", "feature_infos=" + re.sub(r"\[(\S+):(\S+)\]", rounded, ranges), 1)
 
 
 def numbers(tree: str, key: str) -> np.ndarray:

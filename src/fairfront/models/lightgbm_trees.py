@@ -9,7 +9,14 @@ from fairfront.errors import InputError
 from fairfront.io.records import File
 from fairfront.models.base import Growing, TreeSettings
 from fairfront.models.boosters import squared_error
-from fairfront.models.lightgbm_text import from_text, numbers, tree_texts, with_numbers, with_tree_texts
+from fairfront.models.lightgbm_text import (
+    from_text,
+    numbers,
+    tree_texts,
+    with_numbers,
+    with_rounded_ranges,
+    with_tree_texts,
+)
 from fairfront.models.trees import Node, Tree
 
 _THRESHOLD_SHIFT = 2e-6
@@ -33,7 +40,7 @@ class LightGBMTrees:
 
     @staticmethod
     def ensemble_file(ensemble: lightgbm.Booster) -> File:
-        return File(ensemble.model_to_string().encode(), ".txt")
+        return File(with_rounded_ranges(ensemble.model_to_string()).encode(), ".txt")
 
     @staticmethod
     def ensemble_from(file: File) -> lightgbm.Booster:

@@ -158,10 +158,24 @@ def lasting_doubts(result: Result, limit: Limit, alpha: float | None) -> list[st
         said.append(f"{UNEVEN_LABELS} {LABELLING_REMEDY}")
     if _estimates_disagree(limit):
         said.append(
-            "The weighted means are within the tolerance and the slopes are not, or the reverse. More rows may not "
-            "settle that, and the true groups of a sample would."
+            f"By {limit.comparison.partition.attribute}, the weighted means are within the tolerance and the slopes "
+            "are not, or the reverse. More rows may not settle that, and the true groups of a sample would."
+        )
+    if strata := _strata_without_outcome(limit):
+        said.append(
+            f"Where {limit.comparison.partition.within} is {listing(strata)}, no row gets that outcome, so there is no "
+            "ratio to bound. Leave those rows out, merge those strata with others, or use max_gap."
         )
     return said
+
+
+def _strata_without_outcome(limit: Limit) -> list[Label | None]:
+    partition = limit.comparison.partition
+    if limit.measure is not Measure.RATIO or partition.within is None:
+        return []
+    rates = limit.contrast.rates.value[0, : len(partition.groups)]
+    starts = partition.stratum_starts
+    return [partition.groups[start].stratum for start in starts[np.fmax.reduceat(rates, starts) == 0]]
 
 
 def _estimates_disagree(limit: Limit) -> bool:
@@ -209,12 +223,17 @@ def _obstacle_sentence(result: Result, limit: Limit, obstacle: Obstacle, names: 
     partition = comparison.partition
     groups = listing(partition.groups[place].name for place in obstacle.groups)
     match obstacle.cause:
-        case Cause.UNCOMPARED_STRATA:
-            lack = "only one group" if comparison.reference is None else "no reference, or no other group"
+        case Cause.UNCOMPARED_STRATA if comparison.strata_without_reference:
             return (
-                f"Where {partition.within} is {listing(comparison.uncompared_strata)}, there is {lack}, so those rows "
-                "are compared with nothing. Leave them out, merge those strata with others, or use min_group_size= "
-                'with small_groups="drop" (--min-group-size and --small-groups drop).'
+                f"Where {partition.within} is {listing(comparison.strata_without_reference)}, the reference is not a "
+                "group of its own, so those rows are compared with nothing. Leave them out, merge those strata with "
+                "others, or choose another reference. If it is only under min_group_size there, lower that size."
+            )
+        case Cause.UNCOMPARED_STRATA:
+            return (
+                f"Where {partition.within} is {listing(comparison.uncompared_strata)}, there is only one group, so "
+                "those rows are compared with nothing. Leave them out, merge those strata with others, or use "
+                'min_group_size= with small_groups="drop" (--min-group-size and --small-groups drop).'
             )
         case Cause.EMPTY_GROUPS:
             if unmeasured := _unmeasured_for_all(result, limit, names):
@@ -248,10 +267,13 @@ def _obstacle_sentence(result: Result, limit: Limit, obstacle: Obstacle, names: 
                 unknown = f"{percent(coverage.unknown_weight_share)} of the weight is"
             if unknown.startswith(percent(result.constraint.max_unknown or 0.0)):
                 unknown = f"just over {unknown}"
-            return (
+            said = (
                 f"In {comparison.describe()}, {unknown} in no group, and max_unknown is "
                 f"{result.constraint.max_unknown:g}. Find their groups, or allow more."
             )
+            if result.sums.groups_share_rows and not partition.estimated:
+                said += " Rows that are known to be in none form a group with background=True (--background)."
+            return said
 
 
 def _periods(names: list[Label]) -> str:
@@ -282,10 +304,12 @@ def _unmet_periods(audit: Measurement, names: Names) -> list[str]:
     endings = [
         (empty, "No row there has any weight. Leave those rows out, or give them weight."),
         (unlabelled, "There are no labels there yet. Wait for them, or leave those rows out."),
-        (doubtful, "The verdict there is inconclusive."),
+        (doubtful, ""),
     ]
     sentences = [f"A tolerance is breached in {_periods(breached)}."] if breached else []
-    sentences += [f"The tolerances {do_not} hold in {_periods(periods)}. {end}" for periods, end in endings if periods]
+    sentences += [
+        f"The tolerances {do_not} hold in {_periods(periods)}. {end}".strip() for periods, end in endings if periods
+    ]
     deciding = breached if audit.verdict == "breached" else doubtful
     if deciding:
         name = deciding[0]  # the table of periods has the figures of the others

@@ -155,7 +155,8 @@ def _asked(question: _Question, names: list[ColumnName]) -> Finding:
     pronoun = "it" if len(names) == 1 else "them"
     to_drop = WayOut(f"To withhold {pronoun}", "drop", tuple(names))
     if question is _Question.NUMBERS_AS_TEXT:
-        return Finding(check, f'{text} Convert {pronoun} with pandas.to_numeric(column, errors="coerce").', (to_drop,))
+        advice = f'Remove any unit from the cells, and convert {pronoun}: pandas.to_numeric(column, errors="coerce").'
+        return Finding(check, f"{text} {advice}", (to_drop,))
     return Finding(check, text, (WayOut(f"To use {pronoun}", "keep", tuple(names)), to_drop))
 
 

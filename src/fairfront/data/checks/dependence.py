@@ -84,14 +84,16 @@ def find_dependence(
                 copies = pd.factorize(hashed[role].records(with_labels=True))[0]
             if copies is not None and copies.max() + 1 < len(copies):
                 hashed[role] = hashed[role]._replace(is_copy=pd.Index(copies).duplicated())
-                _mark_copies(found, role, copies, stated, has_ids=role in with_ids)
+                _mark_copies(found, role, copies, stated)
 
     for first, second in combinations(roles, 2):
         is_searched = first in searched and second in searched and Statement.SPLIT_BY_TIME not in stated
-        if is_searched and person_id is not None and _mark_shared_persons(found, first, second, person_id):
-            continue
-        if not are_independent:
-            _mark_shared_rows(found, first, second, shares_also_in(hashed[first], hashed[second]), is_searched)
+        shares = np.zeros(1) if are_independent else shares_also_in(hashed[first], hashed[second])
+        if is_searched and person_id is not None:
+            is_trait_of_copies = columns.identities[person_id] is IdKind.TRAIT and shares.any()
+            if not is_trait_of_copies and _mark_shared_persons(found, first, second, person_id):
+                continue
+        _mark_shared_rows(found, first, second, shares, is_searched)
     if any(finding.check is Check.SHARED_ROWS and finding.ways_out for finding in found.findings):
         # Copies that lie in several roles cannot be counted once, so that question would offer a false way out.
         found.findings = [finding for finding in found.findings if finding.check is not Check.COPIES]
@@ -119,10 +121,10 @@ def _mark_stated_clusters(found: Dependence, clusters: Mapping[str, StatedCluste
 
 
 def _mark_persons(found: Dependence, roles: list[str], columns: Screening) -> ColumnName | None:
-    """Cluster by the column that points to persons most surely. Return its name, if it is a person's own id."""
+    """Cluster by the column that points to persons most surely. Return its name, if its values are persons' own."""
     tables = {role: pd.DataFrame(found.rows[role].X, copy=False) for role in roles if is_table(found.rows[role].X)}
     for kind in (IdKind.PERSON, IdKind.TRAIT, IdKind.RARE):
-        names = [name for name, own in columns.identities.items() if own is kind and name not in columns.kept]
+        names = [name for name, own in columns.identities.items() if own is kind]
         names = [name for name in names if tables and all(name in table for table in tables.values())]
         if not names:
             continue
@@ -130,14 +132,14 @@ def _mark_persons(found: Dependence, roles: list[str], columns: Screening) -> Co
         coarsest = min(names, key=lambda name: first_table[name].nunique())
         for role, table in tables.items():
             found.cluster(role, cluster_codes(table[coarsest]))
-        text = f"Rows with the same {coarsest!r} are a cluster: they stay in one role, and widen the intervals."
+        text = f"Rows with the same {coarsest!r} are a cluster: no split here parts them, and they widen the intervals."
         found.findings.append(Finding(Check.PERSONS, text))
-        return coarsest if kind is IdKind.PERSON and len(tables) == len(found.rows) else None
+        return coarsest if kind is not IdKind.RARE and len(tables) == len(found.rows) else None
     return None
 
 
-def _mark_copies(found: Dependence, role: str, copies: np.ndarray, stated: Statements, has_ids: bool) -> None:
-    """`copies` are codes that a row shares with its copies. With `has_ids`, the user has said that each row counts."""
+def _mark_copies(found: Dependence, role: str, copies: np.ndarray, stated: Statements) -> None:
+    """`copies` are codes that a row shares with its copies."""
     found.cluster(role, copies)
     rows = found.rows[role]
     is_copy = pd.Index(copies).duplicated()
@@ -146,10 +148,8 @@ def _mark_copies(found: Dependence, role: str, copies: np.ndarray, stated: State
         found.rows[role] = replace(rows, is_copy=is_copy)
         found.findings.append(Finding(Check.COPIES, f"{repeats}. As you stated, they count once in every rate."))
         return
-    if has_ids:
-        return
 
-    note = f"{repeats}. They all count, stay in one role with their like, and widen the intervals."
+    note = f"{repeats}. They all count, no split here parts them, and they widen the intervals."
     surplus = surplus_shares(copies, joint(rows.marks, rows.groups.pattern))
     certifies = role == list(found.rows)[-1]
     if not certifies:

@@ -38,6 +38,8 @@ IN_ORDER = 0.9
 _SAMPLE_ROWS = 5_000
 """A sample of this size rules out most columns, which then need not be read in full."""
 _DECILES = 10
+_UNIT = r"^[^\d\s]+ (?=-?\d+\.\d+$)|(?<=\d) [^\d\s]+$"
+"""A word before a fraction, as in "Rp 12.50", or after any number, as in "70 kg"."""
 
 
 class IdKind(Enum):
@@ -108,14 +110,14 @@ def is_measurement_as_text(column: pd.Series, y: np.ndarray) -> bool:
         return False
     rows = sample_rows(len(column), _SAMPLE_ROWS)
     cells = column.iloc[rows].astype(object)
-    numbers = pd.to_numeric(cells, errors="coerce")
+    numbers = pd.to_numeric(cells.astype(str).str.replace(_UNIT, "", regex=True), errors="coerce")
     is_number = numbers.notna().to_numpy()
     if is_number.sum() <= cells.count() / 2:
         return False
     numbers = numbers[is_number]
     if not _is_whole(numbers):
         return True
-    has_words = len(numbers) < cells.count()
+    has_words = pd.to_numeric(cells, errors="coerce").count() < cells.count()
     return has_words and _predicts(numbers.to_numpy(), y[rows][is_number])
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from fairfront.core.attributes import Attributes, CellRules
 from fairfront.core.columns import cluster_codes
-from fairfront.core.findings import Check, Finding, Statements
+from fairfront.core.findings import Check, Finding, Statement, Statements
 from fairfront.core.types import ColumnName
 from fairfront.data.checks.association import joint
 from fairfront.data.checks.columns import Screening, screen
@@ -61,7 +61,8 @@ def inspect_rows(
     persons = None if ids is None else cluster_codes(ids)[training.position]
     columns = screen(training.X, training.levels, codes, named, answers.keep, answers.drop, own_model, persons)
 
-    clusters: dict[str, StatedClusters] = {role: part.clusters if certifies else False for role, part in given.items()}
+    matters = certifies or Statement.REPEATS_ARE_COPIES in answers.stated
+    clusters: dict[str, StatedClusters] = {role: part.clusters if matters else False for role, part in given.items()}
     dependence = find_dependence(rows, clusters, columns, answers.stated)
     findings = columns.findings + dependence.findings
 

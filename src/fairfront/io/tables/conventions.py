@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import pandas as pd
 
-from fairfront.core.columns import spelling
+from fairfront.core.columns import equals_any, spelling
 from fairfront.core.types import Json
 from fairfront.io.tables.numbers import CELLS
 
@@ -65,7 +65,7 @@ def without_markers(column: pd.Series, markers: Collection[str]) -> pd.Series:
         return column
     texts = pd.Series(list(markers), dtype=CELLS).str.strip()
     if column.dtype.kind in "iuf":
-        is_marker = column.isin(pd.to_numeric(texts.astype(object), errors="coerce").dropna())
+        is_marker = equals_any(column, texts)
     elif column.dtype.kind == "M":
         dates = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce").dropna()
         is_marker = pd.to_datetime(column, utc=True).isin(dates)

@@ -63,7 +63,7 @@ def check_date_format(date_format: str) -> None:
             f"It got {date_format!r}."
         )
     try:
-        pd.to_datetime(["?"], format=date_format, errors="coerce")
+        pd.to_datetime(["?"], format=_with_weekday(date_format), errors="coerce")
     except (ValueError, re.error) as error:
         raise InputError(f"--date-format cannot use {date_format!r}: {error}") from error
 
@@ -114,7 +114,9 @@ def _patterned_dates(texts: pd.Series, pattern: str, last_year: int | None) -> p
         if not pattern.startswith("%Y"):
             texts = texts.str.pad(width, fillchar="0")
         texts = texts.where(texts.str.len() == width)
-    dates = _parsed(texts, pattern)
+    if _with_weekday(pattern) != pattern:
+        texts = texts + " 1"
+    dates = _parsed(texts, _with_weekday(pattern))
     if "%y" not in pattern:
         return dates
     for year in dates.dt.year.dropna().unique():
@@ -122,6 +124,12 @@ def _patterned_dates(texts: pd.Series, pattern: str, last_year: int | None) -> p
         meant = _full_year(int(year), last_year)
         dates[is_of_year] = pd.NaT if meant is None else dates[is_of_year] + pd.DateOffset(years=meant - int(year))
     return dates
+
+
+def _with_weekday(pattern: str) -> str:
+    """A week is a date only with its day. It then stands for its Monday."""
+    lacks_day = re.search("%[VWU]", pattern) and not re.search("%[uwaA]", pattern)
+    return f"{pattern} %u" if lacks_day else pattern
 
 
 def _full_year(year: int, last_year: int | None) -> int | None:

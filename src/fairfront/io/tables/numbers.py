@@ -17,14 +17,19 @@ _COMMON_GAPS = ["NA", "?", "NULL"]
 """The marks of a gap that programs write, which are worth a second try of the quick parser."""
 _NUMERIC_CONTENTS = ("boolean", "integer", "floating", "mixed-integer-float")
 """What `pandas.api.types.infer_dtype` calls the values that keep their type."""
+_CURRENCY_SIGNS = "[$¢-¥֏৳฿₠-⃀]"
+_CURRENCY_WORDS = "aud|brl|cad|chf|cny|czk|dkk|eur|gbp|huf|inr|jpy|kč|kr|mxn|nok|nzd|pln|sek|usd|zar|zł"
+_CURRENCY_BEFORE = rf"((r|a|c|us|hk|nz)\$ ?|{_CURRENCY_SIGNS} ?|({_CURRENCY_WORDS}) )"
+_CURRENCY_AFTER = rf"( ?{_CURRENCY_SIGNS}| ({_CURRENCY_WORDS}))"
+"""A currency in letters needs its space, which tells an amount from a code."""
 
 
 def _number_pattern(decimal: str) -> str:
     thousands = "," if decimal == "." else "."
     whole = rf"(\d+|[1-9]\d{{0,2}}([{thousands} ']\d{{3}})+)"
     digits = rf"({whole}([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d+)?"
-    signed = rf"[+-]?([$€£] ?)?-?({digits}|inf|infinity)( ?[%$€£])?"
-    bracketed = rf"\([$€£]?{digits}\)"  # an accountant's negative number
+    signed = rf"[+-]?{_CURRENCY_BEFORE}?-?({digits}|inf|infinity)( ?%|{_CURRENCY_AFTER})?"
+    bracketed = rf"\({_CURRENCY_BEFORE}?{digits}\)"  # an accountant's negative number
     return f"({signed}|{bracketed}|true|false)"
 
 
@@ -65,25 +70,25 @@ def readings(cells: pd.Series) -> np.ndarray:
         The numbers, with NaN where a cell is no number with that mark. Shape (2, cells).
     """
     cells = tidied(cells)
-    unit = np.where(cells.str.endswith("%", na=False), 100, 1)
     sign = np.where(cells.str.startswith("(", na=False), -1, 1)
-    divisor = unit * sign
-    return np.array([_digits_as_numbers(cells, decimal) / divisor for decimal in PATTERNS])
+    return np.array([sign * _digits_as_numbers(cells, decimal) for decimal in PATTERNS])
 
 
 def _digits_as_numbers(cells: pd.Series, decimal: str) -> np.ndarray:
-    """Parse the cells that are numbers with this decimal mark, ignoring brackets and percent signs."""
+    """Parse the cells that are numbers with this decimal mark, ignoring brackets."""
     digits = cells.where(cells.str.fullmatch(PATTERNS[decimal], na=False))
     replacements = {
         "true": "1",
         "false": "0",
-        rf"inity|[^-0-9einf{decimal}]": "",  # all but the sign, digits, exponent, "inf" and decimal mark
+        _CURRENCY_WORDS: "",
+        rf"inity|[^-0-9einf%{decimal}]": "",  # all but the sign, digits, exponent, "inf", percent and decimal mark
         ",": ".",
         "--": "-",  # a minus on both sides of a currency sign
+        "^([-0-9.]+)%": r"\1e-2",  # a division by 100 would not give the float that 0.333 does
     }
     for pattern, replacement in replacements.items():
         digits = digits.str.replace(pattern, replacement, regex=True)
-    return _parse_with_arrow(digits)
+    return _parse_with_arrow(digits.str.rstrip("%")) / np.where(digits.str.endswith("%", na=False), 100, 1)
 
 
 def bare_numbers(cells: pd.Series) -> np.ndarray | None:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fairfront.core.columns import spelling
+from fairfront.core.columns import YEAR_AND_MONTH, spelling
 from fairfront.data.column_schema import CATEGORY, DATE, NUMBER
 from fairfront.data.schema import MOST_CATEGORIES
 from fairfront.errors import InputError, listing
@@ -25,6 +25,8 @@ LABEL = "label"
 """It is read as numbers if every cell is one, and otherwise as words."""
 GROUP = "group"
 """It is read as a label is, except that numbers which look like codes stay words."""
+PERIOD = "period"
+"""It is read as a group is, except that a year and its month stay words."""
 
 SAMPLE_ROWS = 5_000
 """Enough rows to tell codes, which repeat, from measurements, and to see how numbers are written."""
@@ -170,6 +172,8 @@ class Interpreter:
             return CATEGORY
         if stated == LABEL:
             return NUMBER
+        if stated == PERIOD and cells.str.fullmatch(YEAR_AND_MONTH).all():  # as a number, 2024.10 would be 2024.1
+            return CATEGORY
         are_codes = not may_be_numbers or _has_codes(cells) or len(_written_another_way(cells, numbers)) > 0
         return CATEGORY if are_codes else NUMBER
 
@@ -208,7 +212,7 @@ class Interpreter:
         default = Spellings("all", gaps=LABEL_GAPS) if stated == LABEL else Spellings(self.merge)
         spellings = self.spellings.setdefault(column.name, default)
         words = spellings(column)
-        if stated == GROUP:
+        if stated in (GROUP, PERIOD):
             _check_groups_differ(column, spellings)
         return words
 
@@ -280,7 +284,7 @@ def _cells_or_values(column: pd.Series, kind: str | None) -> pd.Series:
         column = typed(objects).set_axis(column.index).rename(column.name)
     if column.dtype == CELLS or kind == TEXT:
         return column
-    keeps_integers = kind in (CATEGORY, GROUP)  # which gaps would otherwise turn into floats
+    keeps_integers = kind in (CATEGORY, GROUP, PERIOD)  # which gaps would otherwise turn into floats
     array = pa.array(column)
     if kind == DATE and column.dtype.kind in "iuf":  # such as 20240131, or a count of days
         array = array.cast(pa.string())
