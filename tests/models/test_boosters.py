@@ -11,6 +11,7 @@ from scipy.special import expit
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 import fairfront as ff
+from fairfront.models.lightgbm import LightGBM
 from tests.support import PARITY, gap, numbers, original, table, three
 
 TRAINING, VALIDATION, TEST = three(table)
@@ -212,3 +213,13 @@ def test_an_unknown_objective_is_refused():
         repair(lightgbm.train({"objective": "l2", "verbose": -1}, lightgbm.Dataset(*TRAINING[:2]), 3))
     with pytest.raises(ff.InputError, match='method="path"'):
         repair(MODELS["lightgbm"](), method="fair-ij")
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_large_batch_is_scored_bit_for_bit_as_lightgbm_scores_it(classes):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(6000, 10))
+    y = np.digitize(X[:, 0] + X[:, 1] + random.normal(size=len(X)), [0, 1][: classes - 1])
+    X[random.random(X.shape) < 0.3] = np.nan
+    model = lightgbm.LGBMClassifier(n_estimators=40, verbose=-1).fit(X, y)
+    assert np.array_equal(LightGBM.of(model).scores(X), model.predict(X, raw_score=True).reshape(len(X), -1))

@@ -23,8 +23,10 @@ from fairfront.methods.options import Options
 from fairfront.methods.problem import Problem
 from fairfront.methods.registry import method_for
 from fairfront.models.adapt import task_of
+from fairfront.models.base import Boostable
 from fairfront.results.building import build_front
 from fairfront.results.front import Front
+from fairfront.threads import one_blas_thread
 
 Seed: TypeAlias = int | np.random.RandomState | np.random.Generator
 
@@ -68,7 +70,8 @@ def find_front(request: Request, options: Options) -> Front:
     search = method(problem)
     if request.fitted:
         settle(seen_holdout(search.predictor, problem, roles))
-    return build_front(search, roles, notes, problem.seed)
+    with one_blas_thread(isinstance(search.predictor.base, Boostable)):
+        return build_front(search, roles, notes, problem.seed)
 
 
 def read_problem(request: Request, device: DeviceLike) -> tuple[Problem, Roles]:

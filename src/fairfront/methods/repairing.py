@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from scipy.special import expit
-from threadpoolctl import threadpool_limits
 
 from fairfront.core.costs import LEAST_RECALL, Costs, balanced_note, calibration
 from fairfront.core.findings import Statement
@@ -30,6 +29,7 @@ from fairfront.models.linear import is_dense_estimator
 from fairfront.models.pipelines import features_reading
 from fairfront.models.predictor import Predictor
 from fairfront.models.scikit import final_step
+from fairfront.threads import one_blas_thread
 
 POINTS = 20
 """How many models a repair returns by default."""
@@ -101,9 +101,7 @@ def run_repair(search: RepairSearch, start: StartingModel, problem: Problem, opt
         found = search(repair, costs, points)
         return replace(found, notes=cost_notes + found.notes)
 
-    # The walk's matrices are thin, and idle BLAS threads would spin against the trees' threads.
-    blas_threads = 1 if isinstance(model, Boostable) else None
-    with threadpool_limits(blas_threads, "blas"):
+    with one_blas_thread(isinstance(model, Boostable)):
         found = through_head(run, Repair.of(problem, start.predictor, options.solver, barred))
 
     settings = found.settings | {"model": model.describe()} | start.settings

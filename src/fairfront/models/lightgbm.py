@@ -22,6 +22,7 @@ from fairfront.models.lightgbm_text import (
     header_field,
     numbers,
     parameter,
+    text_of,
     tree_texts,
     with_leaf_values,
     with_tree_texts,
@@ -38,6 +39,7 @@ from fairfront.models.objectives import (
     Objective,
     ObjectiveTraits,
 )
+from fairfront.models.row_order import LEAST_ORDERED_WORK, alike_together
 from fairfront.models.scikit import class_weighted
 from fairfront.models.scikit_saving import estimator_from, estimator_record
 
@@ -101,7 +103,7 @@ class LightGBM(LightGBMTrees, Booster):
 
     @cached_property
     def _text(self) -> str:
-        return self.booster.model_to_string()
+        return text_of(self.booster)
 
     def _header(self, key: str) -> str:
         return header_field(self._text, key)
@@ -172,8 +174,21 @@ class LightGBM(LightGBMTrees, Booster):
         return {}
 
     def scores(self, features: Features) -> np.ndarray:
-        sums = self.booster.predict(self.matrix(features), raw_score=True)
-        return self._sigmoid * sums.reshape(features.shape[0], -1)
+        matrix = self.matrix(features)
+        rows, width = matrix.shape
+        is_worth_ordering = (
+            rows * self.booster.num_trees() >= LEAST_ORDERED_WORK and width == self.booster.num_feature()
+        )
+        if not (isinstance(matrix, np.ndarray) and is_worth_ordering):
+            return self._scores(matrix)
+        order = alike_together(matrix, self.booster.feature_importance("gain"))
+        in_order = self._scores(matrix.take(order, axis=0))
+        scores = np.empty_like(in_order)
+        scores[order] = in_order
+        return scores
+
+    def _scores(self, matrix: Matrix) -> np.ndarray:
+        return self._sigmoid * self.booster.predict(matrix, raw_score=True).reshape(matrix.shape[0], -1)
 
     def contributions(self, features: Features) -> np.ndarray | None:
         if self._number("linear_tree"):

@@ -1,6 +1,7 @@
 """Reading and editing LightGBM's text format: a header, one block for each tree, and the training parameters."""
 
 import re
+from weakref import WeakKeyDictionary
 
 import lightgbm
 import numpy as np
@@ -10,8 +11,18 @@ from fairfront.core.cutoffs import rounded_up
 _END_OF_TREES = "end of trees"
 
 
+_TEXTS: WeakKeyDictionary[lightgbm.Booster, str] = WeakKeyDictionary()
+"""What each booster was read from. LightGBM takes milliseconds to write it again."""
+
+
 def from_text(text: str) -> lightgbm.Booster:
-    return lightgbm.Booster(model_str=text)
+    booster = lightgbm.Booster(model_str=text)
+    _TEXTS[booster] = text
+    return booster
+
+
+def text_of(booster: lightgbm.Booster) -> str:
+    return _TEXTS.get(booster) or booster.model_to_string()
 
 
 def header_field(text: str, key: str) -> str:

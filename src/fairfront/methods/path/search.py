@@ -35,8 +35,10 @@ from fairfront.methods.repair import Repair
 from fairfront.models.base import LARGE_MODEL, Boostable
 from fairfront.models.corrections import Corrected
 
-ENOUGH_CELL_ROWS = 10_000
-"""A rate of so many rows is sure to 0.005."""
+ENOUGH_CELL_ROWS = 7_000
+"""A rate of so many rows is sure to 0.006. More rows do not lower the price of fairness, and 3,500 raise it by 4%."""
+LARGE_CELL_SHARE = 1 / 9
+"""In a larger table, a cell may keep this share of all the rows."""
 MOST_TRAINING_ROWS = 200_000
 MOST_VALIDATION_ROWS = 100_000
 """These two limits keep the walk's time flat on large tables."""
@@ -133,7 +135,7 @@ def _thinned(rows: CodedRows, weighted: bool, seed: int) -> CodedRows:
     """Keep every row of the small cells, and a reweighted sample of the large ones, whose rates are already sure."""
     key = rows.groups.pattern * len(rows.target.terms) + rows.levels
     sizes = np.bincount(key)
-    cap = max(len(rows) // 6, ENOUGH_CELL_ROWS)
+    cap = max(int(LARGE_CELL_SHARE * len(rows)), ENOUGH_CELL_ROWS)
     while np.minimum(sizes, cap).sum() > MOST_TRAINING_ROWS and cap > _LEAST_CAP:
         cap = cap * 4 // 5
 

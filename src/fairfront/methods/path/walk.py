@@ -14,13 +14,13 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy.linalg import block_diag
 from scipy.optimize import Bounds, minimize
-from threadpoolctl import ThreadpoolController
 
 from fairfront.core.cells import Cells
 from fairfront.core.outcomes import DECISIONS
 from fairfront.methods.path.directions import Linearisation
 from fairfront.methods.path.smoothed import Smoothed, SteeringRows
 from fairfront.progress import track
+from fairfront.threads import one_blas_thread
 
 RIDGE = 0.03
 """The penalty on standardised steps, which stops a step from fitting the steering rows' noise."""
@@ -151,7 +151,6 @@ class _BandProblem:
         """The two arrays are `smoothed.values` of the model itself, and of the step that the walk starts from."""
         self.smoothed = smoothed
         self._cells = cells = smoothed.rows.cells
-        self._threads = ThreadpoolController()
         self._rates = slice(-len(cells), None)
         rates = start_values[self._rates]
 
@@ -269,7 +268,7 @@ class _BandProblem:
         highest = x + reach
         bounds = Bounds(np.r_[lowest, edges - reach, 0], np.r_[highest, edges + reach, np.inf])
 
-        with self._threads.limit(limits=1, user_api="blas"):  # NumPy's and SciPy's would spin against each other
+        with one_blas_thread():  # NumPy's and SciPy's would spin against each other
             result = minimize(
                 cost,
                 np.r_[x, edges, overshoot],
