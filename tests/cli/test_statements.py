@@ -287,3 +287,62 @@ def test_a_decision_may_be_named_with_its_leading_zero(run):
     LOG.assign(d=np.resize(["01", "02", "03"], ROWS)).to_csv("a.csv", index=False)
     found = run("audit a.csv --label y --prediction d --positive-decision 02 --group sex --json").json
     assert found["overall"]["selection_rate"] == pytest.approx(1 / 3)
+
+
+def test_a_marker_with_a_decimal_comma_holds_in_any_later_file(run):
+    table = LOG[["y", "sex"]].assign(x=np.where(np.arange(ROWS) % 5, RANDOM.normal(LOG.y).round(2), -99.9))
+    table.loc[::5, "y"] = 1
+    table.to_csv("de.csv", sep=";", decimal=",", index=False)
+    table.to_csv("en.csv", index=False)
+    table.to_parquet("en.parquet")
+    run("fit de.csv --label y --group sex --missing x=-99,9 --out front")
+    for file in ("de.csv", "en.csv", "en.parquet"):
+        run(f"predict front {file} --point 0 --out {file}.out.csv")
+        assert pd.read_csv(f"{file}.out.csv").equals(pd.read_csv("de.csv.out.csv"))
+
+
+@pytest.mark.parametrize(
+    ("marker", "cell"),
+    [
+        ("31/12/9999", "31/12/9999 00:00"),
+        ("01/01/1900", "1/1/1900"),
+        ("9999-12-31", "31/12/9999 23:59:59"),
+        ("02/01/1900", "2/1/1900"),
+    ],
+)
+def test_a_date_marker_matches_by_value(run, marker, cell):
+    LOG.assign(at=np.resize(["25/03/2024", cell], ROWS)).to_csv("a.csv", index=False)
+    assert f"missing on {ROWS // 2:,} rows" in run(f"audit a.csv {BY_MONTH} --missing at={marker}", 2).err
+
+
+def test_a_marker_that_matches_nothing_is_noted(run):
+    LOG.to_csv("a.csv", index=False)
+    notes = run("audit a.csv --prediction d --group age --bins 40 --missing age=998,999 --json").json["notes"]
+    assert any("No cell of 'age'" in note for note in notes)
+
+
+def test_a_spreadsheets_error_is_no_decision(run):
+    LOG.assign(d=np.resize(["High", "Low", "#REF!"], ROWS)).to_csv("a.csv", index=False)
+    command = "audit a.csv --prediction d --positive-decision High --group sex --json"
+    assert "spreadsheet's error" in " ".join(run(command, 2).err.split())
+    assert run(f"{command} --missing d=#REF!").json["overall"]["selection_rate"] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("cells", "date_format"),
+    [([2024.09, 2024.10, 2024.11], "%Y.%m"), ([20240901.0, 20241001.0, 20241101.0], "%Y%m%d")],
+)
+def test_dates_that_were_stored_as_floats(run, cells, date_format):
+    LOG.assign(at=cells * (ROWS // 3)).to_csv("a.csv", index=False)
+    found = run(f"audit a.csv {BY_MONTH} --date-format at={date_format}").json
+    assert [row["period"] for row in found["trend"]] == ["2024-09", "2024-10", "2024-11"]
+
+
+def test_the_table_of_constraints_shows_a_periods_breach(run):
+    period = np.arange(20_000) // 1000
+    is_woman = np.arange(20_000) % 2
+    decisions = np.where(period == 3, is_woman, np.arange(20_000) // 2 % 2)
+    pd.DataFrame({"g": is_woman, "at": period, "d": decisions}).to_csv("a.csv", index=False)
+    run("audit a.csv --prediction d --group g --by at --max-gap 0.2 --report a.html", 1)
+    table = Path("a.html").read_text().partition("Verdict, with each period")[2].partition("</table>")[0]
+    assert "breached" in table

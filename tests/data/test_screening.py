@@ -166,7 +166,7 @@ def test_a_group_is_found_in_a_sparse_or_wide_matrix():
         ff.train(sparse.csr_matrix(X), part.y, sensitive_features=part.s)
     model = LogisticRegression()
     assert (
-        "kept as you asked"
+        "not withheld, as you asked"
         in ff.train(sparse.csr_matrix(X), part.y, sensitive_features=part.s, model=model, keep=[5]).notes[1]
     )
     point, flipped = ff.train(X, part.y, sensitive_features=part.s, model=model)[-1], X.copy()

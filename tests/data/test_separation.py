@@ -280,3 +280,60 @@ def test_persons_who_are_known_by_a_feature_are_found_in_two_roles():
     rows, _ = visits(400)
     with pytest.raises(ff.InputError, match="split_by_time"):
         roles_of([column[::2] for column in rows], [column[1::2] for column in rows])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_oversampling_shows_among_chance_twins(seed):
+    X, y, s = numbers(8000, seed)
+    X = (4 * X[:, :3]).round()
+    roles_of((X, y, s))
+    cell = np.flatnonzero((y == 1) & (s == s[0]))
+    rows = np.r_[np.arange(len(y)), np.random.default_rng(seed).choice(cell, 2 * len(cell))]
+    with pytest.raises(ff.InputError, match="repeats_are_copies"):
+        roles_of((X[rows], y[rows], s[rows]))
+
+
+@pytest.mark.parametrize("stored", [lambda X: X.astype(np.float32), lambda X: X.round(4)])
+def test_training_rows_that_lost_digits_are_still_the_training_rows(stored):
+    with pytest.raises(ff.InputError, match="are the training rows"):
+        repaired(validation=(stored(TRAINING.X[:1500]), TRAINING.y[:1500], TRAINING.s[:1500]))
+
+
+DAYS = pd.Timestamp("2010-01-01") + pd.to_timedelta(pd.Series(TRAINING.X[:, 0] * 1000), "D")
+AMOUNTS = pd.Series(np.exp(10 + TRAINING.X[:, 0]))
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        AMOUNTS.map("${:,.0f}".format),
+        AMOUNTS.map("{:,.0f}".format),
+        AMOUNTS.map("{:.2f}".format).str.replace(".", ","),
+        AMOUNTS.map("{:.2f}%".format),
+        DAYS.dt.strftime("%m/%d/%Y %H:%M"),
+        DAYS.dt.strftime("%d %b %Y"),
+    ],
+)
+def test_a_measurement_in_any_spelling_is_not_withheld_unasked(column):
+    with pytest.raises(ff.InputError, match=r"as text.*onvert it"):
+        ff.train(pd.DataFrame({"v": column, "b": TRAINING.X[:, 1]}), TRAINING.y, sensitive_features=TRAINING.s)
+
+
+@pytest.mark.parametrize("column", [DAYS.dt.to_period("D"), pd.to_datetime(np.log(AMOUNTS) * 4000, unit="s").dt.time])
+def test_periods_and_times_of_day_are_features(column, tmp_path):
+    X = pd.DataFrame({"v": column})
+    front = ff.train(X, TRAINING.X[:, 0] > 0, sensitive_features=np.arange(len(X)) % 2)
+    front.save(tmp_path / "front")
+    assert np.mean(original(ff.load(tmp_path / "front")).predict(X) == (TRAINING.X[:, 0] > 0)) > 0.98
+
+
+def test_a_rare_flag_inside_a_group_is_no_group_column():
+    is_rarer = TRAINING.s == pd.Series(TRAINING.s).value_counts().idxmin()
+    X = pd.DataFrame({"a": TRAINING.X[:, 0], "sex": TRAINING.s, "drug": is_rarer & (is_rarer.cumsum() < 4)})
+    assert list(assign_roles((X, *TRAINING[1:]), None, None, Reading(None, Grouping()), 0).off_limits) == ["sex"]
+
+
+def test_a_kept_column_that_no_model_can_read_is_said_to_be_unread():
+    X = pd.DataFrame({"a": TRAINING.X[:, 0], "key": [f"k{row}" for row in range(len(TRAINING.y))]})
+    front = ff.train(X, TRAINING.y, sensitive_features=TRAINING.s, keep=["key"])
+    assert "No model reads 'key'" in " ".join(front.notes) and "kept" not in front.record.columns["key"]

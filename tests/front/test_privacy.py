@@ -210,3 +210,9 @@ def test_a_person_with_many_rows_has_no_category_listed():
     person = np.arange(1200) // 120
     table = pd.DataFrame({"job": np.where(person == 0, "senator", "cook")})
     assert Schema.fit([table], clusters=person).columns[0].categories == ["cook"]
+
+
+def test_no_note_says_which_rates_one_person_lacks():
+    groups = ["a", "b"] * 100 + ["c"]
+    audit = ff.audit([0, 1, 1, 0] * 50 + [1], [0, 1, 0, 0, 1] * 40 + [0], sensitive_features=groups)
+    assert "of 'c' is undefined" not in " ".join(repr(audit).split())

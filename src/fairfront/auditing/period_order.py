@@ -27,7 +27,8 @@ def places_in_time(names: Sequence[str], are_in_blocks: bool) -> np.ndarray | No
     """
     texts = pd.Series([name.strip().lower() for name in names], dtype=object)
     as_numbers = pd.to_numeric(texts, errors="coerce")
-    if as_numbers.notna().all() and not texts.str.fullmatch(YEAR_AND_MONTH).all():
+    has_padded_months = texts.str.fullmatch(r"\d{4}\.0\d").any()  # 2024.1 is then October
+    if as_numbers.notna().all() and (has_padded_months or not texts.str.fullmatch(YEAR_AND_MONTH).all()):
         return np.argsort(as_numbers.to_numpy(), kind="stable")
 
     pieces = [_PART.split(text) for text in texts]

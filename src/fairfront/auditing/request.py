@@ -175,7 +175,9 @@ def _by_period(by: pd.Series, counts: np.ndarray, chunks: Iterable[Chunk]) -> di
     """`by` and `counts` are those of each profile."""
     if by.isna().any():
         blank = np.maximum(counts, 1) @ by.isna().to_numpy()
-        raise InputError(f"by is missing on {blank:,.0f} rows. Give them a period, or leave them out.")
+        raise InputError(
+            f"by (--by) is missing on {blank:,.0f} rows. Give them a period, or remove them from the rows."
+        )
     period_of_profile, names = periods_of(by)
     period_of_profile = period_of_profile.astype(np.int16)  # small integers sort in linear time
     in_memory: list[list[Chunk]] = [[] for _ in names]

@@ -114,6 +114,10 @@ def _audit(
     audit = Audit.of(AuditRequest(constraints, labels, source.grouping, confidence_of(wanted)).measure(rows))
 
     notes = [*audit.notes, *source.file.notes, *reader.notes()]
+    if isinstance(labels.positive_decisions, list) and rows.predicted is not None:
+        negative = [each for each in distinct(rows.predicted)[1] if each not in labels.positive_decisions]
+        if len(negative) > 1:
+            notes.append(f"The decisions {listing(negative)} all count as negative.")
     if periods and periods.period:
         notes.append(f"The periods are the {periods.period}s of {periods.column!r}.")
     return replace(audit, notes=notes + source.notes_on_policy(wanted))

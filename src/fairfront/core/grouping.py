@@ -207,6 +207,10 @@ class GroupFormer:
         strata = self.attributes[within].coding(replace(self.rules[within], unknown=frozenset()))
         cells, stratum, group = strata.crossed(coding)
         sizes = cells.sizes(self.rows)
+        is_ungrouped = (strata.sizes(self.rows) > 0) & (np.bincount(stratum, sizes, len(strata.groups)) == 0)
+        if is_ungrouped.any():
+            empty = listing(strata.groups[place][0] for place in np.flatnonzero(is_ungrouped).tolist())
+            self.notes.append(f"Where {within} is {empty}, no row is in a group, so nothing is compared there.")
         small = (sizes > 0) & (sizes < self.least)
         kept = sizes > 0
         names = list(coding.groups)

@@ -107,6 +107,11 @@ class Column:
     def _as_days(self, values: pd.Series) -> pd.Series:
         if pd.api.types.is_numeric_dtype(values) and values.notna().any():
             raise TypeError("It holds numbers, whose unit is unknown; a spreadsheet must format them as such.")
+        contents = pd.api.types.infer_dtype(values)
+        if contents == "period":
+            values = pd.Series(pd.PeriodIndex(values).to_timestamp(), values.index)
+        elif contents == "time":  # of day
+            values = values.map(lambda time: time.replace(tzinfo=None).isoformat(), na_action="ignore")
         if self.kind == DURATION:
             return pd.to_timedelta(values) / _DAY
         return (pd.to_datetime(values, format="ISO8601", utc=True) - _EPOCH) / _DAY
@@ -123,6 +128,8 @@ class Column:
         dates = pd.Series(milliseconds.to_numpy().astype("timedelta64[ms]"), numbers.index) + _EPOCH
         if self.dtype is None or self.dtype == "object":
             return dates.dt.date
+        if self.dtype.startswith("period"):
+            return dates.dt.tz_localize(None).dt.to_period(pd.PeriodDtype(self.dtype).freq)
         has_time_zone = "," in self.dtype  # as in "datetime64[ns, UTC]"
         if not has_time_zone:
             dates = dates.dt.tz_localize(None)

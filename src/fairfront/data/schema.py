@@ -105,7 +105,7 @@ class Schema:
             if name in unused:
                 columns.append(Column(plain(name), UNUSED, str(unused[name]), dtype_name(values)))
                 continue
-            column = Column(plain(name), _kind(values, dates_in_text=not as_given), dtype=dtype_name(values))
+            column = Column(plain(name), _kind(values, is_encoded=not as_given), dtype=dtype_name(values))
             if column.kind == CATEGORY:
                 other_values = [other[name] for other in other_tables if name in other]
                 columns.append(_with_categories(column, values, other_values, most_categories, as_given, clusters))
@@ -193,7 +193,7 @@ def check_width(X: Features, width: int) -> None:
         raise InputError(f"The model reads {width:,} columns, and X has the shape {tuple(X.shape)}.")
 
 
-def _kind(values: pd.Series, dates_in_text: bool) -> ColumnKind:
+def _kind(values: pd.Series, is_encoded: bool) -> ColumnKind:
     if isinstance(values.dtype, pd.CategoricalDtype):
         return CATEGORY
     contents = pd.api.types.infer_dtype(values, skipna=True)
@@ -205,7 +205,9 @@ def _kind(values: pd.Series, dates_in_text: bool) -> ColumnKind:
         return DURATION
     if contents == "complex":
         raise InputError(f"Complex data not supported: see the column {values.name!r}.")
-    if dates_in_text and contents == "string" and _are_iso_dates(values):
+    if is_encoded and contents in ("period", "time"):
+        return DATE if contents == "period" else DURATION
+    if is_encoded and contents == "string" and _are_iso_dates(values):
         return DATE
     return CATEGORY
 
@@ -238,7 +240,7 @@ def _with_categories(
     codes, found = distinct(values)
     counts = np.bincount(codes + 1, minlength=len(found) + 1)[1:]
     if counts.sum() >= _FEW_ROWS and len(found) > counts.sum() / 2:
-        return replace(column, reason="nearly every row has its own value, like an id or free text")
+        return replace(column, reason="it has more values than half of its rows, like an id or free text")
 
     kept = np.sort(np.argsort(-counts, kind="stable")[:most])
     if as_given and column.dtype in (CATEGORY, ORDERED):  # a user's model may read the codes of the whole dtype

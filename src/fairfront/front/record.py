@@ -46,7 +46,7 @@ class SearchRecord:
     def of(cls, search: Search, roles: Roles, seed: int) -> "SearchRecord":
         columns, unused = _describe_columns(first_reader(search.predictor.reader), roles)
         for name, why in roles.kept.items():
-            if str(name) in columns:
+            if str(name) in columns and str(name) not in unused:
                 columns[str(name)] += f"; kept as you asked, although {why}"
         versions = {"fairfront": __version__, "python": platform.python_version()}
         versions |= {name: str(sys.modules[name].__version__) for name in _LIBRARIES if name in sys.modules}

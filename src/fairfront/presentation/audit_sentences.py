@@ -14,6 +14,7 @@ from fairfront.presentation import formats
 from fairfront.presentation.group_tables import by_attribute, has_impact_ratios, undefined_rates
 from fairfront.presentation.limit_figures import ResultLimit, gap_style, rates_clause, worst_ratio
 from fairfront.presentation.names import NO_NAMES, Names
+from fairfront.presentation.privacy import withheld_columns
 from fairfront.presentation.verdicts import UNEVEN_LABELS, selective_groups, verdict_sentences
 
 
@@ -123,8 +124,11 @@ def _group_remarks(result: Result, of_attribute: str, names: Names) -> list[str]
     if unknown := result.sums.coverage.missing_group:
         rows = _counted_rows(result.sums)
         said.append(f"{unknown:,} {rows} belong to no group{of_attribute}; they count only in overall figures.")
+    # Which rates a person lacks would tell their label and their decision.
+    withheld = {names.partition(result.partition).column_names[column] for column in withheld_columns(result, True)}
     for rate, undefined in undefined_rates(result, names).items():
-        said.append(f"The {rate} of {listing(undefined)} is undefined: there are no rows to measure it on.")
+        if shown := [name for name in undefined if name not in withheld]:
+            said.append(f"The {rate} of {listing(shown)} is undefined: there are no rows to measure it on.")
     groups = names.partition(result.partition).groups
     selective = np.flatnonzero(result.sums.selective[: len(groups)])
     if len(selective) and result.sums.has_error_rates:

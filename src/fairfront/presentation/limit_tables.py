@@ -5,7 +5,7 @@ from math import nan
 
 import numpy as np
 
-from fairfront.auditing.limit import Tolerance, Verdict
+from fairfront.auditing.limit import Tolerance, Verdict, worst_verdict
 from fairfront.auditing.measurement import Measurement
 from fairfront.auditing.result import Result
 from fairfront.core.constraints import PARITY, Constraint
@@ -58,6 +58,11 @@ def constraints_table(
         alpha = audit.alpha if tolerance is None else tolerance.alpha
         verdicts = [limit.verdict(alpha, audit.looks) for _, limit in limits]
         columns += _test_columns(limits, verdicts, alpha)
+        if audit.periods:
+            columns[-1] = Verdicts("All rows together", verdicts, audit.trusting)
+            by_period = [[own.verdict_of(limit) for _, limit in every_limit(own)] for own in audit.periods.values()]
+            worst = [worst_verdict(each) for each in zip(verdicts, *by_period)]
+            columns.append(Verdicts("Verdict, with each period", worst, audit.trusting))
     return Table("Every constraint", columns, text_columns=2, is_stacked=True)
 
 

@@ -248,6 +248,8 @@ def _obstacle_sentence(result: Result, limit: Limit, obstacle: Obstacle, names: 
             remedy = "Add rows for them."
             if result.sums.coverage.missing_decision:
                 remedy = "Add rows for them, or fill in their decisions."
+            elif result.constraint.needs_labels and result.sums.coverage.missing_label:
+                remedy = "Add rows for them, or label those that they have."
             return f"There are no rows to measure a rate of {groups} on. {remedy} {SMALL_GROUP_REMEDY}"
         case Cause.NO_SLOPE:
             return (
@@ -269,7 +271,7 @@ def _obstacle_sentence(result: Result, limit: Limit, obstacle: Obstacle, names: 
                 unknown = f"just over {unknown}"
             said = (
                 f"In {comparison.describe()}, {unknown} in no group, and max_unknown is "
-                f"{result.constraint.max_unknown:g}. Find their groups, or allow more."
+                f"{result.constraint.max_unknown:g}. Find their groups, or allow more, and measure the rows again."
             )
             if result.sums.groups_share_rows and not partition.estimated:
                 said += " Rows that are known to be in none form a group with background=True (--background)."

@@ -5,12 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from fairfront.auditing.measurement import Measurement
+from fairfront.data.column_schema import UNUSED
+from fairfront.data.encoding import TableEncoder
 from fairfront.data.roles import Roles
 from fairfront.errors import InputError
 from fairfront.front.change import changes
 from fairfront.front.record import Record, SearchRecord
 from fairfront.front.scoring import Validated
 from fairfront.front.search import Search
+from fairfront.models.pipelines import first_reader
+from fairfront.models.predictor import Predictor
 from fairfront.results.audit import Audit
 from fairfront.results.front import Front
 from fairfront.results.point import Point
@@ -54,6 +58,7 @@ def build_front(search: Search, roles: Roles, notes: list[str], seed: int) -> Fr
     decisions = [each.predictor.decision for each in validated]
     changed = changes(search.scores, scores, decisions, baseline, audits[baseline], bool(originals), roles)
     record = SearchRecord.of(search, roles, seed)
+    notes += _notes_on_unreadable(search.predictor, roles)
     points = []
     for place in kept:
         candidate = search.candidates[place]
@@ -71,6 +76,19 @@ def build_front(search: Search, roles: Roles, notes: list[str], seed: int) -> Fr
         )
         points.append(point)
     return Front(points, Record.of(record, roles, notes))
+
+
+def _notes_on_unreadable(predictor: Predictor, roles: Roles) -> list[str]:
+    """On the columns that were not withheld, and that the encoding still has no use for."""
+    reader = first_reader(predictor.reader)
+    if not isinstance(reader, TableEncoder):
+        return []
+    unused = [column for column in reader.schema.columns if column.kind == UNUSED]
+    return [
+        f"No model reads {column.name!r}, as {column.reason}."
+        for column in unused
+        if column.name not in roles.off_limits
+    ]
 
 
 def _check_measurable(role: str, measurement: Measurement) -> None:

@@ -15,7 +15,7 @@ from scipy import sparse
 from fairfront.core.findings import Check, Finding, WayOut
 from fairfront.core.types import ColumnName
 from fairfront.data.checks import recodings
-from fairfront.data.checks.identifiers import IdKind, identity, is_measurement_as_text, names_clusters
+from fairfront.data.checks.identifiers import IdKind, identity, is_date_as_text, is_measurement_as_text, names_clusters
 from fairfront.data.checks.recodings import Likeness
 from fairfront.data.rows import Features, has_columns, is_table
 from fairfront.errors import InputError, check_choice, listing
@@ -49,6 +49,15 @@ class _Question(Enum):
     RANK = Check.ID_COLUMN, "numbers the rows as an id does, yet predicts the label as a rank does"
     FINE_CATEGORY = Check.ID_COLUMN, "has a few rows to each value as an id does, yet predicts the label"
     NUMBERS_AS_TEXT = Check.NUMBERS_AS_TEXT, "holds numbers as text, which as categories would teach nothing"
+    DATES_AS_TEXT = Check.NUMBERS_AS_TEXT, "holds dates as text, which as categories would teach nothing"
+
+
+_CONVERSIONS = {
+    _Question.NUMBERS_AS_TEXT: (
+        'Remove any unit or separator from the cells, and convert {}: pandas.to_numeric(column, errors="coerce").'
+    ),
+    _Question.DATES_AS_TEXT: "Convert {}: pandas.to_datetime(column, format=...).",
+}
 
 
 @dataclass(frozen=True)
@@ -115,8 +124,11 @@ def screen(
     for name in table.columns:
         kind = None if name in named else identities.get(name)
         reason, question = _reading(like_groups.get(name), kind)
-        if reason in (ROW_ID, PERSON_ID) and not own_model and is_measurement_as_text(table[name], y):
-            question = _Question.NUMBERS_AS_TEXT
+        if reason in (ROW_ID, PERSON_ID) and not own_model:
+            if is_date_as_text(table[name]):
+                question = _Question.DATES_AS_TEXT
+            elif is_measurement_as_text(table[name], y):
+                question = _Question.NUMBERS_AS_TEXT
         if own_model and question in (_Question.RANK, _Question.FINE_CATEGORY):
             reason = question = None  # an id only adds a little noise to a correction
         if question is not None and name not in keep and name not in drop:
@@ -154,9 +166,8 @@ def _asked(question: _Question, names: list[ColumnName]) -> Finding:
     text = f"{subject} {listing(names, len(names))} {clause}."
     pronoun = "it" if len(names) == 1 else "them"
     to_drop = WayOut(f"To withhold {pronoun}", "drop", tuple(names))
-    if question is _Question.NUMBERS_AS_TEXT:
-        advice = f'Remove any unit from the cells, and convert {pronoun}: pandas.to_numeric(column, errors="coerce").'
-        return Finding(check, f"{text} {advice}", (to_drop,))
+    if question in _CONVERSIONS:
+        return Finding(check, f"{text} {_CONVERSIONS[question].format(pronoun)}", (to_drop,))
     return Finding(check, text, (WayOut(f"To use {pronoun}", "keep", tuple(names)), to_drop))
 
 
@@ -187,7 +198,8 @@ def _identities(
 def _notes_on_kept(kept: dict[ColumnName, str]) -> list[Finding]:
     return [
         Finding(
-            _NOTES[WithholdingReason(reason)].check, f"The column {name!r} is kept as you asked, although {reason}."
+            _NOTES[WithholdingReason(reason)].check,
+            f"The column {name!r} is not withheld, as you asked, although {reason}.",
         )
         for name, reason in kept.items()
     ]

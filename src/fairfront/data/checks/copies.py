@@ -34,6 +34,8 @@ LEAST_SHARE = 0.1
 _MOST_TWINS = 1_000
 _MOST_NEIGHBOURS = 10_000
 
+_SMALL_CELL = 3
+"""In a coarse table, a larger cell mostly holds some chance twin, which hides the copies beside it."""
 _CACHED_ROWS = 32
 """So many twins' distances to all neighbours stay in the processor's cache."""
 _LEAST_THIN_ROWS = 5
@@ -163,12 +165,17 @@ class _TwinSample:
     sizes: np.ndarray
     """The number of rows in each cell."""
 
+    def show_copies(self, chosen: np.ndarray) -> bool:
+        """Whether these cells, or the small ones among them, are more alike than chance would make them."""
+        either = (chosen, chosen & (self.sizes <= _SMALL_CELL))
+        return any(self.are_too_alike(cells) and self._is_significant(cells) for cells in either)
+
     def are_too_alike(self, chosen: np.ndarray) -> bool:
         observed = self.twins_differ[:, chosen].sum(axis=1)
         by_chance = self.neighbour_differs[:, chosen].sum(axis=1)
         return bool((observed <= MOST_MIXED * by_chance).all())
 
-    def is_significant(self, chosen: np.ndarray) -> bool:
+    def _is_significant(self, chosen: np.ndarray) -> bool:
         observed = self.twins_differ[:, chosen].any(axis=0).sum()
         expected = self.neighbour_differs[:, chosen].any(axis=0)
         if not observed:  # if no twins differ at all, each further row of a cell is more evidence
@@ -204,8 +211,7 @@ def _copied_strata(
 
     def shows_copies(subset: np.ndarray) -> bool:
         """Whether the rows under this mask hold copies, and enough of them to matter."""
-        chosen = subset[twins]
-        if not (sample.are_too_alike(chosen) and sample.is_significant(chosen)):
+        if not sample.show_copies(subset[twins]):
             return False
         if not sample.twins_differ.any():  # there are no chance twins, so any copy matters
             return True
@@ -217,7 +223,8 @@ def _copied_strata(
     subsets = (codes == code for codes in (everyone, y, pattern, stratum) for code in np.unique(codes[twins]))
     if not any(shows_copies(subset) for subset in subsets):
         return no_copies
-    return np.array([sample.are_too_alike(stratum[twins] == code) for code in range(stratum_count)])
+    of_each = (stratum[twins] == code for code in range(stratum_count))
+    return np.array([sample.are_too_alike(chosen) or sample.show_copies(chosen) for chosen in of_each])
 
 
 def _nearest(X: Features, rows: np.ndarray, candidates: np.ndarray) -> np.ndarray:

@@ -20,7 +20,7 @@ from fairfront.core.types import ColumnName
 from fairfront.data.checks.association import joint
 from fairfront.data.checks.columns import Screening
 from fairfront.data.checks.copies import find_copies, surplus_shares
-from fairfront.data.checks.fingerprints import fingerprints, without_columns
+from fairfront.data.checks.fingerprints import fingerprints, rough_fingerprints, without_columns
 from fairfront.data.checks.identifiers import IdKind
 from fairfront.data.checks.overlap import HashedRows, persons_across, shares_also_in
 from fairfront.data.rows import CodedRows, is_table
@@ -88,7 +88,7 @@ def find_dependence(
 
     for first, second in combinations(roles, 2):
         is_searched = first in searched and second in searched and Statement.SPLIT_BY_TIME not in stated
-        shares = np.zeros(1) if are_independent else shares_also_in(hashed[first], hashed[second])
+        shares = np.zeros(1) if are_independent else _shares_also_in(hashed[first], hashed[second], columns)
         if is_searched and person_id is not None:
             is_trait_of_copies = columns.identities[person_id] is IdKind.TRAIT and shares.any()
             if not is_trait_of_copies and _mark_shared_persons(found, first, second, person_id):
@@ -98,6 +98,18 @@ def find_dependence(
         # Copies that lie in several roles cannot be counted once, so that question would offer a false way out.
         found.findings = [finding for finding in found.findings if finding.check is not Check.COPIES]
     return found
+
+
+def _shares_also_in(first: HashedRows, second: HashedRows, columns: Screening) -> np.ndarray:
+    """As `shares_also_in`. Rows that lost some digits on their way count too, if they are many."""
+    shares = shares_also_in(first, second)
+    if shares.max() > MOST_IN_DOUBT or any(kind is not IdKind.ROW for kind in columns.identities.values()):
+        return shares  # a person's own fractions recur with the person, which is for `_mark_shared_persons` to judge
+    rough = rough_fingerprints(*(without_columns(each.rows.X, columns.not_content) for each in (first, second)))
+    if rough is None:
+        return shares
+    roughly = shares_also_in(first._replace(features=rough[0]), second._replace(features=rough[1]))
+    return roughly if roughly.max() > _MOST_IF_INDEPENDENT else shares
 
 
 def _mark_stated_clusters(found: Dependence, clusters: Mapping[str, StatedClusters], stated: Statements) -> list[str]:

@@ -14,6 +14,12 @@ from fairfront.errors import InputError
 
 MOST_COLUMNS = 200
 """A wider matrix is hashed by a projection, which is quicker than a column at a time."""
+_LEAST_ROUGH_COLUMNS, _MOST_ROUGH_COLUMNS = 2, 6
+_ROUGH_STEPS = 500
+"""Steps across the bulk of a column. Two such columns tell most rows apart, and a rounding seldom moves one of six."""
+_OFF_ROUND = 0.381966
+"""Keeps the edges of the steps away from zero and other round numbers."""
+_SAMPLE_ROWS = 1_000
 _ROW_MULTIPLIER = np.uint64(1_000_003)
 """An odd prime, so that a value hashes differently in each column."""
 _CELL_MULTIPLIER = np.uint64(0x9E37_79B9_7F4A_7C15)
@@ -35,6 +41,26 @@ def fingerprints(X: Features) -> np.ndarray:
         hashes *= _ROW_MULTIPLIER
         hashes += column
     return hashes
+
+
+def rough_fingerprints(first: Features, second: Features) -> tuple[np.ndarray, np.ndarray] | None:
+    """Hashes of two tables' fractions that mostly survive a cast to float32, or a rounding to some decimals.
+
+    None if they have too few such columns to tell rows apart by.
+    """
+    if not (is_table(first) and is_table(second)):
+        return None
+    tables = [pd.DataFrame(X, copy=False) for X in (first, second)]
+    floats = [set(table.iloc[:, :MOST_COLUMNS].select_dtypes("floating").columns) for table in tables]
+    sample = tables[0].iloc[:_SAMPLE_ROWS]
+    names = [name for name in sample if name in floats[0] & floats[1] and (sample[name] % 1 > 0).any()]
+    if len(names) < _LEAST_ROUGH_COLUMNS:
+        return None
+    names = names[:_MOST_ROUGH_COLUMNS]
+    step = (sample[names].quantile(0.9) - sample[names].quantile(0.1)).to_numpy(float) / _ROUGH_STEPS
+    with np.errstate(all="ignore"):
+        cells = [np.floor(table[names].to_numpy(float, na_value=np.nan) / step + _OFF_ROUND) for table in tables]
+    return fingerprints(cells[0]), fingerprints(cells[1])
 
 
 def cell_hashes(table: pd.DataFrame) -> Iterator[np.ndarray]:

@@ -40,6 +40,9 @@ _SAMPLE_ROWS = 5_000
 _DECILES = 10
 _UNIT = r"^[^\d\s]+ (?=-?\d+\.\d+$)|(?<=\d) [^\d\s]+$"
 """A word before a fraction, as in "Rp 12.50", or after any number, as in "70 kg"."""
+_AMOUNT = r"-?[$¢-¥₠-⃀] ?-?\d[\d,. ]*|-?\d[\d,. ]* ?[%$¢-¥₠-⃀]|-?\d{1,3}(,\d{3})+(\.\d+)?|-?\d[\d.]*,\d+"
+"""A number with a currency sign, a percent sign, commas between its thousands, or a decimal comma."""
+_DATE = r"(\d{1,4}[-/.]\d\d?[-/.]\d{2,4}|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d\d?,? \d{4})([ T]\d\d?:.*)?"
 
 
 class IdKind(Enum):
@@ -110,6 +113,8 @@ def is_measurement_as_text(column: pd.Series, y: np.ndarray) -> bool:
         return False
     rows = sample_rows(len(column), _SAMPLE_ROWS)
     cells = column.iloc[rows].astype(object)
+    if _mostly_match(cells, _AMOUNT):
+        return True
     numbers = pd.to_numeric(cells.astype(str).str.replace(_UNIT, "", regex=True), errors="coerce")
     is_number = numbers.notna().to_numpy()
     if is_number.sum() <= cells.count() / 2:
@@ -119,6 +124,16 @@ def is_measurement_as_text(column: pd.Series, y: np.ndarray) -> bool:
         return True
     has_words = pd.to_numeric(cells, errors="coerce").count() < cells.count()
     return has_words and _predicts(numbers.to_numpy(), y[rows][is_number])
+
+
+def is_date_as_text(column: pd.Series) -> bool:
+    """Whether text is dates in a form that leaves open which part is the day."""
+    cells = column.iloc[sample_rows(len(column), _SAMPLE_ROWS)]
+    return not pd.api.types.is_numeric_dtype(column) and _mostly_match(cells, _DATE)
+
+
+def _mostly_match(cells: pd.Series, pattern: str) -> bool:
+    return bool(cells.dropna().astype(str).str.strip().str.fullmatch(pattern).mean() > 0.5)
 
 
 def _identity_of_words(codes: np.ndarray, y: np.ndarray, pattern: np.ndarray) -> IdKind | None:

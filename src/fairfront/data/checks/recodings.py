@@ -187,11 +187,24 @@ def _parts_of_a_group(indicators: dict[ColumnName, np.ndarray], groups: np.ndarr
 
     found: dict[ColumnName, Likeness] = {}
     for group, names in within.items():
+        names = _disjoint(names, indicators)
         one_is_set = np.sum([indicators[name] for name in names], axis=0) == 1
         is_member = np.where(has_group, groups == group, -1)
         own = _by_share(explained(contingency(one_is_set.astype(int), is_member)))
         found |= dict.fromkeys(names, own if len(names) <= MOST_FINER_VALUES else min(own, Likeness.DOUBTFUL))
     return found
+
+
+def _disjoint(names: list[ColumnName], indicators: dict[ColumnName, np.ndarray]) -> list[ColumnName]:
+    """The indicators that are not inside larger ones, as a rare illness of women is inside the flag for women."""
+    parts = []
+    covered = np.zeros_like(indicators[names[0]])
+    for name in sorted(names, key=lambda name: -indicators[name].sum()):
+        is_set = indicators[name]
+        if (is_set & covered).sum() <= is_set.sum() / 2:
+            parts.append(name)
+            covered = covered | is_set
+    return parts
 
 
 def copies_in_matrix(X: np.ndarray | sparse.csr_matrix, attributes: Sequence[np.ndarray]) -> list[int]:

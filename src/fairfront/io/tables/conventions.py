@@ -68,7 +68,8 @@ def without_markers(column: pd.Series, markers: Collection[str]) -> pd.Series:
         is_marker = equals_any(column, texts)
     elif column.dtype.kind == "M":
         dates = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce").dropna()
-        is_marker = pd.to_datetime(column, utc=True).isin(dates)
+        times = pd.to_datetime(column, utc=True)
+        is_marker = times.isin(dates) | times.dt.normalize().isin(dates)  # a marker with no time is its whole day
     else:
         is_marker = column.astype(CELLS).str.strip().str.lower().isin(texts.str.lower())
     return column.mask(is_marker) if is_marker.any() else column

@@ -61,6 +61,15 @@ class DateReader:
                 dates[name] = self._settled(name, column, reading).reindex(column).set_axis(column.index)
         return dates
 
+    def of_markers(self, name: str, cells: pd.Series) -> pd.Series:
+        """The dates that these markers of a missing value spell in the column, with NaT for the others."""
+        month_first, day_first = (read_dates(cells, order, self.last_year) for order in (False, True))
+        order = self.earlier.date_orders.get(name) or self.orders_used.get(name)
+        is_day_first = order.startswith("d") if order else self._shown_day_first.get(name, self.day_first)
+        dates = day_first.fillna(month_first) if is_day_first else month_first.fillna(day_first)
+        date_format = self.formats.get(name) or self.earlier.date_formats.get(name) or self.default_format
+        return read_formatted(cells, date_format, self.last_year).fillna(dates) if date_format else dates
+
     def _readings(self, name: str, column: pd.Series) -> _TwoWays:
         cells = distinct_cells(column)
         if date_format := self._format(name, cells):

@@ -110,10 +110,13 @@ def _counted_dates(texts: pd.Series, count: _Count) -> pd.Series:
 
 def _patterned_dates(texts: pd.Series, pattern: str, last_year: int | None) -> pd.Series:
     if re.fullmatch("(%[YymdHMS])+", pattern):  # a date that was stored as a number has lost its leading zero
+        texts = texts.str.removesuffix(".0")
         width = len(date(2000, 1, 1).strftime(pattern))
         if not pattern.startswith("%Y"):
             texts = texts.str.pad(width, fillchar="0")
         texts = texts.where(texts.str.len() == width)
+    if pattern == "%Y.%m":
+        texts = _with_october(texts)
     if _with_weekday(pattern) != pattern:
         texts = texts + " 1"
     dates = _parsed(texts, _with_weekday(pattern))
@@ -124,6 +127,16 @@ def _patterned_dates(texts: pd.Series, pattern: str, last_year: int | None) -> p
         meant = _full_year(int(year), last_year)
         dates[is_of_year] = pd.NaT if meant is None else dates[is_of_year] + pd.DateOffset(years=meant - int(year))
     return dates
+
+
+def _with_october(texts: pd.Series) -> pd.Series:
+    """Stored as a number, 2024.10 has become 2024.1. The other months show which is meant, or it is no date."""
+    months = set(texts.str.partition(".")[2])
+    if any(month.startswith("0") for month in months):
+        return texts.str.replace(r"\.1$", ".10", regex=True)
+    if "10" not in months and months & {"9", "11", "12"}:
+        return texts.mask(texts.str.endswith(".1"))
+    return texts
 
 
 def _with_weekday(pattern: str) -> str:
@@ -147,6 +160,7 @@ def read_dates(cells: pd.Series, day_first: bool, last_year: int | None) -> pd.S
         day_first: In a date that ends with its year, the day comes before the month.
         last_year: The last year that two digits can mean. Without it, one that would be in the future is no date.
     """
+    cells = cells.str.replace(rf"^({_COMPACT})\.0$", r"\1", regex=True)  # a column of numbers with gaps
     texts = cells.where(cells.str.fullmatch(f"{DATE_PATTERN}|{_COMPACT}", na=False))
     in_full = partial(_written_in_full, day_first=day_first, last_year=last_year)
     for pattern in (_YEAR_LAST, _DAY_AND_MONTH_NAME):

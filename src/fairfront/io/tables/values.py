@@ -36,6 +36,7 @@ _MOST_STRAYS_AMONG_REPEATS = 2
 """Among values that repeat, three that are no number or date are a sign of codes, however many the others."""
 _CODE = r"0\d+|\d{16,}"
 """Digits that a number would not keep: a leading zero, or more than the 15 that a float holds."""
+_SPREADSHEET_ERROR = r"#(ref!|div/0!|value!|name\?|num!|null!|spill!|calc!)"
 _EXACT_INTEGERS = 2**53
 """A float holds every whole number below this one."""
 
@@ -71,6 +72,8 @@ class Interpreter:
     def __post_init__(self) -> None:
         self._unstated: set[str] = set()
         """The columns whose kind the first chunk decided."""
+        self._marked: set[str] = set()
+        """The columns in which a marker of a missing value was met."""
         self._start_file()
 
     def _start_file(self) -> None:
@@ -120,7 +123,7 @@ class Interpreter:
     def _read(self, table: pd.DataFrame, faults: Faults) -> pd.DataFrame:
         columns = {}
         for name, column in table.items():
-            columns[name] = without_markers(_cells_or_values(column, self.kinds.get(name)), self._markers(name))
+            columns[name] = self._without_markers(_cells_or_values(column, self.kinds.get(name)))
         unread = {
             name: column for name, column in columns.items() if column.dtype == CELLS and self.kinds.get(name) != TEXT
         }
@@ -143,15 +146,31 @@ class Interpreter:
         columns |= self._dates(dated, faults)
         for name in unread:  # a marker such as -999 may be written as -999.00
             if columns[name].dtype.kind in "ifM":
-                columns[name] = without_markers(columns[name], self._markers(name))
+                columns[name] = self._without_markers(columns[name].rename(name))
         return pd.DataFrame(columns, table.index, copy=False)
 
-    def _markers(self, name: str) -> list[str]:
-        return self.missing + self.missing_by_column.get(name, [])
+    def _without_markers(self, column: pd.Series) -> pd.Series:
+        """A marker may be typed as the file writes its numbers or dates, or as an earlier file did."""
+        markers = self.missing + self.missing_by_column.get(column.name, [])
+        if not markers:
+            return column
+        cells = distinct_cells(pd.Series(markers, dtype=CELLS))
+        if column.dtype.kind in "iuf":
+            with_point, with_comma = readings(cells)
+            decimal = self.earlier.decimal or self._decimals_used.get(column.name) or self._decimal_of_file()
+            preferred, other = (with_comma, with_point) if decimal == "," else (with_point, with_comma)
+            markers = list(map(str, np.where(np.isnan(preferred), other, preferred)))
+        elif column.dtype.kind == "M":
+            markers = [date.isoformat() for date in self._dates.of_markers(column.name, cells).dropna()]
+        cleared = without_markers(column, markers)
+        if cleared is not column:
+            self._marked.add(column.name)
+        return cleared
 
     def notes(self) -> list[str]:
-        """Sentences on the spellings that were merged. They give no values, since a saved front keeps them."""
-        return [
+        """Sentences on idle markers and merged spellings. They give no values, since a saved front keeps them."""
+        idle = [name for name in self.missing_by_column if name in self.kinds and name not in self._marked]
+        return [f"No cell of {name!r} is what --missing names. For several markers, repeat it." for name in idle] + [
             f"In {name!r}, {spellings.respelt[name]:,} cells differ from another only in case, spaces or a final "
             "full stop, and are read as one value with it."
             for name, spellings in self.spellings.items()
@@ -209,6 +228,10 @@ class Interpreter:
 
     def _words(self, column: pd.Series) -> pd.Series:
         stated = self.kinds[column.name]
+        if stated in (LABEL, GROUP, PERIOD):
+            cells = distinct_cells(column)
+            if len(errors := cells[cells.str.fullmatch(_SPREADSHEET_ERROR)]):
+                refuse_cells(column, errors, f"is a spreadsheet's error. {missing_advice(column, errors)}")
         default = Spellings("all", gaps=LABEL_GAPS) if stated == LABEL else Spellings(self.merge)
         spellings = self.spellings.setdefault(column.name, default)
         words = spellings(column)
@@ -322,7 +345,8 @@ def _has_codes(cells: pd.Series) -> bool:
 
 def _written_another_way(cells: pd.Series, numbers: np.ndarray) -> pd.Series:
     """The cells whose number an earlier cell has in another text, as 1.10 has after 1.1."""
-    return cells[pd.Index(numbers).duplicated() & ~cells.duplicated()]
+    unsigned_zeros = cells.mask(numbers == 0, cells.str.lstrip("-"))  # rounding leaves both 0.0 and -0.0
+    return cells[pd.Index(numbers).duplicated() & ~unsigned_zeros.duplicated()]
 
 
 def _check_groups_differ(column: pd.Series, spellings: Spellings) -> None:
