@@ -346,3 +346,18 @@ def test_the_table_of_constraints_shows_a_periods_breach(run):
     run("audit a.csv --prediction d --group g --by at --max-gap 0.2 --report a.html", 1)
     table = Path("a.html").read_text().partition("Verdict, with each period")[2].partition("</table>")[0]
     assert "breached" in table
+
+
+@pytest.mark.parametrize("marker", [r"\N", ".", "n.a.", "-999", "--"])
+def test_a_missing_label_is_never_merged_into_the_negative_one(run, marker):
+    LOG.assign(y=np.resize(["yes", "no", marker], ROWS)).to_csv("a.csv", index=False)
+    command = "audit a.csv --label y --positive yes --prediction d --positive-decision 1 --group sex --json"
+    if marker.startswith("-"):
+        assert f"--missing y={marker}" in " ".join(run(command, 2).err.split())
+        command += f" --missing y={marker}"
+    assert run(command).json["coverage"]["with_label"] == 2 * ROWS // 3
+
+
+def test_a_group_that_may_be_a_gap_is_noted(run):
+    LOG.assign(sex=np.resize(["F", "M", "NA"], ROWS)).to_csv("a.csv", index=False)
+    assert "--missing sex=NA" in " ".join(run("audit a.csv --prediction d --group sex --json").json["notes"])

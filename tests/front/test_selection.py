@@ -144,3 +144,15 @@ def test_a_small_table_steers_on_scores_of_rows_that_the_model_has_not_seen():
     point = original(front)
     assert (point.validation.rows, point.audit.rows) == (1000, 1000)
     assert point.validation.accuracy == pytest.approx(point.audit.accuracy, abs=0.05)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_clearly_tighter_tolerance_than_the_least_one_passes(seed):
+    front = ff.train(**numbers(5000, seed).fit, constraints=PARITY)
+    with pytest.raises(ff.ToleranceNotMet) as failure:
+        front.select(max_gap=0.001)
+    least = failure.value.least_tolerance
+    front.select(max_gap=least)
+    for share in np.linspace(0.5, 0.95, 10):
+        with pytest.raises(ff.ToleranceNotMet):
+            front.select(max_gap=share * least)

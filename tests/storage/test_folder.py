@@ -78,7 +78,11 @@ def test_no_rows_own_values_are_saved(tmp_path):
         name=[f"Person{n}" for n in range(600)], town=["Lonelytown", *["Bigtown", "Othertown"] * 299, "Bigtown"]
     )
     ff.train(
-        X.set_axis(X.name), y, sensitive_features=s.to_numpy(), validation=(X[:300].assign(noise=0), y[:300], s[:300])
+        X.set_axis(X.name),
+        y,
+        sensitive_features=s.to_numpy(),
+        validation=(X[:300].assign(noise=0), y[:300], s[:300]),
+        assume="independent_rows",
     ).save(tmp_path, report=True)
     assert not any(word in path.read_bytes() for word in (b"Person", b"Lonelytown") for path in tmp_path.rglob("*.*"))
 

@@ -75,6 +75,9 @@ class Inputs:
         if is_typed and reader.date_format not in self.conventions.date_formats.values():
             raise InputError(f"Say which column holds the dates: --date-format COLUMN={reader.date_format}")
         self.labels = pd.concat(table.get(source.label, pd.Series()) for table in self.tables if table is not None)
+        earlier_notes = len(source.file.notes)
+        self.pos_label = source.pos_label(self.labels)
+        self.notes += source.file.notes[earlier_notes:]
         for line in self.notes:
             note(line)
 
@@ -158,7 +161,7 @@ class Inputs:
             "assume": separated(source.names.assume),
             "constraints": source.asked.constraints,
             "task": source.names.task,
-            "pos_label": source.pos_label(self.labels),
+            "pos_label": self.pos_label,
             "label_threshold": source.names.label_threshold,
             "favorable": self.favorable(wanted or Wanted()),
             "bins": grouping.bins,

@@ -1,5 +1,6 @@
 """A file, with its own names for the columns of labels, groups, weights and clusters."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from difflib import get_close_matches
@@ -12,20 +13,21 @@ from fairfront.cli.arguments import label_named, numbers
 from fairfront.cli.asked import Asked, named_columns
 from fairfront.cli.options import Columns, FileOptions, Wanted
 from fairfront.cli.policy_file import settled
-from fairfront.cli.table_files import interpreter, open_table
+from fairfront.cli.table_files import find_all, interpreter, open_table
 from fairfront.core.attributes import Attributes
 from fairfront.core.columns import distinct, spelling
 from fairfront.core.grouping import Grouping
 from fairfront.core.labels import PositiveLabel
 from fairfront.core.types import ColumnName, Label
 from fairfront.data.schema import NUMBER
-from fairfront.errors import InputError, check_choice
+from fairfront.errors import InputError, check_choice, listing
 from fairfront.io.tables.conventions import Conventions
 from fairfront.io.tables.reading import TableFile
-from fairfront.io.tables.refusals import Faults
+from fairfront.io.tables.refusals import Faults, option
 from fairfront.io.tables.spelling import LABEL_GAPS, Spellings
 from fairfront.io.tables.values import GROUP, LABEL, TEXT, Interpreter
 
+_LIKELY_MARKER = r"-+|-9+|9{2,}|\*+|(?i:missing|unknown)"
 MISSPELT = 0.85
 """Two words this alike, by difflib's ratio, differ by about one letter in seven."""
 
@@ -146,7 +148,21 @@ class LabelledFile:
             return None
         classes = self.classes(labels)
         positive = [label_named(text, classes) for text in self.names.positive]
+        self._account_for_negative([label for label in classes if label not in positive])
         return positive if len(positive) > 1 or len(classes) > 2 else positive[0]
+
+    def _account_for_negative(self, negative: list[Label]) -> None:
+        """Labels that are merged into the negative one show in no table, so a marker could hide among them."""
+        if len(negative) < 2 or self.label is None:
+            return
+        markers = [str(label) for label in negative if re.fullmatch(_LIKELY_MARKER, str(label))]
+        if markers and self.label not in find_all(self.file, self.reading.categorical):
+            stating = option("missing", f"{self.label}={markers[0]}")
+            raise InputError(
+                f"The label {markers[0]!r} would count as negative. Pass {stating} "
+                f"if it marks a missing label, or {option('categorical', self.label)} if it is a label of its own."
+            )
+        self.file.notes.append(f"The labels {listing(negative)} all count as negative.")
 
     @property
     def grouping(self) -> Grouping:

@@ -31,7 +31,7 @@ class Statement(StrEnum):
 
 
 MEANINGS = {
-    Statement.INDEPENDENT_ROWS: "Apart from any clusters, rows are independent draws, even those that look alike.",
+    Statement.INDEPENDENT_ROWS: "Apart from any clusters and stated copies, rows are independent, however alike.",
     Statement.REPEATS_ARE_COPIES: "Rows that repeat are copies, and count once.",
     Statement.SPLIT_BY_TIME: "The rows that certify come later than the others, and the same persons may return.",
     Statement.UNSEEN_HOLDOUT: "The model was not fitted or tuned on the rows that certify it.",

@@ -29,8 +29,8 @@ ONE_STANDARD_ERROR = 0.16
 """The chance of lying more than one standard error above the mean."""
 CLEARLY_BETTER = 1.0
 """Standard errors of the original's cost. Two models' costs on the same rows differ by chance by far less."""
-_LOOSENINGS = 1.03 ** np.arange(30)
-"""Another tolerance orders the front anew, so the one to advise is sought in fine steps, up to over twice the bound."""
+_LOOSENINGS = 1.02 ** np.arange(150)
+"""Another tolerance orders the front anew, so the least that passes is sought in fine steps from the best bound up."""
 _HOLDOUT_SCALES = 1.1 ** np.arange(1, 100)
 """The multiples of the holdout's size that are tried. If ten thousand times the rows would fail, rows are no remedy."""
 
@@ -283,10 +283,13 @@ class _Contest:
         return Shortfall(first, least_tolerance, group, rows_needed)
 
     def _least_tolerance(self, first: int, worst: Limit) -> float:
-        """That of the worst constraint, rounded outwards and loosened until asking for it would succeed."""
+        """That of the worst constraint, rounded outwards. Where it can be asked for, it is the least that passes."""
         parity = worst.contrast.parity
         distance = worst.unfairness(self.tolerance.alpha) - parity
         can_be_asked = self.tolerance.alpha is not None and is_common(self.holdout[first], self.points[first].audit)
+        if can_be_asked:  # under another tolerance, any point may be the one that passes
+            bounds = [max(each.unfairness(self.tolerance.alpha) for each in self.holdout[k]) for k in self.useful]
+            distance = min([distance, *(bound - parity for bound in bounds if bound > parity)])
         for loosening in _LOOSENINGS:
             least = abs(float(np.ceil((parity + distance * loosening) * 1e4) / 1e4))
             if not (can_be_asked and 0 < least < (1 if worst.kind.is_share else np.inf)):

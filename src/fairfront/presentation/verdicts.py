@@ -274,7 +274,7 @@ def _obstacle_sentence(result: Result, limit: Limit, obstacle: Obstacle, names: 
                 f"{result.constraint.max_unknown:g}. Find their groups, or allow more, and measure the rows again."
             )
             if result.sums.groups_share_rows and not partition.estimated:
-                said += " Rows that are known to be in none form a group with background=True (--background)."
+                said += " If not yet set, background=True (--background) groups the rows known to be in none."
             return said
 
 

@@ -13,7 +13,7 @@ from fairfront.core.types import ColumnName
 
 GAPS = {"", "?"}
 """What marks a gap in any column. Among words, `NA` may be a region and `None` a category."""
-LABEL_GAPS = GAPS | {"na", "n/a", "#n/a", "nan", "null"}
+LABEL_GAPS = GAPS | {"na", "n/a", "#n/a", "nan", "null", "\\n", "n.a", "."}
 """What marks a gap in a column of labels."""
 _WORD = re.compile(r"[^\W\d_]{4}")
 """Four letters in a row. Case means nothing in a word, but it does in a shorter code such as `Aa` or `AAA`."""

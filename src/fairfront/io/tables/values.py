@@ -168,13 +168,25 @@ class Interpreter:
         return cleared
 
     def notes(self) -> list[str]:
-        """Sentences on idle markers and merged spellings. They give no values, since a saved front keeps them."""
+        """Sentences on markers and merged spellings. They give no person's value, since a saved front keeps them."""
         idle = [name for name in self.missing_by_column if name in self.kinds and name not in self._marked]
-        return [f"No cell of {name!r} is what --missing names. For several markers, repeat it." for name in idle] + [
+        on_markers = [f"No cell of {name!r} is what --missing names. For several, repeat it." for name in idle]
+        on_spellings = [
             f"In {name!r}, {spellings.respelt[name]:,} cells differ from another only in case, spaces or a final "
             "full stop, and are read as one value with it."
             for name, spellings in self.spellings.items()
             if spellings.respelt[name]
+        ]
+        return on_markers + self._notes_on_groups() + on_spellings
+
+    def _notes_on_groups(self) -> list[str]:
+        """Among words, NA may be a region, so it is a group. The user may have meant a gap."""
+        groups = {name: own.names.values() for name, own in self.spellings.items() if self.kinds.get(name) == GROUP}
+        return [
+            f"In {name!r}, {value!r} is a group. If it marks a gap, pass {option('missing', f'{name}={value}')}."
+            for name, values in groups.items()
+            for value in values
+            if spelling(value) in LABEL_GAPS
         ]
 
     def _kind(self, column: pd.Series, may_be_numbers: bool) -> str:
