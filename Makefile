@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo docs test suites lint browser clean
+.PHONY: demo docs test suites test-newest lint browser clean
 
 # On macOS, torch and LightGBM crash on several threads unless they load the same copy of OpenMP.
 ifeq ($(shell uname),Darwin)
@@ -23,6 +23,10 @@ suites: .venv/.installed-test
 	$(ONE_OPENMP) OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 -m slow
 	$(ONE_OPENMP) OMP_NUM_THREADS=1 FAIRFRONT_MIXTURES=2000 $(BIN)/pytest --numprocesses 2 -m "not slow" tests/suites
 
+# The tests on Python 3.13 or later, for which pip picks newer libraries. torch is left out, as pip would fetch CUDA.
+test-newest: .venv-newest/.installed browser
+	OMP_NUM_THREADS=1 .venv-newest/bin/pytest --numprocesses 2 --dist loadfile -m "not slow"
+
 lint: .venv/.installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -36,8 +40,13 @@ browser:
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q torch==2.13.0
-	$(BIN)/pip install -q -e .
+	$(BIN)/pip install -q torch==2.13.0 || echo "This Python has no torch 2.13.0, so pip picks another."
+	$(BIN)/pip install -q -e ".[torch]"
+	touch $@
+
+.venv-newest/.installed: pyproject.toml
+	"$${NEWEST_PYTHON:-$$(.ci/newest-python)}" -m venv --clear .venv-newest
+	.venv-newest/bin/pip install -q -e ".[test-without-torch]"
 	touch $@
 
 # `make .venv/.installed-NAME` adds the extra NAME.
@@ -46,4 +55,4 @@ browser:
 	touch $@
 
 clean:
-	rm -rf .venv fairfront-demo site
+	rm -rf .venv .venv-newest .python-newest fairfront-demo site

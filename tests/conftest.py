@@ -1,4 +1,6 @@
 import os
+import re
+from importlib.util import find_spec
 
 import pytest
 from hypothesis import settings
@@ -26,3 +28,24 @@ def _front():
 def front(_front):
     """A demographic-parity front on `three(table)`, with nothing selected."""
     return ff.Front(_front, _front.record)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """Without torch, a test that trains one of fairfront's own networks is skipped."""
+    try:
+        return (yield)
+    except (ff.InputError, AssertionError, ModuleNotFoundError) as error:
+        if not find_spec("torch") and re.search(r"needs torch, which|No module named 'torch'", str(error)):
+            pytest.skip("needs torch")
+        raise
+
+
+# These are about networks alone, and import torch as they load.
+if not find_spec("torch"):
+    collect_ignore = [
+        "models/test_network.py",
+        "models/test_last_layer.py",
+        "models/test_devices.py",
+        "data/test_datasets.py",
+    ]

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import torch
 from fairlearn import metrics
 from scipy.special import expit
-from torch import nn
+
+from tests.optional import nn, torch
 
 PARITY, ODDS = "demographic_parity", "equalized_odds"
 ORACLES = {

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fairfront.errors import InputError, ToleranceNotMet
+from fairfront.errors import DecisionsDiffer, InputError, ToleranceNotMet
 from fairfront.version import __version__
 
 if TYPE_CHECKING:
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from fairfront.api.drivers import drivers
     from fairfront.api.estimator import FairClassifier, FairRegressor
     from fairfront.api.files import load, report
+    from fairfront.api.front_of import front_of
     from fairfront.api.repair import influence, repair
     from fairfront.api.train import train
     from fairfront.core.attributes import Memberships, Probabilities
@@ -40,6 +41,7 @@ _HOMES = {
     "Rows": "data.given",
     "audit": "api.audit",
     "drivers": "api.drivers",
+    "front_of": "api.front_of",
     "hypervolume": "front.hypervolume",
     "influence": "api.repair",
     "load": "api.files",
@@ -55,6 +57,7 @@ __all__ = [
     "Constraint",
     "CorrectedClassifier",
     "CorrectedRegressor",
+    "DecisionsDiffer",
     "FairClassifier",
     "FairRegressor",
     "Front",
@@ -67,6 +70,7 @@ __all__ = [
     "__version__",
     "audit",
     "drivers",
+    "front_of",
     "hypervolume",
     "influence",
     "load",

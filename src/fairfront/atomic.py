@@ -54,6 +54,20 @@ def writing(path: str | os.PathLike[str]) -> Iterator[Path]:
         draft.replace(real)
 
 
+@contextmanager
+def writing_folder(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """A draft folder that becomes `path` if the block ends well. Nothing that is there is replaced."""
+    target = Path(path)
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise InputError(f"{target} exists. Name a new folder, or an empty one.")
+    with drafting(target.resolve()) as draft:
+        draft.mkdir()
+        yield draft
+        if target.exists():
+            target.resolve().rmdir()
+        draft.replace(target.resolve())
+
+
 def _copy_access(old: Path, new: Path) -> None:
     """Give the new file the old one's group, owner and permissions, as far as this user may."""
     status = old.stat()

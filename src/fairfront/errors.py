@@ -1,4 +1,4 @@
-"""The two errors that a user handles, and the checks that word the commonest ones."""
+"""The errors that a user handles, and the checks that word the commonest ones."""
 
 import difflib
 from collections.abc import Collection, Iterable
@@ -45,6 +45,25 @@ class ToleranceNotMet(Exception):
         self.group = group
         self.rows_needed = rows_needed
         self.front = front
+
+
+class DecisionsDiffer(Exception):
+    """What is served is not the point that was certified. `Point.verify` raises it.
+
+    Attributes:
+        rows: The positions of the rows whose decisions differ.
+
+    Example:
+        >>> try:
+        ...     front[-1].verify(front[0].predict, X)
+        ... except ff.DecisionsDiffer as failure:
+        ...     len(failure.rows) > 0
+        True
+    """
+
+    def __init__(self, message: str, rows: Collection[int] = ()) -> None:
+        super().__init__(message)
+        self.rows = rows
 
 
 def listing(values: Iterable[Any], most: int = 8) -> str:

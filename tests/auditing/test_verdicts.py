@@ -211,3 +211,11 @@ def test_advice_on_a_stratum_names_its_own_cause():
     arguments = {"y_pred": decisions, "sensitive_features": people, "constraints": gap, "small_groups": "drop"}
     assert "lower that size" in ff.audit(**arguments, min_group_size=100).finding()
     assert ff.audit(**arguments, min_group_size=20).verdict == "met"
+
+
+def test_another_spelling_of_a_positive_value_is_not_taken_for_negative():
+    decisions, sex = np.resize(["Approve", "Deny", "APPROVE"], 600), np.arange(600) % 2
+    with pytest.raises(ff.InputError, match="'APPROVE' would count as negative"):
+        ff.audit(y_pred=decisions, positive_decisions=["Approve"], sensitive_features=sex)
+    with pytest.raises(ff.InputError, match="'APPROVE' would count as negative"):
+        ff.audit(decisions, sex, pos_label=["Approve"], sensitive_features=sex)

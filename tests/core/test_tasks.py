@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from scipy import sparse, stats
 from scipy.optimize import linprog
 from scipy.special import expit, softmax
@@ -27,6 +26,7 @@ from fairfront.core.target import Binary, Classes, Number
 from fairfront.methods.path.smoothed import SteeringRows
 from fairfront.methods.path.walk import walk
 from fairfront.methods.steered.losses import BatchLosses, Losses
+from tests.optional import torch
 from tests.support import PARITY, numbers, three
 
 X, Y, S = numbers(4000)

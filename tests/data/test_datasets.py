@@ -2,11 +2,10 @@ import tracemalloc
 
 import numpy as np
 import pytest
-import torch
-from torch import nn
 from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset, SubsetRandomSampler, TensorDataset
 
 import fairfront as ff
+from tests.optional import nn, torch
 from tests.support import PARITY, Part, Recurrent, fitted, gap, mlp, three
 
 TRAINING, VALIDATION, TEST = three(rows=900)

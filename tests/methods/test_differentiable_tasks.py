@@ -4,13 +4,12 @@ import numpy as np
 import onnxruntime
 import pytest
 import skops.io
-import torch
 from sklearn import linear_model as linear
 from sklearn.base import clone
 from sklearn.neural_network import MLPClassifier, MLPRegressor
-from torch import nn
 
 import fairfront as ff
+from tests.optional import nn, torch
 from tests.support import PARITY, mlp, numbers, original, smooth_gap
 
 GRADES = np.array(["a", "b", "c"])

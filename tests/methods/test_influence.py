@@ -1,17 +1,16 @@
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from lightgbm import LGBMClassifier
 from scipy.special import expit, logit
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
-from torch import nn
 from xgboost import XGBClassifier
 
 import fairfront as ff
+from tests.optional import nn, torch
 from tests.support import ODDS, PARITY, fitted, mlp, numbers, original, smooth_gap, three
 
 TRAINING, VALIDATION = numbers(300, groups=3), numbers(900, 1, groups=3)

@@ -2,7 +2,6 @@ import copy
 
 import numpy as np
 import pytest
-import torch
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
@@ -11,7 +10,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
-from torch import nn
 from xgboost import XGBClassifier
 
 import fairfront as ff
@@ -21,6 +19,7 @@ from fairfront.data.demo import load_adult
 from fairfront.methods.steered import checkpoint, fused
 from fairfront.methods.steered.rules.min_norm import min_norm
 from fairfront.models.torch.network import Network
+from tests.optional import nn, torch
 from tests.support import ODDS, PARITY, Custom, gap, mlp, numbers, table, three
 
 TRAINING, VALIDATION, TEST = three(rows=1536, groups=3)

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import skops.io
-import torch
 import xgboost
 from catboost import CatBoostClassifier
 from hypothesis import given, settings
@@ -30,6 +29,7 @@ from sklearn.svm import LinearSVC
 import fairfront as ff
 from fairfront.models.lightgbm import LightGBM
 from tests.models.test_export import run as run_onnx
+from tests.optional import torch
 from tests.support import PARITY, fitted, mlp, original, three
 
 TRAINING, VALIDATION, TEST = (part._replace(X=part.X.round(1)) for part in three(rows=600))

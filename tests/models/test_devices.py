@@ -4,11 +4,10 @@ import warnings
 
 import numpy as np
 import pytest
-import torch
-from torch import nn
 from torch.utils.data import TensorDataset
 
 import fairfront as ff
+from tests.optional import nn, torch
 from tests.support import PARITY, Recurrent, fitted, mlp, three
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -6,9 +6,7 @@ import onnx
 import onnxruntime
 import pandas as pd
 import pytest
-import safetensors.torch
 import skops.io
-import torch
 import xgboost
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
@@ -16,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 import fairfront as ff
+from tests.optional import torch
 from tests.storage.kinds import ARRAYS, KINDS, TABLES, repaired
 from tests.support import Custom, table
 

@@ -2,12 +2,11 @@
 
 import numpy as np
 import pytest
-import torch
-from torch import nn
 
 import fairfront as ff
 from fairfront.methods.path import search
 from fairfront.models.torch import network
+from tests.optional import nn, torch
 from tests.support import PARITY, fitted, gap, mlp, original, same_decisions, three
 
 TRAINING, VALIDATION, TEST = three(rows=3000, groups=3)

@@ -3,12 +3,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import torch
-from torch import nn
 
 import fairfront as ff
 from fairfront.core.target import Binary
 from fairfront.models.torch.network import Network
+from tests.optional import nn, torch
 from tests.support import PARITY, Custom, fitted, gap, mlp, original, same_decisions, three
 
 TRAINING, VALIDATION, TEST = three(rows=2000)

@@ -3,16 +3,15 @@
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from lightgbm import LGBMRegressor
 from scipy.stats import ks_2samp
 from sklearn.linear_model import LinearRegression
-from torch import nn
 from xgboost import XGBRegressor
 
 import fairfront as ff
 from fairfront.models.checks import disagreement
 from fairfront.models.corrections import scores_of
+from tests.optional import nn, torch
 from tests.support import original
 
 LARGE = 1e9

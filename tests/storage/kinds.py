@@ -4,17 +4,19 @@ import json
 from pathlib import Path
 
 import numpy as np
-import torch
+from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from statsmodels.api import Logit
 from xgboost import XGBClassifier
 
 import fairfront as ff
 from fairfront.io.store import VERSION
+from tests.optional import torch
 from tests.support import PARITY, Custom, fitted, mlp, table, three
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -68,6 +70,14 @@ KINDS = {
         TABLES,
         None,
     ),
+    "catboost": (
+        lambda: repaired(
+            CatBoostClassifier(5, depth=3, cat_features=["job"], verbose=0, allow_writing_files=False), TABLES
+        ),
+        TABLES,
+        None,
+    ),
+    "statsmodels": (lambda: repaired(Logit(ARRAYS[0].y, ARRAYS[0].X).fit(disp=0), ARRAYS), ARRAYS, None),
     "pipeline": (lambda: repaired(pipeline(), TABLES), TABLES, None),
     "scores": (lambda: repaired("score", SCORED), SCORED, None),
     "black-box": (lambda: repaired(black_box, ARRAYS), ARRAYS, black_box),

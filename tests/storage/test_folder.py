@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.impute import KNNImputer
 from sklearn.linear_model import LogisticRegression
@@ -15,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 
 import fairfront as ff
 from fairfront.io import store as storage
+from tests.optional import torch
 from tests.storage.kinds import ARRAYS, FIXTURES, KINDS, TABLES, answers, repaired
 from tests.support import mlp, same_decisions
 

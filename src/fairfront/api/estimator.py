@@ -66,6 +66,7 @@ class _FairEstimator(BaseEstimator):
         sensitive_features: GroupsLike,
         sample_weight: ColumnLike | None = None,
         clusters: ColumnLike | None = None,
+        offset: ColumnLike | None = None,
         validation: RowsLike | None = None,
         holdout: RowsLike | None = None,
     ) -> Self:
@@ -93,6 +94,7 @@ class _FairEstimator(BaseEstimator):
             "sensitive_features": sensitive_features,
             "sample_weight": sample_weight,
             "clusters": clusters,
+            "offset": offset,
             "validation": validation,
             "holdout": holdout,
             "constraints": self.constraints,
@@ -151,14 +153,16 @@ class _FairEstimator(BaseEstimator):
             favorable=tolerance.favorable,
         )
 
-    def predict(self, X: FeaturesLike) -> np.ndarray:
+    def predict(self, X: FeaturesLike, offset: ColumnLike | None = None) -> np.ndarray:
         """The selected point's decision, or number, for each row of `X`. No group is needed."""
         check_is_fitted(self, "point_")
-        return self._asking_new_rows(self.point_.predict, X)
+        return self._asking_new_rows(self.point_.predict, X, offset)
 
-    def _asking_new_rows(self, ask: Callable[..., np.ndarray], X: FeaturesLike) -> np.ndarray:
+    def _asking_new_rows(
+        self, ask: Callable[..., np.ndarray], X: FeaturesLike, offset: ColumnLike | None
+    ) -> np.ndarray:
         try:
-            return ask(self._checked(X, reset=False), assume=self.assume)
+            return ask(self._checked(X, reset=False), offset=offset, assume=self.assume)
         except Doubt as doubt:
             raise Doubt(doubt.questions, Interface.ESTIMATOR) from None
 
@@ -242,10 +246,10 @@ class FairClassifier(ClassifierMixin, _FairEstimator):
         self.random_state = random_state
         self.assume = assume
 
-    def predict_proba(self, X: FeaturesLike) -> np.ndarray:
+    def predict_proba(self, X: FeaturesLike, offset: ColumnLike | None = None) -> np.ndarray:
         """For each row of `X`, the probability of each of `classes_`."""
         check_is_fitted(self, "point_")
-        probabilities = self._asking_new_rows(self.point_.predict_proba, X)
+        probabilities = self._asking_new_rows(self.point_.predict_proba, X, offset)
         return probabilities[:, np.argsort(self.point_.classes)]
 
     def _tolerance(self) -> Tolerance:

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fairfront.atomic import writing
-from fairfront.core.types import Label, UserModel
+from fairfront.core.findings import Assume, read_statements
+from fairfront.core.types import FeaturesLike, Label, UserModel
 from fairfront.errors import InputError
 from fairfront.io import store
 
@@ -17,13 +18,18 @@ if TYPE_CHECKING:
     from fairfront.results.front import Front
 
 
-def load(path: str | os.PathLike[str], model: UserModel = None) -> "Front":
+def load(
+    path: str | os.PathLike[str], model: UserModel = None, *, rows: FeaturesLike = None, assume: Assume = None
+) -> "Front":
     """Open a saved front. Nothing in the folder is run as code.
 
     Args:
         path: The folder that `Front.save` or a command wrote.
         model: What the folder cannot hold: an instance of your own torch class (or the class, if it takes no
             arguments), or the fitted classifier or pipeline that was repaired. A list, if it needs several.
+        rows: The `X` that was repaired on. It is needed only to check a model that scores no made-up rows, such as a
+            function that looks scores up by id.
+        assume: With `["same_model"]`, such a model is taken unchecked.
 
     Returns:
         The `Front`, with the selection that it had when it was saved.
@@ -33,6 +39,8 @@ def load(path: str | os.PathLike[str], model: UserModel = None) -> "Front":
         >>> len(ff.load("front")) == len(front)
         True
     """
+    from fairfront.data.rows import as_features
+    from fairfront.models.proof import Supplied
     from fairfront.results.front import Front
     from fairfront.results.saving import front_parts
 
@@ -41,8 +49,9 @@ def load(path: str | os.PathLike[str], model: UserModel = None) -> "Front":
         supplied = list(model)
     elif model is not None:
         supplied = [model]
+    shown_by = Supplied(None if rows is None else as_features(rows), read_statements(assume))
     with store.reading(Path(path)) as saved:
-        return Front(*front_parts(saved, supplied))
+        return Front(*front_parts(saved, supplied, shown_by))
 
 
 def report(

@@ -1,6 +1,6 @@
 """`repair` and `influence`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -33,6 +33,7 @@ def repair(
     holdout: RowsLike | None = None,
     sample_weight: ColumnLike | None = None,
     clusters: ColumnLike | None = None,
+    offset: ColumnLike | None = None,
     keep: Sequence[ColumnName] | None = None,
     drop: Sequence[ColumnName] | None = None,
     assume: Assume = None,
@@ -44,6 +45,7 @@ def repair(
     threshold: float | None = None,
     objective: str | dict[str, float] | None = None,
     correction_features: Sequence[ColumnName] | None = None,
+    monotone: Mapping[ColumnName, int] | None = None,
     points: int | None = None,
     bins: Bins | None = None,
     min_group_size: float | None = None,
@@ -78,6 +80,8 @@ def repair(
         sample_weight: The training rows' weights. The rows that certify must then have weights too.
         clusters: The person, patient or account of each training row. A cluster stays in one role, and
             intervals allow for it. False says that all rows are independent, however alike.
+        offset: What is added to each training row's score on the link's scale, such as the logarithm of its
+            exposure. The other rows then need theirs, in `Rows`, and so does `predict`.
         keep: Columns to use although they look like a group or an id.
         drop: Columns that nothing fairfront fits may read.
         assume: Statements that settle a check's doubt, such as `["split_by_time"]`. Each refusal names its own.
@@ -92,6 +96,8 @@ def repair(
             `{"false_positive": 1, "false_negative": 5}`. By default, the balance of errors that the
             model strikes at its threshold.
         correction_features: The only columns that the correction may read.
+        monotone: For some columns, 1 if the prediction or the probability of the positive label must never fall as
+            the column rises, or -1 if it must never rise. A model's own constraints are kept without this.
         points: About how many models to return: 20, or 8 for refits or a million parameters or more.
         bins, min_group_size, small_groups, unknown: How groups are formed, as in `audit`.
         solver: `"auto"`, `"cg"`, `"exact"`, `"woodfisher"` or `"recurrence"`.
@@ -133,7 +139,7 @@ def repair(
     request = Request(
         model=model,
         fitted=True,
-        training=Rows(X, y, sensitive_features, sample_weight, clusters),
+        training=Rows(X, y, sensitive_features, sample_weight, clusters, offset),
         validation=validation,
         holdout=holdout,
         reading=reading,
@@ -142,7 +148,9 @@ def repair(
     )
     options = Options(
         method=method,
-        repair=RepairOptions(correction_features=correction_features, points=points, step_size=step_size),
+        repair=RepairOptions(
+            correction_features=correction_features, monotone=monotone, points=points, step_size=step_size
+        ),
         solver=SolverOptions(solver=solver, damping=damping, curvature_rows=curvature_rows),
         network=NetworkOptions(
             parameters=parameters,

@@ -19,7 +19,9 @@ from fairfront.data.given import Rows, RowsLike
 from fairfront.data.roles import NO_HOLDOUT, Reading, Roles, assign_roles
 from fairfront.data.rows import CodedRows
 from fairfront.errors import InputError, check_between
+from fairfront.front.search import Search
 from fairfront.methods.options import Options
+from fairfront.methods.other_heads import with_other_heads
 from fairfront.methods.problem import Problem
 from fairfront.methods.registry import method_for
 from fairfront.models.adapt import task_of
@@ -49,7 +51,7 @@ class Request:
 
     model: UserModel
     fitted: bool
-    training: Rows
+    training: Rows | None
     validation: RowsLike | None
     reading: Reading
     random_state: Seed
@@ -65,13 +67,22 @@ def find_front(request: Request, options: Options) -> Front:
     problem, roles = read_problem(request, options.network.device)
     training = roles.training
     idle_groups = training.cells(problem.constraints).idle_note(training.groups)
-    notes = [roles.target.note, *roles.notes, *idle_groups]
+    roles = replace(roles, notes=[*roles.notes, *idle_groups])
 
-    search = method(problem)
+    search = with_other_heads(method(problem), roles.validation)
     if request.fitted:
         settle(seen_holdout(search.predictor, problem, roles))
+    return front_from(search, request, roles, problem.seed)
+
+
+def front_from(search: Search, request: Request, roles: Roles, seed: int) -> Front:
+    """Measure the candidates. Those that share a deviance are judged by it, unless the user named an objective."""
+    target = search.predictor.target
+    share_deviance = target.has_deviance and all(each.target == target for each in search.predictors)
+    if request.goal.objective is None and share_deviance:
+        search = replace(search, costs=Costs("deviance"))
     with one_blas_thread(isinstance(search.predictor.base, Boostable)):
-        return build_front(search, roles, notes, problem.seed)
+        return Front(*build_front(search, roles, [roles.target.note, *roles.notes], seed))
 
 
 def read_problem(request: Request, device: DeviceLike) -> tuple[Problem, Roles]:
@@ -87,7 +98,6 @@ def read_problem(request: Request, device: DeviceLike) -> tuple[Problem, Roles]:
     roles = assign_roles(request.training, request.validation, holdout, reading, seed, own_model=request.fitted)
 
     constraints = [comparison.constraint for comparison in roles.comparisons]
-    _check_holdout_labels(roles, constraints)
     if reading.favorable is not None:
         roles.target.favored(reading.favorable)  # refuses a value that is no label
     costs = _stated_costs(request.goal, reading.favorable, roles.training, constraints)
@@ -110,17 +120,6 @@ def read_problem(request: Request, device: DeviceLike) -> tuple[Problem, Roles]:
         pool=roles.pool,
     )
     return problem, roles
-
-
-def _check_holdout_labels(roles: Roles, constraints: list[Constraint]) -> None:
-    if roles.holdout.has_label.any():
-        return
-    for constraint in constraints:
-        if constraint.needs_labels:
-            raise InputError(
-                f"{constraint.criterion} needs labels, and the holdout rows have none. Give them labels, or use "
-                f'constraints="{roles.target.criterion_without_labels}".'
-            )
 
 
 def _stated_costs(

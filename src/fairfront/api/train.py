@@ -1,7 +1,7 @@
 """`train`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from fairfront.api.request import Goal, Request, Seed, column_names, find_front
 from fairfront.core.constraints import ConstraintsLike
@@ -38,6 +38,7 @@ def train(
     holdout: RowsLike | None = None,
     sample_weight: ColumnLike | None = None,
     clusters: ColumnLike | None = None,
+    offset: ColumnLike | None = None,
     keep: Sequence[ColumnName] | None = None,
     drop: Sequence[ColumnName] | None = None,
     assume: Assume = None,
@@ -49,6 +50,7 @@ def train(
     threshold: float | None = None,
     objective: str | dict[str, float] | None = None,
     correction_features: Sequence[ColumnName] | None = None,
+    monotone: Mapping[ColumnName, int] | None = None,
     bins: Bins | None = None,
     min_group_size: float | None = None,
     small_groups: str = "merge",
@@ -121,7 +123,7 @@ def train(
     request = Request(
         model=model,
         fitted=False,
-        training=Rows(X, y, sensitive_features, sample_weight, clusters),
+        training=Rows(X, y, sensitive_features, sample_weight, clusters, offset),
         validation=validation,
         holdout=holdout,
         reading=reading,
@@ -130,7 +132,7 @@ def train(
     )
     options = Options(
         method=method,
-        repair=RepairOptions(correction_features=correction_features),
+        repair=RepairOptions(correction_features=correction_features, monotone=monotone),
         steering=SteeringOptions(
             references=references, fairness_scale=fairness_scale, averaging=averaging, pruning=pruning
         ),

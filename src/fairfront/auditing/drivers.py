@@ -18,6 +18,7 @@ from fairfront.core.constraints import Constraint
 from fairfront.core.findings import Statements, refuse_stated_copies
 from fairfront.core.grouping import Grouping
 from fairfront.core.groups import Groups, slope_counts
+from fairfront.core.links import Link
 from fairfront.core.policy import Comparison, read_policy
 from fairfront.core.target import Binary, Number, Target
 from fairfront.core.types import ColumnLike, ColumnName, FeaturesLike, GroupsLike, Label
@@ -204,6 +205,6 @@ def _references(comparison: Comparison, sizes: np.ndarray) -> np.ndarray:
 def score_unit(target: Target, code: int | None) -> str:
     """The unit of the score for the class with this code, or for each class."""
     if isinstance(target, Number):
-        return "the log of the prediction" if target.log_link else "the label's unit"
+        return "the label's unit" if target.link is Link.IDENTITY else f"the {target.link} of the prediction"
     label = "each class" if code is None else repr(target.classes[code])
     return f"log-odds of {label}" if target.outputs == 1 else f"log-odds of {label} against the average class"

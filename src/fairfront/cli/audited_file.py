@@ -57,6 +57,7 @@ def audit_file(
     if wanted.min_ratio is not None and wanted.favorable is None:
         raise InputError("--min-ratio needs --favorable: the outcome that people want.")
     source = LabelledFile(data, names, reading, [column for model in options.models for column in model])
+    source.refuse_offset("audit")
     periods = _periods(source, options.by, options.period) if options.by else None
     labels = LabelOptions(
         task=source.names.task,

@@ -1,5 +1,6 @@
 """`fairfront demo`."""
 
+from importlib.util import find_spec
 from pathlib import Path
 
 from fairfront.presentation.terminal import note
@@ -38,5 +39,9 @@ def demo(*, out: Path = Path("fairfront-demo"), force: bool = False, all: bool =
         )
 
     with show_progress():
-        front = front_by("cpt") + front_by("fair-ij") + front_by("repair")
+        if find_spec("torch"):
+            front = front_by("cpt") + front_by("fair-ij") + front_by("repair")
+        else:
+            note("CPT and Fair-IJ train networks here, so they need the extra fairfront[torch]. Only the path is run.")
+            front = front_by("repair")
     finish(front, Tolerance(max_gap=0.05), Output(out, force, json, all))

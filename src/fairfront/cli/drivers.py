@@ -39,8 +39,10 @@ def drivers(
         json: Print the results as JSON.
     """
     from fairfront.api.files import report as write_report
+    from fairfront.cli.arguments import separated
     from fairfront.cli.explaining import Explaining, before_and_after, long_form, print_drivers
     from fairfront.cli.saved_point import choose
+    from fairfront.core.findings import read_statements
     from fairfront.io.tables.writing import check_table_path, write_table
 
     check_count("--top", top, least=0)
@@ -50,7 +52,7 @@ def drivers(
         raise InputError("--point and --report need --front, the folder of a saved front.")
     if report and point is not None:
         raise InputError("The report is of the point that was chosen, so --report takes no --point.")
-    choice = choose(front, source, Wanted(), point) if front else None
+    choice = choose(front, source, Wanted(), point, read_statements(separated(names.assume))) if front else None
     for path in filter(None, (out, report)):
         check_output(path, data, names.policy, *(choice.inputs if choice else [source.model]))
     if out:

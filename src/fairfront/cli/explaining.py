@@ -54,7 +54,7 @@ class Explaining:
             wanted = [name for name in (source.label, source.weight, *source.groups) if name]
             table = source.interpreter()(pd.concat(source.chunks(source.file, wanted)))
             new_rows = NewRows(data, source.reading, earlier, model.predictor, None, read_statements(assume))
-            self.X = pd.concat(features for _, features in new_rows).loc[table.index]
+            self.X = pd.concat(chunk.X for chunk in new_rows).loc[table.index]
             for line in new_rows.notes():
                 note(line)
             pos_label = _positive(source, model.classes, model.audit.pos_label)

@@ -67,6 +67,7 @@ def influence(
     if model is None:
         raise InputError("Name the fitted model with --model.")
     inputs = Inputs([data, validation], names, reading, text=text, model=model, keep_all=True)
+    inputs.source.refuse_offset("influence")
     table = inputs.tables[0]
     assert table is not None
     arguments = inputs.arguments()

@@ -8,10 +8,12 @@ import pandas as pd
 
 from fairfront.cli.arguments import separated
 from fairfront.cli.labelled_file import LabelledFile
+from fairfront.cli.offsets import OffsetColumn
 from fairfront.cli.options import Columns, FileOptions, Wanted
 from fairfront.cli.policy_file import settled
 from fairfront.cli.table_files import find_all, open_table
 from fairfront.core.columns import spelling
+from fairfront.core.findings import Check, Doubt, Finding, Statement, WayOut, read_statements
 from fairfront.core.types import ColumnName, Json, Label, UserModel
 from fairfront.data.given import Rows
 from fairfront.data.schema import CATEGORY, NUMBER
@@ -22,6 +24,9 @@ from fairfront.io.tables.refusals import Faults
 from fairfront.io.tables.spelling import Spellings
 from fairfront.io.tables.values import TEXT, Interpreter
 from fairfront.presentation.terminal import note
+
+_USUAL_MARKERS = (-999, -9999, -99999, -999999)
+"""Numbers that are hardly ever anything but a model's mark of a gap."""
 
 
 class Inputs:
@@ -62,7 +67,18 @@ class Inputs:
             reader.kinds[self.text] = TEXT
         if self.score:
             reader.kinds[self.score] = NUMBER
-        not_features = {source.label, source.weight, source.cluster, *find_all(source.file, names.drop)} - {self.score}
+        offset = OffsetColumn.of(names.offset, names.exposure)
+        self.offset = offset and offset._replace(name=source.file.find(offset.name))
+        self._offset_column = self.offset.name if self.offset else None
+        if self._offset_column:
+            reader.kinds[self._offset_column] = NUMBER
+        not_features = {
+            self._offset_column,
+            source.label,
+            source.weight,
+            source.cluster,
+            *find_all(source.file, names.drop),
+        } - {self.score}
         not_features |= source.file.twins
         self.features = [self.text] if self.text else [name for name in source.file.names if name not in not_features]
         if model is None:  # ties between splits fall by position, and the file's order should not matter
@@ -71,6 +87,13 @@ class Inputs:
             self._suit(model, reader)
 
         self.tables, self.notes = self._read(paths, reader, keep_all)
+        if self.offset:
+            name, is_exposure = self.offset
+            self.conventions = replace(
+                self.conventions, offset=None if is_exposure else name, exposure=name if is_exposure else None
+            )
+        if model is not None and not self.text:
+            self._check_missing_value(model)
         is_typed = reader.date_format in (reading.date_format or [])  # a policy's may be meant for an audit's dates
         if is_typed and reader.date_format not in self.conventions.date_formats.values():
             raise InputError(f"Say which column holds the dates: --date-format COLUMN={reader.date_format}")
@@ -86,7 +109,7 @@ class Inputs:
     ) -> tuple[list[pd.DataFrame | None], list[str]]:
         """A table for each path that is given, and the notes on reading them."""
         source = self.source
-        read = {source.label, source.weight, source.cluster, *source.groups, *self.features}
+        read = {self._offset_column, source.label, source.weight, source.cluster, *source.groups, *self.features}
         wanted = [name for name in source.file.names if name in read]
         if keep_all:
             reader.kinds |= {name: TEXT for name in source.file.names if name not in wanted}
@@ -125,7 +148,23 @@ class Inputs:
         in_file = {self.renames.get(name, name): name for name in self.features}
         for name, words in known_words(model, list(in_file)).items():
             reader.kinds[in_file[name]] = CATEGORY
-            reader.spellings[in_file[name]] = Spellings(reader.merge, words)
+            # A model that does not list its words may have met any cell as it is written.
+            reader.spellings[in_file[name]] = Spellings(reader.merge, words) if words else Spellings("none", gaps={""})
+
+    def _check_missing_value(self, model: UserModel) -> None:
+        """Ask about a number that the model may read as a gap, where its file cannot say."""
+        from fairfront.models.expectations import forgets_missing_value
+
+        stated = read_statements(separated(self.source.names.assume))
+        if not forgets_missing_value(model) or Statement.AS_SERVED in stated:
+            return
+        numbers = pd.DataFrame(self.training.X).select_dtypes("number")
+        if markers := [marker for marker in _USUAL_MARKERS if (numbers == marker).any(axis=None)]:
+            text = (
+                f"The rows hold {markers[0]}, and an XGBoost file does not say whether the model reads that as a gap. "
+                f"If it was fitted with missing={markers[0]}, pass --missing={markers[0]}."
+            )
+            raise Doubt([Finding(Check.MISSING_VALUE, text, (WayOut.stating(Statement.AS_SERVED, "If not"),))])
 
     def rows(self, place: int) -> Rows | None:
         """Those of the file at this position among the paths, if one was given."""
@@ -141,13 +180,25 @@ class Inputs:
         X = table[self.text].astype(object) if self.text else table[self.features].rename(columns=self.renames)
         weights = table[source.weight] if source.weight else None
         clusters = table[source.cluster] if source.cluster else None
+        offset = self.offset.offsets(table[self.offset.name]) if self.offset else None
         if source.names.independent:
             clusters = False
-        return Rows(X, table.get(source.label), source.attributes(table), weights, clusters)
+        return Rows(X, table.get(source.label), source.attributes(table), weights, clusters, offset)
 
     def model_columns(self, option: Sequence[str] | None) -> list[ColumnName]:
         """The columns that an option names, under the model's own names."""
         return [self.renames.get(name, name) for name in find_all(self.source.file, option)]
+
+    def monotone(self, options: Sequence[str] | None) -> dict[ColumnName, int] | None:
+        signs: dict[ColumnName, int] = {}
+        for text in options or []:
+            column, _, sign = text.rpartition("=")
+            if not column or sign.strip() not in ("1", "+1", "-1"):
+                raise InputError(
+                    f"--monotone takes a column and its direction, as in income=1 or debt=-1, not {text!r}."
+                )
+            signs |= dict.fromkeys(self.model_columns([column]), int(sign))
+        return signs or None
 
     def favorable(self, wanted: Wanted) -> Label | None:
         return self.source.label_named(settled(wanted, self.source.names.policy).favorable, self.labels)

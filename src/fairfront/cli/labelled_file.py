@@ -77,6 +77,10 @@ class LabelledFile:
         """The columns of weights and groups that hold numbers."""
         return [name for name in (self.weight, *self.bins, *self.asked.number_columns) if name]
 
+    def refuse_offset(self, command: str) -> None:
+        if self.names.offset or self.names.exposure:
+            raise InputError(f"{command} does not use --offset or --exposure. Leave that out.")
+
     def _check_roles(self) -> None:
         if self.label is None and (self.names.drop_label or self.names.label_threshold is not None):
             raise InputError("--drop-label and --label-threshold need --label, the column of true labels.")

@@ -80,8 +80,7 @@ def _read_xgboost(path: Path) -> "UserModel":
 
 
 def _read_catboost(path: Path) -> "UserModel":
-    import catboost
-
+    catboost = require("catboost", "catboost")
     has_classes = len(catboost.CatBoost().load_model(str(path)).classes_) > 0
     model = catboost.CatBoostClassifier() if has_classes else catboost.CatBoostRegressor()
     return model.load_model(str(path))
@@ -98,9 +97,7 @@ def _read_skops(path: Path, allow_pickle: bool) -> "UserModel":
 
 
 def _read_torch_pickle(path: Path) -> "UserModel":
-    import torch
-
-    return torch.load(path, weights_only=False, map_location="cpu")
+    return require("torch", "torch").load(path, weights_only=False, map_location="cpu")
 
 
 def _read_pickle(path: Path) -> "UserModel":

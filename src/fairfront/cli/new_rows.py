@@ -2,10 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
+from fairfront.cli.offsets import OffsetColumn
 from fairfront.cli.options import FileOptions
 from fairfront.cli.table_files import interpreter, open_table
 from fairfront.core.findings import Finding, Statement, Statements, settle
@@ -21,6 +25,13 @@ from fairfront.models.expectations import text_column
 from fairfront.models.predictor import Predictor
 
 
+class NewChunk(NamedTuple):
+    ids: pd.DataFrame
+    """The column that is passed on, if there is one."""
+    X: Features
+    offset: np.ndarray | None
+
+
 class NewRows:
     """The rows of a file, to be scored a chunk at a time.
 
@@ -31,6 +42,8 @@ class NewRows:
         predictor: The model, whose schema says which columns are read, and as what.
         id_column: A column that is passed on as it is.
         stated: The user's statements.
+        offset: The column of the rows' offsets.
+        columns: Those to read, if they are more than the predictor's own.
     """
 
     def __init__(
@@ -41,9 +54,13 @@ class NewRows:
         predictor: Predictor,
         id_column: str | None,
         stated: Statements,
+        offset: OffsetColumn | None = None,
+        columns: list[Column] | None = None,
     ) -> None:
         self._stated = stated
         self._schema = predictor.schema
+        if self._schema and columns:
+            self._schema = replace(self._schema, columns=columns)
         self._text_column = text_column(predictor)
         self._used_columns = self._schema.used if self._schema else []
 
@@ -51,6 +68,8 @@ class NewRows:
         expected = [name for name in (*names, id_column) if isinstance(name, str)]
         self._file = open_table(path, reading, expected, earlier)
         self._id_columns = [self._file.find(id_column)] if id_column else []
+        self._offset = offset and offset._replace(name=self._file.find(offset.name))
+        self._offset_columns = [self._offset.name] if self._offset else []
         self._name_in_file = self._find_in_file(names)
         self._categorical = [
             column for column in self._used_columns if column.kind == CATEGORY and column.name in self._name_in_file
@@ -58,25 +77,32 @@ class NewRows:
         self._interpreter = self._make_interpreter(reading, earlier)
         self._new_value_counts: Counter[ColumnName] = Counter()
 
-    def __iter__(self) -> Iterator[tuple[pd.DataFrame, Features]]:
-        """Each chunk's ids and features.
+    def __iter__(self) -> Iterator[NewChunk]:
+        """Each chunk's ids, features and offsets.
 
         The schema judges a sample of the whole file at the end, since each chunk of a sorted file is unusual.
         """
         model_names = list(self._name_in_file)
         file_names = list(self._name_in_file.values())
         sample = _EvenSample()
-        chunks = self._file.chunks(list(dict.fromkeys(file_names + self._id_columns)))
-        for chunk, values in self._interpreter.each(chunks, list(dict.fromkeys(file_names))):
+        read = list(dict.fromkeys(file_names + self._offset_columns))
+        chunks = self._file.chunks(list(dict.fromkeys(read + self._id_columns)))
+        for chunk, values in self._interpreter.each(chunks, read):
             table = values[file_names].set_axis(model_names, axis=1)
             for column in self._categorical:
                 is_new = column.codes(table[column.name]) == NEW
                 self._new_value_counts[column.name] += int(is_new.sum())
             sample.add(table)
-            yield chunk[self._id_columns], self._features(table)
+            offset = self._offset.offsets(values[self._offset.name]) if self._offset else None
+            yield NewChunk(chunk[self._id_columns], self._features(table), offset)
         if self._schema and sample.rows is not None:
             settle(self._changed_percent_signs(sample.rows))
             self._schema.check(sample.rows, self._stated)
+
+    def numbers(self, ids: pd.DataFrame) -> pd.Series:
+        """A chunk's passed-on column, read as the file writes its numbers."""
+        self._interpreter.kinds[ids.columns[0]] = NUMBER
+        return self._interpreter(ids).iloc[:, 0]
 
     def _changed_percent_signs(self, rows: pd.DataFrame) -> list[Finding]:
         if Statement.SAME_COLUMNS in self._stated:
@@ -111,7 +137,7 @@ class NewRows:
         """The file's name for each of the model's columns. Without names, all but the id are matched by position."""
         if names:
             return dict(zip(names, self._file.find_each(names, among_repeats=True)))
-        return dict(enumerate(name for name in self._file.names if name not in self._id_columns))
+        return dict(enumerate(name for name in self._file.names if name not in self._id_columns + self._offset_columns))
 
     def _make_interpreter(self, reading: FileOptions, earlier: Conventions | None) -> Interpreter:
         reader = interpreter(self._file, reading, earlier)
@@ -121,6 +147,7 @@ class NewRows:
         else:
             found = [column for column in self._used_columns if column.name in in_file]
             reader.kinds = {in_file[column.name]: _kind_of_cells(column) for column in found}
+        reader.kinds |= dict.fromkeys(self._offset_columns, NUMBER)
         reader.find_codes = False
         # The schema matches other spellings, just as it does for a table passed from Python.
         reader.spellings = {

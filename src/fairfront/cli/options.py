@@ -43,6 +43,10 @@ class Columns:
     """A column of sample weights."""
     cluster: str | None = None
     """The column of the person, patient or account of each row, whose rows are not independent."""
+    offset: str | None = None
+    """For a front: the column that is added to each row's score, on the link's scale."""
+    exposure: str | None = None
+    """Instead, the column whose logarithm is added, such as the years insured."""
     independent: bool = False
     """The rows are independent, even if they look like copies or like one person's."""
     assume: list[str] | None = None
@@ -143,10 +147,21 @@ class Searching:
     """Instead, keep costs low: those of a false positive and a false negative, such as 1,5."""
     correction_features: list[str] | None = None
     """The only columns that a correction may read. Repeat it, or separate names with commas."""
+    monotone: list[str] | None = None
+    """The way that predictions must go as a column rises, such as income=1 or debt=-1. Repeat it."""
     seed: int = 0
     """Seeds the split and the search."""
     all: bool = False
     """Print every point, and not a few."""
+
+
+@Parameter(name="*", group="Offsets")
+@dataclass(frozen=True, kw_only=True)
+class Offsets:
+    offset: str | None = None
+    """The column that is added to each row's score. By default, the one that the front was made with."""
+    exposure: str | None = None
+    """Instead, the column whose logarithm is added."""
 
 
 @Parameter(name="*", group="Model")

@@ -4,15 +4,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fairfront.cli.arguments import check_output, separated
-from fairfront.cli.options import FileOptions, ModelFile, Wanted
+from fairfront.cli.options import FileOptions, ModelFile, Offsets, Wanted
 from fairfront.presentation.terminal import note, print_json
 
 if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
 
+    from fairfront.cli.new_rows import NewChunk
     from fairfront.core.target import Target
-    from fairfront.data.rows import Features
     from fairfront.models.predictor import Predictor
 
 
@@ -27,6 +27,7 @@ def predict(
     assume: list[str] | None = None,
     json: bool = False,
     wanted: Wanted = Wanted(),
+    offsets: Offsets = Offsets(),
     source: ModelFile = ModelFile(),
     reading: FileOptions = FileOptions(),
 ) -> None:
@@ -42,17 +43,20 @@ def predict(
         json: Print the results as JSON.
     """
     from fairfront.cli.new_rows import NewRows
+    from fairfront.cli.offsets import OffsetColumn
     from fairfront.cli.saved_point import choose
     from fairfront.core.findings import read_statements
     from fairfront.core.target import Binary
     from fairfront.io.tables.writing import check_table_path, write_table
 
-    choice = choose(front, source, wanted, point)
+    stated = read_statements(separated(assume))
+    choice = choose(front, source, wanted, point, stated)
     check_output(out, data, *choice.inputs)
     check_table_path(out)
-    predictor = choice.point.predictor
-    new_rows = NewRows(data, reading, choice.conventions, predictor, id, read_statements(separated(assume)))
-    row_count = write_table((_results(predictor, ids, X) for ids, X in new_rows), out)
+    predictor = choice.point.served
+    offset = OffsetColumn.of(offsets.offset, offsets.exposure, choice.conventions)
+    new_rows = NewRows(data, reading, choice.conventions, predictor, id, stated, offset)
+    row_count = write_table((_results(predictor, chunk) for chunk in new_rows), out)
 
     for line in new_rows.notes():
         note(line)
@@ -64,11 +68,11 @@ def predict(
         print_json({"out": str(out), "point": choice.number, "rows": row_count})
 
 
-def _results(predictor: "Predictor", ids: "pd.DataFrame", X: "Features") -> "pd.DataFrame":
+def _results(predictor: "Predictor", chunk: "NewChunk") -> "pd.DataFrame":
     """One chunk of the output. An id column that has a result's name is renamed."""
-    scores = predictor.scores(X)
+    scores = predictor.served_scores(chunk.X, chunk.offset)
     results = {"prediction": predictor.labels(scores)} | _probability_columns(predictor.target, scores)
-    return ids.rename(columns={name: f"{name} (id)" for name in results}).assign(**results)
+    return chunk.ids.rename(columns={name: f"{name} (id)" for name in results}).assign(**results)
 
 
 def _probability_columns(target: "Target", scores: "np.ndarray") -> "dict[str, np.ndarray]":

@@ -7,6 +7,7 @@ from fairfront.api.files import load
 from fairfront.cli.arguments import confidence_of, label_named
 from fairfront.cli.model_files import read_model
 from fairfront.cli.options import ModelFile, Wanted
+from fairfront.core.findings import Statements
 from fairfront.core.target import Binary, Target
 from fairfront.core.types import Label
 from fairfront.errors import InputError
@@ -30,14 +31,14 @@ class Choice(NamedTuple):
         return Conventions(**self.front.record.file_reading)
 
 
-def choose(folder: Path, source: ModelFile, wanted: Wanted, number: int | None) -> Choice:
-    front = load(folder, read_model(source))
+def choose(folder: Path, source: ModelFile, wanted: Wanted, number: int | None, stated: Statements) -> Choice:
+    front = load(folder, read_model(source), assume=list(stated))
     if wanted.has_tolerance or wanted.confidence:
         if not (wanted.has_tolerance or front[0].audit.has_tolerance):
             raise InputError("--confidence needs a tolerance: --max-gap, --min-ratio, or a front made with a policy.")
         if number is not None:
             raise InputError("Give a tolerance or --point, not both.")
-        favorable = None if wanted.favorable is None else label_named(wanted.favorable, _labels(front[0].audit.target))
+        favorable = favorable_named(wanted, front)
         front.select(wanted.max_gap, min_ratio=wanted.min_ratio, confidence=confidence_of(wanted), favorable=favorable)
     if number is None:
         number = front.index(front.selected() if front.selection else front.select())
@@ -47,6 +48,10 @@ def choose(folder: Path, source: ModelFile, wanted: Wanted, number: int | None) 
     else:
         note(f"Point {number}: {front[number].name}. Its holdout gap is {front[number].audit.gap()}.")
     return Choice(front[number], number, [source.model, folder / MANIFEST, *(folder / DATA).iterdir()], front)
+
+
+def favorable_named(wanted: Wanted, front: Front) -> Label | None:
+    return None if wanted.favorable is None else label_named(wanted.favorable, _labels(front[0].audit.target))
 
 
 def _labels(target: Target) -> list[Label]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
+from inspect import signature
 from pathlib import Path
 
 from fairfront import distributed
@@ -79,18 +80,19 @@ class SearchCommand:
         return {"false_positive": false_positive, "false_negative": false_negative}
 
     def run(self, find: Callable[..., Front], inputs: Inputs, **options: object) -> None:
-        """`find` is `train` or `repair`, and `options` are its own."""
+        """`find` is `train`, `repair` or `front_of`, and `options` are its own."""
+        arguments = inputs.arguments(self.wanted) | {
+            "holdout": inputs.rows(2),
+            "favorable_rate": self.search.favorable_rate,
+            "threshold": self.search.threshold,
+            "objective": self._objective(),
+            "correction_features": inputs.model_columns(self.search.correction_features) or None,
+            "monotone": inputs.monotone(self.search.monotone),
+            "random_state": self.search.seed,
+        }
+        taken = signature(find).parameters
         with show_progress():
-            front = find(
-                **inputs.arguments(self.wanted),
-                holdout=inputs.rows(2),
-                favorable_rate=self.search.favorable_rate,
-                threshold=self.search.threshold,
-                objective=self._objective(),
-                correction_features=inputs.model_columns(self.search.correction_features) or None,
-                random_state=self.search.seed,
-                **options,
-            )
+            front = find(**{name: value for name, value in arguments.items() if name in taken} | options)
         front.record = replace(front.record, file_reading=inputs.conventions.record())
         front.notes.extend(inputs.notes + inputs.source.notes_on_policy(self.wanted))
         finish(front, self._tolerance(inputs.favorable(self.wanted)), self.output, already_told=inputs.notes)

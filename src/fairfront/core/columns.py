@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from itertools import combinations
+from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -115,6 +116,19 @@ def as_numbers(values: ColumnLike, name: str, edges: Iterable[float] = ()) -> np
             with np.errstate(over="ignore"):
                 numbers = np.where(numbers == narrow.type(edge), edge, numbers)
     return numbers
+
+
+def as_offset(values: ColumnLike, rows: int) -> np.ndarray:
+    """Each row's offset. One number stands for all the rows."""
+    offset = np.full(rows, values, dtype=float) if isinstance(values, Real) else as_numbers(values, "offset")
+    if len(offset) != rows:
+        raise InputError(f"offset has {len(offset):,} rows, and X has {rows:,}.")
+    if unusable := np.count_nonzero(~np.isfinite(offset)):
+        raise InputError(
+            f"The offset is missing or infinite on {unusable:,} rows, as the logarithm of an exposure of 0 is. "
+            "Leave those rows out."
+        )
+    return offset
 
 
 def equals_any(column: pd.Series, texts: Iterable[object]) -> np.ndarray:

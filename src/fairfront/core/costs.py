@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy.special import entr, expit
 
-from fairfront.core.outcomes import DECISIONS, LOSSES, Measured, OutcomeKind
+from fairfront.core.outcomes import DECISIONS, DEVIANCES, LOSSES, Measured, OutcomeKind
 from fairfront.core.rates import RATES
 from fairfront.core.target import Binary
 from fairfront.errors import InputError, check_between, check_choice
@@ -27,7 +27,7 @@ class Costs:
     """The objective of a search, as a mean cost for each row."""
 
     name: str = "accuracy"
-    """One of accuracy, balanced_accuracy, costs, log_loss and squared_error."""
+    """One of accuracy, balanced_accuracy, costs, log_loss, squared_error and deviance."""
     false_positive: float = 1.0
     false_negative: float = 1.0
     volume: float | None = None
@@ -57,7 +57,16 @@ class Costs:
     @property
     def is_loss(self) -> bool:
         """Whether the scores are judged, and not the decisions."""
-        return self.name in ("squared_error", "log_loss")
+        return self.name in ("squared_error", "log_loss", "deviance")
+
+    @property
+    def loss_kind(self) -> OutcomeKind:
+        """Where `is_loss`: the outcome whose mean is the cost."""
+        return DEVIANCES if self.name == "deviance" else LOSSES
+
+    @property
+    def _is_in_label_units(self) -> bool:
+        return self.name in ("squared_error", "deviance")
 
     def by_class(self, target: Binary) -> np.ndarray:
         """The cost of getting a row wrong, by its label's code."""
@@ -67,7 +76,7 @@ class Costs:
     def mean(self, measured: ByKind) -> float:
         """The mean cost of a row. For accuracy, that is the error rate."""
         if self.is_loss:
-            return measured[LOSSES].mean if LOSSES in measured else np.nan
+            return measured[self.loss_kind].mean if self.loss_kind in measured else np.nan
         moments = measured[DECISIONS].moments
         if moments.outcomes > 1:
             return 1 - moments.accuracy
@@ -80,22 +89,23 @@ class Costs:
     def standard_error(self, measured: ByKind) -> float:
         """Of the mean cost. For decisions it is rough, as if every error cost the same."""
         if self.is_loss:
-            variance = measured[LOSSES].moments.rate(RATES["selection_rate"]).variance[0, -1]
-            return measured[LOSSES].scale.unit * float(np.sqrt(variance))
+            losses = measured[self.loss_kind]
+            variance = losses.moments.rate(RATES["selection_rate"]).variance[0, -1]
+            return losses.scale.unit * float(np.sqrt(variance))
         moments = measured[DECISIONS].moments
         errors = max((1 - moments.accuracy) * moments.rate(RATES["accuracy"]).size[0, -1], 1)
         return self.mean(measured) * float(np.sqrt(moments.accuracy / errors))
 
     def relative(self, measured: ByKind) -> float:
         """The mean cost, on a scale that does not depend on the labels' unit."""
-        if self.name == "squared_error":
+        if self._is_in_label_units:
             return self.mean(measured) / self.of_constant(measured)
         return self.mean(measured)
 
     def of_constant(self, measured: ByKind) -> float:
         """The cost of giving everyone the same, best answer."""
-        if self.name == "squared_error":
-            return measured[LOSSES].scale.label_variance
+        if self._is_in_label_units:
+            return measured[self.loss_kind].scale.label_variance
         shares = measured[DECISIONS].moments.label_shares
         if self.name == "log_loss":
             return float(entr(shares).sum())

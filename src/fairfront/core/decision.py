@@ -13,6 +13,7 @@ from typing import Self
 import numpy as np
 from scipy.special import expit, logit, softmax
 
+from fairfront.core.links import Link
 from fairfront.core.types import Label
 
 FLOAT64_ROUNDING = 1e-12
@@ -175,20 +176,19 @@ class Argmax(Decision):
 class Identity(Decision):
     """The predicted number itself, so every change of a score counts."""
 
-    log_link: bool = False
+    link: Link = Link.IDENTITY
 
     def decide(self, scores: np.ndarray) -> np.ndarray:
         return self.outcomes(scores)[..., 0]
 
     def outcomes(self, scores: np.ndarray) -> np.ndarray:
-        return np.exp(scores) if self.log_link else scores
+        return self.link.predictions(scores)
 
     def smooth(self, scores: np.ndarray, temperature: float) -> np.ndarray:
         return self.outcomes(scores)
 
     def slopes(self, smooth: np.ndarray, temperature: float) -> np.ndarray:
-        slopes = smooth if self.log_link else np.ones_like(smooth)
-        return slopes[..., None]
+        return self.link.slopes(smooth)[..., None]
 
     def distance(self, scores: np.ndarray) -> np.ndarray:
         return np.zeros(scores.shape[:-1])

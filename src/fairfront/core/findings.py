@@ -25,6 +25,8 @@ class Statement(StrEnum):
     SAME_PREPROCESSING = "same_preprocessing"
     SAME_COLUMNS = "same_columns"
     SCORES_OF_POSITIVE = "scores_of_positive"
+    AS_SERVED = "as_served"
+    SAME_MODEL = "same_model"
     CALIBRATED_WITHIN = "calibrated_within"
     BRACKETED_GAP = "bracketed_gap"
     LABELS_MISSING_AT_RANDOM = "labels_missing_at_random"
@@ -38,6 +40,8 @@ MEANINGS = {
     Statement.SAME_PREPROCESSING: "The rows of every role went through the same preprocessing.",
     Statement.SAME_COLUMNS: "New rows have the units and codes of the rows that were fitted.",
     Statement.SCORES_OF_POSITIVE: "The scores are those of the positive label, although they run against the labels.",
+    Statement.AS_SERVED: "The model is scored here as it is served, with any offset and any marker of a gap.",
+    Statement.SAME_MODEL: "The model that is supplied to a saved front is the one that was repaired.",
     Statement.CALIBRATED_WITHIN: "The groups' probabilities are calibrated within each stratum, period and attribute.",
     Statement.BRACKETED_GAP: "The groups' probabilities are calibrated, and the true gap lies between both estimates.",
     Statement.LABELS_MISSING_AT_RANDOM: "Whether a row has a label depends on nothing but its group and its decision.",
@@ -92,6 +96,9 @@ class Check(Enum):
     SEEN_HOLDOUT = auto()
     SKIPPED_PREPROCESSING = auto()
     CONTRARY_SCORES = auto()
+    OFFSET = auto()
+    MISSING_VALUE = auto()
+    SUPPLIED_MODEL = auto()
     CALIBRATION = auto()
     CHANGED_COLUMN = auto()
 

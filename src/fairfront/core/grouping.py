@@ -13,7 +13,7 @@ from fairfront.core.coding import Coding, Values
 from fairfront.core.columns import plain, spelling
 from fairfront.core.findings import Statement, Statements
 from fairfront.core.groups import MERGED, GroupKey, Groups, Partition, name_of
-from fairfront.core.types import ColumnName, Label
+from fairfront.core.types import ColumnName, Json, Label
 from fairfront.errors import InputError, check_choice, check_count, listing
 
 Bins: TypeAlias = Sequence[float] | Mapping[ColumnName, Sequence[float]]
@@ -45,6 +45,19 @@ class Grouping:
     unknown: Unknown | None = None
     """The values that mean no group."""
     calibrated_within: bool = False
+    named: frozenset[GroupKey] = frozenset()
+    """A front's own groups, which new rows keep apart however few they have."""
+
+    def record(self) -> Json:
+        """The user's options, as plain values."""
+        bins: dict[ColumnName, list[float]] | list[float] | None = None
+        if isinstance(self.bins, Mapping):
+            bins = {plain(name): list(map(float, edges)) for name, edges in self.bins.items()}
+        elif self.bins is not None:
+            bins = list(map(float, self.bins))
+        least = None if self.min_group_size is None else plain(self.min_group_size)
+        sizes = {"min_group_size": least, "small_groups": self.small_groups}
+        return {"bins": bins, "unknown": sorted(self.unknown_spellings) or None} | sizes
 
     def under(self, stated: Statements) -> "Grouping":
         return replace(self, calibrated_within=Statement.CALIBRATED_WITHIN in stated)
@@ -109,6 +122,8 @@ class GroupFormer:
         self.least = grouping.least_rows(float(rows.sum()))
         self.merges = grouping.small_groups == "merge"
         self.calibrated_within = grouping.calibrated_within
+        self.named = grouping.named
+        self.named_values = {group.values for group in grouping.named}
         self.notes: list[str] = []
 
     def form(self, on: tuple[ColumnName, ...], within: ColumnName | None) -> Groups:
@@ -175,7 +190,7 @@ class GroupFormer:
     def _without_small(self, coding: Coding) -> tuple[Coding, Coding | None]:
         """The groups after merging or leaving out the small ones, and those that were left out."""
         sizes = coding.sizes(self.rows)
-        small = sizes < self.least
+        small = (sizes < self.least) & np.array([group not in self.named_values for group in coding.groups], dtype=bool)
         if not small.any() or coding.groups == [()]:
             return coding, None
         persons = sizes
@@ -212,6 +227,9 @@ class GroupFormer:
             empty = listing(strata.groups[place][0] for place in np.flatnonzero(is_ungrouped).tolist())
             self.notes.append(f"Where {within} is {empty}, no row is in a group, so nothing is compared there.")
         small = (sizes > 0) & (sizes < self.least)
+        if self.named:
+            cell_keys = (GroupKey(coding.groups[own], strata.groups[place][0]) for own, place in zip(group, stratum))
+            small &= [key not in self.named for key in cell_keys]
         kept = sizes > 0
         names = list(coding.groups)
         least = f"{np.ceil(self.least):,.0f}"
@@ -263,7 +281,8 @@ class GroupFormer:
         """A group's size is its expected one. The groups that are merged or left out share one column."""
         own, other = np.hsplit(chances.table, [len(chances.groups)])
         sizes = self.rows @ own
-        small = sizes < self.least
+        named = {value for values in self.named_values for value in values}
+        small = (sizes < self.least) & [group not in named for group in chances.groups]
         if not small.any():
             return chances
         self._note_small([(group,) for group in chances.groups], small, np.full(len(small), LEAST_NAMED))

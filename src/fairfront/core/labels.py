@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fairfront import limits
-from fairfront.core.columns import distinct, sort_key
+from fairfront.core.columns import distinct, sort_key, spelling
 from fairfront.core.findings import Check, Doubt, Finding, Statement, WayOut
 from fairfront.core.survey import Summary
 from fairfront.core.target import Binary, Classes, Number, Target, position
@@ -78,9 +78,21 @@ def _cut_numbers(pos_label: PositiveLabel | None, label_threshold: float) -> Bin
 
 def _merged_labels(values: list[Label], positive: Collection[Label]) -> Binary:
     merged = sorted((values[position(label, values, "pos_label")] for label in positive), key=sort_key)
+    if len(values) > 2:
+        _check_spellings(values, merged)
     if len(values) > 2 or len(merged) != 1:
         return Binary([0, 1], merged=merged)
     return _two_labels(values, merged[0])
+
+
+def _check_spellings(values: list[Label], positive: Collection[object]) -> None:
+    """Refuse a value that would be merged into the negative ones, and may be a positive one."""
+    listed = set(map(spelling, positive))
+    if alike := [value for value in values if value not in positive and spelling(value) in listed]:
+        raise InputError(
+            f"{listing(alike)} would count as negative, and differs from a positive value only in its spelling. If it "
+            "is positive, list it too. If not, give it another name."
+        )
 
 
 def _two_labels(values: list[Label], pos_label: Label | None) -> Binary:
@@ -97,7 +109,7 @@ def _classes(column: pd.Series, pos_label: Label | None, task: str | None) -> Cl
     count = column.nunique()
     if task == Binary.task or pos_label is not None:
         raise InputError(
-            f"Only binary labels have one positive label, and this has {count:,} values. List those that count as "
+            f"Only binary labels have one positive label, and this has {count:,} values. List all that count as "
             "positive: pos_label=[...] (--positive on the command line, repeated)."
         )
     if task is None and pd.to_numeric(column.dropna(), errors="coerce").notna().all():
@@ -165,6 +177,8 @@ def positive_flags(decisions: pd.Series, positive: PositiveLabel | None) -> np.n
             f"No row has the decision {listing(absent)}. Correct it in positive_decisions= (--positive-decision), "
             f"or leave it out. The decisions are {listing(values)}."
         )
+    if len(values) > 2:
+        _check_spellings(values, listed)
     return np.array([*(value in listed for value in values), -1], dtype=np.int8)[codes]
 
 

@@ -1,4 +1,4 @@
-"""The kinds of outcome that a rate can be a mean of: decisions, the sides of cut-offs, values and losses.
+"""The kinds of outcome that a rate can be a mean of: decisions, the sides of cut-offs, values, losses and deviances.
 
 A kind owns its real values and their sums, its smooth values for steering, its unit and its wording. To add one,
 subclass `OutcomeKind`, bind its one instance to its `name` in capitals, and list that in `KINDS`.
@@ -17,8 +17,8 @@ from fairfront.core.intervals import Rates, Span, StudentRates
 from fairfront.core.moments import Moments
 from fairfront.core.rates import RATES, Rate
 from fairfront.core.summing import GroupedRows
-from fairfront.core.survey import Batch, Survey
-from fairfront.core.target import Target
+from fairfront.core.survey import Batch, Summary, Survey
+from fairfront.core.target import Number, Target
 
 STEERING_CUTOFFS = 13
 """Smooth ones, so near each other that no gap of note fits between two."""
@@ -353,9 +353,36 @@ class RowLosses(_Numbers):
         return "Compares the groups' mean squared errors."
 
 
+class Deviances(RowLosses):
+    """A row's deviance, by which a front judges a model that was fitted to one. No criterion compares it."""
+
+    name = "deviances"
+
+    def applies_to(self, target: Target) -> bool:
+        return target.has_deviance
+
+    def numbers(self, target: Target, batch: Batch) -> np.ndarray:
+        assert isinstance(target, Number)
+        return np.nan_to_num(target.deviances(batch.known_values, batch.y))
+
+    def fix(self, survey: Survey, part: int, partition: Partition) -> Scale:
+        target = survey.target
+        assert isinstance(target, Number)
+        best_constant = np.array(survey.loss_summaries.true_values.mean)
+        of_model = of_constant = Summary()
+        for batch in survey.decided():
+            of_model += Summary.of(target.deviances(batch.known_values, batch.y), batch.weights.weight)
+            of_constant += Summary.of(target.deviances(best_constant, batch.y), batch.weights.weight)
+        unit = of_model.mean or 1.0
+        return Scale(0.0, unit, Span(0.0, max(of_model.high / unit, 1.0)), label_variance=of_constant.mean or 1.0)
+
+    def columns(self, target: Target) -> dict[str, Rate]:
+        return {}
+
+
 def _values_in_words(target: Target) -> str:
     return "scores" if target.has_decisions else "predictions"
 
 
-DECISIONS, CUTOFFS, VALUES, LOSSES = Decisions(), Cutoffs(), Values(), RowLosses()
-KINDS: dict[str, OutcomeKind] = {kind.name: kind for kind in (DECISIONS, CUTOFFS, VALUES, LOSSES)}
+DECISIONS, CUTOFFS, VALUES, LOSSES, DEVIANCES = Decisions(), Cutoffs(), Values(), RowLosses(), Deviances()
+KINDS: dict[str, OutcomeKind] = {kind.name: kind for kind in (DECISIONS, CUTOFFS, VALUES, LOSSES, DEVIANCES)}

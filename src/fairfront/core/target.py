@@ -16,6 +16,7 @@ from scipy.special import expit, log_softmax, logit, softmax
 
 from fairfront.core.columns import as_numbers, distinct, plain
 from fairfront.core.decision import Argmax, Decision, Identity, Threshold
+from fairfront.core.links import POISSON_POWER, Link, binomial_deviances, tweedie_deviances
 from fairfront.core.types import Label
 from fairfront.errors import InputError, listing, suggestion
 
@@ -117,9 +118,18 @@ class Target(ABC):
         """Only a binary target has one."""
         return None
 
-    def with_log_link(self, log_link: bool) -> "Target":
-        """The target of a model whose score is, or is not, a logarithm. Only a number has that choice."""
+    def with_link(self, link: Link, power: float | None) -> "Target":
+        """The target of a model with this link and this variance power. Only a number has that choice."""
         return self
+
+    @property
+    def has_deviance(self) -> bool:
+        """Whether its model was fitted to a deviance other than the squared error."""
+        return False
+
+    def scores_from(self, other: "Target", scores: np.ndarray) -> np.ndarray:
+        """The scores of a model of the same labels, on this target's scale."""
+        return scores
 
     def with_classes(self, classes: list[Label]) -> "Target":
         """The same task, with other names for its classes."""
@@ -355,7 +365,7 @@ class Binary(Categorical):
 
 @dataclass(frozen=True)
 class Number(Target):
-    """A row's `y` is its number, or NaN. The training loss is half the squared error, or under a log link Poisson's."""
+    """A row's `y` is its number, or NaN. The training loss is the one that belongs to the link."""
 
     task = "regression"
     task_words = "a regression"
@@ -365,7 +375,9 @@ class Number(Target):
     has_decisions = False
     has_values = True
 
-    log_link: bool = False
+    link: Link = Link.IDENTITY
+    power: float | None = None
+    """The model was fitted to the mean, with a variance that grows as this power of it. None if that is not known."""
     classes: list[Label] = field(default_factory=list, init=False, repr=False, compare=False)
 
     @property
@@ -376,8 +388,25 @@ class Number(Target):
     def outputs_needed(self) -> str:
         return "a regression needs one"
 
-    def with_log_link(self, log_link: bool) -> "Number":
-        return Number(log_link)
+    def with_link(self, link: Link, power: float | None) -> "Number":
+        return Number(link, power)
+
+    @property
+    def has_deviance(self) -> bool:
+        return self.link is Link.LOGIT or (self.power or 0) >= POISSON_POWER
+
+    def scores_from(self, other: Target, scores: np.ndarray) -> np.ndarray:
+        predictions = other.expected(scores)
+        if self.link is Link.LOG:
+            predictions = predictions.clip(min=_LEAST_PROBABILITY)
+        return self.link.scores(predictions)
+
+    def deviances(self, values: np.ndarray, true_values: np.ndarray) -> np.ndarray:
+        """Where `has_deviance`: each row's."""
+        if self.link is Link.LOGIT:
+            return binomial_deviances(values, true_values)
+        assert self.power is not None
+        return tweedie_deviances(values, true_values, self.power)
 
     @property
     def terms(self) -> np.ndarray:
@@ -405,26 +434,22 @@ class Number(Target):
         return np.where(labelled, high, -1)
 
     def usual_decision(self) -> Identity:
-        return Identity(self.log_link)
+        return Identity(self.link)
 
     def expected(self, scores: np.ndarray) -> np.ndarray:
-        return np.exp(scores) if self.log_link else scores
+        return self.link.predictions(scores)
 
     def observed(self, y: np.ndarray) -> np.ndarray:
         return y[:, None]
 
     def loss(self, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
-        score = scores[..., 0]
-        if self.log_link:
-            return np.exp(score) - y * score
-        return (score - y) ** 2 / 2
+        return self.link.loss(scores[..., 0], y)
 
     def curvature(self, expected: np.ndarray) -> np.ndarray:
-        return (expected if self.log_link else np.ones_like(expected))[..., None]
+        return self.link.slopes(expected)[..., None]
 
     def constant(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        mean = weights @ self.observed(y) / weights.sum()
-        return np.log(mean) if self.log_link else mean
+        return self.link.scores(weights @ self.observed(y) / weights.sum())
 
     def values(self, scores: np.ndarray) -> np.ndarray:
         return self.expected(scores[:, 0]).astype(float)

@@ -1,5 +1,6 @@
 """How one column was read at fit, and how new values are read in the same way."""
 
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Final, Literal, NamedTuple, TypeAlias
@@ -29,6 +30,7 @@ NEW = -2
 _EPOCH = pd.Timestamp(0, tz="UTC").as_unit("s")
 """In nanoseconds, a difference from it would overflow for dates such as 9999-12-31."""
 _DAY = pd.Timedelta(days=1).as_unit("s")
+_PLAIN_NUMBER = r"[1-9][0-9]{0,14}(\.0+)?"
 _TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 _STANDARD_SCORES = np.linspace(-1.5, 1.5, 13)
 """Without quantiles, synthetic values lie at these distances from the mean, which cover most of a normal column."""
@@ -161,6 +163,8 @@ class Column:
             return places[0]
         if str(value) in index.by_text:
             return index.by_text[str(value)]
+        if re.fullmatch(_PLAIN_NUMBER, str(value)) and len(places := index.by_number.get(float(value), [])) == 1:
+            return places[0]  # the same, once a spreadsheet has saved it as text
         if self.exact:
             return NEW
         return index.by_spelling.get(spelling(value), NEW)

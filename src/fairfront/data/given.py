@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairfront.core.attributes import Attributes
-from fairfront.core.columns import as_column, as_weights, check_rows_match
+from fairfront.core.columns import as_column, as_offset, as_weights, check_rows_match
 from fairfront.core.types import ColumnLike, FeaturesLike, GroupsLike
 from fairfront.data.datasets import LazyRows
 from fairfront.data.rows import Features, as_features
@@ -24,6 +24,7 @@ class Rows(NamedTuple):
         sensitive_features: The groups.
         sample_weight: A weight for each row.
         clusters: The person, patient or account of each row. An id means the same cluster in every set of rows.
+        offset: What is added to each row's score, such as the logarithm of its exposure.
 
     Example:
         >>> applicants = ff.Rows(validation[0], None, validation[2])
@@ -37,6 +38,7 @@ class Rows(NamedTuple):
     sensitive_features: GroupsLike
     sample_weight: ColumnLike = None
     clusters: ColumnLike = None
+    offset: ColumnLike = None
 
 
 RowsLike: TypeAlias = Rows | Sequence[FeaturesLike]
@@ -53,6 +55,7 @@ class CheckedRows:
     sample_weight: np.ndarray | None
     clusters: pd.Series | bool | None
     """False says that the rows are independent."""
+    offset: np.ndarray | None = None
 
     @property
     def weights(self) -> np.ndarray:
@@ -65,7 +68,9 @@ class CheckedRows:
 
 def checked(role: str, parts: RowsLike) -> CheckedRows:
     if not isinstance(parts, tuple | list) or not 3 <= len(parts) <= len(Rows._fields):
-        raise InputError(f"{role} must be (X, y, sensitive_features), or ff.Rows(...) to add weights or clusters.")
+        raise InputError(
+            f"{role} must be (X, y, sensitive_features), or ff.Rows(...) to add weights, clusters or offsets."
+        )
     try:
         return _checked(Rows(*parts), needs_labels=role != "holdout")
     except InputError as error:
@@ -89,7 +94,19 @@ def _checked(rows: Rows, needs_labels: bool) -> CheckedRows:
     )
     weights = None if rows.sample_weight is None else as_weights(rows.sample_weight, size)
     clusters = rows.clusters if ids is None else as_column(ids, "clusters")
-    return CheckedRows(features, labels, attributes, weights, clusters)
+    offset = None if rows.offset is None else as_offset(rows.offset, size)
+    if np.ndim(rows.offset):
+        check_rows_match({"X": X, "y": y, "offset": rows.offset})
+    return CheckedRows(features, labels, attributes, weights, clusters, offset)
+
+
+def check_offsets(given: Mapping[str, CheckedRows]) -> None:
+    """Refuse an offset that only some roles have."""
+    lacking = [role for role, rows in given.items() if rows.offset is None]
+    if 0 < len(lacking) < len(given):
+        role = lacking[0]
+        argument = "offset=" if role == "training" else f"{role}=ff.Rows(X, y, sensitive_features, offset=...)"
+        raise InputError(f"Some rows have an offset, and the {role} rows have none. Pass {argument}.")
 
 
 def check_one_population(given: Mapping[str, CheckedRows]) -> None:

@@ -17,9 +17,9 @@ from fairfront.core.joint_groups import JointGroups
 from fairfront.core.labels import PositiveLabel, label_name, read_target
 from fairfront.core.policy import Comparison, read_policy, strata_only
 from fairfront.core.target import Target
-from fairfront.core.types import ColumnName, Label
+from fairfront.core.types import ColumnName, Json, Label
 from fairfront.data.checks.inspection import Answers, inspect_rows
-from fairfront.data.given import CheckedRows, RowsLike, check_one_population, checked
+from fairfront.data.given import CheckedRows, RowsLike, check_offsets, check_one_population, checked
 from fairfront.data.heavy_weights import lacking_weight
 from fairfront.data.rows import CodedRows
 from fairfront.data.splitting import split
@@ -65,6 +65,8 @@ class Roles:
     stated: Statements
     assumed: Statements
     """What the user stated, and what else a certificate rests on that the rows cannot show."""
+    grouping: Json
+    """How the groups were formed, and whether the rows that certify were `weighted` or `clustered`."""
     pool: CodedRows | None = None
     """The training and validation rows together, if they were split here and each can both fit and steer."""
 
@@ -89,27 +91,51 @@ class Reading:
 
 
 def assign_roles(
-    training: RowsLike,
+    training: RowsLike | None,
     validation: RowsLike | None,
     holdout: RowsLike | NoHoldout | None,
     reading: Reading,
     seed: int,
     own_model: bool = False,
 ) -> Roles:
-    """Read every role's rows with one set of labels and groups, and split off the roles that were not given."""
+    """Read every role's rows with one set of labels and groups, and split off the roles that were not given.
+
+    Without `training`, nothing is fitted, and the validation rows show how a model reads its features.
+    """
     certifies = holdout is not NO_HOLDOUT
-    given = {"training": checked("training", training)}
+    given = {} if training is None else {"training": checked("training", training)}
     if validation is not None:
         given["validation"] = checked("validation", validation)
     if holdout is not None and holdout is not NO_HOLDOUT:
         given["holdout"] = checked("holdout", holdout)
     if certifies:
         check_one_population(given)
+    return _roles(given, reading, seed, own_model, certifies, parts=training or ())
+
+
+def holdout_role(rows: CheckedRows, reading: Reading, target: Target) -> Roles:
+    """Read new rows for models that have their `target` already. Every role is then these rows."""
+    return _roles({"holdout": rows}, reading, seed=0, own_model=True, certifies=True, target=target)
+
+
+def _roles(
+    given: Mapping[str, CheckedRows],
+    reading: Reading,
+    seed: int,
+    own_model: bool,
+    certifies: bool,
+    parts: RowsLike = (),
+    target: Target | None = None,
+) -> Roles:
+    """`parts` are the training rows as the user passed them."""
+    first, *_ = given.values()
+    *_, last = given.values()
+    check_offsets(given)
     _check_statements_apply(given, reading.stated)
 
-    rows, comparisons, notes = _coded(given, reading)
+    rows, comparisons, notes = _coded(given, reading, target)
     not_protected = strata_only([comparison.constraint for comparison in comparisons])
-    rules = reading.grouping.rules(given["training"].attributes)
+    rules = reading.grouping.rules(first.attributes)
     protected = {name: own for name, own in rules.items() if name not in not_protected}
     answers = Answers(reading.keep, reading.drop, reading.stated)
     inspection = inspect_rows(rows, given, protected, answers, own_model, certifies)
@@ -120,13 +146,17 @@ def assign_roles(
     fitting = replace(rows["training"].labelled(), lacking=None)
     steering = replace(rows["validation"].without_copies(), lacking=None)
     judging = rows["holdout"].without_copies()
-    if fitting.clusters is not None:  # whole clusters may leave it with one label or one group
+    _check_holdout_labels(judging, comparisons)
+    fits = "training" in given
+    if fits and fitting.clusters is not None:  # whole clusters may leave it with one label or one group
         _check_usable("training", fitting)
-    if unlabelled := len(rows["training"]) - len(fitting):
+    if fits and (unlabelled := len(rows["training"]) - len(fitting)):
         notes.append(f"{unlabelled:,} training rows have no label and are left out.")
-    notes += _notes_on_gaps([fitting, steering, judging] if certifies else [fitting, steering])
+    used = [fitting] if fits else []
+    used += [steering] if list(given) != ["holdout"] else []
+    notes += _notes_on_gaps([*used, judging] if certifies else used)
 
-    indexes = [part.index for part in training if isinstance(part, pd.DataFrame | pd.Series)]
+    indexes = [part.index for part in parts if isinstance(part, pd.DataFrame | pd.Series)]
     stated = reading.stated
     if any(part.clusters is False for part in given.values()):
         stated |= {Statement.INDEPENDENT_ROWS}
@@ -135,16 +165,18 @@ def assign_roles(
         validation=steering,
         holdout=_with_heavy_rows(judging, [rows["training"], steering]),
         comparisons=comparisons,
-        index=indexes[0] if indexes else pd.RangeIndex(len(given["training"].y)),
+        index=indexes[0] if indexes else pd.RangeIndex(len(first.y)),
         given_rows={role: len(part.y) for role, part in given.items()},
         off_limits=dict(columns.withheld),
         kept=dict(columns.kept),
         findings=inspection.findings,
         notes=notes,
-        label=label_name(given["training"].y),
+        label=label_name(first.y),
         sources=inspection.sources,
         stated=stated,
         assumed=_unchecked(judging, comparisons, own_model) - stated,
+        grouping=reading.grouping.record()
+        | {"weighted": bool(np.ptp(last.weights)), "clustered": last.cluster_ids is not None},
         pool=pool,
     )
 
@@ -156,11 +188,22 @@ def _check_statements_apply(given: Mapping[str, CheckedRows], stated: Statements
             "Rows cannot be both independent and copies. Leave out clusters=False (--independent) or "
             "repeats_are_copies."
         )
-    if Statement.SPLIT_BY_TIME in stated and len(given) == 1:
+    if Statement.SPLIT_BY_TIME in stated and len(given) == 1 and "holdout" not in given:
         raise InputError(
             "You stated split_by_time, but these rows would be split at random. Pass the later rows as holdout= "
             "(--holdout), or leave the statement out."
         )
+
+
+def _check_holdout_labels(holdout: CodedRows, comparisons: Sequence[Comparison]) -> None:
+    if holdout.has_label.any():
+        return
+    for comparison in comparisons:
+        if comparison.constraint.needs_labels:
+            raise InputError(
+                f"{comparison.constraint.criterion} needs labels, and the holdout rows have none. Give them labels, or "
+                f'use constraints="{holdout.target.criterion_without_labels}".'
+            )
 
 
 def _with_heavy_rows(holdout: CodedRows, others: Sequence[CodedRows]) -> CodedRows:
@@ -185,11 +228,14 @@ def _unchecked(holdout: CodedRows, comparisons: Sequence[Comparison], own_model:
 
 def _split_off(rows: dict[str, CodedRows], certifies: bool, seed: int) -> CodedRows | None:
     """Add the roles that `rows` lacks, and return `Roles.pool`."""
+    if list(rows) == ["holdout"]:
+        rows["validation"] = rows["holdout"]
     if "validation" in rows:
         if not certifies:
             rows["holdout"] = rows["validation"]
         elif "holdout" not in rows:
             rows["validation"], rows["holdout"] = split(rows["validation"], [0.5, 0.5], seed)
+        rows.setdefault("training", rows["validation"])
         return None
     if "holdout" not in rows:
         parts = _parts(len(rows["training"].without_copies()))
@@ -214,14 +260,17 @@ def _notes_on_gaps(used: Sequence[CodedRows]) -> list[str]:
 
 
 def _coded(
-    given: Mapping[str, CheckedRows], reading: Reading
+    given: Mapping[str, CheckedRows], reading: Reading, target: Target | None
 ) -> tuple[dict[str, CodedRows], list[Comparison], list[str]]:
     """Each role's rows that have weight, the comparisons, and notes on the groups."""
-    labels = [pd.Series(part.y.unique()) for part in given.values() if part.y.count()]
-    target = read_target(pd.concat(labels or [pd.Series()]), reading.pos_label, reading.label_threshold, reading.task)
+    if target is None:
+        labels = pd.concat([pd.Series(part.y.unique()) for part in given.values() if part.y.count()] or [pd.Series()])
+        target = read_target(labels, reading.pos_label, reading.label_threshold, reading.task)
     constraints = as_constraints(reading.constraints, target.default_criterion)
     for constraint in constraints:
         constraint.check(target, reading.favorable)
+    if target.outputs > 1 and any(part.offset is not None for part in given.values()):
+        raise InputError("offset= is one number a row, so it is for a regression or a binary label. Leave it out.")
     codes = {role: target.encode(part.y, "y") for role, part in given.items()}
     for role, part in given.items():
         usable = (part.weights > 0) & (target.is_labelled(codes[role]) | (role == "holdout"))
@@ -241,7 +290,9 @@ def _coded(
     for role, part in given.items():
         size = len(part.y)
         own_groups = groups.take(slice(start, start + size))
-        every_row = CodedRows(part.X, codes[role], own_groups, part.weights, np.arange(size), target)
+        every_row = CodedRows(
+            part.X, codes[role], own_groups, part.weights, np.arange(size), target, offset=part.offset
+        )
         rows[role] = every_row.take(np.flatnonzero(part.weights))
         _check_usable(role, rows[role])
         start += size

@@ -51,6 +51,8 @@ class CodedRows:
     """Whether each row is a copy of an earlier one. Copies are fitted to, and are in no rate."""
     lacking: np.ndarray | None = None
     """As in `RowWeights`."""
+    offset: np.ndarray | None = None
+    """What is added to each row's score, on the link's scale."""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -69,7 +71,12 @@ class CodedRows:
             clusters=None if self.clusters is None else self.clusters[rows],
             is_copy=None if self.is_copy is None else self.is_copy[rows],
             lacking=None if self.lacking is None else self.lacking[rows],
+            offset=None if self.offset is None else self.offset[rows],
         )
+
+    def with_offset(self, scores: np.ndarray) -> np.ndarray:
+        """A model's own scores of these rows, of shape (..., rows, outputs), as they are served."""
+        return scores if self.offset is None else scores + self.offset[:, None]
 
     @property
     def has_label(self) -> np.ndarray:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from fairfront.atomic import writing
-from fairfront.core.types import ColumnName
+from fairfront.core.types import ColumnName, UserModel
 from fairfront.data.datasets import Batch, LazyRows
 from fairfront.data.rows import Features
 from fairfront.errors import InputError, suggestion
@@ -28,6 +28,8 @@ _CHUNK_TEXTS = 2_048
 """The texts in one call of the encoder, which sorts them by length, and in one step of the progress bar."""
 _TOKEN_BATCH_SIZE = 32
 """The texts in one batch of tokens, as sentence-transformers has by default."""
+_UNLIMITED = 10**9
+"""A tokenizer that has no limit states a huge one."""
 _KEYS_SUFFIX = ".keys.npy"
 _VECTORS_SUFFIX = ".vectors.npy"
 
@@ -168,7 +170,16 @@ class Tokens:
 
     tokenizer: "PreTrainedTokenizerBase"
     column: ColumnName = None
-    max_length: int = 128
+    max_length: int | None = None
+    """The most tokens of a text that are read."""
+
+    @classmethod
+    def for_module(cls, tokenizer: "PreTrainedTokenizerBase", module: UserModel, column: ColumnName) -> "Tokens":
+        """Texts are read as they are served: up to the tokenizer's own limit, or else the model's."""
+        limit = getattr(tokenizer, "model_max_length", _UNLIMITED)
+        positions = getattr(getattr(module, "config", None), "max_position_embeddings", None) or _UNLIMITED
+        length = min(limit, positions)
+        return cls(tokenizer, column, None if length >= _UNLIMITED else int(length))
 
     def __call__(self, X: Features) -> LazyRows:
         texts = texts_of(X, self.column)

@@ -76,7 +76,7 @@ def changes(
     sampled_groups = rows.groups.take(sampled)
     found = []
     for place, decision in enumerate(decisions):
-        new = decision.decide(scores[place])
+        new = decision.decide(scores[place]) if target.has_decisions else old
         moves = _moves(old, new, rows) if target.has_decisions else None
         swaps = _swaps(old, new, rows, target.positive_code) if isinstance(target, Binary) else None
         proxy_auc = _proxy_auc(scores[place, sampled] - scores[first, sampled], sampled_groups)

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from fairfront.auditing.limit import Tolerance
 from fairfront.auditing.measurement import Measurement
 from fairfront.core.costs import Costs
 from fairfront.core.outcomes import DECISIONS, LOSSES, VALUES
@@ -14,6 +15,8 @@ from fairfront.front.change import Change
 from fairfront.front.record import SearchRecord
 from fairfront.models.predictor import Predictor
 
+OWN_MODELS = "model"
+"""The method of the points that `front_of` was given."""
 TRIVIAL_SHARE = 0.01
 """A model is trivial if its rarer decision is under this share of the rarer label, or its scores' spread is
 under this share of the labels'."""
@@ -35,6 +38,8 @@ class Evidence:
     figures: Json = field(default_factory=dict)
     """Its method's own columns in the front's table."""
     details: Json = field(default_factory=dict)
+    chosen_under: Tolerance | None = None
+    """The tolerance under which it was chosen on the holdout before this one."""
 
     @property
     def method(self) -> str:

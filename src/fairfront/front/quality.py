@@ -15,6 +15,9 @@ def quality(audit: Measurement, costs: Costs) -> dict[str, float]:
         case "squared_error":
             explained = 1 - costs.relative(audit.sums.measured) if audit.has_labels else np.nan
             return {"r2": explained, "squared_error": cost}
+        case "deviance":
+            explained = 1 - costs.relative(audit.sums.measured) if audit.has_labels else np.nan
+            return {"deviance_explained": explained, "deviance": cost} | quality(audit, Costs("squared_error"))
         case "log_loss":
             ranking = {} if audit.sums.scores is None else {"auc": float(audit.sums.scores.auc[-1, 0])}
             return ranking | {"accuracy": accuracy, "log_loss": cost}

@@ -13,9 +13,11 @@ import pandas as pd
 
 from fairfront.core.findings import Statement, in_order
 from fairfront.core.types import Json
+from fairfront.data.checks.fingerprints import fingerprints
+from fairfront.data.datasets import LazyRows
 from fairfront.data.encoding import AsGiven, TableEncoder
 from fairfront.data.roles import Roles
-from fairfront.data.rows import is_table, is_text
+from fairfront.data.rows import CodedRows, is_table, is_text
 from fairfront.data.text import Embedder, Tokens
 from fairfront.errors import InputError
 from fairfront.front.change import MOST_PROBED_COLUMNS
@@ -24,7 +26,18 @@ from fairfront.models.base import Reader
 from fairfront.models.pipelines import first_reader
 from fairfront.version import __version__
 
-_LIBRARIES = ["numpy", "scipy", "pandas", "sklearn", "lightgbm", "xgboost", "torch", "sentence_transformers"]
+_LIBRARIES = [
+    "numpy",
+    "scipy",
+    "pandas",
+    "sklearn",
+    "lightgbm",
+    "xgboost",
+    "catboost",
+    "statsmodels",
+    "torch",
+    "sentence_transformers",
+]
 _HASHED_ROWS = 64
 """Of each role's features. They are enough to tell two tables apart."""
 
@@ -45,6 +58,8 @@ class SearchRecord:
     @classmethod
     def of(cls, search: Search, roles: Roles, seed: int) -> "SearchRecord":
         columns, unused = _describe_columns(first_reader(search.predictor.reader), roles)
+        if "training" not in roles.given_rows:  # each model reads its own, and none is corrected
+            columns, unused = dict.fromkeys(columns, "passed to each model that reads it"), []
         for name, why in roles.kept.items():
             if str(name) in columns and str(name) not in unused:
                 columns[str(name)] += f"; kept as you asked, although {why}"
@@ -70,14 +85,19 @@ class Record:
     """The other statements that a certificate rests on, which the rows cannot prove."""
     file_reading: Json = field(default_factory=dict)
     """For a front that was made from files, what was stated and found of how they are read."""
+    grouping: Json = field(default_factory=dict)
+    """As in `Roles`. It is empty for a front of format version 1 or 2."""
+    rounds: list[Json] = field(default_factory=list)
+    """Each earlier holdout: its `rows`, its `checksum`, the tolerances `tried` on it, and the point `chosen`."""
 
     @classmethod
     def of(cls, search: SearchRecord, roles: Roles, notes: list[str]) -> "Record":
         each = {"training": roles.training, "validation": roles.validation, "holdout": roles.holdout}
+        if "training" not in roles.given_rows:
+            del each["training"]
         sizes = {role: [*map(int, rows.groups.sizes()), len(rows)] for role, rows in each.items()}
-        return cls(
-            sizes, _checksums(roles), notes, [search], roles.label, in_order(roles.stated), in_order(roles.assumed)
-        )
+        stated, assumed = in_order(roles.stated), in_order(roles.assumed)
+        return cls(sizes, _checksums(roles), notes, [search], roles.label, stated, assumed, grouping=roles.grouping)
 
     def __add__(self, other: "Record") -> "Record":
         differ = {name for name, checksum in self.checksums.items() if other.checksums.get(name, checksum) != checksum}
@@ -97,6 +117,8 @@ class Record:
             stated=stated,
             assumed=in_order(Statement(name) for name in self.assumed + other.assumed if name not in stated),
             file_reading=other.file_reading | self.file_reading,
+            grouping=self.grouping or other.grouping,
+            rounds=[*self.rounds, *(each for each in other.rounds if each not in self.rounds)],
         )
 
     @property
@@ -164,10 +186,18 @@ def _checksums(roles: Roles) -> dict[str, str]:
             _hashes(pd.DataFrame(rows.sample(_HASHED_ROWS).X))
             for rows in (roles.training, roles.validation, roles.holdout)
         ]
-    return {
-        name: hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:16]
-        for name, arrays in parts.items()
-    }
+    return {name: _digest(arrays) for name, arrays in parts.items()} | {"holdout": holdout_checksum(roles.holdout)}
+
+
+def holdout_checksum(rows: CodedRows) -> str:
+    """Of the rows' features, in whichever order they come. A dataset has only its labels to show."""
+    if isinstance(rows.X, LazyRows):
+        return _digest([rows.y])
+    return _digest([fingerprints(rows.X).sum(keepdims=True)])
+
+
+def _digest(arrays: list[np.ndarray]) -> str:
+    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:16]
 
 
 def _hashes(table: pd.DataFrame) -> np.ndarray:

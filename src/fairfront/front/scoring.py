@@ -10,7 +10,7 @@ from fairfront.auditing.measurement import Measurement
 from fairfront.core.costs import Costs
 from fairfront.core.outcomes import DECISIONS, LOSSES, VALUES, OutcomeKind
 from fairfront.core.policy import Comparison
-from fairfront.core.survey import Batch, Summaries, Survey
+from fairfront.core.survey import Batch, Summaries, Summary, Survey
 from fairfront.data.rows import CodedRows
 from fairfront.models.predictor import Predictor
 
@@ -39,8 +39,20 @@ class Validated:
         measurement = Measurement.of_sums(comparisons, accumulate(survey, comparisons, kinds))
         return cls(predictor, costs, measurement, survey.loss_summaries if VALUES in kinds else None)
 
-    def on_holdout(self, rows: CodedRows, scores: np.ndarray) -> Measurement:
-        comparisons = [result.comparison for result in self.measurement.results]
+    @classmethod
+    def as_saved(cls, predictor: Predictor, costs: Costs, measurement: Measurement) -> "Validated":
+        """Without its rows. The spans of its sums hold their extremes."""
+
+        def extremes(kind: OutcomeKind) -> Summary:
+            own = measurement.sums.measured.get(kind)
+            if own is None or own.scale.span is None:
+                return Summary()
+            low, high = (own.scale.centre + own.scale.unit * end for end in own.scale.span)
+            return Summary(low=low, high=high)
+
+        return cls(predictor, costs, measurement, Summaries(values=extremes(VALUES), losses=extremes(LOSSES)))
+
+    def on_holdout(self, rows: CodedRows, scores: np.ndarray, comparisons: list[Comparison]) -> Measurement:
         kinds = _kinds(self.predictor, comparisons, self.costs, rows)
         has_values = self.predictor.target.has_values
         survey = _survey(self.predictor, rows, scores, has_values, self.summaries)
@@ -67,7 +79,7 @@ def _kinds(predictor: Predictor, comparisons: list[Comparison], costs: Costs, ro
     if costs.is_loss or any(each.constraint.kind(target) is not DECISIONS for each in comparisons):
         kinds.add(VALUES)
     if costs.is_loss and rows.has_label.any():
-        kinds.add(LOSSES)
+        kinds |= {LOSSES, costs.loss_kind}
     return kinds
 
 

@@ -48,6 +48,10 @@ class Search:
         models = (candidate.model for candidate in self.candidates)
         return [model if isinstance(model, Predictor) else self.predictor.with_model(model) for model in models]
 
+    def scores_on(self, rows: CodedRows) -> np.ndarray:
+        """As `scores`, with the rows' offsets."""
+        return rows.with_offset(self.scores(rows.X))
+
     def scores(self, X: Features) -> np.ndarray:
         """Shape (candidates, rows, outputs). Candidates that share a reader read the rows once."""
         scores = []

@@ -70,6 +70,8 @@ class Selection:
     failure: Shortfall | None
     both_ends: bool = False
     """Whether the front was tested from both ends."""
+    earlier_first: bool = False
+    """Whether the choice that was made on an earlier holdout was tested first."""
 
 
 @dataclass(frozen=True)
@@ -189,7 +191,21 @@ class _Contest:
             if binding and self.excess[original] <= min(self.one_error_more(order[0]), 0):
                 order.remove(original)
                 order.insert(0, original)
+        if binding and (earlier := self.earlier_choice) is not None:
+            better = [place for place in order if self.cost(place) < self.cost(earlier)]
+            order = list(dict.fromkeys([earlier, *better, *order]))
         return order
+
+    @property
+    def earlier_choice(self) -> int | None:
+        """That of the holdout before, unless the tolerance is new and validation rows already show it past that."""
+        if self.tolerance.alpha is None:
+            return None
+        for place in self.useful:
+            chosen_under = self.points[place].chosen_under
+            if chosen_under is not None and (chosen_under == self.tolerance or self.excess[place] <= 0):
+                return place
+        return None
 
     def one_error_more(self, place: int) -> float:
         """The point's worst excess on validation rows, if each pair were one standard error further apart."""
@@ -201,7 +217,10 @@ class _Contest:
 
     def certify(self, order: list[int]) -> Testing:
         alpha = self.tolerance.alpha
-        if order and alpha is not None and not self.points[order[0]].original:
+        earlier = self.earlier_choice
+        if earlier is not None and self.points[earlier].chosen_under == self.tolerance:
+            order = [earlier]  # it is confirmed or not, and no other point takes its place
+        if order and alpha is not None and earlier is None and self._may_test_both_ends(self.points[order[0]]):
             fairest = self.points[order[0]]
             widest = max(self.useful, key=self.excess.__getitem__)
             holdout = {place: self.holdout[place] for place in self.useful}
@@ -210,6 +229,12 @@ class _Contest:
                 return testing
         passed = list(takewhile(lambda place: all_met(self.holdout[place], alpha), order))
         return Testing(set(passed), set(order[: len(passed) + 1]))
+
+    @staticmethod
+    def _may_test_both_ends(first: Evidence) -> bool:
+        """Claims are sorted on validation rows, so the holdout must have the same groups."""
+        groups = [[result.partition.groups for result in own.results] for own in (first.validation, first.audit)]
+        return not first.original and groups[0] == groups[1]
 
     def preferred(self, passed: Sequence[int]) -> int:
         """The best on validation rows. An original gives way only to one that is no less fair and clearly better."""
@@ -263,7 +288,8 @@ class _Contest:
         else:
             failure = self._shortfall(order[0]) if order else Shortfall()
         bounds = [tested_figure(limits, self.tolerance.alpha) for limits in self.holdout]
-        return Selection(self.tolerance, chosen, statuses, bounds, failure, testing.both_ends)
+        earlier_first = self.earlier_choice is not None and binds(self.tolerance, self.points[0].audit.policy)
+        return Selection(self.tolerance, chosen, statuses, bounds, failure, testing.both_ends, earlier_first)
 
     def _shortfall(self, first: int) -> Shortfall:
         """What would help the point that was most likely to pass."""

@@ -30,7 +30,7 @@ DATA = "data"
 REPORT = "report.html"
 PICTURE = "front.png"
 LOCK = ".lock"
-_DATA_FILE = re.compile(rf"[0-9a-f]{{{records.DIGEST_LENGTH}}}\.(safetensors|txt|json|skops)")
+_DATA_FILE = re.compile(rf"[0-9a-f]{{{records.DIGEST_LENGTH}}}\.(safetensors|txt|json|skops|cbm)")
 
 
 def check_destination(path: Path, force: bool) -> None:

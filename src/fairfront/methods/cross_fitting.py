@@ -50,7 +50,7 @@ def fit_and_repair(problem: Problem, options: Options) -> Search:
 def _suits_cross_fitting(problem: Problem, pool: CodedRows, options: Options) -> bool:
     if len(pool) > ENOUGH_CELL_ROWS or plain.is_network(problem.model) or options.given_for_model():
         return False
-    if not (is_table(pool.X) or sparse.issparse(pool.X)):
+    if pool.offset is not None or not (is_table(pool.X) or sparse.issparse(pool.X)):
         return False
     levels = pool.levels
     if pool.clusters is not None:  # each cluster counts once

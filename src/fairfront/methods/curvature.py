@@ -23,8 +23,9 @@ _TINY = 1e-300
 class Derivatives:
     """The Jacobian of all rows' scores in the parameters, a chunk at a time, with each process taking its share."""
 
-    def __init__(self, model: Differentiable, features: Features) -> None:
+    def __init__(self, model: Differentiable, features: Features, offset: np.ndarray | None = None) -> None:
         self.model = model
+        self.offset = offset
         self.features = features
         self.rows = features.shape[0]
         self.dtype = np.float32 if model.size >= LARGE_MODEL else np.float64
@@ -46,7 +47,8 @@ class Derivatives:
         def of_own_rows(_: slice) -> np.ndarray:
             return np.vstack([jacobian.scores() for jacobian in self._jacobians()])[None]
 
-        return distributed.by_rows(of_own_rows, 1, self.rows)[0]
+        scores = distributed.by_rows(of_own_rows, 1, self.rows)[0]
+        return scores if self.offset is None else scores + self.offset[:, None]
 
     def jvp(self, vectors: np.ndarray) -> np.ndarray:
         """Return how the scores move along each vector: from (vectors, parameters) to (vectors, rows, outputs)."""
@@ -69,7 +71,7 @@ class Derivatives:
         """Return the derivatives of some of the rows, whose places must be sorted."""
         if len(rows) == self.rows:
             return self
-        return Derivatives(self.model, take(self.features, rows))
+        return Derivatives(self.model, take(self.features, rows), None if self.offset is None else self.offset[rows])
 
 
 class Curvature:

@@ -14,15 +14,17 @@ import lightgbm
 import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 
+from fairfront.core.links import POISSON_POWER, Link
 from fairfront.core.sampling import row_sampler
-from fairfront.core.target import Target
+from fairfront.core.target import Number, Target
 from fairfront.core.types import Json
 from fairfront.data.datasets import LazyRows
 from fairfront.data.encoding import AsGiven, TableEncoder
 from fairfront.data.rows import CodedRows, Features, Matrix, is_table
-from fairfront.errors import InputError
+from fairfront.errors import InputError, listing
+from fairfront.methods.monotone import score_signs
 from fairfront.methods.problem import Problem
 from fairfront.models.base import Model, Reader, TreeSettings
 from fairfront.models.lightgbm import LightGBM
@@ -84,8 +86,8 @@ class _Examples(NamedTuple):
 
 def fit_table_model(problem: Problem, tuning: Tuning | None = None) -> TableModel:
     """Fit the default model of a table or a sparse matrix. Given a `tuning`, the validation rows play no part."""
-    training = problem.training
-    validation = _enough_of_each_label(problem.validation.labelled(), problem.seed)
+    training = _as_rates(problem.training)
+    validation = _enough_of_each_label(_as_rates(problem.validation.labelled()), problem.seed)
     sample = _enough_of_each_label(training, problem.seed)
 
     tree_reader: TableEncoder | AsGiven
@@ -104,7 +106,11 @@ def fit_table_model(problem: Problem, tuning: Tuning | None = None) -> TableMode
     else:
         raise InputError("There is no default model for this input. Pass a torch module as model=.")
 
-    trees = _fit_trees(tree_reader, training, validation, problem.seed, None if tuning is None else tuning.rounds)
+    signs = _monotone_signs(problem, tree_reader)
+    rounds = None if tuning is None else tuning.rounds
+    trees = _fit_trees(tree_reader, training, validation, problem.seed, rounds, signs)
+    if signs:  # the linear part would not keep them
+        return TableModel(tree_reader, trees, Tuning(trees.booster.current_iteration(), 1.0, 0.0))
 
     features = linear_reader(sample.X)
     packed = sparse.csr_array(features) if features.shape[1] > _MOSTLY_ONE_HOT * columns else features
@@ -136,6 +142,31 @@ def fit_text_head(problem: Problem, embedder: Reader) -> Model:
     return model
 
 
+def _monotone_signs(problem: Problem, reader: TableEncoder | AsGiven) -> list[int]:
+    """Return the way that the trees must go in each feature, or nothing."""
+    if not problem.monotone:
+        return []
+    by_name = score_signs(problem.monotone, problem.training)
+    assert isinstance(reader, TableEncoder)
+    if unordered := [column.name for column in reader.schema.used if column.categories and column.name in by_name]:
+        raise InputError(f"monotone needs numbers or dates, and {listing(unordered)} holds categories.")
+    return [by_name.get(column.name, 0) for column in reader.schema.used]
+
+
+def _as_rates(rows: CodedRows) -> CodedRows:
+    """A Poisson fit with an offset is the same as one to the rates, weighted by exposure."""
+    if rows.offset is None or rows.target.has_decisions:
+        return rows
+    if rows.y.min() < 0:
+        raise InputError(
+            "With offset=, the default regressor has a log link, and some labels are negative. For an offset in the "
+            "labels' own unit, subtract it from y."
+        )
+    exposure = np.exp(rows.offset)
+    target = Number(Link.LOG, POISSON_POWER)
+    return replace(rows, y=rows.y / exposure, weights=rows.weights * exposure, target=target, offset=None)
+
+
 def _enough_of_each_label(rows: CodedRows, seed: int) -> CodedRows:
     """Keep all rows of the rare labels, and a reweighted sample of the others."""
     codes = rows.target.label_codes(rows.y)
@@ -147,7 +178,10 @@ def _enough_of_each_label(rows: CodedRows, seed: int) -> CodedRows:
 
 
 def _mean_loss(scores: np.ndarray, rows: CodedRows) -> float:
-    return float(np.average(rows.target.loss(scores, rows.y), weights=rows.weights))
+    target = rows.target
+    if isinstance(target, Number) and target.has_deviance:  # unlike the loss, it is zero for a perfect model
+        return float(np.average(target.deviances(target.values(scores), rows.y), weights=rows.weights)) / 2
+    return float(np.average(target.loss(scores, rows.y), weights=rows.weights))
 
 
 def _in_float32(features: Features) -> Features:
@@ -156,12 +190,19 @@ def _in_float32(features: Features) -> Features:
 
 
 def _fit_trees(
-    reader: TableEncoder | AsGiven, training: CodedRows, validation: CodedRows, seed: int, rounds: int | None
+    reader: TableEncoder | AsGiven,
+    training: CodedRows,
+    validation: CodedRows,
+    seed: int,
+    rounds: int | None,
+    signs: list[int],
 ) -> LightGBM:
     """Boost at about LightGBM's defaults, for `rounds`, or else for as long as the validation rows gain."""
     target = training.target
     weights = training.weights / training.weights.mean()
     parameters = _lightgbm_objective(target) | _lightgbm_settings(training, seed)
+    if signs:
+        parameters["monotone_constraints"] = signs
     data = lightgbm.Dataset(
         _in_float32(reader(training.X)),
         training.y,
@@ -185,7 +226,7 @@ def _lightgbm_objective(target: Target) -> Json:
     by_task: dict[str, Json] = {
         "binary": {"objective": "binary"},
         "multiclass": {"objective": "multiclass", "num_class": target.outputs},
-        "regression": {"objective": "l2"},
+        "regression": {"objective": "poisson" if target.has_deviance else "l2"},
     }
     return by_task[target.task]
 
@@ -226,7 +267,12 @@ def _fit_linear(
     logistic = LogisticRegression(max_iter=200, warm_start=True)  # each fit starts from the one before
     fits = []
     for strength in strengths:
-        estimator = logistic.set_params(C=strength / variance) if classifies else Ridge(variance / strength)
+        if classifies:
+            estimator = logistic.set_params(C=strength / variance)
+        elif rows.target.has_deviance:
+            estimator = PoissonRegressor(alpha=variance / strength / rows.weights.sum(), max_iter=200)
+        else:
+            estimator = Ridge(variance / strength)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # it is judged on validation rows
             estimator.fit(features, rows.y, rows.weights)
             fits.append(DenseEstimator.of(estimator, last_only=False))

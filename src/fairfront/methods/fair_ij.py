@@ -175,7 +175,7 @@ class _RowInfluence:
 
     def measure(self, models: list[Corrected]) -> _Measurements:
         repair = self.repair
-        scores = scores_of_all(repair.predictor.reader, models, repair.validation.X)
+        scores = repair.validation.with_offset(scores_of_all(repair.predictor.reader, models, repair.validation.X))
         gaps, costs = np.array([repair.gap_and_cost(own, self.costs) for own in scores]).T
         return _Measurements(scores, gaps, costs)
 

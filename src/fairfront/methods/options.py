@@ -5,7 +5,7 @@ that learns which kind of model is at hand then calls `Options.refuse_unused`, b
 """
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
@@ -23,6 +23,7 @@ from fairfront.methods.solvers import SolverOptions
 from fairfront.methods.steered.rules.cpt import REFERENCES
 from fairfront.methods.steered.rules.rule import Pair
 from fairfront.models.adapt import NetworkOptions
+from fairfront.optional import require
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -38,6 +39,7 @@ class RepairOptions:
     """The options of the methods that start from one model."""
 
     correction_features: Sequence[ColumnName] | None = None
+    monotone: Mapping[ColumnName, int] | None = None
     points: int | None = None
     step_size: float | None = None
 
@@ -128,6 +130,7 @@ class TextOptions:
 
     def embedder(self, problem: Problem, device: DeviceLike) -> Embedder:
         """Return the reader of the texts. Unless the encoder is to be trained, every role's texts are embedded now."""
+        require("torch", "text")
         from fairfront.models.torch.devices import pick_device
 
         folder = Path(self.encoder)

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import pandas as pd
 
-from fairfront.core.types import UserModel
+from fairfront.core.types import Json, UserModel
 from fairfront.data.encoding import AsGiven, TableEncoder
 from fairfront.data.rows import is_table, is_text
 from fairfront.errors import InputError, listing
 from fairfront.methods.default_model import fit_table_model, fit_text_head
+from fairfront.methods.monotone import score_signs
 from fairfront.methods.options import Options, TextOptions, option_names
 from fairfront.methods.problem import Problem
 from fairfront.methods.repair import StartingModel
@@ -19,6 +20,7 @@ from fairfront.models.checks import checked_rows
 from fairfront.models.pipelines import PipelineReader
 from fairfront.models.predictor import Predictor, RealRows
 from fairfront.models.scikit import is_pipeline
+from fairfront.optional import require
 
 _CHECKED_ROWS = 50_000
 """At most so many validation rows are read to check the adapter, which is as many as it would use."""
@@ -27,7 +29,13 @@ _CHECKED_ROWS = 50_000
 def fit_model(problem: Problem, options: Options, network_by_default: bool = False) -> StartingModel:
     """Fit the user's unfitted model, or else the default one: LightGBM for a table, and a linear head for text."""
     model = problem.model
-    if is_network(model) or options.text.finetune or (model is None and network_by_default):
+    fits_network = is_network(model) or options.text.finetune or (model is None and network_by_default)
+    if problem.training.offset is not None:
+        has_default = not problem.training.target.has_decisions and not is_text(problem.training.X)
+        if fits_network or (model is None and not has_default):
+            raise InputError(refitting.OFFSET_ADVICE)
+    if fits_network:
+        require("torch", "torch")
         from fairfront.methods.steered.search import plain_network
 
         return plain_network(problem, options)
@@ -53,9 +61,10 @@ def is_network(model: UserModel) -> bool:
 
 def usual_predictor(problem: Problem, reader: Reader, model: Model) -> Predictor:
     """Return the predictor of a model that was fitted here, with its task's usual decision."""
-    target = problem.training.target
+    target = problem.training.target.with_link(model.link, model.variance_power)
     real_rows = RealRows(checked_rows(problem.validation.X))
-    return Predictor(reader, model, target, target.usual_decision(), real_rows)
+    takes_offset = problem.training.offset is not None
+    return Predictor(reader, model, target, target.usual_decision(), real_rows, takes_offset)
 
 
 def fit_estimator(problem: Problem, embedder: Reader | None) -> Predictor:
@@ -69,10 +78,16 @@ def fit_estimator(problem: Problem, embedder: Reader | None) -> Predictor:
     parts = refitting.parts_of(estimator)
     reader = embedder or _reader_for(parts, problem)
     features = reader(training.X)
+    if problem.monotone and len(parts) == 1:
+        _pass_on_monotone(estimator, reader, problem)
     takes_codes = _is_from(parts[-1], "xgboost")  # XGBoost takes no labels but 0, 1, 2...
     y = training.y if takes_codes else training.target.decode(training.y)
+    weights = training.weights
+    arguments: Json = {}
+    if training.offset is not None:
+        y, weights, arguments = refitting.with_offset(parts[-1], y, weights, training.offset)
     try:
-        refitting.fit(estimator, features, y, training.weights)
+        refitting.fit(estimator, features, y, weights, **arguments)
     except Exception as error:  # each library has errors of its own
         message = f"The model could not be fitted: {error}"
         if problem.off_limits:
@@ -84,6 +99,22 @@ def fit_estimator(problem: Problem, embedder: Reader | None) -> Predictor:
     if isinstance(adapted.reader, PipelineReader):
         reader = replace(adapted.reader, given=reader)
     return replace(adapted, reader=reader, real_rows=RealRows(checked_rows(problem.validation.X)))
+
+
+def _pass_on_monotone(estimator: UserModel, reader: Reader, problem: Problem) -> None:
+    """Have the estimator fitted with the user's `monotone`, if it has such a setting and that is not in use."""
+    assert problem.monotone
+    signs = score_signs(problem.monotone, problem.training)
+    setting = "monotone_constraints" if _is_from(estimator, "lightgbm", "xgboost", "catboost") else "monotonic_cst"
+    settings = estimator.get_params()
+    if settings.get(setting) is not None or (setting == "monotonic_cst" and setting not in settings):
+        return
+    if isinstance(reader, TableEncoder):
+        names = [reader.schema.names[place] for place in reader.sources]
+    else:
+        names = getattr(reader, "names", None) or list(range(problem.training.X.shape[1]))
+    by_feature = [signs.get(name, 0) for name in names]
+    estimator.set_params(**{setting: tuple(by_feature) if _is_from(estimator, "xgboost") else by_feature})
 
 
 def _is_from(estimator: UserModel, *libraries: str) -> bool:

@@ -1,6 +1,6 @@
 """The problem that every method is given."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -41,6 +41,8 @@ class Problem:
     """The user's threshold on the probability of the positive label. None keeps the model's own rule."""
     pool: CodedRows | None = None
     """The training and validation rows together, if it was not the user who told them apart."""
+    monotone: Mapping[ColumnName, int] | None = None
+    """The way that every model must go in some columns, as the user passed it."""
     out_of_fold: np.ndarray | None = None
     """Where the validation rows are the training rows: their scores from models that did not see them."""
 

@@ -15,6 +15,7 @@ from fairfront.methods.path.search import repair_path
 from fairfront.methods.problem import Problem
 from fairfront.methods.repairing import run_repair, users_model
 from fairfront.methods.steered.recipes import RECIPES, Recipe
+from fairfront.optional import require
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Method:
     """Whether `train` offers it."""
     repairs: bool = False
     """Whether `repair` offers it."""
+    takes_offset: bool = False
 
 
 def _path(problem: Problem, options: Options) -> Search:
@@ -42,6 +44,7 @@ def _fair_ij(problem: Problem, options: Options) -> Search:
 
 
 def _steered(recipe: Recipe, problem: Problem, options: Options) -> Search:
+    require("torch", "torch")
     from fairfront.methods.steered.search import steered  # torch loads only when a network is used
 
     return steered(recipe, problem, options)
@@ -55,9 +58,11 @@ def _steered_method(recipe: Recipe) -> Method:
 
 
 METHODS = {
-    "path": Method(_path, ("points", "correction_features"), repairs=True),
-    "repair": Method(fit_and_repair, ("points", "correction_features"), trains=True),
-    "fair-ij": Method(_fair_ij, ("points", "correction_features", "step_size"), trains=True, repairs=True),
+    "path": Method(_path, ("points", "correction_features", "monotone"), repairs=True, takes_offset=True),
+    "repair": Method(fit_and_repair, ("points", "correction_features", "monotone"), trains=True, takes_offset=True),
+    "fair-ij": Method(
+        _fair_ij, ("points", "correction_features", "step_size"), trains=True, repairs=True, takes_offset=True
+    ),
     "drop-features": Method(drop_features, ("points",), trains=True, repairs=True),
     **{name: _steered_method(recipe) for name, recipe in RECIPES.items()},
 }
@@ -81,7 +86,9 @@ def method_for(options: Options, fitted: bool) -> Callable[[Problem], Search]:
             raise InputError(f"{name} does not use {option}=. It is an option of the methods {listing(takers)}.")
 
     def run(problem: Problem) -> Search:
-        found = offered[name].search(problem, replace(options, method=name))
+        if problem.training.offset is not None and not offered[name].takes_offset:
+            raise InputError(f'{name} does not use offset=. Use method="{"path" if fitted else "repair"}".')
+        found = offered[name].search(replace(problem, monotone=options.repair.monotone), replace(options, method=name))
         return replace(found, method=name)
 
     return run

@@ -14,9 +14,10 @@ from fairfront.data.rows import CodedRows, Features, take
 from fairfront.errors import InputError
 from fairfront.front.scoring import Validated
 from fairfront.methods.curvature import Derivatives
+from fairfront.methods.monotone import Monotony, ParameterLimits
 from fairfront.methods.problem import Problem
 from fairfront.methods.solvers import InverseCurvature, SolverOptions
-from fairfront.models.base import Differentiable, Model, TrainingLoss
+from fairfront.models.base import Boostable, Differentiable, Model, TrainingLoss
 from fairfront.models.predictor import Predictor
 
 
@@ -48,6 +49,8 @@ class Repair:
     """Shape (features,): a mask of the features that a correction may not read."""
     out_of_fold: np.ndarray | None = None
     """As in `Problem`."""
+    monotony: Monotony | None = None
+    """What the user's `monotone` asks for."""
     is_head: bool = False
     """Whether the model is a network's last layer, and the rows' features are what the body makes of them."""
 
@@ -81,13 +84,34 @@ class Repair:
             )
         return model
 
+    @cached_property
+    def tree_limits(self) -> tuple[tuple[int, ...], np.ndarray | None]:
+        """The way that trees must go in each feature, if any has one; and a mask of those that they may not read."""
+        model = self.model
+        if not isinstance(model, Boostable):
+            return (), None
+        barred = None if self.barred is None else model.in_matrix(self.barred)
+        if self.monotony is None:
+            return tuple(model.monotone), barred
+        signs, unordered = self.monotony.of_features(self.predictor.reader, model)
+        own = np.array(model.monotone or 0)
+        unordered |= signs * own < 0
+        signs = np.where(signs, signs, own)
+        return tuple(signs.tolist()) if signs.any() else (), unordered if barred is None else barred | unordered
+
+    @cached_property
+    def parameter_limits(self) -> ParameterLimits | None:
+        if self.monotony is None or not isinstance(self.model, Differentiable):
+            return None
+        return self.monotony.of_parameters(self.predictor.reader, self.model)
+
     def features(self, rows: CodedRows) -> Features:
         """Return what the model reads of these rows."""
         return self.predictor.reader(rows.X)
 
     def derivatives(self, rows: CodedRows) -> Derivatives:
         """Return the Jacobian of these rows' scores in the model's parameters."""
-        return Derivatives(self.differentiable, self.features(rows))
+        return Derivatives(self.differentiable, self.features(rows), rows.offset)
 
     @cached_property
     def validation_scores(self) -> np.ndarray:
@@ -99,7 +123,7 @@ class Repair:
         def score(rows: slice) -> np.ndarray:
             return self.predictor.scores(take(X, rows))[None]
 
-        return distributed.by_rows(score, 1, X.shape[0])[0]
+        return self.validation.with_offset(distributed.by_rows(score, 1, X.shape[0])[0])
 
     def gap_and_cost(self, scores: np.ndarray, costs: Costs) -> GapAndCost:
         """Measure a model from its scores on the validation rows. A constant model's gap counts as infinite."""

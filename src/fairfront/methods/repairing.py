@@ -1,6 +1,6 @@
 """The steps that all repairs share: adapt the model, settle the costs and the barred features, and run the search."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import expit
 
 from fairfront.core.costs import LEAST_RECALL, Costs, balanced_note, calibration
-from fairfront.core.findings import Statement
+from fairfront.core.findings import Statement, settle
 from fairfront.core.labels import CONTRARY_SEPARATION, contrary_scores, separation
 from fairfront.core.target import Binary
 from fairfront.core.types import ColumnName, UserModel
@@ -18,6 +18,8 @@ from fairfront.data.rows import Features, is_table
 from fairfront.errors import InputError, check_choice, listing
 from fairfront.front.search import Search
 from fairfront.methods.head import through_head
+from fairfront.methods.monotone import Monotony
+from fairfront.methods.offsets import missing_offset
 from fairfront.methods.options import Options, option_names
 from fairfront.methods.problem import Problem, costs_at_threshold
 from fairfront.methods.repair import Repair, StartingModel
@@ -54,6 +56,8 @@ def users_model(problem: Problem, options: Options) -> StartingModel:
 
     predictor = adapt(problem.model, training, problem.other_features, options.network)
     options.refuse_unused(predictor.base.describe(), _used_options(problem.model, predictor.base))
+
+    settle(missing_offset(predictor, problem))
 
     ids = [name for name, reason in problem.off_limits.items() if reason in (ROW_ID, PERSON_ID)]
     return StartingModel(_without_id_values(predictor, ids))
@@ -101,26 +105,44 @@ def run_repair(search: RepairSearch, start: StartingModel, problem: Problem, opt
         found = search(repair, costs, points)
         return replace(found, notes=cost_notes + found.notes)
 
+    repair = Repair.of(problem, start.predictor, options.solver, barred)
+    if problem.monotone:
+        repair = replace(repair, monotony=_monotony(repair, problem.monotone))
     with one_blas_thread(isinstance(model, Boostable)):
-        found = through_head(run, Repair.of(problem, start.predictor, options.solver, barred))
+        found = through_head(run, repair)
 
     settings = found.settings | {"model": model.describe()} | start.settings
+    if problem.monotone:
+        settings["monotone"] = {str(name): int(sign) for name, sign in problem.monotone.items()}
     if allowed is not None:
         settings["correction_features"] = [str(name) for name in allowed]
     return replace(found, settings=settings, notes=notes + found.notes)
 
 
+def _monotony(repair: Repair, monotone: Mapping[ColumnName, int]) -> Monotony | None:
+    model = repair.model
+    if isinstance(model, Differentiable) and is_table(repair.training.X):
+        width = repair.features(repair.training.sample(1)).shape[1]
+        if model.parameters_reading(np.ones(width, dtype=bool)) is None:
+            raise InputError(
+                "monotone cannot hold a network, whose weights all act through every input. To add a monotone "
+                "correction beside it, pass a function from X to its probabilities or numbers as the model."
+            )
+    monotony = Monotony.of(monotone, repair.predictor, repair.training)
+    return monotony if monotony.sweeps else None
+
+
 def settle_costs(problem: Problem, repair: Repair) -> tuple[Costs, list[str]]:
     """Return the costs that the front keeps low, and notes on them if the user stated none."""
     if Statement.SCORES_OF_POSITIVE not in problem.stated:
-        _refuse_contrary_scores(repair)
+        refuse_contrary_scores(repair)
     if problem.costs is not None:
         return problem.costs, []
     # The user's own model keeps its balance of errors unless it never finds the rare label at all.
     return _implied_costs(repair, least_recall=0.0 if problem.fitted else LEAST_RECALL)
 
 
-def _refuse_contrary_scores(repair: Repair) -> None:
+def refuse_contrary_scores(repair: Repair) -> None:
     """Refuse a binary model whose scores run against the labels, as it must be scoring the other label."""
     target = repair.predictor.target
     if not isinstance(target, Binary):

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from fairfront import limits
+from fairfront.core.links import Link
 from fairfront.core.types import Json
 from fairfront.errors import check_between, check_choice, check_count
 from fairfront.methods.curvature import Curvature, Derivatives
@@ -110,7 +111,7 @@ def _default_damping(solver: str, model: Differentiable, y: np.ndarray) -> float
     else:
         damping = 0.0
     if y.dtype.kind == "f":  # a number's curvature is in its unit
-        unit = float(y.mean() if model.log_link else y.var())
+        unit = float(y.var() if model.link is Link.IDENTITY else y.mean())
         damping *= unit or 1.0
     return damping
 

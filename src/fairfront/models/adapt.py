@@ -24,12 +24,13 @@ from fairfront.errors import InputError, check_between, check_choice, listing
 from fairfront.models.answers import predicted_labels
 from fairfront.models.base import Model, Reader
 from fairfront.models.black_box import BlackBox
-from fairfront.models.boosters import Booster
+from fairfront.models.boosters import Booster, LibraryTrees
 from fairfront.models.checks import CHECKED_ROWS, checked_rows, disagreement
 from fairfront.models.label_order import scored_target
-from fairfront.models.linear import DenseEstimator, is_dense_estimator
+from fairfront.models.linear import DenseEstimator
 from fairfront.models.pipelines import PipelineReader, first_reader
-from fairfront.models.predictor import Predictor, RealRows
+from fairfront.models.predictor import FirstRows, Predictor, RealRows
+from fairfront.models.registry import adapter_of
 from fairfront.models.scikit import (
     PASSTHROUGH,
     final_step,
@@ -40,7 +41,7 @@ from fairfront.models.scikit import (
     stated_threshold,
     with_final_step,
 )
-from fairfront.optional import is_instance, require
+from fairfront.optional import is_instance
 
 if TYPE_CHECKING:
     import torch
@@ -49,6 +50,8 @@ _FITTING_ROWS = 200_000
 """An adapter learns the columns' kinds and categories from this many rows, which keeps its time flat."""
 _OWN_CODE_ROWS = 50_000
 """A class of the user's own may override its library for a few rows only, so it is checked on many."""
+_PROOF_ROWS = 200
+"""Their mean outputs tell two models apart, and hide any one row's."""
 _LIBRARIES = ("builtins", "sklearn", "lightgbm", "xgboost", "catboost")
 
 
@@ -80,16 +83,8 @@ def is_module(model: UserModel) -> bool:
 
 def booster_of(model: UserModel) -> Booster | None:
     """The adapter for a LightGBM or XGBoost model, or None."""
-    if is_instance(model, "lightgbm", "Booster") or is_instance(model, "lightgbm", "LGBMModel"):
-        from fairfront.models.lightgbm import LightGBM
-
-        return LightGBM.of(model)
-    if is_instance(model, "xgboost", "Booster") or is_instance(model, "xgboost", "XGBModel"):
-        require("xgboost", "xgboost")
-        from fairfront.models.xgboost import XGBoost
-
-        return XGBoost.of(model)
-    return None
+    adapter = adapter_of(model)
+    return adapter if isinstance(adapter, Booster) else None
 
 
 def task_of(model: UserModel) -> str | None:
@@ -97,14 +92,19 @@ def task_of(model: UserModel) -> str | None:
     if is_module(model):
         return _task_of_module(model)
     estimator = final_step(model)
-    bare_booster = None if hasattr(estimator, "fit") else booster_of(estimator)
-    if bare_booster is not None:
-        return None if bare_booster.task == Binary.task else bare_booster.task
+    adapter = None if _is_estimator(estimator) else adapter_of(estimator)
+    if adapter is not None:
+        return None if adapter.task == Binary.task else adapter.task
     if is_regressor(estimator):
         return Number.task
     if np.size(getattr(estimator, "classes_", 0)) > 2:
         return Classes.task
     return None
+
+
+def _is_estimator(model: UserModel) -> bool:
+    """Whether it has scikit-learn's interface, and so can be asked for its scores if it takes no correction itself."""
+    return hasattr(model, "fit") and (hasattr(model, "predict_proba") or is_regressor(model))
 
 
 def _task_of_module(module: UserModel) -> str | None:
@@ -142,15 +142,18 @@ def adapt(
         _check_fitted(model, training.X, training.target)
         trial = take(unseen, sample_rows(unseen.shape[0], _OWN_CODE_ROWS)) if _has_own_code(model) else real_rows
         predictor = _first_agreeing(model, training, others, trial, options)
+    if training.offset is not None:
+        predictor = replace(predictor, model=predictor.base.under_offset(), takes_offset=True)
     if not fitted_on_codes:
         predictor = replace(predictor, target=scored_target(predictor, training, by_column=isinstance(model, str)))
-    return replace(predictor, real_rows=RealRows(real_rows))
+    first = training.take(np.arange(min(len(training), _PROOF_ROWS)))
+    return replace(predictor, real_rows=RealRows(real_rows, FirstRows(first.X, first.position)))
 
 
-def module_reader(X: Features, tokenizer: UserModel, others: Sequence[Features] = ()) -> Reader:
+def module_reader(module: UserModel, X: Features, tokenizer: UserModel, others: Sequence[Features] = ()) -> Reader:
     """The reader that feeds a torch module."""
     if tokenizer is not None:
-        return Tokens(tokenizer, getattr(X, "name", None))
+        return Tokens.for_module(tokenizer, module, getattr(X, "name", None))
     if is_text(X):
         raise InputError("A module cannot read raw text. Pass tokenizer=, or pass its embeddings as X.")
     return AsGiven.fit(X, None, others)
@@ -161,7 +164,7 @@ def _module_predictor(
 ) -> Predictor:
     from fairfront.models.torch.network import Network
 
-    reader = module_reader(training.X, options.tokenizer, others)
+    reader = module_reader(module, training.X, options.tokenizer, others)
     features = reader(training.X)
     check_between("weight_decay", options.weight_decay, 0, np.inf, closed=True)
     network = Network.of(module, features, training.target, options.output, options.output_index, options.device)
@@ -171,7 +174,7 @@ def _module_predictor(
 
 def _assembled(reader: Reader, adapter: Model, target: Target, decision: Decision | None) -> Predictor:
     """The predictor with the adapter's link and rounding, and by default the target's usual decision."""
-    target = target.with_log_link(adapter.log_link)
+    target = target.with_link(adapter.link, adapter.variance_power)
     if decision is None:
         decision = target.usual_decision()
     return Predictor(reader, adapter, target, decision.with_rounding(adapter.rounding))
@@ -207,8 +210,9 @@ def _first_agreeing(
     model: UserModel, training: CodedRows, others: Sequence[Features], trial: Features, options: NetworkOptions
 ) -> Predictor:
     """The first attempt that agrees with the model on the trial rows. If none does, the first one's error is raised."""
-    errors = []
-    for attempt in _attempts(model, training.target, options):
+    errors: list[InputError] = []
+    attempts = _attempts(model, training.target, options)
+    while attempt := _next_attempt(attempts, errors):
         try:
             predictor = _attempted(model, attempt, training, others, trial)
             fault = _fault(predictor, model, trial)
@@ -223,22 +227,36 @@ def _first_agreeing(
     raise errors[0]
 
 
+def _next_attempt(attempts: Iterator[_Attempt], errors: list[InputError]) -> _Attempt | None:
+    """A model that cannot be a black box is refused, with the cause of the failure before if there was one."""
+    try:
+        return next(attempts, None)
+    except InputError as error:
+        raise InputError(" ".join(map(str, [*errors[:1], error]))) from None
+
+
 def _attempts(model: UserModel, target: Target, options: NetworkOptions) -> Iterator[_Attempt]:
     estimator = final_step(model)
     pipeline = with_final_step(model, PASSTHROUGH)
-    if is_dense_estimator(estimator):
+    adapter = adapter_of(estimator)
+    if isinstance(adapter, DenseEstimator):
         check_choice("parameters", options.parameters or "all", ["all", "last"])
-        yield _Attempt(DenseEstimator.of(estimator, last_only=options.parameters == "last"), pipeline)
-    elif booster := booster_of(estimator):
-        if booster.takes_trees and booster.task == target.task:
-            yield _Attempt(booster, pipeline)
-            fault = "does not score as its trees do"
+        adapter = replace(adapter, last_only=options.parameters == "last")
+    if adapter is not None:
+        if adapter.suits(target):
+            yield _Attempt(adapter, pipeline)
+            fault = "does not score as fairfront reads it"
         else:
-            fault = f"cannot take more trees for a {target.task} task"
-        if not hasattr(estimator, "fit"):
+            fault = f"cannot take a correction itself for a {target.task} task"
+        if not _is_estimator(estimator):
+            what = (
+                f"The booster's objective is {adapter.objective!r}, and it"
+                if isinstance(adapter, LibraryTrees)
+                else "The model"
+            )
             raise InputError(
-                f"The booster's objective is {booster.objective!r}, and it {fault}. To repair it through a wrapper, "
-                "pass a function from X to its probabilities or predicted numbers."
+                f"{what} {fault}. To repair it through a wrapper, pass a function from X to its probabilities or "
+                "predicted numbers."
             )
     yield _Attempt(estimator, pipeline)
     if estimator is not model:
@@ -254,16 +272,17 @@ def _attempted(
     sample = training.sample(_FITTING_ROWS)
     features = reader(sample.X)
     stated = None if attempt.scorer is model else stated_threshold(model)
-    decision = None if stated is None else stated.threshold
+    decision: Decision | None = None if stated is None else stated.threshold
 
     if isinstance(attempt.scorer, Model):
         adapter = attempt.scorer.with_columns_of(features)
+        decision = decision or adapter.own_decision
         if reader is given and isinstance(adapter, Booster):
             reader = adapter.with_own_categories(given, features)
     elif stated is not None:
-        adapter = BlackBox.of(attempt.scorer, features, training.target.task, stated.method, sample.clusters)
+        adapter = BlackBox.of(attempt.scorer, features, sample, stated.method)
     else:
-        black_box = BlackBox.of(attempt.scorer, features, training.target.task, clusters=sample.clusters)
+        black_box = BlackBox.of(attempt.scorer, features, sample)
         adapter, decision = black_box.following_predict(reader(trial))
     return _assembled(reader, adapter, training.target, decision)
 

@@ -15,6 +15,7 @@ from fairfront.core.target import Binary, Classes, Number
 from fairfront.core.types import Json, Label, TableLike, UserModel
 from fairfront.data.rows import Features, take
 from fairfront.errors import InputError
+from fairfront.models.registry import adapter_of
 from fairfront.models.scikit import fitted_classes
 
 SCORE_CLIP = 1e-6
@@ -115,8 +116,9 @@ def _shown_class_rule(estimator: UserModel, features: Features, scores: np.ndarr
 def _shown_threshold(estimator: UserModel, features: Features, scores: np.ndarray) -> ShownRule:
     """Find the threshold of the model's `predict`, and the scores for which it must still be asked."""
     threshold = Threshold()
-    if hasattr(estimator, "get_probability_threshold"):  # CatBoost's
-        threshold = Threshold(estimator.get_probability_threshold())
+    inside = adapter_of(estimator)
+    if inside is not None and isinstance(inside.own_decision, Threshold):
+        threshold = inside.own_decision
     labels = predicted_labels(estimator, features)
     if labels is None:
         return ShownRule(None, threshold)
@@ -185,12 +187,11 @@ class AnswerForm(NamedTuple):
     shown_rule: Callable[[UserModel, Features, np.ndarray], ShownRule] | None
     """From the estimator, some rows and their scores, to the rule of its `predict`. A regressor has none."""
     fits_one_column: bool = True
-    may_have_log_link: bool = False
 
 
 _CLASSIFIER_METHODS = ["predict_proba", "decision_function"]
 ANSWER_FORMS = {
     Binary.task: AnswerForm(_CLASSIFIER_METHODS, _log_odds, _shown_threshold),
     Classes.task: AnswerForm(_CLASSIFIER_METHODS, _log_probabilities, _shown_class_rule, fits_one_column=False),
-    Number.task: AnswerForm(["predict"], _numbers, None, may_have_log_link=True),
+    Number.task: AnswerForm(["predict"], _numbers, None),
 }

@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
+from scipy import sparse
 
-from fairfront.core.decision import FLOAT64_ROUNDING
-from fairfront.core.target import Target
+from fairfront.core.decision import FLOAT64_ROUNDING, Decision
+from fairfront.core.links import GAMMA_POWER, POISSON_POWER, Link
+from fairfront.core.target import Number, Target
 from fairfront.core.types import ColumnName, Json, Label, UserModel
 from fairfront.data.rows import Features, Matrix, take
 from fairfront.errors import InputError
@@ -35,11 +37,41 @@ _PROBABILITY_TOLERANCE = 1e-4
 """Well above the error of a float32 sum of thousands of trees, and well below a difference between two models."""
 
 
+ADAPTERS: dict[str, type["Model"]] = {}
+"""By kind, the adapters whose modules have been imported."""
+
+
 class Model(ABC):
     """One library's fitted model. An adapter is never changed: a correction makes a new one."""
 
     kind: ClassVar[str]
-    """Its name in a saved front."""
+    """Its name in a saved front, and in `registry.HOMES`."""
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in cls.__dict__:
+            ADAPTERS[cls.kind] = cls
+
+    @classmethod
+    def reads(cls, model: UserModel) -> bool:
+        """Whether `of` takes this object of the user's."""
+        return False
+
+    of: ClassVar[Callable[..., "Model"]]
+    """From the user's object to its adapter."""
+
+    @property
+    def task(self) -> str | None:
+        """What the model says that it predicts."""
+        return None
+
+    def suits(self, target: Target) -> bool:
+        """Whether it can take a correction for this target itself."""
+        return True
+
+    @property
+    def own_decision(self) -> Decision | None:
+        """The rule that its `predict` has, if that is not the usual one."""
+        return None
 
     @abstractmethod
     def scores(self, features: Features) -> np.ndarray:
@@ -94,9 +126,42 @@ class Model(ABC):
         return []
 
     @property
-    def log_link(self) -> bool:
-        """Whether a regressor's score is the logarithm of its prediction."""
+    def link(self) -> Link:
+        """What a regressor's score is of its prediction."""
+        return Link.IDENTITY
+
+    @property
+    def variance_power(self) -> float | None:
+        """The Tweedie power of the loss that a regressor was fitted to, if it is known to be one."""
+        return None
+
+    @property
+    def was_fitted_with_offset(self) -> bool:
+        """Whether the model shows that it was. Most do not record it."""
         return False
+
+    @property
+    def is_pretrained(self) -> bool:
+        """Whether it is one of Hugging Face's."""
+        return False
+
+    @property
+    def head_index(self) -> int | None:
+        """Which of several heads it scores, if the user picked one."""
+        return None
+
+    @property
+    def moves_other_heads(self) -> bool:
+        """Whether it has other heads, which a correction would move too."""
+        return False
+
+    def other_heads(self, features: Features) -> np.ndarray:
+        """Where `moves_other_heads`: their decisions. Shape (rows, heads)."""
+        raise NotImplementedError
+
+    def under_offset(self) -> "Model":
+        """The model whose scores an offset is added to."""
+        return self
 
     @property
     def missing(self) -> float:
@@ -139,6 +204,8 @@ class TreeSettings(NamedTuple):
     least_leaf_rows: int
     l2: float
     seed: int
+    monotone: tuple[int, ...] = ()
+    """The way that the trees must go in each feature, or nothing."""
 
 
 class Growing(NamedTuple):
@@ -159,7 +226,7 @@ class Boostable(Model):
 
     @abstractmethod
     def growing(self, matrix: Matrix, weights: np.ndarray, settings: TreeSettings) -> Growing:
-        """An empty ensemble, under the model's own constraints and depth limit."""
+        """An empty ensemble, under the model's own depth limit and interaction constraints."""
 
     @abstractmethod
     def leaves_in(self, ensemble: Ensemble, matrix: Matrix) -> np.ndarray:
@@ -190,6 +257,31 @@ class Boostable(Model):
         """The model's monotone constraints by feature, or nothing."""
         return []
 
+    @property
+    @abstractmethod
+    def categorical(self) -> list[int]:
+        """The positions in `matrix` of the features that are categories."""
+
+    def as_numbers(self, matrix: Matrix) -> np.ndarray:
+        """What `matrix` gave, as a dense array of floats."""
+        return dense(matrix).astype(float)
+
+    def blanked(self, matrix: Matrix, barred: np.ndarray) -> Matrix:
+        """With the barred columns at zero. They can then not be split on, and the others keep their places."""
+        if isinstance(matrix, np.ndarray):
+            return np.where(barred, 0, matrix)
+        kept = sparse.csr_matrix(matrix @ sparse.diags_array((~barred).astype(float)))
+        kept.eliminate_zeros()
+        return kept
+
+    def in_matrix(self, mask: np.ndarray) -> np.ndarray:
+        """A mask of the model's features, as one of the columns of `matrix`."""
+        return mask
+
+    def corrected(self, scores: np.ndarray, correction: np.ndarray) -> np.ndarray:
+        """The model's own scores, with what a correction's trees give."""
+        return scores + correction
+
     def adds_exactly(self, scores: np.ndarray) -> bool:
         """Whether the library adds trees to scores like these as float64 would, for all that a gap could show.
 
@@ -214,7 +306,17 @@ class Jacobian(Protocol):
 def loss_derivatives(target: Target, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's gradient and Hessian of the target's own loss, in its scores."""
     expected = target.expected(scores)
-    return expected - target.observed(y), target.curvature(expected)
+    if not isinstance(target, Number) or target.power is None or target.link is Link.LOGIT:
+        return expected - target.observed(y), target.curvature(expected)
+
+    # Those of half a Tweedie deviance. Where the second can be negative, its mean stands in for it.
+    slopes = target.link.slopes(expected)
+    variance = expected**target.power
+    first = (expected - y[:, None]) * slopes / variance
+    second = slopes**2 / variance
+    if target.link is Link.LOG and POISSON_POWER <= target.power <= GAMMA_POWER:
+        second = second + (1 - target.power) * first
+    return first, second[..., None]
 
 
 class TrainingLoss(NamedTuple):

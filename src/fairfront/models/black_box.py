@@ -1,6 +1,6 @@
 """Models known only by their answers. They are corrected by trees that stand beside them."""
 
-import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,21 +8,24 @@ import pandas as pd
 from scipy import sparse
 
 from fairfront.core.columns import to_numpy
+from fairfront.core.cutoffs import rounded_up
 from fairfront.core.decision import FLOAT32_ROUNDING, FLOAT64_ROUNDING, Threshold
+from fairfront.core.links import Link
 from fairfront.core.target import Binary
-from fairfront.core.types import Json, UserModel
+from fairfront.core.types import Json, TableLike, UserModel
 from fairfront.data.datasets import LazyRows
 from fairfront.data.encoding import TableEncoder
-from fairfront.data.rows import Features, Matrix, is_table, take
+from fairfront.data.rows import CodedRows, Features, Matrix, is_table, take
 from fairfront.data.schema import Schema
 from fairfront.errors import InputError
 from fairfront.models import lightgbm_trees
 from fairfront.models.answers import ANSWER_FORMS, OwnRule
 from fairfront.models.base import Boostable, Ensemble, Growing, TreeSettings, require_supplied
+from fairfront.models.boosters import LibraryTrees
 from fairfront.models.corrections import TreeDirections
 from fairfront.models.lightgbm import LightGBM
-from fairfront.models.scikit import EstimatorFacts, fitted_rows, layers, linear_terms
-from fairfront.optional import is_instance
+from fairfront.models.registry import adapter_of
+from fairfront.models.scikit import EstimatorFacts, fitted_rows, layers, linear_terms, stated_link
 
 _TRIAL_ROWS = 500
 """Enough rows to show the range and the precision of a model's answers."""
@@ -46,7 +49,10 @@ class BlackBox(EstimatorFacts, lightgbm_trees.LightGBMTrees, Boostable):
     own_rule: OwnRule | None = None
     answers_in_float32: bool = False
     task: str = Binary.task
-    log_link: bool = False
+    link: Link = Link.IDENTITY
+    variance_power: float | None = None
+    bounds: tuple[float, float] | None = None
+    """A correction moves no prediction out of this range, nor further out than the model itself has it."""
     correction: TreeDirections | None = None
     """It has one direction for each output."""
 
@@ -55,29 +61,32 @@ class BlackBox(EstimatorFacts, lightgbm_trees.LightGBMTrees, Boostable):
         cls,
         model: UserModel,
         features: Features,
-        task: str,
+        rows: CodedRows,
         method: str | None = None,
-        clusters: np.ndarray | None = None,
     ) -> "BlackBox":
-        """The adapter for a model or a column's name. By default, `method` is the best one that the model has."""
+        """The adapter for a model or a column's name. By default, `method` is the best one that the model has.
+
+        `features` are what the model reads of the training `rows`.
+        """
         if not (isinstance(features, pd.DataFrame | np.ndarray) or sparse.issparse(features)):
             raise InputError(
                 "A model known only by its scores needs a table or an array for its correction to read. "
                 "For text, put the vectoriser and the classifier in a Pipeline."
             )
+        task = rows.target.task
         form = ANSWER_FORMS[task]
-        encoder = TableEncoder.fit(features, "trees", clusters=clusters) if is_table(features) else None
+        encoder = TableEncoder.fit(features, "trees", clusters=rows.clusters) if is_table(features) else None
         if isinstance(model, str):
             if not form.fits_one_column:
                 raise InputError("One column cannot score several classes. Pass a function from X to probabilities.")
-            return cls(None, model, encoder, task=task)
+            return cls(None, model, encoder, task=task)._with_range(features, rows)
 
         if method is None:
             method = _first_method(model, form.methods)
         answers = np.asarray(to_numpy(getattr(model, method)(take(features, slice(0, _TRIAL_ROWS)))))
         # With the objective logitraw, XGBoost's `predict_proba` gives margins.
         is_misnamed = method == "predict_proba" and (answers.min() < 0 or answers.max() > 1)
-        return cls(
+        black_box = cls(
             model,
             None,
             encoder,
@@ -85,8 +94,22 @@ class BlackBox(EstimatorFacts, lightgbm_trees.LightGBMTrees, Boostable):
             margins=is_misnamed or method == "decision_function",
             answers_in_float32=answers.dtype == np.float32,
             task=task,
-            log_link=form.may_have_log_link and _has_log_link(model) and bool(answers.min() > 0),
         )
+        return black_box._with_range(features, rows)
+
+    def _with_range(self, features: Features, rows: CodedRows) -> "BlackBox":
+        """A regressor with the link that it states, or else with the range of its labels if none is negative."""
+        if rows.target.has_decisions:
+            return self
+        predictions = self.scores(take(features, slice(0, _TRIAL_ROWS)))
+        link, power = stated_link(self.estimator)
+        if rows.offset is not None and link is Link.IDENTITY and power is None:
+            link = Link.LOG  # any other offset would simply be part of the prediction
+        if link is not Link.IDENTITY and predictions.min() > 0:
+            return replace(self, link=link, variance_power=power)
+        if rows.y.min() < 0 or not np.ptp(rows.y) or rows.offset is not None:
+            return self
+        return replace(self, bounds=(-rounded_up(-rows.y.min(), digits=1) + 0.0, rounded_up(rows.y.max(), digits=1)))
 
     def following_predict(self, features: Features) -> tuple["BlackBox", Threshold | None]:
         """The model that decides as its own `predict` does, and any threshold that these rows show it to have."""
@@ -101,28 +124,38 @@ class BlackBox(EstimatorFacts, lightgbm_trees.LightGBMTrees, Boostable):
 
     @property
     def fitted_rows(self) -> int | None:
-        return fitted_rows(self.estimator)
+        inside = adapter_of(self.estimator)
+        return fitted_rows(self.estimator) if inside is None else inside.fitted_rows
 
     @property
     def rounding(self) -> float:
         return FLOAT32_ROUNDING if self.answers_in_float32 else FLOAT64_ROUNDING
 
+    def answers(self, features: Features) -> TableLike:
+        """The model's own output."""
+        if self.estimator is not None:
+            return getattr(self.estimator, self.method)(features)
+        assert isinstance(features, pd.DataFrame)
+        return features[self.score_column]
+
     def scores(self, features: Features) -> np.ndarray:
-        if self.estimator is None:
-            assert isinstance(features, pd.DataFrame)
-            answers = features[self.score_column]
-            name = f"The score column {self.score_column!r}"
-        else:
-            answers = getattr(self.estimator, self.method)(features)
-            name = "The model's output"
-        scores = ANSWER_FORMS[self.task].scores(answers, name, self.margins)
-        if self.log_link:
-            scores = np.log(scores)
+        name = f"The score column {self.score_column!r}" if self.estimator is None else "The model's output"
+        scores = ANSWER_FORMS[self.task].scores(self.answers(features), name, self.margins)
+        scores = self.link.scores(scores)
         if self.own_rule is not None:
             self.own_rule.apply(self.estimator, features, scores)
         if self.correction is not None:
-            scores = scores + self.correction.sums(self, self.matrix(features))
+            scores = self.corrected(scores, self.correction.sums(self, self.matrix(features)))
         return scores
+
+    def corrected(self, scores: np.ndarray, correction: np.ndarray) -> np.ndarray:
+        if self.bounds is None:
+            return scores + correction
+        low, high = self.bounds
+        return np.clip(scores + correction, np.minimum(scores, low), np.maximum(scores, high))
+
+    def under_offset(self) -> "BlackBox":
+        return self.by_scores_alone()
 
     def contributions(self, features: Features) -> np.ndarray | None:
         parts = _estimator_contributions(self.estimator, features)
@@ -142,8 +175,9 @@ class BlackBox(EstimatorFacts, lightgbm_trees.LightGBMTrees, Boostable):
 
     @property
     def monotone(self) -> list[int]:
-        """scikit-learn's `monotonic_cst`, which is by name or by position."""
-        given = getattr(self.estimator, "monotonic_cst", None)
+        """A booster's own, or scikit-learn's `monotonic_cst`, which is by name or by position."""
+        inside = adapter_of(self.estimator)
+        given = inside.monotone if isinstance(inside, Boostable) else getattr(self.estimator, "monotonic_cst", None)
         if given is None or self.encoder is None:
             return []
         schema = self.encoder.schema
@@ -159,8 +193,14 @@ class BlackBox(EstimatorFacts, lightgbm_trees.LightGBMTrees, Boostable):
         return features.reshape(features.shape[0], -1).astype(np.float32)
 
     def growing(self, matrix: Matrix, weights: np.ndarray, settings: TreeSettings) -> Growing:
-        categorical = self.encoder.categorical if self.encoder else []
-        return lightgbm_trees.growing(matrix, weights, settings, categorical, {"monotone_constraints": self.monotone})
+        return lightgbm_trees.growing(matrix, weights, settings, self.categorical, {})
+
+    @property
+    def categorical(self) -> list[int]:
+        return self.encoder.categorical if self.encoder else []
+
+    def in_matrix(self, mask: np.ndarray) -> np.ndarray:
+        return mask if self.encoder is None else mask[self.encoder.sources]
 
     def with_trees(self, ensembles: list[Ensemble], values: list[np.ndarray]) -> "BlackBox":
         sizes = [len(leaves) for leaves in values]
@@ -187,7 +227,9 @@ class BlackBox(EstimatorFacts, lightgbm_trees.LightGBMTrees, Boostable):
             "own_rule": None if self.own_rule is None else self.own_rule.record(),
             "float32": self.answers_in_float32,
             "task": self.task,
-            "log_link": self.log_link,
+            "link": self.link.value,
+            "power": self.variance_power,
+            "bounds": self.bounds,
         }
 
     @classmethod
@@ -211,7 +253,9 @@ class BlackBox(EstimatorFacts, lightgbm_trees.LightGBMTrees, Boostable):
             own_rule=OwnRule.from_record(record["own_rule"]) if record["own_rule"] else None,
             answers_in_float32=record["float32"],
             task=record["task"],
-            log_link=record["log_link"],
+            link=Link(record["link"]),
+            variance_power=record["power"],
+            bounds=record["bounds"],
         )
 
 
@@ -223,13 +267,6 @@ def _first_method(model: UserModel, methods: list[str]) -> str:
         f"A {type(model).__name__} gives no probabilities or scores. Pass a model with {' or '.join(methods)}, "
         "a function from X to probabilities or numbers, or the name of a column of scores."
     )
-
-
-def _has_log_link(model: UserModel) -> bool:
-    """Whether its loss has a log link. A correction then multiplies its predictions, which keeps them above zero."""
-    settings = model.get_params() if hasattr(model, "get_params") else {}
-    losses = " ".join(str(settings.get(key)) for key in ("loss", "objective", "loss_function", "criterion"))
-    return bool(re.search("poisson|gamma|tweedie", losses, re.IGNORECASE))
 
 
 def _handed_back_adapter(estimator: UserModel) -> BlackBox | None:
@@ -256,17 +293,9 @@ def _wrong_model(class_name: str) -> InputError:
 def _estimator_contributions(estimator: UserModel, features: Features) -> np.ndarray | None:
     if adapter := _handed_back_adapter(estimator):
         return adapter.contributions(features)
-    if is_instance(estimator, "catboost", "CatBoost"):
-        return _catboost_contributions(estimator, features)
+    if isinstance(adapter_inside := adapter_of(estimator), LibraryTrees):
+        with suppress(InputError):
+            return adapter_inside.contributions(features)
     if hasattr(estimator, "coef_"):
         return linear_terms(estimator, features)
     return None
-
-
-def _catboost_contributions(model: UserModel, features: Features) -> np.ndarray:
-    from catboost import Pool
-
-    pool = Pool(features, cat_features=model.get_cat_feature_indices(), text_features=model.get_text_feature_indices())
-    parts = model.get_feature_importance(pool, type="ShapValues")
-    with_constant = parts.reshape(pool.num_row(), -1, pool.num_col() + 1)
-    return with_constant[..., :-1]

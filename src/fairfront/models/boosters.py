@@ -1,4 +1,4 @@
-"""What the LightGBM and XGBoost adapters share."""
+"""What the boosters' adapters share. LightGBM and XGBoost also read categories as codes, and expose their trees."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fairfront.core.columns import plain, spelling
+from fairfront.core.links import NORMAL_POWER, Link
 from fairfront.core.target import Target
 from fairfront.core.types import Label
 from fairfront.data.datasets import LazyRows
@@ -17,7 +18,7 @@ from fairfront.data.rows import Features, Matrix
 from fairfront.data.schema import CATEGORY, ORDERED
 from fairfront.errors import InputError
 from fairfront.models.base import Boostable, Ensemble, Reader
-from fairfront.models.objectives import Objective, ObjectiveTraits
+from fairfront.models.objectives import BINARY, SQUARED, Objective, ObjectiveTraits
 from fairfront.models.scikit import EstimatorFacts
 from fairfront.models.trees import Tree
 
@@ -58,29 +59,11 @@ class Forest(NamedTuple):
     start: float
 
 
-class Booster(EstimatorFacts, Boostable):
-    """A booster that has been cut at its best iteration. `estimator` is its scikit-learn shell, if any."""
+class LibraryTrees(Boostable):
+    """A boosting library's model, whose objective says what its scores are."""
 
     READINGS: ClassVar[dict[str, ObjectiveTraits]]
     """The library's objectives whose link is known."""
-    booster: Ensemble
-    coded: CodedColumns | None
-    """None where a saved front does not say, so that each table is asked."""
-
-    @abstractmethod
-    def categories(self, features: pd.DataFrame) -> CodedColumns:
-        """What `coded` is, for this table."""
-
-    @abstractmethod
-    def with_coded(self, coded: CodedColumns | None) -> Self: ...
-
-    @abstractmethod
-    def leaf_model(self, target: Target, y: np.ndarray, weights: np.ndarray) -> LeafModel:
-        """How the booster made its leaves, if these were its training rows."""
-
-    @abstractmethod
-    def forests(self) -> list[Forest]:
-        """The trees of each output."""
 
     @property
     @abstractmethod
@@ -102,8 +85,42 @@ class Booster(EstimatorFacts, Boostable):
         return None if self.traits is None else self.traits.task
 
     @property
-    def log_link(self) -> bool:
-        return self.traits is not None and self.traits.log_link
+    def link(self) -> Link:
+        return Link.IDENTITY if self.traits is None else self.traits.link
+
+    def suits(self, target: Target) -> bool:
+        return self.takes_trees and (self.task == target.task or (self.traits == BINARY and not target.has_decisions))
+
+
+class Booster(EstimatorFacts, LibraryTrees):
+    """A booster that has been cut at its best iteration. `estimator` is its scikit-learn shell, if any."""
+
+    booster: Ensemble
+    coded: CodedColumns | None
+    """None where a saved front does not say, so that each table is asked."""
+
+    @abstractmethod
+    def categories(self, features: pd.DataFrame) -> CodedColumns:
+        """What `coded` is, for this table."""
+
+    @abstractmethod
+    def with_coded(self, coded: CodedColumns | None) -> Self: ...
+
+    @abstractmethod
+    def leaf_model(self, target: Target, y: np.ndarray, weights: np.ndarray) -> LeafModel:
+        """How the booster made its leaves, if these were its training rows."""
+
+    @abstractmethod
+    def forests(self) -> list[Forest]:
+        """The trees of each output."""
+
+    @property
+    def variance_power(self) -> float | None:
+        return NORMAL_POWER if self.traits == SQUARED else self._loss.power
+
+    @property
+    @abstractmethod
+    def _loss(self) -> Objective: ...
 
     def leaves(self, features: Features) -> np.ndarray:
         """The leaf of the model's own trees that each row falls in. Shape (rows, trees)."""

@@ -4,12 +4,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from fairfront.core.links import Link
 from fairfront.core.target import Number
 from fairfront.core.types import UserModel
 from fairfront.data.datasets import LazyRows
 from fairfront.data.rows import Features, is_table, take
 from fairfront.errors import InputError
 from fairfront.models.black_box import BlackBox
+from fairfront.models.corrections import Corrected
 from fairfront.models.pipelines import first_reader
 from fairfront.models.predictor import Predictor
 from fairfront.models.scikit import deciding
@@ -76,8 +78,7 @@ def disagreement(
     if theirs.shape != ours.shape:
         return f"gives {theirs.shape[1]} scores a row, where {ours.shape[1]} are expected, and so other scores"
 
-    allowed = _allowed_errors(target, ours, tolerance) if isinstance(target, Number) else tolerance
-    scores_differ = ~np.isclose(theirs, ours, rtol=0, atol=allowed).all(axis=1)
+    scores_differ = numbers_differ(predictor, scores, theirs)
     if scores_differ.sum() > allowed_share * rows:
         return f"gives other scores on {scores_differ.sum():,} of {rows:,} trial rows"
     if labels is None or not target.has_decisions:
@@ -93,6 +94,14 @@ def disagreement(
     return None
 
 
+def numbers_differ(predictor: Predictor, scores: np.ndarray, answers: np.ndarray) -> np.ndarray:
+    """A mask of the rows whose probabilities or predicted numbers are not those of their scores, but for rounding."""
+    target, tolerance = predictor.target, predictor.base.tolerance
+    ours = target.expected(scores)
+    allowed = _allowed_errors(target, ours, tolerance) if isinstance(target, Number) else tolerance
+    return ~np.isclose(answers.reshape(ours.shape), ours, rtol=0, atol=allowed).all(axis=1)
+
+
 def _allowed_errors(target: Number, predictions: np.ndarray, tolerance: float) -> np.ndarray:
     """How far each predicted number may be off.
 
@@ -100,7 +109,7 @@ def _allowed_errors(target: Number, predictions: np.ndarray, tolerance: float) -
     """
     predictions = np.nan_to_num(predictions)  # an infinite one must simply be equal
     deviations = np.abs(predictions - np.median(predictions))
-    if target.log_link:
+    if target.link is Link.LOG:
         allowed = tolerance * predictions
     else:
         allowed = tolerance / 10 * np.abs(predictions) + tolerance * np.median(deviations)
@@ -127,6 +136,19 @@ def check_native(predictor: Predictor, native: UserModel, what: str) -> None:
             continue
         if fault := disagreement(predictor, scores, answers, labels):
             raise InputError(f"{what} {fault} than its point, so the point's figures are not its own.")
+
+
+def check_folded(predictor: Predictor) -> None:
+    """Refuse a correction that scores otherwise once it is part of the model than it did when it was measured."""
+    if not isinstance(predictor.model, Corrected):
+        return
+    for X, measured in predictor.trials():
+        folded = predictor.scores(X)
+        if fault := disagreement(predictor, measured, predictor.target.expected(folded), predictor.labels(folded)):
+            raise InputError(
+                f"With the correction in it, the model {fault} than were measured, so the point's figures are not its "
+                "own. Pass a function from X to its probabilities or numbers, to have it corrected through a wrapper."
+            )
 
 
 def handed_back(predictor: Predictor) -> UserModel:

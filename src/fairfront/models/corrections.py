@@ -132,7 +132,7 @@ class _SharedScorer:
         if directions not in self.effects:
             self.effects[directions] = directions.effects(base, self.features)
         step = model.step.reshape(len(model.step), -1)
-        scores = self.base_scores[base] + self.effects[directions] @ step
+        scores = base.corrected(self.base_scores[base], self.effects[directions] @ step)
         if base.adds_exactly(scores):
             return scores
         return model.scores(self.features)

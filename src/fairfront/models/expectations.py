@@ -5,10 +5,13 @@ import pandas as pd
 from fairfront.core.types import ColumnName, UserModel
 from fairfront.data.encoding import AsGiven, TableEncoder
 from fairfront.models.adapt import booster_of
+from fairfront.models.base import Boostable
 from fairfront.models.boosters import Booster
 from fairfront.models.pipelines import first_reader, fitted_categories
 from fairfront.models.predictor import Predictor
+from fairfront.models.registry import adapter_of
 from fairfront.models.scikit import fitted_names
+from fairfront.optional import is_instance
 
 
 def column_names(model: UserModel) -> list[ColumnName]:
@@ -29,8 +32,11 @@ def column_count(model: UserModel) -> int | None:
 
 
 def known_words(model: UserModel, names: list[ColumnName]) -> dict[ColumnName, list[str]]:
-    """For each of these columns that a model reads as words, those that it knows."""
+    """For each of these columns that a model reads as words, those that it knows, if it lists them."""
+    adapter = adapter_of(model)
     booster = model if isinstance(model, Booster) else booster_of(model)
+    if booster is None and isinstance(adapter, Boostable):
+        return {names[place]: [] for place in adapter.categorical}
     if booster is None:
         known = fitted_categories(model)
     else:
@@ -38,6 +44,11 @@ def known_words(model: UserModel, names: list[ColumnName]) -> dict[ColumnName, l
         known = {names[place]: values for place, values in by_place.items()}
     words = {name: [value for value in known.get(name, []) if isinstance(value, str)] for name in names}
     return {name: values for name, values in words.items() if values}
+
+
+def forgets_missing_value(model: UserModel) -> bool:
+    """Whether it may have been fitted with a number that marks a gap, which it does not record."""
+    return is_instance(model, "xgboost", "Booster")
 
 
 def text_column(predictor: Predictor) -> ColumnName | None:

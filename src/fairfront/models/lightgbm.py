@@ -11,6 +11,7 @@ import lightgbm
 import numpy as np
 import pandas as pd
 
+from fairfront.core.links import GAMMA_POWER, POISSON_POWER, Link
 from fairfront.core.target import Target
 from fairfront.core.types import ColumnName, Json, UserModel
 from fairfront.data.rows import Features, Matrix
@@ -30,10 +31,8 @@ from fairfront.models.lightgbm_text import (
 from fairfront.models.lightgbm_trees import LightGBMTrees, growing
 from fairfront.models.objectives import (
     BINARY,
-    GAMMA_POWER,
     LOGGED,
     MULTICLASS,
-    POISSON_POWER,
     ROBUST,
     SQUARED,
     Objective,
@@ -42,6 +41,8 @@ from fairfront.models.objectives import (
 from fairfront.models.row_order import LEAST_ORDERED_WORK, alike_together
 from fairfront.models.scikit import class_weighted
 from fairfront.models.scikit_saving import estimator_from, estimator_record
+
+_NO_STEP = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +66,10 @@ class LightGBM(LightGBMTrees, Booster):
     booster: lightgbm.Booster
     estimator: UserModel = None
     coded: CodedColumns | None = None
+
+    @classmethod
+    def reads(cls, model: UserModel) -> bool:
+        return isinstance(model, lightgbm.Booster | lightgbm.LGBMModel)
 
     @classmethod
     def of(cls, model: UserModel) -> "LightGBM":
@@ -132,6 +137,16 @@ class LightGBM(LightGBMTrees, Booster):
             return None
         sampled_share = self._number("bagging_fraction", 1) if self._number("bagging_freq") else 1.0
         return round(int(first_root[1]) / sampled_share)
+
+    @property
+    def was_fitted_with_offset(self) -> bool:
+        """LightGBM puts the labels' mean into its first tree, which it then marks as not shrunk, unless it has one."""
+        starts_at_mean = self._setting("boost_from_average") == "1" and self._setting("boosting") == "gbdt"
+        first = tree_texts(self._text)[0]
+        if not starts_at_mean or self.traits not in (BINARY, SQUARED, LOGGED) or numbers(first, "shrinkage")[0] == 1:
+            return False
+        # The mean's score may itself be zero, as that of balanced labels is. The first root then has nothing to add.
+        return self.link is Link.LOG or bool(np.abs(numbers(first, "internal_value")[:1]).sum() > _NO_STEP)
 
     @property
     def takes_trees(self) -> bool:
@@ -213,7 +228,6 @@ class LightGBM(LightGBMTrees, Booster):
         constraints = {
             "interaction_constraints": self._setting("interaction_constraints"),
             "max_depth": self._setting("max_depth"),
-            "monotone_constraints": self.monotone,
         }
         return growing(matrix, weights, settings, self.categorical, constraints)
 
@@ -237,7 +251,7 @@ class LightGBM(LightGBMTrees, Booster):
         largest_step = self._number("max_delta_step")
         return LeafModel(
             values=values,
-            objective=self._loss(len(start)),
+            objective=self._loss,
             weights=self._rebalanced(y, weights),
             start=start,
             start_weights=weights if starts_at_mean else None,
@@ -270,7 +284,9 @@ class LightGBM(LightGBMTrees, Booster):
         }
         return [name for name, value in in_use.items() if value]
 
-    def _loss(self, outputs: int) -> Objective:
+    @property
+    def _loss(self) -> Objective:
+        outputs = self.booster.num_model_per_iteration()
         losses = {
             "multiclass": Objective(hessian_factor=outputs / max(outputs - 1, 1)),
             "poisson": Objective(POISSON_POWER, np.exp(self._number("poisson_max_delta_step", 0.7))),

@@ -72,6 +72,7 @@ def growing(
     rows = len(weights)
     params = {key: value for key, value in constraints.items() if value}
     params |= {
+        "monotone_constraints": list(settings.monotone) or None,
         "objective": "l2",
         "num_leaves": settings.leaves,
         "learning_rate": settings.rate,

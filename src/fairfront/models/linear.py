@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import expit
 
 from fairfront.core.decision import FLOAT32_ROUNDING
+from fairfront.core.links import GAMMA_POWER, NORMAL_POWER, POISSON_POWER, Link
 from fairfront.core.target import Target
 from fairfront.core.types import Json, UserModel
 from fairfront.data.rows import Features, Matrix, as_matrix
@@ -83,7 +84,11 @@ class DenseEstimator(EstimatorFacts, Differentiable):
     """Only the last layer's parameters move."""
 
     @classmethod
-    def of(cls, model: UserModel, last_only: bool) -> "DenseEstimator":
+    def reads(cls, model: UserModel) -> bool:
+        return is_dense_estimator(model)
+
+    @classmethod
+    def of(cls, model: UserModel, last_only: bool = False) -> "DenseEstimator":
         estimator = copy.deepcopy(model)
         if hasattr(estimator, "densify"):
             estimator = estimator.densify()
@@ -94,9 +99,18 @@ class DenseEstimator(EstimatorFacts, Differentiable):
         return hasattr(self.estimator, "coefs_")
 
     @property
-    def log_link(self) -> bool:
+    def link(self) -> Link:
         link = getattr(self.estimator, "link", "auto")
-        return link == "log" or (link == "auto" and _variance_power(self.estimator) > 0)
+        is_log = link == "log" or (link == "auto" and self.variance_power > 0)
+        return Link.LOG if is_log else Link.IDENTITY
+
+    @property
+    def variance_power(self) -> float:
+        if _is_linear_model(self.estimator, "PoissonRegressor") or getattr(self.estimator, "loss", None) == "poisson":
+            return POISSON_POWER
+        if _is_linear_model(self.estimator, "GammaRegressor"):
+            return GAMMA_POWER
+        return float(getattr(self.estimator, "power", NORMAL_POWER))
 
     @property
     def stack(self) -> list[DenseLayer]:
@@ -194,7 +208,7 @@ class DenseEstimator(EstimatorFacts, Differentiable):
     def training_loss(self, target: Target, y: np.ndarray, weights: np.ndarray) -> TrainingLoss:
         estimator = self.estimator
         weights = class_weighted(estimator, y, weights)
-        derivatives = partial(loss_derivatives, target) if target.has_decisions else self._deviance_derivatives
+        derivatives = partial(loss_derivatives, target)
         if self.is_network:
             return TrainingLoss(derivatives, weights, self._network_ridge(weights))
 
@@ -227,18 +241,6 @@ class DenseEstimator(EstimatorFacts, Differentiable):
             ridge[slices.weight] = estimator.alpha / (batch_rows * weights.mean())
         return ridge
 
-    def _deviance_derivatives(self, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The derivatives of half a Tweedie deviance. Where the second can be negative, its mean stands in for it."""
-        power = _variance_power(self.estimator)
-        mean = np.exp(scores) if self.log_link else scores
-        mean_slope = mean if self.log_link else 1.0
-        variance = mean**power
-        first = (mean - y[:, None]) * mean_slope / variance
-        second = mean_slope**2 / variance
-        if self.log_link and 1 <= power <= 2:
-            second = second + (1 - power) * first
-        return first, second[..., None]
-
     def parameters_reading(self, features: np.ndarray) -> np.ndarray | None:
         if self.is_network:
             return None
@@ -263,15 +265,6 @@ class DenseEstimator(EstimatorFacts, Differentiable):
             product = graph.op("MatMul", graph.double(values), layer.weight.T.astype(float))
             values = graph.op("Add", product, layer.bias.astype(float))
         return values
-
-
-def _variance_power(model: UserModel) -> float:
-    """A label's variance is taken to grow as its mean to this power."""
-    if _is_linear_model(model, "PoissonRegressor") or getattr(model, "loss", None) == "poisson":
-        return 1
-    if _is_linear_model(model, "GammaRegressor"):
-        return 2
-    return getattr(model, "power", 0)
 
 
 def _penalty(model: UserModel, total_weight: float) -> _Penalty:

@@ -4,11 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fairfront.core.links import Link
 from fairfront.core.target import Binary, Classes, Number, Target
-
-# The Tweedie powers that have names of their own.
-POISSON_POWER = 1.0
-GAMMA_POWER = 2.0
 
 
 class Objective(NamedTuple):
@@ -26,7 +23,7 @@ class Objective(NamedTuple):
         else:
             expected = target.expected(scores)
             first = expected - target.observed(y)
-            second = expected * (1 - expected) if target.has_decisions else np.ones_like(scores)
+            second = expected * (1 - expected) if _is_of_shares(target) else np.ones_like(scores)
         return first, self.hessian_factor * second
 
     def pull(
@@ -37,12 +34,16 @@ class Objective(NamedTuple):
             second = _tweedie_derivative(self.power, scores, y, order=2)
             third = _tweedie_derivative(self.power, scores, y, order=3)
             return on_first * second + on_second * self.hessian_factor * third
-        if not target.has_decisions:
+        if not _is_of_shares(target):
             return on_first
         probabilities = target.expected(scores)
         on_probabilities = on_first + on_second * self.hessian_factor * (1 - 2 * probabilities)
         weighted = probabilities * on_probabilities
         return weighted - probabilities * weighted.sum(axis=1, keepdims=True)
+
+
+def _is_of_shares(target: Target) -> bool:
+    return not isinstance(target, Number) or target.link is Link.LOGIT
 
 
 def _tweedie_derivative(power: float, scores: np.ndarray, y: np.ndarray, order: int) -> np.ndarray:
@@ -58,13 +59,14 @@ class ObjectiveTraits(NamedTuple):
     """What one of a library's objectives says of the model's scores."""
 
     task: str
-    log_link: bool = False
+    link: Link = Link.IDENTITY
     newton: bool = True
     """Its leaves are Newton steps on an `Objective`, so influence can follow them."""
 
 
-BINARY = ObjectiveTraits(Binary.task)
+BINARY = ObjectiveTraits(Binary.task, Link.LOGIT)
+"""Fitted to shares, such a model is a regressor."""
 MULTICLASS = ObjectiveTraits(Classes.task)
 SQUARED = ObjectiveTraits(Number.task)
-LOGGED = ObjectiveTraits(Number.task, log_link=True)
+LOGGED = ObjectiveTraits(Number.task, Link.LOG)
 ROBUST = ObjectiveTraits(Number.task, newton=False)

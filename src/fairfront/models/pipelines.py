@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,7 @@ from fairfront.errors import InputError
 from fairfront.io.records import File
 from fairfront.models.base import Reader, require_supplied
 from fairfront.models.scikit import PASSTHROUGH, is_pipeline, with_final_step
+from fairfront.optional import is_instance
 
 _MODULES_KEEPING_ROWS = {
     "neighbors",
@@ -30,8 +32,15 @@ _MODULES_KEEPING_ROWS = {
     "_iterative",
 }
 """scikit-learn's modules whose steps keep training rows, which a saved front never holds."""
-_TRUSTED_TYPES = ["numpy.dtype"]
-"""skops does not trust these by default, but they hold no code."""
+_SCORE_FUNCTIONS = ["chi2", "f_classif", "f_regression", "r_regression"]
+_TRUSTED_TYPES = [
+    "numpy.dtype",
+    "sklearn.compose._column_transformer.make_column_selector",
+    *(f"sklearn.feature_selection._univariate_selection.{name}" for name in _SCORE_FUNCTIONS),
+    "sklearn.feature_selection._mutual_info.mutual_info_classif",
+    "sklearn.feature_selection._mutual_info.mutual_info_regression",
+]
+"""skops does not trust these by default, but they hold no code of anyone's but scikit-learn's."""
 _PROBED_ROWS = 2_000
 """The most rows of a probe that are sampled, and the most that show each column's distinct values."""
 _SHUFFLES = 2
@@ -71,7 +80,7 @@ class PipelineReader:
 
     def around(self, estimator: UserModel) -> UserModel:
         """A copy of the pipeline that ends in this estimator."""
-        return with_final_step(copy.deepcopy(self.pipeline), estimator)
+        return with_final_step(with_plain_columns(self.pipeline), estimator)
 
 
 def pipeline_record(pipeline: UserModel) -> Json:
@@ -81,10 +90,30 @@ def pipeline_record(pipeline: UserModel) -> Json:
     record: Json = {"steps": _step_names(pipeline), "file": None}
     parts = [part for part in pipeline.get_params().values() if hasattr(part, "fit")]
     if all(map(_is_safe_to_save, parts)):
-        data = skops.io.dumps(pipeline)
-        if set(skops.io.get_untrusted_types(data=data)) <= set(_TRUSTED_TYPES):
-            record["file"] = File(data, ".skops")
+        with suppress(Exception):  # a step may hold anything, and is then supplied again
+            data = skops.io.dumps(with_plain_columns(pipeline))
+            if set(skops.io.get_untrusted_types(data=data)) <= set(_TRUSTED_TYPES):
+                record["file"] = File(data, ".skops")
     return record
+
+
+def with_plain_columns(model: UserModel) -> UserModel:
+    """A copy of a fitted pipeline whose branches list their columns. skops cannot write a pandas index of them."""
+    copied = copy.deepcopy(model)
+    if not is_pipeline(copied):
+        return copied
+    for part in copied.get_params().values():
+        if is_instance(part, "sklearn.compose", "ColumnTransformer"):
+            for name in ("transformers", "transformers_", "_columns"):
+                if hasattr(part, name):
+                    setattr(part, name, _listed(getattr(part, name)))
+    return copied
+
+
+def _listed(value: UserModel) -> UserModel:
+    if isinstance(value, pd.Index | pd.Series):
+        return value.tolist()
+    return type(value)(map(_listed, value)) if isinstance(value, list | tuple) else value
 
 
 def _step_names(pipeline: UserModel) -> list[str]:
@@ -135,7 +164,8 @@ def fitted_categories(model: UserModel) -> dict[ColumnName, list[Label]]:
     known = {name: list(categories) for name, categories in zip(names, getattr(model, "categories_", []))}
     for _, step, *_ in [*getattr(model, "steps", []), *getattr(model, "transformers_", [])]:
         known = fitted_categories(step) | known
-    return known
+    inner_encoder = getattr(model, "_preprocessor", None)  # histogram boosting's, which has no public name
+    return known if inner_encoder is None else fitted_categories(inner_encoder) | known
 
 
 def features_reading(reader: Reader, X: Features, columns: Sequence[ColumnName]) -> np.ndarray:

@@ -7,19 +7,27 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from fairfront.core.columns import as_offset, check_rows_match
 from fairfront.core.decision import Decision, Threshold
 from fairfront.core.findings import Statements
 from fairfront.core.target import Binary, Categorical, Target
-from fairfront.core.types import FeaturesLike, UserModel
+from fairfront.core.types import ColumnLike, FeaturesLike, Json, UserModel
 from fairfront.data.encoding import AsGiven
 from fairfront.data.rows import Features, as_features, take
 from fairfront.data.schema import Schema
 from fairfront.errors import InputError
 from fairfront.models.base import Model, Reader, checked_scores, chunks
-from fairfront.models.corrections import Corrected
+from fairfront.models.corrections import Corrected, scores_of
 from fairfront.models.pipelines import PipelineReader, first_reader, schema_of
 
 _MADE_UP_TEXTS = ["", "A short sentence.", "What a good idea, and how badly it went for the people who had it!"]
+
+
+class FirstRows(NamedTuple):
+    """The first of the training rows, which the user can pass again."""
+
+    X: Features
+    positions: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -27,6 +35,7 @@ class RealRows:
     """A few of the user's rows, kept in memory to check what is handed back. No copy or pickle holds them."""
 
     X: Features | None = None
+    first: FirstRows | None = None
 
     def __reduce__(self) -> tuple[type["RealRows"], tuple[()]]:
         return RealRows, ()
@@ -65,6 +74,10 @@ class Predictor:
     decision: Decision
     """Of the same class as the target's `usual_decision()`."""
     real_rows: RealRows = field(default_factory=RealRows)
+    takes_offset: bool = False
+    """Each row's offset is added to `scores` before it is decided."""
+    proof: Json | None = None
+    """For a loaded model that scores no made-up rows: what was saved to tell it by."""
 
     @property
     def schema(self) -> Schema | None:
@@ -112,12 +125,32 @@ class Predictor:
         parts = [self.model.scores(self.reader(chunk)) for chunk in chunks(X)]
         return checked_scores(np.concatenate(parts))
 
-    def scores_of_new(self, X: FeaturesLike, stated: Statements = frozenset()) -> np.ndarray:
-        """The scores of rows in any container, whose columns must mean what they did at fit."""
+    def measured_scores(self, X: Features) -> np.ndarray:
+        """`scores` as a front's figures were made from them: with the correction beside the model, and not in it."""
+        return scores_of([self.model], self.reader(X))[0]
+
+    def check_offset(self, is_given: bool) -> None:
+        if self.takes_offset and not is_given:
+            raise InputError(
+                "The front was made with an offset, so each row needs its own. Pass offset= (--offset or --exposure). "
+                "An offset of 0 gives the prediction for one unit of exposure."
+            )
+        if is_given and not self.takes_offset:
+            raise InputError("The front was made without an offset, so its figures hold without one. Leave it out.")
+
+    def scores_of_new(self, X: FeaturesLike, stated: Statements = frozenset(), offset: ColumnLike = None) -> np.ndarray:
+        """The scores of rows in any container, whose columns must mean what they did at fit, as they are served."""
         features = as_features(X)
         if self.schema:
             self.schema.check(features, stated)
-        return self.scores(features)
+        if isinstance(offset, pd.Series) and isinstance(X, pd.DataFrame):
+            check_rows_match({"X": X, "offset": offset})
+        return self.served_scores(features, offset)
+
+    def served_scores(self, X: Features, offset: ColumnLike) -> np.ndarray:
+        self.check_offset(offset is not None)
+        scores = self.scores(X)
+        return scores if offset is None else scores + as_offset(offset, len(scores))[:, None]
 
     def labels(self, scores: np.ndarray) -> np.ndarray:
         """The decisions in the user's own labels, or the predicted numbers. Shape (rows,)."""
@@ -138,7 +171,7 @@ class Predictor:
         try:
             X = take(self._made_up_rows(far), rows)
             with warnings.catch_warnings(action="ignore"):
-                return ScoredRows(X, self.scores(X))
+                return ScoredRows(X, self.measured_scores(X))
         except Exception:  # a user's model may refuse them in any way
             return None
 
@@ -154,7 +187,7 @@ class Predictor:
         """Rows to check a model on, which cover the real ranges, missing values and categories."""
         trials = []
         if self.real_rows.X is not None:
-            trials.append(ScoredRows(self.real_rows.X, self.scores(self.real_rows.X)))
+            trials.append(ScoredRows(self.real_rows.X, self.measured_scores(self.real_rows.X)))
         made_up = self.made_up(far=True)
         if made_up is None:
             made_up = self.made_up()

@@ -6,14 +6,21 @@ from typing import Any, TypeAlias
 import numpy as np
 import sklearn
 
+from fairfront.core.links import Link
 from fairfront.core.types import ColumnName, UserModel
 from fairfront.data.rows import Features
 from fairfront.errors import InputError
-from fairfront.models.scikit import chosen_columns, final_step, is_pipeline
+from fairfront.models.scikit import chosen_columns, final_step, is_pipeline, stated_link
 from fairfront.optional import is_instance
 
 Setting: TypeAlias = Any
 """The value of one of an estimator's parameters, in whichever form its library takes."""
+
+OFFSET_ADVICE = (
+    "With offset=, train fits its default regressor to a table, or a LightGBM, XGBoost or CatBoost estimator, or one "
+    "with a Poisson, gamma or Tweedie loss. Pass one as model=, or fit your model yourself and call repair."
+)
+_OFFSET_ARGUMENTS = {"lightgbm": "init_score", "xgboost": "base_margin", "catboost": "baseline"}
 
 _PER_COLUMN_SETTINGS = {
     "monotone_constraints",
@@ -87,6 +94,19 @@ def fit(estimator: UserModel, features: Features, y: np.ndarray, weights: np.nda
         last_step_names = [part.steps[-1][0] for part in parts_of(estimator) if is_pipeline(part)]
         prefix = "".join(f"{name}__" for name in last_step_names)
     estimator.fit(features, y, **{prefix + name: value for name, value in arguments.items()})
+
+
+def with_offset(
+    estimator: UserModel, y: np.ndarray, weights: np.ndarray, offset: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, dict[str, Setting]]:
+    """The labels, the weights and the arguments of `fit` by which an estimator is fitted with an offset."""
+    library = type(estimator).__module__.partition(".")[0]
+    if library in _OFFSET_ARGUMENTS:
+        return y, weights, {_OFFSET_ARGUMENTS[library]: offset}
+    link, power = stated_link(estimator)
+    if link is not Link.LOG or power is None:
+        raise InputError(OFFSET_ADVICE)
+    return y / np.exp(offset), weights * np.exp((2 - power) * offset), {}  # the same deviance, of rates
 
 
 def narrow(estimator: UserModel, names: list[ColumnName], kept: list[ColumnName], direct: bool = True) -> None:

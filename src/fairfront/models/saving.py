@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from importlib import import_module
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from scipy.linalg import block_diag
 
 from fairfront.core.columns import plain
 from fairfront.core.decision import Argmax, Decision, Identity, Threshold
+from fairfront.core.links import Link
 from fairfront.core.target import Binary, Classes, Number, Target
 from fairfront.core.types import Json, UserModel
 from fairfront.data.encoding import AsGiven, TableEncoder
@@ -25,17 +25,10 @@ from fairfront.models.checks import disagreement
 from fairfront.models.corrections import Directions, ParameterDirections, TreeDirections
 from fairfront.models.pipelines import PipelineReader, first_reader, fitted_categories, pipeline_from, pipeline_record
 from fairfront.models.predictor import Predictor
+from fairfront.models.proof import Supplied, check_proof, proof_record
+from fairfront.models.registry import adapter_class
 from fairfront.models.scikit import PASSTHROUGH, with_final_step
 from fairfront.optional import require
-
-_ADAPTERS = {
-    "black box": ("black_box", "BlackBox"),
-    "dense layers": ("linear", "DenseEstimator"),
-    "lightgbm": ("lightgbm", "LightGBM"),
-    "torch": ("torch.network", "Network"),
-    "xgboost": ("xgboost", "XGBoost"),
-}
-"""The module and class of the only kinds of model that a file can make. Each is imported when a front holds it."""
 
 
 class _SavedTask(NamedTuple):
@@ -55,7 +48,9 @@ _TASKS = {
         "probability label inclusive rounding",
     ),
     Classes.task: _SavedTask(Classes, "classes", Argmax, ""),
-    Number.task: _SavedTask(Number, "log_link", Identity, "log_link"),
+    Number.task: _SavedTask(
+        lambda link, power: Number(Link(link), power), "link power", lambda link: Identity(Link(link)), "link"
+    ),
 }
 _TOKENIZER_OPTIONS = ("pad_token", "padding_side", "truncation_side", "model_input_names")
 _TRIAL_ROWS = slice(0, 32)
@@ -74,7 +69,9 @@ def predictor_record(predictor: Predictor) -> Json:
         "coded": base.coded if isinstance(base, Booster) else {},
         "target": {"task": target.task} | fields_of(target, task.target_fields),
         "decision": fields_of(predictor.decision, task.decision_fields),
+        "offset": predictor.takes_offset,
         "trial": None if trial is None else target.expected(trial.scores),
+        "proof": proof_record(predictor) if trial is None and to_supply(predictor) is not None else None,
     }
 
 
@@ -82,44 +79,39 @@ def to_supply(predictor: Predictor) -> UserModel:
     """What a user would pass as `load(model=...)`."""
     own = predictor.base.users_object
     if isinstance(predictor.reader, PipelineReader):
-        return with_final_step(predictor.reader.pipeline, own or PASSTHROUGH)
+        return with_final_step(predictor.reader.pipeline, PASSTHROUGH if own is None else own)
     return own
 
 
-def predictor_from(record: Json, supplied: Sequence[UserModel]) -> Predictor:
+def predictor_from(record: Json, supplied: Sequence[UserModel], shown_by: Supplied) -> Predictor:
     """The saved predictor, with the first of the `supplied` objects that makes it the one that was saved."""
     errors = []
     for candidate in supplied or [None]:
         try:
-            return _predictor_from(record, candidate)
+            predictor = _predictor_from(record, candidate)
+            if candidate is not None and record["proof"] is not None:
+                check_proof(predictor, record["proof"], shown_by)
+            return predictor
         except InputError as error:
             errors.append(error)
     raise errors[0]
 
 
 def _predictor_from(record: Json, supplied: UserModel) -> Predictor:
-    model = _adapter_class(record["model"]["kind"]).from_record(record["model"], supplied)
+    model = adapter_class(record["model"]["kind"]).from_record(record["model"], supplied)
     if isinstance(model, Booster):
         model = model.with_coded(record["coded"])
     reader = _reader_from(record["reader"], supplied)
     target_fields = dict(record["target"])
     task = _TASKS[target_fields.pop("task")]
-    predictor = Predictor(reader, model, task.target(**target_fields), task.decision(**record["decision"]))
+    target, decision = task.target(**target_fields), task.decision(**record["decision"])
+    predictor = Predictor(reader, model, target, decision, takes_offset=record["offset"], proof=record["proof"])
     predictor = _with_known_categories(predictor)
     if supplied is not None and record["trial"] is not None:
         trial = predictor.made_up(_TRIAL_ROWS)
         if trial is None or disagreement(predictor, trial.scores, record["trial"]):
             raise InputError("The model supplied is not the one that was repaired, so the figures are not its own.")
     return predictor
-
-
-def _adapter_class(kind: str) -> type[Model]:
-    if kind not in _ADAPTERS:
-        raise ValueError(f"it holds a model of the unknown kind {kind!r}")
-    if kind == "xgboost":
-        require("xgboost", "xgboost")
-    module, name = _ADAPTERS[kind]
-    return getattr(import_module(f"fairfront.models.{module}"), name)
 
 
 def _with_known_categories(predictor: Predictor) -> Predictor:

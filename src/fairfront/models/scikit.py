@@ -1,6 +1,7 @@
 """What all scikit-learn estimators share: their columns, labels and thresholds, and the wrappers around them."""
 
 import copy
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +9,12 @@ import pandas as pd
 
 from fairfront.core.columns import plain
 from fairfront.core.decision import Decision, Threshold
+from fairfront.core.links import GAMMA_POWER, POISSON_POWER, Link
 from fairfront.core.target import Target
 from fairfront.core.types import ColumnName, Label, UserModel
 from fairfront.data.rows import Features, as_matrix
 from fairfront.models.base import dense
+from fairfront.optional import is_instance
 
 PASSTHROUGH = "passthrough"
 """scikit-learn's name for a step that does nothing."""
@@ -53,6 +56,8 @@ def is_regressor(model: UserModel) -> bool:
 
 
 def is_fitted(estimator: UserModel) -> bool:
+    if is_instance(estimator, "catboost", "CatBoost"):
+        return bool(estimator.is_fitted())
     if not is_regressor(estimator):
         return getattr(estimator, "classes_", None) is not None
     for name in ("__sklearn_is_fitted__", "is_fitted"):
@@ -105,9 +110,6 @@ def fitted_rows(model: UserModel) -> int | None:
             return int(getattr(estimator, name))
     if hasattr(estimator, "tree_"):
         return int(estimator.tree_.n_node_samples[0])
-    if hasattr(estimator, "get_leaf_weights") and len(estimator.classes_) <= 2:  # CatBoost, which fails for more
-        first_tree_leaves = estimator.get_tree_leaf_counts()[0]
-        return round(estimator.get_leaf_weights()[:first_tree_leaves].sum())
     if getattr(estimator, "_predictors", None):  # histogram boosting, which may hold rows back to stop early
         held_back = estimator.validation_fraction if estimator.do_early_stopping_ else None
         in_root = int(estimator._predictors[0][0].nodes["count"][0])
@@ -121,13 +123,37 @@ def fitted_rows(model: UserModel) -> int | None:
     return None
 
 
+def stated_link(regressor: UserModel) -> tuple[Link, float | None]:
+    """The link and the variance power that a regressor's settings name, in any library's words."""
+    settings = regressor.get_params() if hasattr(regressor, "get_params") else {}
+    if settings.get("func") is np.log:  # a `TransformedTargetRegressor`
+        return Link.LOG, None
+    names = [
+        type(regressor).__name__,
+        *(settings.get(key) for key in ("loss", "objective", "loss_function", "criterion")),
+    ]
+    loss = " ".join(map(str, names)).lower()
+    if "poisson" in loss:
+        return Link.LOG, POISSON_POWER
+    if "gamma" in loss:
+        return Link.LOG, GAMMA_POWER
+    if "tweedie" in loss:
+        in_name = re.search(r"variance_power=([\d.]+)", loss)
+        power = float(in_name[1] if in_name else settings.get("power", settings.get("tweedie_variance_power") or 1.5))
+        return Link.LOG if power else Link.IDENTITY, power
+    if re.search("reg:logistic|cross_entropy", loss):
+        return Link.LOGIT, None
+    return Link.IDENTITY, None
+
+
 def class_weighted(estimator: UserModel, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The rows' weights in the estimator's loss, with its `class_weight` applied."""
     given = getattr(estimator, "class_weight", None)
     if given is None:
         return weights
     if given == "balanced":
-        by_class = weights.sum() / (len(estimator.classes_) * np.bincount(y, weights))
+        counted = np.ones(len(y)) if is_instance(estimator, "lightgbm", "LGBMModel") else weights
+        by_class = counted.sum() / (len(estimator.classes_) * np.bincount(y, counted))
     else:
         by_class = np.array([given.get(label, 1.0) for label in estimator.classes_])
     return weights * by_class[y]

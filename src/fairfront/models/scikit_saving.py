@@ -56,7 +56,7 @@ def write_skops(estimator: UserModel, path: Path) -> UserModel:
     """Write the estimator, and return what skops reads back."""
     import skops.io
 
-    if path.suffix != ".skops":
+    if path.suffix.lower() != ".skops":
         raise InputError(f"A {type(estimator).__name__} is exported as .skops or .onnx, not as {path.suffix!r}.")
     try:
         skops.io.dump(estimator, path)

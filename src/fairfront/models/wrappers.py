@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
+from fairfront.core.columns import as_offset
 from fairfront.core.decision import Decision
 from fairfront.core.target import Categorical, Target
 from fairfront.core.types import ColumnLike, FeaturesLike
@@ -52,8 +53,12 @@ class _Corrected(BaseEstimator):
         """The amount that is added to each row's scores."""
         return _flat(self._scores(X) - self._scores(X, corrected=False))
 
-    def predict(self, X: FeaturesLike) -> np.ndarray:
-        return self.target.decode(self.decision.decide(self._scores(X)))
+    def _served(self, X: FeaturesLike, offset: ColumnLike) -> np.ndarray:
+        scores = self._scores(X)
+        return scores if offset is None else scores + as_offset(offset, len(scores))[:, None]
+
+    def predict(self, X: FeaturesLike, offset: ColumnLike = None) -> np.ndarray:
+        return self.target.decode(self.decision.decide(self._served(X, offset)))
 
 
 class CorrectedClassifier(ClassifierMixin, _Corrected):
@@ -75,18 +80,18 @@ class CorrectedClassifier(ClassifierMixin, _Corrected):
     def classes_(self) -> np.ndarray:
         return self.target.decode(np.arange(len(self.target.classes)))
 
-    def decision_function(self, X: FeaturesLike) -> np.ndarray:
-        return _flat(self._scores(X))
+    def decision_function(self, X: FeaturesLike, offset: ColumnLike = None) -> np.ndarray:
+        return _flat(self._served(X, offset))
 
-    def predict_proba(self, X: FeaturesLike) -> np.ndarray:
-        return self.target.probabilities(self._scores(X))
+    def predict_proba(self, X: FeaturesLike, offset: ColumnLike = None) -> np.ndarray:
+        return self.target.probabilities(self._served(X, offset))
 
 
 class CorrectedRegressor(RegressorMixin, _Corrected):
     """A fitted regressor, or a column of predictions, plus a correction.
 
     It is `point.model` for a regressor that cannot take the correction itself. `correction(X)` is the amount added
-    to the prediction, or to its logarithm if the model was fitted with a Poisson, gamma or Tweedie loss.
+    to the prediction, or to its logarithm or its log-odds if the model states such a link.
 
     Example:
         >>> rows = {"sensitive_features": sex, "validation": validation, "task": "regression"}

@@ -10,9 +10,10 @@ from typing import ClassVar, Self
 import numpy as np
 import pandas as pd
 import xgboost
-from scipy.special import expit, logit, softmax
+from scipy.special import expit, softmax
 
 from fairfront.core.decision import FLOAT32_ROUNDING
+from fairfront.core.links import GAMMA_POWER, POISSON_POWER, Link
 from fairfront.core.target import Number, Target
 from fairfront.core.types import ColumnName, Json, Label, UserModel
 from fairfront.data.rows import Features, Matrix
@@ -23,10 +24,8 @@ from fairfront.models.base import Growing, Reader, TreeSettings
 from fairfront.models.boosters import Booster, CodedColumns, Forest, LeafModel, squared_error
 from fairfront.models.objectives import (
     BINARY,
-    GAMMA_POWER,
     LOGGED,
     MULTICLASS,
-    POISSON_POWER,
     ROBUST,
     SQUARED,
     Objective,
@@ -64,6 +63,10 @@ class XGBoost(Booster):
     params: Json
     """The training parameters that corrections and influence need. A model file does not hold them."""
     coded: CodedColumns | None = None
+
+    @classmethod
+    def reads(cls, model: UserModel) -> bool:
+        return isinstance(model, xgboost.Booster | xgboost.XGBModel)
 
     @classmethod
     def of(cls, model: UserModel) -> "XGBoost":
@@ -136,7 +139,12 @@ class XGBoost(Booster):
     @property
     def monotone(self) -> list[int]:
         signs = [int(sign) for sign in self.params["monotone_constraints"].strip("()").split(",") if sign.strip()]
-        return signs if any(signs) else []
+        unlisted = [0] * (self.booster.num_features() - len(signs))
+        return signs + unlisted if any(signs) else []
+
+    @property
+    def categorical(self) -> list[int]:
+        return [place for place, kind in enumerate(self.booster.feature_types or []) if kind == "c"]
 
     @property
     def classes(self) -> list[Label] | None:
@@ -170,7 +178,7 @@ class XGBoost(Booster):
         middle = np.median(levels)
         step = float(precision.float32_step(middle))
         if span < _LEAST_FLOAT32_STEPS * step:
-            what = "the logarithms of its predictions" if self.log_link else "its predictions"
+            what = "the logarithms of its predictions" if self.link is Link.LOG else "its predictions"
             raise InputError(
                 f"XGBoost adds its trees in float32, which moves in steps of {step:.3g} near {middle:.3g}, and {what} "
                 f"differ by only about {span:.3g}. A repair would be rounded away. {precision.CENTRING_ADVICE} "
@@ -236,8 +244,8 @@ class XGBoost(Booster):
             "lambda": settings.l2,
             "seed": settings.seed,
         }
-        if self.monotone:
-            params["monotone_constraints"] = self.params["monotone_constraints"]
+        if settings.monotone:
+            params["monotone_constraints"] = f"({','.join(map(str, settings.monotone))})"
         if self.params["interaction_constraints"]:
             params["interaction_constraints"] = self.params["interaction_constraints"]
         data = self._data(matrix)
@@ -267,16 +275,18 @@ class XGBoost(Booster):
             xgboost_json.append_round(document["learner"], trees)
         return replace(self, booster=from_document(document))
 
+    def under_offset(self) -> "XGBoost":
+        """An offset, which XGBoost calls the base margin, takes the place of the base score."""
+        document = document_of(self.booster)
+        document["learner"]["learner_model_param"]["base_score"] = f"[{float(self.link.predictions(np.zeros(()))):E}]"
+        return replace(self, booster=from_document(document))
+
     @property
     def _start(self) -> np.ndarray:
         """The scores before the first tree. The base score is kept as a prediction, except for several classes."""
         sizes = self._learner["learner_model_param"]
         start = np.array(sizes["base_score"].strip("[]").split(","), np.float32).astype(float)
-        if self.traits == BINARY:
-            start = logit(start)
-        elif self.log_link:
-            start = np.log(start)
-        return np.resize(start, max(int(sizes["num_class"]), 1))
+        return np.resize(self.link.scores(start), max(int(sizes["num_class"]), 1))
 
     @property
     def _loss(self) -> Objective:
@@ -291,7 +301,7 @@ class XGBoost(Booster):
 
     def leaf_model(self, target: Target, y: np.ndarray, weights: np.ndarray) -> LeafModel:
         params = self.params
-        is_dart = "weight_drop" in self._learner["gradient_booster"]
+        is_dart = xgboost_json.dart_weights(self._learner) is not None
         if is_dart or forest_of(self._learner)["gbtree_model_param"]["num_parallel_tree"] != "1":
             raise InputError("Influence needs plain gradient boosting: no dart, and one tree a round.")
         values = self.leaf_values(self.booster)
@@ -314,7 +324,7 @@ class XGBoost(Booster):
 
     def forests(self) -> list[Forest]:
         values = self.leaf_values(self.booster)
-        dart_weights = self._learner["gradient_booster"].get("weight_drop", [1.0] * len(values))
+        dart_weights = xgboost_json.dart_weights(self._learner) or [1.0] * len(values)
         trees = self.nodes(self.booster, [weight * leaves for weight, leaves in zip(dart_weights, values)])
         forests = [Forest([], float(start)) for start in self._start]
         for tree, output in zip(trees, forest_of(self._learner)["tree_info"]):
@@ -332,8 +342,8 @@ class XGBoost(Booster):
         return "XGBoost booster" if self.estimator is None else type(self.estimator).__name__
 
     def write(self, path: Path) -> xgboost.Booster:
-        path.write_bytes(self.booster.save_raw("ubj" if path.suffix == ".ubj" else "json"))
-        return xgboost.Booster(model_file=bytearray(path.read_bytes()))
+        path.write_bytes(self.booster.save_raw("ubj" if path.suffix.lower() == ".ubj" else "json"))
+        return xgboost.Booster(model_file=path)
 
     @staticmethod
     def ensemble_file(ensemble: xgboost.Booster) -> File:

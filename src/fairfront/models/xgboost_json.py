@@ -56,15 +56,20 @@ def trees_of(booster: xgboost.Booster) -> list[Json]:
     return forest_of(document_of(booster)["learner"])["trees"]
 
 
+def dart_weights(learner: Json) -> list[float] | None:
+    """Each tree's weight, if the booster dropped trees. XGBoost 3.3 moved them into the forest."""
+    return learner["gradient_booster"].get("weight_drop", forest_of(learner).get("weight_drop"))
+
+
 def append_round(learner: Json, trees: list[Json]) -> None:
     """Add one tree for each output, in place."""
     forest = forest_of(learner)
-    dart_weights = learner["gradient_booster"].get("weight_drop")
+    weights = dart_weights(learner)
     for output, tree in enumerate(trees):
         forest["trees"].append(tree | {"id": len(forest["trees"])})
         forest["tree_info"].append(output)
-        if dart_weights is not None:
-            dart_weights.append(1.0)
+        if weights is not None:
+            weights.append(1.0)
     forest["iteration_indptr"].append(len(forest["trees"]))
     forest["gbtree_model_param"]["num_trees"] = str(len(forest["trees"]))
 

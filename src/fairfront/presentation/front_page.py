@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fairfront.auditing.limit import Tolerance
 from fairfront.auditing.measurement import Measurement
 from fairfront.core.findings import MEANINGS, Statement
 from fairfront.core.types import Json
-from fairfront.front.evidence import Evidence
+from fairfront.front.evidence import OWN_MODELS, Evidence
 from fairfront.front.quality import objective, quality
 from fairfront.front.record import Record
 from fairfront.front.selection import Status, Trial
@@ -52,7 +53,8 @@ def page(front: ShownFront, record: Record, tried: Sequence[Trial], wording: Pag
         page=page_parts.layout("Fairness report", audit, wording, names, notes, terms),
         finding=_finding(front, tried, names),
         verdict=front.verdict,
-        facts=page_parts.subject_facts(audit, wording.label or record.label, names) | _facts(front, pair, tried),
+        facts=page_parts.subject_facts(audit, wording.label or record.label, names)
+        | _facts(front, pair, tried, record),
         constraints=constraints_table(audit, names, before=before, tolerance=tolerance, is_tested=front.is_tested),
         quality=_quality_table(pair, baseline),
         changes=losers.changed_decisions(point),
@@ -81,12 +83,14 @@ def _finding(front: ShownFront, tried: Sequence[Trial], names: Names) -> str:
     return " ".join([said, *front_sentences.uncompared_groups(front)])
 
 
-def _facts(front: ShownFront, pair: BeforeAndAfter, tried: Sequence[Trial]) -> dict[str, str]:
+def _facts(front: ShownFront, pair: BeforeAndAfter, tried: Sequence[Trial], record: Record) -> dict[str, str]:
     facts = {
         "Objective": _objective_sentence(pair),
         "Shown" if front.chosen is None else "Chosen": _choice_sentences(front, pair.names),
         "Evidence": _evidence_sentences(front, tried),
     }
+    if record.rounds:
+        facts["Evidence"] += f" This is round {len(record.rounds) + 1}, and the record lists the earlier holdouts."
     if front.verdict is not None:
         facts["Verdict"] = f"{capitalised(front.verdict)}. {coverage_sentence(pair.after, 'holdout rows')}"
     return facts
@@ -111,6 +115,8 @@ def _choice_sentences(front: ShownFront, names: Names) -> str:
         said = f"No model was chosen. The figures are those of point {place}, {why}."
     else:
         origin = "the original" if point.original else f"made by the method {point.name!r}"
+        if point.method == OWN_MODELS:
+            origin = f"your model {point.label!r}"
         said = f"Point {place}, one of {len(front.points)} models, {origin}."
     if point.audit.pos_label is None:
         return said
@@ -194,10 +200,27 @@ def _record_tables(audit: Measurement, record: Record, names: Names) -> list[Tab
     statements = {f"{basis}: {name}": MEANINGS[Statement(name)] for name, basis in bases.items()}
     return [
         Table("Rows of each role", sizes, note=roles, marked=[len(groups)]),
+        *([_rounds_table(audit, record, names)] if record.rounds else []),
         *([_table_of_words("What was stated or assumed", "Statement", "Meaning", statements)] if statements else []),
         _table_of_words("How each column was read", "Column", "Read as", record.columns),
         _table_of_words("Settings, seed and versions", "Of", "Values", settings),
     ]
+
+
+def _rounds_table(audit: Measurement, record: Record, names: Names) -> Table:
+    def outcome(trial: Json) -> str:
+        tolerance = Tolerance(**trial["tolerance"])
+        wanted = front_sentences.tolerance_words(audit, tolerance, names)
+        return f"{capitalised(wanted)}: {'met' if trial['met'] else 'not met'}."
+
+    columns = [
+        Words("Round", range(1, len(record.rounds) + 1)),
+        Words("Tested", [" ".join(map(outcome, each["tried"])) or "Nothing." for each in record.rounds]),
+        Words("Point chosen", ["none" if each["chosen"] is None else each["chosen"] for each in record.rounds]),
+        Numbers("Rows", np.array([each["rows"] for each in record.rounds]), count),
+    ]
+    note = "The confidence holds for each round alone. Every round after a failure is another chance to pass by luck."
+    return Table("Earlier holdouts", columns, note=note, text_columns=3)
 
 
 def _table_of_words(name: str, key_heading: str, value_heading: str, entries: dict[str, str]) -> Table:

@@ -23,7 +23,7 @@ _SMALL_CELL = 200
 
 def baseline_words(change: Change) -> str:
     """Name the model that a point is compared with."""
-    return "the original model" if change.from_original else "the most accurate model trained with it"
+    return "the original model" if change.from_original else "the most accurate model beside it"
 
 
 def criterion_words(audit: Measurement) -> str:
@@ -150,6 +150,8 @@ def _what_failed(front: ShownFront) -> list[str]:
         said = [
             f"The front was tested from both ends, up to a failure at {listing(tested)}, and no point cleared both."
         ]
+    elif front.selection.earlier_first:
+        said = [f"Only point {tested[0]} was tested: it was the earlier choice, and the test stops at a failure."]
     else:
         said = [f"Only point {tested[0]} was tested: validation rows put it first, and the test stops at a failure."]
     useful = [place for place, point in enumerate(front.points) if not point.trivial]
@@ -205,14 +207,19 @@ def procedure(front: ShownFront) -> str:
         ]
     else:
         failure = f"point {failed[0]}" if failed else "none"
+        start = "the model most likely to pass"
+        if front.selection.earlier_first:
+            start = "the model that was chosen on the holdout before"
         said = [
-            "Validation rows fixed an order, from the model most likely to pass, and left out those that are trivial "
+            f"Validation rows fixed an order, from {start}, and left out those that are trivial "
             "or that another beats. Holdout rows then tested the models in that order, up to the first failure. A "
             f"model passes if its one-sided bound, at {confidence} confidence, is within every tolerance for every "
             f"pair of groups. Of {len(points)} models, {tested} {'was' if tested == 1 else 'were'} tested: "
             f"{len(passed) or 'none'} passed, and {failure} failed."
         ]
-    if front.chosen is not None and points[front.chosen].original:
+    if front.chosen is not None and points[front.chosen].chosen_under == front.tolerance:
+        said.append("The earlier choice passed again under its own tolerance, so no other model was tested.")
+    elif front.chosen is not None and points[front.chosen].original:
         said.append("The original model passed, and none that passed is both as fair and clearly better.")
     elif front.chosen is not None:
         as_fair = " and are as fair as the original" if any(points[place].original for place in passed) else ""

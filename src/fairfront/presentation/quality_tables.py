@@ -5,6 +5,7 @@ from math import nan
 from typing import NamedTuple
 
 from fairfront.auditing.measurement import Measurement
+from fairfront.core.outcomes import DEVIANCES
 from fairfront.presentation.formats import Style, capitalised, count, decimal, number, percent
 from fairfront.presentation.group_tables import figure_columns, measurable_rates
 from fairfront.presentation.names import Names
@@ -33,6 +34,8 @@ QUALITIES = {
     "auc": Quality("AUC", decimal, "an"),
     "log_loss": Quality("log loss", number),
     "squared_error": Quality("mean squared error", number),
+    "deviance": Quality("mean deviance", number),
+    "deviance_explained": Quality("share of deviance explained", decimal),
     "r2": Quality("share of variance explained", decimal),
 }
 """By the names that `front.quality` gives them."""
@@ -52,6 +55,8 @@ def overall_figures(audit: Measurement, names: Names) -> dict[str, Value]:
         columns = figure_columns(result)
         for key in measurable_rates(result):
             figures[str(columns[key].heading)] = Value(columns[key].values[-1], columns[key].style)
+    if DEVIANCES in sums.measured:
+        figures[QUALITIES["deviance"].heading] = Value(sums.measured[DEVIANCES].mean, number)
     if audit.has_labels and audit.missing_label:
         figures["Rows with a label"] = Value(audit.labelled_rows, count)
     if audit.has_decisions:

@@ -1,6 +1,8 @@
-"""Measuring a method's models on validation and holdout rows, which turns them into a `Front`."""
+"""Measuring a method's models on validation and holdout rows, which turns them into the points of a `Front`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,14 +11,13 @@ from fairfront.data.column_schema import UNUSED
 from fairfront.data.encoding import TableEncoder
 from fairfront.data.roles import Roles
 from fairfront.errors import InputError
-from fairfront.front.change import changes
+from fairfront.front.change import Change, changes
 from fairfront.front.record import Record, SearchRecord
 from fairfront.front.scoring import Validated
 from fairfront.front.search import Search
 from fairfront.models.pipelines import first_reader
 from fairfront.models.predictor import Predictor
 from fairfront.results.audit import Audit
-from fairfront.results.front import Front
 from fairfront.results.point import Point
 
 VOLUME_SLACK = 0.01
@@ -27,55 +28,84 @@ SELECTIVE_NOTE = (
 )
 
 
-def build_front(search: Search, roles: Roles, notes: list[str], seed: int) -> Front:
+def build_front(search: Search, roles: Roles, notes: list[str], seed: int) -> tuple[list[Point], Record]:
     target = search.predictor.target
     validation = (roles.validation if search.validation is None else search.validation).coded_as(target)
-    holdout = roles.holdout.coded_as(target)
-
-    scores = search.scores(validation.X) if search.on_validation is None else search.on_validation
+    scores = search.scores_on(validation) if search.on_validation is None else search.on_validation
     validated = [
         Validated.on(validation, own_scores, predictor, roles.comparisons, search.costs)
         for own_scores, predictor in zip(scores, search.predictors)
     ]
     kept = _at_volume(search.costs.volume, validated)
-    notes = notes + search.notes
+    notes = notes + search.notes + _notes_on_unreadable(search.predictor, roles)
     if left_out := len(validated) - len(kept):
         notes.append(f"{left_out} models are left out, as their tied scores miss favorable_rate.")
+    search = replace(search, candidates=[search.candidates[place] for place in kept])
+    validated = [validated[place] for place in kept]
 
-    scores = search.scores(holdout.X)
-    audits = {place: Audit.of(validated[place].on_holdout(holdout, scores[place])) for place in kept}
-    originals = [place for place in kept if search.candidates[place].original]
-    baseline = min(originals[:1] or kept, key=lambda k: search.costs.mean(validated[k].measurement.sums.measured))
-    _check_measurable("validation", validated[baseline].measurement)
-    _check_measurable("holdout", audits[baseline])
-
-    # Labels that follow one model's decisions are selective for every model, though only that one's sums show it.
     on_validation = [each.measurement for each in validated]
-    audits = {place: audit.beside(list(audits.values())) for place, audit in audits.items()}
-    if audits[baseline].sums.selective.any() or any(each.sums.selective.any() for each in on_validation):
+    originals = [place for place, candidate in enumerate(search.candidates) if candidate.original]
+    baseline = min(originals[:1] or range(len(kept)), key=lambda k: search.costs.mean(on_validation[k].sums.measured))
+    _check_measurable("validation", on_validation[baseline])
+    results = judged(search, validated, baseline, bool(originals), roles)
+    if any(each.sums.selective.any() for each in (results[baseline].audit, *on_validation)):
         notes.append(SELECTIVE_NOTE)
 
-    decisions = [each.predictor.decision for each in validated]
-    changed = changes(search.scores, scores, decisions, baseline, audits[baseline], bool(originals), roles)
     record = SearchRecord.of(search, roles, seed)
-    notes += _notes_on_unreadable(search.predictor, roles)
-    points = []
-    for place in kept:
-        candidate = search.candidates[place]
-        point = Point(
-            predictor=validated[place].predictor,
+    points = [
+        Point(
+            predictor=own.predictor,
             search=record,
             costs=search.costs,
-            validation=Audit.of(on_validation[place].beside(on_validation)),
-            audit=audits[place],
-            change=changed[place],
+            validation=Audit.of(own.measurement.beside(on_validation)),
+            audit=result.audit,
+            change=result.change,
             original=candidate.original,
             label=candidate.label,
             figures=candidate.figures,
             details=candidate.details,
         )
-        points.append(point)
-    return Front(points, Record.of(record, roles, notes))
+        for candidate, own, result in zip(search.candidates, validated, results)
+    ]
+    return points, Record.of(record, roles, notes)
+
+
+class Judged(NamedTuple):
+    """What the holdout shows of one model."""
+
+    audit: Audit
+    change: Change
+
+
+def judged(
+    search: Search, validated: Sequence[Validated], baseline: int, from_original: bool, roles: Roles
+) -> list[Judged]:
+    """Measure each candidate on the holdout, and compare it with the one at the position `baseline`."""
+    holdout = roles.holdout.coded_as(search.predictor.target)
+    scores = search.scores_on(holdout)
+    audits = [Audit.of(own.on_holdout(holdout, each, roles.comparisons)) for own, each in zip(validated, scores)]
+    _check_measurable("holdout", audits[baseline])
+    # Labels that follow one model's decisions are selective for every model, though only that one's sums show it.
+    audits = [audit.beside(audits) for audit in audits]
+
+    targets = [own.predictor.target for own in validated]
+
+    def comparable(own_scores: np.ndarray) -> np.ndarray:
+        if all(target == targets[baseline] for target in targets):
+            return own_scores
+        return np.array([targets[baseline].scores_from(*each) for each in zip(targets, own_scores)])
+
+    decisions = [own.predictor.decision for own in validated]
+    changed = changes(
+        lambda X: comparable(search.scores(X)),
+        comparable(scores),
+        decisions,
+        baseline,
+        audits[baseline],
+        from_original,
+        roles,
+    )
+    return list(map(Judged, audits, changed))
 
 
 def _notes_on_unreadable(predictor: Predictor, roles: Roles) -> list[str]:

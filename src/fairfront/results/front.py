@@ -18,6 +18,7 @@ from fairfront.core.costs import Costs
 from fairfront.core.findings import Assume, read_statements
 from fairfront.core.grouping import Bins, Grouping, Unknown
 from fairfront.core.types import ColumnLike, FeaturesLike, GroupsLike, Label
+from fairfront.data.given import RowsLike
 from fairfront.errors import InputError, ToleranceNotMet, check_count
 from fairfront.front.hypervolume import hypervolume
 from fairfront.front.record import Record
@@ -38,7 +39,7 @@ _RECORDING = threading.Lock()
 
 
 class Front(Sequence[Point]):
-    """Points from the least fair on validation rows to the fairest. `train`, `repair` and `load` return one.
+    """Points from the least fair on validation rows to the fairest, as `train`, `repair` or `front_of` finds them.
 
     Attributes:
         record: The rows of each role, how each column was read, settings, notes and versions.
@@ -55,7 +56,8 @@ class Front(Sequence[Point]):
     ) -> None:
         if selection is None:  # a selection knows the points by their positions
             points = sorted(points, key=lambda point: (-_unfairness(point), not point.original))
-        self._points = tuple(replace(point) for point in points)  # copies, since a selection marks its points
+        # They are copies, since a selection marks its points.
+        self._points = tuple(replace(point, file_reading=record.file_reading) for point in points)
         self.record = replace(record, notes=list(record.notes))
         self.selection: Selection | None = None
         self.tried = list(tried)
@@ -171,11 +173,44 @@ class Front(Sequence[Point]):
 
     def _chosen_by(self, selection: Selection) -> Point:
         if selection.chosen is not None:
-            return self[selection.chosen]
+            return self[selection.chosen].checked()
         failure = selection.failure
         assert failure is not None
         message = front_sentences.failure_message(ShownFront(self, selection))
         raise ToleranceNotMet(message, failure.least_tolerance, failure.group, failure.rows_needed, front=self)
+
+    def with_holdout(
+        self,
+        rows: RowsLike,
+        *,
+        assume: Assume = None,
+        bins: Bins | None = None,
+        min_group_size: float | None = None,
+        small_groups: Literal["merge", "drop"] | None = None,
+        unknown: Unknown | None = None,
+    ) -> "Front":
+        """The same models, measured on new rows. Its `select` tests this front's latest choice first.
+
+        Args:
+            rows: `(X, y, sensitive_features)` or `Rows`, which no model was fitted or chosen on.
+            assume: Statements about the new rows, as in `repair`.
+            bins, min_group_size, small_groups, unknown: How groups are formed. By default, as they were for this
+                front, which knows that unless it was saved by version 0.2 or earlier.
+
+        Returns:
+            A front with nothing selected yet. Its `record.rounds` lists the earlier holdouts, and what each tested.
+
+        Example:
+            >>> chosen = front.select(max_gap=0.2)
+            >>> later = front.with_holdout(new_rows)
+            >>> later.index(later.select(max_gap=0.2)) == front.index(chosen)
+            True
+        """
+        from fairfront.results.rounds import on_new_holdout
+
+        options = Grouping(bins, min_group_size, small_groups or "", unknown).record()
+        grouping = {name: value for name, value in options.items() if value}
+        return Front(*on_new_holdout(self, self.record, *self._latest(), rows, grouping, read_statements(assume)))
 
     def with_drivers(
         self,

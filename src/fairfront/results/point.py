@@ -2,6 +2,7 @@
 
 import copy
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import SimpleNamespace
@@ -11,10 +12,11 @@ import pandas as pd
 
 from fairfront.auditing.limit import Tolerance
 from fairfront.core.findings import Assume, read_statements
-from fairfront.core.types import FeaturesLike, Label, UserModel
+from fairfront.core.types import ColumnLike, FeaturesLike, Json, Label, UserModel
 from fairfront.data.rows import as_features
 from fairfront.front.evidence import Evidence
 from fairfront.models.pipelines import first_reader
+from fairfront.models.predictor import Predictor
 from fairfront.presentation import explanation
 from fairfront.presentation.front_sentences import point_summary
 from fairfront.results.audit import Audit
@@ -58,6 +60,8 @@ class Point(Evidence):
 
     validation: Audit
     audit: Audit
+    file_reading: Json = field(default_factory=dict)
+    """That of its front's record, whose markers of a missing value hold for any new rows."""
     latest: LatestTolerance = field(default_factory=LatestTolerance, init=False)
 
     reference = _detail("reference")
@@ -65,21 +69,46 @@ class Point(Evidence):
     history = _detail("history")
     dropped = _detail("dropped")
 
-    def decision_function(self, X: FeaturesLike, *, assume: Assume = None) -> np.ndarray:
+    @cached_property
+    def served(self) -> Predictor:
+        """Its predictor, once the model that holds the correction is seen to give the scores that were measured."""
+        from fairfront.models.checks import check_folded
+
+        check_folded(self.predictor)
+        return self.predictor
+
+    def checked(self) -> "Point":
+        """The point, after the check that `served` makes."""
+        _ = self.served
+        return self
+
+    def _without_markers(self, X: FeaturesLike) -> FeaturesLike:
+        if not (self.file_reading.keys() & {"missing", "missing_by_column"}):
+            return X
+        from fairfront.io.tables.values import without_stated_markers
+
+        features = as_features(X)
+        return without_stated_markers(features, self.file_reading) if isinstance(features, pd.DataFrame) else X
+
+    def _scores(self, X: FeaturesLike, offset: ColumnLike, assume: Assume) -> np.ndarray:
+        return self.served.scores_of_new(self._without_markers(X), read_statements(assume), offset)
+
+    def decision_function(self, X: FeaturesLike, *, offset: ColumnLike = None, assume: Assume = None) -> np.ndarray:
         """For each row of `X`, the log-odds of `classes[1]`; one score a class; or a regression's linked number."""
-        scores = self.predictor.scores_of_new(X, read_statements(assume))
+        scores = self._scores(X, offset, assume)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
-    def predict_proba(self, X: FeaturesLike, *, assume: Assume = None) -> np.ndarray:
+    def predict_proba(self, X: FeaturesLike, *, offset: ColumnLike = None, assume: Assume = None) -> np.ndarray:
         """For each row of `X`, the probability of each of `classes`."""
-        return self.predictor.probabilities(self.predictor.scores_of_new(X, read_statements(assume)))
+        return self.predictor.probabilities(self._scores(X, offset, assume))
 
-    def predict(self, X: FeaturesLike, *, assume: Assume = None) -> np.ndarray:
+    def predict(self, X: FeaturesLike, *, offset: ColumnLike = None, assume: Assume = None) -> np.ndarray:
         """The decision for each row of `X`, in the labels that were given; or the predicted number.
 
         A column that seems to have changed its unit or its codes is refused, unless `assume=["same_columns"]`.
+        A front that was made with an `offset` needs one here too.
         """
-        return self.decide(self.decision_function(X, assume=assume))
+        return self.decide(self.decision_function(X, offset=offset, assume=assume))
 
     def decide(self, logits: np.ndarray) -> np.ndarray:
         """The decisions for what `decision_function` returned."""
@@ -87,7 +116,34 @@ class Point(Evidence):
 
     def encode(self, X: FeaturesLike) -> FeaturesLike:
         """The features that `model` reads. For a repaired model, they are `X`'s own columns."""
-        return first_reader(self.predictor.reader)(as_features(X))
+        return first_reader(self.predictor.reader)(as_features(self._without_markers(X)))
+
+    def verify(
+        self,
+        serve: Callable[[FeaturesLike], ColumnLike],
+        X: FeaturesLike,
+        *,
+        offset: ColumnLike = None,
+        assume: Assume = None,
+    ) -> None:
+        """Check that what you serve gives this point's decisions.
+
+        Args:
+            serve: A function from `X` to one decision or predicted number for each row, as production makes them.
+            X: Rows like those that are served. The more there are, the rarer a fault that shows.
+            offset, assume: As in `predict`. `serve` is given `X` alone, so it must know the offsets itself.
+
+        Raises:
+            DecisionsDiffer: Some decision is not the point's, or some number differs by more than rounding.
+
+        Example:
+            >>> point = front.select(max_gap=0.2)
+            >>> point.verify(lambda rows: point.model.predict(point.encode(rows)), X)
+        """
+        from fairfront.results.verifying import differing_rows, require_none
+
+        scores = self._scores(X, offset, assume)
+        require_none(differing_rows(self.predictor, scores, serve(X)), len(scores))
 
     def explain(self) -> str:
         """In plain words, the rules that its correction follows, and who is swapped in and out.
@@ -108,11 +164,12 @@ class Point(Evidence):
 
         Args:
             path: A `.onnx` file, or one in the format of the model's library. The second kind gets its
-                decision rule beside it, as `PATH.decision.json`.
+                decision rule beside it, as `PATH.decision.json`. A Hugging Face model is written as a folder. For
+                a model that is corrected through a wrapper, the file holds the correction alone.
         """
         from fairfront.models.export import export
 
-        export(self.predictor, path)
+        export(self.served, path)
 
     @cached_property
     def model(self) -> UserModel:

@@ -10,6 +10,7 @@ from fairfront.auditing.limit import Tolerance
 from fairfront.auditing.saving import measurement_from, measurement_record
 from fairfront.core.costs import Costs
 from fairfront.core.decision import Threshold
+from fairfront.core.findings import Statement
 from fairfront.core.types import Json, UserModel
 from fairfront.errors import InputError
 from fairfront.front.change import Change
@@ -20,10 +21,11 @@ from fairfront.models import saving
 from fairfront.models.checks import disagreement
 from fairfront.models.corrections import Corrected, Directions, scores_of
 from fairfront.models.predictor import Predictor
+from fairfront.models.proof import Supplied
 from fairfront.results.audit import Audit
 from fairfront.results.point import Point
 
-_RECORD = "rows checksums notes label stated assumed file_reading"
+_RECORD = "rows checksums notes label stated assumed file_reading grouping rounds"
 _TOLERANCE = "max_gap min_ratio confidence favorable"
 
 
@@ -61,6 +63,7 @@ def front_record(points: Sequence[Point], record: Record, selection: Selection |
             "step": None,
             "costs": fields_of(point.costs, "name false_positive false_negative volume"),
             "threshold": None,
+            "chosen_under": None if point.chosen_under is None else fields_of(point.chosen_under, _TOLERANCE),
             "validation": audits.position(point.validation, lambda: measurement_record(point.validation)),
             "holdout": audits.position(point.audit, lambda: measurement_record(point.audit)),
             "change": _change_record(change),
@@ -104,7 +107,7 @@ def _change_from(saved: Json, before: Audit) -> Change:
 
 def _selection_record(selection: Selection) -> Json:
     failure = selection.failure
-    return fields_of(selection, "chosen bounds both_ends") | {
+    return fields_of(selection, "chosen bounds both_ends earlier_first") | {
         "verdicts": [status.value for status in selection.verdicts],
         "tolerance": fields_of(selection.tolerance, _TOLERANCE),
         "failure": None if failure is None else fields_of(failure, "point least_tolerance group rows_needed"),
@@ -119,13 +122,14 @@ def _selection_from(saved: Json) -> Selection:
         bounds=saved["bounds"],
         failure=None if saved["failure"] is None else Shortfall(**saved["failure"]),
         both_ends=saved["both_ends"],
+        earlier_first=saved["earlier_first"],
     )
 
 
-def front_parts(saved: Json, supplied: Sequence[UserModel]) -> FrontParts:
+def front_parts(saved: Json, supplied: Sequence[UserModel], shown_by: Supplied) -> FrontParts:
     """`supplied` are the user's models that the record could not hold."""
     searches = [SearchRecord(**search) for search in saved["searches"]]
-    predictors = [saving.predictor_from(predictor, supplied) for predictor in saved["predictors"]]
+    predictors = [saving.predictor_from(predictor, supplied, shown_by) for predictor in saved["predictors"]]
     audits: dict[int, Audit] = {}
     directions: dict[int, Directions] = {}
 
@@ -157,6 +161,7 @@ def front_parts(saved: Json, supplied: Sequence[UserModel]) -> FrontParts:
             label=entry["label"],
             figures=entry["figures"],
             details=entry["details"],
+            chosen_under=None if entry["chosen_under"] is None else Tolerance(**entry["chosen_under"]),
         )
 
     return FrontParts(
@@ -174,7 +179,7 @@ def check_saved(points: Sequence[Point], saved: Json) -> None:
         by_base.setdefault(id(point.predictor.base), []).append(place)
     try:
         supplied = [saving.to_supply(points[places[0]].predictor) for places in by_base.values()]
-        loaded = front_parts(saved, supplied).points
+        loaded = front_parts(saved, supplied, Supplied(stated=frozenset({Statement.SAME_MODEL}))).points
     except Exception as error:  # whatever stops it now would stop `load`
         raise InputError(f"The front could not be read back, so it is not saved: {error}") from error
     for places in by_base.values():

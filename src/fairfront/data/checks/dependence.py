@@ -69,7 +69,7 @@ def find_dependence(
     """
     found = Dependence(dict(roles))
     are_independent = Statement.INDEPENDENT_ROWS in stated
-    searched = [role for role in roles if clusters[role] is not False and clusters["training"] is not False]
+    searched = [role for role in roles if clusters[role] is not False and clusters.get("training") is not False]
     searched = [] if are_independent else searched
     with_ids = _mark_stated_clusters(found, clusters, stated)
     person_id = _mark_persons(found, [role for role in searched if role not in with_ids], columns)

@@ -55,15 +55,17 @@ def inspect_rows(
         own_model: The model is the user's own, and is already fitted.
         certifies: Some rows will certify, so it matters whether they are independent.
     """
-    training = rows["training"]
-    codes, named = _group_codes(given["training"].attributes, protected, training.position)
-    ids = given["training"].cluster_ids
+    first_role, training = next(iter(rows.items()))
+    codes, named = _group_codes(given[first_role].attributes, protected, training.position)
+    ids = given[first_role].cluster_ids
     persons = None if ids is None else cluster_codes(ids)[training.position]
     columns = screen(training.X, training.levels, codes, named, answers.keep, answers.drop, own_model, persons)
 
     matters = certifies or Statement.REPEATS_ARE_COPIES in answers.stated
     clusters: dict[str, StatedClusters] = {role: part.clusters if matters else False for role, part in given.items()}
     dependence = find_dependence(rows, clusters, columns, answers.stated)
+    if first_role != "training":  # nothing is fitted, so no column is withheld or asked about
+        return Inspection(dependence.rows, columns, [], dependence.findings)
     findings = columns.findings + dependence.findings
 
     for name in leaks(training, columns.withheld):

@@ -18,10 +18,31 @@ def from_version_2(record: Json) -> Json:
         "stated": [],
         "assumed": [],
         "file_reading": {},
+        "grouping": {},
+        "rounds": [],
         "tried": record.get("tried", []),
-        "points": [point | {"change": _change(point["change"])} for point in record["points"]],
+        "points": [point | {"change": _change(point["change"]), "chosen_under": None} for point in record["points"]],
         "selection": None if selection is None else _selection(selection),
         "audits": [_audit(parts) for parts in record["audits"]],
+        "predictors": [_predictor(predictor) for predictor in record["predictors"]],
+    }
+
+
+def _predictor(predictor: Json) -> Json:
+    """`log_link` becomes the link's name. No model had an offset, a deviance or bounds."""
+
+    def linked(part: Json, **added: None) -> Json:
+        if "log_link" not in part:
+            return part
+        others = {key: value for key, value in part.items() if key != "log_link"}
+        return others | added | {"link": "log" if part["log_link"] else "identity"}
+
+    return predictor | {
+        "offset": False,
+        "proof": None,
+        "target": linked(predictor["target"], power=None),
+        "decision": linked(predictor["decision"]),
+        "model": linked(predictor["model"], power=None, bounds=None),
     }
 
 
@@ -39,7 +60,7 @@ def _selection(selection: Json) -> Json:
         failed = [place for place, verdict in enumerate(selection["verdicts"]) if verdict == "failed"]
         point = min(failed, key=lambda place: sign * selection["bounds"][place], default=None)
         failure = {"point": point} | {key: failure[key] for key in ("least_tolerance", "group", "rows_needed")}
-    return {"both_ends": False} | selection | {"failure": failure}
+    return {"both_ends": False, "earlier_first": False} | selection | {"failure": failure}
 
 
 def _audit(parts: list[Json]) -> Json:

@@ -31,6 +31,9 @@ class Conventions:
     """The columns whose numbers have a percent sign."""
     categorical: list[str] = field(default_factory=list)
     merge_spellings: bool = False
+    offset: str | None = None
+    exposure: str | None = None
+    """The column of each row's offset, or the one whose logarithm that is."""
 
     def record(self) -> Json:
         return {name: value for name, value in asdict(self).items() if value}

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from fairfront.core.columns import YEAR_AND_MONTH, spelling
+from fairfront.core.types import Json
 from fairfront.data.column_schema import CATEGORY, DATE, NUMBER
 from fairfront.data.schema import MOST_CATEGORIES
 from fairfront.errors import InputError, listing
@@ -302,6 +303,13 @@ class Interpreter:
         earlier = self.earlier.decimal if self.separator == self.earlier.separator else None
         by_separator = "." if self.separator == "," else None
         return self.decimal or self._decimal_shown or earlier or by_separator
+
+
+def without_stated_markers(table: pd.DataFrame, file_reading: Json) -> pd.DataFrame:
+    """A table in memory, with gaps for the markers that were stated of the file that a front was made from."""
+    earlier = Conventions(**file_reading).under(name for name in table.columns if isinstance(name, str))
+    reader = Interpreter(missing=earlier.missing, missing_by_column=earlier.missing_by_column, earlier=earlier)
+    return pd.DataFrame({name: reader._without_markers(column) for name, column in table.items()}, copy=False)
 
 
 def holds_dates(column: pd.Series) -> bool:

@@ -24,6 +24,8 @@ _LARGE_MODEL_STRIDE = 3
 """A large model's effects cost a pass for each direction, so they are taken afresh only at every third step."""
 _TRACED_ROWS = 4
 """A network's last layer is found by running so many rows through it."""
+_INDEPENDENT = 1e-4
+"""Limits whose slopes differ by less need no direction each."""
 _LEAST_CURVATURE = 1e-6
 """A model that is sure of every row keeps this curvature, so that the regressions can be solved."""
 
@@ -100,6 +102,7 @@ class _MovedRows:
     def __init__(self, derivatives: Derivatives, vectors: np.ndarray) -> None:
         self.model = derivatives.model
         self.features = derivatives.features
+        self.offset = derivatives.offset
         self.vectors = vectors
         self.effects = _effects(derivatives, vectors)
         self.steps_taken = 0
@@ -107,7 +110,7 @@ class _MovedRows:
     def after(self, step: np.ndarray) -> Linearisation:
         moved = ParameterDirections(self.vectors).fold(self.model, step)
         assert isinstance(moved, Differentiable)
-        derivatives = Derivatives(moved, self.features)
+        derivatives = Derivatives(moved, self.features, self.offset)
         self.steps_taken += 1
         if self.model.size < LARGE_MODEL or self.steps_taken % _LARGE_MODEL_STRIDE == 0:
             self.effects = _effects(derivatives, self.vectors)
@@ -147,7 +150,13 @@ def _regress(
 
     weighted = responses * shares[:, None] * mean_curvature
     cotangents = np.einsum("nd,ok->donk", weighted, np.eye(outputs)).reshape(-1, len(rows), outputs)
-    return inverse(derivatives.vjp(cotangents)), inverse
+    gradients = derivatives.vjp(cotangents)
+    if (limits := repair.parameter_limits) is not None:
+        # At a limit, the best step also holds the Newton step along that limit's slope. The intercept stays last.
+        _, sizes, axes = np.linalg.svd(limits.slopes, full_matrices=False)
+        independent = axes[sizes > _INDEPENDENT * sizes.max(initial=0)]
+        gradients = np.vstack([gradients[:-1], independent, gradients[-1:]])
+    return inverse(gradients), inverse
 
 
 def _effects(derivatives: Derivatives, vectors: np.ndarray) -> np.ndarray:

@@ -23,17 +23,18 @@ from fairfront.core.outcomes import LOSSES
 from fairfront.core.sampling import row_sampler
 from fairfront.data.rows import CodedRows
 from fairfront.errors import InputError
-from fairfront.front.search import Candidate, Search
+from fairfront.front.search import Candidate, Search, scores_of_all
 from fairfront.methods.head import through_head
 from fairfront.methods.path.directions import FittedDirections, Linearisation, direction_responses
+from fairfront.methods.path.level import at_own_level, intercept_is_free
 from fairfront.methods.path.objective import OBJECTIVES, WalkObjective
 from fairfront.methods.path.parameters import last_layer_of, parameter_directions
 from fairfront.methods.path.smoothed import SteeringRows
 from fairfront.methods.path.trees import tree_directions
 from fairfront.methods.path.walk import Linearise, walk
 from fairfront.methods.repair import Repair
-from fairfront.models.base import LARGE_MODEL, Boostable
-from fairfront.models.corrections import Corrected
+from fairfront.models.base import LARGE_MODEL, Boostable, Model
+from fairfront.models.corrections import Corrected, ParameterDirections
 
 ENOUGH_CELL_ROWS = 7_000
 """A rate of so many rows is sure to 0.006. More rows do not lower the price of fairness, and 3,500 raise it by 4%."""
@@ -57,6 +58,7 @@ DEEP_PASSES = 4
 """How often a small deep model may be linearised afresh for one tolerance. A large one is too slow for more than 1."""
 _COMPARED_ROWS = 2_000
 """So many rows tell whether two steps give the same model."""
+_ROUNDING = 1e-12
 _LEAST_CAP = 10
 """Thinning stops at about so many rows of each group and label, however many of those there are."""
 
@@ -89,8 +91,10 @@ def repair_path(repair: Repair, costs: Costs, points: int) -> Search:
     except InputError:
         return Search(repair.predictor, [original], costs, {}, ["There are too few validation rows to steer a repair."])
     rows = objective.steering_rows(steering.rows, steering_cells, steering.scores, effects)
-    if isinstance(model, Boostable) and model.monotone:
-        rows = replace(rows, nonnegative=True)
+    signs, _ = repair.tree_limits
+    rows = replace(rows, nonnegative=bool(signs), floors=_floors(repair, fitted))
+    keeps_level = intercept_is_free(costs, cells)
+    rows = replace(rows, hold_intercept=keeps_level and costs.volume is None)
 
     is_deep = fitted.linearise is not None
     is_large = is_deep and repair.differentiable.size >= LARGE_MODEL
@@ -102,19 +106,62 @@ def repair_path(repair: Repair, costs: Costs, points: int) -> Search:
         past=_past_parity(cells, len(validation.rows)),
     )
     steps = _distinct_steps(walked, rows)
-    candidates = [original, *(Candidate(Corrected(model, fitted.directions, step)) for step in steps[1:])]
+    if keeps_level and not is_deep:
+        steps = at_own_level(repair, fitted.directions, steps)
+    if rows.floors is not None:  # steps past parity are not solved for, and may pass a floor
+        room, slopes = rows.floors
+        steps = [step for step in steps if (room + slopes @ step[:, 0] >= -_ROUNDING).all()]
+    corrected = [Corrected(model, fitted.directions, step) for step in steps[1:]]
+    candidates = [original, *map(Candidate, corrected)]
     if is_large:
         candidates += _last_layer_candidates(repair, costs, points)
 
     on_validation = None
     scored_every_row = isinstance(model, Boostable) and validation.rows is repair.validation
     if scored_every_row or repair.out_of_fold is not None:
-        on_validation = repair.validation_scores + fitted.on_validation @ np.array(steps)
+        on_validation = _corrected_scores(repair, fitted.on_validation, steps)
+    if repair.out_of_fold is not None and costs.volume is not None:
+        assert on_validation is not None
+        on_validation += _shifts_to_real_cuts(repair, costs.volume, on_validation, [model, *corrected])
     if isinstance(model, Boostable) and on_validation is not None and repair.out_of_fold is None:
         is_exact = all(model.adds_exactly(scores) for scores in on_validation)
         on_validation = on_validation if is_exact else None  # where float32 rounding shows, the real models score
     settings = {"directions": effects.shape[1], "steering_rows": len(steering.rows)} | fitted.settings
     return Search(repair.predictor, candidates, costs, settings, on_validation=on_validation)
+
+
+def _floors(repair: Repair, fitted: FittedDirections) -> tuple[np.ndarray, np.ndarray] | None:
+    """Return the limits that keep a linear model monotone, in terms of the step."""
+    limits = repair.parameter_limits
+    if limits is None:
+        return None
+    assert isinstance(fitted.directions, ParameterDirections)
+    return limits.room, limits.slopes @ fitted.directions.vectors.T
+
+
+def _corrected_scores(repair: Repair, effects: np.ndarray, steps: list[np.ndarray]) -> np.ndarray:
+    """Return the validation rows' scores after each step."""
+    corrections = effects @ np.array(steps)
+    if isinstance(repair.model, Boostable):
+        return repair.model.corrected(repair.validation_scores, corrections)
+    return repair.validation_scores + corrections
+
+
+def _shifts_to_real_cuts(
+    repair: Repair, volume: float, crossed: np.ndarray, models: list[Model | Corrected]
+) -> np.ndarray:
+    """Return how far each candidate's cross-fitted scores must move to have the cut that its real ones need.
+
+    Each row is corrected by one half's directions, which scatter more than the mean of both halves that is served.
+    """
+    rows = repair.validation
+    real = scores_of_all(repair.predictor.reader, models, rows.X)
+    rule = repair.predictor.require_binary("favorable_rate")
+    with_real_corrections = repair.validation_scores + (real - real[0])
+    cuts = [
+        [rule.at_volume(own, rows.weights, volume).cut for own in each] for each in (with_real_corrections, crossed)
+    ]
+    return (np.array(cuts[0]) - cuts[1])[:, None, None]
 
 
 def _sampled_rows(repair: Repair) -> tuple[_ScoredRows, _ScoredRows]:
@@ -127,7 +174,7 @@ def _sampled_rows(repair: Repair) -> tuple[_ScoredRows, _ScoredRows]:
     weighted = bool((validation.weights != 1).any())
     training = _thinned(repair.training.without_copies(), weighted, repair.seed)
     are_same_rows = repair.out_of_fold is not None
-    training_scores = validation_scores if are_same_rows else repair.predictor.scores(training.X)
+    training_scores = validation_scores if are_same_rows else training.with_offset(repair.predictor.scores(training.X))
     return _ScoredRows(training, training_scores), _ScoredRows(validation, validation_scores)
 
 

@@ -8,6 +8,7 @@ from scipy.special import expit
 
 from fairfront.core.cells import Cells
 from fairfront.core.decision import Decision
+from fairfront.core.links import Link
 from fairfront.core.outcomes import CUTOFFS
 from fairfront.core.rates import quotient
 from fairfront.core.smooth_outcomes import Outcomes
@@ -24,6 +25,8 @@ _LEAST_CURVATURE = 1e-3
 """Added to the curvature of the cost of decisions, which vanishes if no row is near the cut."""
 _LEAST_SPREAD = 1e-6
 """A direction whose effects vary by less than this share of their size is the intercept again, and is not used."""
+_SOLVER_SLACK = 1e-3
+"""The solver may miss a limit by a tenth of this."""
 _TINY_FLOAT32 = 1e-30
 
 
@@ -48,8 +51,12 @@ class SteeringRows:
     """Shape (outputs,): how common each decision's label is. If given, no decision is allowed to die out."""
     nonnegative: bool = False
     """Whether steps, apart from the intercept's, may not be negative."""
+    floors: tuple[np.ndarray, np.ndarray] | None = None
+    """`room` and `slopes`, where `room + slopes @ step` must not be negative."""
     hold_volume: bool = False
     """Whether the share of each decision must stay as it is."""
+    hold_intercept: bool = False
+    """Whether the intercept stays. The other directions are made orthogonal to it, so the level then stays too."""
 
 
 class Smoothed:
@@ -99,7 +106,9 @@ class Smoothed:
 
         self._order, self._runs = _runs_by_key(cells)
         # Around a large mean, float32 would lose the digits of a small spread. Only a plain number can be shifted.
-        self._centre = rows.scores.mean() if rows.target == Number() else 0
+        self._centre = (
+            rows.scores.mean() if isinstance(rows.target, Number) and rows.target.link is Link.IDENTITY else 0
+        )
         self._shares = shares[self._order].astype(np.float32)
         self._y = rows.y[self._order] - self._centre
         self._decision_costs = None
@@ -111,6 +120,15 @@ class Smoothed:
     def step(self, x: np.ndarray) -> np.ndarray:
         """Return the step along the original directions. Shape (directions, outputs)."""
         return self._basis @ x.reshape(self.shape)
+
+    def floors(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the rows' floors in terms of `x`, each with a slope of length 1 and a little room kept back."""
+        if self.rows.floors is None:
+            return np.zeros(0), np.zeros((0, self.shape[0] * self.shape[1]))
+        room, by_step = self.rows.floors
+        slopes = by_step @ self._basis
+        lengths = np.linalg.norm(slopes, axis=1) + TINY
+        return np.maximum(room / lengths - _SOLVER_SLACK, 0), slopes / lengths[:, None]
 
     def linearise(self, x: np.ndarray, scores: np.ndarray, effects: np.ndarray) -> None:
         """Take these as the scores and effects at `x`, and anchor there."""

@@ -31,6 +31,8 @@ SEVERAL_OUTCOMES = _EnsembleSize(trees=18, leaves=40, rate=0.35)
 FIRST_STAGE = _EnsembleSize(trees=30, leaves=31, rate=0.25)
 SECOND_STAGE = _EnsembleSize(trees=24, leaves=63, rate=0.5)
 """Fairness at every cut-off takes two stages: `_predicted_contrasts`, and then their products with the factors."""
+_LEAF_NUMBERS = 4
+"""For each leaf that is asked for. A library may number its splits too, or fill whole levels of a deeper tree."""
 RANDOM_PART = 0.7
 """The size of the random part of each tree's mixture, against 1 for the part that follows the model's gaps."""
 
@@ -44,23 +46,24 @@ def tree_directions(
     weights: np.ndarray,
 ) -> FittedDirections:
     """Regress the responses on each half of the training rows, and average the two halves' trees."""
-    two_stages = responses.by_rank and not model.monotone
+    signs, barred = repair.tree_limits
+    two_stages = responses.by_rank and not signs
     if two_stages:
         size = SECOND_STAGE
     elif len(responses.gaps) == 1:
         size = ONE_OUTCOME
     else:
         size = SEVERAL_OUTCOMES
-    settings = _tree_settings(size, weights, repair.seed)
+    settings = _tree_settings(size, weights, repair.seed)._replace(monotone=signs)
 
     table = responses.table
     mixtures = _mixtures(responses.gaps, size.trees, repair.seed)
-    if model.monotone:  # a negative step would turn a monotone tree round, so each sign is a direction
+    if signs:  # a negative step would turn a monotone tree round, so each sign is a direction
         table = np.hstack([table, -table])
         mixtures = np.dstack([mixtures, -mixtures]).clip(min=0)
 
     matrix = model.matrix(repair.features(training))
-    readable = matrix if repair.barred is None else _blanked(matrix, repair.barred)
+    readable = matrix if barred is None else model.blanked(matrix, barred)
     halves = split_in_half(training, repair.seed)
     on_training = np.ones((len(training), table.shape[1] + 1))  # the last column stays, as the intercept
     grown = []
@@ -133,7 +136,7 @@ def _grow(
 ) -> TreeDirections:
     """Grow one tree for each mixture, and take its fit off `residuals`, of shape (rows, directions), in place."""
     growing = model.growing(matrix, weights, settings)
-    signs = model.monotone
+    signs = settings.monotone
     trees_a_turn = 1
     if residuals.shape[1] == 1:  # a lone direction needs no mixing, so the library boosts it in one go
         trees_a_turn = len(mixtures)
@@ -141,7 +144,7 @@ def _grow(
 
     rows = len(weights)
     row_starts = np.arange(rows + 1)
-    leaf_numbers = np.arange(2 * settings.leaves)  # a library may number the splits along with the leaves
+    leaf_numbers = np.arange(_LEAF_NUMBERS * settings.leaves)
     tables: list[np.ndarray] = []
     for mixture in mixtures:
         for leaf_of_row in growing.add(residuals @ mixture, trees_a_turn).T:
@@ -160,7 +163,7 @@ def _grow(
     return TreeDirections([ensemble], all_values, sizes)
 
 
-def _make_monotone(tree: Node | float, values: np.ndarray, leaf_weights: np.ndarray, signs: list[int]) -> None:
+def _make_monotone(tree: Node | float, values: np.ndarray, leaf_weights: np.ndarray, signs: tuple[int, ...]) -> None:
     """Clip `values` in place, so that a split on a monotone feature has one side's values all above the other's.
 
     `values` has the shape (leaves, directions), and the leaves of `tree` hold their own numbers.
@@ -188,12 +191,3 @@ def _leaves_under(node: Node | float) -> list[int]:
     if isinstance(node, Node):
         return _leaves_under(node.left) + _leaves_under(node.right)
     return [int(node)]
-
-
-def _blanked(matrix: Features, barred: np.ndarray) -> Features:
-    """Set the barred columns to zero. They can then not be split on, and the others keep their places."""
-    if not sparse.issparse(matrix):
-        return np.where(barred, 0, np.asarray(matrix))
-    kept = sparse.csr_matrix(matrix @ sparse.diags_array((~barred).astype(float)))
-    kept.eliminate_zeros()
-    return kept

@@ -262,10 +262,18 @@ class _BandProblem:
         def slack_gradients(variables: np.ndarray) -> np.ndarray:
             return np.hstack([by_values @ smoothed.gradients(variables[:size])[1:], by_others])
 
+        limits = [{"type": "ineq", "fun": slacks, "jac": slack_gradients}]
+        room, floor_slopes = smoothed.floors()
+        if len(room):
+            by_all = np.pad(floor_slopes, [(0, 0), (0, len(cost_by_others))])
+            limits.append({"type": "ineq", "fun": lambda variables: room + by_all @ variables, "jac": lambda _: by_all})
+
         lowest = x - reach
         if smoothed.rows.nonnegative:
             lowest = np.where(is_direction, np.maximum(lowest, 0), lowest)
         highest = x + reach
+        if smoothed.rows.hold_intercept:
+            lowest, highest = (np.where(is_direction, bound, x) for bound in (lowest, highest))
         bounds = Bounds(np.r_[lowest, edges - reach, 0], np.r_[highest, edges + reach, np.inf])
 
         with one_blas_thread():  # NumPy's and SciPy's would spin against each other
@@ -275,7 +283,7 @@ class _BandProblem:
                 jac=cost_gradient,
                 method="SLSQP",
                 bounds=bounds,
-                constraints={"type": "ineq", "fun": slacks, "jac": slack_gradients},
+                constraints=limits,
                 options=_SOLVER_SETTINGS,
             )
         if not np.isfinite(result.x).all():

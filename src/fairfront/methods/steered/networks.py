@@ -104,7 +104,7 @@ def _reader(problem: Problem, tokenizer: TokenizerLike | None) -> Reader:
     """A user's own module reads numbers as they are. Other tables are standardised and one-hot encoded."""
     X = problem.training.X
     if isinstance(X, LazyRows) or not is_table(X):
-        return module_reader(X, tokenizer)
+        return module_reader(problem.model, X, tokenizer)
     is_numeric = all(pd.api.types.is_numeric_dtype(dtype) for dtype in pd.DataFrame(X[:1]).dtypes)
     if not isinstance(problem.model, nn.Module) or not is_numeric:
         return TableEncoder.fit(X, "dense", problem.off_limits, problem.other_features, problem.training.clusters)

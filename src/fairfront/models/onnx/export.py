@@ -8,6 +8,7 @@ import onnx
 import pandas as pd
 from scipy import sparse
 
+from fairfront.core.links import Link
 from fairfront.core.target import Binary, Classes, Number
 from fairfront.core.types import Label
 from fairfront.data.rows import Features
@@ -15,16 +16,21 @@ from fairfront.data.schema import CATEGORY, Column
 from fairfront.data.text import Embedder
 from fairfront.errors import InputError
 from fairfront.models import precision
+from fairfront.models.base import Reader
+from fairfront.models.black_box import BlackBox
 from fairfront.models.boosters import Booster
 from fairfront.models.checks import disagreement
+from fairfront.models.correction_export import own_answers
+from fairfront.models.onnx.correction import corrected_scores, correction_reader
 from fairfront.models.onnx.features import features
 from fairfront.models.onnx.graph import FLOAT, INT, STRING, Graph
-from fairfront.models.pipelines import PipelineReader
+from fairfront.models.pipelines import PipelineReader, schema_of
 from fairfront.models.predictor import Predictor, ScoredRows
 from fairfront.optional import require
 
 ROUNDED_SHARE = 0.002
 """Inputs are float32, so this share of rows may fall on the other side of a split."""
+_INVERSE_LINKS = {Link.IDENTITY: "Identity", Link.LOG: "Exp", Link.LOGIT: "Sigmoid"}
 _FATAL_ERRORS_ONLY = 4
 """A level of ONNX Runtime's log."""
 
@@ -86,16 +92,22 @@ def _is_blurred_by_float32(predictor: Predictor, trials: list[ScoredRows]) -> bo
 def _model(predictor: Predictor, in_float64: bool) -> onnx.ModelProto:
     graph = Graph()
     model = predictor.folded
-    coded = model.coded if isinstance(model, Booster) else None
-    matrix = features(graph, predictor.reader, coded or {}, in_float64)
-    scores = model.to_onnx(graph, matrix, predictor.reader)
+    if isinstance(model, BlackBox):
+        scores = corrected_scores(graph, model, predictor)
+    else:
+        coded = model.coded if isinstance(model, Booster) else None
+        matrix = features(graph, predictor.reader, coded or {}, in_float64)
+        scores = model.to_onnx(graph, matrix, predictor.reader)
+    if predictor.takes_offset:
+        scores = graph.op("Add", scores, graph.double(graph.input(graph.unused_name("offset"), FLOAT, 1)))
     add_outputs = _OUTPUTS[predictor.target.task]
     metadata = add_outputs(graph, scores, predictor)
     return graph.model(metadata)
 
 
 def _add_number_outputs(graph: Graph, scores: str, predictor: Predictor) -> dict[str, str]:
-    numbers = graph.op("Exp", scores) if predictor.target == Number(log_link=True) else scores
+    assert isinstance(predictor.target, Number)
+    numbers = graph.op(_INVERSE_LINKS[predictor.target.link], scores)
     graph.output("prediction", graph.single(graph.op("Reshape", numbers, [-1])), FLOAT)
     return {}
 
@@ -135,13 +147,25 @@ _OUTPUTS: dict[str, Callable[[Graph, str, Predictor], dict[str, str]]] = {
 
 
 def _feed(input_names: list[str], predictor: Predictor, X: Features) -> dict[str, np.ndarray]:
-    """The rows as docs/storage.md tells users to pass them."""
-    schema = predictor.schema
+    """The rows as docs/storage.md tells users to pass them. The inputs that are no features come last."""
+    last_inputs = []
+    reader = predictor.reader
+    if isinstance(model := predictor.folded, BlackBox):
+        X = reader(X)
+        reader = correction_reader(model)
+        last_inputs.append(own_answers(predictor, X))
+    if predictor.takes_offset:
+        last_inputs.append(np.zeros((X.shape[0], 1), np.float32))
+    return _features_fed(input_names, reader, X) | dict(zip(input_names[::-1], last_inputs[::-1]))
+
+
+def _features_fed(input_names: list[str], reader: Reader, X: Features) -> dict[str, np.ndarray]:
+    schema = schema_of(reader)
     if schema and schema.named:
         table = schema.table(X)
         return {name: _column_input(column, table[column.name]) for name, column in zip(input_names, schema.used)}
-    if isinstance(predictor.reader, Embedder):
-        X = predictor.reader(X)
+    if isinstance(reader, Embedder):
+        X = reader(X)
     if sparse.issparse(X):
         X = sparse.csr_matrix(X).toarray()
     return {"X": np.asarray(X, np.float32)}

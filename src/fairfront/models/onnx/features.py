@@ -1,10 +1,11 @@
 """The part of an ONNX graph that turns a table's columns into a model's features."""
 
+import copy
 from typing import NamedTuple
 
 import numpy as np
 
-from fairfront.core.types import ColumnName
+from fairfront.core.types import ColumnName, UserModel
 from fairfront.data.encoding import CLIP, AsGiven, TableEncoder
 from fairfront.data.schema import CATEGORY, DATE, DURATION, UNUSED, Column
 from fairfront.data.text import Embedder
@@ -13,6 +14,7 @@ from fairfront.models.base import Reader
 from fairfront.models.boosters import CodedColumns
 from fairfront.models.onnx.graph import FLOAT, ML, STRING, Graph
 from fairfront.models.pipelines import PipelineReader
+from fairfront.models.scikit import chosen_columns
 from fairfront.optional import require
 
 _SKL2ONNX_ML_OPSET = 3
@@ -101,6 +103,18 @@ def _blocks(graph: Graph, column: Column, value: str, layout: str) -> list[str]:
     return [clipped, graph.single(is_missing)] if column.gaps else [clipped]
 
 
+def _picking_by_name(transformer: UserModel, read: list[ColumnName]) -> UserModel:
+    """A copy of a `ColumnTransformer` whose branches name their columns, since dropped ones have no input."""
+    names = list(getattr(transformer, "feature_names_in_", read))
+    named = copy.copy(transformer)
+    named.transformers_ = [
+        (label, step, chosen_columns(names, chosen))
+        for label, step, chosen in transformer.transformers_
+        if step != "drop"
+    ]
+    return named
+
+
 def _through_pipeline(graph: Graph, reader: PipelineReader, in_float64: bool) -> str:
     skl2onnx = require("skl2onnx", "onnx")
     given = reader.given
@@ -120,6 +134,8 @@ def _through_pipeline(graph: Graph, reader: PipelineReader, in_float64: bool) ->
         values.append(graph.double(name) if in_float64 and not is_text else name)
 
     steps = reader.steps
+    if given.names and steps and hasattr(steps[0], "transformers_"):
+        steps = [_picking_by_name(steps[0], given.names), *steps[1:]]
     picks_columns = bool(steps) and type(steps[0]).__name__ == "ColumnTransformer"
     if len(values) > 1 and not picks_columns:  # any other step reads one matrix
         _, first_type = declared[0]

@@ -49,6 +49,12 @@ class Graph:
         self.inputs.append(helper.make_tensor_value_info(name, kind, ["rows", *shape]))
         return name
 
+    def unused_name(self, name: str) -> str:
+        """For an input of ours, beside the user's columns."""
+        while any(given.name == name for given in self.inputs):
+            name = f"_{name}"
+        return name
+
     def output(self, name: str, value: str, kind: int, *shape: int) -> None:
         """Declare a value an output, under a name that no input has."""
         while any(given.name == name for given in self.inputs):

@@ -16,6 +16,7 @@ from fairfront.data.rows import Features, take
 from fairfront.errors import InputError, check_choice
 from fairfront.models.torch.calling import Calling, Forward, Inputs
 from fairfront.models.torch.devices import batches, inputs_of, on_host, pick_device, placed, switched_off
+from fairfront.models.torch.hugging_face import check_heads
 
 _TRIAL_ROWS = 256
 """Rows on which a module's output is read. Logits seldom stay between 0 and 1 on so many."""
@@ -23,6 +24,8 @@ _SLOW_TRIAL_ROWS = 32
 """The same for texts and images, whose models are slow. A wrong reading of their output shows on few rows."""
 _COPY_TRIAL_ROWS = 8
 """Rows on which a copy is compared with the user's module. A score that depends on its batch shows on any."""
+_PADDED_TEXTS = 8
+"""Of the shortest texts. An effect of padding shows on most."""
 _STRUCTURE_ROWS = 4
 """Rows that show how a module is wired, which is the same for all rows."""
 
@@ -73,6 +76,8 @@ class Module:
     """The scores are linear in the moving parameters."""
     width: int = 1
     """How many numbers the module returns for each row."""
+    heads: int = 1
+    """How many it would return without `output_index`, where that picks a column."""
     home: str | torch.device = "cpu"
     """The device of the user's own module, where it is handed back."""
 
@@ -91,6 +96,7 @@ class Module:
         first_parameter = next(module.parameters(), None)
         if first_parameter is None:
             raise InputError("The module has no parameters.")
+        check_heads(module, output_index)
         calling = Calling(output, output_index, whole_numbers=_reads_indices(module, features))
         network = cls(_copy_on(module, device), calling, home=first_parameter.device)
 
@@ -113,7 +119,31 @@ class Module:
         elif calling.gives_probabilities:
             raise InputError("A module that predicts a number returns no probabilities. Leave output= out.")
         network._check_copy(module, take(sample, slice(0, _COPY_TRIAL_ROWS)), target)
-        return replace(network, width=width)
+        network._check_padding(features)
+        return replace(network, width=width, heads=network._head_count(next(batches(sample))))
+
+    @torch.no_grad()
+    def _head_count(self, batch: Features) -> int:
+        if self.calling.output_index is None:
+            return 1
+        try:
+            return replace(self.calling, output_index=None).raw(self.module, self.inputs(batch)).shape[1]
+        except InputError:  # it returns several results, and the index picks one of those
+            return 1
+
+    def _check_padding(self, features: Features) -> None:
+        """A short text must have the same score alone as it has beside a long one."""
+        if not isinstance(features, LazyRows) or features.lengths is None:
+            return
+        by_size = np.argsort(features.lengths[features.rows])
+        rows = np.unique([*by_size[:_PADDED_TEXTS], by_size[-1]])
+        together = self.scores(take(features, rows))
+        alone = np.vstack([self.scores(take(features, rows[place : place + 1])) for place in range(len(rows))])
+        if np.abs(together - alone).max() > tolerance_of(self.dtype) * max(np.abs(alone).max(), 1):
+            raise InputError(
+                "The module gives a text another score when it is padded to the length of a longer one, so its "
+                'decision would depend on its batch. If the tokenizer pads on the left, set its padding_side="right".'
+            )
 
     def _check_output(self, raw: torch.Tensor, batch: Features) -> None:
         """Refuse probabilities that are said to be logits, and logits that are said to be probabilities."""

@@ -14,6 +14,7 @@ import safetensors.torch
 import torch
 from torch import nn
 
+from fairfront.core.links import POISSON_POWER, Link
 from fairfront.core.target import Binary, Classes, Number, Target
 from fairfront.core.types import Json, UserModel
 from fairfront.data.encoding import AsGiven, TableEncoder
@@ -23,8 +24,9 @@ from fairfront.errors import InputError, check_choice
 from fairfront.models.base import LARGE_MODEL, Differentiable, Jacobian, Reader, TrainingLoss, loss_derivatives
 from fairfront.models.torch.autodiff import is_linear, jacobian_of, last_layer
 from fairfront.models.torch.calling import Calling
-from fairfront.models.torch.devices import on_host
+from fairfront.models.torch.devices import batches, on_host
 from fairfront.models.torch.head import split
+from fairfront.models.torch.hugging_face import is_hugging_face, saving_whole
 from fairfront.models.torch.module import Module, copy_of, first_rows, tolerance_of
 from fairfront.models.torch.saving import module_from, module_record
 from fairfront.optional import require
@@ -52,6 +54,7 @@ _USUAL_LOSSES = {
 }
 _EXAMPLE_ROWS = 3
 """The exporter would take a batch of one row for a fixed size."""
+_LEAST_EXPORTING_TORCH = "2.8"
 _SAME_LOSS = 1e-4
 """Two float32 sums of the same losses agree within this share."""
 
@@ -72,9 +75,13 @@ class Network(Module, Differentiable):
         return tolerance_of(self.dtype)
 
     @property
-    def log_link(self) -> bool:
+    def link(self) -> Link:
         """A module says that it returns a logarithm by the loss that it was trained with."""
-        return isinstance(self.loss, nn.PoissonNLLLoss) and self.loss.log_input
+        return Link.LOG if isinstance(self.loss, nn.PoissonNLLLoss) and self.loss.log_input else Link.IDENTITY
+
+    @property
+    def variance_power(self) -> float | None:
+        return POISSON_POWER if self.link is Link.LOG else None
 
     @property
     def label_names(self) -> list[str]:
@@ -84,6 +91,27 @@ class Network(Module, Differentiable):
         if self.width == 1 or len(names) != self.width:
             return []
         return [str(names[place]) for place in sorted(names)]
+
+    @property
+    def is_pretrained(self) -> bool:
+        return is_hugging_face(self.module)
+
+    @property
+    def head_index(self) -> int | None:
+        index = self.calling.output_index
+        return index if isinstance(index, int) else None
+
+    @property
+    def moves_other_heads(self) -> bool:
+        """In a last layer, each head has weights of its own."""
+        return self.heads > 1 and not self.linear
+
+    @torch.no_grad()
+    def other_heads(self, features: Features) -> np.ndarray:
+        every_head = replace(self.calling, output_index=None)
+        outputs = torch.cat([every_head.raw(self.present, self.inputs(batch)) for batch in batches(features)])
+        cut = 0.5 if self.calling.gives_probabilities else 0.0
+        return np.delete(on_host(outputs), self.head_index or 0, axis=1) > cut
 
     def ask(self, native: nn.Module, features: Features, target: Target) -> np.ndarray:
         return target.expected(Module(native, self.calling).scores(features))
@@ -122,11 +150,11 @@ class Network(Module, Differentiable):
         return self.choose([names], features)
 
     def _moving_by_default(self, features: Features) -> Self:
-        """What requires a gradient moves, or of a large network only the last layer."""
+        """What requires a gradient moves, or only the last layer of a large network or of one with other heads."""
         parameters = dict(self.module.named_parameters())
         trainable = [name for name, value in parameters.items() if value.requires_grad]
         network = self.choose(trainable or list(parameters), features)
-        last = network.last_layer(features) if network.size >= LARGE_MODEL else None
+        last = network.last_layer(features) if network.size >= LARGE_MODEL or self.heads > 1 else None
         return network if last is None else last[0]
 
     def last_layer(self, features: Features) -> tuple[Self, np.ndarray] | None:
@@ -180,6 +208,10 @@ class Network(Module, Differentiable):
         return on_host(gradients), convex_part
 
     def native(self) -> nn.Module:
+        module = self._moved_copy()
+        return module if self.change is None else saving_whole(module, self.moving_layers)
+
+    def _moved_copy(self) -> nn.Module:
         module = copy_of(self.module)
         for name, parameter in module.named_parameters():
             if name in self.parameters:
@@ -192,15 +224,17 @@ class Network(Module, Differentiable):
     def write(self, path: Path) -> nn.Module:
         reloaded = copy_of(self.module)
         if path.suffix in (".pt", ".pth"):
-            torch.save(self.native().cpu().state_dict(), path)
+            torch.save(self._moved_copy().cpu().state_dict(), path)
             reloaded.load_state_dict(torch.load(path, weights_only=True))
         else:
-            safetensors.torch.save_model(self.native().cpu(), str(path))
+            safetensors.torch.save_model(self._moved_copy().cpu(), str(path))
             safetensors.torch.load_model(reloaded, path)
         return reloaded
 
     def to_onnx(self, graph: "Graph", features: str, reader: Reader) -> str:
         require("onnxscript", "onnx")
+        if torch.__version__ < _LEAST_EXPORTING_TORCH:
+            raise InputError(f"A module's ONNX form needs torch {_LEAST_EXPORTING_TORCH} or later.")
         logging.getLogger("torch.onnx").setLevel(logging.ERROR)
         if not isinstance(reader, AsGiven | TableEncoder | Embedder):
             raise InputError("A module behind a Pipeline has no ONNX form here. Use torch.onnx.export on the module.")
@@ -226,7 +260,7 @@ class Network(Module, Differentiable):
         return self.module
 
     def record(self) -> Json:
-        module = self.module if self.change is None else self.native()
+        module = self.module if self.change is None else self._moved_copy()
         return module_record(module) | {
             "output": self.calling.output,
             "output_index": self.calling.output_index,

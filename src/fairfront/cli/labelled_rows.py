@@ -1,0 +1,79 @@
+"""A file of new rows with their labels and groups, read as a saved front's own files were."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fairfront.cli.arguments import separated
+from fairfront.cli.labelled_file import LabelledFile
+from fairfront.cli.new_rows import NewRows
+from fairfront.cli.offsets import OffsetColumn
+from fairfront.cli.options import Columns, FileOptions
+from fairfront.cli.policy_file import read_policy_file
+from fairfront.core.constraints import Constraint
+from fairfront.core.findings import read_statements
+from fairfront.core.target import Binary
+from fairfront.core.types import Json
+from fairfront.data.column_schema import Column
+from fairfront.data.given import Rows
+from fairfront.errors import InputError
+from fairfront.io.tables.conventions import Conventions
+from fairfront.results.front import Front
+
+
+def labelled_rows(front: Front, path: Path, names: Columns, reading: FileOptions) -> tuple[Rows, Json, list[str]]:
+    """Return the rows, the options for forming groups that were given anew, and notes on the file."""
+    predictor, target = front[0].predictor, front[0].audit.target
+    conventions = Conventions(**front.record.file_reading)
+    _check_nothing_changes(front, names)
+    if not target.has_decisions:
+        names = replace(names, task="regression")
+    elif isinstance(target, Binary) and target.label_threshold is not None:
+        names = replace(names, label_threshold=target.label_threshold)
+    source = LabelledFile(path, names, reading, earlier=conventions)
+
+    reader = source.interpreter()
+    columns = list(dict.fromkeys(filter(None, [source.label, source.weight, source.cluster, *source.groups])))
+    table = reader(pd.concat(source.chunks(source.file, columns)))
+    offset_column = OffsetColumn.of(names.offset, names.exposure, conventions)
+    stated = read_statements(separated(source.names.assume))
+    new_rows = NewRows(path, source.reading, conventions, predictor, None, stated, offset_column, _read_by_all(front))
+    chunks = list(new_rows)
+    X = pd.concat(chunk.X for chunk in chunks)
+    kept = X.index.get_indexer(table.index)  # --drop-label leaves some rows out
+
+    rows = Rows(
+        X.iloc[kept],
+        table.get(source.label),
+        source.attributes(table),
+        table.get(source.weight),
+        False if source.names.independent else table.get(source.cluster),
+        None if offset_column is None else np.concatenate([np.asarray(chunk.offset) for chunk in chunks])[kept],
+    )
+    options: Json = {
+        "bins": source.bins,
+        "min_group_size": source.names.min_group_size,
+        "unknown": source.names.unknown,
+    }
+    options["small_groups"] = source.names.small_groups
+    grouping = {name: value for name, value in options.items() if value}
+    return rows, grouping, [*source.file.notes, *reader.notes(), *new_rows.notes()]
+
+
+def _read_by_all(front: Front) -> list[Column]:
+    """The columns that any of the front's models reads."""
+    schemas = [point.predictor.schema for point in front]
+    return list({column.name: column for schema in schemas if schema for column in schema.used}.values())
+
+
+def _check_nothing_changes(front: Front, names: Columns) -> None:
+    own = front[0].audit.policy
+    in_policy = read_policy_file(names.policy).constraints
+    criteria = [each.criterion for each in in_policy] or separated(names.constraints)
+    if criteria and {Constraint(name).criterion for name in criteria} != {each.criterion for each in own}:
+        raise InputError("A front keeps its constraints, so new rows cannot be given others. Use fairfront audit.")
+    limits = [(each.max_gap, each.min_ratio, each.max_unknown) for each in in_policy]
+    if limits and limits != [(each.max_gap, each.min_ratio, each.max_unknown) for each in own]:
+        raise InputError("The policy's tolerances are not the front's own. To test another, pass --max-gap.")

@@ -1,0 +1,58 @@
+"""`fairfront with-holdout`."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from fairfront.cli.arguments import confidence_of, separated
+from fairfront.cli.options import Columns, FileOptions, ModelFile, Wanted, Wording
+
+
+def with_holdout(
+    front: Path,
+    data: Path,
+    /,
+    *,
+    out: Path,
+    names: Columns = Columns(),
+    force: bool = False,
+    json: bool = False,
+    all: bool = False,
+    wanted: Wanted = Wanted(),
+    source: ModelFile = ModelFile(),
+    wording: Wording = Wording(),
+    reading: FileOptions = FileOptions(),
+) -> None:
+    """Measure a saved front on new rows, and test its earlier choice first. By default, under the same tolerance.
+
+    Args:
+        front: The folder of a saved front, whose constraints, positive label and bins are used.
+        data: A file of new rows. Name its label and its groups as you did for the front.
+        out: The folder for the new front, its picture and its report.
+        force: Replace a front that is already there.
+        json: Print the results as JSON.
+        all: Print every point, and not a few.
+    """
+    from fairfront.api.files import load
+    from fairfront.auditing.limit import Tolerance
+    from fairfront.cli.labelled_rows import labelled_rows
+    from fairfront.cli.model_files import read_model
+    from fairfront.cli.page_options import check_wording
+    from fairfront.cli.policy_file import settled
+    from fairfront.cli.saved_point import favorable_named
+    from fairfront.cli.search import Output, finish
+    from fairfront.io.store import check_destination
+
+    check_wording(wording)
+    check_destination(out, force)
+    wanted = settled(wanted, names.policy)
+    assume = separated(settled(names, names.policy).assume)
+    earlier = load(front, read_model(source), assume=assume)
+    rows, grouping, notes = labelled_rows(earlier, data, names, reading)
+    later = earlier.with_holdout(rows, assume=assume, **grouping)
+    later.notes.extend(notes)
+
+    tolerance = Tolerance(wanted.max_gap, wanted.min_ratio, confidence_of(wanted), favorable_named(wanted, earlier))
+    if earlier.selection is not None and not wanted.has_tolerance:
+        own = earlier.selection.tolerance
+        tolerance = replace(own, confidence=tolerance.confidence) if wanted.confidence else own
+    finish(later, tolerance, Output(out, force, json, all, wording))

@@ -1,0 +1,49 @@
+"""The user's own fitted models, as the candidates of a front."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from fairfront.core.costs import Costs
+from fairfront.core.findings import Doubt, Statement
+from fairfront.core.types import UserModel
+from fairfront.errors import InputError, listing
+from fairfront.front.search import Candidate, Search
+from fairfront.methods.options import Options
+from fairfront.methods.problem import Problem
+from fairfront.methods.repair import Repair
+from fairfront.methods.repairing import refuse_contrary_scores, users_model
+from fairfront.methods.solvers import SolverOptions
+from fairfront.models.adapt import NetworkOptions, is_module
+from fairfront.models.predictor import Predictor
+
+
+def given_models(models: Mapping[str, UserModel], problem: Problem, network: NetworkOptions) -> Search:
+    """Adapt each model. The problem's training rows are its validation rows, since no model is fitted here."""
+    if network != NetworkOptions() and not any(map(is_module, models.values())):
+        raise InputError("Only a torch module takes output=, output_index=, tokenizer= or device=. Leave that out.")
+    predictors = {name: _adapted(name, model, problem, network) for name, model in models.items()}
+
+    first_name, first = next(iter(predictors.items()))
+    if others := [name for name, own in predictors.items() if own.target.classes != first.target.classes]:
+        raise InputError(
+            f"The model {first_name!r} scores the labels in the order {listing(first.target.classes)}, and "
+            f"{listing(others)} in another. Pass those as functions that give their probabilities in that order."
+        )
+    candidates = [Candidate(predictor, label=name) for name, predictor in predictors.items()]
+    settings = {"models": ", ".join(f"{name}: {own.base.describe()}" for name, own in predictors.items())}
+    return Search(first, candidates, problem.costs or Costs(), settings)
+
+
+def _adapted(name: str, model: UserModel, problem: Problem, network: NetworkOptions) -> Predictor:
+    options = Options("front_of", network=network if is_module(model) else NetworkOptions())
+    try:
+        predictor = users_model(replace(problem, model=model), options).predictor
+        repair = Repair.of(problem, predictor, SolverOptions())
+        if Statement.SCORES_OF_POSITIVE not in problem.stated:
+            refuse_contrary_scores(repair)
+    except Doubt as doubt:
+        questions = [replace(each, text=f"Of the model {name!r}: {each.text}") for each in doubt.questions]
+        raise Doubt(questions) from None
+    except InputError as error:
+        raise InputError(f"Of the model {name!r}: {error}") from error
+    return repair.predictor

@@ -1,0 +1,58 @@
+"""Whether a user's model is scored here as it is served: with its offset, if it has one."""
+
+import numpy as np
+
+from fairfront.core.findings import Check, Finding, Statement, WayOut
+from fairfront.core.links import Link
+from fairfront.core.target import Number
+from fairfront.data.rows import CodedRows
+from fairfront.methods.problem import Problem
+from fairfront.models.predictor import Predictor
+
+FAR_FACTOR = 1.5
+"""A fit to the mean leaves the total within this factor of the labels', even under a Tweedie loss."""
+FAR_SHIFT = 0.5
+"""The same without a log link, as a share of the labels' standard deviation."""
+_STANDARD_ERRORS = 4
+"""Chance all but never exceeds this many, even with heavy tails."""
+_MOST_ROWS = 20_000
+"""Enough to show such a difference in claims that one row in a hundred has."""
+
+_ADVICE = (
+    "Pass each row's offset as offset= (--offset), on the link's scale, and in the other rows too. For an exposure, "
+    "that is its logarithm (--exposure)."
+)
+
+
+def missing_offset(predictor: Predictor, problem: Problem) -> list[Finding]:
+    """The question, if the model seems to have an offset that the rows lack, or another than they have."""
+    if Statement.AS_SERVED in problem.stated:
+        return []
+    way_out = WayOut.stating(Statement.AS_SERVED, "If the model is served just so")
+    if predictor.base.was_fitted_with_offset and not predictor.takes_offset:
+        return [Finding(Check.OFFSET, f"The model was fitted with an offset. {_ADVICE}", (way_out,))]
+    target = predictor.target
+    if not isinstance(target, Number) or (target.power is None and not predictor.takes_offset):
+        return []  # a median, or a mean of logarithms, may honestly lie far from the mean
+
+    rows = problem.training.sample(_MOST_ROWS)
+    predictions = target.values(rows.with_offset(predictor.scores(rows.X)))
+    if not _are_far(predictions, rows, target.link):
+        return []
+    predicted, observed = (np.average(numbers, weights=rows.weights) for numbers in (predictions, rows.y))
+    cause = "The offset may not be the model's own." if predictor.takes_offset else "The model may have an offset."
+    text = (
+        f"On its training rows, the model predicts {predicted:.3g} on average, and the labels' mean is {observed:.3g}."
+    )
+    return [Finding(Check.OFFSET, f"{text} {cause} {_ADVICE}", (way_out,))]
+
+
+def _are_far(predictions: np.ndarray, rows: CodedRows, link: Link) -> bool:
+    shares = rows.weights / rows.weights.sum()
+    predicted, observed = shares @ predictions, shares @ rows.y
+    error = np.linalg.norm(shares * (predictions - rows.y - (predicted - observed)))
+    if abs(predicted - observed) <= _STANDARD_ERRORS * error:
+        return False
+    if link is Link.LOG:
+        return not observed / FAR_FACTOR < predicted < observed * FAR_FACTOR
+    return bool(abs(predicted - observed) > FAR_SHIFT * np.sqrt(shares @ (rows.y - observed) ** 2))

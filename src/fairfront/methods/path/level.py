@@ -1,0 +1,63 @@
+"""Keeping a model's level: the total of its predictions, or its mean probability, on the training rows."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fairfront.core.cells import Cells
+from fairfront.core.costs import Costs
+from fairfront.core.outcomes import DECISIONS
+from fairfront.data.rows import CodedRows
+from fairfront.methods.repair import Repair
+from fairfront.models.base import Boostable
+from fairfront.models.corrections import Directions, ParameterDirections, TreeDirections
+
+_MOST_ROWS = 100_000
+"""They give a total's change to about a tenth of a percent."""
+_NEWTON_STEPS = 4
+"""The walk leaves the level a few percent off at most, and each step squares that."""
+_LEAST_SLOPE = 1e-3
+"""A model whose intercept's direction moves its scores by less has no intercept to speak of."""
+
+
+def intercept_is_free(costs: Costs, cells: Cells) -> bool:
+    """Whether no decision at a fixed threshold rests on the intercept, so that it can be spent on the level."""
+    return costs.volume is not None or (costs.is_loss and DECISIONS not in cells.kinds)
+
+
+def at_own_level(repair: Repair, directions: Directions, steps: list[np.ndarray]) -> list[np.ndarray]:
+    """Return the steps, each with the intercept that keeps the model's level. Their effects must add up."""
+    rows = repair.training.without_copies().sample(_MOST_ROWS, repair.seed)
+    target = repair.predictor.target
+    shares = rows.weights / rows.weights.sum()
+    scores_after, of_intercept = _scoring(repair, directions, rows)
+    if abs(shares @ of_intercept) < _LEAST_SLOPE:
+        return steps
+    level = shares @ target.expected(scores_after(np.zeros_like(steps[0])))[:, 0]
+
+    def levelled(step: np.ndarray) -> np.ndarray:
+        step = step.copy()
+        for _ in range(_NEWTON_STEPS):
+            expected = target.expected(scores_after(step))
+            slope = shares @ (target.curvature(expected)[:, 0, 0] * of_intercept)
+            if slope:
+                step[-1] -= (shares @ expected[:, 0] - level) / slope
+        return step
+
+    return [levelled(step) for step in steps]
+
+
+def _scoring(
+    repair: Repair, directions: Directions, rows: CodedRows
+) -> tuple[Callable[[np.ndarray], np.ndarray], np.ndarray]:
+    """Return the rows' scores as a function of the step, and the effect of the intercept's direction on them."""
+    model = repair.model
+    if isinstance(model, Boostable):
+        assert isinstance(directions, TreeDirections)
+        own = repair.predictor.scores(rows.X)
+        effects = directions.effects(model, repair.features(rows))
+        return lambda step: rows.with_offset(model.corrected(own, effects @ step)), effects[:, -1]
+    assert isinstance(directions, ParameterDirections)
+    derivatives = repair.derivatives(rows)
+    effects = derivatives.jvp(directions.vectors)[..., 0].T
+    return lambda step: derivatives.scores + effects @ step, effects[:, -1]

@@ -1,0 +1,114 @@
+"""What Hugging Face's models state of themselves, and the forms in which they are handed back and exported."""
+
+import copy
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import nn
+
+from fairfront.core.decision import Threshold
+from fairfront.core.types import UserModel
+from fairfront.data.text import Tokens, texts_of
+from fairfront.errors import InputError, listing
+from fairfront.models.checks import disagreement
+from fairfront.models.decision_rule import decision_record
+from fairfront.models.predictor import Predictor
+from fairfront.optional import is_instance, require
+
+DECISION_FILE = "decision.json"
+_MULTI_LABEL = "multi_label_classification"
+
+
+def is_hugging_face(module: nn.Module) -> bool:
+    return is_instance(module, "transformers", "PreTrainedModel") or is_instance(module, "peft", "PeftModel")
+
+
+def check_heads(module: UserModel, output_index: int | str | None) -> None:
+    """Refuse a reading of the outputs that the model's configuration contradicts."""
+    if not is_hugging_face(module) or module.config.num_labels < 2 or module.config.problem_type == "regression":
+        return
+    names = listing(module.config.id2label.values(), most=20)
+    if module.config.problem_type == _MULTI_LABEL:
+        if output_index is None:
+            raise InputError(f"The model has a sigmoid head for each of {names}. Pick one with output_index=.")
+    elif output_index is not None:
+        raise InputError(
+            f"The model's outputs are one softmax over {names}, so none is a score by itself. Leave output_index= out, "
+            f"and pass y as those classes. If each is a sigmoid head, set config.problem_type to {_MULTI_LABEL!r}."
+        )
+
+
+def saving_whole(module: UserModel, moved_layers: set[str]) -> nn.Module:
+    """The module, in a form whose `save_pretrained` writes every weight that moved.
+
+    A PEFT model saves its adapter alone. Plain layers that moved are made part of that. If the weights under the
+    adapter moved too, it is merged into them.
+    """
+    if not is_instance(module, "peft", "PeftModel"):
+        return module
+    peft = require("peft", "text")
+    config = module.active_peft_config
+    outside = [name for name in moved_layers if module.active_adapter not in name.split(".")]
+    if not outside:
+        return module
+    names = [name.removeprefix("base_model.model.") for name in outside]
+    is_head = len(outside) == 1 and type(module.get_submodule(outside[0])) is nn.Linear
+    if not is_head or "base_layer" in outside[0] or config.modules_to_save:
+        return module.merge_and_unload()
+
+    adapter = module.active_adapter
+    weights = {name: value for name, value in module.state_dict().items() if adapter in name.split(".")}
+    config = copy.deepcopy(config)
+    config.modules_to_save = names
+    widened = peft.get_peft_model(module.unload(), config, adapter)
+    widened.load_state_dict(weights, strict=False)
+    return widened.eval()
+
+
+def write_folder(predictor: Predictor, folder: Path) -> None:
+    """Write what `transformers.pipeline` loads, and check it by running that."""
+    reader, target = predictor.reader, predictor.target
+    module = predictor.folded.native().cpu()
+    if not isinstance(reader, Tokens) or not is_hugging_face(module):
+        raise InputError("Only a Hugging Face model with its tokenizer is exported as a folder. Name a file.")
+    if is_instance(module, "peft", "PeftModel"):
+        module = module.merge_and_unload()
+
+    head = predictor.base.head_index
+    decision = decision_record(predictor)
+    shift = 0.0
+    if isinstance(predictor.decision, Threshold) and head is None and module.config.num_labels == 2:
+        shift = _move_cut_to_half(module, predictor.decision.cut)
+    if shift:
+        decision |= {"cut": 0.5, "log_odds_shift": shift}
+    labels = [module.config.id2label[place] for place in range(module.config.num_labels)]
+    scored = labels[-target.outputs :] if head is None else [labels[head]]
+    decision |= {"scored_labels": scored, "max_length": reader.max_length, "call_with": {"truncation": True}}
+
+    tokenizer = copy.deepcopy(reader.tokenizer)
+    tokenizer.model_max_length = reader.max_length or tokenizer.model_max_length
+    module.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    (folder / DECISION_FILE).write_text(json.dumps(decision, indent=1), encoding="utf-8")
+
+    serve = require("transformers", "text").pipeline("text-classification", str(folder), device="cpu")
+    activation = None if target.has_decisions else "none"
+    for X, scores in predictor.trials():
+        texts = texts_of(X, reader.column).tolist()
+        answers = serve(texts, top_k=None, truncation=True, function_to_apply=activation)
+        served = pd.DataFrame([{each["label"]: each["score"] for each in row} for row in answers])[scored]
+        if fault := disagreement(predictor, scores + shift, served):
+            raise InputError(f"Run by transformers.pipeline, the folder {fault} than its point, so it is not written.")
+
+
+@torch.no_grad()
+def _move_cut_to_half(module: nn.Module, cut: float) -> float:
+    """Move the last bias so that the pipeline's top label is the decision. Return how far the log-odds moved."""
+    last = [layer for layer in module.modules() if isinstance(layer, nn.Linear)][-1]
+    if np.isclose(cut, 0, atol=1e-6) or last.bias is None or last.out_features != 2:
+        return 0.0
+    last.bias[1] -= cut
+    return -cut

@@ -1,0 +1,146 @@
+"""Measuring a front's models again, on a new holdout."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+
+from fairfront.auditing.limit import Tolerance
+from fairfront.core.findings import Statement, Statements, in_order
+from fairfront.core.grouping import Grouping
+from fairfront.core.groups import MERGED, Partition
+from fairfront.core.types import Json
+from fairfront.data.given import RowsLike, checked
+from fairfront.data.roles import Reading, Roles, holdout_role
+from fairfront.errors import InputError, listing
+from fairfront.front.record import Record, holdout_checksum
+from fairfront.front.scoring import Validated
+from fairfront.front.search import Candidate, Search
+from fairfront.front.selection import Selection, Trial
+from fairfront.results.building import SELECTIVE_NOTE, judged
+from fairfront.results.point import Point
+
+
+def on_new_holdout(
+    points: Sequence[Point],
+    record: Record,
+    selection: Selection | None,
+    tried: Sequence[Trial],
+    rows: RowsLike,
+    grouping: Json,
+    stated: Statements,
+) -> tuple[list[Point], Record]:
+    """Return the points with their figures on `rows`, and the record with one more round.
+
+    `grouping` holds the options for forming groups that take the place of the record's own.
+    """
+    roles = _read(points, record, rows, grouping, stated)
+    checksum = holdout_checksum(roles.holdout)
+    if checksum in [record.checksums.get("holdout"), *(each["checksum"] for each in record.rounds)]:
+        raise InputError(
+            "These rows have already been this front's holdout, so they can confirm nothing. Use new rows."
+        )
+
+    measured = list(points)
+    is_selective = False
+    for places in _by_baseline(points):
+        own = [points[place] for place in places]
+        search = Search(own[0].predictor, [Candidate(point.predictor) for point in own], own[0].costs, {})
+        validated = [Validated.as_saved(point.predictor, point.costs, point.validation) for point in own]
+        baseline = next((place for place, point in enumerate(own) if point.is_baseline), 0)
+        results = judged(search, validated, baseline, own[baseline].original, roles)
+        for place, (audit, change) in zip(places, results):
+            chosen_under = _chosen_under(points[place], place, selection)
+            measured[place] = replace(points[place], audit=audit, change=change, chosen_under=chosen_under)
+            is_selective |= bool(audit.sums.selective.any())
+
+    finished = _round(record, selection, tried)
+    notes = [f"The holdout is that of round {len(record.rounds) + 2}. Notes above may be of an earlier one."]
+    notes += [*roles.notes, *([SELECTIVE_NOTE] if is_selective else [])]
+    all_stated = in_order([*map(Statement, record.stated), *roles.stated])
+    return measured, replace(
+        record,
+        rows=_sizes(record, _partitions(points[0]), roles),
+        checksums=record.checksums | {"holdout": checksum},
+        notes=list(dict.fromkeys([*record.notes, *notes])),
+        stated=all_stated,
+        assumed=in_order(each for each in roles.assumed if each not in all_stated),
+        grouping=record.grouping | grouping,
+        rounds=[*record.rounds, finished],
+    )
+
+
+def _partitions(point: Point) -> list[Partition]:
+    return [result.partition for result in point.audit.one_per_partition]
+
+
+def _read(points: Sequence[Point], record: Record, rows: RowsLike, grouping: Json, stated: Statements) -> Roles:
+    """Read the rows as the front's own were read, and refuse those that would certify less than it is about."""
+    first = points[0]
+    given = checked("holdout", rows)
+    options = record.grouping | grouping
+    if options.pop("weighted", False) and given.sample_weight is None:
+        raise InputError(
+            "The front's holdout had weights. Pass ff.Rows(X, y, sensitive_features, sample_weight=...) (--weight) "
+            "with those of the new rows, or with numpy.ones(len(X)) if they stand for the population as they are."
+        )
+    if options.pop("clustered", False) and given.clusters is None:
+        raise InputError(
+            "The front's holdout had clusters. Pass ff.Rows(X, y, sensitive_features, clusters=...) (--cluster) with "
+            "the new rows' ids, or with False (--independent) if each is a cluster of its own."
+        )
+    for predictor in {id(point.predictor.reader): point.predictor for point in points}.values():
+        predictor.check_offset(given.offset is not None)
+        if predictor.schema:
+            predictor.schema.check(given.X, stated)
+
+    own = _partitions(first)
+    named = frozenset(group for partition in own for group in partition.groups)
+    reading = Reading(
+        first.audit.policy, Grouping(**options, named=named), favorable=first.audit.favorable, stated=stated
+    )
+    roles = holdout_role(given, reading, first.predictor.target)
+    for before, groups in zip(own, roles.holdout.groups.parts):
+        now = set(groups.partition.groups)
+        if absent := [group.name for group in before.groups if group not in now and MERGED not in group.values]:
+            raise InputError(
+                f"The new rows have no {listing(absent)}, so they would certify nothing of that group. Their groups "
+                f"are {listing(groups.partition.column_names)}. Give them the front's own names, or add rows."
+            )
+    return roles
+
+
+def _by_baseline(points: Sequence[Point]) -> list[list[int]]:
+    """The places of the points that are compared with one model, for each such model."""
+    places: dict[int, list[int]] = {}
+    for place, point in enumerate(points):
+        places.setdefault(id(point.change.before), []).append(place)
+    return list(places.values())
+
+
+def _chosen_under(point: Point, place: int, selection: Selection | None) -> Tolerance | None:
+    if selection is None:
+        return point.chosen_under
+    return selection.tolerance if place == selection.chosen else None
+
+
+def _round(record: Record, selection: Selection | None, tried: Sequence[Trial]) -> Json:
+    return {
+        "rows": record.rows["holdout"][-1],
+        "checksum": record.checksums.get("holdout"),
+        "tried": [asdict(trial) for trial in tried],
+        "chosen": None if selection is None else selection.chosen,
+    }
+
+
+def _sizes(record: Record, before: Sequence[Partition], roles: Roles) -> dict[str, list[int]]:
+    """Each role's rows in the groups that the new holdout has. A group that is new had none before."""
+
+    def columns(partitions: Sequence[Partition]) -> list[tuple[int, object]]:
+        return [(part, name) for part, partition in enumerate(partitions) for name in partition.column_names]
+
+    holdout = roles.holdout
+    now = columns([groups.partition for groups in holdout.groups.parts])
+    sizes = {}
+    for role, counts in record.rows.items():
+        by_column = dict(zip(columns(before), counts))
+        sizes[role] = [*(by_column.get(column, 0) for column in now), counts[-1]]
+    return sizes | {"holdout": [*map(int, holdout.groups.sizes()), len(holdout)]}

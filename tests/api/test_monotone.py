@@ -1,0 +1,117 @@
+"""`monotone=`, and the constraints that a model has of its own."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from catboost import CatBoostClassifier
+from lightgbm import LGBMClassifier
+from scipy.special import expit
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, KBinsDiscretizer, StandardScaler
+from xgboost import XGBClassifier
+
+import fairfront as ff
+from tests.support import PARITY, Part, numbers, original
+
+
+def rows(seed):
+    """The second column stands for the group, so a free repair turns its small weight round."""
+    X, y, s = numbers(4000, seed)
+    return Part(pd.DataFrame(X, columns=["income", "proxy", "c", "d", "e"]), y, s)
+
+
+TRAINING, VALIDATION, TEST = map(rows, (1, 2, 3))
+CATBOOST = {"iterations": 30, "depth": 4, "verbose": 0, "allow_writing_files": False}
+
+
+def steepest_fall(point):
+    """On other rows and values than any that fairfront has looked at."""
+    scores = [
+        point.decision_function(TEST.X[:200].assign(proxy=value), assume="same_columns")
+        for value in np.linspace(-5, 5, 41)
+    ]
+    return -np.diff(scores, axis=0).min()
+
+
+def repaired(model, **options):
+    if hasattr(model, "fit"):
+        model.fit(TRAINING.X, TRAINING.y)
+    return ff.repair(model, **TRAINING.fit, validation=VALIDATION, constraints=PARITY, points=5, **options)
+
+
+FREE = {
+    "logistic": LogisticRegression,
+    "turned round": lambda: make_pipeline(FunctionTransformer(np.negative), StandardScaler(), LogisticRegression()),
+    "bins": lambda: make_pipeline(
+        make_column_transformer((KBinsDiscretizer(3), ["proxy"]), remainder="passthrough"), LogisticRegression()
+    ),
+    "formula": lambda: smf.logit("y ~ income + proxy + c + d", TRAINING.X.assign(y=TRAINING.y)).fit(disp=0),
+    "function": lambda: lambda X: expit(1.5 * X.income + 0.3 * X.proxy + X.c - 0.7 * X.d),
+    "behind a step": lambda: make_pipeline(
+        FunctionTransformer(np.negative),
+        LGBMClassifier(interaction_constraints=[[0, 2, 3]], n_estimators=20, verbose=-1),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FREE)
+def test_every_point_keeps_the_direction(name):
+    if name != "behind a step":
+        assert steepest_fall(repaired(FREE[name]())[-1]) > 0.01
+    front = repaired(FREE[name](), monotone={"proxy": 1})
+    assert max(map(steepest_fall, front)) < 1e-9
+    assert front[-1].audit.gap().value < 0.6 * original(front).audit.gap().value
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        CatBoostClassifier(monotone_constraints={"proxy": 1}, **CATBOOST),
+        CatBoostClassifier(monotone_constraints=[0, 1, 0, 0, 0], grow_policy="SymmetricTree", **CATBOOST),
+        XGBClassifier(n_estimators=10, monotone_constraints=(0, 1)),
+        LGBMClassifier(
+            boosting_type="rf",
+            subsample=0.5,
+            subsample_freq=1,
+            n_estimators=10,
+            monotone_constraints=[0, 1, 0, 0, 0],
+            verbose=-1,
+        ),
+        make_pipeline(StandardScaler(), HistGradientBoostingClassifier(max_iter=10, monotonic_cst=[0, 1, 0, 0, 0])),
+    ],
+)
+def test_a_models_own_constraints_are_kept_unasked(model):
+    assert max(map(steepest_fall, repaired(model))) < 1e-5
+
+
+@pytest.mark.parametrize(
+    "model", [None, LGBMClassifier(verbose=-1), XGBClassifier(n_estimators=10), LogisticRegression()]
+)
+def test_train_fits_a_monotone_model(model):
+    front = ff.train(**TRAINING.fit, model=model, constraints=PARITY, monotone={"proxy": 1})
+    assert max(steepest_fall(front[0]), steepest_fall(front[-1])) < 1e-5
+
+
+def test_the_direction_is_that_of_the_positive_label():
+    front = repaired(LogisticRegression(), monotone={"proxy": -1}, pos_label=0)
+    assert front[-1].model.coef_[0, 1] >= 0
+
+
+@pytest.mark.parametrize(
+    ("model", "monotone", "cause"),
+    [
+        (LogisticRegression(), {"d": 1}, "itself goes against"),
+        (LGBMClassifier(verbose=-1), {"e": 1}, "itself goes against"),
+        (LogisticRegression(), {"incme": 1}, "Did you mean 'income'"),
+        (LogisticRegression(), {"income": 2}, "direction"),
+        (MLPClassifier((3,), max_iter=5), {"income": 1}, "pass a function"),
+    ],
+)
+def test_what_cannot_be_held_is_refused(model, monotone, cause):
+    with pytest.raises(ff.InputError, match=cause):
+        repaired(model, monotone=monotone)

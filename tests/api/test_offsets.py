@@ -1,0 +1,136 @@
+"""Offsets, deviances, and the level and the range that a repair keeps."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from catboost import CatBoostRegressor
+from lightgbm import LGBMClassifier, LGBMRegressor
+from scipy.special import expit
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
+from sklearn.linear_model import LogisticRegression, PoissonRegressor
+from sklearn.metrics import mean_poisson_deviance, mean_tweedie_deviance
+from xgboost import XGBRegressor
+
+import fairfront as ff
+from fairfront.core.links import tweedie_deviances
+from tests.support import PARITY, numbers, original, three
+
+MEAN = "mean_parity"
+
+
+def claims(seed, rows=4000):
+    X, _, s = numbers(rows, seed)
+    random = np.random.default_rng(seed)
+    exposure = random.uniform(0.1, 0.8, rows)
+    y = random.poisson(exposure * np.exp(0.5 * X[:, 0] + 0.2 * X[:, 1] - 1)) * 1.0
+    return ff.Rows(X, y, s, offset=np.log(exposure))
+
+
+TRAINING, VALIDATION, HOLDOUT = map(claims, (1, 2, 3))
+WITH = TRAINING._asdict() | {"validation": VALIDATION, "holdout": HOLDOUT, "constraints": MEAN}
+WITHOUT = WITH | {"offset": None, "validation": VALIDATION[:3], "holdout": HOLDOUT[:3]}
+X, Y, OFFSET = TRAINING.X, TRAINING.y, TRAINING.offset
+FITS = {
+    "lightgbm": lambda: LGBMRegressor(objective="poisson", num_leaves=4, verbose=-1).fit(X, Y, init_score=OFFSET),
+    "xgboost": lambda: XGBRegressor(objective="count:poisson", max_depth=2).fit(X, Y, base_margin=OFFSET),
+    "catboost": lambda: CatBoostRegressor(
+        60, 0.3, 2, loss_function="Poisson", verbose=0, allow_writing_files=False
+    ).fit(X, Y, baseline=OFFSET),
+    "glm": lambda: sm.GLM(Y, sm.add_constant(X), sm.families.Poisson(), exposure=np.exp(OFFSET)).fit(),
+}
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_a_model_that_lacks_its_offset_is_asked_about(name):
+    model = FITS[name]()
+    with pytest.raises(ff.InputError, match=r"offset=.*as_served"):
+        ff.repair(model, **WITHOUT)
+    ff.repair(model, **WITHOUT, assume="as_served", points=2)
+
+
+def test_an_exposure_in_place_of_its_logarithm_is_asked_about():
+    rows = {"offset": np.exp(OFFSET), "validation": VALIDATION._replace(offset=np.exp(VALIDATION.offset))}
+    with pytest.raises(ff.InputError, match="may not be the model's own"):
+        ff.repair(FITS["glm"](), **WITH | rows | {"holdout": None})
+
+
+def test_a_classifier_shows_its_offset_and_balanced_labels_do_not():
+    training, validation, _ = three()
+    shift = np.random.default_rng(0).normal(1, 0.5, len(training.y))
+    model = LGBMClassifier(n_estimators=5, verbose=-1).fit(training.X, training.y, init_score=shift)
+    with pytest.raises(ff.InputError, match="fitted with an offset"):
+        ff.repair(model, **training.fit, validation=validation)
+    balanced = np.r_[np.flatnonzero(training.y)[:1000], np.flatnonzero(1 - training.y)[:1000]]
+    X, y, s = (part[balanced] for part in training)
+    ff.repair(LGBMClassifier(n_estimators=5, verbose=-1).fit(X, y), X, y, sensitive_features=s, validation=validation)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        None,
+        LGBMRegressor(objective="poisson", num_leaves=4, verbose=-1),
+        XGBRegressor(objective="count:poisson", max_depth=2),
+        PoissonRegressor(alpha=0),
+        HistGradientBoostingRegressor(loss="poisson", max_depth=2),
+    ],
+)
+def test_train_fits_with_an_offset(model):
+    front = ff.train(**WITH, model=model, task="regression")
+    predicted = original(front).predict(HOLDOUT.X, offset=HOLDOUT.offset)
+    true_means = np.exp(HOLDOUT.offset + 0.5 * HOLDOUT.X[:, 0] + 0.2 * HOLDOUT.X[:, 1] - 1)
+    assert np.median(np.abs(predicted / true_means - 1)) < 0.25
+    assert front.table.deviance[front.index(original(front))] == pytest.approx(
+        mean_poisson_deviance(HOLDOUT.y, predicted)
+    )
+
+
+def test_fair_ij_and_the_estimator_take_an_offset():
+    front = ff.repair(FITS["glm"](), **WITH, method="fair-ij")
+    served = pd.Series(front[-1].model.predict(sm.add_constant(HOLDOUT.X), offset=HOLDOUT.offset))
+    gap = np.ptp(served.groupby(HOLDOUT.sensitive_features).mean()) / served.std(ddof=0)
+    assert front[-1].audit.gap().value == pytest.approx(gap) and gap < original(front).audit.gap().value / 2
+    fair = ff.FairRegressor(constraints=MEAN).fit(X, Y, sensitive_features=TRAINING.sensitive_features, offset=OFFSET)
+    assert fair.predict(X, offset=OFFSET).sum() == pytest.approx(Y.sum(), rel=0.1)
+
+
+def test_an_offset_is_needed_everywhere_or_nowhere():
+    model = FITS["glm"]()
+    with pytest.raises(ff.InputError, match="validation rows have none"):
+        ff.repair(model, **WITH | {"validation": VALIDATION[:3]})
+    with pytest.raises(ff.InputError, match="each row needs its own"):
+        ff.repair(model, **WITH, points=2)[0].predict(X)
+    with pytest.raises(ff.InputError, match="made without an offset"):
+        ff.repair(model, **WITHOUT, assume="as_served", points=2)[0].predict(X, offset=OFFSET)
+    with pytest.raises(ff.InputError, match="infinite on 1 rows"):
+        ff.repair(model, **WITH | {"offset": np.r_[-np.inf, OFFSET[1:]]})
+
+
+@pytest.mark.parametrize("power", [1, 1.5, 2, 3])
+def test_deviances_are_scikit_learns(power):
+    predictions, y = np.random.default_rng(0).gamma(2, size=(2, 100))
+    y[: 30 * (power < 2)] = 0
+    assert tweedie_deviances(predictions, y, power).mean() == pytest.approx(
+        mean_tweedie_deviance(y, predictions, power=power)
+    )
+
+
+def test_a_black_box_is_not_corrected_out_of_its_labels_range():
+    training, validation = (part._replace(y=np.maximum(part.X[:, 0] + part.X[:, 1], 0)) for part in three()[:2])
+    model = RandomForestRegressor(10, max_depth=6, random_state=0).fit(training.X, training.y)
+    point = ff.repair(model, **training.fit, validation=validation, constraints=MEAN, points=4)[-1]
+    assert point.predict(validation.X).min() == 0
+    assert point.predict(training.X).sum() == pytest.approx(model.predict(training.X).sum(), rel=0.01)
+
+
+@pytest.mark.parametrize(
+    "goal", [{"constraints": "score_parity"}, {"constraints": PARITY, "favorable": 1, "favorable_rate": 0.2}]
+)
+def test_a_classifier_keeps_its_mean_probability_where_no_threshold_rests_on_it(goal):
+    training, validation, _ = three(offset=-2.0)
+    model = LogisticRegression(class_weight={1: 3}).fit(training.X, training.y)
+    for point in ff.repair(model, **training.fit, validation=validation, points=4, **goal):
+        assert point.predict_proba(training.X)[:, 1].mean() == pytest.approx(
+            expit(model.decision_function(training.X)).mean(), abs=1e-4
+        )

@@ -1,0 +1,114 @@
+"""Hugging Face classifiers are certified as `transformers.pipeline` serves them."""
+
+import copy
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fairfront as ff
+from tests.optional import optional, torch
+
+transformers, tokenizers, peft = map(optional, ["transformers", "tokenizers", "peft"])
+WORDS = ["kind", "calm", "plain", "loud", "rude", "vile"]
+VOCABULARY = {word: place for place, word in enumerate(["[PAD]", "[UNK]", "[CLS]", "red", "blue", "so", *WORDS])}
+SIZES = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 16}
+
+
+def tokenizer(**options):
+    words = tokenizers.Tokenizer(tokenizers.models.WordLevel(VOCABULARY, "[UNK]"))
+    words.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    words.post_processor = tokenizers.processors.TemplateProcessing(single="[CLS] $A", special_tokens=[("[CLS]", 2)])
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=words, pad_token="[PAD]", **options)
+
+
+def posts(seed, lead=3):
+    random = np.random.default_rng(seed)
+    team = random.choice(["red", "blue"], 300)
+    y = (random.random(300) < np.where(team == "red", 0.7, 0.3)) * 1
+    tones = random.binomial(5, np.where(y, 0.65, 0.35)[:, None], (300, 3))
+    texts = [
+        f"{'so ' * random.integers(lead)}{own} {' '.join(np.take(WORDS, tone))} p{seed}x{row}"
+        for row, (own, tone) in enumerate(zip(team, tones))
+    ]
+    return ff.Rows(pd.Series(texts), y, team)
+
+
+TRAINING, VALIDATION, NEW = map(posts, (0, 1, 2))
+
+
+def trained(model, labels=TRAINING.y):
+    optimizer = torch.optim.Adam([each for each in model.parameters() if each.requires_grad], 0.01)
+    batch = tokenizer()(list(TRAINING.X), padding=True, return_tensors="pt")
+    for _ in range(25):
+        optimizer.zero_grad()
+        model(**batch, labels=torch.as_tensor(labels)).loss.backward()
+        optimizer.step()
+    return model.eval()
+
+
+def bert(labels=TRAINING.y, **options):
+    torch.manual_seed(0)
+    config = transformers.BertConfig(vocab_size=len(VOCABULARY), initializer_range=0.1, **SIZES, **options)
+    return trained(transformers.BertForSequenceClassification(config), labels)
+
+
+def repaired(model, **options):
+    options = {"tokenizer": tokenizer(), "parameters": "last", "validation": VALIDATION, "points": 3} | options
+    return ff.repair(model, *TRAINING[:2], sensitive_features=TRAINING[2], constraints="demographic_parity", **options)
+
+
+@pytest.mark.parametrize("threshold", [None, 0.3])
+def test_the_exported_folder_serves_the_points_decisions_on_long_texts(threshold, tmp_path):
+    point = repaired(bert(), tokenizer=tokenizer(model_max_length=200), threshold=threshold)[-1]
+    point.export(tmp_path / "model")
+    texts = list(posts(5, lead=260).X)
+    answers = transformers.pipeline("text-classification", str(tmp_path / "model"))(texts, truncation=True)
+    assert [int(answer["label"][-1]) for answer in answers] == point.predict(texts).tolist()
+    assert json.loads((tmp_path / "model/decision.json").read_text())["max_length"] == 200
+    with pytest.raises(ff.InputError, match="exists"):
+        point.export(tmp_path / "model")
+
+
+@pytest.mark.parametrize("parameters", ["last", "all"])
+def test_a_lora_model_saves_its_repair(parameters, tmp_path):
+    base = bert()
+    model = trained(peft.get_peft_model(copy.deepcopy(base), peft.LoraConfig(r=2, target_modules=["query", "value"])))
+    point = repaired(model, parameters=parameters)[-1]
+    point.model.save_pretrained(tmp_path / "saved")
+    if parameters == "last":
+        served = peft.PeftModel.from_pretrained(copy.deepcopy(base), tmp_path / "saved")
+    else:
+        served = transformers.AutoModelForSequenceClassification.from_pretrained(tmp_path / "saved")
+    point.verify(
+        lambda X: served.eval()(**tokenizer()(list(X), padding=True, return_tensors="pt")).logits.argmax(1), NEW.X
+    )
+    point.export(tmp_path / "folder")
+
+
+def test_a_score_that_depends_on_the_padding_is_refused():
+    torch.manual_seed(0)
+    config = transformers.GPT2Config(vocab_size=len(VOCABULARY), n_embd=16, n_layer=1, n_head=1, pad_token_id=0)
+    model = trained(transformers.GPT2ForSequenceClassification(config))
+    with pytest.raises(ff.InputError, match=r"padding_side|beside other rows"):
+        repaired(model, tokenizer=tokenizer(padding_side="left"))
+    repaired(model)
+
+
+def test_outputs_are_read_as_the_configuration_says():
+    with pytest.raises(ff.InputError, match="one softmax"):
+        repaired(bert(TRAINING.y * 2, num_labels=3), output_index=2)
+    two_heads = np.column_stack([TRAINING[2] == "red", TRAINING.y]).astype("float32")
+    model = bert(two_heads, problem_type="multi_label_classification")
+    with pytest.raises(ff.InputError, match="sigmoid head for each"):
+        repaired(model)
+
+    batch = tokenizer()(list(NEW.X), padding=True, return_tensors="pt")
+    point = repaired(model, output_index=1, parameters=None)[-1]
+    assert torch.equal(point.model(**batch).logits[:, 0], model(**batch).logits[:, 0])
+
+    front = repaired(model, output_index=1, parameters="all", holdout=NEW)
+    batch = tokenizer()(list(VALIDATION.X), padding=True, return_tensors="pt")
+    changed = (front[-1].model(**batch).logits[:, 0] > 0) != (model(**batch).logits[:, 0] > 0)
+    assert front.table.other_heads_changed.iloc[-1] == pytest.approx(changed.float().mean().item())
