@@ -134,7 +134,7 @@ def miss_rates(runs, rows=4_000, only=None):
             points = []
             for z in scores:
                 validated = Validated.on(validation, z[validation.X], predictor, comparisons, costs)
-                audit = validated.on_holdout(holdout, z[holdout.X])
+                audit = validated.on_holdout(holdout, z[holdout.X], comparisons)
                 points.append(Evidence(None, None, costs, validated.measurement, audit, None))
             picks = [choose(points, Tolerance(confidence=confidence)).chosen for confidence in (0.95, None)]
             outcomes.append([picks[0] is not None, *(pick is not None and unfair[pick] for pick in picks)])

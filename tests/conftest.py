@@ -8,6 +8,8 @@ from hypothesis import settings
 import fairfront as ff
 from tests.support import PARITY, table, three
 
+NEEDS_TORCH = r"needs (torch|sentence_transformers), which is not installed|No module named 'torch'"
+
 os.environ["MPLBACKEND"] = "Agg"
 settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -32,12 +34,14 @@ def front(_front):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call():
-    """Without torch, a test that trains one of fairfront's own networks is skipped."""
+    """A test is skipped if it needs torch and there is none, or needs a skl2onnx that lags behind scikit-learn."""
     try:
         return (yield)
     except (ff.InputError, AssertionError, ModuleNotFoundError) as error:
-        if not find_spec("torch") and re.search(r"needs torch, which|No module named 'torch'", str(error)):
+        if not find_spec("torch") and re.search(NEEDS_TORCH, str(error)):
             pytest.skip("needs torch")
+        if "needs skl2onnx, which is installed but fails to import" in str(error):
+            pytest.skip("skl2onnx does not import beside this scikit-learn")
         raise
 
 
@@ -48,4 +52,5 @@ if not find_spec("torch"):
         "models/test_last_layer.py",
         "models/test_devices.py",
         "data/test_datasets.py",
+        "test_distributed.py",
     ]

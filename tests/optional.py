@@ -23,4 +23,9 @@ def optional(name):
     return import_module(name) if find_spec(name.partition(".")[0]) else _Missing(name)
 
 
+def with_torch(name):
+    """A module of the project's that imports torch as it loads."""
+    return import_module(name) if find_spec("torch") else _Missing("torch")
+
+
 torch, nn = optional("torch"), optional("torch.nn")

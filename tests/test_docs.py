@@ -81,8 +81,9 @@ def test_an_example_runs(example, writes):
 def test_each_public_docstring_has_an_example_that_holds(name, front):
     training, validation, new_rows = three()
     rows = {"X": training.X, "y": training.y, "sex": training.s, "validation": validation, "new_rows": new_rows}
-    if name == "Point":
+    if name in ("Point", "DecisionsDiffer"):  # their examples use `front`, which was fitted to a table
         rows["X"] = table(50).X
+    rows["later_rows"] = table(3_000, seed=7)
     names = rows | {"ff": ff, "np": np, "pd": pd, "LogisticRegression": LogisticRegression, "front": front}
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS)
     results = [runner.run(test) for test in doctest.DocTestFinder().find(getattr(ff, name), name, globs=names)]

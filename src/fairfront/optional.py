@@ -2,6 +2,7 @@
 
 import sys
 from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
 
 from fairfront.errors import InputError
@@ -12,6 +13,11 @@ def require(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError as error:
+        if find_spec(module.partition(".")[0]):
+            raise InputError(
+                f"This needs {module}, which is installed but fails to import, as it does if it is older than a "
+                f"library that it builds on. Upgrade it, or go back to an earlier version of that library. ({error})"
+            ) from error
         raise InputError(
             f"This needs {module}, which is not installed. Install the extra fairfront[{extra}]: "
             f'in a clone, pip install ".[{extra}]".'

@@ -25,10 +25,10 @@ from fairfront.core.summing import GroupedRows, RowWeights
 from fairfront.core.target import Binary, Classes, Number
 from fairfront.methods.path.smoothed import SteeringRows
 from fairfront.methods.path.walk import walk
-from fairfront.methods.steered.losses import BatchLosses, Losses
-from tests.optional import torch
+from tests.optional import torch, with_torch
 from tests.support import PARITY, numbers, three
 
+losses = with_torch("fairfront.methods.steered.losses")
 X, Y, S = numbers(4000)
 RANDOM = np.random.default_rng(0)
 WEIGHTS = RANDOM.uniform(0.5, 2, 4000)
@@ -92,7 +92,9 @@ def test_the_training_losses_and_their_slopes_are_autograds(target, y, criterion
 
     cells = cells_of(criterion, target, y, WEIGHTS)
     outcomes = Outcomes.at(cells, target, Identity() if target == Number() else Threshold(), z.detach().numpy())
-    values, slopes = BatchLosses(Losses(cells, outcomes, y, WEIGHTS))(z.detach().numpy()[None], np.arange(4000))
+    values, slopes = losses.BatchLosses(losses.Losses(cells, outcomes, y, WEIGHTS))(
+        z.detach().numpy()[None], np.arange(4000)
+    )
     for value, slope, oracle in zip(values[0], slopes[0], expected):
         assert value == pytest.approx(oracle.item())
         np.testing.assert_allclose(slope, torch.autograd.grad(oracle, z, retain_graph=True)[0], atol=1e-12)

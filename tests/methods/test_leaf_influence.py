@@ -103,7 +103,7 @@ def test_categories_have_their_own_penalty(one_hot):
         (light(subsample=0.7, subsample_freq=1), {}, "row sampling"),
         (extreme(subsample=0.7), {}, "subsample"),
         (light(LGBMRegressor, objective="l1"), {}, "objective 'regression_l1'"),
-        (light(), {"init_score": TRAINING.X[:, 0]}, "init_score"),
+        (light(), {"init_score": TRAINING.X[:, 0]}, "takes no offset"),
         (extreme(), {"sample_weight": 1 + 3 * TRAINING.s}, "sample_weight must be those of its fit"),
     ],
 )

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
-from benchmarks.plain_loops import frank_wolfe
 from fairfront.methods.steered.rules.cpt import CPT
 from fairfront.methods.steered.rules.cpt_plus import CPTPlus
 from fairfront.methods.steered.rules.epo import EPO
@@ -10,6 +9,9 @@ from fairfront.methods.steered.rules.linear import Linear
 from fairfront.methods.steered.rules.min_norm import min_norm
 from fairfront.methods.steered.rules.pmtl import PMTL
 from fairfront.methods.steered.rules.rule import divergence
+from tests.optional import with_torch
+
+plain_loops = with_torch("benchmarks.plain_loops")
 
 
 def gram(*rows):
@@ -26,7 +28,7 @@ def test_min_norm_worked_values():
 def test_min_norm_meets_its_certificate_and_is_frank_wolfes_limit(shape, scale):
     for seed in range(10):
         C = gram(*np.random.default_rng(seed).normal(0.3, 1, size=shape))
-        a, slow = min_norm(C * scale), frank_wolfe(C, 3000, 0)
+        a, slow = min_norm(C * scale), plain_loops.frank_wolfe(C, 3000, 0)
         assert a.min() >= 0 and a.sum() == pytest.approx(1)
         assert (C @ a >= a @ C @ a - 1e-7).all()
         assert a @ C @ a == pytest.approx(slow @ C @ slow, abs=5e-3)

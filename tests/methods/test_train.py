@@ -13,15 +13,14 @@ from sklearn.preprocessing import OneHotEncoder
 from xgboost import XGBClassifier
 
 import fairfront as ff
-from benchmarks import plain_loops
 from fairfront.core.target import Binary
 from fairfront.data.demo import load_adult
-from fairfront.methods.steered import checkpoint, fused
 from fairfront.methods.steered.rules.min_norm import min_norm
-from fairfront.models.torch.network import Network
-from tests.optional import nn, torch
+from tests.optional import nn, torch, with_torch
 from tests.support import ODDS, PARITY, Custom, gap, mlp, numbers, table, three
 
+plain_loops = with_torch("benchmarks.plain_loops")
+checkpoint, fused = (with_torch(f"fairfront.methods.steered.{name}") for name in ("checkpoint", "fused"))
 TRAINING, VALIDATION, TEST = three(rows=1536, groups=3)
 
 
@@ -65,8 +64,10 @@ def test_fused_gradients_of_wide_deep_stacks_are_autograds(precision, density, t
     X, slopes = random.normal(size=(40, 300)), random.normal(size=(3, 2, 40, 1))
     X = X if density == 1 else sparse.csr_matrix(X * (random.random(X.shape) < density))
     module = nn.Sequential(nn.Linear(300, 200), nn.ReLU(), nn.Linear(200, 7), nn.ReLU(), nn.Linear(7, 1), nn.Flatten(0))
-    network = Network.of(module, X, Binary([0, 1]), output="logits", output_index=None, device="cpu").choose(
-        ["0", "2", "4"], X
+    network = (
+        with_torch("fairfront.models.torch.network")
+        .Network.of(module, X, Binary([0, 1]), output="logits", output_index=None, device="cpu")
+        .choose(["0", "2", "4"], X)
     )
     fast, plain = fused.replicas_for(network, X, 3, precision), fused.AutogradReplicas(network, X, 3)
     assert type(fast) is (fused.FusedReplicas if density == 1 else fused.SparseReplicas)

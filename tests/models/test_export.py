@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 import fairfront as ff
-from tests.optional import torch
+from tests.optional import optional, torch
 from tests.storage.kinds import ARRAYS, KINDS, TABLES, repaired
 from tests.support import Custom, table
 
@@ -52,7 +52,7 @@ def coded(X):
     return X.assign(job=X.job.astype(str) + (X.income * 2).round().astype(str))
 
 
-@pytest.mark.parametrize("kind", sorted({*KINDS, *MORE} - {"scores", "black-box"}))
+@pytest.mark.parametrize("kind", sorted({*KINDS, *MORE} - {"scores", "black-box", "catboost"}))
 def test_onnx_runtime_makes_the_points_decisions(kind, tmp_path):
     make, parts = (KINDS | MORE)[kind][:2]
     point, X = make()[-1], parts[2].X
@@ -75,7 +75,7 @@ def test_native_files_open_in_their_own_libraries(tmp_path):
         np.testing.assert_allclose(score(tmp_path / file, point.encode(X)), point.predict_proba(X)[:, 1], atol=1e-6)
 
     def module(path, X):
-        safetensors.torch.load_model(network := Custom().eval(), path)
+        optional("safetensors.torch").load_model(network := Custom().eval(), path)
         return network(torch.tensor(X).float()).sigmoid().detach()
 
     check("lightgbm", "m.txt", lambda path, X: lightgbm.Booster(model_file=path).predict(X))
@@ -88,7 +88,7 @@ def test_native_files_open_in_their_own_libraries(tmp_path):
 
 def test_what_has_no_such_form_is_refused_and_writes_nothing(tmp_path):
     own_code = repaired(make_pipeline(FunctionTransformer(np.tanh), LogisticRegression()), ARRAYS)
-    for front, file in [(KINDS["scores"][0](), "m.onnx"), (KINDS["black-box"][0](), "m.txt"), (own_code, "m.onnx")]:
-        with pytest.raises(ff.InputError, match=r"ONNX|no file format"):
+    for front, file in [(KINDS["catboost"][0](), "m.onnx"), (KINDS["black-box"][0](), "m.json"), (own_code, "m.onnx")]:
+        with pytest.raises(ff.InputError, match=r"ONNX|as a LightGBM file"):
             front[-1].export(tmp_path / file)
     assert not list(tmp_path.iterdir())

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 
 import fairfront as ff
 from fairfront.io import store as storage
-from tests.optional import torch
+from tests.optional import optional, torch
 from tests.storage.kinds import ARRAYS, FIXTURES, KINDS, TABLES, answers, repaired
 from tests.support import mlp, same_decisions
 
@@ -177,7 +177,7 @@ def test_saves_at_the_same_moment_leave_one_whole_front(tmp_path):
             assert any(ff.load(tmp_path).table.equals(front.table) for front in fronts)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", sorted(path.name for path in (FIXTURES / "v1").iterdir()))
 def test_a_version_1_front_keeps_its_table_and_choice_and_saves_again(kind, tmp_path):
     _, parts, supplied = KINDS[kind]
     old = ff.load(FIXTURES / "v1" / kind, supplied)
@@ -196,10 +196,11 @@ def test_a_version_1_front_keeps_its_table_and_choice_and_saves_again(kind, tmp_
 
 
 def test_a_standard_class_with_a_part_replaced_must_be_supplied(tmp_path):
-    from transformers import BertConfig, BertForSequenceClassification
-
-    config = BertConfig(vocab_size=20, hidden_size=4, num_hidden_layers=1, num_attention_heads=1, intermediate_size=4)
-    model = BertForSequenceClassification(config)
+    transformers = optional("transformers")
+    config = transformers.BertConfig(
+        vocab_size=20, hidden_size=4, num_hidden_layers=1, num_attention_heads=1, intermediate_size=4
+    )
+    model = transformers.BertForSequenceClassification(config)
     model.bert.pooler.activation = torch.nn.ReLU()
     parts = [part._replace(X=(part.X * 3 + 10).clip(0, 19).astype(int)) for part in ARRAYS]
     (front := repaired(model, parts, parameters="last")).save(tmp_path)

@@ -232,6 +232,13 @@ def test_the_model_that_is_handed_back_has_the_points_figures(name):
     assert gap < original(front).audit.gap().value / 2
 
 
+@pytest.mark.parametrize("name", CASES)
+def test_the_model_that_is_handed_back_can_be_read_again(name):
+    _, front, _, rows = repaired(name)
+    again = ff.front_of([front[-1].model], validation=rows, task=front[-1].predictor.target.task)
+    assert_same(again[0].predict(rows.X, offset=rows.offset), front[-1].predict(rows.X, offset=rows.offset))
+
+
 @pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.task in ("amount", "share", "claims")])
 def test_a_regressor_keeps_its_total_and_its_range(name):
     _, front, rows, _ = repaired(name)

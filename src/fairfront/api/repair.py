@@ -12,6 +12,7 @@ from fairfront.core.grouping import Bins, Grouping
 from fairfront.core.types import ColumnLike, ColumnName, DeviceLike, FeaturesLike, GroupsLike, Label, UserModel
 from fairfront.data.given import Rows, RowsLike
 from fairfront.data.roles import Reading
+from fairfront.errors import InputError
 from fairfront.methods.influence import influence_scores
 from fairfront.methods.options import LossLike, Options, RepairOptions, TokenizerLike
 from fairfront.methods.repair import Repair
@@ -245,7 +246,9 @@ def influence(
         ),
     )
     problem, roles = read_problem(request, device)
-    predictor = users_model(problem, options).predictor
+    predictor = users_model(problem, options, takes_offset=False).predictor
+    if predictor.base.was_fitted_with_offset:
+        raise InputError("influence needs the model's training loss, and cannot form one that had an offset.")
 
     scores = np.zeros(len(roles.index))
     scores[roles.training.position] = influence_scores(Repair.of(problem, predictor, options.solver))

@@ -46,7 +46,7 @@ def drop_features(problem: Problem, options: Options) -> Search:
     """Return the first model, and refits of it with one column fewer each."""
     _check_refittable(problem)
     options.refuse_unused("a model that is refitted")
-    start = users_model(problem, options) if problem.fitted else fit_model(problem, options)
+    start = users_model(problem, options, takes_offset=False) if problem.fitted else fit_model(problem, options)
     first = start.predictor
     repair = Repair.of(problem, first, options.solver)
 

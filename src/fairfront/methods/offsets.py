@@ -7,6 +7,7 @@ from fairfront.core.links import Link
 from fairfront.core.target import Number
 from fairfront.data.rows import CodedRows
 from fairfront.methods.problem import Problem
+from fairfront.models.base import Differentiable
 from fairfront.models.predictor import Predictor
 
 FAR_FACTOR = 1.5
@@ -22,18 +23,23 @@ _ADVICE = (
     "Pass each row's offset as offset= (--offset), on the link's scale, and in the other rows too. For an exposure, "
     "that is its logarithm (--exposure)."
 )
+_NO_OFFSET_HERE = "This method takes no offset. The path and Fair-IJ do, as offset= (--offset)."
 
 
-def missing_offset(predictor: Predictor, problem: Problem) -> list[Finding]:
+def missing_offset(predictor: Predictor, problem: Problem, may_be_given: bool) -> list[Finding]:
     """The question, if the model seems to have an offset that the rows lack, or another than they have."""
     if Statement.AS_SERVED in problem.stated:
         return []
+    advice = _ADVICE if may_be_given else _NO_OFFSET_HERE
     way_out = WayOut.stating(Statement.AS_SERVED, "If the model is served just so")
     if predictor.base.was_fitted_with_offset and not predictor.takes_offset:
-        return [Finding(Check.OFFSET, f"The model was fitted with an offset. {_ADVICE}", (way_out,))]
+        return [Finding(Check.OFFSET, f"The model was fitted with an offset. {advice}", (way_out,))]
     target = predictor.target
     if not isinstance(target, Number) or (target.power is None and not predictor.takes_offset):
         return []  # a median, or a mean of logarithms, may honestly lie far from the mean
+    is_linear = isinstance(predictor.base, Differentiable) and predictor.base.is_linear
+    if is_linear and target.link is Link.IDENTITY and not predictor.takes_offset:
+        return []  # so may least squares without an intercept
 
     rows = problem.training.sample(_MOST_ROWS)
     predictions = target.values(rows.with_offset(predictor.scores(rows.X)))
@@ -44,7 +50,7 @@ def missing_offset(predictor: Predictor, problem: Problem) -> list[Finding]:
     text = (
         f"On its training rows, the model predicts {predicted:.3g} on average, and the labels' mean is {observed:.3g}."
     )
-    return [Finding(Check.OFFSET, f"{text} {cause} {_ADVICE}", (way_out,))]
+    return [Finding(Check.OFFSET, f"{text} {cause} {advice}", (way_out,))]
 
 
 def _are_far(predictions: np.ndarray, rows: CodedRows, link: Link) -> bool:

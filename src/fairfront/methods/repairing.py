@@ -46,7 +46,7 @@ RepairSearch = Callable[[Repair, Costs, int], Search]
 """A function from a repair, its costs and the wanted number of points to the candidates."""
 
 
-def users_model(problem: Problem, options: Options) -> StartingModel:
+def users_model(problem: Problem, options: Options, takes_offset: bool = True) -> StartingModel:
     """Adapt the user's fitted model, and refuse the options that it has no use for."""
     training = problem.training
     if isinstance(problem.model, str) and isinstance(training.X, pd.DataFrame):
@@ -57,7 +57,7 @@ def users_model(problem: Problem, options: Options) -> StartingModel:
     predictor = adapt(problem.model, training, problem.other_features, options.network)
     options.refuse_unused(predictor.base.describe(), _used_options(problem.model, predictor.base))
 
-    settle(missing_offset(predictor, problem))
+    settle(missing_offset(predictor, problem, takes_offset))
 
     ids = [name for name, reason in problem.off_limits.items() if reason in (ROW_ID, PERSON_ID)]
     return StartingModel(_without_id_values(predictor, ids))

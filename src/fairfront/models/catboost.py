@@ -45,8 +45,8 @@ _MOST_CATEGORIES = 254
 _CATEGORIES_A_TREE = 100
 """For so many categories, each tree that is asked for becomes one more. Other libraries split on many at once."""
 _MOST_TREES_FOR_ONE = 4
-_KEPT_METADATA = ("params", "class_params", "binclass_probability_threshold", "catboost_version_info")
-"""What a model needs in order to predict its own labels, by its own link and threshold."""
+_KEPT_METADATA = ("params", "output_options", "class_params", "binclass_probability_threshold", "catboost_version_info")
+"""What a model needs in order to predict its own labels, by its own link and threshold, and to list its settings."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -216,8 +216,10 @@ class DenseEstimator(EstimatorFacts, Differentiable):
         penalty = _penalty(estimator, weights.sum())
         ridge = np.zeros(self.size)
         ridge[slices.weight] = penalty.strength * (1 - penalty.l1_share)
-        if getattr(estimator, "solver", None) == "liblinear":  # it penalises the intercept too
-            ridge[slices.bias] = ridge[0] / estimator.intercept_scaling**2
+        if (
+            getattr(estimator, "solver_", getattr(estimator, "solver", None)) == "liblinear"
+        ):  # it penalises the intercept too
+            ridge[slices.bias] = ridge[0] / (_setting(estimator, "intercept_scaling") or 1.0) ** 2
 
         lasso_zeros = (penalty.l1_share > 0) & (self.stack[0].weight == 0)
         zeros = np.zeros(self.size, dtype=bool)
@@ -285,11 +287,20 @@ def _logistic_penalty(model: UserModel, total_weight: float) -> _Penalty:
         return _Penalty(0.0, 0.0)
     if penalty not in ("deprecated", "l1", "l2", "elasticnet"):
         raise InputError(f"The penalty {penalty!r} is unknown, so the model's training loss is too.")
-    if hasattr(model, "C_"):
-        inverse_strength = np.ravel(model.C_)[0]
-        l1_ratio = np.ravel(model.l1_ratio_)[0]
-    else:
-        inverse_strength = model.C
-        l1_ratio = model.l1_ratio
+    l1_ratio = np.ravel(model.l1_ratio_)[0] if hasattr(model, "l1_ratio_") else model.l1_ratio
     l1_share = {"l1": 1.0, "l2": 0.0}.get(penalty, l1_ratio or 0.0)
-    return _Penalty(1 / (inverse_strength * total_weight), l1_share)
+    return _Penalty(_logistic_strength(model) / total_weight, l1_share)
+
+
+def _logistic_strength(model: UserModel) -> float:
+    """From scikit-learn 1.10, `alpha` takes the place of `1 / C`, which still holds where it is given."""
+    if hasattr(model, "alpha_"):
+        return float(np.ravel(model.alpha_)[0])
+    inverse = model.C_ if hasattr(model, "C_") else _setting(model, "C")
+    return model.alpha if inverse is None else 1 / np.ravel(inverse)[0]
+
+
+def _setting(model: UserModel, name: str) -> float | None:
+    """None if this version of scikit-learn has no such setting, or has deprecated it and the user left it out."""
+    value = getattr(model, name, None)
+    return None if isinstance(value, str) else value

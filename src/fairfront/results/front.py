@@ -202,7 +202,7 @@ class Front(Sequence[Point]):
 
         Example:
             >>> chosen = front.select(max_gap=0.2)
-            >>> later = front.with_holdout(new_rows)
+            >>> later = front.with_holdout(later_rows)
             >>> later.index(later.select(max_gap=0.2)) == front.index(chosen)
             True
         """
