@@ -49,6 +49,7 @@ nav:
       - guides/lending.md
       - guides/hiring.md
       - guides/clinical-risk.md
+      - guides/insurance.md
       - guides/moderation.md
       - guides/research.md
       - Examples: examples.md

@@ -17,10 +17,11 @@ MEMBERS = {
     "Audit": "by_group overall gap ratio impact_ratios passed trend calibration accuracy rows groups undefined "
     "finding remarks to_dict plot page",
     "Constraint": "",
-    "Front": "select selected verdict table constraints notes finding with_drivers hypervolume plot save page",
+    "Front": "select selected verdict table constraints notes finding with_holdout with_drivers hypervolume plot "
+    "save page",
     "Memberships": "",
-    "Point": "predict predict_proba decision_function encode model export classes threshold explain swaps method "
-    "trivial validation_gap",
+    "Point": "predict predict_proba decision_function encode model export verify classes threshold explain swaps "
+    "method trivial validation_gap",
     "Probabilities": "",
 }
 
