@@ -1,4 +1,4 @@
-"""Motorcycle claims with their exposure: what a repair for mean parity does to the total, the range and the deviance."""
+"""Motorcycle claims with exposure: what a repair for mean parity does to the total, the range and the deviance."""
 
 import numpy as np
 import pandas as pd

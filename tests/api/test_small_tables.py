@@ -35,3 +35,14 @@ def test_a_constant_regressor_is_trivial_and_is_not_told_to_try_options_that_a_r
     front = ff.train(X[:, 1:], X[:, 0], sensitive_features=s, model=DummyRegressor())
     with pytest.raises(ff.ToleranceNotMet, match=r"the same decision\.$"):
         front.select()
+
+
+@pytest.mark.slow
+def test_a_volume_holds_for_a_booster_that_memorises_a_small_table():
+    """The booster of all folds is bolder than those whose scores set the threshold."""
+    new_rows, rates = numbers(20_000, seed=99).X, []
+    for seed in range(30):
+        asked = {"constraints": PARITY, "favorable": 1, "favorable_rate": 0.2}
+        front = ff.train(**numbers(2_000, seed).fit, model=LGBMClassifier(verbose=-1), **asked)
+        rates.append([point.predict(new_rows).mean() for point in (front[0], front[-1])])
+    assert np.mean(rates, axis=0) == pytest.approx(0.2, abs=0.008)

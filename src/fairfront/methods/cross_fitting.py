@@ -68,6 +68,7 @@ def _cross_fit(problem: Problem, pool: CodedRows) -> tuple[Problem, Predictor] |
     tunings = []
     fold_scores = []
     fold_places = []
+    scores_of_fitted = []
     for fold in split(pool, [1] * FOLDS, problem.seed):
         in_fold = np.isin(pool.position, fold.position)
         others = pool.take(np.flatnonzero(~in_fold))
@@ -79,6 +80,8 @@ def _cross_fit(problem: Problem, pool: CodedRows) -> tuple[Problem, Predictor] |
         if not _corrections_add_up(predictor.base):
             return None
         fold_places.append(np.flatnonzero(in_fold))
+        if problem.volume is not None:
+            scores_of_fitted.append(predictor.scores(others.X))
         if tuning is not None:
             tunings.append(tuning)
 
@@ -86,10 +89,21 @@ def _cross_fit(problem: Problem, pool: CodedRows) -> tuple[Problem, Predictor] |
     pooled = replace(problem, training=pool, validation=pool, out_of_fold=out_of_fold)
     whole, _ = _fit(pooled, Tuning.of_folds(tunings) if tunings else None)
 
-    spread = whole.scores(pool.X).std(axis=0).sum()
-    if spread > LEAST_SPREAD * out_of_fold.std(axis=0).sum():
-        return pooled, whole
-    return None
+    whole_scores = whole.scores(pool.X)
+    if whole_scores.std(axis=0).sum() <= LEAST_SPREAD * out_of_fold.std(axis=0).sum():
+        return None
+    if scores_of_fitted:
+        pooled = replace(pooled, out_of_fold=_as_bold_as(out_of_fold, np.vstack(scores_of_fitted), whole_scores))
+    return pooled, whole
+
+
+def _as_bold_as(out_of_fold: np.ndarray, of_folds: np.ndarray, of_whole: np.ndarray) -> np.ndarray:
+    """Stretch the scores by as much as the whole model's exceed the folds', each on the rows that it was fitted to.
+
+    A model of more rows is bolder. A threshold for a volume that was set on the folds' scores would miss it.
+    """
+    stretch = of_whole.std() / (of_folds.std() or 1.0)
+    return of_whole.mean() + stretch * (out_of_fold - of_folds.mean())
 
 
 def _fit(problem: Problem, tuning: Tuning | None = None) -> tuple[Predictor, Tuning | None]:

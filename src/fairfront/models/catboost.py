@@ -42,9 +42,8 @@ _RARE = "(any rare category)"
 _LEAST_CATEGORY_ROWS = 5
 _MOST_CATEGORIES = 254
 """With the rare ones, that is as many as CatBoost splits on one at a time."""
-_CATEGORIES_A_TREE = 100
-"""For so many categories, each tree that is asked for becomes one more. Other libraries split on many at once."""
-_MOST_TREES_FOR_ONE = 4
+_TREES_FOR_ONE = 3
+"""For each tree that is asked for. Oblivious trees split on one category at a time, and cost little to run."""
 _KEPT_METADATA = ("params", "output_options", "class_params", "binclass_probability_threshold", "catboost_version_info")
 """What a model needs in order to predict its own labels, by its own link and threshold, and to list its settings."""
 
@@ -180,15 +179,13 @@ class CatBoost(EstimatorFacts, LibraryTrees):
         if settings.monotone:
             params["monotone_constraints"] = list(settings.monotone)
         common = self._without_rare(matrix)
-        categories = sum(pd.DataFrame(common).iloc[:, place].nunique() for place in self.categorical)
-        trees_for_one = min(1 + categories // _CATEGORIES_A_TREE, _MOST_TREES_FOR_ONE)
         real_rows = self._pool(matrix)
         grown: list[catboost.CatBoost] = []
 
         def add(target: np.ndarray, trees: int) -> np.ndarray:
             rows = self._pool(common, label=target, weight=weights)
             try:
-                grown.append(catboost.CatBoost(params | {"iterations": trees * trees_for_one}).fit(rows))
+                grown.append(catboost.CatBoost(params | {"iterations": trees * _TREES_FOR_ONE}).fit(rows))
             except catboost.CatBoostError as error:  # no feature varies, or the target does not
                 raise InputError(f"CatBoost can grow no correction on these rows: {error}") from error
             return grown[-1].calc_leaf_indexes(real_rows).astype(np.int32)

@@ -23,7 +23,7 @@ from fairfront.core.outcomes import LOSSES
 from fairfront.core.sampling import row_sampler
 from fairfront.data.rows import CodedRows
 from fairfront.errors import InputError
-from fairfront.front.search import Candidate, Search, scores_of_all
+from fairfront.front.search import Candidate, Search
 from fairfront.methods.head import through_head
 from fairfront.methods.path.directions import FittedDirections, Linearisation, direction_responses
 from fairfront.methods.path.level import at_own_level, intercept_is_free
@@ -33,7 +33,7 @@ from fairfront.methods.path.smoothed import SteeringRows
 from fairfront.methods.path.trees import tree_directions
 from fairfront.methods.path.walk import Linearise, walk
 from fairfront.methods.repair import Repair
-from fairfront.models.base import LARGE_MODEL, Boostable, Model
+from fairfront.models.base import LARGE_MODEL, Boostable
 from fairfront.models.corrections import Corrected, ParameterDirections
 
 ENOUGH_CELL_ROWS = 7_000
@@ -120,9 +120,6 @@ def repair_path(repair: Repair, costs: Costs, points: int) -> Search:
     scored_every_row = isinstance(model, Boostable) and validation.rows is repair.validation
     if scored_every_row or repair.out_of_fold is not None:
         on_validation = _corrected_scores(repair, fitted.on_validation, steps)
-    if repair.out_of_fold is not None and costs.volume is not None:
-        assert on_validation is not None
-        on_validation += _shifts_to_real_cuts(repair, costs.volume, on_validation, [model, *corrected])
     if isinstance(model, Boostable) and on_validation is not None and repair.out_of_fold is None:
         is_exact = all(model.adds_exactly(scores) for scores in on_validation)
         on_validation = on_validation if is_exact else None  # where float32 rounding shows, the real models score
@@ -145,23 +142,6 @@ def _corrected_scores(repair: Repair, effects: np.ndarray, steps: list[np.ndarra
     if isinstance(repair.model, Boostable):
         return repair.model.corrected(repair.validation_scores, corrections)
     return repair.validation_scores + corrections
-
-
-def _shifts_to_real_cuts(
-    repair: Repair, volume: float, crossed: np.ndarray, models: list[Model | Corrected]
-) -> np.ndarray:
-    """Return how far each candidate's cross-fitted scores must move to have the cut that its real ones need.
-
-    Each row is corrected by one half's directions, which scatter more than the mean of both halves that is served.
-    """
-    rows = repair.validation
-    real = scores_of_all(repair.predictor.reader, models, rows.X)
-    rule = repair.predictor.require_binary("favorable_rate")
-    with_real_corrections = repair.validation_scores + (real - real[0])
-    cuts = [
-        [rule.at_volume(own, rows.weights, volume).cut for own in each] for each in (with_real_corrections, crossed)
-    ]
-    return (np.array(cuts[0]) - cuts[1])[:, None, None]
 
 
 def _sampled_rows(repair: Repair) -> tuple[_ScoredRows, _ScoredRows]:
