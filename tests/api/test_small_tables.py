@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from lightgbm import LGBMClassifier
 from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LogisticRegression
@@ -10,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import fairfront as ff
-from tests.support import numbers
+from tests.support import PARITY, numbers
 
 
 def test_a_category_of_one_row_works_where_it_is_fitted_and_is_otherwise_refused_with_advice():
