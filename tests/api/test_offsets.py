@@ -134,3 +134,38 @@ def test_a_classifier_keeps_its_mean_probability_where_no_threshold_rests_on_it(
         assert point.predict_proba(training.X)[:, 1].mean() == pytest.approx(
             expit(model.decision_function(training.X)).mean(), abs=1e-4
         )
+
+
+def test_an_xgboost_model_of_rates_keeps_its_intercept():
+    exposure = np.exp(OFFSET)
+    model = XGBRegressor(objective="count:poisson", max_depth=2).fit(X, Y / exposure, sample_weight=exposure)
+    with pytest.raises(ff.InputError, match="offset_beside_intercept"):
+        ff.repair(model, **WITH)
+    front = ff.repair(model, **WITH, assume="offset_beside_intercept", points=3)
+    np.testing.assert_allclose(original(front).predict(X, offset=OFFSET), model.predict(X) * exposure, rtol=1e-5)
+    assert front[-1].model.predict(X) @ exposure == pytest.approx(model.predict(X) @ exposure, rel=1e-4)
+
+
+def test_exposures_in_place_of_their_logarithms_are_asked_about():
+    model, raw = FITS["glm"](), HOLDOUT._replace(offset=np.exp(HOLDOUT.offset))
+    front = ff.repair(model, **WITH, points=3)
+    for call in (
+        lambda: ff.repair(model, **WITH | {"holdout": raw}),
+        lambda: front.with_holdout(claims(4)._replace(offset=raw.offset)),
+        lambda: front[0].predict(raw.X, offset=raw.offset),
+    ):
+        with pytest.raises(ff.InputError, match="pass their logarithms"):
+            call()
+    front[0].predict(raw.X, offset=raw.offset, assume="same_columns")
+    front[0].predict(raw.X, offset=0)
+
+
+@pytest.mark.parametrize("boldness", [5, 30])
+def test_a_very_sure_classifier_keeps_its_mean_probability(boldness):
+    training, validation, _ = three()
+    model = LogisticRegression().fit(training.X, training.y)
+    model.coef_ *= boldness
+    model.intercept_ += 2 * boldness
+    front = ff.repair(model, **training.fit, validation=validation, constraints=PARITY, favorable=1, favorable_rate=0.3)
+    means = [point.predict_proba(training.X)[:, 1].mean() for point in front]
+    assert means == pytest.approx([model.predict_proba(training.X)[:, 1].mean()] * len(front), abs=1e-5)

@@ -155,3 +155,24 @@ def test_a_model_that_scores_no_made_up_rows_is_checked_on_real_ones(tmp_path):
 
     with pytest.raises(ff.InputError, match="not the one that was repaired"):
         ff.load(tmp_path, look_up, rows=training.X)
+
+
+@pytest.mark.parametrize("role", range(3), ids=["training", "validation", "holdout"])
+def test_rows_that_the_front_has_used_confirm_nothing(role, front, tmp_path):
+    front.save(tmp_path)
+    used = three(table)[role]
+    mixed = [pd.concat([pd.DataFrame(old)[::2], pd.DataFrame(new)], ignore_index=True) for old, new in zip(used, LATER)]
+    with pytest.raises(ff.InputError, match=f"front's {['training', 'validation', 'holdout'][role]} rows"):
+        ff.load(tmp_path).with_holdout(tuple(mixed))
+    front.with_holdout(tuple(mixed), assume="unseen_holdout")
+
+
+@pytest.mark.parametrize("step", [2, 1, 0.5, 0.3])
+def test_chance_twins_are_not_taken_for_used_rows(step):
+    def coarse(rows, seed):
+        part = numbers(rows, seed)
+        return part._replace(X=(part.X / step).round())
+
+    front = ff.train(**coarse(6_000, 0).fit, model=LogisticRegression(), constraints=PARITY)
+    for rows in (500, 100_000):
+        assert front.with_holdout(coarse(rows, 1))[0].audit.rows == rows

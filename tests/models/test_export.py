@@ -92,3 +92,14 @@ def test_what_has_no_such_form_is_refused_and_writes_nothing(tmp_path):
         with pytest.raises(ff.InputError, match=r"ONNX|as a LightGBM file"):
             front[-1].export(tmp_path / file)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("labels", [[0, 1], ["no", "yes"]])
+def test_a_catboost_file_holds_the_points_threshold(labels, tmp_path):
+    catboost, (training, validation, holdout) = optional("catboost"), ARRAYS
+    model = catboost.CatBoostClassifier(20, verbose=0, allow_writing_files=False).fit(training.X, training.y)
+    training, validation = (part._replace(y=np.array(labels)[part.y]) for part in (training, validation))
+    point = ff.repair(model, **training.fit, validation=validation, threshold=0.3, pos_label=labels[1])[-1]
+    point.export(tmp_path / "m.cbm")
+    served = catboost.CatBoostClassifier().load_model(str(tmp_path / "m.cbm")).predict(holdout.X)
+    assert list(np.array(labels)[served.astype(int)]) == list(point.predict(holdout.X))

@@ -105,10 +105,32 @@ def test_outputs_are_read_as_the_configuration_says():
         repaired(model)
 
     batch = tokenizer()(list(NEW.X), padding=True, return_tensors="pt")
-    point = repaired(model, output_index=1, parameters=None)[-1]
+    point = repaired(model, output_index="LABEL_1", parameters=None)[-1]
     assert torch.equal(point.model(**batch).logits[:, 0], model(**batch).logits[:, 0])
 
     front = repaired(model, output_index=1, parameters="all", holdout=NEW)
     batch = tokenizer()(list(VALIDATION.X), padding=True, return_tensors="pt")
     changed = (front[-1].model(**batch).logits[:, 0] > 0) != (model(**batch).logits[:, 0] > 0)
     assert front.table.other_heads_changed.iloc[-1] == pytest.approx(changed.float().mean().item())
+
+
+def test_a_decoders_top_label_is_the_decision_or_its_folder_is_refused(tmp_path):
+    torch.manual_seed(0)
+    shared = {"vocab_size": len(VOCABULARY), "pad_token_id": 0}
+    model = transformers.GPT2ForSequenceClassification(
+        transformers.GPT2Config(**shared, n_embd=16, n_layer=1, n_head=1)
+    )
+    point = repaired(trained(model), threshold=0.3)[-1]
+    point.export(tmp_path / "model")
+    answers = transformers.pipeline("text-classification", str(tmp_path / "model"))(list(NEW.X))
+    assert [int(answer["label"][-1]) for answer in answers] == point.predict(NEW.X).tolist()
+
+    model = transformers.LlamaForSequenceClassification(transformers.LlamaConfig(**shared, **SIZES))
+    with pytest.raises(ff.InputError, match="no last bias"):
+        repaired(trained(model), threshold=0.3)[-1].export(tmp_path / "other")
+
+
+def test_roberta_reads_as_many_tokens_as_it_has_positions_for():
+    config = transformers.RobertaConfig(vocab_size=len(VOCABULARY), max_position_embeddings=20, pad_token_id=0, **SIZES)
+    point = repaired(trained(transformers.RobertaForSequenceClassification(config)))[-1]
+    assert point.predictor.reader.max_length == 19 and len(point.predict(posts(5, lead=60).X)) == 300

@@ -11,7 +11,7 @@ from fairfront.cli.labelled_file import LabelledFile
 from fairfront.cli.new_rows import NewRows
 from fairfront.cli.offsets import OffsetColumn
 from fairfront.cli.options import Columns, FileOptions
-from fairfront.cli.policy_file import read_policy_file
+from fairfront.cli.policy_file import read_policy_file, settled
 from fairfront.core.constraints import Constraint
 from fairfront.core.findings import read_statements
 from fairfront.core.target import Binary
@@ -74,6 +74,11 @@ def _check_nothing_changes(front: Front, names: Columns) -> None:
     criteria = [each.criterion for each in in_policy] or separated(names.constraints)
     if criteria and {Constraint(name).criterion for name in criteria} != {each.criterion for each in own}:
         raise InputError("A front keeps its constraints, so new rows cannot be given others. Use fairfront audit.")
-    limits = [(each.max_gap, each.min_ratio, each.max_unknown) for each in in_policy]
-    if limits and limits != [(each.max_gap, each.min_ratio, each.max_unknown) for each in own]:
-        raise InputError("The policy's tolerances are not the front's own. To test another, pass --max-gap.")
+    limits = [(each.max_gap, each.min_ratio) for each in in_policy]
+    most_unknown = {each.max_unknown for each in in_policy} | {settled(names, names.policy).max_unknown}
+    has_other_limit = bool(most_unknown - {None, *(each.max_unknown for each in own)})
+    if has_other_limit or (limits and limits != [(each.max_gap, each.min_ratio) for each in own]):
+        raise InputError(
+            "These tolerances or limits on unknown groups are not the front's own. Give the front's policy, and test "
+            "another tolerance with --max-gap or --min-ratio."
+        )

@@ -26,6 +26,7 @@ class Statement(StrEnum):
     SAME_COLUMNS = "same_columns"
     SCORES_OF_POSITIVE = "scores_of_positive"
     AS_SERVED = "as_served"
+    OFFSET_BESIDE_INTERCEPT = "offset_beside_intercept"
     SAME_MODEL = "same_model"
     CALIBRATED_WITHIN = "calibrated_within"
     BRACKETED_GAP = "bracketed_gap"
@@ -41,6 +42,7 @@ MEANINGS = {
     Statement.SAME_COLUMNS: "New rows have the units and codes of the rows that were fitted.",
     Statement.SCORES_OF_POSITIVE: "The scores are those of the positive label, although they run against the labels.",
     Statement.AS_SERVED: "The model is scored here as it is served, with any offset and any marker of a gap.",
+    Statement.OFFSET_BESIDE_INTERCEPT: "The offset is added to XGBoost's base score, and does not take its place.",
     Statement.SAME_MODEL: "The model that is supplied to a saved front is the one that was repaired.",
     Statement.CALIBRATED_WITHIN: "The groups' probabilities are calibrated within each stratum, period and attribute.",
     Statement.BRACKETED_GAP: "The groups' probabilities are calibrated, and the true gap lies between both estimates.",

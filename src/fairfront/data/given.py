@@ -9,6 +9,8 @@ import pandas as pd
 
 from fairfront.core.attributes import Attributes
 from fairfront.core.columns import as_column, as_offset, as_weights, check_rows_match
+from fairfront.core.findings import Statements
+from fairfront.core.offsets import OffsetRange
 from fairfront.core.types import ColumnLike, FeaturesLike, GroupsLike
 from fairfront.data.datasets import LazyRows
 from fairfront.data.rows import Features, as_features
@@ -100,13 +102,16 @@ def _checked(rows: Rows, needs_labels: bool) -> CheckedRows:
     return CheckedRows(features, labels, attributes, weights, clusters, offset)
 
 
-def check_offsets(given: Mapping[str, CheckedRows]) -> None:
-    """Refuse an offset that only some roles have."""
+def check_offsets(given: Mapping[str, CheckedRows], stated: Statements) -> None:
+    """Refuse an offset that only some roles have, or that one has on another scale."""
     lacking = [role for role, rows in given.items() if rows.offset is None]
     if 0 < len(lacking) < len(given):
         role = lacking[0]
         argument = "offset=" if role == "training" else f"{role}=ff.Rows(X, y, sensitive_features, offset=...)"
         raise InputError(f"Some rows have an offset, and the {role} rows have none. Pass {argument}.")
+    offsets = [rows.offset for rows in given.values() if rows.offset is not None]
+    for offset in offsets[1:]:
+        OffsetRange.of(offsets[0]).check(offset, stated)
 
 
 def check_one_population(given: Mapping[str, CheckedRows]) -> None:

@@ -130,7 +130,7 @@ def _roles(
     """`parts` are the training rows as the user passed them."""
     first, *_ = given.values()
     *_, last = given.values()
-    check_offsets(given)
+    check_offsets(given, reading.stated)
     _check_statements_apply(given, reading.stated)
 
     rows, comparisons, notes = _coded(given, reading, target)
@@ -255,7 +255,7 @@ def _notes_on_gaps(used: Sequence[CodedRows]) -> list[str]:
     if unlabelled := sum(np.count_nonzero(~rows.has_label) for rows in used):
         notes.append(f"{unlabelled:,} validation and holdout rows have no label; they count where none is needed.")
     if ungrouped := sum(rows.groups.ungrouped() for rows in used):
-        notes.append(f"{ungrouped:,} rows belong to no group; they count for accuracy only.")
+        notes.append(f"{ungrouped:,} rows belong to no group of any attribute; they count for accuracy only.")
     return notes
 
 

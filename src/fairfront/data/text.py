@@ -178,6 +178,9 @@ class Tokens:
         """Texts are read as they are served: up to the tokenizer's own limit, or else the model's."""
         limit = getattr(tokenizer, "model_max_length", _UNLIMITED)
         positions = getattr(getattr(module, "config", None), "max_position_embeddings", None) or _UNLIMITED
+        for name, layer in module.named_modules():
+            if name.endswith("position_embeddings") and getattr(layer, "padding_idx", None) is not None:
+                positions -= layer.padding_idx + 1  # RoBERTa counts its positions from there
         length = min(limit, positions)
         return cls(tokenizer, column, None if length >= _UNLIMITED else int(length))
 

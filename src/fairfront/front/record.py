@@ -5,7 +5,7 @@ import platform
 import sys
 import zlib
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 import numpy as np
@@ -22,6 +22,7 @@ from fairfront.data.text import Embedder, Tokens
 from fairfront.errors import InputError
 from fairfront.front.change import MOST_PROBED_COLUMNS
 from fairfront.front.search import Search
+from fairfront.front.seen_rows import marks_of
 from fairfront.models.base import Reader
 from fairfront.models.pipelines import first_reader
 from fairfront.version import __version__
@@ -89,6 +90,8 @@ class Record:
     """As in `Roles`. It is empty for a front of format version 1 or 2."""
     rounds: list[Json] = field(default_factory=list)
     """Each earlier holdout: its `rows`, its `checksum`, the tolerances `tried` on it, and the point `chosen`."""
+    seen: list[Json] = field(default_factory=list)
+    """The `marks_of` every set of rows that the front has used."""
 
     @classmethod
     def of(cls, search: SearchRecord, roles: Roles, notes: list[str]) -> "Record":
@@ -97,7 +100,8 @@ class Record:
             del each["training"]
         sizes = {role: [*map(int, rows.groups.sizes()), len(rows)] for role, rows in each.items()}
         stated, assumed = in_order(roles.stated), in_order(roles.assumed)
-        return cls(sizes, _checksums(roles), notes, [search], roles.label, stated, assumed, grouping=roles.grouping)
+        record = cls(sizes, _checksums(roles), notes, [search], roles.label, stated, assumed)
+        return replace(record, grouping=roles.grouping, seen=marks_of(each))
 
     def __add__(self, other: "Record") -> "Record":
         differ = {name for name, checksum in self.checksums.items() if other.checksums.get(name, checksum) != checksum}
@@ -119,6 +123,7 @@ class Record:
             file_reading=other.file_reading | self.file_reading,
             grouping=self.grouping or other.grouping,
             rounds=[*self.rounds, *(each for each in other.rounds if each not in self.rounds)],
+            seen=max(self.seen, other.seen, key=len),
         )
 
     @property

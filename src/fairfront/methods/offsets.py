@@ -20,8 +20,8 @@ _MOST_ROWS = 20_000
 """Enough to show such a difference in claims that one row in a hundred has."""
 
 _ADVICE = (
-    "Pass each row's offset as offset= (--offset), on the link's scale, and in the other rows too. For an exposure, "
-    "that is its logarithm (--exposure)."
+    "Give every row its offset, on the link's scale, in offset= and in each ff.Rows (--offset). For an exposure, that "
+    "is its logarithm (--exposure)."
 )
 _NO_OFFSET_HERE = "This method takes no offset. The path and Fair-IJ do, as offset= (--offset)."
 
@@ -35,6 +35,16 @@ def missing_offset(predictor: Predictor, problem: Problem, may_be_given: bool) -
     if predictor.base.was_fitted_with_offset and not predictor.takes_offset:
         return [Finding(Check.OFFSET, f"The model was fitted with an offset. {advice}", (way_out,))]
     target = predictor.target
+    if _fits_better_with_intercept(predictor, problem.training):
+        text = (
+            "XGBoost's base_margin takes the place of the model's base score, and this model fits its labels better "
+            "with both, as one that was fitted to rates does."
+        )
+        ways_out = (
+            WayOut.stating(Statement.OFFSET_BESIDE_INTERCEPT, "If you apply the offset to what predict gives"),
+            WayOut.stating(Statement.AS_SERVED, "If you serve it with base_margin"),
+        )
+        return [Finding(Check.OFFSET, text, ways_out)]
     if not isinstance(target, Number) or (target.power is None and not predictor.takes_offset):
         return []  # a median, or a mean of logarithms, may honestly lie far from the mean
     is_linear = isinstance(predictor.base, Differentiable) and predictor.base.is_linear
@@ -46,11 +56,23 @@ def missing_offset(predictor: Predictor, problem: Problem, may_be_given: bool) -
     if not _are_far(predictions, rows, target.link):
         return []
     predicted, observed = (np.average(numbers, weights=rows.weights) for numbers in (predictions, rows.y))
-    cause = "The offset may not be the model's own." if predictor.takes_offset else "The model may have an offset."
-    text = (
-        f"On its training rows, the model predicts {predicted:.3g} on average, and the labels' mean is {observed:.3g}."
+    cause = f"The model may have an offset. {advice}"
+    if predictor.takes_offset:
+        cause = "The offset may not be the model's own, or the model may have too few trees to reach that mean."
+    text = f"The model predicts {predicted:.3g} on average, and the labels' mean is {observed:.3g}."
+    return [Finding(Check.OFFSET, f"{text} {cause}", (way_out,))]
+
+
+def _fits_better_with_intercept(predictor: Predictor, training: CodedRows) -> bool:
+    intercept = predictor.base.replaced_intercept
+    if not intercept or predictor.target.outputs > 1:
+        return False
+    rows = training.coded_as(predictor.target).sample(_MOST_ROWS)
+    scores = rows.with_offset(predictor.scores(rows.X))
+    without, with_it = (
+        abs(rows.weights @ (predictor.target.expected(scores + added)[:, 0] - rows.y)) for added in (0.0, intercept)
     )
-    return [Finding(Check.OFFSET, f"{text} {cause} {advice}", (way_out,))]
+    return bool(with_it < without)
 
 
 def _are_far(predictions: np.ndarray, rows: CodedRows, link: Link) -> bool:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from fairfront.core.offsets import OffsetRange
 from fairfront.core.types import Json, UserModel
 from fairfront.data.encoding import AsGiven, TableEncoder
 from fairfront.data.rows import is_table, is_text
@@ -63,8 +64,8 @@ def usual_predictor(problem: Problem, reader: Reader, model: Model) -> Predictor
     """Return the predictor of a model that was fitted here, with its task's usual decision."""
     target = problem.training.target.with_link(model.link, model.variance_power)
     real_rows = RealRows(checked_rows(problem.validation.X))
-    takes_offset = problem.training.offset is not None
-    return Predictor(reader, model, target, target.usual_decision(), real_rows, takes_offset)
+    offsets = None if problem.training.offset is None else OffsetRange.of(problem.training.offset)
+    return Predictor(reader, model, target, target.usual_decision(), real_rows, offsets)
 
 
 def fit_estimator(problem: Problem, embedder: Reader | None) -> Predictor:

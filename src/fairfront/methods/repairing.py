@@ -54,7 +54,8 @@ def users_model(problem: Problem, options: Options, takes_offset: bool = True) -
         withheld = [name for name in problem.off_limits if name != problem.model]
         training = replace(training, X=training.X.drop(columns=withheld))
 
-    predictor = adapt(problem.model, training, problem.other_features, options.network)
+    keeps_intercept = Statement.OFFSET_BESIDE_INTERCEPT in problem.stated
+    predictor = adapt(problem.model, training, problem.other_features, options.network, keeps_intercept=keeps_intercept)
     options.refuse_unused(predictor.base.describe(), _used_options(problem.model, predictor.base))
 
     settle(missing_offset(predictor, problem, takes_offset))

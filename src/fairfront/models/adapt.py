@@ -14,6 +14,7 @@ import pandas as pd
 
 from fairfront.core.columns import plain
 from fairfront.core.decision import Decision
+from fairfront.core.offsets import OffsetRange
 from fairfront.core.target import Binary, Classes, Number, Target
 from fairfront.core.types import ColumnName, UserModel
 from fairfront.data.datasets import LazyRows
@@ -121,6 +122,7 @@ def adapt(
     others: Sequence[Features],
     options: NetworkOptions,
     fitted_on_codes: bool = False,
+    keeps_intercept: bool = False,
 ) -> Predictor:
     """Read a user's fitted model, without changing it.
 
@@ -129,6 +131,7 @@ def adapt(
         training: The rows that it was fitted on.
         others: The features of the other roles, validation first.
         options: What the user says of a network.
+        keeps_intercept: An offset does not take the place of the model's intercept, even if its library's would.
         fitted_on_codes: Its classes are known to be in the order of the target's.
     """
     has_enough_unseen = bool(others) and others[0].shape[0] >= CHECKED_ROWS
@@ -143,7 +146,8 @@ def adapt(
         trial = take(unseen, sample_rows(unseen.shape[0], _OWN_CODE_ROWS)) if _has_own_code(model) else real_rows
         predictor = _first_agreeing(model, training, others, trial, options)
     if training.offset is not None:
-        predictor = replace(predictor, model=predictor.base.under_offset(), takes_offset=True)
+        served = predictor.base if keeps_intercept else predictor.base.under_offset()
+        predictor = replace(predictor, model=served, offsets=OffsetRange.of(training.offset))
     if not fitted_on_codes:
         predictor = replace(predictor, target=scored_target(predictor, training, by_column=isinstance(model, str)))
     first = training.take(np.arange(min(len(training), _PROOF_ROWS)))

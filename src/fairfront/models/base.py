@@ -46,6 +46,8 @@ class Model(ABC):
 
     kind: ClassVar[str]
     """Its name in a saved front, and in `registry.HOMES`."""
+    replaced_intercept: float = 0.0
+    """What `under_offset` took out of the scores."""
 
     def __init_subclass__(cls) -> None:
         if "kind" in cls.__dict__:
@@ -158,6 +160,10 @@ class Model(ABC):
     def other_heads(self, features: Features) -> np.ndarray:
         """Where `moves_other_heads`: their decisions. Shape (rows, heads)."""
         raise NotImplementedError
+
+    def with_decision(self, decision: Decision) -> "Model":
+        """The model as it is exported, if its file holds a threshold."""
+        return self
 
     def under_offset(self) -> "Model":
         """The model whose scores an offset is added to."""

@@ -16,7 +16,7 @@ import catboost
 import numpy as np
 import pandas as pd
 
-from fairfront.core.decision import Threshold
+from fairfront.core.decision import Decision, Threshold
 from fairfront.core.links import NORMAL_POWER, POISSON_POWER
 from fairfront.core.target import Target
 from fairfront.core.types import Json, UserModel
@@ -241,6 +241,13 @@ class CatBoost(EstimatorFacts, LibraryTrees):
         for key, value in kept.items():
             whole.get_metadata()[key] = value
         return CatBoost(_from_bytes(_bytes_of(whole), _class_name(self.estimator)))
+
+    def with_decision(self, decision: Decision) -> "CatBoost":
+        if self.own_decision is None or not isinstance(decision, Threshold):
+            return self
+        estimator = self.native()
+        estimator.set_probability_threshold(decision.cut_probability)
+        return CatBoost(estimator)
 
     def native(self) -> UserModel:
         return self.of(self.estimator).estimator

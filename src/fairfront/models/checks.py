@@ -123,13 +123,13 @@ def _gives_labels(native: UserModel) -> bool:
     return hasattr(native, "predict_proba") and hasattr(native, "classes_")
 
 
-def check_native(predictor: Predictor, native: UserModel, what: str) -> None:
+def check_native(predictor: Predictor, native: UserModel, what: str, scores_only: bool = False) -> None:
     """Refuse an object of the model's library that does not act as the predictor does. Errors call it `what`."""
     for X, scores in predictor.trials():
         features = first_reader(predictor.reader)(X)
         try:
             answers = predictor.base.ask(native, features, predictor.target)
-            labels = native.predict(features) if _gives_labels(native) else None
+            labels = native.predict(features) if _gives_labels(native) and not scores_only else None
         except Exception as error:  # each library has errors of its own
             if X is predictor.real_rows.X:
                 raise InputError(f"{what} cannot score the rows that its point can: {error}") from error

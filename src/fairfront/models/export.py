@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from fairfront.atomic import writing, writing_folder
-from fairfront.core.types import Json, UserModel
+from fairfront.core.types import Json
 from fairfront.data.encoding import TableEncoder
 from fairfront.data.text import Tokens
 from fairfront.models.black_box import BlackBox
@@ -51,16 +51,13 @@ def export(predictor: Predictor, path: str | os.PathLike[str]) -> list[Path]:
 
 def _write_model(predictor: Predictor, path: Path) -> dict[str, Json]:
     """Write the file, and return the records that go beside it."""
-    check_native(predictor, _write_native(predictor, path), "The exported file")
+    if isinstance(predictor.reader, PipelineReader) or isinstance(predictor.base, DenseEstimator):
+        check_native(predictor, write_skops(handed_back(predictor), path), "The exported file")
+    else:  # a library's own file may not know the user's labels
+        read_back = predictor.folded.with_decision(predictor.decision).write(path)
+        check_native(predictor, read_back, "The exported file", scores_only=True)
     records = {"decision": decision_record(predictor)}
     reader = first_reader(predictor.reader)
     if isinstance(reader, TableEncoder):
         records["encoding"] = encoding_record(reader)
     return records
-
-
-def _write_native(predictor: Predictor, path: Path) -> UserModel:
-    """Write the file, and return what its library reads back."""
-    if isinstance(predictor.reader, PipelineReader) or isinstance(predictor.base, DenseEstimator):
-        return write_skops(handed_back(predictor), path)
-    return predictor.folded.write(path)

@@ -10,6 +10,7 @@ import pandas as pd
 from fairfront.core.columns import as_offset, check_rows_match
 from fairfront.core.decision import Decision, Threshold
 from fairfront.core.findings import Statements
+from fairfront.core.offsets import OffsetRange
 from fairfront.core.target import Binary, Categorical, Target
 from fairfront.core.types import ColumnLike, FeaturesLike, Json, UserModel
 from fairfront.data.encoding import AsGiven
@@ -74,10 +75,14 @@ class Predictor:
     decision: Decision
     """Of the same class as the target's `usual_decision()`."""
     real_rows: RealRows = field(default_factory=RealRows)
-    takes_offset: bool = False
-    """Each row's offset is added to `scores` before it is decided."""
+    offsets: OffsetRange | None = None
+    """Of the training rows, if each row has an offset that is added to `scores` before it is decided."""
     proof: Json | None = None
     """For a loaded model that scores no made-up rows: what was saved to tell it by."""
+
+    @property
+    def takes_offset(self) -> bool:
+        return self.offsets is not None
 
     @property
     def schema(self) -> Schema | None:
@@ -145,6 +150,8 @@ class Predictor:
             self.schema.check(features, stated)
         if isinstance(offset, pd.Series) and isinstance(X, pd.DataFrame):
             check_rows_match({"X": X, "offset": offset})
+        if self.offsets is not None and offset is not None:
+            self.offsets.check(as_offset(offset, features.shape[0]), stated)
         return self.served_scores(features, offset)
 
     def served_scores(self, X: Features, offset: ColumnLike) -> np.ndarray:

@@ -12,6 +12,7 @@ from scipy.linalg import block_diag
 from fairfront.core.columns import plain
 from fairfront.core.decision import Argmax, Decision, Identity, Threshold
 from fairfront.core.links import Link
+from fairfront.core.offsets import OffsetRange
 from fairfront.core.target import Binary, Classes, Number, Target
 from fairfront.core.types import Json, UserModel
 from fairfront.data.encoding import AsGiven, TableEncoder
@@ -69,7 +70,7 @@ def predictor_record(predictor: Predictor) -> Json:
         "coded": base.coded if isinstance(base, Booster) else {},
         "target": {"task": target.task} | fields_of(target, task.target_fields),
         "decision": fields_of(predictor.decision, task.decision_fields),
-        "offset": predictor.takes_offset,
+        "offsets": None if predictor.offsets is None else tuple(predictor.offsets),
         "trial": None if trial is None else target.expected(trial.scores),
         "proof": proof_record(predictor) if trial is None and to_supply(predictor) is not None else None,
     }
@@ -105,7 +106,8 @@ def _predictor_from(record: Json, supplied: UserModel) -> Predictor:
     target_fields = dict(record["target"])
     task = _TASKS[target_fields.pop("task")]
     target, decision = task.target(**target_fields), task.decision(**record["decision"])
-    predictor = Predictor(reader, model, target, decision, takes_offset=record["offset"], proof=record["proof"])
+    offsets = None if record["offsets"] is None else OffsetRange(*record["offsets"])
+    predictor = Predictor(reader, model, target, decision, offsets=offsets, proof=record["proof"])
     predictor = _with_known_categories(predictor)
     if supplied is not None and record["trial"] is not None:
         trial = predictor.made_up(_TRIAL_ROWS)

@@ -63,6 +63,7 @@ class XGBoost(Booster):
     params: Json
     """The training parameters that corrections and influence need. A model file does not hold them."""
     coded: CodedColumns | None = None
+    replaced_intercept: float = 0.0
 
     @classmethod
     def reads(cls, model: UserModel) -> bool:
@@ -279,7 +280,7 @@ class XGBoost(Booster):
         """An offset, which XGBoost calls the base margin, takes the place of the base score."""
         document = document_of(self.booster)
         document["learner"]["learner_model_param"]["base_score"] = f"[{float(self.link.predictions(np.zeros(()))):E}]"
-        return replace(self, booster=from_document(document))
+        return replace(self, booster=from_document(document), replaced_intercept=float(self._start[0]))
 
     @property
     def _start(self) -> np.ndarray:

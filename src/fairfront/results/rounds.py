@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 from fairfront.auditing.limit import Tolerance
-from fairfront.core.findings import Statement, Statements, in_order
+from fairfront.core.findings import Statement, Statements, in_order, settle
 from fairfront.core.grouping import Grouping
 from fairfront.core.groups import MERGED, Partition
 from fairfront.core.types import Json
@@ -14,6 +14,7 @@ from fairfront.errors import InputError, listing
 from fairfront.front.record import Record, holdout_checksum
 from fairfront.front.scoring import Validated
 from fairfront.front.search import Candidate, Search
+from fairfront.front.seen_rows import marks_of, seen_before
 from fairfront.front.selection import Selection, Trial
 from fairfront.results.building import SELECTIVE_NOTE, judged
 from fairfront.results.point import Point
@@ -38,6 +39,8 @@ def on_new_holdout(
         raise InputError(
             "These rows have already been this front's holdout, so they can confirm nothing. Use new rows."
         )
+
+    settle(seen_before(record.seen, roles.holdout, stated))
 
     measured = list(points)
     is_selective = False
@@ -65,6 +68,7 @@ def on_new_holdout(
         assumed=in_order(each for each in roles.assumed if each not in all_stated),
         grouping=record.grouping | grouping,
         rounds=[*record.rounds, finished],
+        seen=[*record.seen, *marks_of({"holdout": roles.holdout})],
     )
 
 
@@ -89,6 +93,8 @@ def _read(points: Sequence[Point], record: Record, rows: RowsLike, grouping: Jso
         )
     for predictor in {id(point.predictor.reader): point.predictor for point in points}.values():
         predictor.check_offset(given.offset is not None)
+        if predictor.offsets is not None and given.offset is not None:
+            predictor.offsets.check(given.offset, stated)
         if predictor.schema:
             predictor.schema.check(given.X, stated)
 

@@ -20,6 +20,7 @@ def from_version_2(record: Json) -> Json:
         "file_reading": {},
         "grouping": {},
         "rounds": [],
+        "seen": [],
         "tried": record.get("tried", []),
         "points": [point | {"change": _change(point["change"]), "chosen_under": None} for point in record["points"]],
         "selection": None if selection is None else _selection(selection),
@@ -38,7 +39,7 @@ def _predictor(predictor: Json) -> Json:
         return others | added | {"link": "log" if part["log_link"] else "identity"}
 
     return predictor | {
-        "offset": False,
+        "offsets": None,
         "proof": None,
         "target": linked(predictor["target"], power=None),
         "decision": linked(predictor["decision"]),

@@ -6,7 +6,9 @@ import numpy as np
 
 from fairfront.core.cells import Cells
 from fairfront.core.costs import Costs
+from fairfront.core.links import Link
 from fairfront.core.outcomes import DECISIONS
+from fairfront.core.target import Number
 from fairfront.data.rows import CodedRows
 from fairfront.methods.repair import Repair
 from fairfront.models.base import Boostable
@@ -14,8 +16,12 @@ from fairfront.models.corrections import Directions, ParameterDirections, TreeDi
 
 _MOST_ROWS = 100_000
 """They give a total's change to about a tenth of a percent."""
-_NEWTON_STEPS = 4
-"""The walk leaves the level a few percent off at most, and each step squares that."""
+_MOST_STEPS = 40
+"""Of Newton's method, which takes three or four unless most probabilities are near 0 or 1."""
+_LONGEST_STEP = 2.0
+"""In the scores. Where the link is flat, a whole step would fly off."""
+_CLOSE = 1e-7
+"""A level that is off by this share is as near as float32 scores allow."""
 _LEAST_SLOPE = 1e-3
 """A model whose intercept's direction moves its scores by less has no intercept to speak of."""
 
@@ -35,13 +41,25 @@ def at_own_level(repair: Repair, directions: Directions, steps: list[np.ndarray]
         return steps
     level = shares @ target.expected(scores_after(np.zeros_like(steps[0])))[:, 0]
 
+    is_linear = isinstance(target, Number) and target.link is Link.IDENTITY
+    longest = np.inf if is_linear else _LONGEST_STEP / abs(shares @ of_intercept)
+
     def levelled(step: np.ndarray) -> np.ndarray:
         step = step.copy()
-        for _ in range(_NEWTON_STEPS):
+        reach = longest
+        earlier = 0.0
+        for _ in range(_MOST_STEPS):
             expected = target.expected(scores_after(step))
+            excess = shares @ expected[:, 0] - level
             slope = shares @ (target.curvature(expected)[:, 0, 0] * of_intercept)
-            if slope:
-                step[-1] -= (shares @ expected[:, 0] - level) / slope
+            if abs(excess) <= _CLOSE * (shares @ np.abs(expected[:, 0])) or not slope:
+                break
+            move = np.clip(-excess / slope, -reach, reach)
+            if move * earlier < 0:  # the last step went too far, so the level lies within it
+                reach = abs(earlier) / 2
+                move = np.clip(move, -reach, reach)
+            step[-1] += move
+            earlier = move
         return step
 
     return [levelled(step) for step in steps]

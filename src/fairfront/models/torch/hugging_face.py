@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from fairfront.core.decision import Threshold
+from fairfront.core.target import Binary, Target
 from fairfront.core.types import UserModel
 from fairfront.data.text import Tokens, texts_of
 from fairfront.errors import InputError, listing
@@ -26,19 +27,23 @@ def is_hugging_face(module: nn.Module) -> bool:
     return is_instance(module, "transformers", "PreTrainedModel") or is_instance(module, "peft", "PeftModel")
 
 
-def check_heads(module: UserModel, output_index: int | str | None) -> None:
-    """Refuse a reading of the outputs that the model's configuration contradicts."""
+def checked_head(module: UserModel, output_index: int | str | None, target: Target) -> int | str | None:
+    """The head that `output_index` names. A reading of the outputs that the configuration contradicts is refused."""
     if not is_hugging_face(module) or module.config.num_labels < 2 or module.config.problem_type == "regression":
-        return
-    names = listing(module.config.id2label.values(), most=20)
+        return output_index
+    place_of = {str(name): int(place) for place, name in module.config.id2label.items()}
+    names = listing(place_of, most=20)
     if module.config.problem_type == _MULTI_LABEL:
         if output_index is None:
             raise InputError(f"The model has a sigmoid head for each of {names}. Pick one with output_index=.")
-    elif output_index is not None:
+        return place_of.get(output_index, output_index) if isinstance(output_index, str) else output_index
+    if output_index is not None or (isinstance(target, Binary) and module.config.num_labels > 2):
         raise InputError(
-            f"The model's outputs are one softmax over {names}, so none is a score by itself. Leave output_index= out, "
-            f"and pass y as those classes. If each is a sigmoid head, set config.problem_type to {_MULTI_LABEL!r}."
+            f"The model's outputs are one softmax over {names}, so they can be neither picked nor merged. Pass y as "
+            "those classes, without output_index= or a list in pos_label=. If each is a sigmoid head, set "
+            f"config.problem_type to {_MULTI_LABEL!r}."
         )
+    return None
 
 
 def saving_whole(module: UserModel, moved_layers: set[str]) -> nn.Module:
@@ -107,8 +112,18 @@ def write_folder(predictor: Predictor, folder: Path) -> None:
 @torch.no_grad()
 def _move_cut_to_half(module: nn.Module, cut: float) -> float:
     """Move the last bias so that the pipeline's top label is the decision. Return how far the log-odds moved."""
-    last = [layer for layer in module.modules() if isinstance(layer, nn.Linear)][-1]
-    if np.isclose(cut, 0, atol=1e-6) or last.bias is None or last.out_features != 2:
+    if np.isclose(cut, 0, atol=1e-6):
         return 0.0
-    last.bias[1] -= cut
+    head = [layer for layer in module.modules() if isinstance(layer, nn.Linear)][-1]
+    norms = [layer for layer in module.modules() if isinstance(layer, nn.LayerNorm) and layer.bias is not None]
+    if head.bias is not None:
+        head.bias[1] -= cut
+    elif norms:  # a decoder's head has no bias, and reads the last normalisation, which has
+        towards_second = head.weight[1] - head.weight[0]
+        norms[-1].bias -= cut * towards_second / (towards_second @ towards_second)
+    else:
+        raise InputError(
+            "The model has no last bias to hold the threshold, so a pipeline's top label would not be the certified "
+            "decision. Save it with point.model.save_pretrained, and cut its probability at point.threshold."
+        )
     return -cut

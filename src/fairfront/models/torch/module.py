@@ -16,7 +16,7 @@ from fairfront.data.rows import Features, take
 from fairfront.errors import InputError, check_choice
 from fairfront.models.torch.calling import Calling, Forward, Inputs
 from fairfront.models.torch.devices import batches, inputs_of, on_host, pick_device, placed, switched_off
-from fairfront.models.torch.hugging_face import check_heads
+from fairfront.models.torch.hugging_face import checked_head
 
 _TRIAL_ROWS = 256
 """Rows on which a module's output is read. Logits seldom stay between 0 and 1 on so many."""
@@ -96,7 +96,7 @@ class Module:
         first_parameter = next(module.parameters(), None)
         if first_parameter is None:
             raise InputError("The module has no parameters.")
-        check_heads(module, output_index)
+        output_index = checked_head(module, output_index, target)
         calling = Calling(output, output_index, whole_numbers=_reads_indices(module, features))
         network = cls(_copy_on(module, device), calling, home=first_parameter.device)
 
