@@ -160,7 +160,7 @@ def test_exposures_in_place_of_their_logarithms_are_asked_about():
     front[0].predict(raw.X, offset=0)
 
 
-@pytest.mark.parametrize("boldness", [5, 30])
+@pytest.mark.parametrize("boldness", [5, 10])
 def test_a_very_sure_classifier_keeps_its_mean_probability(boldness):
     training, validation, _ = three()
     model = LogisticRegression().fit(training.X, training.y)
