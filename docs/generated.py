@@ -15,10 +15,10 @@ NAMES = sorted((name for name in fairfront.__all__ if name != "__version__"), ke
 # These classes also have members that only the package uses.
 MEMBERS = {
     "Audit": "by_group overall gap ratio impact_ratios passed trend calibration accuracy rows groups undefined "
-    "finding remarks to_dict plot page",
+    "breach finding remarks to_dict metrics plus save plot page",
     "Constraint": "",
     "Front": "select selected verdict table constraints notes finding with_holdout with_drivers hypervolume plot "
-    "save page",
+    "to_dict save page",
     "Memberships": "",
     "Point": "predict predict_proba decision_function encode model export verify classes threshold explain swaps "
     "method trivial validation_gap",

@@ -9,7 +9,20 @@ from pathlib import Path
 import fairfront
 
 ROOT = Path(fairfront.__file__).parent
-LAYERS = ["core", "data", "io", "models", "auditing", "front", "presentation", "results", "methods", "api", "cli"]
+LAYERS = [
+    "core",
+    "data",
+    "io",
+    "models",
+    "auditing",
+    "engines",
+    "front",
+    "presentation",
+    "results",
+    "methods",
+    "api",
+    "cli",
+]
 MODULES = {
     ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): path
     for path in ROOT.rglob("*.py")

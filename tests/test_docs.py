@@ -15,7 +15,7 @@ from sklearn.linear_model import LogisticRegression
 
 import fairfront as ff
 from fairfront import cli
-from fairfront.cli.policy_file import read_policy_file
+from fairfront.io.policy_file import read_policy_file
 from tests.support import table, three
 
 ROOT = Path(__file__).parents[1]

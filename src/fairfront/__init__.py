@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from fairfront.api.estimator import FairClassifier, FairRegressor
     from fairfront.api.files import load, report
     from fairfront.api.front_of import front_of
+    from fairfront.api.policy import load_policy
     from fairfront.api.repair import influence, repair
     from fairfront.api.train import train
     from fairfront.core.attributes import Memberships, Probabilities
@@ -45,6 +46,7 @@ _HOMES = {
     "hypervolume": "front.hypervolume",
     "influence": "api.repair",
     "load": "api.files",
+    "load_policy": "api.policy",
     "repair": "api.repair",
     "report": "api.files",
     "show_progress": "progress",
@@ -74,6 +76,7 @@ __all__ = [
     "hypervolume",
     "influence",
     "load",
+    "load_policy",
     "repair",
     "report",
     "show_progress",

@@ -119,7 +119,7 @@ def selective(rows=6000, seed=0, classes=2):
 
 
 @pytest.mark.parametrize(("classes", "task"), [(2, None), (3, "multiclass")])
-def test_selective_labels_are_refused_for_any_task_and_in_any_period(classes, task):
+def test_selective_labels_meet_nothing_for_any_task_or_in_any_period(classes, task):
     label, decision, group = selective(classes=classes)
     options = {"sensitive_features": group, "task": task}
     with pytest.raises(ff.InputError, match="after one of the two decisions"):
@@ -128,8 +128,10 @@ def test_selective_labels_are_refused_for_any_task_and_in_any_period(classes, ta
     assert unasked.constraints == PARITY
     assert np.isnan(unasked.accuracy)
     late = np.arange(6000) >= 5000
-    with pytest.raises(ff.InputError, match=r"In True: .* after one of the two decisions"):
-        ff.audit(np.where(late, label, 1 - np.arange(6000) % 2), decision, constraints=ODDS, by=late, **options)
+    label, gate = np.where(late, label, 1 - np.arange(6000) % 2), ff.Constraint(ODDS, max_gap=0.99)
+    monitored = ff.audit(label, decision, constraints=gate, by=late, **options)
+    assert monitored.verdict == monitored.periods[True].verdict == "inconclusive"
+    assert np.isnan(monitored.periods[True].gap().value)
 
 
 def test_selective_labels_of_a_regression_and_of_a_repair_are_refused():

@@ -158,7 +158,7 @@ def test_the_gate_tests_the_bound_or_the_estimate(run):
 
 
 def test_one_bad_month_fails_the_gate(run, streamed):
-    unfair = (ROWS.day.dt.month == 2) & (ROWS.sex == "F") & (ROWS.index % 2 == 0)
+    unfair = (ROWS.day.dt.month == 2) & (ROWS.sex == "F") & (ROWS.index % 3 > 0)
     rows = ROWS.assign(hired=(ROWS.noise > 0) & ~unfair, born=ROWS.day - pd.Timedelta(days=9000))
     rows.assign(day=rows.day.dt.strftime("%d/%m/%Y")).to_csv("rows.csv", index=False)
     line = "audit rows.csv --prediction hired --group sex --unknown Declined --max-gap 0.17"

@@ -21,7 +21,7 @@ from fairfront.core.joint_groups import JointGroups
 from fairfront.core.policy import read_policy
 from fairfront.core.rates import RATES
 from fairfront.core.smooth_outcomes import Outcomes
-from fairfront.core.summing import GroupedRows, RowWeights
+from fairfront.core.summing import GroupedRows, RowWeights, Scaled
 from fairfront.core.target import Binary, Classes, Number
 from fairfront.methods.path.smoothed import SteeringRows
 from fairfront.methods.path.walk import walk
@@ -56,7 +56,7 @@ def test_each_class_is_measured_against_the_rest():
 def test_a_mean_has_its_standard_error_and_moments_add():
     def moments(rows):
         grouped = GroupedRows(policy_of("mean_parity").groups[0].take(rows), RowWeights.of(np.ones(4000)[rows]))
-        return grouped.numbers(np.zeros(4000, dtype=int)[rows], X[rows, 0], Span(-9, 9))
+        return grouped.numbers(np.zeros(4000, dtype=int)[rows], Scaled("value", X[rows, 0], 0.0, 1.0), Span(-9, 9))
 
     means = (moments(slice(0, 1500)) + moments(slice(1500, None))).rate(RATES["selection_rate"])
     np.testing.assert_allclose(means.value[0, :2], [X[g == S, 0].mean() for g in (0, 1)])

@@ -102,7 +102,9 @@ def _worst_of_parts(printed, parts):
 
 
 def _verdict_against_intervals(printed, parts, mixture):
-    """A near end that is printed past its tolerance is a breach, unless missing rows could overturn it."""
+    """A near end that is printed past its tolerance is a breach, unless missing rows or repeated looks explain it."""
+    if "trend" in printed:
+        return []
     if printed["missing_decision"] or printed["missing_label"] or printed["verdict"] == BREACHED:
         return []
     faults = []

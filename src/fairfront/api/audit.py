@@ -2,36 +2,32 @@
 
 from typing import Literal
 
-import numpy as np
-import pandas as pd
-
-from fairfront.auditing.model_columns import ModelColumns, several_models
-from fairfront.auditing.predictions import AuditedRows, Chunk, LabelOptions
+from fairfront.api.audit_columns import AuditInputs, audit_in_memory
+from fairfront.auditing.predictions import LabelOptions
 from fairfront.auditing.request import AuditRequest
-from fairfront.core.attributes import Attributes
-from fairfront.core.columns import as_column, as_numbers, as_table, as_weights, check_rows_match, cluster_codes
 from fairfront.core.constraints import ConstraintsLike
 from fairfront.core.findings import Assume, read_statements
 from fairfront.core.grouping import Bins, Grouping, Unknown
 from fairfront.core.labels import PositiveLabel
-from fairfront.core.summing import RowWeights
-from fairfront.core.target import Number
 from fairfront.core.types import ColumnLike, GroupsLike, Label, TableLike
 from fairfront.errors import InputError
 from fairfront.results.audit import Audit
-from fairfront.results.comparison import AuditComparison, compare
+from fairfront.results.comparison import AuditComparison
 
 
 def audit(
     y_true: ColumnLike = None,
     y_pred: TableLike = None,
     *,
-    sensitive_features: GroupsLike,
+    sensitive_features: GroupsLike = None,
+    data: TableLike = None,
     y_score: TableLike = None,
     constraints: ConstraintsLike | None = None,
     by: ColumnLike = None,
+    period: Literal["day", "week", "month", "quarter", "year"] | None = None,
     task: Literal["binary", "multiclass", "regression"] | None = None,
     sample_weight: ColumnLike = None,
+    counts: ColumnLike = None,
     clusters: ColumnLike = None,
     pos_label: PositiveLabel | None = None,
     positive_decisions: PositiveLabel | None = None,
@@ -55,13 +51,19 @@ def audit(
             have had. A dict or a DataFrame holds several models, by name.
         sensitive_features: A column of groups, a table of them, `Memberships`, `Probabilities`, or a dict of
             attributes in any of these forms.
+        data: A frame of pandas, Polars, Arrow, DuckDB, PySpark, Dask or Ibis. Every argument that is a column is
+            then the name of one of its own. The sums are made in its engine. `sensitive_features` may be left out if
+            the constraints name their columns.
         y_score: Scores of the positive label, on any scale. They add AUCs, and probabilities add calibration.
             With several classes, one column a class. Several models' come in a dict, by name.
         constraints: A criterion's name, a `Constraint`, or a list of them. By default equalized odds, demographic
             parity without labels, and score parity for a regression.
         by: A period or segment for each row. Each is audited too, and the verdict is the worst of them all.
+            A breach allows for the audit being repeated after every period.
+        period: Cuts the dates in `by` into these.
         task: `"multiclass"` or `"regression"`, for labels that are more than two numbers.
         sample_weight: A weight for each row.
+        counts: How many people each row stands for, in a table of head counts.
         clusters: The person, patient or account of each row. Intervals then allow for rows that move together.
         pos_label: The positive label, or a list of the labels that count as positive.
         positive_decisions: The values of `y_pred` that predict the positive label, where it is in other words than
@@ -88,55 +90,16 @@ def audit(
     """
     if y_pred is None and y_score is None:
         raise InputError("An audit needs decisions (y_pred) or scores (y_score).")
-    attributes = Attributes.read(sensitive_features)
     stated = read_statements(assume)
     labels = LabelOptions(task, pos_label, label_threshold, favorable, threshold, inclusive, stated, positive_decisions)
     request = AuditRequest(constraints, labels, Grouping(bins, min_group_size, small_groups, unknown), confidence)
     clusters = None if clusters is False else clusters
+    given = AuditInputs(y_true, y_pred, y_score, sensitive_features, sample_weight, counts, clusters, by, period)
+    if period is not None and by is None:
+        raise InputError("period= needs by=: the dates that it cuts.")
+    if data is None:
+        return audit_in_memory(request, given)
 
-    def of_one(model: ModelColumns) -> Audit:
-        _check_not_the_labels(y_true, model.y_pred)
-        others = {"sensitive_features": attributes.rows, "sample_weight": sample_weight, "clusters": clusters, "by": by}
-        check_rows_match({"y_true": y_true, "y_pred": model.y_pred, "y_score": model.y_score} | others)
-        codes = None if clusters is None else cluster_codes(as_column(clusters, "clusters"))
-        weights = RowWeights.of(as_weights(sample_weight, len(attributes.rows)), codes)
-        periods = None if by is None else as_column(by, "by")
-        rows = _rows(y_true, model, attributes, weights, periods, labels)
-        return Audit.of(request.measure(rows))
+    from fairfront.api.audit_frame import audit_frame
 
-    models = several_models(y_true, y_pred, y_score, labels)
-    return of_one(ModelColumns(y_pred, y_score)) if models is None else compare(of_one, models)
-
-
-def _check_not_the_labels(y_true: ColumnLike, y_pred: ColumnLike) -> None:
-    name = getattr(y_true, "name", None)
-    if name and name == getattr(y_pred, "name", None) and as_column(y_true, name).equals(as_column(y_pred, name)):
-        raise InputError("y_true and y_pred are one column. To audit decisions without labels, leave y_true out.")
-
-
-def _rows(
-    y_true: ColumnLike,
-    model: ModelColumns,
-    attributes: Attributes,
-    weights: RowWeights,
-    by: pd.Series | None,
-    labels: LabelOptions,
-) -> AuditedRows:
-    """Rows in memory are one chunk, and each is its own profile."""
-    truth = None if y_true is None else as_column(y_true, "y_true")
-    y_pred, y_score = model
-    score_name, true_numbers = "y_score", None
-    if labels.task == Number.task:
-        if y_pred is not None and y_score is not None:
-            raise InputError("A regression has one column of predicted numbers. Pass it as y_pred, without y_score.")
-        if y_pred is not None:
-            y_pred, y_score, score_name = None, y_pred, "y_pred"
-        true_numbers = None if truth is None else as_numbers(truth, "y_true")
-    predicted = None if y_pred is None else as_column(y_pred, "y_pred")
-    columns, scores = [], None
-    if y_score is not None:
-        table = as_table(y_score, score_name)
-        columns = list(table.columns)
-        scores = np.array([as_numbers(column, score_name, labels.score_edges) for _, column in table.items()]).T
-    chunk = Chunk(None, weights, scores, true_numbers)
-    return AuditedRows(truth, predicted, attributes, by, weights.rows, [chunk], columns, weights.clusters)
+    return audit_frame(request, given, data)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from fairfront.atomic import writing
 from fairfront.core.findings import Assume, read_statements
-from fairfront.core.types import FeaturesLike, Label, UserModel
+from fairfront.core.types import FeaturesLike, Json, Label, UserModel
 from fairfront.errors import InputError
 from fairfront.io import store
 
@@ -20,11 +20,11 @@ if TYPE_CHECKING:
 
 def load(
     path: str | os.PathLike[str], model: UserModel = None, *, rows: FeaturesLike = None, assume: Assume = None
-) -> "Front":
-    """Open a saved front. Nothing in the folder is run as code.
+) -> "Front | Audit | AuditComparison":
+    """Open a saved front or audit. Nothing in the folder is run as code.
 
     Args:
-        path: The folder that `Front.save` or a command wrote.
+        path: The folder that `Front.save`, `Audit.save` or a command wrote.
         model: What the folder cannot hold: an instance of your own torch class (or the class, if it takes no
             arguments), or the fitted classifier or pipeline that was repaired. A list, if it needs several.
         rows: The `X` that was repaired on. It is needed only to check a model that scores no made-up rows, such as a
@@ -32,13 +32,43 @@ def load(
         assume: With `["same_model"]`, such a model is taken unchecked.
 
     Returns:
-        The `Front`, with the selection that it had when it was saved.
+        The `Front`, with the selection that it had when it was saved. Or the `Audit` or `AuditComparison`.
 
     Example:
         >>> front.save("front", force=True)
         >>> len(ff.load("front")) == len(front)
         True
     """
+    with store.reading(Path(path)) as saved:
+        return _audit_from(saved) if store.AUDITS in saved else _front_from(saved, model, rows, assume)
+
+
+def load_front(path: Path, model: UserModel, assume: Assume = None) -> "Front":
+    """For a command that needs a front."""
+    with store.reading(path) as saved:
+        if store.AUDITS in saved:
+            raise InputError(f"{path} is a saved audit, and this needs a saved front.")
+        return _front_from(saved, model, None, assume)
+
+
+def load_audit(path: Path) -> "Audit | AuditComparison":
+    """For a command that needs an audit."""
+    with store.reading(path) as saved:
+        if store.AUDITS not in saved:
+            raise InputError(f"{path} is a saved front, and this needs a saved audit.")
+        return _audit_from(saved)
+
+
+def _audit_from(saved: Json) -> "Audit | AuditComparison":
+    from fairfront.results.audit import Audit
+    from fairfront.results.audit_files import saved_audits
+    from fairfront.results.comparison import AuditComparison
+
+    audits = {name: Audit.of(own) for name, own in saved_audits(saved).items()}
+    return audits[None] if None in audits else AuditComparison({str(name): own for name, own in audits.items()})
+
+
+def _front_from(saved: Json, model: UserModel, rows: FeaturesLike, assume: Assume) -> "Front":
     from fairfront.data.rows import as_features
     from fairfront.models.proof import Supplied
     from fairfront.results.front import Front
@@ -50,8 +80,7 @@ def load(
     elif model is not None:
         supplied = [model]
     shown_by = Supplied(None if rows is None else as_features(rows), read_statements(assume))
-    with store.reading(Path(path)) as saved:
-        return Front(*front_parts(saved, supplied, shown_by))
+    return Front(*front_parts(saved, supplied, shown_by))
 
 
 def report(

@@ -9,17 +9,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from fairfront.auditing.histogram import UNLABELLED, Histogram
 from fairfront.auditing.persons import Persons, persons_by_score
 from fairfront.auditing.scores import ScoreSums
-from fairfront.auditing.sums import Coverage, GroupSums
-from fairfront.core.cutoffs import rounded_up
-from fairfront.core.groups import Entries, Partition, slope_counts
-from fairfront.core.intervals import Span
+from fairfront.auditing.sums import Coverage, GroupSums, Undecided
+from fairfront.core.groups import Partition, slope_counts
 from fairfront.core.moments import Moments
-from fairfront.core.outcomes import CUTOFFS, DECISIONS, KINDS, Measured, OutcomeKind, Scale
+from fairfront.core.outcomes import CUTOFFS, DECISIONS, KINDS, LOSSES, VALUES, Measured, OutcomeKind, Scale
 from fairfront.core.policy import Comparison
+from fairfront.core.pooled_summing import grouped_rows
 from fairfront.core.rates import TERMS
-from fairfront.core.summing import GroupedRows
 from fairfront.core.survey import Batch, Survey
 
 _MOST_UNASKED_COLUMNS = 100
@@ -38,6 +37,7 @@ def accumulate(
     kinds: Collection[OutcomeKind],
     cutoffs_unasked: bool = False,
     ranked: bool = False,
+    addable: bool = False,
 ) -> list[GroupSums]:
     """The sums of each partition.
 
@@ -46,6 +46,7 @@ def accumulate(
         kinds: The outcomes to measure, beside those that a partition's own constraints compare.
         cutoffs_unasked: Measure cut-offs too, where the groups are few and known.
         ranked: Add the AUCs and the calibration of a binary label's scores.
+        addable: Keep what it takes to add the scores' figures to those of other rows.
     """
     accumulators = []
     for part, partition in enumerate(partitions_of(comparisons)):
@@ -53,7 +54,7 @@ def accumulate(
         if cutoffs_unasked and not partition.estimated and partition.columns <= _MOST_UNASKED_COLUMNS:
             own.add(CUTOFFS)
         wanted = [kind for kind in KINDS.values() if kind in own or kind in kinds]
-        accumulators.append(_Accumulator(survey, part, partition, wanted, ranked))
+        accumulators.append(_Accumulator(survey, part, partition, wanted, ranked, addable))
     for whole in survey.batches:
         for batch in whole.pieces():
             decided = batch.where(batch.is_decided)
@@ -62,42 +63,28 @@ def accumulate(
     return [accumulator.sums() for accumulator in accumulators]
 
 
-def _cluster_squares(entries: Entries, weight: np.ndarray, clusters: np.ndarray) -> np.ndarray:
-    """For each column, the sum of its clusters' squared totals. `weight` is that of each row."""
-    entries = entries.spelt_out()
-    key = entries.of_rows(clusters).astype(np.int64) * entries.columns + entries.column
-    cells, cell = np.unique(key, return_inverse=True)
-    return np.bincount(
-        cells % entries.columns, np.bincount(cell, np.abs(entries.weighted(weight))) ** 2, entries.columns
-    )
-
-
-def _with_rounded_span(scale: Scale) -> Scale:
-    """A span is saved, and may end at one person's number, so its ends are rounded outwards."""
-    if scale.span is None:
-        return scale
-    low, high = (float(f"{end:.9g}") for end in scale.span)  # so that the order of a sum cannot move an end
-    return replace(scale, span=Span(-rounded_up(-low), rounded_up(high)))
-
-
 class _Accumulator:
     """The running sums of the partition at the position `part`."""
 
     def __init__(
-        self, survey: Survey, part: int, partition: Partition, kinds: Sequence[OutcomeKind], ranked: bool
+        self, survey: Survey, part: int, partition: Partition, kinds: Sequence[OutcomeKind], ranked: bool, addable: bool
     ) -> None:
         self.survey = survey
         self.target = survey.target
         self.part = part
-        self.scales = {kind: _with_rounded_span(kind.fix(survey, part, partition)) for kind in kinds}
+        self.scales = {kind: kind.fix(survey, part, partition).with_rounded_span() for kind in kinds}
         self.slopes = self._slopes() if partition.estimated else None
         self.moments: dict[OutcomeKind, Moments] = {}
         self.coverage = Coverage()
         self.left_out: Moments | None = None
         self.clusters: Persons | None = None
         self.clusters_left_out: Persons | None = None
-        self.undecided = np.zeros((partition.columns + 1, len(self.target.terms)))
-        self.undecided_squares = np.zeros(partition.columns + 1)
+        self.undecided: Undecided | None = None
+        self.summaries = None
+        if addable and VALUES in self.scales:
+            self.summaries = survey.loss_summaries if LOSSES in self.scales else survey.summaries
+        self.has_histogram = addable and ranked and not partition.estimated
+        self.histogram: Histogram | None = None
         self.scores = None
         if ranked and self.target.pos_label is not None and not partition.estimated:
             self.scores = ScoreSums(survey, part, partition.columns)
@@ -106,7 +93,8 @@ class _Accumulator:
 
     def _slopes(self) -> np.ndarray:
         pieces = (piece for batch in self.survey.decided() for piece in batch.pieces())
-        return slope_counts(np.sum([each.groups[self.part].chance_products(each.weights.weight) for each in pieces], 0))
+        products = [grouped_rows(piece.groups[self.part], piece.weights).chance_products() for piece in pieces]
+        return slope_counts(np.sum(products, axis=0))
 
     def _extreme_values(self) -> np.ndarray | None:
         """Where the lowest predictions end and the highest start, if only some rows have a label."""
@@ -123,16 +111,18 @@ class _Accumulator:
         """`decided` are the batch's rows that have a decision."""
         self.coverage += self._coverage(batch, decided)
         groups = decided.groups[self.part]
-        rows = GroupedRows(groups, decided.weights, self.slopes)
+        rows = grouped_rows(groups, decided.weights, self.slopes)
         for kind, scale in self.scales.items():
             moments = kind.sums(self.target, decided, rows, scale)
             self.moments[kind] = self.moments[kind] + moments if kind in self.moments else moments
         if (left_out := groups.of_left_out) is not None and DECISIONS in self.scales:
-            moments = DECISIONS.sums(self.target, decided, GroupedRows(left_out, decided.weights), Scale())
+            moments = DECISIONS.sums(self.target, decided, grouped_rows(left_out, decided.weights), Scale())
             self.left_out = moments if self.left_out is None else self.left_out + moments
         if len(decided) < len(batch):
             self._add_undecided(batch.where(~batch.is_decided))
-        if decided.weights.clusters is not None:
+        if self.has_histogram:
+            self._add_to_histogram(decided)
+        if decided.weights.has_clusters:
             self._add_clusters(decided)
         if self.scores is not None:
             known = self._scored_and_labelled(decided)
@@ -149,13 +139,12 @@ class _Accumulator:
         persons = Persons.of(groups, decided.weights, has_label)
         if self.scores is not None:
             known = self._scored_and_labelled(decided)
-            assert known.weights.clusters is not None
-            by_score = persons_by_score(known.groups[self.part].entries(), known.weights.clusters, known.known_values)
+            by_score = persons_by_score(known.groups[self.part], known.weights, known.known_values)
             persons = replace(persons, by_score=by_score)
-        self.clusters = persons if self.clusters is None else self.clusters + persons
+        self.clusters = persons if self.clusters is None else self.clusters.plus(persons)
         if self.left_out is not None and (left_out := groups.of_left_out) is not None:
             persons = Persons.of(left_out, decided.weights, has_label)
-            self.clusters_left_out = persons if self.clusters_left_out is None else self.clusters_left_out + persons
+            self.clusters_left_out = persons if self.clusters_left_out is None else self.clusters_left_out.plus(persons)
 
     def _coverage(self, batch: Batch, decided: Batch) -> Coverage:
         def count(rows: Batch) -> list[int]:
@@ -187,24 +176,17 @@ class _Accumulator:
         )
 
     def _add_undecided(self, batch: Batch) -> None:
-        entries = batch.groups[self.part].entries(self.slopes)
-        label = entries.of_rows(self.target.label_codes(batch.y))
-        weight = np.abs(entries.weighted(batch.weights.weight))
-        (by_label,) = entries.sums(label, len(self.target.terms), weight)
-        self.undecided += by_label
-        if batch.weights.clusters is None:
-            self.undecided_squares += entries.sums(0, 1, entries.weighted(batch.weights.square, power=2))[0][:, 0]
-        else:
-            self.undecided_squares += _cluster_squares(entries, batch.weights.weight, batch.weights.clusters)
+        rows = grouped_rows(batch.groups[self.part], batch.weights, self.slopes)
+        own = Undecided(*rows.absolute_sums(self.target.label_codes(batch.y), len(self.target.terms)))
+        self.undecided = own if self.undecided is None else self.undecided.plus(own)
 
-    def _most_undecided(self) -> np.ndarray:
-        """The weight of the undecided rows, raised for the chance that their true share is larger.
-
-        A count of `k` rows or clusters is about two standard errors under `(sqrt(k) + 1) ** 2`.
-        """
-        total = self.undecided.sum(axis=1)
-        factor = (1 + np.sqrt(self.undecided_squares) / np.where(total > 0, total, 1)) ** 2
-        return self.undecided * factor[:, None]
+    def _add_to_histogram(self, decided: Batch) -> None:
+        batch = decided.where(~np.isnan(decided.known_values))
+        label = np.full(len(batch), UNLABELLED)
+        if self.target.has_decisions:
+            label = np.where(self.target.is_labelled(batch.y), self.target.true_values(batch.y) > 0, UNLABELLED)
+        own = Histogram.of(batch.groups[self.part], label, batch.known_values, batch.weights)
+        self.histogram = own if self.histogram is None else self.histogram + own
 
     def _add_extremes(self, decided: Batch, lowest: float, highest: float) -> None:
         batch = decided.where((decided.known_values <= lowest) | (decided.known_values >= highest))
@@ -219,8 +201,10 @@ class _Accumulator:
             coverage=self.coverage,
             scores=None if self.scores is None else self.scores.summary(),
             left_out=self.left_out,
-            undecided=self._most_undecided() if self.undecided.any() else None,
+            undecided=self.undecided,
             extremes=None if self.extreme_values is None else self.extremes,
             clusters=self.clusters,
             clusters_left_out=self.clusters_left_out,
+            summaries=self.summaries,
+            histogram=self.histogram,
         )

@@ -124,18 +124,18 @@ class Limit:
     def is_met(self, alpha: float | None) -> bool:
         return not self.obstacles and self.excess(alpha) <= _ROUNDING
 
-    def verdict(self, alpha: float | None, looks: int = 1) -> Verdict | None:
+    def verdict(self, alpha: float | None, error_share: float = 1.0) -> Verdict | None:
         """It is met if the far bound is within the tolerance, and breached if the near end of the interval is past it.
 
         Args:
             alpha: None trusts the estimate.
-            looks: The number of periods, any of which could show a breach, and which so share that error rate.
+            error_share: This test's share of the chance of a false breach, where periods are tested too.
         """
         if self.tolerance is None:
             return None
         if self.is_met(alpha):
             return "met"
-        near_alpha = None if alpha is None else self.tested.near_alpha(1 - alpha, self.family * looks)
+        near_alpha = None if alpha is None else error_share * self.tested.near_alpha(1 - alpha, self.family)
         near_excess = (self.tested.worst(near_alpha, End.NEAR).unfairness - self.allowed) / self.width
         return "breached" if near_excess > _ROUNDING else "inconclusive"
 

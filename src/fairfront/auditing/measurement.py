@@ -1,21 +1,24 @@
 """The numbers of an audit: one result for each constraint, those of each period, and the verdict."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from fairfront.auditing import monitor
 from fairfront.auditing.limit import Limit, Tolerance, Verdict, worst_verdict
+from fairfront.auditing.periods import whole_calendar
 from fairfront.auditing.result import Result
 from fairfront.auditing.sums import GroupSums, sharing_selective_labels
 from fairfront.core.constraints import PARITY, Constraint
+from fairfront.core.findings import Statement, Statements
 from fairfront.core.intervals import UNDEFINED, Estimate
 from fairfront.core.outcomes import DECISIONS
 from fairfront.core.policy import Comparison
 from fairfront.core.target import Target
-from fairfront.core.types import Label
+from fairfront.core.types import Json, Label
 
 
 class Cut(NamedTuple):
@@ -24,6 +27,15 @@ class Cut(NamedTuple):
     threshold: float
     inclusive: bool
     is_median: bool
+
+
+class Origin(NamedTuple):
+    """What must be known of an audit to add it to another."""
+
+    grouping: Json
+    stated: Statements
+    marks: frozenset[int]
+    """Checksums of the rows of each audit that it is the sum of, and of each of their periods."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,8 +49,11 @@ class Measurement:
     cut: Cut | None = None
     trusting: bool = False
     """The verdict is that of the estimates, and of no bound."""
-    looks: int = 1
-    """For a period, how many periods there are."""
+    error_share: float = 1.0
+    """With periods, the share of the chance of a false breach that the test of these rows has."""
+    is_period: bool = False
+    origin: Origin | None = None
+    """None for an audit that cannot be added to another: a point's, or one constraint's part."""
 
     @classmethod
     def of_sums(
@@ -53,10 +68,32 @@ class Measurement:
         return cls(tuple(Result(each, sums[each.part], confidence, len(comparisons)) for each in comparisons))
 
     @classmethod
+    def of_periods(
+        cls,
+        comparisons: Sequence[Comparison],
+        sums: Sequence[GroupSums],
+        by_period: Mapping[Label, Sequence[GroupSums]],
+        confidence: float,
+        stated: Statements,
+    ) -> Self:
+        """`by_period` is in order of time. A period of the calendar that it lacks is added, with no rows."""
+        whole = cls.of_sums(comparisons, sums, confidence, list(by_period.values()))
+        if not by_period:
+            return whole
+        names = list(by_period) if Statement.IDLE_PERIODS in stated else whole_calendar(list(by_period))
+        periods = {}
+        for place, name in enumerate(names):
+            own = by_period.get(name) or [each.emptied() for each in sums]
+            period = cls.of_sums(comparisons, own, confidence, [sums])
+            periods[name] = replace(period, error_share=monitor.share_of_period(place), is_period=True)
+        return replace(whole, periods=periods, error_share=monitor.share_of_whole(len(periods)))
+
+    @classmethod
     def of(cls, other: "Measurement") -> Self:
         """The same numbers, as an object of this class."""
         periods = {name: cls.of(period) for name, period in other.periods.items()}
-        return cls(other.results, periods, list(other.notes), other.label, other.cut, other.trusting, other.looks)
+        own = {each.name: getattr(other, each.name) for each in fields(Measurement)}
+        return replace(cls(**own), periods=periods, notes=list(other.notes))
 
     def beside(self, others: Sequence["Measurement"]) -> Self:
         """Without the error rates that other models' measurements of the same rows show to rest on selective labels."""
@@ -75,7 +112,7 @@ class Measurement:
         if len(self) == 1:
             return self
         periods = {name: period[position] for name, period in self.periods.items()}
-        return replace(self, results=(result,), periods=periods)
+        return replace(self, results=(result,), periods=periods, origin=None)
 
     @property
     def one_per_partition(self) -> list[Result]:
@@ -175,12 +212,44 @@ class Measurement:
 
         It is None if no constraint has a tolerance.
         """
+        if self.breach is not None:
+            return "breached"
         own = [self.verdict_of(limit) for limit in self.limits()]
         return worst_verdict([*own, *(period.verdict for period in self.periods.values())])
 
+    @property
+    def breach(self) -> Label | None:
+        """With `by=`, the first period at which a breach is shown, or None. It allows for looking every period."""
+        shown = [period for period in self.breaches if period is not None]
+        return min(shown, key=list(self.periods).index, default=None)
+
+    @cached_property
+    def breaches(self) -> list[Label | None]:
+        """For each limit of each result, the first period at which it is shown to be breached."""
+        names = list(self.periods)
+        breaches: list[Label | None] = []
+        for position, result in enumerate(self.results):
+            in_periods = [period.results[position] for period in self.periods.values()]
+            for limit, *own in zip(result.limits(), *(each.limits() for each in in_periods)):
+                place = None
+                if names and limit.tolerance is not None:
+                    moments = [each.sums.measured[limit.kind].moments for each in (result, *in_periods)]
+                    place = self._first_breach(limit, own, monitor.persistence(moments[0], moments[1:]))
+                breaches.append(None if place is None else names[place])
+        return breaches
+
+    def _first_breach(self, whole: Limit, in_periods: Sequence[Limit], persisting: np.ndarray) -> int | None:
+        alone = (period.verdict_of(limit) for period, limit in zip(self.periods.values(), in_periods))
+        places = [next((place for place, verdict in enumerate(alone) if verdict == "breached"), None)]
+        if self.alpha is not None:
+            places.append(monitor.first_run(in_periods, persisting, self.alpha))
+        if self.verdict_of(whole) == "breached":
+            places.append(len(in_periods) - 1)
+        return min((place for place in places if place is not None), default=None)
+
     def verdict_of(self, limit: Limit) -> Verdict | None:
         """For one of this audit's own limits, apart from its periods."""
-        return limit.verdict(self.alpha, self.looks)
+        return limit.verdict(self.alpha, self.error_share)
 
     @property
     def passed(self) -> bool | None:

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from fairfront.auditing.scores import CALIBRATION_BINS
 from fairfront.core.grouping import LEAST_NAMED
 from fairfront.core.groups import Entries, Groups, Partition
+from fairfront.core.pools import Pool
 from fairfront.core.summing import RowWeights
 
 
@@ -29,23 +31,25 @@ class Persons:
     @classmethod
     def of(cls, groups: Groups, weights: RowWeights, has_label: np.ndarray) -> "Persons":
         """Count the clusters of rows that have them."""
+        entries, column = groups.entries().spelt_out(), counted_columns(groups.partition)
+        if weights.pool is not None:
+            return cls(*(count[column] for count in _of_cells(entries, weights.pool, has_label)))
         assert weights.clusters is not None
-        entries = groups.entries().spelt_out()
         members = _Members.of(entries.of_rows(weights.clusters), entries.column, entries.columns)
         in_all = members.count(entries.count)
         labelled = in_all if has_label.all() else members.count(entries.weighted(has_label))
         too_few_rows = members.rows_of_largest(entries.weighted(weights.rows), LEAST_NAMED - 1)
-
-        column = counted_columns(groups.partition)
         return cls(in_all[column], labelled[column], too_few_rows[column])
 
-    def __add__(self, other: "Persons") -> "Persons":
-        """For two sets of rows that share no cluster."""
-        by_score = None
+    def plus(self, other: "Persons", may_share_clusters: bool = False) -> "Persons":
+        """Where two sets of rows may share clusters, all that is sure is the larger count."""
+        together = np.maximum if may_share_clusters else np.add
+        by_score = other.by_score if self.by_score is None else self.by_score
         if self.by_score is not None and other.by_score is not None:
-            by_score = self.by_score + other.by_score
+            by_score = together(self.by_score, other.by_score)
         too_few_rows = self.too_few_rows + other.too_few_rows  # a bound, as the largest of both sets may be in one
-        return Persons(self.in_all + other.in_all, self.labelled + other.labelled, too_few_rows, by_score)
+        in_all, labelled = together(self.in_all, other.in_all), together(self.labelled, other.labelled)
+        return Persons(in_all, labelled, too_few_rows, by_score)
 
 
 def counted_columns(partition: Partition) -> np.ndarray:
@@ -53,13 +57,58 @@ def counted_columns(partition: Partition) -> np.ndarray:
     return np.append(np.tile(np.arange(len(partition.groups)), partition.estimators), -1)
 
 
-def persons_by_score(entries: Entries, clusters: np.ndarray, scores: np.ndarray) -> np.ndarray:
+def persons_by_score(groups: Groups, weights: RowWeights, scores: np.ndarray) -> np.ndarray:
     """`Persons.by_score`, of labelled rows whose scores are probabilities."""
-    entries = entries.spelt_out()
+    entries = groups.entries().spelt_out()
     score_bin = (scores * CALIBRATION_BINS).clip(0, CALIBRATION_BINS - 1).astype(np.intp)
     cell = entries.column * CALIBRATION_BINS + entries.of_rows(score_bin)
-    members = _Members.of(entries.of_rows(clusters), cell, entries.columns * CALIBRATION_BINS)
+    if weights.pool is not None:
+        rows = np.bincount(cell, entries.of_rows(weights.rows), entries.columns * CALIBRATION_BINS)
+        return rows.reshape(-1, CALIBRATION_BINS) / _most_rows(entries, weights.pool).clip(min=1)[:, None]
+    assert weights.clusters is not None
+    members = _Members.of(entries.of_rows(weights.clusters), cell, entries.columns * CALIBRATION_BINS)
     return members.count().reshape(-1, CALIBRATION_BINS)
+
+
+# An engine gives how many clusters each pair of profiles shares, from which the counts have only lower bounds.
+
+
+def persons_of_cells(pool: Pool) -> np.ndarray:
+    """At least how much of a person each cell is."""
+    assert pool.clusters is not None
+    shared, profile, rows = pool.clusters.shared, pool.clusters.profile[pool.cells], pool.sum(0)
+    of_profile = shared.diagonal() ** 2 / shared.sum(axis=1).clip(min=1)
+    return of_profile[profile] * rows / np.bincount(profile, rows).clip(min=1)[profile]
+
+
+def _by_profile(entries: Entries, pool: Pool, counted: np.ndarray) -> sparse.csr_array:
+    """Shape (profiles, columns): what each of the profiles whose cells are `counted` counts for."""
+    shape = (len(counted), entries.columns)
+    return pool.profiles() @ sparse.csr_array((entries.weighted(counted * 1.0), (entries.row, entries.column)), shape)
+
+
+def _most_rows(entries: Entries, pool: Pool) -> np.ndarray:
+    """A bound on the rows that one cluster has in each column."""
+    assert pool.clusters is not None
+    return pool.clusters.most_rows @ (_by_profile(entries, pool, np.ones(len(pool.cells))) > 0)
+
+
+def _of_cells(entries: Entries, pool: Pool, has_label: np.ndarray) -> list[np.ndarray]:
+    """The first three fields of `Persons`. The counts are de Caen's bound on the size of a union."""
+    assert pool.clusters is not None
+    shared = pool.clusters.shared
+
+    def at_least(counted: np.ndarray) -> np.ndarray:
+        counts = _by_profile(entries, pool, counted)
+        counts.eliminate_zeros()
+        counts = counts.tocoo()
+        profile, column = counts.coords
+        if not len(profile):
+            return np.zeros(entries.columns)
+        with_others = (shared @ (counts > 0).astype(float)).tocsr()[profile, column]
+        return np.bincount(column, counts.data * shared.diagonal()[profile] ** 2 / with_others, entries.columns)
+
+    return [at_least(np.ones(len(has_label))), at_least(has_label), (LEAST_NAMED - 1) * _most_rows(entries, pool)]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Reading the labels, decisions and scores of an audit into a target's codes."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import NamedTuple
@@ -32,45 +32,46 @@ from fairfront.errors import InputError, check_between, check_choice
 
 
 class Chunk(NamedTuple):
-    """The numbers of some rows."""
+    """The numbers of some of an audit's rows."""
 
-    profile: np.ndarray | None
-    """Each row's position among the profiles. None if each row is its own profile."""
+    position: np.ndarray | None
+    """Each row's among them all. None if these are all."""
     weights: RowWeights
     scores: np.ndarray | None = None
     """Shape (rows, columns): the scores, or the predicted numbers."""
     true_numbers: np.ndarray | None = None
     """The labels of a regression."""
 
-    def of_profiles(self, values: np.ndarray) -> np.ndarray:
-        """Each row's own, from one value for each profile."""
-        return values if self.profile is None else values[self.profile]
+    def own(self, values: np.ndarray) -> np.ndarray:
+        """Its rows' values, from those of all the rows."""
+        return values if self.position is None else values[self.position]
 
-    def take(self, rows: np.ndarray) -> "Chunk":
-        profile = rows if self.profile is None else self.profile[rows]
+    def of_period(self, rows: np.ndarray) -> "Chunk":
+        weights = self.weights.take(rows)
+        if weights.pool is not None:
+            weights = replace(weights, pool=weights.pool.within_periods())
         scores = None if self.scores is None else self.scores[rows]
         true_numbers = None if self.true_numbers is None else self.true_numbers[rows]
-        return Chunk(profile, self.weights.take(rows), scores, true_numbers)
+        return Chunk(rows, weights, scores, true_numbers)
 
 
 @dataclass(frozen=True)
 class AuditedRows:
-    """The rows of an audit. Those with the same label, decision, groups and period may share one profile.
-
-    A large file has few profiles, which are read whole, just as the rows of a table in memory are.
-    """
+    """The rows of an audit, or the cells of an engine that stand for them."""
 
     truth: pd.Series | None
     predicted: pd.Series | None
     attributes: Attributes
     by: pd.Series | None
-    counts: np.ndarray
-    """For each profile, how many rows with weight it has."""
-    chunks: Iterable[Chunk]
-    """They are read once for each pass. A list is taken to fit in memory."""
+    chunk: Chunk
     score_columns: Sequence[ColumnName] = ()
-    clusters: np.ndarray | None = None
-    """For each profile, its cluster's code."""
+    persons: np.ndarray | None = None
+    """With clusters, how much of a person each row is."""
+
+    @property
+    def counts(self) -> np.ndarray:
+        """How many rows with weight each stands for."""
+        return self.chunk.weights.rows
 
 
 @dataclass(frozen=True)
@@ -99,14 +100,14 @@ class LabelOptions:
 
 @dataclass(frozen=True)
 class Predictions:
-    """How each chunk becomes a batch."""
+    """How a chunk becomes a batch."""
 
     target: Target
     y: np.ndarray
     decisions: np.ndarray | None = None
-    """These two are codes, for each profile."""
+    """These two are codes, for all the rows."""
     score_column: int | None = None
-    """The column of the chunks' scores that holds the values."""
+    """The column of a chunk's scores that holds the values."""
     class_order: np.ndarray | None = None
     """For several classes that are decided by their scores, the class of each column."""
     cut: Cut | None = None
@@ -117,18 +118,18 @@ class Predictions:
         return self.decisions is not None or self.class_order is not None or self.cut is not None
 
     def batch(self, chunk: Chunk, groups: Sequence[Groups] = ()) -> Batch:
-        """Of the rows that have weight. `groups` are those of the profiles."""
+        """Of the rows that have weight. `groups` are those of all the rows."""
         values = None
         if chunk.scores is not None and self.score_column is not None:
             values = np.ascontiguousarray(chunk.scores[:, self.score_column])
-        y = chunk.of_profiles(self.y) if chunk.true_numbers is None else chunk.true_numbers
-        own_groups = tuple(each if chunk.profile is None else each.take(chunk.profile) for each in groups)
+        y = chunk.own(self.y) if chunk.true_numbers is None else chunk.true_numbers
+        own_groups = tuple(each if chunk.position is None else each.take(chunk.position) for each in groups)
         batch = Batch(own_groups, y, self._decisions(chunk, values), values, chunk.weights)
         return batch.where(chunk.weights.weight > 0)
 
     def _decisions(self, chunk: Chunk, values: np.ndarray | None) -> np.ndarray | None:
         if self.decisions is not None:
-            return chunk.of_profiles(self.decisions)
+            return chunk.own(self.decisions)
         if self.class_order is not None and chunk.scores is not None:
             return _likeliest(chunk.scores, self.class_order)
         if self.cut is None or values is None:
@@ -180,7 +181,7 @@ def _of_stated_decisions(rows: AuditedRows, options: LabelOptions) -> Prediction
     code_of_flag = np.array([1 - target.positive_code, target.positive_code, -1], dtype=np.int8)
     column = _positive_column(rows, target) if rows.score_columns else None
     if column is not None:
-        _score_summaries(rows, y, column)  # which refuses infinite scores
+        _score_summaries(rows.chunk, y, column)  # which refuses infinite scores
     return Predictions(target, y, code_of_flag[is_positive], column)
 
 
@@ -201,10 +202,9 @@ def _check_favorable_outcome(decisions: pd.Series, is_positive: np.ndarray, favo
 def _of_numbers(rows: AuditedRows, target: Target) -> Predictions:
     if len(rows.score_columns) != 1:
         raise InputError(f"y_pred must be one column, and it has {len(rows.score_columns)}.")
-    for chunk in rows.chunks:
-        for name, numbers in (("y_pred", chunk.scores), ("y_true", chunk.true_numbers)):
-            if numbers is not None and np.isinf(numbers).any():
-                raise InputError(f"{name} holds infinite values.")
+    for name, numbers in (("y_pred", rows.chunk.scores), ("y_true", rows.chunk.true_numbers)):
+        if numbers is not None and np.isinf(numbers).any():
+            raise InputError(f"{name} holds infinite values.")
     return Predictions(target, np.full(len(rows.counts), np.nan), score_column=0)
 
 
@@ -215,11 +215,8 @@ def _of_several_classes(rows: AuditedRows, target: Target, y: np.ndarray) -> Pre
     decisions = target.encode(rows.predicted, "y_pred")
     if order is None:
         return Predictions(target, y, decisions)
-    differing = sum(
-        np.count_nonzero(_likeliest(chunk.scores, order) != chunk.of_profiles(decisions))
-        for chunk in rows.chunks
-        if chunk.scores is not None
-    )
+    assert rows.chunk.scores is not None
+    differing = round(rows.counts @ (_likeliest(rows.chunk.scores, order) != decisions))
     note = f"The figures are those of y_pred, which is not the likeliest class of y_score on {differing:,} rows."
     return Predictions(target, y, decisions, notes=[note])
 
@@ -246,7 +243,7 @@ def _of_two_classes(
     column = cut = decisions = None
     if rows.score_columns:
         column = _positive_column(rows, target)
-        *by_label, every_score = _score_summaries(rows, y, column)
+        *by_label, every_score = _score_summaries(rows.chunk, y, column)
         target = _oriented(target, rows, separation_of(*by_label), options.stated)
         if rows.predicted is None:
             cut = _cut(rows, options, column, every_score, needs_decisions)
@@ -265,12 +262,12 @@ def _positive_column(rows: AuditedRows, target: Binary) -> int:
         return 0
     if len(columns) > 2:
         raise InputError(f"y_score must be one column, and it has {len(columns)}.")
-    for chunk in rows.chunks:
-        if chunk.scores is not None and (np.abs(chunk.scores.sum(axis=1) - 1) > SUM_SLACK).any():
-            raise InputError(
-                "The two columns of y_score do not sum to 1, so they are not one model's probabilities. Pass two "
-                'models as y_score={"a": first, "b": second}, or one score of the positive label.'
-            )
+    assert rows.chunk.scores is not None
+    if (np.abs(rows.chunk.scores.sum(axis=1) - 1) > SUM_SLACK).any():
+        raise InputError(
+            "The two columns of y_score do not sum to 1, so they are not one model's probabilities. Pass two "
+            'models as y_score={"a": first, "b": second}, or one score of the positive label.'
+        )
     if _are_named(columns, target):
         return columns.index(target.pos_label)
     second_label = max(target.classes, key=lambda label: (isinstance(label, str), label))
@@ -281,19 +278,15 @@ def _are_named(columns: Sequence[ColumnName], target: Binary) -> bool:
     return len(columns) == 2 and all(name in target.classes for name in columns)
 
 
-def _score_summaries(rows: AuditedRows, y: np.ndarray, column: int) -> list[Summary]:
+def _score_summaries(chunk: Chunk, y: np.ndarray, column: int) -> list[Summary]:
     """Unweighted, of the rows with each label's code and then of all rows."""
-    summaries = [Summary()] * 3
-    for chunk in rows.chunks:
-        assert chunk.scores is not None
-        scores, codes, counted = chunk.scores[:, column], chunk.of_profiles(y), chunk.weights.rows
-        if np.isinf(scores).any():
-            raise InputError("y_score holds infinite values.")
-        if not counted.all():
-            scores = np.where(counted > 0, scores, np.nan)
-        each = [counted * (codes == 0), counted * (codes == 1), counted]
-        summaries = [total + Summary.of(scores, weights) for total, weights in zip(summaries, each)]
-    return summaries
+    assert chunk.scores is not None
+    scores, counted = chunk.scores[:, column], chunk.weights.rows
+    if np.isinf(scores).any():
+        raise InputError("y_score holds infinite values.")
+    if not counted.all():
+        scores = np.where(counted > 0, scores, np.nan)
+    return [Summary.of(scores, RowWeights(own, own, own)) for own in (counted * (y == 0), counted * (y == 1), counted)]
 
 
 def _oriented(target: Binary, rows: AuditedRows, towards_second: float, stated: Statements) -> Binary:
@@ -322,22 +315,16 @@ def _cut(rows: AuditedRows, options: LabelOptions, column: int, scores: Summary,
         )
     if isinstance(threshold, str):
         check_choice("threshold", threshold, ["median"])
-        return Cut(_median(rows.chunks, column), bool(options.inclusive), is_median=True)
+        assert rows.chunk.scores is not None
+        return Cut(
+            weighted_median(rows.chunk.scores[:, column], rows.chunk.weights.weight),
+            bool(options.inclusive),
+            is_median=True,
+        )
     threshold = 0.5 if threshold is None else threshold
     are_probabilities = 0 <= scores.low < scores.high < 1
     check_between("threshold", threshold, *((0, 1) if are_probabilities else (-np.inf, np.inf)))
     return Cut(float(threshold), bool(options.inclusive), is_median=False)
-
-
-def _median(chunks: Iterable[Chunk], column: int) -> float:
-    def scored() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for chunk in chunks:
-            assert chunk.scores is not None
-            scores, weights = chunk.scores[:, column], chunk.weights.weight
-            known = ~np.isnan(scores) & (weights > 0)
-            yield scores[known] + 0.0, weights[known]
-
-    return weighted_median(scored)
 
 
 def _distinct_labels(truth: pd.Series | None, predicted: pd.Series | None, task: str | None) -> pd.Series:

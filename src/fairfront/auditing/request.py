@@ -1,18 +1,19 @@
 """An audit's options, and the steps from its rows to its measurement."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
-from fairfront import limits
 from fairfront.auditing.accumulator import accumulate
-from fairfront.auditing.measurement import Measurement
+from fairfront.auditing.marks import marks_of
+from fairfront.auditing.measurement import Measurement, Origin
 from fairfront.auditing.missing_labels import labels_follow_decisions
-from fairfront.auditing.period_order import places_in_time
+from fairfront.auditing.periods import periods_of
 from fairfront.auditing.predictions import AuditedRows, Chunk, LabelOptions, Predictions, read_predictions
 from fairfront.auditing.sums import GroupSums
+from fairfront.core.attributes import Attributes, Memberships
 from fairfront.core.calibration import check_calibrated_in_parts
 from fairfront.core.columns import plain
 from fairfront.core.constraints import (
@@ -27,13 +28,16 @@ from fairfront.core.findings import refuse_stated_copies, stated_notes
 from fairfront.core.grouping import Grouping
 from fairfront.core.groups import Groups
 from fairfront.core.labels import label_name
-from fairfront.core.outcomes import DECISIONS, LOSSES, VALUES, OutcomeKind, decision_terms
+from fairfront.core.outcomes import CUTOFFS, DECISIONS, LOSSES, VALUES, OutcomeKind, decision_terms
 from fairfront.core.policy import read_policy
 from fairfront.core.rates import TERMS
 from fairfront.core.survey import Batch, Survey
-from fairfront.core.types import Label
+from fairfront.core.target import Number
+from fairfront.core.types import Json, Label
 from fairfront.errors import InputError, check_between, listing
-from fairfront.io.spool import Spool
+
+_LIKE_COUNTS = 2
+"""Whole weights of at least this mean may be head counts."""
 
 
 @dataclass(frozen=True)
@@ -44,13 +48,19 @@ class AuditRequest:
     confidence: float | None = 0.95
     """None trusts the estimates, and gives their intervals at the usual level."""
 
+    @property
+    def needs_cutoffs(self) -> bool:
+        """Whether score parity is asked for, or is the default that the options show."""
+        default = "score_parity" if self.labels.task == Number.task else PARITY
+        return any(CUTOFFS in CRITERIA[each.criterion].kinds for each in as_constraints(self.constraints, default))
+
     def measure(self, rows: AuditedRows) -> Measurement:
         if self.confidence is None:
             return replace(self, confidence=0.95).measure(rows).trusting_estimates()
         check_between("confidence", self.confidence, 0.5, 1)
         refuse_stated_copies(self.labels.stated, "An audit sees no features, so it")
         if not rows.counts.any():
-            raise InputError("Every sample_weight is zero.")
+            raise InputError("Every sample_weight is zero, or every count is.")
         asked = as_constraints(self.constraints, PARITY)
         needs_decisions = any(DECISIONS in CRITERIA[constraint.criterion].kinds for constraint in asked)
         predictions = read_predictions(rows, self.labels, needs_decisions)
@@ -63,68 +73,71 @@ class AuditRequest:
             target.favored(favorable)
         check_unknown_limits(constraints)
         grouping = self.grouping.under(self.labels.stated)
-        policy = read_policy(constraints, rows.attributes, grouping, rows.counts, rows.clusters, favorable)
+        policy = read_policy(constraints, rows.attributes, grouping, rows.counts, rows.persons, favorable)
 
-        whole = Survey(target, _batches(predictions, policy.groups, rows.chunks))
-        kinds = _kinds(whole, predictions, constraints)
+        whole = predictions.batch(rows.chunk, policy.groups)
+        survey = Survey(target, [whole])
+        kinds = _kinds(survey, predictions, constraints)
         is_scored = predictions.score_column is not None
-        cutoffs_unasked = VALUES in kinds and rows.clusters is None
+        cutoffs_unasked = VALUES in kinds and not whole.weights.has_clusters
 
-        def summed(survey: Survey) -> list[GroupSums]:
-            return accumulate(survey, policy.comparisons, kinds, cutoffs_unasked, ranked=is_scored)
+        def summed(own: Survey) -> list[GroupSums]:
+            return accumulate(own, policy.comparisons, kinds, cutoffs_unasked, ranked=is_scored, addable=True)
 
-        sums = summed(whole)
+        sums = summed(survey)
         if not sums[0].coverage.with_decision:
             raise InputError("Every decision is missing.")
-        sums_by_period = {}
+        marks, by_period = marks_of(None, whole, sums), {}
         if rows.by is not None:
-            for name, chunks in _by_period(rows.by, rows.counts, rows.chunks).items():
-                sums_by_period[name] = summed(Survey(target, _batches(predictions, policy.groups, chunks)))
+            marks.clear()
+            for name, chunk in _by_period(rows.by, rows.chunk).items():
+                batch = predictions.batch(chunk, policy.groups)
+                by_period[name] = summed(Survey(target, [batch]))
+                marks |= marks_of(name, batch, by_period[name])
             if not grouping.calibrated_within:
                 _check_probabilities_by_period(policy.groups, rows.by, rows.counts)
 
-        confidence = float(self.confidence)
-        measurement = Measurement.of_sums(policy.comparisons, sums, confidence, list(sums_by_period.values()))
-        if self.constraints is not None:
-            for result in measurement.results:
-                result.require(result.constraint)
-        periods = {
-            name: replace(Measurement.of_sums(policy.comparisons, own, confidence, [sums]), looks=len(sums_by_period))
-            for name, own in sums_by_period.items()
-        }
-        self._check_periods(periods)
-        notes = policy.notes + predictions.notes + stated_notes(self.labels.stated)
-        return replace(measurement, periods=periods, notes=notes, label=label_name(rows.truth), cut=predictions.cut)
+        stated = self.labels.stated
+        measurement = Measurement.of_periods(policy.comparisons, sums, by_period, float(self.confidence), stated)
+        self._check_measurable(measurement, may_await_labels=rows.truth is not None and rows.by is not None)
+        return replace(
+            measurement,
+            notes=policy.notes + predictions.notes + _notes_on_weights(whole) + stated_notes(stated),
+            label=label_name(rows.truth),
+            cut=predictions.cut,
+            origin=Origin(_grouping_record(grouping, rows.attributes), stated, frozenset(marks)),
+        )
 
-    def _check_periods(self, periods: dict[Label, Measurement]) -> None:
-        """What is refused in the whole is refused in a period, but for labels that have not come yet."""
+    def _check_measurable(self, measurement: Measurement, may_await_labels: bool) -> None:
+        """A period whose labels have not all come is inconclusive, and so is a monitor that has had none yet."""
+        periods = measurement.periods
         if undecided := [name for name, period in periods.items() if period.missing_decision and not period.rows]:
             raise InputError(
                 f"Every decision is missing in {listing(undecided)}. Leave those rows out, or fill them in."
             )
-        for name, period in periods.items():
-            for result in period.results:
-                if self.constraints is not None and result.sums.selective[-1]:
-                    try:
-                        result.require(result.constraint)
-                    except InputError as error:
-                        raise InputError(f"In {name!r}: {error} Or leave that period out.") from error
+        awaits_labels = may_await_labels and measurement.has_tolerance and not measurement.has_labels
+        if self.constraints is not None and not awaits_labels:
+            for result in measurement.results:
+                result.require(result.constraint)
 
 
-@dataclass(frozen=True)
-class _StreamedBatches:
-    predictions: Predictions
-    groups: Sequence[Groups]
-    chunks: Iterable[Chunk]
-
-    def __iter__(self) -> Iterator[Batch]:
-        return (self.predictions.batch(chunk, self.groups) for chunk in self.chunks)
+def _grouping_record(grouping: Grouping, attributes: Attributes) -> Json:
+    """All that decides which group a row is in."""
+    record = grouping.record()
+    memberships = [(own.threshold, own.background) for own in attributes.values() if isinstance(own, Memberships)]
+    return {"bins": record["bins"], "unknown": record["unknown"], "memberships": memberships}
 
 
-def _batches(predictions: Predictions, groups: Sequence[Groups], chunks: Iterable[Chunk]) -> Iterable[Batch]:
-    """Rows in memory are coded once, and those of a spool at every pass."""
-    batches = _StreamedBatches(predictions, groups, chunks)
-    return list(batches) if isinstance(chunks, list) else batches
+def _notes_on_weights(batch: Batch) -> list[str]:
+    weights = batch.weights
+    if weights.are_counts or weights.weight.sum() < _LIKE_COUNTS * weights.rows.sum():
+        return []
+    if (weights.weight != weights.weight.round()).any():
+        return []
+    return [
+        "Weights say what share of a population each row stands for, so sizes and intervals count rows. If these are "
+        "head counts, pass them as counts= (--counts)."
+    ]
 
 
 def _default_criterion(predictions: Predictions, rows: AuditedRows) -> str:
@@ -137,7 +150,7 @@ def _default_criterion(predictions: Predictions, rows: AuditedRows) -> str:
     if not is_labelled.any():
         return target.criterion_without_labels
     by_term = np.zeros((target.outputs, TERMS))
-    for batch in Survey(target, _batches(predictions, (), rows.chunks)).decided():
+    for batch in Survey(target, [predictions.batch(rows.chunk)]).decided():
         assert batch.decisions is not None
         by_term += [
             np.bincount(own, batch.weights.rows, TERMS) for own in decision_terms(target, batch.y, batch.decisions)
@@ -168,44 +181,18 @@ def _check_probabilities_by_period(partitions: Sequence[Groups], by: pd.Series, 
     for groups in partitions:
         if groups.chances is not None:
             period, _ = periods_of(by)
-            check_calibrated_in_parts(groups.chances, counts, np.arange(len(by)), period, "the column in by=")
+            row = np.arange(len(by))
+            check_calibrated_in_parts(groups.chances, counts, row, period, "the column in by=", groups.pooled)
 
 
-def _by_period(by: pd.Series, counts: np.ndarray, chunks: Iterable[Chunk]) -> dict[Label, Iterable[Chunk]]:
-    """`by` and `counts` are those of each profile."""
-    if by.isna().any():
-        blank = np.maximum(counts, 1) @ by.isna().to_numpy()
+def _by_period(by: pd.Series, chunk: Chunk) -> dict[Label, Chunk]:
+    is_blank = by.isna().to_numpy()
+    if is_blank.any():
+        blank = np.maximum(chunk.weights.rows, 1) @ is_blank
         raise InputError(
             f"by (--by) is missing on {blank:,.0f} rows. Give them a period, or remove them from the rows."
         )
-    period_of_profile, names = periods_of(by)
-    period_of_profile = period_of_profile.astype(np.int16)  # small integers sort in linear time
-    in_memory: list[list[Chunk]] = [[] for _ in names]
-    spool: Spool[Chunk] = Spool()
-    for place, chunk in enumerate(chunks):
-        period = chunk.of_profiles(period_of_profile)
-        ends = np.cumsum(np.bincount(period, minlength=len(names)))
-        for code, rows in enumerate(np.split(np.argsort(period, kind="stable"), ends[:-1])):
-            if isinstance(chunks, list):
-                in_memory[code].append(chunk.take(rows))
-            elif len(rows) or not place:  # every period gets a chunk, even an empty one
-                spool.append(chunk.take(rows), code)
-    return {name: in_memory[code] or spool.under(code) for code, name in enumerate(names)}
-
-
-def periods_of(by: pd.Series) -> tuple[np.ndarray, list[Label]]:
-    """Each row's period, in order of time or of the user's categories. Other words stay in the order of the rows."""
-    limits.check_limit(by.nunique(), limits.PERIODS, "periods", 'Pass months, as dates.dt.to_period("M"), not dates.')
-    is_categorical = isinstance(by.dtype, pd.CategoricalDtype)
-    is_time = isinstance(by.dtype, pd.PeriodDtype) or by.dtype.kind in "iufmM"
-    codes, names = pd.factorize(by, sort=is_categorical or is_time)
-    # pandas sorts categories by the alphabet, unless the user has given them an order.
-    has_own_order = is_categorical and (by.cat.ordered or not by.cat.categories.is_monotonic_increasing)
-    if not is_time and not has_own_order:
-        are_in_blocks = int(np.count_nonzero(np.diff(codes))) < len(names) and not is_categorical
-        order = places_in_time([str(name) for name in names], are_in_blocks)
-        if order is not None:
-            codes, names = np.append(np.argsort(order), -1)[codes], names[order]
-    if isinstance(names, pd.DatetimeIndex):
-        names = names.astype(str)
-    return codes, [plain(name) for name in names]
+    period, names = periods_of(by)
+    period = period.astype(np.int16)  # small integers sort in linear time
+    ends = np.cumsum(np.bincount(period, minlength=len(names)))
+    return dict(zip(names, map(chunk.of_period, np.split(np.argsort(period, kind="stable"), ends[:-1]))))

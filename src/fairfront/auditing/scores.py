@@ -1,12 +1,16 @@
 """What scores show beyond decisions: ranking quality and calibration, by group."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
+from fairfront.auditing.histogram import NEGATIVE, POSITIVE, Histogram
 from fairfront.core.groups import Groups
+from fairfront.core.pooled_summing import grouped_rows
+from fairfront.core.pools import VALUE
 from fairfront.core.summing import RowWeights
 from fairfront.core.survey import Survey
 
@@ -16,6 +20,8 @@ EXACTLY_RANKED = 2_000_000
 """Up to this many rows, every score is ranked. With more, rows that lie between the same two sampled scores tie."""
 _MARKS_PER_GROUP = 2_048
 """Sampled scores that rank a larger table. Its AUCs are then right to about six digits."""
+_MOST_BLURRED = 0.02
+"""Of a group's pairs of rows. Counting more of them as ties could move its AUC by over 0.01."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +37,8 @@ class ScoreSummary:
     predicted: np.ndarray
     observed: np.ndarray
     """These four are sums by score bin. They are zero for scores that are no probabilities."""
+    by_label: np.ndarray
+    """Shape (groups, 2, 2): the weights and then the squared weights, of the negative and the positive rows."""
 
     @property
     def has_calibration(self) -> bool:
@@ -86,12 +94,12 @@ class ScoreSums:
         self._are_probabilities = values.low >= 0 and values.high <= 1
         self._marks = _marks(survey, part)
         # A score's rank is odd at a mark and even between two. Without marks, it counts the lower distinct scores.
-        ranks = int(values.rows) if self._marks is None else 2 * len(self._marks) + 1
+        ranks = _scored_lines(survey) if self._marks is None else 2 * len(self._marks) + 1
         self._everyone = np.zeros((2, ranks))
         """The weight of the negative and of the positive rows at each rank."""
         self._ranked: _RankedWeights | None = None
         self._by_bin = np.zeros((4, groups + 1, CALIBRATION_BINS))
-        self._by_label = np.zeros((2, groups + 1, 2))
+        self._by_label = np.zeros((groups + 1, 2, 2))
 
     def add(self, groups: Groups, is_positive: np.ndarray, scores: np.ndarray, weights: RowWeights) -> None:
         entries = groups.entries()
@@ -100,14 +108,14 @@ class ScoreSums:
         if self._are_probabilities:
             score = entries.of_rows(scores)
             score_bin = np.minimum((score * CALIBRATION_BINS).astype(np.intp), CALIBRATION_BINS - 1)
-            sums = entries.of_rows(weights.rows), weight, weight * score, weight * label
+            predicted = weight * score
+            if (pool := weights.pool) is not None:
+                predicted = entries.of_rows(pool.sum(1, VALUE)) + weight * pool.extents[VALUE].centre
+            sums = entries.of_rows(weights.rows), weight, predicted, weight * label
             self._by_bin += entries.sums(score_bin, CALIBRATION_BINS, *sums)
 
-        squares = weights.square
-        if weights.clusters is not None:  # at worst, a cluster's rows of one label are as good as one
-            cluster_and_label = weights.clusters * 2 + is_positive
-            squares = weights.weight * np.bincount(cluster_and_label, weights.weight)[cluster_and_label]
-        self._by_label += entries.sums(label, 2, weight, entries.of_rows(squares))
+        self._by_label[:, 0] += entries.sums(label, 2, weight)[0]
+        self._by_label[:, 1] += grouped_rows(groups, weights).squares_by_label(is_positive)
 
         self._add_ranked(groups, is_positive, scores, weights.weight)
 
@@ -135,38 +143,68 @@ class ScoreSums:
 
     def summary(self) -> ScoreSummary | None:
         """None if no row had both a label and a score."""
-        weight, square = (_two_sides(sums) for sums in self._by_label)
-        if not self._by_label.any():
+        if self._ranked is None or not self._by_label.any():
             return None
-        with np.errstate(invalid="ignore", divide="ignore"):
-            all_pairs = weight[0] * weight[1]
-            auc = np.where(all_pairs > 0, self._ordered_pairs() / all_pairs, np.nan).clip(0, 1)
-            negatives, positives = weight**2 / square
-            return ScoreSummary(auc, _auc_error(auc, negatives, positives), *self._by_bin)
+        return _summary(self._ranked, self._everyone, self._by_label, self._by_bin)
 
-    def _ordered_pairs(self) -> np.ndarray:
-        """For each group and AUC, the weight of the pairs whose positive row scores higher. A tie counts half."""
-        assert self._ranked is not None
-        key, negative, positive = self._ranked
-        all_negative, all_positive = self._everyone
-        columns, ranks = self._by_label.shape[1], len(all_negative)
-        starts = np.searchsorted(key, np.arange(columns) * ranks)
-        group = np.repeat(np.arange(columns - 1), np.diff(starts))
-        rank = key - group * ranks
 
-        running = np.append(0.0, np.cumsum(negative))
-        below_in_group = running[1:] - negative / 2 - running[starts][group]
-        below = np.cumsum(all_negative) - all_negative / 2
-        above = all_positive.sum() - np.cumsum(all_positive) + all_positive / 2
-        each_pair = (positive * below_in_group, negative * above[rank], positive * below[rank])
-        within, as_negative, as_positive = (np.bincount(group, pairs, columns).astype(float) for pairs in each_pair)
-        within[-1] = as_negative[-1] = as_positive[-1] = all_positive @ below
-        return np.column_stack([within, as_negative - within, as_positive - within])
+def summary_from_histogram(
+    histogram: Histogram, parts: Sequence[ScoreSummary], may_share_clusters: bool
+) -> ScoreSummary:
+    """The summary of the rows of all the `parts`. An AUC that the bins would blur is undefined."""
+    by_label = np.sum([part.by_label for part in parts], axis=0)
+    if may_share_clusters:
+        by_label[:, 1] = np.sum([np.sqrt(part.by_label[:, 1]) for part in parts], axis=0) ** 2
+    by_bin = np.sum([[part.rows, part.weight, part.predicted, part.observed] for part in parts], axis=0)
+    by_bin *= all(part.has_calibration for part in parts)
+
+    values, rank = np.unique(histogram.value, return_inverse=True)
+    negative, positive = (histogram.weight * (histogram.label == label) for label in (NEGATIVE, POSITIVE))
+    in_group = histogram.column < len(by_label) - 1
+    everyone = np.array([np.bincount(rank, side * ~in_group) for side in (negative, positive)])
+    key = histogram.column.astype(np.int64) * len(values) + rank
+    ranked = _RankedWeights.summed(key[in_group], negative[in_group], positive[in_group])
+    summary = _summary(ranked, everyone, by_label, by_bin)
+    is_blurred = histogram.blurred_pairs(len(by_label)) > _MOST_BLURRED
+    return replace(summary, auc=np.where(is_blurred[:, None], np.nan, summary.auc))
+
+
+def _summary(ranked: _RankedWeights, everyone: np.ndarray, by_label: np.ndarray, by_bin: np.ndarray) -> ScoreSummary:
+    weight, square = (_two_sides(by_label[:, power]) for power in range(2))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        all_pairs = weight[0] * weight[1]
+        auc = np.where(all_pairs > 0, _ordered_pairs(ranked, everyone, len(by_label)) / all_pairs, np.nan).clip(0, 1)
+        negatives, positives = weight**2 / square
+        rows, bin_weight, predicted, observed = by_bin
+        return ScoreSummary(auc, _auc_error(auc, negatives, positives), rows, bin_weight, predicted, observed, by_label)
+
+
+def _ordered_pairs(ranked: _RankedWeights, everyone: np.ndarray, columns: int) -> np.ndarray:
+    """For each group and AUC, the weight of the pairs whose positive row scores higher. A tie counts half."""
+    key, negative, positive = ranked
+    all_negative, all_positive = everyone
+    ranks = len(all_negative)
+    starts = np.searchsorted(key, np.arange(columns) * ranks)
+    group = np.repeat(np.arange(columns - 1), np.diff(starts))
+    rank = key - group * ranks
+
+    running = np.append(0.0, np.cumsum(negative))
+    below_in_group = running[1:] - negative / 2 - running[starts][group]
+    below = np.cumsum(all_negative) - all_negative / 2
+    above = all_positive.sum() - np.cumsum(all_positive) + all_positive / 2
+    each_pair = (positive * below_in_group, negative * above[rank], positive * below[rank])
+    within, as_negative, as_positive = (np.bincount(group, pairs, columns).astype(float) for pairs in each_pair)
+    within[-1] = as_negative[-1] = as_positive[-1] = all_positive @ below
+    return np.column_stack([within, as_negative - within, as_positive - within])
+
+
+def _scored_lines(survey: Survey) -> int:
+    return sum(int(np.count_nonzero(~np.isnan(batch.known_values))) for batch in survey.batches)
 
 
 def _marks(survey: Survey, part: int) -> np.ndarray | None:
     """The scores that rows are ranked among, in rising order. A single batch needs none, as it ranks its own."""
-    if survey.summaries.values.rows <= EXACTLY_RANKED:
+    if _scored_lines(survey) <= EXACTLY_RANKED:
         if survey.is_one_piece:
             return None
         return np.unique(np.concatenate([batch.known_values for batch in survey.scored()]))

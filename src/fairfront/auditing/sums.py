@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from fairfront.auditing.histogram import Histogram
 from fairfront.auditing.missing_labels import (
     UnevenLabels,
     labels_follow_decisions,
@@ -17,8 +19,9 @@ from fairfront.auditing.scores import ScoreSummary
 from fairfront.core.grouping import LEAST_NAMED
 from fairfront.core.intervals import Rates, Span
 from fairfront.core.moments import Moments
-from fairfront.core.outcomes import DECISIONS, VALUES, Measured, OutcomeKind
+from fairfront.core.outcomes import DECISIONS, LOSSES, VALUES, Measured, OutcomeKind
 from fairfront.core.rates import LABELLED, RATES, Rate
+from fairfront.core.survey import Summaries
 from fairfront.core.target import Target
 
 
@@ -57,6 +60,27 @@ class Coverage:
         return round(1 - self.weight_with_group / self.weight, 9) if self.weight else 0.0
 
 
+class Undecided(NamedTuple):
+    """The rows that have no decision."""
+
+    weight: np.ndarray
+    """Shape (columns, label codes)."""
+    squares: np.ndarray
+    """For each column, the sum of the squared weights of its rows or clusters."""
+
+    def plus(self, other: "Undecided", may_share_clusters: bool = False) -> "Undecided":
+        shared = 2 * np.sqrt(self.squares * other.squares) if may_share_clusters else 0.0
+        return Undecided(self.weight + other.weight, self.squares + other.squares + shared)
+
+    def at_most(self) -> np.ndarray:
+        """`weight`, raised for the chance that their true share is larger.
+
+        A count of `k` rows or clusters is about two standard errors under `(sqrt(k) + 1) ** 2`.
+        """
+        total = self.weight.sum(axis=1)
+        return self.weight * (1 + np.sqrt(self.squares) / np.where(total > 0, total, 1))[:, None] ** 2
+
+
 @dataclass(frozen=True, eq=False)
 class GroupSums:
     target: Target
@@ -65,8 +89,7 @@ class GroupSums:
     scores: ScoreSummary | None = None
     left_out: Moments | None = None
     """The decisions of the partition's `left_out` groups."""
-    undecided: np.ndarray | None = None
-    """Shape (columns, label codes): a bound on the weight of the rows that have no decision, if there are any."""
+    undecided: Undecided | None = None
     extremes: np.ndarray | None = None
     """For predicted numbers of which some lack a label, `Moments.rows` as if the lowest tenth were one decision and
     the highest tenth the other."""
@@ -75,12 +98,32 @@ class GroupSums:
     clusters: Persons | None = None
     clusters_left_out: Persons | None = None
     """Where rows have clusters, the counts of those in the groups, and in the `left_out` ones."""
+    summaries: Summaries | None = None
+    histogram: Histogram | None = None
+    """These two let an audit's values be added to another's."""
+    is_absent: bool = False
+    """They are of a period of the calendar that the rows lack altogether."""
     _rates: dict[tuple[OutcomeKind, bytes], Rates] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def moments(self) -> Moments:
         """Of the decisions, or else of the predicted numbers."""
         return self.measured[DECISIONS if DECISIONS in self.measured else VALUES].moments
+
+    def emptied(self) -> "GroupSums":
+        """Those of a period that has no rows."""
+        measured = {kind: replace(own, moments=own.moments.emptied()) for kind, own in self.measured.items()}
+        left_out = None if self.left_out is None else self.left_out.emptied()
+        return GroupSums(self.target, measured, Coverage(), left_out=left_out, is_absent=True)
+
+    def measured_or_unlabelled(self, kind: OutcomeKind) -> Measured:
+        """Rows that have no labels have no losses, and add nothing to those of others."""
+        return self.measured.get(kind) or Measured(self.moments.emptied())
+
+    def like(self, whole: "GroupSums") -> "GroupSums":
+        """A period's sums, with the kinds of outcome that the whole has."""
+        kinds = [kind for kind in whole.measured if kind in self.measured or kind is LOSSES]
+        return replace(self, measured={kind: self.measured_or_unlabelled(kind) for kind in kinds})
 
     @cached_property
     def persons(self) -> Persons:
@@ -189,7 +232,7 @@ class GroupSums:
         """With how far each rate could move, if every undecided row of a label got the outcome that moves it most."""
         if self.undecided is None:
             return rates
-        moments = self.measured[kind].moments
+        moments, most = self.measured[kind].moments, self.undecided.at_most()
         parts = rate.parts[: moments.sums.shape[-1]]
         outcome = np.array(moments.span or Span())[:, None, None, None]
         at_zero, at_one = np.moveaxis(parts[kind.terms(self.target)], 2, 0)
@@ -199,7 +242,7 @@ class GroupSums:
         value = np.nan_to_num(rates.value)
         pull = added[..., :1] - value * added[..., 1:]  # shape (ends, labels, outcomes, columns)
         denominators = np.broadcast_to(added[..., 1:], pull.shape)
-        weight, total = self.undecided.T[:, None], moments.sums @ parts[:, 1]
+        weight, total = most.T[:, None], moments.sums @ parts[:, 1]
 
         def furthest(sign: int) -> np.ndarray:
             end = (sign * pull).argmax(axis=0)[None]
@@ -210,9 +253,9 @@ class GroupSums:
         may_fall, may_rise = furthest(-1), furthest(1)
         if moments.partition.estimated:
             # A row can pull a slope either way. It would also change the fit, so its weight is no safe denominator.
-            pulled = (moments.span or Span()).width * self.undecided.sum(axis=1) / np.where(total > 0, total, np.inf)
+            pulled = (moments.span or Span()).width * most.sum(axis=1) / np.where(total > 0, total, np.inf)
             may_fall, may_rise = np.maximum(may_fall, pulled), np.maximum(may_rise, pulled)
-        undecided = self.undecided.sum(axis=1)
+        undecided = most.sum(axis=1)
         with_undecided = np.maximum(total + undecided, 1e-300)
         reach = kind.reach_of_outliers(undecided / with_undecided, undecided / with_undecided[:, -1:])
         if not rate.needs_labels:  # a loss is never negative, so it has outliers on one side only

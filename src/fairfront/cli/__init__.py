@@ -9,9 +9,11 @@ import sys
 import traceback
 import warnings
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from cyclopts import App, Parameter
+from cyclopts import App, CycloptsError, Parameter
 
+from fairfront.cli.add_audits import add_audits
 from fairfront.cli.audit import audit
 from fairfront.cli.demo import demo
 from fairfront.cli.drivers import drivers
@@ -25,12 +27,13 @@ from fairfront.cli.verify import verify
 from fairfront.cli.with_holdout import with_holdout
 from fairfront.core.findings import Doubt, Interface
 from fairfront.errors import DecisionsDiffer, InputError, ToleranceNotMet
-from fairfront.presentation.terminal import note
+from fairfront.presentation.terminal import holding_json, note, print_json
 from fairfront.version import __version__
 
 TOLERANCE_NOT_MET, BAD_INPUT, CRASHED, INTERRUPTED, BROKEN_PIPE = 1, 2, 3, 130, 141
 
-_COMMANDS = (demo, fit, repair, front_of, with_holdout, audit, drivers, influence, predict, export, verify)
+_INTERRUPTION = "Interrupted. Nothing was left half-written."
+_COMMANDS = (demo, fit, repair, front_of, with_holdout, audit, add_audits, drivers, influence, predict, export, verify)
 
 app = App(
     name="fairfront",
@@ -46,35 +49,65 @@ for place, command in enumerate(_COMMANDS):
     app.command(sort_key=place)(command)  # type: ignore[type-var]
 
 
+class _Ending(NamedTuple):
+    code: int = 0
+    error: str | None = None
+    """Why there is no result."""
+
+
 def run(arguments: Sequence[str]) -> int:
-    """Run one command, and return its exit code."""
+    """Run one command, and return its exit code. With `--json`, one document is printed however it ends."""
+    if "--json" not in arguments or {"--help", "-h", "--version"} & set(arguments):
+        return _ending_of(arguments).code
+    with holding_json() as result:
+        code, error = _ending_of(arguments)
+    document = {"version": __version__} | result
+    if error is not None:
+        document = {"version": __version__, "verdict": None, "passed": None, "error": error}
+    try:
+        print_json(document | {"exit_code": code})
+    except BrokenPipeError:
+        return _after_broken_pipe().code
+    return code
+
+
+def _ending_of(arguments: Sequence[str]) -> _Ending:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
-            app(arguments)
+            app(arguments, exit_on_error=False)
+    except CycloptsError as error:  # which has been printed
+        return _Ending(BAD_INPUT, str(error))
     except ToleranceNotMet as error:
         note(f"Tolerance not met. {error}")
-        return TOLERANCE_NOT_MET
+        return _Ending(TOLERANCE_NOT_MET)
     except DecisionsDiffer as error:
         note(str(error))
-        return TOLERANCE_NOT_MET
-    except BrokenPipeError:  # whatever was reading the output, such as `head`, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return BROKEN_PIPE
+        return _Ending(TOLERANCE_NOT_MET)
+    except BrokenPipeError:
+        return _after_broken_pipe()
     except Doubt as doubt:
-        note(f"Error: {Doubt(doubt.questions, Interface.COMMAND_LINE)}")
-        return BAD_INPUT
+        return _failure(BAD_INPUT, str(Doubt(doubt.questions, Interface.COMMAND_LINE)))
     except (InputError, OSError) as error:
-        note(f"Error: {error}")
-        return BAD_INPUT
+        return _failure(BAD_INPUT, str(error))
     except KeyboardInterrupt:
-        note("Interrupted. Nothing was left half-written.")
-        return INTERRUPTED
+        note(_INTERRUPTION)
+        return _Ending(INTERRUPTED, _INTERRUPTION)
     except Exception:  # Python would exit with 1, which a pipeline takes for a verdict
         note(traceback.format_exc())
-        note("Error: fairfront crashed, so there is no result.")
-        return CRASHED
-    return 0
+        return _failure(CRASHED, "fairfront crashed, so there is no result.")
+    return _Ending()
+
+
+def _failure(code: int, error: str) -> _Ending:
+    note(f"Error: {error}")
+    return _Ending(code, error)
+
+
+def _after_broken_pipe() -> _Ending:
+    """Whatever was reading the output, such as `head`, has seen enough."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return _Ending(BROKEN_PIPE)
 
 
 def main() -> None:

@@ -8,13 +8,13 @@ import pandas as pd
 
 from fairfront.cli.arguments import separated
 from fairfront.cli.options import Columns
-from fairfront.cli.policy_file import read_policy_file
 from fairfront.cli.table_files import find_all
-from fairfront.core.attributes import UNNAMED, Attribute, Attributes, Labels, Memberships, Probabilities
+from fairfront.core.attributes import UNNAMED, Attributes, Memberships, Probabilities
 from fairfront.core.columns import spelling
 from fairfront.core.constraints import PARITY, Constraint
-from fairfront.core.types import ColumnName
+from fairfront.engines.names import NamedAttributes, NamedColumns, attributes_in
 from fairfront.errors import InputError, check_choice, listing
+from fairfront.io.policy_file import read_policy_file
 from fairfront.io.tables.reading import TableFile
 
 
@@ -69,24 +69,25 @@ class Asked:
     def membership_columns(self) -> list[str]:
         return self._columns_of([name for name, own in self.forms.items() if own.form == "membership"])
 
-    @property
-    def has_probabilities(self) -> bool:
-        return any(own.form == "probability" for own in self.forms.values())
-
     def _columns_of(self, attributes: Sequence[str]) -> list[str]:
         each = (self.forms[name].columns if name in self.forms else [name] for name in attributes)
         return list(dict.fromkeys(column for columns in each for column in columns))
 
-    def attributes(self, table: pd.DataFrame) -> Attributes:
-        by_name: dict[ColumnName, Attribute] = {}
+    @property
+    def named_attributes(self) -> NamedAttributes:
+        named: NamedAttributes = {}
         for name in self.attribute_names:
             if name not in self.forms:
-                by_name[name] = Labels(table[name])
-            elif self.forms[name].form == "membership":
-                by_name[name] = Memberships(table[self.forms[name].columns], background=self._names.background)
-            else:
-                by_name[name] = Probabilities(table[self.forms[name].columns])
-        return Attributes(by_name, table.index)
+                named[name] = name
+                continue
+            form, columns = self.forms[name]
+            is_membership = form == "membership"
+            own = Memberships(columns, background=self._names.background) if is_membership else Probabilities(columns)
+            named[name] = NamedColumns(own, columns)
+        return named
+
+    def attributes(self, table: pd.DataFrame) -> Attributes:
+        return attributes_in(table, self.named_attributes)
 
     def constraints(self, default: str) -> list[Constraint]:
         """`default` is the criterion that suits the labels."""

@@ -7,14 +7,15 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from fairfront.auditing.periods import FREQUENCIES
 from fairfront.auditing.predictions import AuditedRows, LabelOptions
 from fairfront.auditing.request import AuditRequest
 from fairfront.cli.arguments import confidence_of, label_named, separated
 from fairfront.cli.asked import with_tolerance
 from fairfront.cli.labelled_file import LabelledFile
 from fairfront.cli.options import Columns, FileOptions, Wanted
-from fairfront.cli.policy_file import settled
-from fairfront.cli.streaming import FREQUENCIES, Periods, PredictionFile
+from fairfront.cli.policy_options import settled
+from fairfront.cli.streaming import Periods, PredictionFile
 from fairfront.core.columns import distinct, spelling
 from fairfront.core.constraints import PARITY, Constraint
 from fairfront.core.findings import read_statements
@@ -44,6 +45,7 @@ class AuditOptions:
     by: str | None
     period: str | None
     positive_decision: list[str] | None = None
+    counts: str | None = None
 
 
 def audit_file(
@@ -56,7 +58,7 @@ def audit_file(
     check_between("--min-ratio", wanted.min_ratio or 0, 0, 1, closed=True)
     if wanted.min_ratio is not None and wanted.favorable is None:
         raise InputError("--min-ratio needs --favorable: the outcome that people want.")
-    source = LabelledFile(data, names, reading, [column for model in options.models for column in model])
+    source = LabelledFile(data, names, reading, [options.counts, *(name for own in options.models for name in own)])
     source.refuse_offset("audit")
     periods = _periods(source, options.by, options.period) if options.by else None
     labels = LabelOptions(
@@ -68,7 +70,7 @@ def audit_file(
     )
 
     def audit(model: ModelOutputs) -> Audit:
-        return _audit(source, model, periods, wanted, labels, options.positive_decision)
+        return _audit(source, model, periods, wanted, labels, options)
 
     models = [ModelOutputs(source.find(model.prediction), source.find(model.score)) for model in options.models]
     if len(models) == 1:
@@ -85,9 +87,12 @@ def _audit(
     periods: Periods | None,
     wanted: Wanted,
     labels: LabelOptions,
-    positive_decisions: list[str] | None,
+    options: AuditOptions,
 ) -> Audit:
     """`labels` still lack the labels and decisions that options name, which are spelt as the file spells them."""
+    counts = source.find(options.counts)
+    if counts and counts in (*source.groups, source.weight, source.label, source.cluster, *model):
+        raise InputError(f"The --counts column {counts!r} cannot have another role too.")
     other_roles = {*source.groups, source.weight, source.label, periods.column if periods else None}
     if set(model) & (other_roles - {None}):
         raise InputError(
@@ -100,15 +105,19 @@ def _audit(
         model = ModelOutputs(None, model.prediction or model.score)
     elif model.prediction:
         labels.refuse_cut("the decisions are given")
-    reader = _interpreter(source, model, periods)
-    rows = PredictionFile(source, reader, model.prediction, model.score, periods, labels.score_edges).rows()
 
     def constraints(default: str) -> list[Constraint]:
         has_only_ratio = wanted.min_ratio is not None and wanted.max_gap is None
         asked = source.asked.constraints(PARITY if has_only_ratio else default)
         return with_tolerance(asked, wanted.max_gap, wanted.min_ratio)
 
-    labels = replace(labels, positive_decisions=_decisions_named(positive_decisions, rows))
+    reader = _interpreter(source, model, periods)
+    if counts:
+        reader.kinds[counts] = NUMBER
+    needs_cutoffs = AuditRequest(constraints, labels).needs_cutoffs
+    rows = PredictionFile(source, reader, *model, counts, periods, labels, needs_cutoffs).rows()
+
+    labels = replace(labels, positive_decisions=_decisions_named(options.positive_decision, rows))
     shown = _labels_shown(rows)
     _check_positive_is_label(source, rows, shown)
     labels = replace(labels, pos_label=source.pos_label(shown), favorable=source.label_named(wanted.favorable, shown))

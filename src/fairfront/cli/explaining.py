@@ -12,7 +12,7 @@ from fairfront.cli.inputs import Inputs
 from fairfront.cli.labelled_file import LabelledFile
 from fairfront.cli.new_rows import NewRows
 from fairfront.cli.options import Columns, FileOptions
-from fairfront.cli.policy_file import settled
+from fairfront.cli.policy_options import settled
 from fairfront.cli.saved_point import Choice
 from fairfront.core.attributes import Attributes
 from fairfront.core.findings import read_statements

@@ -10,7 +10,7 @@ from fairfront.cli.arguments import separated
 from fairfront.cli.labelled_file import LabelledFile
 from fairfront.cli.offsets import OffsetColumn
 from fairfront.cli.options import Columns, FileOptions, Wanted
-from fairfront.cli.policy_file import settled
+from fairfront.cli.policy_options import settled
 from fairfront.cli.table_files import find_all, open_table
 from fairfront.core.columns import spelling
 from fairfront.core.findings import Check, Doubt, Finding, Statement, WayOut, read_statements

@@ -12,7 +12,7 @@ import pandas as pd
 from fairfront.cli.arguments import label_named, numbers
 from fairfront.cli.asked import Asked, named_columns
 from fairfront.cli.options import Columns, FileOptions, Wanted
-from fairfront.cli.policy_file import settled
+from fairfront.cli.policy_options import settled
 from fairfront.cli.table_files import find_all, interpreter, open_table
 from fairfront.core.attributes import Attributes
 from fairfront.core.columns import distinct, spelling

@@ -11,7 +11,7 @@ from fairfront.cli.labelled_file import LabelledFile
 from fairfront.cli.new_rows import NewRows
 from fairfront.cli.offsets import OffsetColumn
 from fairfront.cli.options import Columns, FileOptions
-from fairfront.cli.policy_file import read_policy_file, settled
+from fairfront.cli.policy_options import settled
 from fairfront.core.constraints import Constraint
 from fairfront.core.findings import read_statements
 from fairfront.core.target import Binary
@@ -19,6 +19,7 @@ from fairfront.core.types import Json
 from fairfront.data.column_schema import Column
 from fairfront.data.given import Rows
 from fairfront.errors import InputError
+from fairfront.io.policy_file import read_policy_file
 from fairfront.io.tables.conventions import Conventions
 from fairfront.results.front import Front
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from fairfront.api.files import load
+from fairfront.api.files import load_front
 from fairfront.cli.arguments import confidence_of, label_named
 from fairfront.cli.model_files import read_model
 from fairfront.cli.options import ModelFile, Wanted
@@ -32,7 +32,7 @@ class Choice(NamedTuple):
 
 
 def choose(folder: Path, source: ModelFile, wanted: Wanted, number: int | None, stated: Statements) -> Choice:
-    front = load(folder, read_model(source), assume=list(stated))
+    front = load_front(folder, read_model(source), assume=list(stated))
     if wanted.has_tolerance or wanted.confidence:
         if not (wanted.has_tolerance or front[0].audit.has_tolerance):
             raise InputError("--confidence needs a tolerance: --max-gap, --min-ratio, or a front made with a policy.")

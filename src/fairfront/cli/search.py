@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from inspect import signature
 from pathlib import Path
 
@@ -12,14 +12,14 @@ from fairfront.cli.arguments import confidence_of, numbers, separated
 from fairfront.cli.inputs import Inputs
 from fairfront.cli.options import Columns, FileOptions, Searching, Wanted, Wording
 from fairfront.cli.page_options import caption_of, check_wording
-from fairfront.cli.policy_file import read_policy_file, settled
+from fairfront.cli.policy_options import settled
 from fairfront.core.constraints import PARITY, Constraint
 from fairfront.core.target import Categorical
-from fairfront.core.types import Json, Label, UserModel
+from fairfront.core.types import Label, UserModel
 from fairfront.errors import InputError, ToleranceNotMet
 from fairfront.front.selection import binds, check_tolerance
+from fairfront.io.policy_file import read_policy_file
 from fairfront.io.store import PICTURE, REPORT, check_destination
-from fairfront.presentation.frames import finite
 from fairfront.presentation.front_views import print_front
 from fairfront.presentation.terminal import note, print_json
 from fairfront.progress import show_progress
@@ -117,7 +117,7 @@ def finish(front: Front, tolerance: Tolerance, output: Output, already_told: Col
         if line not in already_told:
             note(line)
     if output.as_json:
-        print_json(finite(_summary(front, output.folder)))
+        print_json({"out": str(output.folder)} | front.to_dict())
     else:
         print_front(front, front.selection, tolerance, output.every_point)
     note(f"Saved the front in {output.folder}, with {REPORT} and {PICTURE}.")
@@ -132,16 +132,3 @@ def _save(front: Front, output: Output) -> None:
         front.save(output.folder, force=output.force, report=True)
         raise InputError(f"{error} The front is saved in {output.folder}, with a report that has no names.") from error
     front.save(output.folder, force=output.force, report=True, **caption)
-
-
-def _summary(front: Front, folder: Path) -> Json:
-    constraints = front.constraints
-    return {
-        "out": str(folder),
-        "constraints": constraints if isinstance(constraints, str) else [asdict(each) for each in constraints],
-        "selected": None if front.selection is None else front.selection.chosen,
-        "verdict": front.verdict,
-        "finding": front.finding(),
-        "points": front.table.reset_index().to_dict("records"),
-        "notes": front.notes,
-    }

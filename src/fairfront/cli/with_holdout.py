@@ -32,12 +32,12 @@ def with_holdout(
         json: Print the results as JSON.
         all: Print every point, and not a few.
     """
-    from fairfront.api.files import load
+    from fairfront.api.files import load_front
     from fairfront.auditing.limit import Tolerance
     from fairfront.cli.labelled_rows import labelled_rows
     from fairfront.cli.model_files import read_model
     from fairfront.cli.page_options import check_wording
-    from fairfront.cli.policy_file import settled
+    from fairfront.cli.policy_options import settled
     from fairfront.cli.saved_point import favorable_named
     from fairfront.cli.search import Output, finish
     from fairfront.io.store import check_destination
@@ -46,7 +46,7 @@ def with_holdout(
     check_destination(out, force)
     wanted = settled(wanted, names.policy)
     assume = separated(settled(names, names.policy).assume)
-    earlier = load(front, read_model(source), assume=assume)
+    earlier = load_front(front, read_model(source), assume=assume)
     rows, grouping, notes = labelled_rows(earlier, data, names, reading)
     later = earlier.with_holdout(rows, assume=assume, **grouping)
     later.notes.extend(notes)

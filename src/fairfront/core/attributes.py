@@ -25,6 +25,7 @@ from fairfront.core.columns import (
     plain,
     spelling,
 )
+from fairfront.core.pools import PooledChances
 from fairfront.core.types import ColumnName, GroupsLike, Label, TableLike
 from fairfront.errors import InputError, check_between, listing
 
@@ -44,6 +45,12 @@ class CellRules:
     unknown: frozenset[str] = frozenset()
     """The spellings of the values that mean no group."""
     bins: Sequence[float] | None = None
+
+    @property
+    def unknown_numbers(self) -> list[float]:
+        return sorted(
+            pd.to_numeric(pd.Series(list(self.unknown), dtype=object), errors="coerce").dropna().astype(float)
+        )
 
     def is_unknown(self, value: object) -> bool:
         return spelling(plain(value)) in self.unknown
@@ -65,6 +72,8 @@ class Chances(NamedTuple):
     """Shape (rows, columns). A column after those of `groups` is the probability of any other group."""
     left_out: int = 0
     """How many of the columns after those of `groups` are of groups that were left out for their size."""
+    pooled: PooledChances | None = None
+    """If each row is one of an engine's cells, and `table` has its mean."""
 
 
 class Attribute(ABC):
@@ -200,7 +209,7 @@ class Memberships(_ColumnPerGroup):
 
     Args:
         table: One column a group, holding booleans or shares. A row that has an empty cell and no membership has an
-            unknown group.
+            unknown group. With `data=`, it is a list of the columns' names.
         threshold: A row is a member from this value up.
         background: Make the rows that are known to be in no group a group of their own.
 
@@ -260,7 +269,7 @@ class Probabilities(_ColumnPerGroup):
     Args:
         table: One column a group, holding the probability that the row is in it. What a row lacks of 1 is its
             probability of being in another group. A row with an empty cell has an unknown group, unless its other
-            cells sum to 1.
+            cells sum to 1. With `data=`, it is a list of the columns' names.
 
     Example:
         >>> chance = 1 / (1 + np.exp(-2 * X[:, 1]))

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from fairfront.core.findings import Check, Doubt, Finding, Statement, WayOut
+from fairfront.core.pools import PooledChances, gram_of
 
 _MOST_BIAS = 0.05
 """The share of a gap that a slope may lose. Race and sex, as census rows relate them, stay under it."""
@@ -17,7 +18,7 @@ _FALSE_ALARM = 1e-4
 
 
 def check_calibrated_in_parts(
-    chances: np.ndarray, rows: np.ndarray, row: np.ndarray, part: np.ndarray, what: str
+    chances: np.ndarray, rows: np.ndarray, row: np.ndarray, part: np.ndarray, what: str, pooled: PooledChances | None
 ) -> None:
     """Refuse parts of the rows that are related to the groups.
 
@@ -30,7 +31,8 @@ def check_calibrated_in_parts(
     rows = rows * chances.any(axis=1)
     counted = chances * rows[:, None]
     sizes = counted.sum(axis=0)
-    inverse = np.linalg.pinv(counted.T @ chances, hermitian=True)
+    gram = gram_of(chances, rows, pooled)
+    inverse = np.linalg.pinv(gram, hermitian=True)
     share = np.bincount(part, rows[row])[:, None] / rows.sum()
     by_part = np.column_stack([np.bincount(part, column[row]) for column in counted.T])
 
@@ -41,7 +43,7 @@ def check_calibrated_in_parts(
     for_skew = normal**2 / np.sqrt(np.maximum(share * sizes, 1e-9)) / 2  # few expected rows give a long upper tail
     is_shown = distance > (normal + for_skew) * error
     # Probabilities of 0 and 1 are calibrated in any part.
-    uncertainty = (counted * (1 - chances)).sum(axis=0) / np.where(sizes > 0, sizes, 1)
+    uncertainty = (sizes - np.diag(gram)) / np.where(sizes > 0, sizes, 1)
     if (is_shown & (distance * uncertainty > _MOST_BIAS * share)).any():
         text = (
             f"The groups' probabilities differ with {what}, so they must be calibrated within each such value, or "

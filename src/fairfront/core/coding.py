@@ -12,6 +12,7 @@ from fairfront.core.types import Label
 
 Values: TypeAlias = tuple[Label, ...]
 """A group, as one value for each attribute that forms it."""
+_LARGEST_CODE = 2**62
 
 
 @dataclass(frozen=True)
@@ -130,3 +131,16 @@ def examples_of(codes: np.ndarray) -> np.ndarray:
     first = np.zeros(codes.max() + 1, dtype=np.intp)
     first[codes[::-1]] = np.arange(len(codes))[::-1]
     return first
+
+
+def joint_codes(keys: list[pd.Series]) -> np.ndarray:
+    """A code for each combination of the keys, in the order in which they first come."""
+    joint, combinations = np.zeros(len(keys[0]), dtype=np.int64), 1
+    for key in keys:
+        codes, values = pd.factorize(key)
+        if combinations * (len(values) + 1) > _LARGEST_CODE:
+            joint, found = pd.factorize(joint)
+            combinations = len(found)
+        joint = joint * (len(values) + 1) + (codes + 1)
+        combinations *= len(values) + 1
+    return pd.factorize(joint)[0]

@@ -16,6 +16,8 @@ from fairfront.optional import is_instance
 
 _LARGEST_EXACT_INTEGER = 2**53
 """Past this, float64 cannot tell two ids apart."""
+BAD_WEIGHTS = "sample_weight holds missing, infinite or negative weights."
+BAD_COUNTS = "counts (--counts) must hold whole numbers of people, none missing or negative. For others, use weights."
 YEAR_AND_MONTH = r"\d{4}\.(?:0?[1-9]|1[0-2])|(?:0?[1-9]|1[0-2])\.\d{4}"
 """A period such as 2024.10 or 10.2024, which looks like a decimal number and is none."""
 
@@ -150,16 +152,22 @@ def as_probabilities(values: TableLike, name: str) -> np.ndarray:
     return scores
 
 
-def as_weights(values: ColumnLike, rows: int, any_needed: bool = True) -> np.ndarray:
-    """Without `any_needed`, they may all be zero, as in one chunk of a file."""
+def as_weights(values: ColumnLike, rows: int) -> np.ndarray:
     if values is None:
         return np.ones(rows)
     weights = as_numbers(values, "sample_weight")
     if not np.isfinite(weights).all() or (weights < 0).any():
-        raise InputError("sample_weight holds missing, infinite or negative weights.")
-    if any_needed and not weights.any():
+        raise InputError(BAD_WEIGHTS)
+    if not weights.any():
         raise InputError("Every sample_weight is zero.")
     return weights
+
+
+def as_counts(values: ColumnLike) -> np.ndarray:
+    counts = as_numbers(values, "counts")
+    if not (np.isfinite(counts) & (counts >= 0) & (counts == np.floor(counts))).all():
+        raise InputError(BAD_COUNTS)
+    return counts
 
 
 def distinct(column: pd.Series) -> tuple[np.ndarray, list[Label]]:

@@ -15,7 +15,7 @@ from fairfront import limits
 from fairfront.core.groups import Partition
 from fairfront.core.survey import Sample
 
-_WIDEST_STEP = 0.01
+WIDEST_STEP = 0.01
 _STEP_IN_ERRORS = 0.5
 """Times `1 / sqrt(rows)`, which makes a step one standard error of a share near a half."""
 _LEAST_PEAKED = 200
@@ -53,8 +53,8 @@ def _reach(sample: Sample, groups: int) -> np.ndarray:
     """For a step that starts at each sampled value, the first value of its group that the step cannot hold."""
     total = np.bincount(sample.group, sample.weight, groups)[sample.group]
     share = sample.weight / total
-    effective_rows = 1 / np.bincount(sample.group, share**2, groups)[sample.group]
-    step = np.minimum(_WIDEST_STEP, _STEP_IN_ERRORS / np.sqrt(effective_rows))
+    effective_rows = 1 / np.bincount(sample.group, share**2 / sample.rows, groups)[sample.group]
+    step = np.minimum(WIDEST_STEP, _STEP_IN_ERRORS / np.sqrt(effective_rows))
     through = np.cumsum(share)
     beyond = np.searchsorted(through, through - share + step * (1 + 1e-6), side="right")
     in_group = np.append(sample.group, -1)[beyond] == sample.group
@@ -64,7 +64,7 @@ def _reach(sample: Sample, groups: int) -> np.ndarray:
 def _peaks(sample: Sample) -> np.ndarray:
     """For each pair of a stratum's large groups, the values up to which their shares differ most, each way."""
     edges = np.flatnonzero(np.diff(sample.group, prepend=-1, append=-1))
-    sizes = np.diff(edges)
+    sizes = np.diff(np.append(0, np.cumsum(sample.rows))[edges])
     large = [group for group in np.argsort(-sizes, kind="stable")[:_MOST_PEAKED] if sizes[group] >= _LEAST_PEAKED]
     curves = []
     for group in large:

@@ -29,6 +29,9 @@ class Statement(StrEnum):
     OFFSET_BESIDE_INTERCEPT = "offset_beside_intercept"
     SAME_MODEL = "same_model"
     CALIBRATED_WITHIN = "calibrated_within"
+    IDLE_PERIODS = "idle_periods"
+    SEPARATE_CLUSTERS = "separate_clusters"
+    SEPARATE_ROWS = "separate_rows"
     BRACKETED_GAP = "bracketed_gap"
     LABELS_MISSING_AT_RANDOM = "labels_missing_at_random"
 
@@ -45,6 +48,9 @@ MEANINGS = {
     Statement.OFFSET_BESIDE_INTERCEPT: "The offset is added to XGBoost's base score, and does not take its place.",
     Statement.SAME_MODEL: "The model that is supplied to a saved front is the one that was repaired.",
     Statement.CALIBRATED_WITHIN: "The groups' probabilities are calibrated within each stratum, period and attribute.",
+    Statement.IDLE_PERIODS: "No decisions were made in a period that has no rows.",
+    Statement.SEPARATE_CLUSTERS: "No cluster has rows in two of the audits that are added.",
+    Statement.SEPARATE_ROWS: "The audits that are added are of different rows, however alike.",
     Statement.BRACKETED_GAP: "The groups' probabilities are calibrated, and the true gap lies between both estimates.",
     Statement.LABELS_MISSING_AT_RANDOM: "Whether a row has a label depends on nothing but its group and its decision.",
 }
@@ -103,6 +109,7 @@ class Check(Enum):
     SUPPLIED_MODEL = auto()
     CALIBRATION = auto()
     CHANGED_COLUMN = auto()
+    ADDED_TWICE = auto()
 
 
 class Interface(Enum):

@@ -13,6 +13,7 @@ from fairfront.core.coding import Coding, Values
 from fairfront.core.columns import plain, spelling
 from fairfront.core.findings import Statement, Statements
 from fairfront.core.groups import MERGED, GroupKey, Groups, Partition, name_of
+from fairfront.core.pools import gram_of
 from fairfront.core.types import ColumnName, Json, Label
 from fairfront.errors import InputError, check_choice, check_count, listing
 
@@ -111,14 +112,14 @@ class GroupFormer:
 
     Args:
         rows: How many rows each row stands for. It is 0 for a row with no weight.
-        clusters: The rows' cluster codes, by which persons are counted.
+        persons: How much of a person each row is, if not a whole one.
     """
 
-    def __init__(self, attributes: Attributes, grouping: Grouping, rows: np.ndarray, clusters: np.ndarray | None):
+    def __init__(self, attributes: Attributes, grouping: Grouping, rows: np.ndarray, persons: np.ndarray | None):
         self.attributes = attributes
         self.rules = grouping.rules(attributes)
         self.rows = rows
-        self.clusters = clusters
+        self.persons = persons
         self.least = grouping.least_rows(float(rows.sum()))
         self.merges = grouping.small_groups == "merge"
         self.calibrated_within = grouping.calibrated_within
@@ -141,7 +142,8 @@ class GroupFormer:
         if chances is not None:
             others = [name for name in (*on, within) if name is not None and name != on[chance_place]]
             if others and not self.calibrated_within:
-                check_calibrated_in_parts(chances.table, self.rows, *sure.patterns.pairs(sure.pattern), listing(others))
+                row, part = sure.patterns.pairs(sure.pattern)
+                check_calibrated_in_parts(chances.table, self.rows, row, part, listing(others), chances.pooled)
             groups = self._shared_out(groups, chances, chance_place)
         elif left_out is not None:
             partition = replace(partition, left_out=tuple(map(GroupKey, left_out.groups)))
@@ -193,9 +195,7 @@ class GroupFormer:
         small = (sizes < self.least) & np.array([group not in self.named_values for group in coding.groups], dtype=bool)
         if not small.any() or coding.groups == [()]:
             return coding, None
-        persons = sizes
-        if self.clusters is not None:
-            persons = coding.sizes(self.rows / np.bincount(self.clusters, self.rows).clip(min=1)[self.clusters])
+        persons = sizes if self.persons is None else coding.sizes(self.persons)
         self._note_small(coding.groups, small, persons)
         if self.merges:
             return _pooled(coding, kept=~small, pooled=small), None
@@ -268,7 +268,7 @@ class GroupFormer:
         ((place, chances),) = found.items()
         chances = self._without_small_chances(chances)
         self._check_two([(group,) for group in chances.groups])
-        gram = (chances.table.T * (self.rows > 0)) @ chances.table
+        gram = gram_of(chances.table, self.rows, chances.pooled)
         if np.linalg.matrix_rank(gram, hermitian=True, rtol=1e-9) < len(gram):
             raise InputError(
                 "The probabilities cannot tell the groups apart: a column is constant, or follows from others. Leave "
@@ -279,19 +279,24 @@ class GroupFormer:
 
     def _without_small_chances(self, chances: Chances) -> Chances:
         """A group's size is its expected one. The groups that are merged or left out share one column."""
-        own, other = np.hsplit(chances.table, [len(chances.groups)])
-        sizes = self.rows @ own
+        sizes = self.rows @ chances.table[:, : len(chances.groups)]
         named = {value for values in self.named_values for value in values}
         small = (sizes < self.least) & [group not in named for group in chances.groups]
         if not small.any():
             return chances
         self._note_small([(group,) for group in chances.groups], small, np.full(len(small), LEAST_NAMED))
         groups = [group for group, is_small in zip(chances.groups, small) if not is_small]
-        pooled = own[:, small].sum(axis=1)
-        if self.merges and pooled.any():
+        has_rows = bool(sizes[small].any())
+        if self.merges and has_rows:
             groups.append(MERGED)
-        table = np.column_stack([own[:, ~small], pooled, other] if pooled.any() else [own[:, ~small], other])
-        return chances._replace(groups=groups, table=table, left_out=int(pooled.any() and not self.merges))
+
+        def regrouped(table: np.ndarray) -> np.ndarray:
+            own, other = np.hsplit(table, [len(chances.groups)])
+            together = [own[:, small].sum(axis=1)] if has_rows else []
+            return np.column_stack([own[:, ~small], *together, other])
+
+        pooled = chances.pooled and chances.pooled._replace(basis=regrouped(chances.pooled.basis))
+        return Chances(groups, regrouped(chances.table), int(has_rows and not self.merges), pooled)
 
     def _shared_out(self, sure: Groups, chances: Chances, place: int) -> Groups:
         """Each sure group becomes one group for each probability that its rows have."""
@@ -312,7 +317,13 @@ class GroupFormer:
             chances=chances.table,
             group_of=group_of,
             known_chances=len(chances.groups) + chances.left_out,
+            pooled=chances.pooled,
         )
+
+
+def shares_of_persons(rows: np.ndarray, clusters: np.ndarray | None) -> np.ndarray | None:
+    """How much of its cluster each row is."""
+    return None if clusters is None else rows / np.bincount(clusters, rows).clip(min=1)[clusters]
 
 
 def _pooled(coding: Coding, kept: np.ndarray, pooled: np.ndarray) -> Coding:

@@ -12,6 +12,7 @@ import numpy as np
 
 from fairfront.core.attributes import UNNAMED
 from fairfront.core.coding import Patterns, Values
+from fairfront.core.pools import PooledChances
 from fairfront.core.types import ColumnName, Label
 
 MERGED = "(small groups)"
@@ -57,6 +58,10 @@ class Partition:
     def attribute(self) -> str:
         """The attributes' names in a sentence."""
         return " & ".join("group" if name == UNNAMED else str(name) for name in self.attributes)
+
+    @property
+    def of_left_out(self) -> "Partition":
+        return replace(self, groups=self.left_out, left_out=())
 
     @property
     def estimators(self) -> int:
@@ -202,6 +207,8 @@ class Groups:
     """For the partition's `left_out`."""
     known_chances: int = 0
     """How many of the first columns of `chances` are of a group, whether it is compared or left out."""
+    pooled: PooledChances | None = None
+    """If each row is one of an engine's cells, and `chances` has its mean."""
 
     def take(self, rows: np.ndarray | slice) -> "Groups":
         chances = None if self.chances is None else self.chances[rows]
@@ -211,8 +218,7 @@ class Groups:
     def of_left_out(self) -> "Groups | None":
         if self.left_out is None:
             return None
-        partition = replace(self.partition, groups=self.partition.left_out, left_out=())
-        return Groups(partition, self.left_out, self.pattern)
+        return Groups(self.partition.of_left_out, self.left_out, self.pattern)
 
     def without_left_out(self) -> "Groups":
         return replace(self, partition=replace(self.partition, left_out=()), left_out=None)

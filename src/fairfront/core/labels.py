@@ -9,6 +9,7 @@ import pandas as pd
 from fairfront import limits
 from fairfront.core.columns import distinct, sort_key, spelling
 from fairfront.core.findings import Check, Doubt, Finding, Statement, WayOut
+from fairfront.core.summing import RowWeights
 from fairfront.core.survey import Summary
 from fairfront.core.target import Binary, Classes, Number, Target, position
 from fairfront.core.types import Label
@@ -184,7 +185,7 @@ def positive_flags(decisions: pd.Series, positive: PositiveLabel | None) -> np.n
 
 def separation(scores: np.ndarray, y: np.ndarray) -> float:
     """By how many standard errors the rows of class 1 score higher than those of class 0."""
-    return separation_of(*(Summary.of(scores.astype(float), (y == code) * 1.0) for code in (0, 1)))
+    return separation_of(*(Summary.of(scores.astype(float), RowWeights.of((y == code) * 1.0)) for code in (0, 1)))
 
 
 def separation_of(first: Summary, second: Summary) -> float:

@@ -1,5 +1,6 @@
 """The sums behind every rate and bound, by group. They add, and hold no individual's row."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,6 +11,7 @@ from fairfront.core.groups import Partition
 from fairfront.core.intervals import UNSEEN_SHIFT, Rates, Span, StudentRates
 from fairfront.core.rates import RATES, Rate, quotient
 
+_ARRAYS = ("rows", "sums", "squares", "clustered", "crossed", "lacking")
 _TAIL = 0.975
 """Where Student's t is compared with the normal, as in Korn and Graubard's interval for survey rates."""
 _LEAST_FREEDOM = 0.02
@@ -56,6 +58,25 @@ class Moments:
             crossed=_added(self.crossed, other.crossed),
             lacking=_added(self.lacking, other.lacking),
         )
+
+    @classmethod
+    def of_outcomes(cls, each: Sequence["Moments"]) -> "Moments":
+        """The outcomes of the same rows, one after another."""
+        arrays = {name: [getattr(own, name) for own in each] for name in _ARRAYS if getattr(each[0], name) is not None}
+        return each[0]._with({name: np.concatenate(parts) for name, parts in arrays.items()})
+
+    def emptied(self) -> "Moments":
+        return self._times(0.0, _ARRAYS)
+
+    def with_products_times(self, factor: float) -> "Moments":
+        """With the products of clusters' sums multiplied."""
+        return self._times(factor, ("clustered", "crossed"))
+
+    def _times(self, factor: float, names: Sequence[str]) -> "Moments":
+        return self._with({name: factor * getattr(self, name) for name in names if getattr(self, name) is not None})
+
+    def _with(self, arrays: dict[str, np.ndarray]) -> "Moments":
+        return replace(self, **arrays)  # type: ignore[arg-type]
 
     @property
     def outcomes(self) -> int:

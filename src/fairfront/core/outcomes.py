@@ -11,13 +11,14 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from fairfront.core.cutoffs import choose_cutoffs, levels_of
+from fairfront.core.cutoffs import choose_cutoffs, levels_of, rounded_up
 from fairfront.core.groups import Partition
 from fairfront.core.intervals import Rates, Span, StudentRates
 from fairfront.core.moments import Moments
+from fairfront.core.pools import LOSS, VALUE
 from fairfront.core.rates import RATES, Rate
-from fairfront.core.summing import GroupedRows
-from fairfront.core.survey import Batch, Summary, Survey
+from fairfront.core.summing import GroupedRows, Scaled
+from fairfront.core.survey import Batch, Summaries, Summary, Survey
 from fairfront.core.target import Number, Target
 
 STEERING_CUTOFFS = 13
@@ -38,6 +39,13 @@ class Scale:
     """Shape (strata, cut-offs)."""
     label_variance: float = 1.0
     """For losses, that of a constant model."""
+
+    def with_rounded_span(self) -> "Scale":
+        """A span is saved, and may end at one person's number, so its ends are rounded outwards."""
+        if self.span is None:
+            return self
+        low, high = (float(f"{end:.9g}") for end in self.span)  # so that the order of a sum cannot move an end
+        return replace(self, span=Span(-rounded_up(-low), rounded_up(high)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -247,21 +255,29 @@ class _Numbers(OutcomeKind):
     """An outcome that is a number, whose rate is a mean."""
 
     is_share = False
+    factor: ClassVar[str]
+    """The number's name among an engine's sums."""
 
     @abstractmethod
     def numbers(self, target: Target, batch: Batch) -> np.ndarray:
         """Each row's real outcome."""
 
+    @abstractmethod
+    def scale_of(self, summaries: Summaries, elsewhere: Summaries) -> Scale:
+        """The scale for rows with these summaries, whose span also holds the extremes of some other rows."""
+
     def sums(self, target: Target, batch: Batch, rows: GroupedRows, scale: Scale) -> Moments:
         assert scale.span is not None
         first_term = np.where(target.is_labelled(batch.y), np.int8(_LABELLED), np.int8(_UNLABELLED))
-        return rows.numbers(first_term, (self.numbers(target, batch) - scale.centre) / scale.unit, scale.span)
+        scaled = Scaled(self.factor, self.numbers(target, batch), scale.centre, scale.unit)
+        return rows.numbers(first_term, scaled, scale.span)
 
 
 class Values(_Numbers):
     """A row's predicted number or its score, in standard deviations of all rows'."""
 
     name = "values"
+    factor = VALUE
     has_ratio = False
     gap_unit_words = " standard deviations"
 
@@ -269,8 +285,11 @@ class Values(_Numbers):
         return batch.known_values
 
     def fix(self, survey: Survey, part: int, partition: Partition) -> Scale:
-        values = survey.summaries.values
-        low, high = survey.with_elsewhere(values, survey.elsewhere.values)
+        return self.scale_of(survey.summaries, survey.elsewhere)
+
+    def scale_of(self, summaries: Summaries, elsewhere: Summaries) -> Scale:
+        values = summaries.values
+        low, high = values.likely_span(elsewhere.values)
         # The span reaches a standard deviation each way, even if all the values are the same.
         span = Span(min((low - values.mean) / values.spread, -1.0), max((high - values.mean) / values.spread, 1.0))
         return Scale(values.mean, values.spread, span)
@@ -309,16 +328,19 @@ class RowLosses(_Numbers):
     """A row's squared error, or its log loss."""
 
     name = "losses"
+    factor = LOSS
     gap_in_label_units = True
 
     def numbers(self, target: Target, batch: Batch) -> np.ndarray:
         return np.nan_to_num(target.value_losses(batch.known_values, target.true_values(batch.y)))
 
     def fix(self, survey: Survey, part: int, partition: Partition) -> Scale:
-        summaries = survey.loss_summaries
+        return self.scale_of(survey.loss_summaries, survey.elsewhere)
+
+    def scale_of(self, summaries: Summaries, elsewhere: Summaries) -> Scale:
         label_variance = summaries.true_values.spread**2 if summaries.true_values.squares else 1.0
         unit = summaries.losses.mean or 1.0
-        highest = survey.with_elsewhere(summaries.losses, survey.elsewhere.losses).high / unit
+        highest = summaries.losses.likely_span(elsewhere.losses).high / unit
         return Scale(0.0, unit, Span(0.0, highest or label_variance), label_variance=label_variance)
 
     def as_compared(self, rates: Rates, scale: Scale) -> Rates:
@@ -371,8 +393,8 @@ class Deviances(RowLosses):
         best_constant = np.array(survey.loss_summaries.true_values.mean)
         of_model = of_constant = Summary()
         for batch in survey.decided():
-            of_model += Summary.of(target.deviances(batch.known_values, batch.y), batch.weights.weight)
-            of_constant += Summary.of(target.deviances(best_constant, batch.y), batch.weights.weight)
+            of_model += Summary.of(target.deviances(batch.known_values, batch.y), batch.weights)
+            of_constant += Summary.of(target.deviances(best_constant, batch.y), batch.weights)
         unit = of_model.mean or 1.0
         return Scale(0.0, unit, Span(0.0, max(of_model.high / unit, 1.0)), label_variance=of_constant.mean or 1.0)
 

@@ -26,6 +26,14 @@ _UNBOUNDED_RATIO = 1e3
 """An upper bound past this comes from a lower bound that is nearly zero, and is shown as no bound."""
 
 
+_LEVELS = (1.5, 2.5, 3.5, 4.5, 5.5, 6.5)
+"""In standard errors, the levels at which exact bounds are read for a standardised excess."""
+_FARTHEST = 30.0
+"""An excess with no error to divide by counts as so many standard errors."""
+_DEVIATION_ALPHA = 0.05
+"""In a run of periods, a low standard deviation in one is offset by the others, so a loose bound on it will do."""
+
+
 class Measure(StrEnum):
     GAP = "gap"
     RATIO = "ratio"
@@ -233,6 +241,42 @@ class Contrast:
         if alpha is not None:
             found = np.where(np.isnan(found), self._unknown(end), found)
         return found if self.measure is Measure.GAP else 0.0 - found
+
+    def standardised_excess(self, tolerance: float, lines: np.ndarray, block: PairBlock) -> np.ndarray:
+        """Shape (lines, pairs): how many standard errors each pair is past the tolerance, or NaN if it has no rows.
+
+        A normal error would fail in a small group. So the error is that which the exact bounds imply, at about the
+        level that the excess reaches.
+        """
+        first, second = self._columns(block.first), self._columns(block.second)
+        correlation = self._correlation(lines, first, second)
+        # The excess is `a - b - tolerance` for a gap, and `tolerance * b - a` for a ratio.
+        of_second = 1.0 if self.measure is Measure.GAP else tolerance
+
+        def sides(level: float, end: End) -> tuple[_Side, _Side]:
+            firsts, seconds = self._sides(float(ndtr(-level)), end)
+            return firsts.at(lines, first), seconds.at(lines, second)
+
+        def error(level: float, end: End) -> np.ndarray:
+            (_, a, a_least), (_, b, b_least) = sides(level, end)
+            margin = np.sqrt((a**2 + (of_second * b) ** 2 - 2 * correlation * a * of_second * b).clip(min=0))
+            if a_least is not None and b_least is not None:
+                margin = np.maximum(margin, np.maximum(a_least, b_least))
+            return margin / level
+
+        (a, *_), (b, *_) = sides(_LEVELS[0], End.NEAR)
+        if self.measure is Measure.RATIO:
+            excess = tolerance * b - a
+        else:
+            deviation = self.rates.largest_deviation(_DEVIATION_ALPHA) if self.rates.in_own_deviations else 1.0
+            excess = a - b - tolerance * deviation
+        with np.errstate(invalid="ignore", divide="ignore"):
+            z = excess / np.where(excess > 0, error(_LEVELS[0], End.NEAR), error(_LEVELS[0], End.FAR))
+            for level in _LEVELS[1:]:
+                if not (reaches := z > level).any():
+                    break
+                z = np.where(reaches, np.maximum(excess / error(level, End.NEAR), level - 1), z)
+        return z.clip(-_FARTHEST, _FARTHEST).min(axis=1)  # of two estimates, the fairer one must show it
 
     def p_values(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """For the first line, those of two-sided z-tests that these pairs of columns have equal rates."""

@@ -114,13 +114,13 @@ def read_policy(
     attributes: Attributes,
     grouping: Grouping,
     rows: np.ndarray,
-    clusters: np.ndarray | None = None,
+    persons: np.ndarray | None = None,
     favorable: Label | None = None,
 ) -> Policy:
     """`rows` says how many rows each row stands for, and is 0 for one with no weight."""
     if any(constraint.has_tolerance for constraint in constraints):  # otherwise, `select` may yet give all of them one
         check_unknown_limits(constraints)
-    former = GroupFormer(attributes, grouping, rows, clusters)
+    former = GroupFormer(attributes, grouping, rows, persons)
     not_protected = strata_only(constraints)
     parts: dict[tuple[tuple[ColumnName, ...], ColumnName | None], Groups] = {}
     comparisons = []

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from scipy import sparse
 from fairfront.core.groups import Entries, Groups, Partition
 from fairfront.core.intervals import Span
 from fairfront.core.moments import Moments
+from fairfront.core.pools import Pool
 from fairfront.core.rates import TERMS
 
 _DENSE_CELLS_PER_ENTRY = 6
@@ -28,6 +30,8 @@ class RowWeights:
     """Codes that rows share if they are not independent."""
     lacking: np.ndarray | None = None
     """The weight of rare heavy rows like it, which the sample happens to lack."""
+    pool: Pool | None = None
+    """The rest of what is known, if each row is one of an engine's cells."""
 
     @classmethod
     def of(
@@ -37,29 +41,39 @@ class RowWeights:
             return cls(weights, weights, weights, clusters, lacking)
         return cls((weights > 0).astype(float), weights, weights**2, clusters, lacking)
 
+    def times(self, counts: np.ndarray) -> "RowWeights":
+        """With each row standing for so many like it."""
+        if self.are_counts:
+            return replace(self, rows=counts, weight=counts, square=counts)
+        return replace(self, rows=self.rows * counts, weight=self.weight * counts, square=self.square * counts)
+
+    @property
+    def has_clusters(self) -> bool:
+        return self.clusters is not None or (self.pool is not None and self.pool.clusters is not None)
+
     @property
     def are_counts(self) -> bool:
         """Whether every row that is stood for has the weight 1, so that one sum serves for all three."""
         return self.rows is self.weight is self.square
 
-    def __reduce__(self) -> tuple[object, ...]:
-        """Weights that are all 1 take no room in a spool."""
-        if self.are_counts and self.clusters is None and self.lacking is None and (self.rows == 1).all():
-            return _unweighted, (len(self.rows),)
-        return RowWeights, (self.rows, self.weight, self.square, self.clusters, self.lacking)
-
     def take(self, rows: np.ndarray | slice) -> "RowWeights":
         clusters = None if self.clusters is None else self.clusters[rows]
         lacking = None if self.lacking is None else self.lacking[rows]
+        pool = None if self.pool is None else self.pool.take(rows)
         weight = self.weight[rows]
         if self.are_counts:
-            return RowWeights(weight, weight, weight, clusters, lacking)
-        return RowWeights(self.rows[rows], weight, self.square[rows], clusters, lacking)
+            return RowWeights(weight, weight, weight, clusters, lacking, pool)
+        return RowWeights(self.rows[rows], weight, self.square[rows], clusters, lacking, pool)
 
 
-def _unweighted(rows: int) -> RowWeights:
-    ones = np.ones(rows)
-    return RowWeights(ones, ones, ones)
+class Scaled(NamedTuple):
+    """A number of each row, which is summed as `(number - centre) / unit`."""
+
+    name: str
+    """As a pool knows it."""
+    numbers: np.ndarray
+    centre: float
+    unit: float
 
 
 @dataclass(frozen=True)
@@ -138,9 +152,10 @@ class GroupedRows:
         moments = Moments(self.partition, rows, sums, squares, lacking=self._if_lacking(lacking))
         return self._with_products(moments, [[(own, None)] for own in terms])
 
-    def numbers(self, first_term: np.ndarray, numbers: np.ndarray, span: Span) -> Moments:
+    def numbers(self, first_term: np.ndarray, scaled: Scaled, span: Span) -> Moments:
         """Each row's `first_term` takes 1 less its number, and the next term takes its number."""
         entries, weights = self.entries, self.weights
+        numbers = (scaled.numbers - scaled.centre) / scaled.unit
         term, number = entries.of_rows(first_term), entries.of_rows(numbers)
         weight, square = entries.weighted(weights.weight), entries.weighted(weights.square, power=2)
         sums = entries.sums(term, TERMS, weight, weight * number, square, square * number, square * number**2)
@@ -161,12 +176,35 @@ class GroupedRows:
     def sides(self, level: np.ndarray, cutoffs: int) -> Moments:
         """One outcome for each cut-off: whether a row is above it. Its `level` is the number that it is above."""
         by_level = self._one_term_each(self.entries.of_rows(level), cutoffs + 1)
-        rows, sums, squares = (_below_and_above(each) for each in by_level[:3])
-        lacking = None if self.weights.lacking is None else _below_and_above(by_level[3])
+        rows, sums, squares = (below_and_above(each) for each in by_level[:3])
+        lacking = None if self.weights.lacking is None else below_and_above(by_level[3])
         moments = Moments(self.partition, rows, sums, squares, lacking=lacking)
         if self._units is None:
             return moments
         return self._completed(moments, *_side_products(self._units, self.partition, level, cutoffs))
+
+    def absolute_sums(self, term: np.ndarray, terms: int) -> tuple[np.ndarray, np.ndarray]:
+        """The absolute weights by (column, term), and for each column the sum of its rows' or clusters' squares."""
+        entries, weights = self.entries, self.weights
+        (sums,) = entries.sums(entries.of_rows(term), terms, np.abs(entries.weighted(weights.weight)))
+        if weights.clusters is None:
+            return sums, entries.sums(0, 1, entries.weighted(weights.square, power=2))[0][:, 0]
+        entries = entries.spelt_out()
+        key = entries.of_rows(weights.clusters).astype(np.int64) * entries.columns + entries.column
+        cells, cell = np.unique(key, return_inverse=True)
+        by_cell = np.bincount(cell, np.abs(entries.weighted(weights.weight)))
+        return sums, np.bincount(cells % entries.columns, by_cell**2, entries.columns)
+
+    def squares_by_label(self, is_positive: np.ndarray) -> np.ndarray:
+        """Shape (columns, 2): the squared weights. At worst, a cluster's rows of one label are as good as one."""
+        squares, weight = self.weights.square, self.weights.weight
+        if self.weights.clusters is not None:
+            cluster_and_label = self.weights.clusters * 2 + is_positive
+            squares = weight * np.bincount(cluster_and_label, weight)[cluster_and_label]
+        return self.entries.sums(self.entries.of_rows(is_positive), 2, self.entries.of_rows(squares))[0]
+
+    def chance_products(self) -> np.ndarray:
+        return self.groups.chance_products(self.weights.weight)
 
     def _one_term_each(self, term: np.ndarray, terms: int) -> list[np.ndarray]:
         """The rows, weights, squares and lacking weights by (column, term), from each entry's term."""
@@ -197,7 +235,8 @@ class GroupedRows:
             return None
         entries = self.entries.spelt_out()
         cluster = np.arange(len(self.weights.rows)) if clusters is None else clusters
-        weight = entries.weighted(self.weights.weight)
+        # Without clusters, the rows that one row stands for are independent, so their squares add.
+        weight = entries.weighted(np.sqrt(self.weights.square) if clusters is None else self.weights.weight)
         return _Units(partition, entries, entries.of_rows(cluster.astype(np.int64, copy=False)), weight)
 
     def _with_products(self, moments: Moments, shares: list[list[tuple[np.ndarray, np.ndarray | None]]]) -> Moments:
@@ -218,7 +257,7 @@ def _above(by_level: np.ndarray) -> np.ndarray:
     return by_level[..., ::-1].cumsum(axis=-1)[..., -2::-1]
 
 
-def _below_and_above(by_level: np.ndarray) -> np.ndarray:
+def below_and_above(by_level: np.ndarray) -> np.ndarray:
     """From the shape (columns, levels) to (cut-offs, columns, 2)."""
     return np.stack([by_level.cumsum(axis=1)[:, :-1].T, _above(by_level).T], axis=-1)
 
@@ -230,11 +269,15 @@ def _term_products(
     entries = units.entries
     place = np.concatenate([entries.column * TERMS + entries.of_rows(term) for term, _ in shares])
     amount = np.concatenate([units.weight * (1 if share is None else entries.of_rows(share)) for _, share in shares])
-    products = units.products(place, amount, entries.columns * TERMS)
+    return split_products(units.products(place, amount, entries.columns * TERMS), partition)
+
+
+def split_products(products: sparse.coo_array, partition: Partition) -> tuple[np.ndarray, np.ndarray]:
+    """From the products of all columns and terms, those within each column, and those of the correlated pairs."""
     first, first_term = np.divmod(products.coords[0], TERMS)
     second, second_term = np.divmod(products.coords[1], TERMS)
 
-    own = np.zeros((entries.columns, TERMS, TERMS))
+    own = np.zeros((partition.columns + 1, TERMS, TERMS))
     same = first == second
     own[first[same], first_term[same], second_term[same]] = products.data[same]
     crossed = np.zeros((len(partition.correlated.first), TERMS, TERMS))

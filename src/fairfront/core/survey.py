@@ -1,18 +1,19 @@
 """The first look at a model's predictions, which fixes all that must be known before they are summed.
 
-Rows come in batches that can be read more than once. Every result here is the same however the rows are cut into
-batches, so a streamed file is measured exactly as a table in memory is.
+A row of a batch may stand for many: for a head count of like rows, or for one of an engine's cells.
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from fairfront.core.groups import Groups
 from fairfront.core.intervals import Span
+from fairfront.core.pools import LABEL, LOSS, VALUE, Pool
 from fairfront.core.sampling import row_sampler
 from fairfront.core.summing import RowWeights
 from fairfront.core.target import Target
@@ -57,7 +58,7 @@ class Batch:
     @property
     def is_summed_whole(self) -> bool:
         one_entry_each = all(groups.chances is None and not groups.patterns.overlap for groups in self.groups)
-        return one_entry_each or self.weights.clusters is not None or len(self) <= _ROWS_AT_ONCE
+        return one_entry_each or self.weights.has_clusters or len(self) <= _ROWS_AT_ONCE
 
     def pieces(self) -> Iterator["Batch"]:
         """The parts in which it is summed."""
@@ -91,30 +92,50 @@ class Summary:
     rows: float = 0.0
     low: float = np.inf
     high: float = -np.inf
-    extreme_rows: tuple[float, float] = (1.0, 1.0)
-    """For the lowest and the highest row, how many such rows hold as much of the variance as its cluster does."""
+    moving_together: float = 1.0
+    """How many rows a cluster's are worth in the variance. An extreme row is taken to come with as many like it."""
 
     @classmethod
-    def of(cls, numbers: np.ndarray, weights: np.ndarray, clusters: np.ndarray | None = None) -> "Summary":
-        """Numbers that are NaN are left out. With `clusters`, these must be all the rows."""
+    def of(cls, numbers: np.ndarray, weights: RowWeights) -> "Summary":
+        """Numbers that are NaN are left out."""
         known = ~np.isnan(numbers)
         if not known.all():
-            numbers, weights = numbers[known], weights[known]
-            clusters = None if clusters is None else clusters[known]
-        weight = float(weights.sum())
+            numbers, weights = numbers[known], weights.take(known)
+        weight = float(weights.weight.sum())
         if not weight:
             return cls()
-        mean = float(weights @ numbers) / weight
-        squares = float(weights @ (numbers - mean) ** 2)
-        summary = cls(weight, mean, squares, len(numbers), float(numbers.min()), float(numbers.max()))
-        if clusters is None or not squares:
+        mean = float(weights.weight @ numbers) / weight
+        distances = numbers - mean
+        squares = float(weights.weight @ distances**2)
+        summary = cls(weight, mean, squares, float(weights.rows.sum()), float(numbers.min()), float(numbers.max()))
+        if weights.clusters is None:
             return summary
+        by_cluster = np.bincount(weights.clusters, weights.weight * distances)
+        return summary._clustered(float(by_cluster @ by_cluster), float(weights.square @ distances**2))
 
-        def rows_like(extreme: np.intp) -> float:
-            distances = numbers[clusters == clusters[extreme]] - mean
-            return float(distances @ distances / max((numbers[extreme] - mean) ** 2, 1e-300))
+    @classmethod
+    def of_cells(cls, name: str, pool: Pool) -> "Summary":
+        """Of the number with this name, which all the pool's cells have."""
+        weight, extent = float(pool.sum(1).sum()), pool.extents[name]
+        if not weight:
+            return cls()
+        mean = float(pool.sum(1, name).sum()) / weight
+        squares = max(float(pool.sum(1, name, name).sum()) - weight * mean**2, 0.0)
+        low, high = float(extent.low[pool.cells].min()), float(extent.high[pool.cells].max())
+        summary = cls(weight, extent.centre + mean, squares * (low < high), float(pool.sum(0).sum()), low, high)
+        if pool.clusters is None or name == LABEL:
+            return summary
+        is_present = pool.profiles().sum(axis=1)
+        parts = list(product([((name,), 1.0), ((), -mean)], repeat=2))
+        between = pool.clusters.between
+        by_cluster = sum(
+            a * b * (is_present @ between(first, second) @ is_present) for (first, a), (second, b) in parts
+        )
+        by_row = sum(a * b * pool.sum(2, *first, *second).sum() for (first, a), (second, b) in parts)
+        return summary._clustered(by_cluster, by_row)
 
-        return replace(summary, extreme_rows=(rows_like(numbers.argmin()), rows_like(numbers.argmax())))
+    def _clustered(self, by_cluster: float, by_row: float) -> "Summary":
+        return replace(self, moving_together=max(float(by_cluster / by_row), 1.0)) if self.squares and by_row else self
 
     def __add__(self, other: "Summary") -> "Summary":
         if not (self.weight and other.weight):
@@ -127,6 +148,7 @@ class Summary:
             rows=self.rows + other.rows,
             low=min(self.low, other.low),
             high=max(self.high, other.high),
+            moving_together=max(self.moving_together, other.moving_together),
         )
 
     @property
@@ -135,17 +157,22 @@ class Summary:
         deviation = float(np.sqrt(self.squares / self.weight)) if self.weight else 0.0
         return max(deviation, 1e-12 * abs(self.mean), 1e-100)
 
-    def likely_span(self) -> Span:
-        """The range that new rows are likely to stay in: that of these rows, lengthened where a tail is heavy."""
+    def likely_span(self, elsewhere: "Summary") -> Span:
+        """The range that new rows are likely to stay in, which holds the extremes of some other rows too."""
+        low, high = self._lengthened_span()
+        return Span(min(low, elsewhere.low), max(high, elsewhere.high))
+
+    def _lengthened_span(self) -> Span:
+        """The range of these rows, lengthened where a tail is heavy."""
         if not self.weight:
             return Span(0.0, 0.0)
 
-        def lengthened(extreme: float, rows: float) -> float:
+        def lengthened(extreme: float) -> float:
             reach = extreme - self.mean
-            share_of_variance = min(rows * reach**2 / (self.rows * self.spread**2), 1.0)
+            share_of_variance = min(self.moving_together * reach**2 / (self.rows * self.spread**2), 1.0)
             return extreme + reach * _TAIL_REACH * share_of_variance
 
-        return Span(*map(lengthened, (self.low, self.high), self.extreme_rows))
+        return Span(lengthened(self.low), lengthened(self.high))
 
 
 class Sample(NamedTuple):
@@ -154,14 +181,27 @@ class Sample(NamedTuple):
     group: np.ndarray
     value: np.ndarray
     weight: np.ndarray
+    rows: np.ndarray
+    """How many rows have just that value."""
 
 
-class Summaries(NamedTuple):
+@dataclass(frozen=True)
+class Summaries:
     values: Summary = Summary()
     true_values: Summary = Summary()
     losses: Summary = Summary()
     unscored: int = 0
     """How many rows have a decision and no value."""
+
+    def __add__(self, other: "Summaries") -> "Summaries":
+        return Summaries(*(getattr(self, each.name) + getattr(other, each.name) for each in fields(self)))
+
+
+def _summary(name: str, numbers: np.ndarray, weights: RowWeights) -> Summary:
+    if weights.pool is None:
+        return Summary.of(numbers, weights)
+    known = ~np.isnan(numbers)
+    return Summary.of_cells(name, weights.pool.take(known)) if known.any() else Summary()
 
 
 class Survey:
@@ -194,11 +234,9 @@ class Survey:
     def summaries(self) -> Summaries:
         total = Summaries()
         for batch in self.decided():
-            values, weight = batch.known_values, batch.weights.weight
-            total = total._replace(
-                values=total.values + Summary.of(values, weight, batch.weights.clusters),
-                unscored=total.unscored + int(np.isnan(values).sum()),
-            )
+            values = batch.known_values
+            unscored = round(batch.weights.rows @ np.isnan(values))
+            total += Summaries(values=_summary(VALUE, values, batch.weights), unscored=unscored)
         return total
 
     @cached_property
@@ -206,12 +244,10 @@ class Survey:
         """`summaries`, with those of the labels and the losses."""
         total = self.summaries
         for batch in self.decided():
-            true_values, weight = self.target.true_values(batch.y), batch.weights.weight
+            true_values = self.target.true_values(batch.y)
             losses = self.target.value_losses(batch.known_values, true_values)
-            total = total._replace(
-                true_values=total.true_values + Summary.of(true_values, weight),
-                losses=total.losses + Summary.of(losses, weight, batch.weights.clusters),
-            )
+            of_labels, of_losses = _summary(LABEL, true_values, batch.weights), _summary(LOSS, losses, batch.weights)
+            total += Summaries(true_values=of_labels, losses=of_losses)
         return total
 
     def sample(self, part: int) -> Sample:
@@ -229,11 +265,12 @@ class Survey:
             weight, least = entries.weighted(batch.weights.weight), least_weight[entries.column]
             kept = np.flatnonzero(entries.of_rows(random.random(len(batch))) * least < weight)
             values = entries.of_rows(batch.known_values)[kept]
-            drawn.append((entries.column[kept], values, np.maximum(weight[kept], least[kept])))
-        group, value, weight = map(np.concatenate, zip(*drawn))
+            rows = entries.of_rows(batch.weights.rows)[kept]
+            drawn.append((entries.column[kept], values, np.maximum(weight[kept], least[kept]), rows))
+        group, value, weight, rows = map(np.concatenate, zip(*drawn))
         order = np.argsort(value)
         order = order[np.argsort(group[order].astype(np.min_scalar_type(len(least_weight))), kind="stable")]
-        return Sample(group[order], value[order], weight[order])
+        return Sample(group[order], value[order], weight[order], rows[order])
 
     def _least_sure_weights(self, part: int) -> np.ndarray:
         """For each column, the weight from which a row is sure to be drawn. Everyone's column is not sampled."""
@@ -247,8 +284,3 @@ class Survey:
         least = np.where(rows > wanted, weight / wanted, 0.0)
         least[-1] = np.finfo(float).max
         return least
-
-    def with_elsewhere(self, own: Summary, other: Summary) -> Span:
-        """The likely span of these rows, which also holds the extremes of the other rows."""
-        span = own.likely_span()
-        return Span(min(span.low, other.low), max(span.high, other.high))

@@ -12,7 +12,7 @@ from fairfront.core.attributes import stacked
 from fairfront.core.columns import cluster_codes, plain
 from fairfront.core.constraints import ConstraintsLike, as_constraints
 from fairfront.core.findings import Finding, Statement, Statements, settle
-from fairfront.core.grouping import SMALL_GROUP_REMEDY, Grouping
+from fairfront.core.grouping import SMALL_GROUP_REMEDY, Grouping, shares_of_persons
 from fairfront.core.joint_groups import JointGroups
 from fairfront.core.labels import PositiveLabel, label_name, read_target
 from fairfront.core.policy import Comparison, read_policy, strata_only
@@ -281,7 +281,9 @@ def _coded(
     has_weight = np.concatenate([part.weights for part in given.values()]) > 0
     favorable = None if reading.favorable is None else plain(reading.favorable)
     grouping = reading.grouping.under(reading.stated)
-    policy = read_policy(constraints, attributes, grouping, has_weight, _all_clusters(given), favorable)
+    policy = read_policy(
+        constraints, attributes, grouping, has_weight, shares_of_persons(has_weight, _all_clusters(given)), favorable
+    )
     groups = JointGroups.of([each.without_left_out() for each in policy.groups])  # a saved front must not name them
     comparisons = [replace(each, partition=groups.parts[each.part].partition) for each in policy.comparisons]
     limits.check_limit(len(groups.names), limits.FIT_GROUPS, "groups to fit", SMALL_GROUP_REMEDY)

@@ -1,4 +1,4 @@
-"""A saved front is a folder: a manifest, and the data files that it lists.
+"""A saved front or audit is a folder: a manifest, and the data files that it lists.
 
 Data files are named by their content, so a new save never touches the old one's. Replacing the manifest
 is the one step that turns the old front into the new.
@@ -11,6 +11,7 @@ import shutil
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Literal
 
 from filelock import FileLock
 
@@ -23,6 +24,8 @@ from fairfront.io.migration.version_2 import from_version_2
 
 FORMAT = "fairfront"
 VERSION = 3
+AUDITS = "audits_by_model"
+"""The key by which a saved audit's record is told from a front's."""
 
 # The entries of the folder.
 MANIFEST = "manifest.json"
@@ -33,16 +36,18 @@ LOCK = ".lock"
 _DATA_FILE = re.compile(rf"[0-9a-f]{{{records.DIGEST_LENGTH}}}\.(safetensors|txt|json|skops|cbm)")
 
 
-def check_destination(path: Path, force: bool) -> None:
+def check_destination(path: Path, force: bool, kind: Literal["front", "audit"] = "front") -> None:
     """Refuse early, before a long search, what `write` would refuse."""
     if not path.exists():
         return
     if path.is_dir() and all(_is_leftover(entry) for entry in path.iterdir()):
         return
     if not _is_front(path):
-        raise InputError(f"{path} exists and is not a saved front, so it is never replaced. Name a new folder.")
+        raise InputError(f"{path} exists and is not a saved {kind}, so it is never replaced. Name a new folder.")
+    if _is_audit(path) != (kind == "audit"):
+        raise InputError(f"{path} holds something other than a saved {kind}, so it is not replaced. Name a new folder.")
     if not force:
-        raise InputError(f"{path} already holds a front. Pass force=True (--force) to replace it.")
+        raise InputError(f"{path} already holds a saved {kind}. Pass force=True (--force) to replace it.")
 
 
 def write(folder: Path, record: Json, views: dict[str, bytes], force: bool, check: Callable[[Json], None]) -> None:
@@ -55,7 +60,8 @@ def write(folder: Path, record: Json, views: dict[str, bytes], force: bool, chec
         force: Replace a front that is already there.
         check: Is given the record as it reads back. Nothing is written if it raises.
     """
-    check_destination(folder, force)
+    kind: Literal["front", "audit"] = "audit" if AUDITS in record else "front"
+    check_destination(folder, force, kind)
     content, data_files = records.encode(record)
     manifest = {
         "format": FORMAT,
@@ -73,7 +79,7 @@ def write(folder: Path, record: Json, views: dict[str, bytes], force: bool, chec
     files[MANIFEST] = text.encode()
     files |= views
     with FileLock(folder / LOCK):  # two saves at once would clear each other's files
-        check_destination(folder, force)
+        check_destination(folder, force, kind)
         for name, data in files.items():
             with writing(folder / name) as draft:
                 draft.write_bytes(data)
@@ -96,7 +102,7 @@ def reading(folder: Path) -> Iterator[Json]:
     """Give the saved record, in today's form. What goes wrong with it inside the block is reported as damage."""
     if not (folder / MANIFEST).is_file():
         cause = f"it has no {MANIFEST}." if folder.exists() else "it does not exist."
-        raise InputError(f"{folder} is not a saved front: {cause}")
+        raise InputError(f"{folder} is not a saved front or audit: {cause}")
     try:
         yield _read(folder)
     except InputError:
@@ -149,6 +155,10 @@ def _is_front(path: Path) -> bool:
         return bool(manifest["format"] == FORMAT)
     except (OSError, ValueError, LookupError, TypeError):
         return False
+
+
+def _is_audit(path: Path) -> bool:
+    return f'"{AUDITS}": '.encode() in (path / MANIFEST).read_bytes()
 
 
 def _is_leftover(entry: Path) -> bool:

@@ -146,6 +146,8 @@ def adapt(
         trial = take(unseen, sample_rows(unseen.shape[0], _OWN_CODE_ROWS)) if _has_own_code(model) else real_rows
         predictor = _first_agreeing(model, training, others, trial, options)
     if training.offset is not None:
+        if not keeps_intercept:
+            predictor.base.check_offsets(predictor.reader(real_rows))
         served = predictor.base if keeps_intercept else predictor.base.under_offset()
         predictor = replace(predictor, model=served, offsets=OffsetRange.of(training.offset))
     if not fitted_on_codes:

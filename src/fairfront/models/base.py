@@ -162,8 +162,12 @@ class Model(ABC):
         raise NotImplementedError
 
     def with_decision(self, decision: Decision) -> "Model":
-        """The model as it is exported, if its file holds a threshold."""
+        """The model with this threshold, if its library's object holds one."""
         return self
+
+    def check_offsets(self, features: Features) -> None:
+        """Refuse a model whose own `predict` does not add an offset to its scores."""
+        return
 
     def under_offset(self) -> "Model":
         """The model whose scores an offset is added to."""

@@ -264,8 +264,8 @@ def _first_method(model: UserModel, methods: list[str]) -> str:
         if hasattr(model, name):
             return name
     raise InputError(
-        f"A {type(model).__name__} gives no probabilities or scores. Pass a model with {' or '.join(methods)}, "
-        "a function from X to probabilities or numbers, or the name of a column of scores."
+        f"A {type(model).__name__} has no {' or '.join(methods)}. Pass a function from X to probabilities or numbers, "
+        "such as model.predict if that gives them, or the name of a column of scores."
     )
 
 

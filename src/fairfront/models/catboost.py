@@ -238,6 +238,9 @@ class CatBoost(EstimatorFacts, LibraryTrees):
         kept = {key: metadata[key] for key in _KEPT_METADATA if key in metadata}
         correction = _with_leaf_values(_summed(ensembles), values, kept)
         whole = _summed([self.estimator, correction])
+        for key in list(whole.get_metadata()):
+            if key.startswith(("model0:", "model1:")):  # the settings and the training curves of every part
+                del whole.get_metadata()[key]
         for key, value in kept.items():
             whole.get_metadata()[key] = value
         return CatBoost(_from_bytes(_bytes_of(whole), _class_name(self.estimator)))

@@ -158,7 +158,7 @@ def handed_back(predictor: Predictor) -> UserModel:
         wrapper = CorrectedClassifier if predictor.target.has_decisions else CorrectedRegressor
         native = wrapper(model, predictor.target, predictor.decision)
     else:
-        native = model.native()
+        native = model.with_decision(predictor.decision).native()
         if _gives_labels(native):
             native = deciding(native, predictor.target, predictor.decision)
     native = predictor.in_pipeline(native)

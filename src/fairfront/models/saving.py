@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,13 +12,14 @@ from fairfront.core.columns import plain
 from fairfront.core.decision import Argmax, Decision, Identity, Threshold
 from fairfront.core.links import Link
 from fairfront.core.offsets import OffsetRange
-from fairfront.core.target import Binary, Classes, Number, Target
+from fairfront.core.target import Binary, Classes, Number
 from fairfront.core.types import Json, UserModel
 from fairfront.data.encoding import AsGiven, TableEncoder
 from fairfront.data.schema import CATEGORY, Schema
 from fairfront.data.text import Embedder, Tokens
 from fairfront.errors import InputError
 from fairfront.io.records import File, fields_of
+from fairfront.io.targets import target_from, target_record
 from fairfront.models.base import Boostable, Model, Reader
 from fairfront.models.boosters import Booster
 from fairfront.models.checks import disagreement
@@ -31,28 +31,12 @@ from fairfront.models.registry import adapter_class
 from fairfront.models.scikit import PASSTHROUGH, with_final_step
 from fairfront.optional import require
 
-
-class _SavedTask(NamedTuple):
-    """A task's target and decision, and the names of their saved fields."""
-
-    target: Callable[..., Target]
-    target_fields: str
-    decision: Callable[..., Decision]
-    decision_fields: str
-
-
-_TASKS = {
-    Binary.task: _SavedTask(
-        Binary,
-        "classes positive_code assumed merged label_threshold",
-        Threshold,
-        "probability label inclusive rounding",
-    ),
-    Classes.task: _SavedTask(Classes, "classes", Argmax, ""),
-    Number.task: _SavedTask(
-        lambda link, power: Number(Link(link), power), "link power", lambda link: Identity(Link(link)), "link"
-    ),
+_DECISIONS: dict[str, tuple[Callable[..., Decision], str]] = {
+    Binary.task: (Threshold, "probability label inclusive rounding"),
+    Classes.task: (Argmax, ""),
+    Number.task: (lambda link: Identity(Link(link)), "link"),
 }
+"""For each task, what makes its decision, and the names of the saved fields."""
 _TOKENIZER_OPTIONS = ("pad_token", "padding_side", "truncation_side", "model_input_names")
 _TRIAL_ROWS = slice(0, 32)
 """The made-up rows whose answers are saved. Their number is part of the format."""
@@ -62,14 +46,14 @@ def predictor_record(predictor: Predictor) -> Json:
     """The predictor without its correction. `trial` identifies a model that must be supplied again."""
     base = predictor.base
     target = predictor.target
-    task = _TASKS[target.task]
+    _, decision_fields = _DECISIONS[target.task]
     trial = predictor.with_model(base).made_up(_TRIAL_ROWS)
     return {
         "reader": _reader_record(predictor.reader),
         "model": {"kind": base.kind} | base.record(),
         "coded": base.coded if isinstance(base, Booster) else {},
-        "target": {"task": target.task} | fields_of(target, task.target_fields),
-        "decision": fields_of(predictor.decision, task.decision_fields),
+        "target": target_record(target),
+        "decision": fields_of(predictor.decision, decision_fields),
         "offsets": None if predictor.offsets is None else tuple(predictor.offsets),
         "trial": None if trial is None else target.expected(trial.scores),
         "proof": proof_record(predictor) if trial is None and to_supply(predictor) is not None else None,
@@ -103,9 +87,9 @@ def _predictor_from(record: Json, supplied: UserModel) -> Predictor:
     if isinstance(model, Booster):
         model = model.with_coded(record["coded"])
     reader = _reader_from(record["reader"], supplied)
-    target_fields = dict(record["target"])
-    task = _TASKS[target_fields.pop("task")]
-    target, decision = task.target(**target_fields), task.decision(**record["decision"])
+    target = target_from(record["target"])
+    make_decision, _ = _DECISIONS[target.task]
+    decision = make_decision(**record["decision"])
     offsets = None if record["offsets"] is None else OffsetRange(*record["offsets"])
     predictor = Predictor(reader, model, target, decision, offsets=offsets, proof=record["proof"])
     predictor = _with_known_categories(predictor)

@@ -1,6 +1,7 @@
 """The adapter for statsmodels' results of a Logit, a GLM, a Poisson regression or least squares."""
 
 import json
+import re
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -28,6 +29,8 @@ _POWERS = {"Gaussian": NORMAL_POWER, "Poisson": POISSON_POWER, "Gamma": GAMMA_PO
 _CONSTANT = "const"
 """The name that `add_constant` gives its column."""
 _PROBED_ROWS = 2_000
+_STATEFUL_TERM = re.compile(r"\b(center|standardize|scale|poly|bs|cr|cs|cc|te)\s*\(")
+"""Those of patsy and of formulaic."""
 
 
 class _Family(NamedTuple):
@@ -199,6 +202,11 @@ class Coefficients(Differentiable):
         content = {"link": self.link.value, "coefficients": dict(zip(self.names, self.values.tolist()))}
         if self.with_formula is not None:
             content["formula"] = str(self.with_formula.formula)
+            if stateful := _STATEFUL_TERM.search(str(content["formula"])):
+                raise InputError(
+                    f"The formula's {stateful[1]}() remembers something of the training rows, which a file of "
+                    "coefficients lacks. Deploy point.model, or make those terms columns before the fit."
+                )
         path.write_text(json.dumps(content, indent=1), encoding="utf-8")
         read_back = json.loads(path.read_text(encoding="utf-8"))["coefficients"]
         return replace(self, values=np.array([read_back[name] for name in self.names])).native()

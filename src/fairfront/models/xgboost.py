@@ -39,6 +39,9 @@ from fairfront.models.xgboost_json import document_of, forest_of, from_document,
 _LEAST_FLOAT32_STEPS = 100
 """A correction's leaf is about a hundredth of the scores' range, and one under half a step is rounded away."""
 
+_OFFSET_ROUNDING = 1e-3
+"""Far more than the rounding of a float32 sum, and far less than a misread offset."""
+
 
 @dataclass(frozen=True, eq=False)
 class XGBoost(Booster):
@@ -275,6 +278,22 @@ class XGBoost(Booster):
             trees = [xgboost_json.with_leaf_values(structure, of_output) for of_output in leaves.T]
             xgboost_json.append_round(document["learner"], trees)
         return replace(self, booster=from_document(document))
+
+    def check_offsets(self, features: Features) -> None:
+        """XGBoost 3.2 misreads the offsets of a dart model's estimator."""
+        if self.estimator is None:
+            return
+        offset = np.linspace(-1, 1, features.shape[0])
+        scores = self.scores(features) - self._start
+        margins = np.broadcast_to(offset[:, None], scores.shape).copy()
+        served = self.native().predict(features, base_margin=margins, output_margin=True).reshape(scores.shape)
+        if not np.allclose(
+            served, scores + margins, rtol=_OFFSET_ROUNDING, atol=_OFFSET_ROUNDING * np.abs(scores).max()
+        ):
+            raise InputError(
+                f"In XGBoost {xgboost.__version__}, this estimator's predict does not add base_margin to its scores. "
+                "Upgrade XGBoost, or repair model.get_booster() and serve it through a DMatrix."
+            )
 
     def under_offset(self) -> "XGBoost":
         """An offset, which XGBoost calls the base margin, takes the place of the base score."""

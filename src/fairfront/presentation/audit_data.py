@@ -1,22 +1,32 @@
 """An audit as data: its public frames, its JSON record, and the table that `--out` writes."""
 
+import re
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 
+import numpy as np
 import pandas as pd
 
-from fairfront.auditing.limit import Verdict, worst_verdict
+from fairfront.auditing.limit import Tolerance, Verdict, worst_verdict
 from fairfront.auditing.measurement import Measurement
 from fairfront.auditing.result import Result
+from fairfront.core.constraints import PARITY
+from fairfront.core.intervals import Estimate
+from fairfront.core.pairs import Measure
 from fairfront.core.target import Binary
 from fairfront.core.types import Json, Label
 from fairfront.presentation import group_tables
 from fairfront.presentation.audit_sentences import remarks
 from fairfront.presentation.frames import as_frame, as_records, finite, withholding
 from fairfront.presentation.group_tables import by_attribute, has_impact_ratios
-from fairfront.presentation.limit_tables import trend_table
+from fairfront.presentation.limit_figures import every_limit
+from fairfront.presentation.limit_tables import limit_verdicts, trend_table
 from fairfront.presentation.table import ends_of
+from fairfront.version import __version__
 
+_LONGEST_NAME = 200
+"""MLflow allows 250 characters, and the name of a figure follows."""
 UNKNOWN = "(unknown)"
 WHOLE = "(all)"
 """In a column of periods, the rows of them all."""
@@ -70,7 +80,51 @@ def trend(audit: Measurement) -> pd.DataFrame:
 
 def as_json(audit: Measurement) -> Json:
     """Return everything as JSON values. What is undefined, unbounded or withheld is None."""
-    return finite(_record(audit))
+    return {"version": __version__} | finite(_record(audit))
+
+
+def metrics(audit: Measurement) -> dict[str, float]:
+    """Return the figures of all the rows, under names that trackers take. What is undefined is left out."""
+    figures = {"rows": audit.rows, "accuracy": audit.accuracy}
+    figures |= {name: getattr(audit, name) for name in ("missing_group", "missing_label", "missing_decision")}
+    if audit.verdict is not None:
+        figures |= {"passed": audit.verdict == "met", "breached": audit.verdict == "breached"}
+
+    def add(name: str, estimate: Estimate) -> None:
+        figures.update({name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high})
+
+    add("gap", audit.gap())
+    prefixes = tracker_names([f"{each.constraint.criterion}/{each.partition.attribute}" for each in audit.results])
+    for prefix, result in zip(prefixes, audit.results):
+        add(f"{prefix}/gap", result.gap())
+        for limit in result.limits():
+            if limit.measure is Measure.RATIO:
+                add(f"{prefix}/ratio", limit.estimate())
+            if limit.tolerance is not None:
+                figures[f"{prefix}/{limit.measure}_tolerance"] = limit.tolerance
+                figures[f"{prefix}/{limit.measure}_bound"] = limit.bound(audit.alpha)
+        if has_impact_ratios(audit) and result.constraint.criterion == PARITY:
+            add(f"{prefix}/ratio", result.ratio())
+    for attribute, result in by_attribute(audit).items():
+        frame = _group_frame_for_json(result)
+        frame = frame[["size", *group_tables.measurable_rates(result)]].astype(float)
+        groups = ("/".join(map(str, key)) if isinstance(key, tuple) else key for key in frame.index)
+        for prefix, (_, row) in zip(
+            tracker_names([f"group/{attribute}/{group}" for group in groups]), frame.iterrows()
+        ):
+            figures |= {f"{prefix}/{name}": value for name, value in row.items()}
+    return {name: float(value) for name, value in figures.items() if np.isfinite(value)}
+
+
+def tracker_names(names: list[str]) -> list[str]:
+    """Return names of the characters that MLflow allows, with a number after any that repeats."""
+    counts: Counter[str] = Counter()
+    distinct = []
+    for name in names:
+        name = "/".join(re.sub(r"[^\w-]+", "_", part).strip("_") or "_" for part in name.split("/"))[:_LONGEST_NAME]
+        counts[name] += 1
+        distinct.append(name if counts[name] == 1 else f"{name}.{counts[name]}")
+    return distinct
 
 
 def _record(audit: Measurement) -> Json:
@@ -86,6 +140,7 @@ def _record(audit: Measurement) -> Json:
         "constraint": " and ".join(result.comparison.describe() for result in audit.results),
         "passed": audit.passed,
         "verdict": audit.verdict,
+        "tolerances": tolerance_records(audit),
         "gaps": {name: audit.gap(name)._asdict() for name in audit.criteria},
         "ratios": {name: ratio._asdict() for name, ratio in audit.ratios().items()},
         "overall": as_records(everyone) if isinstance(everyone, pd.DataFrame) else everyone.to_dict(),
@@ -96,9 +151,26 @@ def _record(audit: Measurement) -> Json:
         record["impact_ratios"] = as_records(impact_ratios(audit))
     if audit.periods:
         record["trend"] = as_records(trend(audit))
+        record["breach"] = audit.breach
     if len(audit) > 1:
         record["parts"] = [_record(audit[place]) for place in range(len(audit))]
     return record
+
+
+def tolerance_records(audit: Measurement, tolerance: Tolerance | None = None) -> list[Json]:
+    """Return each limit that is tested, under a selection's tolerance or else the constraints' own."""
+    alpha = audit.alpha if tolerance is None else tolerance.alpha
+    return [
+        {
+            "constraint": limit.comparison.describe(),
+            "max_gap" if limit.measure is Measure.GAP else "min_ratio": limit.tolerance,
+            "value": limit.contrast.value(),
+            "bound": limit.bound(alpha),
+            "verdict": verdict,
+        }
+        for (_, limit), verdict in zip(every_limit(audit, tolerance), limit_verdicts(audit, tolerance))
+        if limit.tolerance is not None
+    ]
 
 
 def _coverage_record(audit: Measurement) -> Json:

@@ -61,6 +61,7 @@ class TrendChart(NamedTuple):
     periods: list[Label]
     lines: list[TrendLine]
     y_label: str
+    breach: Label | None = None
 
 
 def trend_chart(audit: Measurement, measure: Measure | None = None, names: Names = NO_NAMES) -> TrendChart:
@@ -75,7 +76,9 @@ def trend_chart(audit: Measurement, measure: Measure | None = None, names: Names
         if limit.measure is measure:
             estimates = [own.estimate() if result.is_measurable else UNDEFINED for result, own in in_periods]
             lines.append(TrendLine(subject(limit, names), limit.tolerance, np.array(estimates)))
-    return TrendChart(list(audit.periods), lines, f"{capitalised(measure)} ({level(audit.confidence)} interval)")
+    return TrendChart(
+        list(audit.periods), lines, f"{capitalised(measure)} ({level(audit.confidence)} interval)", audit.breach
+    )
 
 
 def distribution_charts(result: Result, before: Result | None, names: Names) -> list[DistributionChart]:

@@ -105,6 +105,11 @@ def _draw_trend(chart: TrendChart, ax: Axes) -> None:
         drawn += ax.plot(values, color=color, marker=marker, markersize=4)
         if line.tolerance is not None:
             ax.axhline(line.tolerance, color=color, linestyle="--", linewidth=0.9)
+    if chart.breach is not None:
+        place = chart.periods.index(chart.breach)
+        ax.axvline(place, color="black", linestyle=":", linewidth=1.2)
+        side = "right" if 2 * place > len(periods) else "left"
+        ax.annotate("breach shown", (place, 1), xycoords=("data", "axes fraction"), ha=side, va="bottom")
     step = len(periods) // int(_TICKS_PER_INCH * _width(ax)) + 1
     ax.set_xticks(range(0, len(periods), step), periods[::step], rotation=30, ha="right")
     _label(ax, "", chart.y_label)

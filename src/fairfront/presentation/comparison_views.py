@@ -34,6 +34,7 @@ from fairfront.presentation.table import (
     ends_of,
 )
 from fairfront.presentation.verdicts import coverage_sentence, holds, verdict_sentences
+from fairfront.version import __version__
 
 Audits: TypeAlias = Mapping[str, Measurement]
 """Each model's audit, by its name. They share one policy."""
@@ -260,11 +261,17 @@ def _compared_rates(audit: Measurement, result: Result) -> list[str]:
 def as_json(audits: Audits) -> Json:
     worst = verdict(audits)
     return {
+        "version": __version__,
         "passed": None if worst is None else worst == "met",
         "verdict": worst,
         "table": finite(as_records(as_frame(summary_table(audits)))),
         "models": {name: audit_data.as_json(audit) for name, audit in audits.items()},
     }
+
+
+def metrics(audits: Audits) -> dict[str, float]:
+    models = zip(audit_data.tracker_names(list(audits)), audits.values())
+    return {f"{model}/{name}": value for model, audit in models for name, value in audit_data.metrics(audit).items()}
 
 
 def page(audits: Audits, wording: PageWording) -> str:

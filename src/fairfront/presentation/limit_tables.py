@@ -56,14 +56,24 @@ def constraints_table(
     columns.append(_measured_column("Measured" if before is None else "After", limits, names))
     if is_tested:
         alpha = audit.alpha if tolerance is None else tolerance.alpha
-        verdicts = [limit.verdict(alpha, audit.looks) for _, limit in limits]
+        verdicts = [limit.verdict(alpha, audit.error_share) for _, limit in limits]
         columns += _test_columns(limits, verdicts, alpha)
         if audit.periods:
             columns[-1] = Verdicts("All rows together", verdicts, audit.trusting)
-            by_period = [[own.verdict_of(limit) for _, limit in every_limit(own)] for own in audit.periods.values()]
-            worst = [worst_verdict(each) for each in zip(verdicts, *by_period)]
-            columns.append(Verdicts("Verdict, with each period", worst, audit.trusting))
+            columns.append(Verdicts("Verdict, with each period", limit_verdicts(audit), audit.trusting))
+            if audit.breach is not None:
+                columns.append(Words("Breach shown by", ["" if name is None else name for name in audit.breaches]))
     return Table("Every constraint", columns, text_columns=2, is_stacked=True)
+
+
+def limit_verdicts(audit: Measurement, tolerance: Tolerance | None = None) -> list[Verdict | None]:
+    """Return the verdict on each of `every_limit`, which takes in any periods."""
+    alpha = audit.alpha if tolerance is None else tolerance.alpha
+    verdicts = [limit.verdict(alpha, audit.error_share) for _, limit in every_limit(audit, tolerance)]
+    if not audit.periods:
+        return verdicts
+    by_period = zip(verdicts, *map(limit_verdicts, audit.periods.values()))
+    return [worst_verdict(each) if breach is None else "breached" for each, breach in zip(by_period, audit.breaches)]
 
 
 def side_by_side(heading: str, audits: Mapping[Label, Measurement], names: Names = NO_NAMES) -> list[Table]:
@@ -146,6 +156,11 @@ def trend_table(audit: Measurement) -> Table:
     columns.append(Words(None, [part.passed for part in parts], key="passed"))
     heading = "Verdict" if audit.has_tolerance else None
     columns.append(Verdicts(heading, [part.verdict for part in parts], audit.trusting, key="verdict"))
+    if audit.has_tolerance:
+        by_constraint = [audit[place].breach for place in range(len(audit))]
+        is_first = [period == breach for period in audit.periods for breach in by_constraint]
+        is_shown = np.logical_or.accumulate(np.reshape(is_first, (-1, len(audit))))
+        columns.append(Words(None, is_shown.ravel().tolist(), key="breach_shown"))
     return Table("Each period", columns, index=("period",), text_columns=2)
 
 

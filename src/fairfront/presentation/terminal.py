@@ -6,7 +6,9 @@
 import json
 import re
 import sys
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout
+from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -16,6 +18,7 @@ _CONTROL_CODES = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _PLAIN_SIGNS = str.maketrans({"÷": "/", "\N{MINUS SIGN}": "-"})
 """Not every terminal's encoding has these."""
 _UNLIMITED_WIDTH = 10_000
+_HELD_JSON: ContextVar[dict[str, object] | None] = ContextVar("held_json", default=None)
 
 
 def printable(text: object) -> str:
@@ -32,8 +35,23 @@ def say(text: str) -> None:
     print(printable(text))
 
 
-def print_json(result: object) -> None:
-    print(json.dumps(result, indent=2, allow_nan=False))
+def print_json(result: Mapping[str, object]) -> None:
+    if (held := _HELD_JSON.get()) is None:
+        print(json.dumps(result, indent=2, allow_nan=False))
+    else:
+        held.update(result)
+
+
+@contextmanager
+def holding_json() -> Iterator[dict[str, object]]:
+    """Gather what `print_json` is given, and send whatever a model prints to standard error."""
+    held: dict[str, object] = {}
+    token = _HELD_JSON.set(held)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield held
+    finally:
+        _HELD_JSON.reset(token)
 
 
 def print_table(

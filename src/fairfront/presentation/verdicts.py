@@ -1,6 +1,5 @@
 """An audit's verdict in sentences: what it is, why, and how many of the rows it rests on."""
 
-from dataclasses import replace
 from math import isinf, isnan
 
 import numpy as np
@@ -36,7 +35,10 @@ def verdict_sentences(audit: Measurement, names: Names = NO_NAMES) -> list[str]:
     if audit.verdict == "met":
         reasons = [_all_met(audit)]
     else:
-        reasons = _unmet_limits(audit, names) + _unmet_periods(audit, names)
+        reasons = _breaches_over_time(audit, names)
+        if not (reasons and _only_runs_show_it(audit)):
+            reasons += _unmet_limits(audit, names)
+        reasons += _unmet_periods(audit, names)
     return [f"Verdict: {audit.verdict}.", *dict.fromkeys(reasons), coverage_sentence(audit)]
 
 
@@ -90,6 +92,22 @@ def _all_met(audit: Measurement) -> str:
     return f"{said}."
 
 
+def _breaches_over_time(audit: Measurement, names: Names) -> list[str]:
+    sentences = []
+    for (result, limit), period in zip(every_limit(audit), audit.breaches):
+        if period is not None:
+            sentences.append(
+                f"By {_periods([period])}, the periods so far show that {names.describe(limit.comparison)} does not "
+                f"always have {requirement(result, limit, names)}."
+            )
+    return sentences
+
+
+def _only_runs_show_it(audit: Measurement) -> bool:
+    """The doubts of all the rows together would then seem to contradict the verdict."""
+    return all(audit.verdict_of(limit) != "breached" for limit in audit.limits())
+
+
 def _unmet_limits(audit: Measurement, names: Names) -> list[str]:
     """Explain each of the audit's own limits that is not met, apart from its periods."""
     sentences = []
@@ -132,14 +150,14 @@ def _doubt(audit: Measurement, result: Result, limit: Limit, names: Names) -> st
 
 def _causes(audit: Measurement, result: Result, limit: Limit, names: Names) -> list[str]:
     """Say what keeps an inconclusive limit from a verdict, and what would help."""
-    causes = obstacle_sentences(result, limit, names, is_period=audit.looks > 1) + lasting_doubts(
+    causes = obstacle_sentences(result, limit, names, is_period=audit.is_period) + lasting_doubts(
         result, limit, audit.alpha
     )
     if not causes and not audit.trusting and not isnan(limit.contrast.value()):
         has_clusters = result.sums.measured[limit.kind].moments.clustered is not None
         causes.append(f"More {'clusters' if has_clusters else 'rows'} would narrow the bound.")
-        if audit.looks > 1 and replace(audit, looks=1).verdict_of(limit) == "breached":
-            causes.append(f"Among {audit.looks:,} periods, one may lie this far past the tolerance by chance.")
+        if limit.verdict(audit.alpha) == "breached":
+            causes.append("With a test after every period, one may lie this far past the tolerance by chance.")
     return causes
 
 
@@ -288,6 +306,7 @@ def _periods(names: list[Label]) -> str:
 def _unmet_periods(audit: Measurement, names: Names) -> list[str]:
     breached: list[Label] = []
     empty: list[Label] = []
+    absent: list[Label] = []
     unlabelled: list[Label] = []
     doubtful: list[Label] = []
     for name, period in audit.periods.items():
@@ -295,6 +314,8 @@ def _unmet_periods(audit: Measurement, names: Names) -> list[str]:
             continue
         if period.verdict == "breached":
             breached.append(name)
+        elif period.sums.is_absent:
+            absent.append(name)
         elif not period.rows:
             empty.append(name)
         elif any(result.constraint.has_tolerance and not result.is_measurable for result in period.results):
@@ -304,9 +325,10 @@ def _unmet_periods(audit: Measurement, names: Names) -> list[str]:
 
     do_not = "do not" if audit.trusting else "are not shown to"
     endings = [
+        (absent, 'There are no rows there. If no decisions were made then, pass assume=["idle_periods"] (--assume).'),
         (empty, "No row there has any weight. Leave those rows out, or give them weight."),
         (unlabelled, "There are no labels there yet. Wait for them, or leave those rows out."),
-        (doubtful, ""),
+        (doubtful if audit.breach is None else [], ""),
     ]
     sentences = [f"A tolerance is breached in {_periods(breached)}."] if breached else []
     sentences += [

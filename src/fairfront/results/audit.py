@@ -1,15 +1,20 @@
 """Each group's rates, and the gaps and ratios between groups, with intervals."""
 
+import os
 from typing import TYPE_CHECKING, Self, Unpack
 
 import pandas as pd
 
+from fairfront.auditing.adding import added
 from fairfront.auditing.measurement import Measurement
+from fairfront.core.findings import Assume, read_statements
 from fairfront.core.types import Json, Label
+from fairfront.errors import InputError
 from fairfront.presentation import audit_data, audit_sentences, audit_views
 from fairfront.presentation.chart_data import trend_chart
 from fairfront.presentation.group_tables import undefined_rates
 from fairfront.presentation.names import PageOptions, PageWording
+from fairfront.results.audit_files import save_audits
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,6 +29,7 @@ class Audit(Measurement):
     Attributes:
         verdict: `"met"`, `"inconclusive"` or `"breached"`; None if there is no tolerance. `passed` is whether it
             is met.
+        breach: With `by=`, the first period at which a breach is shown, or None.
         periods: With `by=`, the audit of each period or segment.
         missing_group: How many rows belong to no group. `missing_label` and `missing_decision` are alike.
 
@@ -77,6 +83,33 @@ class Audit(Measurement):
         """The groups that have no rows to measure a rate on. Gaps compare the other groups."""
         return undefined_rates(self.results[0])
 
+    def plus(self, other: "Audit", *, assume: Assume = None) -> "Audit":
+        """The audit of both sets of rows, from their sums. `a + b` and `sum(audits)` do the same, with no statement.
+
+        Args:
+            other: An audit of other rows, with the same options. It may have other groups and periods.
+            assume: `"separate_clusters"` narrows the intervals, and `"separate_rows"` adds audits that look the same.
+
+        Example:
+            >>> first = ff.audit(y_pred=y[:100], sensitive_features=sex[:100])
+            >>> second = ff.audit(y_pred=y[100:300], sensitive_features=sex[100:300])
+            >>> (first + second).rows
+            300
+        """
+        if not isinstance(other, Audit):
+            raise InputError(f"An audit adds to an audit of one model, and not to a {type(other).__name__}.")
+        return Audit.of(added(self, other, read_statements(assume)))
+
+    def __add__(self, other: "Audit") -> "Audit":
+        return self.plus(other)
+
+    def __radd__(self, other: int) -> "Audit":
+        return self if other == 0 else NotImplemented
+
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Write the sums as a folder that `load` opens. With `force`, one that was saved there is replaced."""
+        save_audits({None: self}, path, force)
+
     def remarks(self) -> list[str]:
         """All that a reader of the numbers should be told."""
         return audit_sentences.remarks(self)
@@ -88,6 +121,10 @@ class Audit(Measurement):
     def to_dict(self) -> Json:
         """Everything, as JSON values. What is undefined is None, and so are the means of one or two persons."""
         return audit_data.as_json(self)
+
+    def metrics(self) -> dict[str, float]:
+        """A flat dict of finite numbers for an experiment tracker, with names such as `equalized_odds/sex/gap`."""
+        return audit_data.metrics(self)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the trend of an audit with `by=`, and return the Matplotlib axes."""

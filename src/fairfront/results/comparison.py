@@ -1,5 +1,6 @@
 """Several models' audits of the same rows, side by side."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import TypeVar, Unpack
@@ -7,13 +8,14 @@ from typing import TypeVar, Unpack
 import pandas as pd
 
 from fairfront.auditing.limit import Verdict
-from fairfront.core.findings import Doubt
+from fairfront.core.findings import Assume, Doubt
 from fairfront.core.types import Json
 from fairfront.errors import InputError
 from fairfront.presentation import comparison_views
 from fairfront.presentation.frames import as_frame
 from fairfront.presentation.names import PageOptions, PageWording
 from fairfront.results.audit import Audit
+from fairfront.results.audit_files import save_audits
 
 T = TypeVar("T")
 
@@ -63,6 +65,22 @@ class AuditComparison(Mapping[str, Audit]):
         """
         return as_frame(comparison_views.summary_table(self))
 
+    def plus(self, other: "AuditComparison", *, assume: Assume = None) -> "AuditComparison":
+        """Each model's `Audit.plus`. `a + b` and `sum(comparisons)` do the same, with no statement."""
+        if not isinstance(other, AuditComparison) or set(other) != set(self):
+            raise InputError("Audits of several models add only to those of the same models.")
+        return compare(lambda name: self[name].plus(other[name], assume=assume), {name: name for name in self})
+
+    def __add__(self, other: "AuditComparison") -> "AuditComparison":
+        return self.plus(other)
+
+    def __radd__(self, other: int) -> "AuditComparison":
+        return self if other == 0 else NotImplemented
+
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Write every model's sums as a folder that `load` opens."""
+        save_audits({name: self[name] for name in self}, path, force)
+
     def finding(self) -> str:
         """The result in plain sentences."""
         return comparison_views.finding(self)
@@ -74,6 +92,10 @@ class AuditComparison(Mapping[str, Audit]):
     def to_dict(self) -> Json:
         """Everything, as JSON values: the `table`, and each of the `models` as `Audit.to_dict` gives it."""
         return comparison_views.as_json(self)
+
+    def metrics(self) -> dict[str, float]:
+        """Each model's `Audit.metrics`, under names that start with the model's."""
+        return comparison_views.metrics(self)
 
     def page(self, **wording: Unpack[PageOptions]) -> str:
         """The report, as HTML. It takes the title, names and metadata that `report` does."""

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple, Unpack, overload
 
@@ -17,7 +17,7 @@ from fairfront.core.constraints import Constraint
 from fairfront.core.costs import Costs
 from fairfront.core.findings import Assume, read_statements
 from fairfront.core.grouping import Bins, Grouping, Unknown
-from fairfront.core.types import ColumnLike, FeaturesLike, GroupsLike, Label
+from fairfront.core.types import ColumnLike, FeaturesLike, GroupsLike, Json, Label
 from fairfront.data.given import RowsLike
 from fairfront.errors import InputError, ToleranceNotMet, check_count
 from fairfront.front.hypervolume import hypervolume
@@ -25,11 +25,13 @@ from fairfront.front.record import Record
 from fairfront.front.selection import Selection, Trial, check_tolerance, choose
 from fairfront.io import store
 from fairfront.presentation import front_page, front_sentences, front_views
-from fairfront.presentation.frames import as_frame
+from fairfront.presentation.audit_data import tolerance_records
+from fairfront.presentation.frames import as_frame, finite
 from fairfront.presentation.front_tables import points_table
 from fairfront.presentation.names import PageOptions, PageWording
 from fairfront.presentation.shown_front import ShownFront
 from fairfront.results.point import Point
+from fairfront.version import __version__
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -302,6 +304,25 @@ class Front(Sequence[Point]):
             views[store.PICTURE] = charts.as_png(front_views.front_chart(shown))
         record = front_record(self, self.record, selection, tried)
         store.write(Path(path), record, views, force, check=lambda saved: check_saved(self, saved))
+
+    def to_dict(self) -> Json:
+        """The `points`, the latest selection with its `tolerance` and `verdict`, and the notes, as JSON values."""
+        constraints, selection = self.constraints, self.selection
+        chosen = None if selection is None else selection.chosen
+        summary = {
+            "version": __version__,
+            "constraints": constraints if isinstance(constraints, str) else [asdict(each) for each in constraints],
+            "selected": chosen,
+            "verdict": self.verdict,
+            "tolerance": None if selection is None else asdict(selection.tolerance),
+            "tolerances": [],
+            "finding": self.finding(),
+            "points": self.table.reset_index().to_dict("records"),
+            "notes": list(self.notes),
+        }
+        if selection is not None and chosen is not None:
+            summary["tolerances"] = tolerance_records(self[chosen].audit, selection.tolerance)
+        return finite(summary)
 
     def finding(self) -> str:
         """The result of the latest `select`, in plain sentences."""

@@ -13,7 +13,7 @@ from tests.suites.oracle import rates, tables
 from tests.suites.oracle.comparison import Comparison
 from tests.suites.oracle.groups import form_groups
 from tests.suites.oracle.rows import has_selective_labels, labels_positive_decisions, read
-from tests.suites.oracle.verdicts import INCONCLUSIVE, allowed_verdicts, worst_of
+from tests.suites.oracle.verdicts import BREACHED, INCONCLUSIVE, allowed_verdicts, verdicts_that_fit_estimates, worst_of
 
 
 def is_refused(mixture):
@@ -23,10 +23,10 @@ def is_refused(mixture):
         return False
     for model in mixture.models:
         rows = read(mixture, model)
-        for among in [np.ones_like(rows.decided), *_periods(mixture, rows).values()]:
-            is_spared = criteria == {"predictive_parity"} and labels_positive_decisions(rows, among)
-            if has_selective_labels(rows, among) and not is_spared:
-                return True
+        among = np.ones_like(rows.decided)
+        is_spared = criteria == {"predictive_parity"} and labels_positive_decisions(rows, among)
+        if has_selective_labels(rows, among) and not is_spared:
+            return True
     return False
 
 
@@ -110,20 +110,26 @@ def _expected_part(mixture, rule, rows):
     if "favorable" in mixture.options:
         part["impact_ratios"] = tables.impact_ratios(whole, sharers)
 
-    allowed_sets = []
-    if rule.has_tolerance:
-        allowed_sets.append(allowed_verdicts(whole, sharers))
+    allowed_sets, of_runs = [], set()
     periods = _periods(mixture, rows)
+    if rule.has_tolerance:
+        allowed_sets.append(allowed_verdicts(whole, sharers / (_error_share(len(periods)) if periods else 1)))
     part["trend"] = {}
-    for name, among in periods.items():
+    for number, (name, among) in enumerate(periods.items(), start=1):
         if not among.any():
             allowed_sets.append({INCONCLUSIVE})
             continue
         period = Comparison(mixture, rule, rows, grouping, among)
         part["trend"][name] = _expected_trend(period, sharers, len(periods))
         if rule.has_tolerance:
-            allowed_sets.append(allowed_verdicts(period, sharers * len(periods)))
-    return part, worst_of(allowed_sets)
+            allowed_sets.append(allowed_verdicts(period, sharers / _error_share(number)))
+            of_runs |= verdicts_that_fit_estimates(period) & {BREACHED}
+    return part, worst_of(allowed_sets) | of_runs
+
+
+def _error_share(number):
+    """Of the test of that period alone, and of all the rows when it is the last. tests/auditing has the runs'."""
+    return 0.1 * 12 / ((number + 11) * (number + 12))
 
 
 def _expected_trend(period, sharers, periods):

@@ -37,7 +37,7 @@ def allowed_verdicts(comparison, sharers):
         if lacks_labels or not rows.decided[comparison.among].all():
             allowed.add(INCONCLUSIVE)
     else:
-        allowed = _verdicts_that_fit_estimates(comparison)
+        allowed = verdicts_that_fit_estimates(comparison)
 
     doubts = [allowed, _allowed_by_unknown_groups(comparison)]
     if not comparison.is_complete():
@@ -72,7 +72,7 @@ def _allowed_by_unknown_groups(comparison):
     return allowed
 
 
-def _verdicts_that_fit_estimates(comparison):
+def verdicts_that_fit_estimates(comparison):
     """An interval holds its estimate, so "met" needs the estimate within the tolerance and "breached" past it."""
     rule = comparison.rule
     allowed_by_limit = []

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fairfront.core.summing import RowWeights
 from fairfront.core.survey import Summary
 from fairfront.data.rows import CodedRows, Features, sample_rows, take
 from fairfront.models.torch.module import copy_of
@@ -29,7 +30,7 @@ class Units:
         if found is None:
             return cls(), network
         last_layer, _ = found
-        labels = Summary.of(rows.y, rows.weights)
+        labels = Summary.of(rows.y, RowWeights.of(rows.weights))
         centre, spread = labels.mean, labels.spread
         units = cls(centre, spread, tuple(last_layer.moving))
 

@@ -102,8 +102,12 @@ def write_folder(predictor: Predictor, folder: Path) -> None:
     serve = require("transformers", "text").pipeline("text-classification", str(folder), device="cpu")
     activation = None if target.has_decisions else "none"
     for X, scores in predictor.trials():
-        texts = texts_of(X, reader.column).tolist()
-        answers = serve(texts, top_k=None, truncation=True, function_to_apply=activation)
+        texts = texts_of(X, reader.column)
+        has_tokens = np.array(list(map(bool, tokenizer(texts.tolist(), truncation=True)["input_ids"])))
+        if not has_tokens.any():  # a pipeline cannot score a text that has none
+            continue
+        texts, scores = texts[has_tokens], scores[has_tokens]
+        answers = serve(texts.tolist(), top_k=None, truncation=True, function_to_apply=activation)
         served = pd.DataFrame([{each["label"]: each["score"] for each in row} for row in answers])[scored]
         if fault := disagreement(predictor, scores + shift, served):
             raise InputError(f"Run by transformers.pipeline, the folder {fault} than its point, so it is not written.")

@@ -2,24 +2,20 @@
 
 import tomllib
 from collections.abc import Callable, Mapping
-from dataclasses import fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from fairfront.core.constraints import Constraint
 from fairfront.core.types import Json
 from fairfront.errors import InputError, check_choice, listing
-
-if TYPE_CHECKING:
-    from _typeshed import DataclassInstance
-
-OptionGroup = TypeVar("OptionGroup", bound="DataclassInstance")
 
 
 class PolicyFile(NamedTuple):
     constraints: list[Constraint]
     settings: Json
     """By the name of an option, what that option would hold."""
+    as_written: Json
+    """The same settings, with the types that the file gives them."""
 
 
 # Each reader takes a TOML value, and raises a TypeError that says what it takes instead.
@@ -92,8 +88,6 @@ SETTINGS: dict[str, Callable[[object], object]] = {
     "decimal": _decimal_mark,
     "bins": _bins,
 }
-_ADDITIVE = ("assume", "missing", "date_format")
-"""Refusals advise these options, so they add to what a policy states."""
 _CONSTRAINT_KEYS: dict[str, Callable[[object], object]] = {
     **dict.fromkeys(["criterion", "within"], _word),
     **dict.fromkeys(["on", "reference"], _word_or_words),
@@ -104,7 +98,7 @@ _CONSTRAINT_KEYS: dict[str, Callable[[object], object]] = {
 def read_policy_file(path: Path | None) -> PolicyFile:
     """Without a path, it is empty."""
     if path is None:
-        return PolicyFile([], {})
+        return PolicyFile([], {}, {})
     try:
         top = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         tables = top.pop("constraint", None)
@@ -115,7 +109,7 @@ def read_policy_file(path: Path | None) -> PolicyFile:
         settings = _read(top, SETTINGS)
         if not tables or not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
             raise InputError("Each constraint needs a table that starts with [[constraint]], in double brackets.")
-        return PolicyFile([_constraint(table) for table in tables], settings)
+        return PolicyFile([_constraint(table) for table in tables], settings, top)
     except ValueError as error:  # ours, or that of the text's encoding or syntax
         raise InputError(f"In the policy {path}: {error}") from error
 
@@ -138,20 +132,3 @@ def _read(table: Json, readers: Mapping[str, Callable[[object], object]]) -> Jso
         except TypeError as wanted:
             raise InputError(f"{key} takes {wanted}, not {value!r}.") from None
     return values
-
-
-def settled(options: OptionGroup, policy: Path | None) -> OptionGroup:
-    """A group of options, with those that the policy states. One that says something else is refused."""
-    settings = read_policy_file(policy).settings
-    stated = {}
-    for field in fields(options):
-        if field.name not in settings:
-            continue
-        typed, value = getattr(options, field.name), settings[field.name]
-        if typed and field.name in _ADDITIVE:
-            value = list(dict.fromkeys([*value, *typed]))
-        elif typed is not field.default and typed != value:
-            option = f"--{field.name.replace('_', '-')}"
-            raise InputError(f"{option} is {typed!r}, and the policy {policy} says {value!r}. Leave {option} out.")
-        stated[field.name] = value
-    return replace(options, **stated)

@@ -1,0 +1,83 @@
+"""`load_policy`."""
+
+import os
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from fairfront.core.attributes import Memberships, Probabilities
+from fairfront.core.types import Json
+from fairfront.errors import InputError, check_choice, listing
+from fairfront.io.policy_file import PolicyFile, read_policy_file
+
+_ARGUMENTS = {
+    **{name: name for name in ("task", "favorable", "favorable_rate", "label_threshold", "confidence", "assume")},
+    **{name: name for name in ("bins", "min_group_size", "small_groups", "unknown")},
+    "weight": "sample_weight",
+    "cluster": "clusters",
+    "positive": "pos_label",
+    "positive_decision": "positive_decisions",
+}
+"""By a policy's setting. The others name the label, or say how a file is read."""
+_CHANGING_ROWS = ("drop_label", "missing")
+_NOT_TAKEN = {"audit": ("favorable_rate",), "fit": ("confidence", "positive_decision")}
+
+
+def load_policy(
+    path: str | os.PathLike[str], *, call: Literal["audit", "fit"] | None = None, skip: Collection[str] = ()
+) -> Json:
+    """Read a policy file as keyword arguments for `audit`, `train` or `repair`.
+
+    Args:
+        path: The TOML file that `--policy` takes. Settings that name columns, such as `weight`, then need `data=`.
+        call: Leave out what this call does not take: `favorable_rate` for `"audit"`, and `confidence` and
+            `positive_decision` for `"fit"`, which is `train` or `repair`.
+        skip: Settings to leave out, because you have applied them to the rows yourself.
+
+    Returns:
+        A dict with `constraints`, and the policy's other settings under the names of their arguments.
+
+    Example:
+        >>> _ = open("policy.toml", "w").write('[[constraint]]\\ncriterion = "demographic_parity"\\nmax_gap = 0.5')
+        >>> ff.audit(y_pred=y, sensitive_features=sex, **ff.load_policy("policy.toml")).verdict
+        'met'
+    """
+    check_choice("call", call, [None, *_NOT_TAKEN])
+    policy = read_policy_file(Path(path))
+    left_out = {*([skip] if isinstance(skip, str) else skip), *_NOT_TAKEN.get(call or "", ())}
+    settings = {name: value for name, value in policy.as_written.items() if name not in left_out}
+    if unapplied := [name for name in _CHANGING_ROWS if name in settings]:
+        raise InputError(
+            f"The policy's {listing(unapplied)} change the rows as a file is read. Make those changes to your rows, "
+            f"and pass skip={unapplied}."
+        )
+
+    arguments = {_ARGUMENTS[name]: value for name, value in settings.items() if name in _ARGUMENTS}
+    if isinstance(confidence := arguments.get("confidence"), str):
+        arguments["confidence"] = None if confidence.lower() == "none" else float(confidence)
+    if isinstance(positive := arguments.get("pos_label"), list) and len(positive) == 1:
+        arguments["pos_label"] = positive[0]
+    if "probability" in settings or "membership" in settings:
+        arguments["sensitive_features"] = _attributes(policy, settings)
+
+    none_is_gated = not any(each.has_tolerance for each in policy.constraints)
+    arguments["constraints"] = [
+        replace(each, max_unknown=settings.get("max_unknown"))
+        if each.max_unknown is None and (each.has_tolerance or none_is_gated)
+        else each
+        for each in policy.constraints
+    ]
+    return arguments
+
+
+def _attributes(policy: PolicyFile, settings: Json) -> Json:
+    """Each attribute, by the names of its columns."""
+    named = [name for each in policy.constraints for name in (*each.columns, each.within) if name is not None]
+    attributes: Json = {str(name): name for name in named}
+    for name, columns in settings.get("probability", {}).items():
+        attributes[name] = Probabilities([columns] if isinstance(columns, str) else columns)
+    for name, columns in settings.get("membership", {}).items():
+        columns = [columns] if isinstance(columns, str) else columns
+        attributes[name] = Memberships(columns, background=settings.get("background", False))
+    return attributes

@@ -1,0 +1,151 @@
+"""A user's frame, or a file's batches, and the one kind of query that an audit sends them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from operator import add
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from fairfront.core.types import TableLike
+from fairfront.errors import InputError, listing, suggestion
+
+Query: TypeAlias = nw.LazyFrame[Any]
+MOST_CELLS = 2_000_000
+"""An aggregate of more lines than this would take gigabytes once it is in Python."""
+ROWS = "rows"
+"""The column of an aggregate that counts each cell's lines."""
+_BATCHES_AT_ONCE = 16
+"""So many batches' aggregates are kept before they are merged."""
+
+
+class Reduced(NamedTuple):
+    of: nw.Expr
+    how: Literal["sum", "min", "max"] = "sum"
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Rows that stay in their engine."""
+
+    query: Query
+
+    @classmethod
+    def of(cls, data: TableLike, argument: str = "data") -> "Frame":
+        frame = nw.from_native(data, pass_through=True)
+        if not isinstance(frame, nw.DataFrame | nw.LazyFrame):
+            raise InputError(
+                f"{argument} must be a frame of pandas, Polars, Arrow, DuckDB, PySpark, Dask or Ibis, and it is a "
+                f"{type(data).__name__}. For a file, pass polars.scan_parquet(path) or the like."
+            )
+        return cls(frame.lazy())
+
+    @cached_property
+    def schema(self) -> nw.Schema:
+        return self.query.collect_schema()
+
+    def require(self, names: Iterable[str]) -> None:
+        if absent := [name for name in dict.fromkeys(names) if name not in self.schema]:
+            raise InputError(f"The frame has no column {listing(absent)}. {suggestion(absent[0], list(self.schema))}")
+
+    def holds_numbers(self, name: str) -> bool:
+        return bool(self.schema[name].is_numeric() or self.schema[name] == nw.Boolean)
+
+    def number(self, name: str, unknown: Sequence[float] = ()) -> nw.Expr:
+        """The column in float64, with null for NaN. Engines disagree on whether NaN is above or below a number."""
+        if not self.holds_numbers(name):
+            raise InputError(f"The column {name!r} must hold numbers, and its type is {self.schema[name]}. Cast it.")
+        number = nw.col(name).cast(nw.Float64)
+        if self.schema[name].is_float():
+            number = number.fill_nan(None)
+        if len(unknown):
+            number = nw.when(~number.is_in([self.as_stored(name, value) for value in unknown])).then(number)
+        return number
+
+    def as_stored(self, name: str, number: float) -> float:
+        """The number as the column would hold it, so that a float32 cell of 0.3 ties with 0.3."""
+        with np.errstate(over="ignore"):
+            return float(np.float32(number)) if self.schema[name] == nw.Float32 else float(number)
+
+    def side(self, name: str, edges: Sequence[float], unknown: Sequence[float] = ()) -> nw.Expr:
+        """How many edges a number has reached; or -1 for a gap, and less for each of the `unknown` numbers."""
+        number = self.number(name)
+        side = reduce(add, [flag(number >= self.as_stored(name, edge)) for edge in edges])
+        for place, value in enumerate(unknown):
+            side = nw.when(number == self.as_stored(name, value)).then(-2 - place).otherwise(side)
+        return nw.when(number.is_null()).then(-1).otherwise(side)
+
+    def is_blank(self, name: str) -> nw.Expr:
+        if self.schema[name].is_float():
+            return self.number(name).is_null()
+        if self.schema[name] in (nw.String, nw.Categorical, nw.Enum):
+            return nw.col(name).cast(nw.String).fill_null("").str.strip_chars() == ""
+        return nw.col(name).is_null()
+
+    def fetch(self, names: Iterable[str], most_rows: int) -> pd.DataFrame:
+        """Some columns of at most so many rows."""
+        return collected(self.query.select(*dict.fromkeys(names)).head(most_rows))
+
+    def aggregate(self, keys: Mapping[str, nw.Expr], reduced: Mapping[str, Reduced]) -> pd.DataFrame:
+        """One line for each combination of the keys, with `ROWS` and the `reduced` columns."""
+        return bounded(grouped(self.query, keys, reduced))
+
+
+@dataclass(frozen=True)
+class Batches(Frame):
+    """Arrow tables that are aggregated one at a time. `query` is of the first."""
+
+    tables: Iterable[pa.Table]
+    """They are read once for each aggregate."""
+
+    def aggregate(self, keys: Mapping[str, nw.Expr], reduced: Mapping[str, Reduced]) -> pd.DataFrame:
+        of_parts = {name: Reduced(nw.col(name), own.how) for name, own in reduced.items()}
+
+        def merged(parts: list[pa.Table]) -> pa.Table:
+            whole = nw.from_native(pa.concat_tables(parts, promote_options="permissive"))
+            sums = [getattr(own.of, own.how)() for own in of_parts.values()] + [nw.col(ROWS).sum()]
+            table = (whole.group_by(*keys).agg(*sums) if keys else whole.select(*sums)).to_arrow()
+            _check_cells(len(table))
+            return table
+
+        parts: list[pa.Table] = []
+        for table in self.tables:
+            parts.append(grouped(nw.from_native(table).lazy(), keys, reduced).collect().to_arrow())
+            if len(parts) == _BATCHES_AT_ONCE:
+                parts = [merged(parts)]
+        return merged(parts).to_pandas()
+
+
+def flag(condition: nw.Expr) -> nw.Expr:
+    """1 where it holds, and 0 where it fails or is null."""
+    return nw.when(condition).then(1).otherwise(0)
+
+
+def grouped(query: Query, keys: Mapping[str, nw.Expr], reduced: Mapping[str, Reduced]) -> Query:
+    """Every test is made in a projection, as DuckDB's filters can miss the NaNs of a Parquet file."""
+    projected = query.select(**keys, **{name: own.of for name, own in reduced.items()})
+    sums = [nw.len().alias(ROWS), *(getattr(nw.col(name), own.how)() for name, own in reduced.items())]
+    return projected.group_by(*keys).agg(*sums) if keys else projected.select(*sums)
+
+
+def collected(query: Query) -> pd.DataFrame:
+    return query.collect().to_pandas().reset_index(drop=True)
+
+
+def bounded(query: Query) -> pd.DataFrame:
+    table = collected(query.head(MOST_CELLS + 1))
+    _check_cells(len(table))
+    return table
+
+
+def _check_cells(count: int) -> None:
+    if count > MOST_CELLS:
+        raise InputError(
+            f"The labels, decisions, groups and periods have over {MOST_CELLS:,} combinations, with the bins of any "
+            "scores. Pass scores as y_score (--score), and cut a numeric group with bins=, dates with period= and a "
+            'label with label_threshold=. For a regression, pass task="regression".'
+        )
