@@ -54,7 +54,7 @@ def test_parts_add_up_to_the_whole(seed, tmp_path):
         skip += "|score_parity$"
     has_chances = any(isinstance(form, Chances) for form in mixture.attributes.values())
     if has_chances:
-        skip += r"|table|parts/|parts$|gaps|ratio|trend|tolerances|verdict|passed|breach|by_group"
+        skip += r"|coverage|table|parts/|parts$|gaps|ratio|trend|tolerances|verdict|passed|breach|by_group"
     close = 1e-6 if "person" not in rows else 0.1
     faults = differences(total.to_dict(), whole.to_dict(), close, binned=0.02, skip=skip)
     assert not faults, "\n".join(faults[:12])

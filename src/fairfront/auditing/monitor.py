@@ -16,16 +16,18 @@ from scipy.special import logsumexp, ndtri
 
 from fairfront.auditing.limit import Limit
 from fairfront.core.moments import Moments
-from fairfront.core.pairs import PairBlock
+from fairfront.core.pairs import Measure, PairBlock
 
 _RUN_SHARE = 0.8
 """Of the error rate. A slight, lasting breach shows only in a run, whereas a gross one needs little of it."""
 _ALONE_SHARE = _TOGETHER_SHARE = (1 - _RUN_SHARE) / 2
 _HALF_LIFE = 12
 """The tests of single periods spend half of their share in so many periods: a year of months."""
-_START_HALF_LIFE = 3
+_START_HALF_LIFE = 2
 """Half of the runs' weight is on so many first starts, since most unfair models are so from their release."""
-_DRIFT_SPREAD = 1.5
+_FOR_LEADER = 0.95
+"""Two groups can be unfair either way. A new run gives this much of its weight to the way that they have leant."""
+_DRIFT_SPREAD = 1.3
 """Of the half-normal prior on the drift, which suits excesses of about half a standard error to three."""
 _DRIFTS = _DRIFT_SPREAD * ndtri(0.5 + (np.arange(12) + 0.5) / 24)
 _FOLLOWED_SHARES = np.arange(0.05, 1, 0.1)
@@ -67,14 +69,11 @@ def first_run(limits: Sequence[Limit], persisting: np.ndarray, alpha: float) -> 
     """The place of the first period at which a run of periods shows a breach. `limits` has one for each period."""
     pairs, family = limits[0].tested.pairs, limits[0].family
     lines = [_followed_lines(limit) for limit in limits]
-    needed = np.log(family * len(lines[0]) * len(pairs) / (alpha * _RUN_SHARE))
-    first = None
+    needed = np.log(family * len(lines[0]) * pairs.unordered / (alpha * _RUN_SHARE))
+    shown = np.zeros(len(limits), dtype=bool)
     for block in pairs.blocks():
-        for place, evidence in enumerate(_evidence(limits[:first], lines, block, persisting)):
-            if evidence >= needed:
-                first = place
-                break
-    return first
+        shown |= np.fromiter(_evidence(limits, lines, block, persisting), float) >= needed
+    return int(shown.argmax()) if shown.any() else None
 
 
 def _followed_lines(limit: Limit) -> np.ndarray:
@@ -90,9 +89,17 @@ def _evidence(
     """After each period, the logarithm of the mixture for the pair that has the largest."""
     discount = np.sqrt(np.maximum(persisting[block.first], persisting[block.second]))
     by_drift = np.full((len(lines[0]), len(block.first), len(_DRIFTS)), -np.inf)
+    has_both_orders = limits[0].tested.pairs.unordered < len(limits[0].tested.pairs)
+    lead = np.zeros(by_drift.shape[:2])
     for place, (limit, own_lines) in enumerate(zip(limits, lines)):
         assert limit.tolerance is not None
         z = limit.tested.standardised_excess(limit.tolerance, own_lines, block) / discount
+        start = np.full(lead.shape, _spent(place, _START_HALF_LIFE))
+        if has_both_orders:
+            start *= 0.5 + (_FOR_LEADER - 0.5) * np.sign(lead)
+            rates = limit.tested.rates.value[own_lines]
+            difference = np.nan_to_num(rates[:, block.first] - rates[:, block.second])
+            lead += difference if limit.measure is Measure.GAP else -difference
         gains = np.nan_to_num(_DRIFTS * z[..., None] - _DRIFTS**2 / 2)  # a pair with no rows gains and loses nothing
-        by_drift = np.logaddexp(by_drift, np.log(_spent(place, _START_HALF_LIFE))) + gains
+        by_drift = np.logaddexp(by_drift, np.log(start)[..., None]) + gains
         yield float(logsumexp(by_drift, axis=-1).max(initial=-np.inf) - np.log(len(_DRIFTS)))

@@ -21,7 +21,8 @@ EXACTLY_RANKED = 2_000_000
 _MARKS_PER_GROUP = 2_048
 """Sampled scores that rank a larger table. Its AUCs are then right to about six digits."""
 _MOST_BLURRED = 0.02
-"""Of a group's pairs of rows. Counting more of them as ties could move its AUC by over 0.01."""
+"""Of a group's pairs of rows. Counting more of them as ties could move its AUC by over 0.01, which matters unless its
+standard error is larger still."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,7 +166,7 @@ def summary_from_histogram(
     key = histogram.column.astype(np.int64) * len(values) + rank
     ranked = _RankedWeights.summed(key[in_group], negative[in_group], positive[in_group])
     summary = _summary(ranked, everyone, by_label, by_bin)
-    is_blurred = histogram.blurred_pairs(len(by_label)) > _MOST_BLURRED
+    is_blurred = histogram.blurred_pairs(len(by_label)) > np.fmax(_MOST_BLURRED, summary.auc_error[:, 0])
     return replace(summary, auc=np.where(is_blurred[:, None], np.nan, summary.auc))
 
 

@@ -26,7 +26,7 @@ _UNBOUNDED_RATIO = 1e3
 """An upper bound past this comes from a lower bound that is nearly zero, and is shown as no bound."""
 
 
-_LEVELS = (1.5, 2.5, 3.5, 4.5, 5.5, 6.5)
+_LEVELS = (2.5, 3.5, 4.5, 5.5, 6.5)
 """In standard errors, the levels at which exact bounds are read for a standardised excess."""
 _FARTHEST = 30.0
 """An excess with no error to divide by counts as so many standard errors."""

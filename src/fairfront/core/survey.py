@@ -141,14 +141,15 @@ class Summary:
         if not (self.weight and other.weight):
             return self if self.weight else other
         weight, distance = self.weight + other.weight, other.mean - self.mean
+        within = self.squares + other.squares
         return Summary(
             weight,
             mean=self.mean + distance * other.weight / weight,
-            squares=self.squares + other.squares + distance**2 * self.weight * other.weight / weight,
+            squares=within + distance**2 * self.weight * other.weight / weight,
             rows=self.rows + other.rows,
             low=min(self.low, other.low),
             high=max(self.high, other.high),
-            moving_together=max(self.moving_together, other.moving_together),
+            moving_together=sum(own.moving_together * own.squares for own in (self, other)) / within if within else 1.0,
         )
 
     @property

@@ -132,7 +132,7 @@ class QueryPlan:
         frame, columns = self.frame, self.columns
         unknown = CellRules(self.grouping.unknown_spellings).unknown_numbers
         keys = {
-            self.key_of(column): nw.col(column) if edges is None else frame.side(column, edges, unknown)
+            self.key_of(column): self._own_value(column) if edges is None else frame.side(column, edges, unknown)
             for column, edges in self.edges.items()
         }
         keys |= {self.state_of(name): own.state for name, own in self.chances.items()}
@@ -152,6 +152,12 @@ class QueryPlan:
         if columns.cluster is not None:
             keys[NO_CLUSTER] = flag(frame.is_blank(columns.cluster))
         return keys
+
+    def _own_value(self, column: str) -> nw.Expr:
+        """Products of profiles are counted twice if an engine tells NaN from null, or -0.0 from 0.0."""
+        if self.columns.cluster is not None and self.frame.schema[column].is_float():
+            return nw.col(column).fill_nan(None) + 0
+        return nw.col(column)
 
     @cached_property
     def numbers(self) -> dict[str, nw.Expr]:
