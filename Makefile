@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo docs test suites test-newest lint browser clean
+.PHONY: demo docs test suites test-newest test-engines lint browser java clean
 
 # On macOS, torch and LightGBM crash on several threads unless they load the same copy of OpenMP.
 ifeq ($(shell uname),Darwin)
@@ -27,6 +27,15 @@ suites: .venv/.installed-test
 test-newest: .venv-newest/.installed browser
 	OMP_NUM_THREADS=1 .venv-newest/bin/pytest --numprocesses 2 --dist loadfile -m "not slow"
 
+# Spark, Dask and Ibis, and the guide's MLflow. They hold some libraries back, so they have an environment of their own.
+test-engines: .venv-engines/.installed java
+	OMP_NUM_THREADS=1 FAIRFRONT_ENGINES=spark,dask,ibis .venv-engines/bin/pytest tests/engines tests/suites/test_engines.py
+
+java:
+	@java -version 2>/dev/null || { \
+		sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
+		$$sudo apt-get update -qq && $$sudo apt-get install -y -qq default-jre-headless; }
+
 lint: .venv/.installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -49,10 +58,15 @@ browser:
 	.venv-newest/bin/pip install -q -e ".[test-without-torch]"
 	touch $@
 
+.venv-engines/.installed: pyproject.toml
+	$(PYTHON) -m venv --clear .venv-engines
+	.venv-engines/bin/pip install -q -e ".[test-engines]"
+	touch $@
+
 # `make .venv/.installed-NAME` adds the extra NAME.
 .venv/.installed-%: .venv/.installed
 	$(BIN)/pip install -q -e ".[$*]"
 	touch $@
 
 clean:
-	rm -rf .venv .venv-newest .python-newest fairfront-demo site
+	rm -rf .venv .venv-newest .venv-engines .python-newest fairfront-demo site

@@ -52,6 +52,7 @@ nav:
       - guides/insurance.md
       - guides/moderation.md
       - guides/research.md
+      - guides/monitoring.md
       - Examples: examples.md
   - Asking for fairness:
       - criteria.md
@@ -66,6 +67,7 @@ nav:
       - large.md
       - storage.md
   - Data and commands:
+      - engines.md
       - command-line.md
       - inputs.md
       - files.md

@@ -1,5 +1,6 @@
 """A pandas table as a frame of each engine. FAIRFRONT_ENGINES lists those that the tests use."""
 
+import atexit
 import os
 import sys
 from functools import cache
@@ -46,7 +47,9 @@ def spark():
         "spark.sql.session.timeZone": "America/New_York",
         "spark.sql.warehouse.dir": str(_folder()),
     }
-    return SparkSession.builder.master("local-cluster[2,1,1024]").config(map=settings).getOrCreate()
+    session = SparkSession.builder.master("local-cluster[2,1,1024]").config(map=settings).getOrCreate()
+    atexit.register(session.stop)
+    return session
 
 
 def as_frame(table, engine):

@@ -34,7 +34,9 @@ def test_a_pages_python_runs(page, capsys):
 
 
 @pytest.mark.parametrize(
-    "page", [ROOT / "docs/tutorial.md", ROOT / "docs/policies.md", *ROOT.glob("docs/guides/*.md")], ids=lambda p: p.stem
+    "page",
+    [*(ROOT / f"docs/{name}.md" for name in ("tutorial", "policies", "engines")), *ROOT.glob("docs/guides/*.md")],
+    ids=lambda p: p.stem,
 )
 def test_a_guide_can_be_followed(page, capsys):
     """Its Python, its files and its commands, in order."""

@@ -236,7 +236,7 @@ def test_forms_that_cannot_be_crossed_are_refused(fields):
 def test_every_option_is_tried():
     """A new argument of `audit`, or field of `Constraint`, must join the tables above."""
     inputs = {"y_true", "y_pred", "y_score", "sensitive_features", "constraints"}
-    inputs |= {"data", "period", "counts"}  # test_engines.py and test_sums.py try these
+    inputs |= {"data", "period", "counts", "favorable_rate"}  # tests/engines and test_sums.py try these
     tried = {name for *_, added in OPTIONS for name in added}
     assert set(inspect.signature(ff.audit).parameters) == inputs | tried | set(COLUMNS)
     assert set(inspect.signature(ff.Constraint).parameters) == set(RULE_FIELDS)

@@ -32,6 +32,7 @@ def audit(
     pos_label: PositiveLabel | None = None,
     positive_decisions: PositiveLabel | None = None,
     favorable: Label | None = None,
+    favorable_rate: float | None = None,
     threshold: float | Literal["median"] | None = None,
     inclusive: bool = False,
     label_threshold: float | None = None,
@@ -69,6 +70,7 @@ def audit(
         positive_decisions: The values of `y_pred` that predict the positive label, where it is in other words than
             `y_true`, such as `["Medium", "High"]`. Every other value is a negative decision.
         favorable: The outcome that people want, for ratios.
+        favorable_rate: The share of rows that a policy plans to give it to. A note compares that with the real share.
         threshold: Where `y_score` is cut, when there is no `y_pred`: a number, or `"median"`. By default 0.5, for
             probabilities only.
         inclusive: A score that equals the threshold is a positive decision too.
@@ -92,7 +94,9 @@ def audit(
         raise InputError("An audit needs decisions (y_pred) or scores (y_score).")
     stated = read_statements(assume)
     labels = LabelOptions(task, pos_label, label_threshold, favorable, threshold, inclusive, stated, positive_decisions)
-    request = AuditRequest(constraints, labels, Grouping(bins, min_group_size, small_groups, unknown), confidence)
+    request = AuditRequest(
+        constraints, labels, Grouping(bins, min_group_size, small_groups, unknown), confidence, favorable_rate
+    )
     clusters = None if clusters is False else clusters
     given = AuditInputs(y_true, y_pred, y_score, sensitive_features, sample_weight, counts, clusters, by, period)
     if period is not None and by is None:

@@ -4,11 +4,10 @@ import os
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
 from fairfront.core.attributes import Memberships, Probabilities
 from fairfront.core.types import Json
-from fairfront.errors import InputError, check_choice, listing
+from fairfront.errors import InputError, listing
 from fairfront.io.policy_file import PolicyFile, read_policy_file
 
 _ARGUMENTS = {
@@ -21,19 +20,15 @@ _ARGUMENTS = {
 }
 """By a policy's setting. The others name the label, or say how a file is read."""
 _CHANGING_ROWS = ("drop_label", "missing")
-_NOT_TAKEN = {"audit": ("favorable_rate",), "fit": ("confidence", "positive_decision")}
 
 
-def load_policy(
-    path: str | os.PathLike[str], *, call: Literal["audit", "fit"] | None = None, skip: Collection[str] = ()
-) -> Json:
+def load_policy(path: str | os.PathLike[str], *, skip: Collection[str] = ()) -> Json:
     """Read a policy file as keyword arguments for `audit`, `train` or `repair`.
 
     Args:
         path: The TOML file that `--policy` takes. Settings that name columns, such as `weight`, then need `data=`.
-        call: Leave out what this call does not take: `favorable_rate` for `"audit"`, and `confidence` and
-            `positive_decision` for `"fit"`, which is `train` or `repair`.
-        skip: Settings to leave out, because you have applied them to the rows yourself.
+        skip: Settings to leave out: those that you have applied to the rows yourself, or for `train` and `repair`,
+            `confidence` and `positive_decision`, which only an audit takes.
 
     Returns:
         A dict with `constraints`, and the policy's other settings under the names of their arguments.
@@ -43,9 +38,8 @@ def load_policy(
         >>> ff.audit(y_pred=y, sensitive_features=sex, **ff.load_policy("policy.toml")).verdict
         'met'
     """
-    check_choice("call", call, [None, *_NOT_TAKEN])
     policy = read_policy_file(Path(path))
-    left_out = {*([skip] if isinstance(skip, str) else skip), *_NOT_TAKEN.get(call or "", ())}
+    left_out = [skip] if isinstance(skip, str) else skip
     settings = {name: value for name, value in policy.as_written.items() if name not in left_out}
     if unapplied := [name for name in _CHANGING_ROWS if name in settings]:
         raise InputError(

@@ -9,7 +9,16 @@ from fairfront.api.request import Goal, Request, Seed, column_names, find_front,
 from fairfront.core.constraints import ConstraintsLike
 from fairfront.core.findings import Assume, read_statements
 from fairfront.core.grouping import Bins, Grouping
-from fairfront.core.types import ColumnLike, ColumnName, DeviceLike, FeaturesLike, GroupsLike, Label, UserModel
+from fairfront.core.types import (
+    ColumnLike,
+    ColumnName,
+    DeviceLike,
+    FeaturesLike,
+    GroupsLike,
+    Label,
+    TableLike,
+    UserModel,
+)
 from fairfront.data.given import Rows, RowsLike
 from fairfront.data.roles import Reading
 from fairfront.errors import InputError
@@ -24,9 +33,10 @@ from fairfront.results.front import Front
 
 def repair(
     model: UserModel,
-    X: FeaturesLike,
+    X: FeaturesLike = None,
     y: ColumnLike | None = None,
     *,
+    data: TableLike = None,
     sensitive_features: GroupsLike | None = None,
     validation: RowsLike | None = None,
     constraints: ConstraintsLike | None = None,
@@ -72,6 +82,9 @@ def repair(
             probabilities; or the name of a column of `X` that holds scores.
         X, y, sensitive_features: The rows that the model was trained on. A `Dataset`'s items may hold
             the labels and groups.
+        data: A frame of any engine that `audit` takes. `X`, `y`, the groups, weights, clusters and offsets are then
+            names of its columns, and `validation` and `holdout` are frames. By default, `X` is all its other columns.
+            A large frame is sampled in its engine.
         validation: `(X, y, sensitive_features)` of other rows, or `Rows` to add weights or clusters.
         constraints: A criterion's name, a `Constraint`, or a list of them. By default `"equalized_odds"`, and
             `"score_parity"` for a regressor.
@@ -163,6 +176,10 @@ def repair(
             device=device,
         ),
     )
+    if data is not None:
+        from fairfront.api.frame_rows import with_rows_of
+
+        request = with_rows_of(data, request)
     return find_front(request, options)
 
 

@@ -59,6 +59,8 @@ class Request:
     goal: Goal = field(default_factory=Goal)
     certifies: bool = True
     """False for a job that needs no holdout, and can use all the validation rows."""
+    notes: tuple[str, ...] = ()
+    """On where the rows came from."""
 
 
 def find_front(request: Request, options: Options) -> Front:
@@ -67,7 +69,7 @@ def find_front(request: Request, options: Options) -> Front:
     problem, roles = read_problem(request, options.network.device)
     training = roles.training
     idle_groups = training.cells(problem.constraints).idle_note(training.groups)
-    roles = replace(roles, notes=[*roles.notes, *idle_groups])
+    roles = replace(roles, notes=[*request.notes, *roles.notes, *idle_groups])
 
     search = with_other_heads(method(problem), roles.validation)
     if request.fitted:
@@ -89,6 +91,8 @@ def read_problem(request: Request, device: DeviceLike) -> tuple[Problem, Roles]:
     """Read the rows into their roles, and refuse at once what would otherwise fail after the search."""
     if request.fitted and request.validation is None:
         raise InputError("validation=(X, y, sensitive_features) is required: rows that the model was not trained on.")
+    if request.training is not None and request.training.X is None:
+        raise InputError("X is required: the training rows' features. For a frame that holds them, pass data=.")
     seed = seed_of(request.random_state)
     reading = request.reading
     as_constraints(reading.constraints, Binary.default_criterion)  # a wrong name is refused before any row is read

@@ -7,7 +7,7 @@ from fairfront.api.request import Goal, Request, Seed, column_names, find_front
 from fairfront.core.constraints import ConstraintsLike
 from fairfront.core.findings import Assume, read_statements
 from fairfront.core.grouping import Bins, Grouping
-from fairfront.core.types import ColumnLike, ColumnName, FeaturesLike, GroupsLike, Label, UserModel
+from fairfront.core.types import ColumnLike, ColumnName, FeaturesLike, GroupsLike, Label, TableLike, UserModel
 from fairfront.data.given import Rows, RowsLike
 from fairfront.data.roles import Reading
 from fairfront.data.text import DEFAULT_ENCODER
@@ -25,9 +25,10 @@ from fairfront.results.front import Front
 
 
 def train(
-    X: FeaturesLike,
+    X: FeaturesLike = None,
     y: ColumnLike | None = None,
     *,
+    data: TableLike = None,
     sensitive_features: GroupsLike | None = None,
     constraints: ConstraintsLike | None = None,
     method: str = "auto",
@@ -148,4 +149,8 @@ def train(
         text=TextOptions(encoder=encoder, finetune=finetune),
         network=NetworkOptions(output=output, output_index=output_index, tokenizer=tokenizer, device=device),
     )
+    if data is not None:
+        from fairfront.api.frame_rows import with_rows_of
+
+        request = with_rows_of(data, request)
     return find_front(request, options)

@@ -47,6 +47,7 @@ class AuditRequest:
     grouping: Grouping = field(default_factory=Grouping)
     confidence: float | None = 0.95
     """None trusts the estimates, and gives their intervals at the usual level."""
+    favorable_rate: float | None = None
 
     @property
     def needs_cutoffs(self) -> bool:
@@ -102,11 +103,28 @@ class AuditRequest:
         self._check_measurable(measurement, may_await_labels=rows.truth is not None and rows.by is not None)
         return replace(
             measurement,
-            notes=policy.notes + predictions.notes + _notes_on_weights(whole) + stated_notes(stated),
+            notes=policy.notes
+            + predictions.notes
+            + _notes_on_weights(whole)
+            + self._volume(measurement)
+            + stated_notes(stated),
             label=label_name(rows.truth),
             cut=predictions.cut,
             origin=Origin(_grouping_record(grouping, rows.attributes), stated, frozenset(marks)),
         )
+
+    def _volume(self, measurement: Measurement) -> list[str]:
+        if self.favorable_rate is None:
+            return []
+        check_between("favorable_rate", self.favorable_rate, 0, 1)
+        if measurement.favorable is None or not measurement.has_decisions:
+            raise InputError("favorable_rate needs decisions, and favorable=: the outcome that people want.")
+        outcome, is_positive = measurement.target.favored(measurement.favorable)
+        share = measurement.sums.moments.selection_rates[outcome]
+        return [
+            f"The favourable outcome was planned for {self.favorable_rate:.1%} of the rows, and given to "
+            f"{share if is_positive else 1 - share:.1%}. The verdict does not test that."
+        ]
 
     def _check_measurable(self, measurement: Measurement, may_await_labels: bool) -> None:
         """A period whose labels have not all come is inconclusive, and so is a monitor that has had none yet."""

@@ -4,7 +4,7 @@ A large file is summed a batch at a time, by the query that an engine would be s
 one line for each cell.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import NamedTuple
@@ -23,6 +23,7 @@ from fairfront.engines.cells import audited_cells
 from fairfront.engines.frames import Batches, Frame
 from fairfront.engines.plan import AuditColumns, QueryPlan
 from fairfront.io.spool import Spool
+from fairfront.io.tables.numbers import CELLS
 from fairfront.io.tables.values import Interpreter
 
 ROWS_IN_MEMORY = 1_000_000
@@ -118,14 +119,11 @@ class PredictionFile:
 
     def _streamed(self, tables: Iterator[pd.DataFrame]) -> AuditedRows:
         source = self.source
+        tables = map(self._with_one_type_of_words, tables)
         first = next(tables)
         word_types = first.dtypes[self._words]
-        batches: Iterable[pa.Table] = map(self._as_arrow, chain([first], tables))
-        if self.score:  # scores take several passes
-            spool: Spool[pa.Table] = Spool()
-            for batch in batches:
-                spool.append(batch)
-            batches = spool
+        read = source.file.batches if self._is_stored_as_read else self._passes_over(chain([first], tables))
+        frame = Batches(Frame.of(self._as_arrow(first)).query, read, list(first.columns))
 
         columns = AuditColumns(
             source.asked.named_attributes,
@@ -137,7 +135,6 @@ class PredictionFile:
             by=self.periods.column if self.periods else None,
             period=self.periods.period if self.periods else None,
         )
-        frame = Batches(Frame.of(self._as_arrow(first)).query, batches)
 
         def interpret(cells: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
             table = self._with_words_read(cells.astype(word_types))
@@ -149,6 +146,37 @@ class PredictionFile:
 
         rows = audited_cells(QueryPlan(frame, columns, self.options, source.grouping), self.needs_cutoffs, interpret)
         return rows if rows.by is None or columns.period else replace(rows, by=rows.by.astype(object))
+
+    @property
+    def _is_stored_as_read(self) -> bool:
+        """Whether the file's own cells can be summed: no row is left out, and no number needs to be interpreted."""
+        types = {name: self.source.file.stored_type(name) for name in (*self._words, *self._numeric)}
+        if self.source.names.drop_label or None in types.values():
+            return False
+        if self._numeric and self.source.reading.missing:
+            return False
+        plain = (pa.types.is_integer, pa.types.is_floating)
+        of_words = (*plain, pa.types.is_boolean, pa.types.is_string, pa.types.is_large_string)
+        tests = dict.fromkeys(self._words, of_words) | dict.fromkeys(self._numeric, plain)
+        if self._dates:
+            tests[self._dates] = (pa.types.is_timestamp, pa.types.is_date)
+        return all(any(test(types[name]) for test in own) for name, own in tests.items())
+
+    def _passes_over(self, tables: Iterable[pd.DataFrame]) -> Callable[[Sequence[str]], Iterable[pa.Table]]:
+        """Scores take several passes, so they are kept as they were read."""
+        batches = map(self._as_arrow, tables)
+        if not self.score:
+            return lambda _: batches
+        spool: Spool[pa.Table] = Spool()
+        for batch in batches:
+            spool.append(batch)
+        return lambda _: spool
+
+    def _with_one_type_of_words(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Outside Parquet, a column may have another type in each chunk."""
+        if self.source.file.has_schema:
+            return table
+        return table.astype(dict.fromkeys(self._words, CELLS))
 
     def _as_arrow(self, table: pd.DataFrame) -> pa.Table:
         return pa.Table.from_pandas(table, preserve_index=False, nthreads=1).replace_schema_metadata()

@@ -75,7 +75,6 @@ class ScoreBins:
         keys: list[nw.Expr] = []
         for scale, within in self.levels:
             key = score if scale is None else (score * CALIBRATION_BINS * (scale / CALIBRATION_BINS)).floor()
-            key = key.cast(nw.Float64)
             keys.append(key if within is None else nw.when(keys[-1].is_in(within)).then(key))
         return {f"bin{place}": key for place, key in enumerate(keys)}
 

@@ -14,7 +14,7 @@ from fairfront.auditing.predictions import AuditedRows, Chunk
 from fairfront.core.attributes import Attributes
 from fairfront.core.coding import joint_codes
 from fairfront.core.columns import BAD_COUNTS, BAD_WEIGHTS
-from fairfront.core.pools import LABEL, LOSS, VALUE, Extent, Pool
+from fairfront.core.pools import LABEL, VALUE, Extent, Pool
 from fairfront.core.summing import RowWeights
 from fairfront.engines.bins import BinnedCells, ScoreBins, may_hide_gap, middles
 from fairfront.engines.clusters import cluster_products
@@ -24,6 +24,7 @@ from fairfront.engines.period_keys import periods_from
 from fairfront.engines.plan import COUNT_STATE, INVALID, LIKELIEST, PERIOD, WEIGHT_STATE, QueryPlan
 from fairfront.errors import InputError
 
+HAS_GROUP = "has_group"
 _SIDE = "side"
 
 
@@ -47,35 +48,47 @@ def audited_cells(
     return cells.rows(table if interpret is None else interpret(table, cells.pool.sum(0)))
 
 
+def counted_strata(plan: QueryPlan) -> pd.DataFrame:
+    """One line for each combination of the plan's keys, with its `ROWS`, and whether it `HAS_GROUP`."""
+    cells = _summed(plan)
+    codings = [own.coding(plan.rules[name]) for name, own in cells.rows(cells.examples()).attributes.items()]
+    return cells.table.assign(**{HAS_GROUP: np.all([own.patterns.known[own.pattern] for own in codings], axis=0)})
+
+
 def _summed(plan: QueryPlan) -> "_Cells":
     if VALUE not in plan.numbers:
         return _Cells.of(plan, {}, {})
-    first_look = _first_look(plan)
-    low, high, rows = first_look[f"{VALUE}_low"], first_look[f"{VALUE}_high"], int(first_look[ROWS])
-    centres = {name: float(np.nan_to_num(first_look.get(f"{name}_centre", 0.0))) for name in plan.numbers}
+    ranges, rows = _ranges(plan)
+    centres = {name: _centre(*ranges.get(name, (0, 0))) for name in plan.numbers}
 
     sides = {} if (threshold := _threshold(plan)) is None else {_SIDE: _side(plan, threshold)}
-    bins: ScoreBins | None = ScoreBins.over(low, high, rows)
+    bins: ScoreBins | None = ScoreBins.over(*ranges[VALUE], rows)
     while bins is not None:
         cells = _Cells.of(plan, sides | bins.keys(plan.numbers[VALUE]), centres)
         bins = bins.finer(cells.binned, wants_median=plan.options.threshold == "median")
     return cells
 
 
-def _first_look(plan: QueryPlan) -> dict[str, float]:
-    """The range of the values, and a centre for them and for the labels, about which their sums keep their digits."""
+def _ranges(plan: QueryPlan) -> tuple[dict[str, tuple[float, float]], int]:
+    """Those of the values and of any labels that are numbers, and how many rows there are."""
+    columns = {VALUE: next(iter(plan.columns.scores.values()))}
+    if LABEL in plan.numbers and plan.columns.label is not None:
+        columns[LABEL] = plan.columns.label
     reduced: dict[str, Reduced] = {}
-    for name in plan.numbers.keys() - {LOSS}:
-        number = plan.numbers[name]
+    for name in columns:
+        number = plan.raw_numbers[name]
         reduced |= {f"{name}_low": Reduced(number, "min"), f"{name}_high": Reduced(number, "max")}
-        reduced |= {f"{name}_total": Reduced(number), f"{name}_known": Reduced(flag(~number.is_null()))}
-    found = plan.frame.aggregate({}, reduced).iloc[0].astype(float).to_dict()
-    for name in plan.numbers.keys() - {LOSS}:
-        if np.isinf([found[f"{name}_low"], found[f"{name}_high"]]).any():
-            column = plan.columns.label if name == LABEL else next(iter(plan.columns.scores.values()))
-            raise InputError(f"The column {column!r} holds infinite values.")
-        found[f"{name}_centre"] = found[f"{name}_total"] / (found[f"{name}_known"] or 1)
-    return found
+    found = plan.frame.only(list(set(columns.values()))).aggregate({}, reduced).iloc[0].astype(float)
+    ranges = {name: (found[f"{name}_low"], found[f"{name}_high"]) for name in columns}
+    if infinite := [columns[name] for name, own in ranges.items() if np.isinf(own).any()]:
+        raise InputError(f"The column {infinite[0]!r} holds infinite values.")
+    return ranges, int(found[ROWS])
+
+
+def _centre(low: float, high: float) -> float:
+    """Numbers that lie far from zero beside their range would lose their digits in a sum of squares."""
+    nearest = float(np.clip(0, low, high))
+    return nearest if abs(nearest) > high - low else 0.0
 
 
 def _threshold(plan: QueryPlan) -> float | None:
@@ -87,9 +100,8 @@ def _threshold(plan: QueryPlan) -> float | None:
 
 
 def _side(plan: QueryPlan, threshold: float) -> nw.Expr:
-    """0 below the threshold, 1 at it and 2 above it; or -1 for a row with no score."""
     value = plan.numbers[VALUE]
-    return nw.when(value.is_null()).then(-1).otherwise(flag(value >= threshold) + flag(value > threshold))
+    return value >= threshold if plan.options.inclusive else value > threshold
 
 
 @dataclass(frozen=True)
@@ -106,7 +118,7 @@ class _Cells:
         reduced = plan.examples | {name: Reduced(amount) for name, amount in amounts.items() if amount is not None}
         for name, number in plan.numbers.items():
             reduced |= {f"{name}_low": Reduced(number, "min"), f"{name}_high": Reduced(number, "max")}
-        table = plan.frame.aggregate(plan.keys | bin_keys, reduced)
+        table = plan.prepared.aggregate(plan.keys | bin_keys, reduced)
         if table.empty:
             raise InputError("The frame has no rows.")
         for key, refusal in ((WEIGHT_STATE, BAD_WEIGHTS), (COUNT_STATE, BAD_COUNTS)):
@@ -127,7 +139,10 @@ class _Cells:
         plan = self.plan
         counts = self._floats(WEIGHT_STATE) if WEIGHT_STATE in self.table else 1.0
         names = {term: plan.sum_name(term) for term in plan.terms}
-        sums = {name: self._floats(name if name in self.table else ROWS) * counts for name in set(names.values())}
+        sums = {
+            name: np.nan_to_num(self._floats(name if name in self.table else ROWS)) * counts
+            for name in set(names.values())
+        }
         extents = {
             name: Extent(centre, self._floats(f"{name}_low"), self._floats(f"{name}_high"))
             for name, centre in self.centres.items()
@@ -211,9 +226,9 @@ class _Cells:
                 threshold = weighted_median(scores[:, 0], pool.sum(1))
             if threshold is None or np.isnan(threshold):
                 threshold = float(np.finfo(float).max)
-            keys[_SIDE] = _side(plan, threshold)
-            sides = np.where(np.isnan(values), -1, 1 * (values >= threshold) + (values > threshold))
-            table = table.assign(**{_SIDE: sides})
+            keys[_SIDE] = nw.when(plan.numbers[VALUE].is_null()).then(-1).otherwise(flag(_side(plan, threshold)))
+            is_above = values >= threshold if plan.options.inclusive else values > threshold
+            table = table.assign(**{_SIDE: np.where(np.isnan(values), -1, is_above)})
 
         period = plan.period_key
         is_only_period = period == PERIOD or plan.columns.by not in replace(plan.columns, by=None).names

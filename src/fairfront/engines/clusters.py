@@ -45,7 +45,9 @@ def cluster_products(
     is_own = first == second
 
     def by_pair(name: str, of_rows: np.ndarray) -> sparse.csr_array:
-        of_clusters = sparse.csr_array((found[name].to_numpy(float), (first, second)), shape=(profiles, profiles))
+        of_clusters = sparse.csr_array(
+            (found[name].to_numpy(float, na_value=0.0), (first, second)), shape=(profiles, profiles)
+        )
         return (of_clusters + sparse.diags_array(np.bincount(profile, of_rows * is_alone, profiles))).tocsr()
 
     lines = cells[ROWS].to_numpy(float)
@@ -73,7 +75,7 @@ def _by_pair(
         name = plan.sum_name(term)
         return nw.col((name if name in reduced else ROWS) + suffix).cast(nw.Float64)
 
-    by_cluster = grouped(plan.frame.query, {_CLUSTER: nw.col(plan.columns.cluster), **keys}, reduced)
+    by_cluster = grouped(plan.prepared.query, {_CLUSTER: nw.col(plan.columns.cluster), **keys}, reduced)
     by_cluster = by_cluster.filter(nw.col(NO_CLUSTER) == 0)
     on = [_CLUSTER] if within is None else [_CLUSTER, within]
     renamed = {name: name + _OTHER for name in (*keys, *reduced, ROWS) if name not in on}

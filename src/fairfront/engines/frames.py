@@ -1,7 +1,9 @@
 """A user's frame, or a file's batches, and the one kind of query that an audit sends them."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from operator import add
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -13,12 +15,15 @@ import pyarrow as pa
 
 from fairfront.core.types import TableLike
 from fairfront.errors import InputError, listing, suggestion
+from fairfront.io.tables.formats import without_dictionary
 
 Query: TypeAlias = nw.LazyFrame[Any]
 MOST_CELLS = 2_000_000
 """An aggregate of more lines than this would take gigabytes once it is in Python."""
 ROWS = "rows"
 """The column of an aggregate that counts each cell's lines."""
+_THREADS = 2
+"""With the one that reads, they keep a few cores busy. Each more would hold another batch."""
 _BATCHES_AT_ONCE = 16
 """So many batches' aggregates are kept before they are merged."""
 
@@ -86,6 +91,13 @@ class Frame:
             return nw.col(name).cast(nw.String).fill_null("").str.strip_chars() == ""
         return nw.col(name).is_null()
 
+    def with_columns(self, columns: Mapping[str, nw.Expr]) -> "Frame":
+        """An eager engine computes these once, however often they are used."""
+        return Frame(self.query.with_columns(**columns) if columns else self.query)
+
+    def only(self, names: Sequence[str]) -> "Frame":
+        return Frame(self.query.select(*names))
+
     def fetch(self, names: Iterable[str], most_rows: int) -> pd.DataFrame:
         """Some columns of at most so many rows."""
         return collected(self.query.select(*dict.fromkeys(names)).head(most_rows))
@@ -99,8 +111,16 @@ class Frame:
 class Batches(Frame):
     """Arrow tables that are aggregated one at a time. `query` is of the first."""
 
-    tables: Iterable[pa.Table]
-    """They are read once for each aggregate."""
+    read: Callable[[Sequence[str]], Iterable[pa.Table]]
+    """It is given the columns that are needed, once for each aggregate."""
+    names: Sequence[str]
+    added: Mapping[str, nw.Expr] = field(default_factory=dict)
+
+    def with_columns(self, columns: Mapping[str, nw.Expr]) -> "Batches":
+        return replace(self, query=super().with_columns(columns).query, added={**self.added, **columns})
+
+    def only(self, names: Sequence[str]) -> "Batches":
+        return replace(self, query=super().only(names).query, names=names)
 
     def aggregate(self, keys: Mapping[str, nw.Expr], reduced: Mapping[str, Reduced]) -> pd.DataFrame:
         of_parts = {name: Reduced(nw.col(name), own.how) for name, own in reduced.items()}
@@ -112,12 +132,28 @@ class Batches(Frame):
             _check_cells(len(table))
             return table
 
+        def of_batch(table: pa.Table) -> pa.Table:
+            query = Frame.of(table).with_columns(self.added).query
+            part = grouped(query, keys, reduced).collect().to_arrow()
+            return part.cast(pa.schema(map(without_dictionary, part.schema)))
+
         parts: list[pa.Table] = []
-        for table in self.tables:
-            parts.append(grouped(nw.from_native(table).lazy(), keys, reduced).collect().to_arrow())
+        for part in _side_by_side(of_batch, self.read(self.names)):
+            parts.append(part)
             if len(parts) == _BATCHES_AT_ONCE:
                 parts = [merged(parts)]
         return merged(parts).to_pandas()
+
+
+def _side_by_side(work: Callable[[pa.Table], pa.Table], tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """In order, and with only a few tables read ahead."""
+    with ThreadPoolExecutor(_THREADS) as pool:
+        running: deque[Future[pa.Table]] = deque()
+        for table in tables:
+            running.append(pool.submit(work, table))
+            if len(running) > _THREADS:
+                yield running.popleft().result()
+        yield from (each.result() for each in running)
 
 
 def flag(condition: nw.Expr) -> nw.Expr:

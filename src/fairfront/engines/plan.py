@@ -22,6 +22,7 @@ from fairfront.engines.names import NamedAttributes, attributes_in, columns_of
 from fairfront.engines.period_keys import period_key
 
 PERIOD, WEIGHT_STATE, COUNT_STATE, LIKELIEST, NO_CLUSTER = "period", "weighs", "counts", "likeliest", "no_cluster"
+_PREPARED = "fairfront_"
 INVALID = -1
 """The state of a weight or a count that cannot be one."""
 
@@ -54,6 +55,8 @@ class QueryPlan:
     columns: AuditColumns
     options: LabelOptions
     grouping: Grouping
+    merges_gaps: bool = False
+    """NaN and null get one key even without clusters, which takes some time."""
 
     @cached_property
     def rules(self) -> dict[ColumnName, CellRules]:
@@ -155,13 +158,22 @@ class QueryPlan:
 
     def _own_value(self, column: str) -> nw.Expr:
         """Products of profiles are counted twice if an engine tells NaN from null, or -0.0 from 0.0."""
-        if self.columns.cluster is not None and self.frame.schema[column].is_float():
+        if (self.merges_gaps or self.columns.cluster is not None) and self.frame.schema[column].is_float():
             return nw.col(column).fill_nan(None) + 0
         return nw.col(column)
 
     @cached_property
     def numbers(self) -> dict[str, nw.Expr]:
         """The value, and for a regression with labels, the label and the loss. Each is null where it is missing."""
+        return {name: nw.col(_PREPARED + name) for name in self.raw_numbers}
+
+    @cached_property
+    def prepared(self) -> Frame:
+        """The frame, with the columns that `numbers` reads."""
+        return self.frame.with_columns({_PREPARED + name: number for name, number in self.raw_numbers.items()})
+
+    @cached_property
+    def raw_numbers(self) -> dict[str, nw.Expr]:
         if len(self.columns.scores) != 1:
             return {}
         (score,) = self.columns.scores.values()
@@ -200,8 +212,8 @@ class QueryPlan:
         return list(dict.fromkeys(terms))
 
     def amount(self, term: Term, centres: Mapping[str, float]) -> nw.Expr | None:
-        """What a row adds to a term's sum. None is 1."""
-        factors = {name: (number - centres[name]).fill_null(0.0) for name, number in self.numbers.items()}
+        """What a row adds to a term's sum. It is null where a number is missing, and None is 1."""
+        factors = {name: number - centres[name] if centres[name] else number for name, number in self.numbers.items()}
         for own in self.chances.values():
             factors |= own.factors
         parts = [factors[name] for name in term.factors]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 import pyarrow as pa
@@ -13,7 +14,10 @@ from fairfront.core.types import Json
 from fairfront.errors import InputError, listing, suggestion
 from fairfront.io.tables.layout import EDGE_ROWS, Row, count_expected, data_rows, find_header
 from fairfront.io.tables.numbers import CELLS, typed
-from fairfront.io.tables.source import OBJECT_CELLS, SAMPLE_BYTES, RawTable, Source, chunk_rows
+from fairfront.io.tables.source import OBJECT_CELLS, SAMPLE_BYTES, RawTable, Source, TypedColumns, chunk_rows
+
+if TYPE_CHECKING:
+    from pyarrow.parquet import ParquetFile
 
 NAMING_RECORDS = 10_000
 """The keys of this many records are the columns. A rarer key is too sparse to learn from."""
@@ -21,6 +25,8 @@ _PANDAS_INDEX = "__index_level_"
 """How pandas starts the name of an unnamed index that it saves."""
 _INT96_UNIT = "us"
 """Spark's times are read in this unit. In Arrow's default of nanoseconds, the year 9999 would wrap round to 1816."""
+_BATCH_ROWS = 2**20
+"""Of a few columns that stay in Arrow. The work for each batch is then not felt."""
 _EMPTY_SHEET = -1
 """The fit of a sheet with no rows, which is worse than that of any other."""
 
@@ -35,7 +41,7 @@ def read_parquet(source: Source) -> RawTable:
     parts = list(dataset.dataset(source.path, format=parquet_format).get_fragments())
     if not parts:
         raise InputError(f"{source.path} is a folder with no Parquet files in it.")
-    schemas = [pa.schema(map(_without_dictionary, part.physical_schema)) for part in parts]
+    schemas = [pa.schema(map(without_dictionary, part.physical_schema)) for part in parts]
     stored = pa.unify_schemas(schemas, promote_options="permissive")
     keys = {part.path: _partition_keys(Path(part.path), source.path) for part in parts}
     in_paths = [name for own in keys.values() for name in own]
@@ -45,10 +51,27 @@ def read_parquet(source: Source) -> RawTable:
         for path, own_keys in keys.items():  # one by one, since a dataset's scanner reads ahead without limit
             yield from _parquet_chunks(path, [names[place] for place in places], stored, own_keys)
 
-    return RawTable(names, chunks)
+    def batches(places: list[int]) -> Iterator[pa.Table]:
+        wanted = [names[place] for place in places]
+        for path in keys:
+            file = _open_parquet(path, read_dictionary=wanted)
+            yield from (pa.table(batch).select(wanted) for batch in file.iter_batches(_BATCH_ROWS, columns=wanted))
+
+    is_in_every_part = [
+        all(name in own.names and own.field(name) == stored.field(name) for own in schemas) for name in names
+    ]
+    types = {place: stored.field(name).type for place, name in enumerate(names) if is_in_every_part[place]}
+    return RawTable(names, chunks, typed=TypedColumns(types, batches))
 
 
-def _without_dictionary(field: pa.Field) -> pa.Field:
+def _open_parquet(path: str, read_dictionary: list[str] | None = None) -> "ParquetFile":
+    from pyarrow.parquet import ParquetFile
+
+    options = {"pre_buffer": False, "buffer_size": SAMPLE_BYTES, "coerce_int96_timestamp_unit": _INT96_UNIT}
+    return ParquetFile(path, read_dictionary=read_dictionary, **options)
+
+
+def without_dictionary(field: pa.Field) -> pa.Field:
     return field.with_type(field.type.value_type) if pa.types.is_dictionary(field.type) else field
 
 
@@ -66,12 +89,7 @@ def _parquet_chunks(
     path: str, names: list[str], stored: pa.Schema, keys: dict[str, str | None]
 ) -> Iterator[pd.DataFrame]:
     """One part's rows. A column that it does not store takes its value from the part's path, or is missing."""
-    from pyarrow import parquet
-
-    file = parquet.ParquetFile(
-        path, pre_buffer=False, buffer_size=SAMPLE_BYTES, coerce_int96_timestamp_unit=_INT96_UNIT
-    )
-    for batch in file.iter_batches(chunk_rows(len(names)), columns=names):
+    for batch in _open_parquet(path).iter_batches(chunk_rows(len(names)), columns=names):
         own = dict(zip(batch.schema.names, batch.columns))
         columns = {}
         for name in names:

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import pandas as pd
@@ -122,6 +122,22 @@ class TableFile:
                 rows_read += len(chunk)
         if not rows_read:
             raise InputError(f"{self.path} has a header but no rows.")
+
+    @property
+    def has_schema(self) -> bool:
+        return self._table.typed is not None
+
+    def stored_type(self, name: str) -> pa.DataType | None:
+        """The type of a column that `batches` can give."""
+        typed = self._table.typed
+        return None if typed is None else typed.types.get(self.names.index(name))
+
+    def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        """The cells just as the file stores them."""
+        assert self._table.typed is not None
+        with self._explaining_failures():
+            for batch in self._table.typed.batches([self.names.index(name) for name in columns]):
+                yield batch.rename_columns(list(columns))
 
     @contextmanager
     def _explaining_failures(self) -> Iterator[None]:

@@ -34,6 +34,13 @@ def chunk_rows(width: int) -> int:
     return max(CHUNK_CELLS // width, _LEAST_CHUNK_ROWS)
 
 
+class TypedColumns(NamedTuple):
+    """The columns that a file can give as Arrow has them, by position. Words come as dictionaries."""
+
+    types: dict[int, pa.DataType]
+    batches: Callable[[list[int]], Iterator[pa.Table]]
+
+
 class RawTable(NamedTuple):
     """What the reader of any format gives: the header as it is written, and a way to read the rows."""
 
@@ -41,6 +48,7 @@ class RawTable(NamedTuple):
     chunks: Callable[[list[int]], Iterator[pd.DataFrame]]
     """Takes the positions of some columns, and reads their rows."""
     separator: str = ""
+    typed: TypedColumns | None = None
 
 
 class _CodecRank(NamedTuple):

@@ -1,0 +1,160 @@
+"""The rows of `train` and `repair`, where `data=` is a frame whose columns the other arguments name."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from fairfront import limits
+from fairfront.api.request import Request, seed_of
+from fairfront.auditing.predictions import LabelOptions
+from fairfront.core.columns import as_weights
+from fairfront.core.constraints import as_constraints
+from fairfront.core.target import Binary, Number
+from fairfront.core.types import TableLike
+from fairfront.data.given import Rows
+from fairfront.engines.cells import counted_strata
+from fairfront.engines.frames import ROWS, Frame, collected
+from fairfront.engines.names import (
+    NamedAttributes,
+    attributes_in,
+    columns_of,
+    looked_up,
+    name_of,
+    named_attributes,
+    names_in,
+)
+from fairfront.engines.plan import AuditColumns, QueryPlan
+from fairfront.engines.sampling import ROWS_FOR_MARGIN, Quota, draw
+from fairfront.errors import InputError
+from fairfront.models.adapt import task_of
+from fairfront.presentation.formats import series
+
+FETCHED_WHOLE = 500_000
+"""A frame of up to this many rows is not sampled."""
+MOST_ROWS = {"training": 300_000, "validation": 100_000, "holdout": 4_000_000}
+"""The path uses no more of the first two. The last gives about twelve strata the margin that is wanted."""
+_SHARES = {"training": 3, "validation": 1, "holdout": 4}
+"""How the roles that come from one frame share it. Validation and holdout rows alone share it equally."""
+_TELLING_ROWS = 10_000
+"""So many rows show whether a label is a class."""
+
+
+def with_rows_of(data: TableLike, request: Request) -> Request:
+    """The request with rows in place of names."""
+    assert request.training is not None
+    if request.fitted and request.validation is None:
+        raise InputError("With data=, validation is required too: a frame of rows that the model was not trained on.")
+    frames = {"training": data, "validation": request.validation, "holdout": request.holdout}
+    wanted = {role: [role] for role, frame in frames.items() if frame is not None}
+    if request.holdout is None:
+        wanted["training" if request.validation is None else "validation"].append("holdout")
+    if request.validation is None:
+        wanted["training"].append("validation")
+
+    names = _Names(request, request.training, list(Frame.of(data).schema) if request.training.X is None else [])
+    rows: dict[str, Rows] = {}
+    notes = []
+    for role, roles in wanted.items():
+        found, total = names.rows_of(frames[role], "data" if role == "training" else role, roles)
+        rows |= found
+        if total is not None:
+            drawn = series([f"{len(own.X):,} {name} rows" for name, own in found.items()])
+            notes.append(f"Of {total:,} rows, {drawn} were drawn, by group and label. Weights make up for that.")
+    if notes:  # rows that certify must have weights if any others do
+        ones = {role: np.ones(len(own.X)) for role, own in rows.items() if own.sample_weight is None}
+        rows |= {role: rows[role]._replace(sample_weight=weights) for role, weights in ones.items()}
+    validation, holdout = rows.get("validation"), rows.get("holdout")
+    return replace(request, training=rows["training"], validation=validation, holdout=holdout, notes=tuple(notes))
+
+
+@dataclass(frozen=True)
+class _Names:
+    request: Request
+    given: Rows
+    every_column: list[str]
+    """Those of the frame, if `X` was left out."""
+
+    @cached_property
+    def attributes(self) -> NamedAttributes:
+        return named_attributes(self.given.sensitive_features, self.request.reading.constraints)
+
+    @cached_property
+    def label(self) -> str:
+        if not isinstance(self.given.y, str):
+            raise InputError("With data=, y is the name of the column of labels.")
+        return self.given.y
+
+    @property
+    def cluster(self) -> str | None:
+        return None if self.given.clusters is False else name_of(self.given.clusters, "clusters")
+
+    @cached_property
+    def of_roles(self) -> list[str]:
+        numbers = [name_of(self.given.sample_weight, "sample_weight"), name_of(self.given.offset, "offset")]
+        return [self.label, *filter(None, [*numbers, self.cluster])]
+
+    @cached_property
+    def features(self) -> str | list[str]:
+        """One name is a column of text, unless it is the column of scores."""
+        X, model = self.given.X, self.request.model
+        if X is None:
+            return [name for name in self.every_column if name not in self.of_roles]
+        if self.label in names_in(X, "X"):
+            raise InputError(f"The label {self.label!r} cannot be one of the features in X.")
+        if isinstance(model, str):
+            return list(dict.fromkeys([*names_in(X, "X"), model]))
+        return X if isinstance(X, str) else names_in(X, "X")
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys([*names_in(self.features, "X"), *self.of_roles, *columns_of(self.attributes)]))
+
+    def rows_of(self, data: TableLike, argument: str, roles: list[str]) -> tuple[dict[str, Rows], int | None]:
+        """The rows of each of these roles, and how many there were if they are a sample.
+
+        A frame that is fetched whole is all given to the first role, and is split as any table in memory is.
+        """
+        if isinstance(data, pd.DataFrame):
+            return {roles[0]: self._rows(data)}, None
+        frame = Frame.of(data, argument)
+        frame.require(self.columns)
+        decimals = [name for name in self.columns if frame.schema[name] == nw.Decimal]
+        frame = frame.with_columns({name: frame.number(name) for name in decimals})
+        plan = self._strata(frame)
+        counts = counted_strata(plan)
+        total = int(counts[ROWS].sum())
+        if total <= FETCHED_WHOLE:
+            return {roles[0]: self._rows(collected(frame.query.select(*self.columns)))}, None
+
+        shares = np.array([_SHARES[role] if "training" in roles else 1 for role in roles])
+        quotas = [self._quota(role, share, plan) for role, share in zip(roles, shares / shares.sum())]
+        seed = seed_of(self.request.random_state)
+        drawn = draw(frame, self.columns, plan.keys, counts, quotas, self.cluster, seed)
+        return {role: self._rows(*own) for role, own in zip(roles, drawn)}, total
+
+    def _strata(self, frame: Frame) -> QueryPlan:
+        reading = self.request.reading
+        label = None
+        if (reading.task or task_of(self.request.model)) != Number.task:
+            is_class = frame.fetch([self.label], _TELLING_ROWS)[self.label].nunique() <= limits.CLASSES
+            label = self.label if is_class or reading.label_threshold is not None else None
+        options = LabelOptions(label_threshold=reading.label_threshold)
+        return QueryPlan(frame, AuditColumns(self.attributes, label), options, reading.grouping, merges_gaps=True)
+
+    def _quota(self, role: str, share: float, plan: QueryPlan) -> Quota:
+        if role != "holdout":
+            return Quota(share, MOST_ROWS[role], MOST_ROWS[role], list(plan.keys))
+        policy = as_constraints(self.request.reading.constraints, Binary.default_criterion)
+        strata = list(plan.keys) if any(each.needs_labels for each in policy) else plan.group_keys
+        # A stratum that is shared out by probabilities needs all that it can get.
+        return Quota(share, MOST_ROWS[role], MOST_ROWS[role] if plan.chances else ROWS_FOR_MARGIN, strata)
+
+    def _rows(self, table: pd.DataFrame, drawn_weights: np.ndarray | None = None) -> Rows:
+        rows = Rows(*(looked_up(own, table) for own in self.given._replace(X=self.features, sensitive_features=None)))
+        rows = rows._replace(sensitive_features=attributes_in(table, self.attributes))
+        if drawn_weights is None:
+            return rows
+        return rows._replace(sample_weight=drawn_weights * as_weights(rows.sample_weight, len(table)))
