@@ -13,6 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet
 
 ENGINES = os.environ.get("FAIRFRONT_ENGINES", "polars,duckdb,arrow").split(",")
+ZONE = "America/New_York"
+"""That of each connection, so that a date read in it differs from that of UTC."""
 _NUMBERS = count()
 
 
@@ -44,7 +46,7 @@ def spark():
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.shuffle.partitions": "4",
-        "spark.sql.session.timeZone": "America/New_York",
+        "spark.sql.session.timeZone": ZONE,
         "spark.sql.warehouse.dir": str(_folder()),
     }
     session = SparkSession.builder.master("local-cluster[2,1,1024]").config(map=settings).getOrCreate()
@@ -67,4 +69,8 @@ def as_frame(table, engine):
         import dask.dataframe
 
         return dask.dataframe.read_parquet(path, split_row_groups=True)
+    if engine == "ibis":
+        module.get_backend().raw_sql(f"SET TimeZone = '{ZONE}'")
+        return module.read_parquet(path)
+    module.execute(f"SET TimeZone = '{ZONE}'")
     return module.read_parquet(path)

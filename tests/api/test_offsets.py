@@ -160,12 +160,36 @@ def test_exposures_in_place_of_their_logarithms_are_asked_about():
     front[0].predict(raw.X, offset=0)
 
 
-@pytest.mark.parametrize("boldness", [5, 10])
-def test_a_very_sure_classifier_keeps_its_mean_probability(boldness):
+def repaired_at_a_volume(boldness):
     training, validation, _ = three()
     model = LogisticRegression().fit(training.X, training.y)
     model.coef_ *= boldness
     model.intercept_ += 2 * boldness
     front = ff.repair(model, **training.fit, validation=validation, constraints=PARITY, favorable=1, favorable_rate=0.3)
+    return model, training, front
+
+
+def test_a_volume_among_probabilities_that_round_to_one_is_refused():
+    with pytest.raises(ff.InputError, match="rounds to 0 or 1"):
+        repaired_at_a_volume(boldness=20)
+
+
+@pytest.mark.parametrize("boldness", [5, 7])
+def test_a_very_sure_classifier_keeps_its_mean_probability(boldness):
+    model, training, front = repaired_at_a_volume(boldness)
     means = [point.predict_proba(training.X)[:, 1].mean() for point in front]
     assert means == pytest.approx([model.predict_proba(training.X)[:, 1].mean()] * len(front), abs=1e-5)
+
+
+def test_a_dart_model_is_served_with_its_offset_or_refused():
+    model = XGBRegressor(objective="count:poisson", booster="dart", rate_drop=0.2, n_estimators=20, max_depth=2)
+    model.fit(X, Y, base_margin=OFFSET)
+    try:
+        point = ff.repair(model, **WITH, points=2)[-1]
+    except ff.InputError as error:
+        assert "does not add base_margin" in str(error)
+        assert not np.allclose(
+            model.predict(X, base_margin=OFFSET + 1), np.e * model.predict(X, base_margin=OFFSET), 1e-3
+        )
+    else:
+        np.testing.assert_allclose(point.model.predict(X, base_margin=OFFSET), point.predict(X, offset=OFFSET), 1e-4)

@@ -111,7 +111,7 @@ def test_a_group_column_that_a_pipeline_drops_is_not_needed_at_prediction():
     ("model", "options", "cause"),
     [
         (LogisticRegression(), {}, "not a fitted"),
-        (object(), {}, "no probabilities"),
+        (object(), {}, "no predict_proba"),
         (LogisticRegression().fit(TRAINING.X[:, :3], TRAINING.y), {}, "cannot score X"),
         (LogisticRegression().fit(TRAINING.X, np.arange(4000) % 3), {}, "task is multiclass, and y is read as binary"),
         (LogisticRegression().fit(TRAINING.X, np.take(["a", "b"], TRAINING.y)), {}, "model predicts 'a', 'b'"),

@@ -7,6 +7,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 import skops.io
+import statsmodels.formula.api as smf
 import xgboost
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
@@ -103,3 +104,19 @@ def test_a_catboost_file_holds_the_points_threshold(labels, tmp_path):
     point.export(tmp_path / "m.cbm")
     served = catboost.CatBoostClassifier().load_model(str(tmp_path / "m.cbm")).predict(holdout.X)
     assert list(np.array(labels)[served.astype(int)]) == list(point.predict(holdout.X))
+
+
+def test_a_catboost_models_own_threshold_gives_way_to_the_points():
+    catboost, (training, validation, holdout) = optional("catboost"), ARRAYS
+    model = catboost.CatBoostClassifier(20, verbose=0, allow_writing_files=False).fit(training.X, training.y)
+    model.set_probability_threshold(0.2)
+    point = ff.repair(model, **training.fit, validation=validation, threshold=0.5)[-1]
+    assert list(point.model.predict(holdout.X)) == list(point.predict_proba(holdout.X)[:, 1] > 0.5)
+
+
+def test_a_formula_that_remembers_its_rows_has_no_file_of_coefficients(tmp_path):
+    training, validation, _ = TABLES
+    model = smf.logit("y ~ center(income) + proxy", training.X.assign(y=training.y)).fit(disp=0)
+    with pytest.raises(ff.InputError, match=r"center\(\) remembers"):
+        ff.repair(model, **training.fit, validation=validation)[-1].export(tmp_path / "m.json")
+    assert not list(tmp_path.iterdir())

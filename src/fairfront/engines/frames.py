@@ -18,6 +18,8 @@ from fairfront.errors import InputError, listing, suggestion
 from fairfront.io.tables.formats import without_dictionary
 
 Query: TypeAlias = nw.LazyFrame[Any]
+Native: TypeAlias = Any
+"""A frame of the engine's own type."""
 MOST_CELLS = 2_000_000
 """An aggregate of more lines than this would take gigabytes once it is in Python."""
 ROWS = "rows"
@@ -48,6 +50,10 @@ class Frame:
                 f"{type(data).__name__}. For a file, pass polars.scan_parquet(path) or the like."
             )
         return cls(frame.lazy())
+
+    @property
+    def engine(self) -> str:
+        return str(self.query.implementation.value).partition("[")[0]
 
     @cached_property
     def schema(self) -> nw.Schema:

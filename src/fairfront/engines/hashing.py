@@ -1,16 +1,14 @@
-"""A number from 0 to 1 for each row, by a hash. narwhals has none, so this is the one place that knows each engine."""
+"""A number from 0 to 1 for each row, by a hash. narwhals has none, so each engine has its own."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from fairfront.engines.frames import Query
+from fairfront.engines.frames import Frame, Native, Query
 from fairfront.errors import InputError
 
-Native: TypeAlias = Any
 _STEPS = 2**52
 _UNIT = "fairfront_unit"
 """The column that is hashed, if it is not the rows' numbers."""
@@ -18,7 +16,7 @@ _UNIT = "fairfront_unit"
 
 def with_uniform(query: Query, name: str, of: nw.Expr | None, seed: int) -> Query:
     """Rows get the same number if `of` is the same. Without it, each has its own."""
-    engine = query.implementation.value.partition("[")[0]
+    engine = Frame(query).engine
     if engine not in _HASHES:
         raise InputError(f"Rows cannot be sampled in {engine}. Draw a sample yourself, and pass it as a pandas frame.")
     if of is not None:

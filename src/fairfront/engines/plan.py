@@ -19,10 +19,10 @@ from fairfront.core.types import ColumnName
 from fairfront.engines.chances import ChanceColumns
 from fairfront.engines.frames import Frame, Reduced, flag
 from fairfront.engines.names import NamedAttributes, attributes_in, columns_of
-from fairfront.engines.period_keys import period_key
+from fairfront.engines.period_keys import period_key, with_dates
 
 PERIOD, WEIGHT_STATE, COUNT_STATE, LIKELIEST, NO_CLUSTER = "period", "weighs", "counts", "likeliest", "no_cluster"
-_PREPARED = "fairfront_"
+_PREPARED, _HIGHEST = "fairfront_", "fairfront_highest"
 INVALID = -1
 """The state of a weight or a count that cannot be one."""
 
@@ -140,7 +140,7 @@ class QueryPlan:
         }
         keys |= {self.state_of(name): own.state for name, own in self.chances.items()}
         if columns.by is not None and columns.period is not None:
-            keys[PERIOD] = period_key(frame, columns.by, columns.period)
+            keys[PERIOD] = period_key(columns.period)
         if LABEL in self.numbers:
             keys[LABEL] = flag(~self.numbers[LABEL].is_null())
         if columns.weight is not None:
@@ -169,8 +169,13 @@ class QueryPlan:
 
     @cached_property
     def prepared(self) -> Frame:
-        """The frame, with the columns that `numbers` reads."""
-        return self.frame.with_columns({_PREPARED + name: number for name, number in self.raw_numbers.items()})
+        """The frame, with the columns that `numbers` and `keys` read."""
+        frame, columns = self.frame, self.columns
+        if columns.by is not None and columns.period is not None:
+            frame = with_dates(frame, columns.by)
+        if len(columns.scores) > 1:  # Dask can compare with it only once it is a column
+            frame = frame.with_columns({_HIGHEST: nw.max_horizontal(*map(frame.number, columns.scores.values()))})
+        return frame.with_columns({_PREPARED + name: number for name, number in self.raw_numbers.items()})
 
     @cached_property
     def raw_numbers(self) -> dict[str, nw.Expr]:
@@ -236,8 +241,7 @@ def _state(weight: nw.Expr) -> nw.Expr:
 
 def _likeliest(scores: list[nw.Expr]) -> nw.Expr:
     """The position of the first highest score, or -1 if any is missing."""
-    highest = nw.max_horizontal(*scores)
     place = nw.lit(len(scores) - 1)
     for own in reversed(range(len(scores) - 1)):
-        place = nw.when(scores[own] == highest).then(own).otherwise(place)
+        place = nw.when(scores[own] == nw.col(_HIGHEST)).then(own).otherwise(place)
     return nw.when(reduce(or_, [score.is_null() for score in scores])).then(-1).otherwise(place)

@@ -1,0 +1,96 @@
+"""Which audits add, and what a pipeline reads from one. tests/suites/test_sums.py compares the figures."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fairfront as ff
+from tests.auditing.test_monitor import POLICY, decisions
+
+TABLE = decisions([1, 0.9, 0.8])
+FIRST, SECOND = TABLE[::2], TABLE[1::2]
+
+
+def audited(table, **options):
+    return ff.audit("repaid", "approved", data=table, **{"constraints": POLICY, "favorable": 1} | options)
+
+
+@pytest.mark.parametrize(
+    "again",
+    [FIRST, FIRST.sample(frac=1, random_state=0), FIRST.assign(repaid=FIRST.repaid.where(FIRST.index % 3 > 0))],
+    ids=["as they were", "in another order", "with other labels"],
+)
+def test_the_same_rows_are_not_added_twice(again):
+    total = audited(FIRST) + audited(SECOND)
+    with pytest.raises(ff.InputError, match="separate_rows"):
+        total + audited(again)
+    assert total.plus(audited(again), assume="separate_rows").rows == len(TABLE) + len(again)
+
+
+def test_a_period_is_not_added_twice():
+    early, late = (audited(rows, by="period") for rows in (TABLE[TABLE.period < 3], TABLE[TABLE.period > 1]))
+    with pytest.raises(ff.InputError, match="same rows"):
+        early + late
+
+
+def test_a_year_of_small_nights_adds():
+    nights = [audited(decisions([1], rows=40, seed=night)) for night in range(120)]
+    assert sum(nights).rows == 120 * 40
+
+
+def test_clusters_that_both_parts_share_are_not_counted_as_new():
+    persons = FIRST.assign(person=range(len(FIRST)))
+    parts = persons, persons[5:]
+    first, second = (audited(rows, clusters="person") for rows in parts)
+    together = audited(pd.concat(parts, ignore_index=True), clusters="person").gap()
+    allowing, trusting = (first + second).gap(), first.plus(second, assume="separate_clusters").gap()
+    assert trusting.high < together.high <= allowing.high + 1e-9 < together.high + 0.005
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"favorable": 0}, "favourable"),
+        ({"by": "period"}, "by="),
+        ({"confidence": 0.9}, "confidence"),
+        ({"constraints": ff.Constraint("demographic_parity", on="sex", min_ratio=0.7)}, "constraints"),
+    ],
+)
+def test_audits_with_other_options_do_not_add(options, cause):
+    with pytest.raises(ff.InputError, match=cause):
+        audited(FIRST) + audited(SECOND, **options)
+
+
+def test_a_saved_audit_does_not_grow_with_its_rows(tmp_path):
+    sizes = []
+    for rows in (1_000, 100_000):
+        audited(decisions([1], rows=rows)).save(folder := tmp_path / str(rows))
+        sizes.append(sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()))
+    assert sizes[1] < 1.1 * sizes[0]
+
+
+def test_metrics_are_flat_numbers_under_plain_names():
+    table = TABLE.assign(sex=TABLE.sex.where(TABLE.index % 5 > 0, "F?").where(TABLE.index % 7 > 0, "F!"))
+    metrics, rates = audited(table).metrics(), table.groupby("sex").approved.mean()
+    assert metrics["demographic_parity/sex/ratio"] == pytest.approx(rates.min() / rates.max())
+    found = [value for name, value in metrics.items() if re.fullmatch("group/.*/selection_rate", name)]
+    assert sorted(found) == pytest.approx(sorted(rates))
+    assert all(re.fullmatch(r"[\w./ -]+", name) and np.isfinite(value) for name, value in metrics.items())
+
+
+def test_a_policy_file_gives_keyword_arguments(tmp_path):
+    path = Path(tmp_path, "policy.toml")
+    path.write_text('favorable = 1\n[[constraint]]\ncriterion = "demographic_parity"\non = "sex"\nmin_ratio = 0.8\n')
+    assert ff.audit("repaid", "approved", data=TABLE, **ff.load_policy(path)).to_dict() == audited(TABLE).to_dict()
+
+
+def test_a_front_is_plain_json(front):
+    point = front.select(max_gap=0.2)
+    document = json.loads(json.dumps(front.to_dict(), allow_nan=False))
+    assert (document["verdict"], document["version"]) == ("met", ff.__version__)
+    assert document["selected"] == front.index(point)
+    assert [own["gap"] for own in document["points"]] == pytest.approx(list(front.table.gap))

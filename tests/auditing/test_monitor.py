@@ -1,0 +1,79 @@
+"""An audit by period that is run again and again."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fairfront as ff
+from benchmarks import monitor
+
+POLICY = ff.Constraint("demographic_parity", on="sex", min_ratio=0.8)
+
+
+def decisions(ratios, periods=None, rows=2000, seed=0):
+    random = np.random.default_rng(seed)
+    period = np.repeat(periods or range(1, len(ratios) + 1), rows)
+    sex = random.choice(["F", "M"], len(period))
+    approved = random.random(len(period)) < 0.7 * np.where(sex == "F", np.repeat(ratios, rows), 1)
+    return pd.DataFrame(
+        {"period": period, "sex": sex, "approved": approved * 1, "repaid": random.integers(2, size=len(sex))}
+    )
+
+
+def monitored(table, constraints=POLICY, **options):
+    return ff.audit("repaid", "approved", by="period", data=table, constraints=constraints, favorable=1, **options)
+
+
+def test_a_breach_is_dated_and_stays():
+    table = decisions([1, 1, 0.5, 1, 1])
+    before, after = monitored(table[table.period < 3]), monitored(table)
+    assert (before.verdict, before.breach) == ("met", None)
+    assert (after.verdict, after.breach) == ("breached", 3)
+    assert list(after.trend.breach_shown) == [False, False, True, True, True]
+
+
+def test_a_run_shows_a_breach_that_no_one_period_does():
+    audit = monitored(decisions([0.74] * 12, rows=800))
+    assert audit.verdict == "breached" and audit.breach < 12
+    assert "breached" not in set(audit.trend.verdict[: audit.breach])
+    assert f"{audit.breach}" in audit.finding()
+
+
+@pytest.mark.parametrize(
+    ("names", "missing"),
+    [
+        (["2026-01", "2026-03"], "2026-02"),
+        ([202611, 202701], 202612),
+        (["Jan 2026", "Mar 2026"], "Feb 2026"),
+        (["2026-01-31", "2026-03-31"], "2026-02-28"),
+        (["2025Q4", "2026Q2"], "2026Q1"),
+        (["2026-01-05/2026-01-11", "2026-01-19/2026-01-25"], "2026-01-12/2026-01-18"),
+    ],
+)
+def test_a_period_with_no_rows_does_not_pass(names, missing):
+    table = decisions([1, 1], names)
+    audit = monitored(table)
+    assert list(audit.periods) == [names[0], missing, names[1]]
+    assert audit.verdict == "inconclusive" and str(missing) in audit.finding()
+    assert monitored(table, assume="idle_periods").verdict == "met"
+
+
+def test_labels_that_are_late_hold_back_only_their_own_periods():
+    recall = ff.Constraint("true_positive_rate_parity", on="sex", max_gap=0.15)
+    for ratios, verdict in (([1, 1, 1], "inconclusive"), ([1, 0.4, 1], "breached")):
+        table = decisions(ratios)
+        audit = monitored(table.assign(repaid=table.repaid.where(table.period < 3)), recall)
+        assert audit.verdict == verdict
+        assert list(audit.trend.verdict[::2]) == ["met", "inconclusive"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", monitor.AT_THE_LIMIT)
+def test_a_model_at_the_limit_seldom_alarms(name):
+    assert monitor.alarms(monitor.AT_THE_LIMIT[name], runs=40, looks=(6, 24))["ever alarms"] <= 0.1
+
+
+@pytest.mark.slow
+def test_a_breach_is_found_soon():
+    assert monitor.alarms(monitor.Setting(0.7), runs=41, looks=(4,))["median periods"] <= 4
+    assert monitor.alarms(monitor.Setting(0.76), runs=60, looks=(24,))["ever alarms"] >= 0.65
