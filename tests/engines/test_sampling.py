@@ -50,8 +50,8 @@ def test_a_small_frame_gives_the_front_of_its_table(engine):
     expected = ff.repair(
         MODEL, FEATURES, "repaid", data=TRAINING, validation=later[:2000], holdout=later[2000:], **OPTIONS
     )
-    assert tuple(found.original.audit.gap()) == pytest.approx(tuple(expected.original.audit.gap()))
-    assert found[0].audit.rows == 2000
+    own, in_memory = (point.audit for front in (found, expected) for point in front if point.original)
+    assert (own.rows, *own.gap()) == pytest.approx((2000, *in_memory.gap()))
 
 
 def test_a_samples_weights_give_the_whole_frames_figures(engine, drawn):

@@ -22,7 +22,7 @@ from fairfront.engines.names import NamedAttributes, attributes_in, columns_of
 from fairfront.engines.period_keys import period_key, with_dates
 
 PERIOD, WEIGHT_STATE, COUNT_STATE, LIKELIEST, NO_CLUSTER = "period", "weighs", "counts", "likeliest", "no_cluster"
-_PREPARED, _HIGHEST = "fairfront_", "fairfront_highest"
+_PREPARED = "fairfront_"
 INVALID = -1
 """The state of a weight or a count that cannot be one."""
 
@@ -173,8 +173,6 @@ class QueryPlan:
         frame, columns = self.frame, self.columns
         if columns.by is not None and columns.period is not None:
             frame = with_dates(frame, columns.by)
-        if len(columns.scores) > 1:  # Dask can compare with it only once it is a column
-            frame = frame.with_columns({_HIGHEST: nw.max_horizontal(*map(frame.number, columns.scores.values()))})
         return frame.with_columns({_PREPARED + name: number for name, number in self.raw_numbers.items()})
 
     @cached_property
@@ -241,7 +239,8 @@ def _state(weight: nw.Expr) -> nw.Expr:
 
 def _likeliest(scores: list[nw.Expr]) -> nw.Expr:
     """The position of the first highest score, or -1 if any is missing."""
+    highest = reduce(nw.Expr.clip, scores)  # `max_horizontal` fails on a Dask index that repeats
     place = nw.lit(len(scores) - 1)
     for own in reversed(range(len(scores) - 1)):
-        place = nw.when(scores[own] == nw.col(_HIGHEST)).then(own).otherwise(place)
+        place = nw.when(scores[own] == highest).then(own).otherwise(place)
     return nw.when(reduce(or_, [score.is_null() for score in scores])).then(-1).otherwise(place)
