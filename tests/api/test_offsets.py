@@ -193,3 +193,18 @@ def test_a_dart_model_is_served_with_its_offset_or_refused():
         )
     else:
         np.testing.assert_allclose(point.model.predict(X, base_margin=OFFSET), point.predict(X, offset=OFFSET), 1e-4)
+
+
+def test_an_offset_that_lightgbm_would_scale_is_refused():
+    model = LGBMClassifier(n_estimators=10, sigmoid=3.0, verbose=-1).fit(X, Y > 0, init_score=OFFSET)
+    validation = VALIDATION._replace(y=VALIDATION.y > 0)
+    with pytest.raises(ff.InputError, match="sigmoid"):
+        ff.repair(model, **TRAINING._replace(y=Y > 0)._asdict(), validation=validation)
+
+
+def test_a_front_says_if_its_points_lose_the_total():
+    for method in ("path", "fair-ij"):
+        front = ff.repair(FITS["glm"](), **WITH, method=method)
+        means = [point.predict(VALIDATION.X, offset=VALIDATION.offset).mean() for point in front]
+        is_noted = any("the model's total" in note for note in front.notes)
+        assert (np.ptp(means) > 0.05 * max(means)) == is_noted == (method == "fair-ij")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import fairfront as ff
@@ -35,6 +36,43 @@ def test_a_period_is_not_added_twice():
     early, late = (audited(rows, by="period") for rows in (TABLE[TABLE.period < 3], TABLE[TABLE.period > 1]))
     with pytest.raises(ff.InputError, match="same rows"):
         early + late
+
+
+@pytest.mark.parametrize("month_first", [True, False])
+def test_a_month_is_not_added_to_its_nights(month_first):
+    month = decisions([1], rows=900, seed=5)
+    nights = [audited(month[night::3].assign(repaid=np.nan), by="period") for night in range(3)]
+    with pytest.raises(ff.InputError, match="same rows"):
+        sum(nights, audited(month, by="period")) if month_first else sum(nights) + audited(month, by="period")
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pa.Table.from_pandas])
+def test_nights_add_though_a_few_stragglers_look_alike(frame):
+    nights = [decisions([1], rows=200, seed=night) for night in range(20)]
+    assert sum(audited(frame(own.assign(period=1 + (own.index > 1))), by="period") for own in nights).rows == 4000
+
+
+def test_other_periods_or_positive_decisions_do_not_add():
+    first, second = (own.assign(day=pd.Timestamp("2026-01-05")) for own in (FIRST, SECOND))
+    with pytest.raises(ff.InputError, match="period="):
+        audited(first, by="day", period="month") + audited(second, by="day", period="quarter")
+    with pytest.raises(ff.InputError, match="positive decisions"):
+        audited(first, positive_decisions=1) + audited(second, positive_decisions=0)
+
+
+def test_a_weak_models_score_parity_adds():
+    table = TABLE.assign(score=np.random.default_rng(0).normal(0.4, 0.02, len(TABLE)))
+    whole, first, second = (
+        ff.audit(y_score="score", sensitive_features="sex", constraints="score_parity", data=rows)
+        for rows in (table, table[::2], table[1::2])
+    )
+    assert (first + second).gap().value == pytest.approx(whole.gap().value, abs=0.003)
+
+
+def test_a_metrics_name_does_not_depend_on_the_other_groups():
+    table = TABLE.assign(sex=TABLE.sex.where(TABLE.index % 5 > 0, "<30").where(TABLE.index % 7 > 0, ">30"))
+    every, fewer = (audited(rows).metrics() for rows in (table, table[table.sex != "<30"]))
+    assert {name: size for name, size in fewer.items() if name.endswith("size")}.items() < every.items()
 
 
 def test_a_year_of_small_nights_adds():

@@ -77,3 +77,19 @@ def test_a_model_at_the_limit_seldom_alarms(name):
 def test_a_breach_is_found_soon():
     assert monitor.alarms(monitor.Setting(0.7), runs=41, looks=(4,))["median periods"] <= 4
     assert monitor.alarms(monitor.Setting(0.76), runs=60, looks=(24,))["ever alarms"] >= 0.65
+
+
+@pytest.mark.parametrize("names", [["Sep", "Nov", "Dec", "Jan", "Feb"], [9, 11, 12, 1, 2]])
+def test_months_without_a_year_run_over_the_new_one(names):
+    table = decisions([1, 1, 0.3, 0.3, 0.3])
+    table["period"] = np.take(names, table.period - 1)
+    audit = ff.audit(y_pred="approved", by="period", data=table, constraints=POLICY, favorable=1)
+    assert audit.breach == names[2]
+    assert list(audit.periods) == (names if names[0] == 9 else ["Sep", "Oct", *names[1:]])
+
+
+def test_months_in_no_known_order_are_refused():
+    table = decisions([1, 1, 1])
+    table = table.assign(period=np.take(["Nov", "Dec", "Jan"], table.period - 1)).sample(frac=1, random_state=0)
+    with pytest.raises(ff.InputError, match="no year"):
+        ff.audit(y_pred="approved", by="period", data=table, constraints=POLICY, favorable=1)

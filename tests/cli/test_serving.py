@@ -39,11 +39,17 @@ def test_a_choice_is_confirmed_on_new_rows_and_its_serving_verified(run, files):
     served = LATER.assign(d=point.predict(LATER))
     assert point.audit.gap().value == pytest.approx(np.ptp(served.groupby("sex").d.mean()))
     assert "already been" in run("with-holdout second c.csv --label y --group sex --out third", 2).err
+    assert "positive label" in run("with-holdout first c.csv --label y --group sex --positive 0 --out third", 2).err
 
     served.to_csv("log.csv", index=False)
     assert run("verify second log.csv --prediction d --json").json["differing"] == 0
     served.assign(d=served.d ^ (served.index < 3)).to_csv("log.csv", index=False)
     assert "3 of 2,000" in run("verify second log.csv --prediction d", 1).err
+
+
+def test_a_front_with_no_choice_is_not_taken_for_one_whose_decisions_differ(run, files):
+    run(f"fit a.csv {ROLES} --max-gap 0.001 --out unmet", 1)
+    assert "--point" in run("verify unmet c.csv --prediction y --json", 2).json["error"]
 
 
 def test_a_front_of_model_files_or_of_scores(run, files):

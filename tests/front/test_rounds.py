@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy.special import expit
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import fairfront as ff
@@ -176,3 +177,12 @@ def test_chance_twins_are_not_taken_for_used_rows(step):
     front = ff.train(**coarse(6_000, 0).fit, model=LogisticRegression(), constraints=PARITY)
     for rows in (500, 100_000):
         assert front.with_holdout(coarse(rows, 1))[0].audit.rows == rows
+
+
+def test_a_front_of_models_asks_about_one_that_has_seen_its_rows(tmp_path):
+    training, validation = (numbers(2000, seed) for seed in (1, 2))
+    honest, leaked = (RandomForestClassifier(30, random_state=0).fit(*rows[:2]) for rows in (training, validation))
+    with pytest.raises(ff.InputError, match=r"'leaked'.*seems to have seen"):
+        ff.front_of({"honest": honest, "leaked": leaked}, validation=validation)
+    ff.front_of({"honest": honest}, validation=validation).save(tmp_path / "front")
+    assert ff.load(tmp_path / "front", model={"honest": honest})[0].label == "honest"

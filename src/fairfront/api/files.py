@@ -26,7 +26,7 @@ def load(
     Args:
         path: The folder that `Front.save`, `Audit.save` or a command wrote.
         model: What the folder cannot hold: an instance of your own torch class (or the class, if it takes no
-            arguments), or the fitted classifier or pipeline that was repaired. A list, if it needs several.
+            arguments), or the fitted classifier or pipeline that was repaired. A list or a dict, if it needs several.
         rows: The `X` that was repaired on. It is needed only to check a model that scores no made-up rows, such as a
             function that looks scores up by id.
         assume: With `["same_model"]`, such a model is taken unchecked.
@@ -77,6 +77,8 @@ def _front_from(saved: Json, model: UserModel, rows: FeaturesLike, assume: Assum
     supplied = []
     if isinstance(model, list | tuple):
         supplied = list(model)
+    elif isinstance(model, Mapping):
+        supplied = list(model.values())
     elif model is not None:
         supplied = [model]
     shown_by = Supplied(None if rows is None else as_features(rows), read_statements(assume))

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from fairfront.api.request import Goal, Request, Seed, front_from, read_problem
+from fairfront.api.unseen import seen_by_any
 from fairfront.core.constraints import ConstraintsLike
-from fairfront.core.findings import Assume, read_statements
+from fairfront.core.findings import Assume, read_statements, settle
 from fairfront.core.grouping import Bins, Grouping
 from fairfront.core.types import DeviceLike, Label, UserModel
 from fairfront.data.given import RowsLike
@@ -89,4 +90,5 @@ def front_of(
     problem, roles = read_problem(request, device)
     network = NetworkOptions(output=output, output_index=output_index, tokenizer=tokenizer, device=device)
     search = replace(given_models(by_name, problem, network), method=OWN_MODELS)
+    settle(seen_by_any(search, problem, roles))
     return front_from(search, request, roles, problem.seed)

@@ -15,6 +15,7 @@ from fairfront.core.findings import Check, Finding, Statement, WayOut
 from fairfront.core.target import Categorical
 from fairfront.data.roles import Roles
 from fairfront.data.rows import CodedRows, is_table
+from fairfront.front.search import Search
 from fairfront.methods.default_model import fit_table_model
 from fairfront.methods.problem import Problem
 from fairfront.models.base import Boostable
@@ -35,6 +36,8 @@ FAR_BETTER = 20.0
 """No honest model misranks so many times fewer pairs than a fresh default model does."""
 BETTER = 3.0
 """The same for a model that is known to have had no more rows than the fresh one."""
+MUCH_BETTER = 8.0
+"""The same where no count of rows can be checked. A forest that has seen a table with twins reaches about twelve."""
 ALIKE = 2.0
 """Errors on two samples of the same rows are within this factor. An honest forest's differ a hundredfold."""
 LEAST_OF_EACH = 50
@@ -42,10 +45,7 @@ LEAST_OF_EACH = 50
 _RANKED_ROWS = 4_000
 _MOST_FITTED_ROWS = 100_000
 """These two bound the time of the check on a large table."""
-_ADVICE = (
-    "A certificate needs rows that the model has never seen. Refit it without the validation and holdout rows, "
-    "and pass the rows that it was fitted on as X."
-)
+_ADVICE = "A certificate needs rows that the model has never seen. Refit it without the validation and holdout rows"
 
 
 class _Misranked(NamedTuple):
@@ -58,17 +58,40 @@ class _Misranked(NamedTuple):
 def seen_holdout(predictor: Predictor, problem: Problem, roles: Roles) -> list[Finding]:
     """Ask about the user's own model if its count of rows or its errors say that it has seen the holdout."""
     sign = None if Statement.UNSEEN_HOLDOUT in roles.stated else _sign(predictor, problem, roles)
-    if sign is None:
+    return [] if sign is None else [_question(f"{sign} {_ADVICE}, and pass the rows that it was fitted on as X.")]
+
+
+def seen_by_any(search: Search, problem: Problem, roles: Roles) -> list[Finding]:
+    """The same for each of several models whose training rows are not given, so that only their errors can tell."""
+    holdout = roles.holdout.labelled().sample(_RANKED_ROWS)
+    is_settled = roles.stated & {Statement.UNSEEN_HOLDOUT, Statement.SPLIT_BY_TIME}
+    if is_settled or not is_table(holdout.X) or len(_frequent_levels(holdout)) < 2:
         return []
-    way_out = WayOut.stating(Statement.UNSEEN_HOLDOUT, "If it has never seen them")
-    return [Finding(Check.SEEN_HOLDOUT, f"{sign} {_ADVICE}", (way_out,))]
+    misranked = {
+        candidate.label: _misranked_share(predictor.scores(holdout.X), holdout.coded_as(predictor.target))
+        for candidate, predictor in zip(search.candidates, search.predictors)
+        if isinstance(predictor.base, Boostable)
+    }
+    if not misranked:
+        return []
+    best = min(misranked, key=misranked.__getitem__)
+    sign = _sign_in_errors(problem, roles, _judging_role(roles), misranked[best], MUCH_BETTER)
+    return [] if sign is None else [_question(f"Of the model {best!r}: {sign} {_ADVICE}.")]
+
+
+def _question(text: str) -> Finding:
+    return Finding(Check.SEEN_HOLDOUT, text, (WayOut.stating(Statement.UNSEEN_HOLDOUT, "If it has never seen them"),))
+
+
+def _judging_role(roles: Roles) -> str:
+    return "holdout" if "holdout" in roles.given_rows else "validation"
 
 
 def _sign(predictor: Predictor, problem: Problem, roles: Roles) -> str | None:
     model = predictor.base
     if not isinstance(model, Boostable) or isinstance(problem.model, str):
         return None  # a linear model memorises nothing, and a network or a bought score may honestly beat our trees
-    role = "holdout" if "holdout" in roles.given_rows else "validation"
+    role = _judging_role(roles)
     training_rows = roles.given_rows["training"]
     misranked = _measure(predictor, roles)
 

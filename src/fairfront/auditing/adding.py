@@ -6,8 +6,9 @@ from dataclasses import replace
 import pandas as pd
 
 from fairfront.auditing.adding_sums import added_sums, joint_partition
+from fairfront.auditing.marks import tallies_of
 from fairfront.auditing.measurement import Measurement, Origin
-from fairfront.auditing.periods import periods_of
+from fairfront.auditing.periods import length_of, periods_of
 from fairfront.auditing.result import Result
 from fairfront.auditing.sums import GroupSums
 from fairfront.core.findings import Check, Doubt, Finding, Statement, Statements, WayOut, stated_notes
@@ -20,6 +21,10 @@ SHARED_CLUSTERS = (
     "This is a sum of audits that may share clusters, so its intervals allow for all of them being shared. If none is, "
     'add them with assume=["separate_clusters"] (--assume) for narrower ones.'
 )
+_ADDED_TWICE = (
+    "These audits seem to hold the same rows, in all or in one period, which would count twice. If labels have come "
+    "since, add the new audit in place of the old ones. In Python, audit.plus takes statements."
+)
 
 
 def added(first: Measurement, second: Measurement, stated: Statements) -> Measurement:
@@ -27,13 +32,6 @@ def added(first: Measurement, second: Measurement, stated: Statements) -> Measur
     ours, theirs = origin_of(first), origin_of(second)
     _check_alike(first, second)
     stated |= ours.stated & theirs.stated
-    if ours.marks & theirs.marks and Statement.SEPARATE_ROWS not in stated:
-        text = (
-            "These audits seem to hold the same rows, in all or in one period, which would count twice. If labels have "
-            "come since, add the new audit in place of the old one. In Python, audit.plus takes statements."
-        )
-        way_out = WayOut.stating(Statement.SEPARATE_ROWS, "If the rows only look alike")
-        raise Doubt([Finding(Check.ADDED_TWICE, text, (way_out,))])
 
     pairs = zip(first.one_per_partition, second.one_per_partition)
     partitions = [joint_partition(own.partition, other.partition) for own, other in pairs]
@@ -57,17 +55,24 @@ def added(first: Measurement, second: Measurement, stated: Statements) -> Measur
         is_measured = [CUTOFFS in each[comparison.part].measured for each in (sums, *by_period.values())]
         if comparison.constraint.kind(first.target) is CUTOFFS and not all(is_measured):
             raise InputError(
-                "Score parity cannot be measured from these sums. They keep three digits of each score, which must "
-                "tell each group's scores apart, and nothing for clusters or probabilities. Audit the rows together."
+                "Score parity cannot be measured from these sums. They keep nothing for clusters or probabilities, and "
+                "four digits of each score, which must tell each group's scores apart. Audit the rows together, or "
+                "round the scores to four digits in each audit."
             )
 
     by_period = {name: [own.like(whole) for own, whole in zip(each, sums)] for name, each in by_period.items()}
 
     total = Measurement.of_periods(comparisons, sums, by_period, first.confidence, stated)
+    tallies = ours.tallies | theirs.tallies
+    holds_a_part_twice = tallies & tallies_of(total, times=2)  # such as a month, and each of its nights
+    if (ours.marks & theirs.marks or holds_a_part_twice) and Statement.SEPARATE_ROWS not in stated:
+        way_out = WayOut.stating(Statement.SEPARATE_ROWS, "If the rows only look alike")
+        raise Doubt([Finding(Check.ADDED_TWICE, _ADDED_TWICE, (way_out,))])
+
     notes = [note for note in first.notes if note in second.notes] + stated_notes(stated)
     if may_share and sums[0].clusters is not None:
         notes.append(SHARED_CLUSTERS)
-    origin = Origin(ours.grouping, stated - {Statement.SEPARATE_ROWS}, ours.marks | theirs.marks)
+    origin = ours._replace(stated=stated - {Statement.SEPARATE_ROWS}, marks=ours.marks | theirs.marks, tallies=tallies)
     total = replace(total, notes=list(dict.fromkeys(notes)), label=first.label, cut=first.cut, origin=origin)
     return total.trusting_estimates() if first.trusting else total
 
@@ -86,7 +91,7 @@ def _in_order(periods: Sequence[Mapping[Label, Measurement]]) -> list[Label]:
     for own in periods:
         if len(own) == len(names):  # which may be in an order of the user's own
             return list(own)
-    return periods_of(pd.Series(names))[1]
+    return periods_of(pd.Series(names), in_row_order=False)[1]
 
 
 def _has_small_groups(result: Result) -> bool:
@@ -97,13 +102,14 @@ def _check_alike(first: Measurement, second: Measurement) -> None:
     def traits(audit: Measurement) -> dict[str, object]:
         return {
             "constraints, which differ by default if only one has labels": audit.policy,
-            "labels, or positive label": audit.target,
+            "positive label, and classes, which must all occur in each": audit.target,
             "favourable outcome": audit.favorable,
             "confidence": (audit.confidence, audit.trusting),
             "threshold, which a median is not": audit.cut and audit.cut[:2],
             "attributes": [(each.partition.attributes, each.partition.estimated) for each in audit.results],
             "bins and unknown values": origin_of(audit).grouping,
-            "use of by=": bool(audit.periods),
+            "use of by= and period=": length_of(list(audit.periods)) if audit.periods else None,
+            "positive decisions": origin_of(audit).positive_decisions,
             "use of clusters=": audit.sums.clusters is None,
             "use of decisions": audit.has_decisions,
         }

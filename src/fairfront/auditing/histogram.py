@@ -1,6 +1,6 @@
-"""The scores of each group by their first three digits, from which a sum of audits gets its AUCs and cut-offs.
+"""The scores of each group by their first four digits, from which a sum of audits gets its AUCs and cut-offs.
 
-Every audit has the same bins, so histograms add. A score that has at most three digits is a bin of its own.
+Every audit has the same bins, so histograms add. A score that has at most four digits is a bin of its own.
 """
 
 from dataclasses import dataclass
@@ -17,7 +17,8 @@ from fairfront.core.summing import RowWeights, below_and_above
 from fairfront.core.survey import Sample
 
 NEGATIVE, POSITIVE, UNLABELLED = range(3)
-_DIGITS = 3
+_DIGITS = 4
+"""With three, one bin holds over 1% of the probabilities of many a weak model, and could hide a gap."""
 _LARGEST_EXPONENT = 22
 """Up to this power of ten, floats are exact. Scores beyond it share the outermost bins."""
 _POWERS = 10.0 ** np.arange(_LARGEST_EXPONENT + 1)

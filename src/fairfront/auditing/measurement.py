@@ -33,9 +33,13 @@ class Origin(NamedTuple):
     """What must be known of an audit to add it to another."""
 
     grouping: Json
+    positive_decisions: list[str] | None
+    """Their spellings, if the user named them."""
     stated: Statements
     marks: frozenset[int]
     """Checksums of the rows of each audit that it is the sum of, and of each of their periods."""
+    tallies: frozenset[int]
+    """Checksums of the decisions of the same, or of their periods alone if they have any."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

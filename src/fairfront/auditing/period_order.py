@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fairfront.core.columns import YEAR_AND_MONTH
+from fairfront.errors import InputError
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {
@@ -14,7 +15,8 @@ _MONTHS = {
 }
 _PART = re.compile(rf"(\d{{1,15}}|(?<![a-z])(?:{'|'.join(_MONTHS)})(?![a-z]))")
 """A number or a month's name."""
-_LAST_OF_YEAR = (4, 12, 52, 53)
+_QUARTER, _DECEMBER = 3, 12
+_LAST_OF_YEAR = (4, _DECEMBER, 52, 53)
 """The numbers of a year's last quarter, month and week."""
 
 
@@ -29,7 +31,8 @@ def places_in_time(names: Sequence[str], are_in_blocks: bool) -> np.ndarray | No
     as_numbers = pd.to_numeric(texts, errors="coerce")
     has_padded_months = texts.str.fullmatch(r"\d{4}\.0\d").any()  # 2024.1 is then October
     if as_numbers.notna().all() and (has_padded_months or not texts.str.fullmatch(YEAR_AND_MONTH).all()):
-        return np.argsort(as_numbers.to_numpy(), kind="stable")
+        numbers = as_numbers.to_numpy()
+        return None if are_in_blocks and _runs_over_new_year(numbers, numbers.max()) else numbers.argsort(kind="stable")
 
     pieces = [_PART.split(text) for text in texts]
     wordings = {tuple(word.strip(" .") for word in own[::2]) for own in pieces}
@@ -38,13 +41,17 @@ def places_in_time(names: Sequence[str], are_in_blocks: bool) -> np.ndarray | No
         return np.argsort(texts.to_numpy(), kind="stable") if starts_with_year else None
 
     parts = pd.DataFrame([own[1::2] for own in pieces])
-    numbers = parts.map(lambda part: _MONTHS.get(part) or int(part))
-    places = _most_significant_first(parts, numbers, wordings.pop())
+    table = parts.map(lambda part: _MONTHS.get(part) or int(part))
+    places = _most_significant_first(parts, table, wordings.pop())
     if not places:
         return None
-    if len(places) == 1 and are_in_blocks and _runs_over_new_year(numbers[places[0]].to_numpy()):
+    numbers = table[places[0]].to_numpy()
+    are_months = parts.shape[1] == 1 and parts[0].isin(_MONTHS).all()
+    if len(places) == 1 and are_in_blocks and _runs_over_new_year(numbers, _DECEMBER if are_months else numbers.max()):
         return None
-    return numbers.sort_values(places, kind="stable").index.to_numpy()
+    if are_months and not (are_in_blocks and (np.diff(numbers) > 0).all()):
+        _check_within_one_year(np.sort(numbers))
+    return table.sort_values(places, kind="stable").index.to_numpy()
 
 
 def _most_significant_first(parts: pd.DataFrame, numbers: pd.DataFrame, words: Sequence[str]) -> list[int]:
@@ -83,7 +90,19 @@ def _without_full_year(
     return [second, first] if np.median(np.diff(months)) == 1 else varying
 
 
-def _runs_over_new_year(numbers: np.ndarray) -> bool:
-    """Whether each number follows the one before, with a new start after the year's last."""
-    last = numbers.max()
-    return bool(last in _LAST_OF_YEAR and (numbers[1:] == numbers[:-1] % last + 1).all())
+def _runs_over_new_year(numbers: np.ndarray, last: int) -> bool:
+    """Whether the numbers rise through at most a year, and are closer together if a new one starts among them."""
+    steps = np.diff(numbers)
+    if last not in _LAST_OF_YEAR or numbers.min() < 1 or (steps < 0).sum() != 1:
+        return False
+    return bool(steps.min() + last <= numbers[0] - numbers[-1])
+
+
+def _check_within_one_year(months: np.ndarray) -> None:
+    """Months that reach both ends of the year, and have a longer gap within it, may as well run over a new one."""
+    over_new_year = months[0] + _DECEMBER - months[-1]
+    if over_new_year <= _QUARTER and over_new_year < np.diff(months).max():
+        raise InputError(
+            "The months in by (--by) have no year, and may run over a new one, so their order is not known. Give each "
+            'its year, as in "Dec 2026", or make the column an ordered pandas categorical.'
+        )

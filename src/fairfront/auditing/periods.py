@@ -1,5 +1,6 @@
 """The periods of `by=`: cutting dates into them, their order, and those of the calendar that have no rows."""
 
+import re
 from collections.abc import Sequence
 from datetime import date, datetime, timedelta
 from itertools import pairwise
@@ -14,6 +15,8 @@ from fairfront.core.types import Label
 from fairfront.errors import InputError, check_choice
 
 FREQUENCIES = {"day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
+_DAY = r"\d{4}-\d\d-\d\d"
+_CUT_NAMES = {"day": _DAY, "week": f"{_DAY}/{_DAY}", "month": r"\d{4}-\d\d", "quarter": r"\d{4}Q\d"}
 _MONTH_FORMS = ("%Y-%m", "%Y/%m", "%Y.%m", "%Y%m", "%m/%Y", "%m-%Y", "%b %Y", "%B %Y", "%b-%Y", "%b-%y", "%b", "%B")
 _DAY_FORMS = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S", "%Y-%m-%d %H:%M:%S+00:00")
 _QUARTER = r"(\d{4})([- ]?Q)([1-4])"
@@ -31,19 +34,32 @@ def cut_dates(dates: pd.Series, period: str) -> pd.Series:
 
 
 def needing_dates(column: object) -> InputError:
-    return InputError(f"period= (--period) needs dates, and the column {column!r} holds none.")
+    return InputError(
+        f"period= (--period) needs dates, and the column {column!r} holds none. In Python, convert text to dates first."
+    )
 
 
-def periods_of(by: pd.Series) -> tuple[np.ndarray, list[Label]]:
-    """Each row's period, in order of time or of the user's categories. Other words stay in the order of the rows."""
+def length_of(names: Sequence[Label]) -> str:
+    """Which of the periods of `cut_dates` these all are, or "other"."""
+    return next(
+        (own for own, form in _CUT_NAMES.items() if all(re.fullmatch(form, str(name)) for name in names)), "other"
+    )
+
+
+def periods_of(by: pd.Series, in_row_order: bool) -> tuple[np.ndarray, list[Label]]:
+    """Each row's period, in order of time or of the user's categories. Other words stay in the order of the rows.
+
+    Args:
+        in_row_order: `by` is in the order of the user's rows, and not in that of an engine's cells or of a sum.
+    """
     check_period_count(by.nunique())
     is_categorical = isinstance(by.dtype, pd.CategoricalDtype)
-    is_time = isinstance(by.dtype, pd.PeriodDtype) or by.dtype.kind in "iufmM"
+    is_time = isinstance(by.dtype, pd.PeriodDtype) or by.dtype.kind in "mM"
     codes, names = pd.factorize(by, sort=is_categorical or is_time)
     # pandas sorts categories by the alphabet, unless the user has given them an order.
     has_own_order = is_categorical and (by.cat.ordered or not by.cat.categories.is_monotonic_increasing)
     if not is_time and not has_own_order:
-        are_in_blocks = int(np.count_nonzero(np.diff(codes))) < len(names) and not is_categorical
+        are_in_blocks = in_row_order and int(np.count_nonzero(np.diff(codes))) < len(names) and not is_categorical
         order = places_in_time([str(name) for name in names], are_in_blocks)
         if order is not None:
             codes, names = np.append(np.argsort(order), -1)[codes], names[order]
@@ -75,6 +91,8 @@ def _parsed(texts: Sequence[str], forms: Sequence[str]) -> tuple[list[datetime],
             times = [datetime.strptime(text, form) for text in texts]
         except ValueError:
             continue
+        if "y" not in form.lower():  # months alone, of which an earlier one starts the next year
+            times = [time.replace(year=time.year + (time < times[0])) for time in times]
         is_spelt_so = all(time.strftime(form) == text and time.year in _YEARS for time, text in zip(times, texts))
         if is_spelt_so and all(earlier < later for earlier, later in pairwise(times)):
             return times, form

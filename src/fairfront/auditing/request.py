@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fairfront.auditing.accumulator import accumulate
-from fairfront.auditing.marks import marks_of
+from fairfront.auditing.marks import marks_of, tallies_of
 from fairfront.auditing.measurement import Measurement, Origin
 from fairfront.auditing.missing_labels import labels_follow_decisions
 from fairfront.auditing.periods import periods_of
@@ -15,7 +15,7 @@ from fairfront.auditing.predictions import AuditedRows, Chunk, LabelOptions, Pre
 from fairfront.auditing.sums import GroupSums
 from fairfront.core.attributes import Attributes, Memberships
 from fairfront.core.calibration import check_calibrated_in_parts
-from fairfront.core.columns import plain
+from fairfront.core.columns import plain, spelling
 from fairfront.core.constraints import (
     CRITERIA,
     PARITY,
@@ -27,7 +27,7 @@ from fairfront.core.constraints import (
 from fairfront.core.findings import refuse_stated_copies, stated_notes
 from fairfront.core.grouping import Grouping
 from fairfront.core.groups import Groups
-from fairfront.core.labels import label_name
+from fairfront.core.labels import PositiveLabel, label_name
 from fairfront.core.outcomes import CUTOFFS, DECISIONS, LOSSES, VALUES, OutcomeKind, decision_terms
 from fairfront.core.policy import read_policy
 from fairfront.core.rates import TERMS
@@ -88,15 +88,16 @@ class AuditRequest:
         sums = summed(survey)
         if not sums[0].coverage.with_decision:
             raise InputError("Every decision is missing.")
-        marks, by_period = marks_of(None, whole, sums), {}
+        marks: set[int] = set()
+        by_period = {}
         if rows.by is not None:
-            marks.clear()
             for name, chunk in _by_period(rows.by, rows.chunk).items():
                 batch = predictions.batch(chunk, policy.groups)
                 by_period[name] = summed(Survey(target, [batch]))
-                marks |= marks_of(name, batch, by_period[name])
+                marks |= marks_of([name], batch, by_period[name])
             if not grouping.calibrated_within:
                 _check_probabilities_by_period(policy.groups, rows.by, rows.counts)
+        marks |= marks_of(list(by_period), whole, sums)
 
         stated = self.labels.stated
         measurement = Measurement.of_periods(policy.comparisons, sums, by_period, float(self.confidence), stated)
@@ -110,7 +111,13 @@ class AuditRequest:
             + stated_notes(stated),
             label=label_name(rows.truth),
             cut=predictions.cut,
-            origin=Origin(_grouping_record(grouping, rows.attributes), stated, frozenset(marks)),
+            origin=Origin(
+                _grouping_record(grouping, rows.attributes),
+                _spellings(self.labels.positive_decisions),
+                stated,
+                frozenset(marks),
+                tallies_of(measurement),
+            ),
         )
 
     def _volume(self, measurement: Measurement) -> list[str]:
@@ -144,6 +151,12 @@ def _grouping_record(grouping: Grouping, attributes: Attributes) -> Json:
     record = grouping.record()
     memberships = [(own.threshold, own.background) for own in attributes.values() if isinstance(own, Memberships)]
     return {"bins": record["bins"], "unknown": record["unknown"], "memberships": memberships}
+
+
+def _spellings(labels: PositiveLabel | None) -> list[str] | None:
+    if labels is None:
+        return None
+    return sorted({str(spelling(label)) for label in (labels if isinstance(labels, list | tuple | set) else [labels])})
 
 
 def _notes_on_weights(batch: Batch) -> list[str]:
@@ -198,7 +211,7 @@ def _kinds(whole: Survey, predictions: Predictions, constraints: Sequence[Constr
 def _check_probabilities_by_period(partitions: Sequence[Groups], by: pd.Series, counts: np.ndarray) -> None:
     for groups in partitions:
         if groups.chances is not None:
-            period, _ = periods_of(by)
+            period, _ = pd.factorize(by)
             row = np.arange(len(by))
             check_calibrated_in_parts(groups.chances, counts, row, period, "the column in by=", groups.pooled)
 
@@ -210,7 +223,7 @@ def _by_period(by: pd.Series, chunk: Chunk) -> dict[Label, Chunk]:
         raise InputError(
             f"by (--by) is missing on {blank:,.0f} rows. Give them a period, or remove them from the rows."
         )
-    period, names = periods_of(by)
+    period, names = periods_of(by, in_row_order=chunk.weights.pool is None)
     period = period.astype(np.int16)  # small integers sort in linear time
     ends = np.cumsum(np.bincount(period, minlength=len(names)))
     return dict(zip(names, map(chunk.of_period, np.split(np.argsort(period, kind="stable"), ends[:-1]))))

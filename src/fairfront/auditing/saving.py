@@ -86,7 +86,9 @@ def audit_record(audit: Measurement, origin: Origin) -> Json:
             "cut": None if audit.cut is None else tuple(audit.cut),
             "grouping": origin.grouping,
             "stated": in_order(origin.stated),
+            "positive_decisions": origin.positive_decisions,
             "marks": np.array(sorted(origin.marks), dtype=np.int64),
+            "tallies": np.array(sorted(origin.tallies), dtype=np.int64),
         }
         | fields_of(audit, "notes label trusting")
     )
@@ -118,12 +120,13 @@ def audit_from(saved: Json) -> Measurement:
 
     by_period = {name: sums(parts) for name, parts in saved["periods"]}
     comparisons = _comparisons_from(saved, partitions)
+    marks, tallies = (frozenset(saved[name].tolist()) for name in ("marks", "tallies"))
     audit = replace(
         Measurement.of_periods(comparisons, sums(saved["partitions"]), by_period, saved["confidence"], stated),
         notes=saved["notes"],
         label=saved["label"],
         cut=saved["cut"] and Cut(*saved["cut"]),
-        origin=Origin(saved["grouping"], stated, frozenset(saved["marks"].tolist())),
+        origin=Origin(saved["grouping"], saved["positive_decisions"], stated, marks, tallies),
     )
     return audit.trusting_estimates() if saved["trusting"] else audit
 

@@ -62,7 +62,7 @@ def run(arguments: Sequence[str]) -> int:
     with holding_json() as result:
         code, error = _ending_of(arguments)
     document = {"version": __version__} | result
-    if error is not None:
+    if error is not None and not (result and code == TOLERANCE_NOT_MET):
         document = {"version": __version__, "verdict": None, "passed": None, "error": error}
     try:
         print_json(document | {"exit_code": code})
@@ -79,8 +79,8 @@ def _ending_of(arguments: Sequence[str]) -> _Ending:
     except CycloptsError as error:  # which has been printed
         return _Ending(BAD_INPUT, str(error))
     except ToleranceNotMet as error:
-        note(f"Tolerance not met. {error}")
-        return _Ending(TOLERANCE_NOT_MET)
+        note(reason := f"Tolerance not met. {error}")
+        return _Ending(TOLERANCE_NOT_MET, reason)
     except DecisionsDiffer as error:
         note(str(error))
         return _Ending(TOLERANCE_NOT_MET)

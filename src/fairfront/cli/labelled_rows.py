@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fairfront.cli.arguments import separated
+from fairfront.cli.arguments import label_named, separated
 from fairfront.cli.labelled_file import LabelledFile
 from fairfront.cli.new_rows import NewRows
 from fairfront.cli.offsets import OffsetColumn
@@ -70,7 +70,11 @@ def _read_by_all(front: Front) -> list[Column]:
 
 
 def _check_nothing_changes(front: Front, names: Columns) -> None:
-    own = front[0].audit.policy
+    own, target = front[0].audit.policy, front[0].audit.target
+    positive = (target.merged or [target.classes[target.positive_code]]) if isinstance(target, Binary) else []
+    named = settled(names, names.policy).positive or []
+    if any(label_named(text, positive) not in positive for text in named):
+        raise InputError("A front keeps its positive label, so leave --positive out.")
     in_policy = read_policy_file(names.policy).constraints
     criteria = [each.criterion for each in in_policy] or separated(names.constraints)
     if criteria and {Constraint(name).criterion for name in criteria} != {each.criterion for each in own}:

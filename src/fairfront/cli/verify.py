@@ -4,6 +4,7 @@ from pathlib import Path
 
 from fairfront.cli.arguments import separated
 from fairfront.cli.options import FileOptions, ModelFile, Offsets, Wanted
+from fairfront.errors import InputError, ToleranceNotMet
 from fairfront.presentation.terminal import note, print_json
 
 
@@ -40,7 +41,10 @@ def verify(
     from fairfront.results.verifying import differing_rows, require_none
 
     stated = read_statements(separated(assume))
-    choice = choose(front, source, wanted, point, stated)
+    try:
+        choice = choose(front, source, wanted, point, stated)
+    except ToleranceNotMet as error:  # whose exit code would say that decisions differ
+        raise InputError(f"The front has no chosen point to compare with, so name one with --point. {error}") from error
     predictor = choice.point.served
     offset = OffsetColumn.of(offsets.offset, offsets.exposure, choice.conventions)
     new_rows = NewRows(data, reading, choice.conventions, predictor, prediction, stated, offset)

@@ -110,6 +110,8 @@ def read_policy_file(path: Path | None) -> PolicyFile:
         if not tables or not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
             raise InputError("Each constraint needs a table that starts with [[constraint]], in double brackets.")
         return PolicyFile([_constraint(table) for table in tables], settings, top)
+    except OSError as error:
+        raise InputError(f"The policy {path} cannot be read: {error.strerror}.") from error
     except ValueError as error:  # ours, or that of the text's encoding or syntax
         raise InputError(f"In the policy {path}: {error}") from error
 

@@ -138,6 +138,13 @@ class LightGBM(LightGBMTrees, Booster):
         sampled_share = self._number("bagging_fraction", 1) if self._number("bagging_freq") else 1.0
         return round(int(first_root[1]) / sampled_share)
 
+    def check_offsets(self, features: Features) -> None:
+        if self._sigmoid != 1:
+            raise InputError(
+                f"LightGBM multiplies an offset by this model's sigmoid, {self._sigmoid:g}, so it is not on the link's "
+                "scale. Refit the model with sigmoid=1."
+            )
+
     @property
     def was_fitted_with_offset(self) -> bool:
         """LightGBM puts the labels' mean into its first tree, which it then marks as not shrunk, unless it has one."""

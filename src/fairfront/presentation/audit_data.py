@@ -1,8 +1,9 @@
 """An audit as data: its public frames, its JSON record, and the table that `--out` writes."""
 
 import re
+import zlib
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
 
 import numpy as np
@@ -25,8 +26,8 @@ from fairfront.presentation.limit_tables import limit_verdicts, trend_table
 from fairfront.presentation.table import ends_of
 from fairfront.version import __version__
 
-_LONGEST_NAME = 200
-"""MLflow allows 250 characters, and the name of a figure follows."""
+_LONGEST_PART = 40
+"""MLflow allows 250 characters in all, for a model, an attribute, a group, a class and a figure."""
 UNKNOWN = "(unknown)"
 WHOLE = "(all)"
 """In a column of periods, the rows of them all."""
@@ -94,7 +95,7 @@ def metrics(audit: Measurement) -> dict[str, float]:
         figures.update({name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high})
 
     add("gap", audit.gap())
-    prefixes = tracker_names([f"{each.constraint.criterion}/{each.partition.attribute}" for each in audit.results])
+    prefixes = tracker_names((each.constraint.criterion, each.partition.attribute) for each in audit.results)
     for prefix, result in zip(prefixes, audit.results):
         add(f"{prefix}/gap", result.gap())
         for limit in result.limits():
@@ -108,23 +109,29 @@ def metrics(audit: Measurement) -> dict[str, float]:
     for attribute, result in by_attribute(audit).items():
         frame = _group_frame_for_json(result)
         frame = frame[["size", *group_tables.measurable_rates(result)]].astype(float)
-        groups = ("/".join(map(str, key)) if isinstance(key, tuple) else key for key in frame.index)
-        for prefix, (_, row) in zip(
-            tracker_names([f"group/{attribute}/{group}" for group in groups]), frame.iterrows()
-        ):
+        groups = (key if isinstance(key, tuple) else (key,) for key in frame.index)
+        prefixes = tracker_names(("group", attribute, *group) for group in groups)
+        for prefix, (_, row) in zip(prefixes, frame.iterrows()):
             figures |= {f"{prefix}/{name}": value for name, value in row.items()}
     return {name: float(value) for name, value in figures.items() if np.isfinite(value)}
 
 
-def tracker_names(names: list[str]) -> list[str]:
+def tracker_names(names: Iterable[Iterable[object]]) -> list[str]:
     """Return names of the characters that MLflow allows, with a number after any that repeats."""
     counts: Counter[str] = Counter()
     distinct = []
-    for name in names:
-        name = "/".join(re.sub(r"[^\w-]+", "_", part).strip("_") or "_" for part in name.split("/"))[:_LONGEST_NAME]
+    for parts in names:
+        name = "/".join(map(_tracker_part, parts))
         counts[name] += 1
         distinct.append(name if counts[name] == 1 else f"{name}.{counts[name]}")
     return distinct
+
+
+def _tracker_part(part: object) -> str:
+    """A part that loses characters ends in a checksum, so "<30" and ">30" differ whichever of them a run has."""
+    spaced = str(part).replace(" ", "_")
+    kept = re.sub(r"[^\w-]+", "_", spaced).strip("_")[:_LONGEST_PART]
+    return kept if kept and kept == spaced else f"{kept or '_'}.{zlib.crc32(spaced.encode()) % 16**4:04x}"
 
 
 def _record(audit: Measurement) -> Json:
@@ -160,6 +167,12 @@ def _record(audit: Measurement) -> Json:
 def tolerance_records(audit: Measurement, tolerance: Tolerance | None = None) -> list[Json]:
     """Return each limit that is tested, under a selection's tolerance or else the constraints' own."""
     alpha = audit.alpha if tolerance is None else tolerance.alpha
+    limits = every_limit(audit, tolerance)
+    # With periods, the value and the bound are of all the rows, and the verdict takes in each period too.
+    over_time = [
+        {"verdict_of_all_rows": audit.verdict_of(limit), "breach": breach}
+        for (_, limit), breach in zip(limits, audit.breaches)
+    ]
     return [
         {
             "constraint": limit.comparison.describe(),
@@ -168,7 +181,8 @@ def tolerance_records(audit: Measurement, tolerance: Tolerance | None = None) ->
             "bound": limit.bound(alpha),
             "verdict": verdict,
         }
-        for (_, limit), verdict in zip(every_limit(audit, tolerance), limit_verdicts(audit, tolerance))
+        | (over_time[place] if audit.periods else {})
+        for place, ((_, limit), verdict) in enumerate(zip(limits, limit_verdicts(audit, tolerance)))
         if limit.tolerance is not None
     ]
 

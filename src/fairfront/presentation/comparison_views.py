@@ -270,7 +270,7 @@ def as_json(audits: Audits) -> Json:
 
 
 def metrics(audits: Audits) -> dict[str, float]:
-    models = zip(audit_data.tracker_names(list(audits)), audits.values())
+    models = zip(audit_data.tracker_names([name] for name in audits), audits.values())
     return {f"{model}/{name}": value for model, audit in models for name, value in audit_data.metrics(audit).items()}
 
 

@@ -95,11 +95,14 @@ def _all_met(audit: Measurement) -> str:
 def _breaches_over_time(audit: Measurement, names: Names) -> list[str]:
     sentences = []
     for (result, limit), period in zip(every_limit(audit), audit.breaches):
-        if period is not None:
-            sentences.append(
-                f"By {_periods([period])}, the periods so far show that {names.describe(limit.comparison)} does not "
-                f"always have {requirement(result, limit, names)}."
-            )
+        if period is None:
+            continue
+        is_pooled = period == list(audit.periods)[-1] and audit.verdict_of(limit) == "breached"
+        evidence, verb = ("all the rows together", "have") if is_pooled else ("the periods so far", "always have")
+        sentences.append(
+            f"By {_periods([period])}, {evidence} show that {names.describe(limit.comparison)} does not {verb} "
+            f"{requirement(result, limit, names)}."
+        )
     return sentences
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairfront.auditing.measurement import Measurement
+from fairfront.core.outcomes import VALUES
 from fairfront.data.column_schema import UNUSED
 from fairfront.data.encoding import TableEncoder
 from fairfront.data.roles import Roles
@@ -14,7 +15,7 @@ from fairfront.errors import InputError
 from fairfront.front.change import Change, changes
 from fairfront.front.record import Record, SearchRecord
 from fairfront.front.scoring import Validated
-from fairfront.front.search import Search
+from fairfront.front.search import Candidate, Search
 from fairfront.models.pipelines import first_reader
 from fairfront.models.predictor import Predictor
 from fairfront.results.audit import Audit
@@ -22,6 +23,8 @@ from fairfront.results.point import Point
 
 VOLUME_SLACK = 0.01
 """How far tied scores may keep a model from its volume: about the chance variation of a few thousand rows."""
+_TOTAL_SLACK = 0.05
+"""Points that keep the training rows' total differ by less than this share on other rows."""
 SELECTIVE_NOTE = (
     "Some labels are known after one of a model's decisions only. The error rates that this distorts are undefined "
     "for every model. Each model's quality is that on the labelled rows, and may be far from its true one."
@@ -38,8 +41,7 @@ def build_front(search: Search, roles: Roles, notes: list[str], seed: int) -> tu
     ]
     kept = _at_volume(search.costs.volume, validated)
     notes = notes + search.notes + _notes_on_unreadable(search.predictor, roles)
-    if left_out := len(validated) - len(kept):
-        notes.append(f"{left_out} models are left out, as their tied scores miss favorable_rate.")
+    notes += _notes_on_left_out([each for place, each in enumerate(search.candidates) if place not in kept])
     search = replace(search, candidates=[search.candidates[place] for place in kept])
     validated = [validated[place] for place in kept]
 
@@ -47,6 +49,8 @@ def build_front(search: Search, roles: Roles, notes: list[str], seed: int) -> tu
     originals = [place for place, candidate in enumerate(search.candidates) if candidate.original]
     baseline = min(originals[:1] or range(len(kept)), key=lambda k: search.costs.mean(on_validation[k].sums.measured))
     _check_measurable("validation", on_validation[baseline])
+    if originals and not target.has_decisions:
+        notes += _notes_on_total(on_validation, baseline)
     results = judged(search, validated, baseline, bool(originals), roles)
     if any(each.sums.selective.any() for each in (results[baseline].audit, *on_validation)):
         notes.append(SELECTIVE_NOTE)
@@ -106,6 +110,26 @@ def judged(
         roles,
     )
     return list(map(Judged, audits, changed))
+
+
+def _notes_on_left_out(candidates: Sequence[Candidate]) -> list[str]:
+    if not candidates:
+        return []
+    note = f"Models whose tied scores miss favorable_rate are left out: {len(candidates)} in all."
+    if any(each.original for each in candidates):
+        note += " The original is among them, so changes are counted from the most accurate point that is left."
+    return [note]
+
+
+def _notes_on_total(measurements: Sequence[Measurement], original: int) -> list[str]:
+    scales = [each.sums.measured[VALUES].scale for each in measurements]
+    means, own = [scale.centre for scale in scales], scales[original]
+    if np.ptp(means) <= _TOTAL_SLACK * max(abs(own.centre), own.unit):
+        return []
+    return [
+        f"The points do not keep the model's total. On the validation rows, its mean prediction is {own.centre:.3g}, "
+        f"and theirs run from {min(means):.3g} to {max(means):.3g}."
+    ]
 
 
 def _notes_on_unreadable(predictor: Predictor, roles: Roles) -> list[str]:
