@@ -1,9 +1,11 @@
 """Head counts, saved audits and the JSON that a pipeline reads."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import fairfront as ff
+from fairfront.cli import streaming
 from tests.auditing.test_monitor import decisions
 
 AUDIT = "--prediction approved --group sex --favorable 1 --min-ratio 0.8 --json"
@@ -40,3 +42,18 @@ def test_an_error_is_json_too(run, line):
     document = run(f"{line} {AUDIT}", 2).json
     assert (document["verdict"], document["exit_code"], document["version"]) == (None, 2, ff.__version__)
     assert line.split()[-1] in str(document["error"])
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize("names", [["Nov", "Dec", "Jan"], ["pilot", "launch", "after"], [11, 12, 1]])
+def test_a_streamed_file_keeps_the_order_of_its_periods_and_the_commoner_spelling(run, monkeypatch, names, suffix):
+    table = decisions([1, 1, 0.3])
+    table = table.assign(period=np.take(names, table.period - 1), sex=table.sex.map({"F": "Female", "M": "Male"}))
+    table.loc[(table.sex == "Female") & (table.index % 20 == 0), "sex"] = "FEMALE"
+    getattr(table, f"to_{suffix}")(f"rows.{suffix}", index=False)
+    line = f"audit rows.{suffix} --prediction approved --group sex --by period --max-gap 0.2 --json"
+    held = run(line, 1).json
+    monkeypatch.setattr(streaming, "ROWS_IN_MEMORY", 500)
+    streamed = run(line, 1).json
+    assert [own["period"] for own in streamed["trend"]] == names and streamed["breach"] == names[-1]
+    assert [own["group"] for own in streamed["by_group"]] == [own["group"] for own in held["by_group"]]

@@ -1,5 +1,8 @@
 """What is particular to an audit in an engine. tests/suites/test_engines.py compares the options."""
 
+from decimal import Decimal
+
+import narwhals as nw
 import numpy as np
 import pandas as pd
 import pytest
@@ -100,6 +103,31 @@ def test_a_row_with_no_cluster_is_one_of_its_own(engine):
 def test_bad_arguments_are_refused_with_their_cause(options, cause, engine):
     with pytest.raises(ff.InputError, match=cause):
         ff.audit("label", data=as_frame(TABLE.assign(merit=MERIT)[:500], engine), **BY_SEX, **options)
+
+
+def test_a_decimal_ties_with_the_threshold(engine):
+    table = TABLE[:400].assign(score=[Decimal("0.3"), Decimal("0.1"), Decimal("0.7"), Decimal("0.3")] * 100)
+    audit = ff.audit(y_score="score", threshold=0.3, data=as_frame(table, engine), **BY_SEX)
+    assert audit.overall.selection_rate == 0.25
+
+
+def test_large_integers_beside_a_null_stay_apart(engine):
+    table = TABLE[:300].assign(sex=pd.array([2**60, 2**60 + 1, None] * 100, dtype="Int64"))
+    if engine == "dask":
+        pytest.skip("Dask itself reads such a column as floats")
+    assert ff.audit(y_pred="decision", data=as_frame(table, engine), **BY_SEX).groups == [2**60, 2**60 + 1]
+
+
+def test_a_name_that_would_be_read_as_a_pattern_is_refused(engine):
+    frame = as_frame(TABLE[:300], engine)
+    with pytest.raises(ff.InputError, match="Rename"):
+        ff.audit(y_pred="^label$", data=nw.from_native(frame).rename({"decision": "^label$"}).to_native(), **BY_SEX)
+
+
+def test_head_counts_with_no_cluster_are_not_taken_for_one():
+    table = TABLE[:300].assign(people=50, site=[1, 2, None] * 100)
+    with pytest.raises(ff.InputError, match="a count and no cluster"):
+        ff.audit(y_pred="decision", counts="people", clusters="site", data=table, **BY_SEX)
 
 
 def test_a_path_is_no_frame():

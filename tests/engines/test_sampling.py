@@ -98,3 +98,22 @@ def test_the_holdouts_size_gives_the_stated_margin():
     policy = ff.Constraint(PARITY, on="group", max_gap=0.1)
     (tested,) = ff.audit(y_pred="decision", counts="people", constraints=policy, data=counts).to_dict()["tolerances"]
     assert 0.9 * MARGIN < tested["bound"] - tested["value"] <= MARGIN
+
+
+def test_rows_that_the_model_has_seen_are_counted_in_the_whole_training_frame(engine, drawn):
+    validation = pd.concat([LATER[:1500], applicants(3_000, 2)], ignore_index=True)
+    frames = {"data": as_frame(LATER, engine), "validation": as_frame(validation, engine)}
+    with pytest.raises(ff.InputError, match="validation rows are the training rows"):
+        ff.repair(MODEL, FEATURES, "repaid", **frames, **OPTIONS)
+
+
+def test_a_few_large_clusters_are_named_as_the_cause(engine, drawn):
+    frame = as_frame(LATER.assign(person=LATER.person % 2), engine)
+    with pytest.raises(ff.InputError, match="too few and too large"):
+        ff.train(FEATURES, "repaid", data=frame, clusters="person", **OPTIONS)
+
+
+def test_arrows_dates_are_features():
+    days = pd.Series(np.arange(len(TRAINING)) % 90, dtype="int32[pyarrow]").astype("date32[pyarrow]")
+    front = ff.train([*FEATURES, "day"], "repaid", data=TRAINING.assign(day=days), **OPTIONS)
+    assert front[-1].validation_gap < front[0].validation_gap

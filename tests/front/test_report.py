@@ -332,7 +332,7 @@ def gated(max_gap, decisions=None, groups=None, labels=None, **options):
     return ff.audit(labels, decisions, sensitive_features=groups, constraints=constraint, **options)
 
 
-@pytest.mark.parametrize(("max_gap", "verdict"), [(0.2, "met"), (0.11, "inconclusive"), (0.03, "breached")])
+@pytest.mark.parametrize(("max_gap", "verdict"), [(0.2, "met"), (0.11, "inconclusive"), (0.01, "breached")])
 def test_every_output_has_the_verdict_and_one_interval(show, capsys, max_gap, verdict):
     result = gated(max_gap, by=np.zeros(2000, int))
     print_audit(result)

@@ -54,10 +54,11 @@ def audit_in_memory(request: AuditRequest, given: AuditInputs) -> Audit | AuditC
         _check_not_the_labels(given.y_true, model.y_pred)
         columns = given._replace(sensitive_features=attributes.rows, period=None, **model._asdict())
         check_rows_match(columns._asdict())
-        codes = None if given.clusters is None else cluster_codes(as_column(given.clusters, "clusters"))
+        ids = None if given.clusters is None else as_column(given.clusters, "clusters")
+        codes = None if ids is None else cluster_codes(ids)
         weights = RowWeights.of(as_weights(given.sample_weight, len(attributes.rows)), codes)
         if given.counts is not None:
-            weights = weights.times(as_counts(given.counts))
+            weights = weights.times(as_counts(given.counts, ids))
         by = None if given.by is None else as_column(given.by, "by")
         if by is not None and given.period is not None:
             by = cut_dates(by, given.period)

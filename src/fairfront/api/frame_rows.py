@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import narwhals as nw
 import numpy as np
@@ -56,18 +57,34 @@ def with_rows_of(data: TableLike, request: Request) -> Request:
 
     names = _Names(request, request.training, list(Frame.of(data).schema) if request.training.X is None else [])
     rows: dict[str, Rows] = {}
-    notes = []
+    reading, notes = request.reading, []
     for role, roles in wanted.items():
-        found, total = names.rows_of(frames[role], "data" if role == "training" else role, roles)
+        found, total, thinning = names.rows_of(frames[role], "data" if role == "training" else role, roles)
         rows |= found
-        if total is not None:
-            drawn = series([f"{len(own.X):,} {name} rows" for name, own in found.items()])
-            notes.append(f"Of {total:,} rows, {drawn} were drawn, by group and label. Weights make up for that.")
+        if total is None:
+            continue
+        drawn = series([f"{len(own.X):,} {name} rows" for name, own in found.items()])
+        notes.append(f"Of {total:,} rows, {drawn} were drawn, by group and label. Weights make up for that.")
+        if request.fitted:  # the model may have seen the rows that were not drawn
+            stood_for = dict.fromkeys(roles, total // len(roles))
+            reading = replace(reading, rows_of_frames={**reading.rows_of_frames, **stood_for})
+            reading = replace(reading, thinning=thinning) if role == "training" else reading
     if notes:  # rows that certify must have weights if any others do
         ones = {role: np.ones(len(own.X)) for role, own in rows.items() if own.sample_weight is None}
         rows |= {role: rows[role]._replace(sample_weight=weights) for role, weights in ones.items()}
-    validation, holdout = rows.get("validation"), rows.get("holdout")
-    return replace(request, training=rows["training"], validation=validation, holdout=holdout, notes=tuple(notes))
+    training, validation, holdout = rows["training"], rows.get("validation"), rows.get("holdout")
+    return replace(
+        request, training=training, validation=validation, holdout=holdout, reading=reading, notes=tuple(notes)
+    )
+
+
+class _Found(NamedTuple):
+    rows: dict[str, Rows]
+    """By role."""
+    total: int | None = None
+    """How many rows the frame has, if these are a sample."""
+    thinning: float = 1.0
+    """The most that one row of the first role stands for."""
 
 
 @dataclass(frozen=True)
@@ -112,13 +129,13 @@ class _Names:
     def columns(self) -> list[str]:
         return list(dict.fromkeys([*names_in(self.features, "X"), *self.of_roles, *columns_of(self.attributes)]))
 
-    def rows_of(self, data: TableLike, argument: str, roles: list[str]) -> tuple[dict[str, Rows], int | None]:
-        """The rows of each of these roles, and how many there were if they are a sample.
+    def rows_of(self, data: TableLike, argument: str, roles: list[str]) -> _Found:
+        """The rows of each of these roles.
 
         A frame that is fetched whole is all given to the first role, and is split as any table in memory is.
         """
         if isinstance(data, pd.DataFrame):
-            return {roles[0]: self._rows(data)}, None
+            return _Found({roles[0]: self._rows(data)})
         frame = Frame.of(data, argument)
         frame.require(self.columns)
         decimals = [name for name in self.columns if frame.schema[name] == nw.Decimal]
@@ -127,13 +144,19 @@ class _Names:
         counts = counted_strata(plan)
         total = int(counts[ROWS].sum())
         if total <= FETCHED_WHOLE:
-            return {roles[0]: self._rows(collected(frame.query.select(*self.columns)))}, None
+            return _Found({roles[0]: self._rows(collected(frame.query.select(*self.columns)))})
 
         shares = np.array([_SHARES[role] if "training" in roles else 1 for role in roles])
         quotas = [self._quota(role, share, plan) for role, share in zip(roles, shares / shares.sum())]
         seed = seed_of(self.request.random_state)
         drawn = draw(frame, self.columns, plan.keys, counts, quotas, self.cluster, seed)
-        return {role: self._rows(*own) for role, own in zip(roles, drawn)}, total
+        if self.cluster is not None and any(own.table.empty for own in drawn):
+            raise InputError(
+                f"The clusters of {self.cluster!r} are too few and too large to be sampled whole. Pass the rows, or a "
+                "random part of each cluster's, as a pandas frame."
+            )
+        rows = {role: self._rows(own.table, own.weights) for role, own in zip(roles, drawn)}
+        return _Found(rows, total, drawn[0].thinning)
 
     def _strata(self, frame: Frame) -> QueryPlan:
         reading = self.request.reading

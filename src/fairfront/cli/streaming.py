@@ -5,15 +5,15 @@ one line for each cell.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fairfront.auditing.periods import cut_dates
+from fairfront.auditing.periods import check_period_count, cut_dates, periods_of
 from fairfront.auditing.predictions import AuditedRows, Chunk, LabelOptions
 from fairfront.cli.labelled_file import LabelledFile
 from fairfront.core.columns import as_counts, as_numbers, as_weights, cluster_codes
@@ -28,6 +28,9 @@ from fairfront.io.tables.values import Interpreter
 
 ROWS_IN_MEMORY = 1_000_000
 """A file of up to this many rows is held whole."""
+_LEAST_LINES = 10_000
+"""So many tell which of two spellings is commoner, unless they are about as common."""
+Read: TypeAlias = Callable[[Sequence[str]], Iterable[pa.Table]]
 
 
 class Periods(NamedTuple):
@@ -36,6 +39,37 @@ class Periods(NamedTuple):
     column: str
     period: str | None
     """What the column's dates are cut into. Without it, its values are the periods."""
+
+
+@dataclass(frozen=True)
+class _RowOrder:
+    """The order in which a file's rows have their periods, which the cells do not keep."""
+
+    column: str
+    by_batch: dict[int, list[object]] = field(default_factory=dict)
+    """Each batch's values as they first come, and once more if their rows do not stand together."""
+
+    def watching(self, read: Read) -> Read:
+        def watched(names: Sequence[str]) -> Iterator[pa.Table]:
+            for place, table in enumerate(read(names)):
+                if self.column in names and place not in self.by_batch:
+                    codes, values = pd.factorize(table[self.column].to_pandas())
+                    are_in_blocks = np.count_nonzero(np.diff(codes)) < len(values)
+                    check_period_count(len(values))
+                    self.by_batch[place] = list(values) * (1 if are_in_blocks else 2)
+                yield table
+
+        return watched
+
+    def applied(self, cells: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+        """`table`, which is the `cells` as they were read, with its periods as ordered categories."""
+        own = table[self.column].astype(object)
+        read_as = dict(zip(cells[self.column], own))
+        in_turn = pd.Series([read_as[value] for values in self.by_batch.values() for value in values], dtype=object)
+        codes, names = periods_of(in_turn, in_row_order=True)
+        code_of = dict(zip(in_turn, codes))
+        periods = pd.Categorical.from_codes(own.map(code_of).fillna(-1).astype(int), names, ordered=True)
+        return table.assign(**{self.column: periods})
 
 
 @dataclass(frozen=True)
@@ -99,7 +133,7 @@ class PredictionFile:
         clusters = cluster_codes(table[source.cluster]) if source.cluster else None
         weights = RowWeights.of(as_weights(table[source.weight] if source.weight else None, len(table)), clusters)
         if self.counts:
-            weights = weights.times(as_counts(table[self.counts]))
+            weights = weights.times(as_counts(table[self.counts], table.get(source.cluster)))
         scores = as_numbers(table[self.score], "--score", self.options.score_edges)[:, None] if self.score else None
         true_numbers = as_numbers(table[self._number_label], "--label") if self._number_label else None
         by = None
@@ -123,6 +157,10 @@ class PredictionFile:
         first = next(tables)
         word_types = first.dtypes[self._words]
         read = source.file.batches if self._is_stored_as_read else self._passes_over(chain([first], tables))
+        by = self.periods.column if self.periods else None
+        order = _RowOrder(by) if by is not None and by in self._words else None
+        if order is not None:
+            read = order.watching(read)
         frame = Batches(Frame.of(self._as_arrow(first)).query, read, list(first.columns))
 
         columns = AuditColumns(
@@ -132,20 +170,24 @@ class PredictionFile:
             scores={self.score: self.score} if self.score else {},
             weight=source.weight,
             counts=self.counts,
-            by=self.periods.column if self.periods else None,
+            by=by,
             period=self.periods.period if self.periods else None,
         )
 
         def interpret(cells: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
-            table = self._with_words_read(cells.astype(word_types))
+            # A value is named by its commonest spelling, so cells are read about as often as their rows are there.
+            again = np.repeat(
+                cells.index, np.rint(rows / (rows.sum() or 1) * max(len(cells), _LEAST_LINES)).astype(int)
+            )
+            lines = pd.concat([cells, cells.loc[again]], ignore_index=True)
+            table = self._with_words_read(lines.astype(word_types))[: len(cells)]
             for name, spellings in self.reader.spellings.items():
                 if spellings.respelt[name]:  # the reader saw one line for each cell, and its note counts rows
                     respelt = table[name].notna() & (cells[name].astype(str).str.strip() != table[name].astype(str))
                     spellings.respelt[name] = int(rows @ respelt.to_numpy())
-            return table
+            return table if order is None else order.applied(cells, table)
 
-        rows = audited_cells(QueryPlan(frame, columns, self.options, source.grouping), self.needs_cutoffs, interpret)
-        return rows if rows.by is None or columns.period else replace(rows, by=rows.by.astype(object))
+        return audited_cells(QueryPlan(frame, columns, self.options, source.grouping), self.needs_cutoffs, interpret)
 
     @property
     def _is_stored_as_read(self) -> bool:
@@ -162,7 +204,7 @@ class PredictionFile:
             tests[self._dates] = (pa.types.is_timestamp, pa.types.is_date)
         return all(any(test(types[name]) for test in own) for name, own in tests.items())
 
-    def _passes_over(self, tables: Iterable[pd.DataFrame]) -> Callable[[Sequence[str]], Iterable[pa.Table]]:
+    def _passes_over(self, tables: Iterable[pd.DataFrame]) -> Read:
         """Scores take several passes, so they are kept as they were read."""
         batches = map(self._as_arrow, tables)
         if not self.score:

@@ -163,10 +163,15 @@ def as_weights(values: ColumnLike, rows: int) -> np.ndarray:
     return weights
 
 
-def as_counts(values: ColumnLike) -> np.ndarray:
+def as_counts(values: ColumnLike, clusters: pd.Series | None = None) -> np.ndarray:
     counts = as_numbers(values, "counts")
     if not (np.isfinite(counts) & (counts >= 0) & (counts == np.floor(counts))).all():
         raise InputError(BAD_COUNTS)
+    if clusters is not None and (counts[distinct(clusters)[0] < 0] > 1).any():
+        raise InputError(
+            "Some rows have a count and no cluster, so their people may be one cluster or many. Give such a row an id "
+            "if they are one, and otherwise give each of them a row."
+        )
     return counts
 
 

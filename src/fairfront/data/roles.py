@@ -1,7 +1,7 @@
 """The three roles of rows: training fits, validation steers, holdout only certifies and reports."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum
 
 import numpy as np
@@ -88,6 +88,10 @@ class Reading:
     keep: Collection[ColumnName] = ()
     drop: Collection[ColumnName] = ()
     stated: Statements = frozenset()
+    rows_of_frames: Mapping[str, int] = field(default_factory=dict)
+    """For each role that was sampled from a frame, how many rows it stands for."""
+    thinning: float = 1.0
+    """The most rows of a model's own training that one sampled row stands for."""
 
 
 def assign_roles(
@@ -138,7 +142,7 @@ def _roles(
     rules = reading.grouping.rules(first.attributes)
     protected = {name: own for name, own in rules.items() if name not in not_protected}
     answers = Answers(reading.keep, reading.drop, reading.stated)
-    inspection = inspect_rows(rows, given, protected, answers, own_model, certifies)
+    inspection = inspect_rows(rows, given, protected, answers, own_model, certifies, reading.thinning)
     notes += settle(inspection.findings)
     rows, columns = inspection.rows, inspection.columns
     pool = _split_off(rows, certifies, seed)
@@ -166,7 +170,7 @@ def _roles(
         holdout=_with_heavy_rows(judging, [rows["training"], steering]),
         comparisons=comparisons,
         index=indexes[0] if indexes else pd.RangeIndex(len(first.y)),
-        given_rows={role: len(part.y) for role, part in given.items()},
+        given_rows={role: len(part.y) for role, part in given.items()} | dict(reading.rows_of_frames),
         off_limits=dict(columns.withheld),
         kept=dict(columns.kept),
         findings=inspection.findings,

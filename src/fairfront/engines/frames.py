@@ -1,5 +1,6 @@
 """A user's frame, or a file's batches, and the one kind of query that an audit sends them."""
 
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -24,6 +25,10 @@ MOST_CELLS = 2_000_000
 """An aggregate of more lines than this would take gigabytes once it is in Python."""
 ROWS = "rows"
 """The column of an aggregate that counts each cell's lines."""
+_PATTERN = r"\*|\^.*\$"
+_SPARK_PATTERN = _PATTERN + "|.*[.`].*"
+_LARGEST_EXACT = 2**53
+"""Of the integers that a float holds."""
 _THREADS = 2
 """With the one that reads, they keep a few cores busy. Each more would hold another batch."""
 _BATCHES_AT_ONCE = 16
@@ -59,9 +64,12 @@ class Frame:
     def schema(self) -> nw.Schema:
         return self.query.collect_schema()
 
-    def require(self, names: Iterable[str]) -> None:
+    def require(self, names: Sequence[str]) -> None:
         if absent := [name for name in dict.fromkeys(names) if name not in self.schema]:
             raise InputError(f"The frame has no column {listing(absent)}. {suggestion(absent[0], list(self.schema))}")
+        pattern = _SPARK_PATTERN if self.engine == "pyspark" else _PATTERN
+        if misread := [name for name in names if re.fullmatch(pattern, name)]:
+            raise InputError(f"An engine would read {listing(misread)} as a pattern or a path. Rename that column.")
 
     def holds_numbers(self, name: str) -> bool:
         return bool(self.schema[name].is_numeric() or self.schema[name] == nw.Boolean)
@@ -70,7 +78,10 @@ class Frame:
         """The column in float64, with null for NaN. Engines disagree on whether NaN is above or below a number."""
         if not self.holds_numbers(name):
             raise InputError(f"The column {name!r} must hold numbers, and its type is {self.schema[name]}. Cast it.")
-        number = nw.col(name).cast(nw.Float64)
+        number = nw.col(name)
+        if self.schema[name] == nw.Decimal and self.engine in ("pyarrow", "dask"):
+            number = number.cast(nw.String)  # Arrow's own cast makes 0.30000000000000004 of 0.3
+        number = number.cast(nw.Float64)
         if self.schema[name].is_float():
             number = number.fill_nan(None)
         if len(unknown):
@@ -148,7 +159,7 @@ class Batches(Frame):
             parts.append(part)
             if len(parts) == _BATCHES_AT_ONCE:
                 parts = [merged(parts)]
-        return merged(parts).to_pandas()
+        return collected(Frame.of(merged(parts)).query)
 
 
 def _side_by_side(work: Callable[[pa.Table], pa.Table], tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
@@ -175,7 +186,12 @@ def grouped(query: Query, keys: Mapping[str, nw.Expr], reduced: Mapping[str, Red
 
 
 def collected(query: Query) -> pd.DataFrame:
-    return query.collect().to_pandas().reset_index(drop=True)
+    frame = query.collect()
+    table: pd.DataFrame = frame.to_pandas().reset_index(drop=True)
+    for name, dtype in frame.schema.items():  # a null turns integers into floats, in which large ids would merge
+        if dtype.is_integer() and table[name].dtype.kind == "f" and table[name].abs().max() >= _LARGEST_EXACT:
+            table[name] = pd.Series(frame[name].to_list(), dtype=object)
+    return table
 
 
 def bounded(query: Query) -> pd.DataFrame:

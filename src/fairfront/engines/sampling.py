@@ -43,6 +43,8 @@ class Drawn(NamedTuple):
     table: pd.DataFrame
     weights: np.ndarray
     """One over each row's chance, with a mean of 1."""
+    thinning: float
+    """The most of them, before they were given that mean."""
 
 
 def draw(
@@ -83,7 +85,7 @@ def draw(
     for start, stop in pairwise(ends):
         own = table[table[_DRAW].between(start, stop, inclusive="left")].reset_index(drop=True)
         weights = 1 / own[_CHANCE].to_numpy(float)
-        drawn.append(Drawn(own[list(names)], weights * len(weights) / (weights.sum() or 1)))
+        drawn.append(Drawn(own[list(names)], weights * len(weights) / (weights.sum() or 1), weights.max(initial=1)))
     return drawn
 
 

@@ -78,6 +78,8 @@ class _BinnedColumn:
     def _of_numbers(cls, name: str, column: pd.Series) -> "_BinnedColumn":
         are_dates = column.dtype.kind == "M"
         if are_dates:
+            if isinstance(column.dtype, pd.ArrowDtype):  # whose plain dates have no zone to ask for
+                column = pd.to_datetime(column.astype(object), utc=True)
             column = (column - pd.Timestamp(0, tz=column.dt.tz).as_unit("s")).dt.days
         numbers = column.to_numpy(float, na_value=np.nan)
         edges = _edges(np.sort(numbers[np.isfinite(numbers)]))

@@ -57,7 +57,11 @@ class Dependence:
 
 
 def find_dependence(
-    roles: Mapping[str, CodedRows], clusters: Mapping[str, StatedClusters], columns: Screening, stated: Statements
+    roles: Mapping[str, CodedRows],
+    clusters: Mapping[str, StatedClusters],
+    columns: Screening,
+    stated: Statements,
+    thinning: float = 1.0,
 ) -> Dependence:
     """Mark the rows of each role. No row is dropped.
 
@@ -66,6 +70,7 @@ def find_dependence(
         clusters: Each role's `clusters` argument.
         columns: What the training rows' columns were found to be.
         stated: The user's statements.
+        thinning: A sample of the training rows shows up to so many times too few of those that another role shares.
     """
     found = Dependence(dict(roles))
     are_independent = Statement.INDEPENDENT_ROWS in stated
@@ -89,11 +94,12 @@ def find_dependence(
     for first, second in combinations(roles, 2):
         is_searched = first in searched and second in searched and Statement.SPLIT_BY_TIME not in stated
         shares = np.zeros(1) if are_independent else _shares_also_in(hashed[first], hashed[second], columns)
+        factor = thinning if first == "training" else 1.0
         if is_searched and person_id is not None:
             is_trait_of_copies = columns.identities[person_id] is IdKind.TRAIT and shares.any()
-            if not is_trait_of_copies and _mark_shared_persons(found, first, second, person_id):
+            if not is_trait_of_copies and _mark_shared_persons(found, first, second, person_id, factor):
                 continue
-        _mark_shared_rows(found, first, second, shares, is_searched)
+        _mark_shared_rows(found, first, second, np.minimum(shares * factor, 1), is_searched)
     if any(finding.check is Check.SHARED_ROWS and finding.ways_out for finding in found.findings):
         # Copies that lie in several roles cannot be counted once, so that question would offer a false way out.
         found.findings = [finding for finding in found.findings if finding.check is not Check.COPIES]
@@ -177,14 +183,14 @@ def _mark_copies(found: Dependence, role: str, copies: np.ndarray, stated: State
         found.findings.append(Finding(Check.COPIES, note))
 
 
-def _mark_shared_persons(found: Dependence, first: str, second: str, name: ColumnName) -> bool:
+def _mark_shared_persons(found: Dependence, first: str, second: str, name: ColumnName, thinning: float) -> bool:
     """Return whether the two roles share any."""
     rows = found.rows[second]
     is_shared = persons_across(found.rows[first], rows, name)
     if not is_shared.any():
         return False
     level = rows.levels.astype(np.intp) + 1
-    shares = (np.bincount(level, is_shared) / np.maximum(np.bincount(level), 1))[level]
+    shares = (np.bincount(level, is_shared) / np.maximum(np.bincount(level), 1))[level] * thinning
     fact = f"{is_shared.sum():,} {second} rows have the {name!r} of {first} rows"
     advice = "Split them by that column, as scikit-learn's GroupShuffleSplit does."
     _meet_sharing(found, second, shares, Finding(Check.SHARED_PERSONS, fact, (_IF_RETURNING, _IF_INDEPENDENT)), advice)

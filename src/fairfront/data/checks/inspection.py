@@ -46,6 +46,7 @@ def inspect_rows(
     answers: Answers,
     own_model: bool,
     certifies: bool,
+    thinning: float,
 ) -> Inspection:
     """Run every check on the rows and their columns.
 
@@ -54,6 +55,7 @@ def inspect_rows(
         protected: How the cells of each protected attribute are read.
         own_model: The model is the user's own, and is already fitted.
         certifies: Some rows will certify, so it matters whether they are independent.
+        thinning: The most rows of its training that one of the training rows stands for.
     """
     first_role, training = next(iter(rows.items()))
     codes, named = _group_codes(given[first_role].attributes, protected, training.position)
@@ -63,7 +65,7 @@ def inspect_rows(
 
     matters = certifies or Statement.REPEATS_ARE_COPIES in answers.stated
     clusters: dict[str, StatedClusters] = {role: part.clusters if matters else False for role, part in given.items()}
-    dependence = find_dependence(rows, clusters, columns, answers.stated)
+    dependence = find_dependence(rows, clusters, columns, answers.stated, thinning)
     if first_role != "training":  # nothing is fitted, so no column is withheld or asked about
         return Inspection(dependence.rows, columns, [], dependence.findings)
     findings = columns.findings + dependence.findings
