@@ -176,10 +176,8 @@ class PredictionFile:
 
         def interpret(cells: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
             # A value is named by its commonest spelling, so cells are read about as often as their rows are there.
-            again = np.repeat(
-                cells.index, np.rint(rows / (rows.sum() or 1) * max(len(cells), _LEAST_LINES)).astype(int)
-            )
-            lines = pd.concat([cells, cells.loc[again]], ignore_index=True)
+            repeats = np.rint(rows / (rows.sum() or 1) * max(len(cells), _LEAST_LINES)).astype(int)
+            lines = pd.concat([cells, cells.loc[cells.index.repeat(repeats)]], ignore_index=True)
             table = self._with_words_read(lines.astype(word_types))[: len(cells)]
             for name, spellings in self.reader.spellings.items():
                 if spellings.respelt[name]:  # the reader saw one line for each cell, and its note counts rows
