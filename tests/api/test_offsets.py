@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+import xgboost
 from catboost import CatBoostRegressor
 from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy.special import expit
@@ -208,3 +209,25 @@ def test_a_front_says_if_its_points_lose_the_total():
         means = [point.predict(VALIDATION.X, offset=VALIDATION.offset).mean() for point in front]
         is_noted = any("the model's total" in note for note in front.notes)
         assert (np.ptp(means) > 0.05 * max(means)) == is_noted == (method == "fair-ij")
+
+
+def test_an_offset_multiplies_a_wrapped_model_that_predicts_zeros():
+    forest = RandomForestRegressor(20, min_samples_leaf=5, random_state=0).fit(X, Y / np.exp(OFFSET))
+    rates = forest.predict(HOLDOUT.X)
+    front = ff.repair(forest, **WITH, points=3)
+    assert (rates == 0).any()
+    served = original(front).predict(HOLDOUT.X, offset=HOLDOUT.offset)
+    np.testing.assert_allclose(served, rates * np.exp(HOLDOUT.offset), atol=1e-9)
+    original(front).verify(lambda rows: rates * np.exp(HOLDOUT.offset), HOLDOUT.X, offset=HOLDOUT.offset)
+    with pytest.raises(ff.DecisionsDiffer):
+        original(front).verify(lambda rows: rates * np.exp(HOLDOUT.offset) + 1e-3, HOLDOUT.X, offset=HOLDOUT.offset)
+    with pytest.raises(ff.InputError, match="negative on some rows"):
+        ff.repair(lambda rows: forest.predict(rows) - 0.01, **WITH, task="regression")
+
+
+def test_a_booster_that_is_cut_short_says_so():
+    data, judged = (xgboost.DMatrix(rows.X, rows.y > 0) for rows in (TRAINING, VALIDATION))
+    stopping = {"evals": [(judged, "validation")], "early_stopping_rounds": 5, "verbose_eval": False}
+    booster = xgboost.train({"objective": "binary:logistic", "eta": 1}, data, 30, **stopping)
+    front = ff.front_of([booster], validation=(HOLDOUT.X, HOLDOUT.y > 0, HOLDOUT.sensitive_features))
+    assert any("cut at its best iteration" in note for note in front.notes)

@@ -75,6 +75,16 @@ def test_a_metrics_name_does_not_depend_on_the_other_groups():
     assert {name: size for name, size in fewer.items() if name.endswith("size")}.items() < every.items()
 
 
+def test_a_code_is_one_group_as_a_number_and_as_text():
+    coded = TABLE.assign(sex=(TABLE.sex == "F") + 1)
+    first, second = coded[::2], coded[1::2].astype({"sex": str, "period": str})
+    total, whole = audited(first, by="period") + audited(second, by="period"), audited(coded, by="period")
+    assert (total.groups, list(total.periods)) == ([1, 2], [1, 2, 3])
+    assert tuple(total.ratio()) == pytest.approx(tuple(whole.ratio()))
+    with pytest.raises(ff.InputError, match="Spell them alike"):
+        audited(FIRST) + audited(SECOND.assign(sex=SECOND.sex.str.lower()))
+
+
 def test_a_year_of_small_nights_adds():
     nights = [audited(decisions([1], rows=40, seed=night)) for night in range(120)]
     assert sum(nights).rows == 120 * 40

@@ -93,3 +93,14 @@ def test_months_in_no_known_order_are_refused():
     table = table.assign(period=np.take(["Nov", "Dec", "Jan"], table.period - 1)).sample(frac=1, random_state=0)
     with pytest.raises(ff.InputError, match="no year"):
         ff.audit(y_pred="approved", by="period", data=table, constraints=POLICY, favorable=1)
+
+
+@pytest.mark.parametrize(
+    "calendar",
+    [["2025-W51", "2025-W52", "2026-W01", "2026-W02"], ["week 8", "week 9", "week 10", "week 11"]],
+)
+def test_a_numbered_week_with_no_rows_is_listed(calendar):
+    table = decisions([1, 1])
+    table["period"] = np.where(table.period == 1, calendar[0], calendar[-1])
+    audit = ff.audit(y_pred="approved", by="period", data=table, constraints=POLICY, favorable=1)
+    assert (list(audit.periods), audit.verdict) == (calendar, "inconclusive")

@@ -47,8 +47,10 @@ def added(first: Measurement, second: Measurement, stated: Statements) -> Measur
         for each in (result.comparison for result in first.results)
     ]
     sums = summed(first, second)
+    as_ours = {str(name): name for name in first.periods}
     with_rows = [
-        {name: own for name, own in each.periods.items() if not own.sums.is_absent} for each in (first, second)
+        {as_ours.get(str(name), name): own for name, own in each.periods.items() if not own.sums.is_absent}
+        for each in (first, second)
     ]
     by_period = {name: summed(*(each.get(name) for each in with_rows)) for name in _in_order(with_rows)}
     for comparison in comparisons:

@@ -1,7 +1,7 @@
 """Adding one partition's sums of separate rows, which may have met other groups and have other scales."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
 from operator import add
@@ -12,12 +12,14 @@ from fairfront.auditing.persons import Persons
 from fairfront.auditing.scores import ScoreSummary, summary_from_histogram
 from fairfront.auditing.sums import GroupSums, Undecided
 from fairfront.core.attributes import check_group_count
-from fairfront.core.columns import sort_key
+from fairfront.core.columns import sort_key, spelling
 from fairfront.core.groups import GroupKey, Partition
 from fairfront.core.moments import Moments
 from fairfront.core.outcomes import CUTOFFS, DECISIONS, KINDS, LOSSES, VALUES, Measured, OutcomeKind, Scale
 from fairfront.core.rates import TERMS
 from fairfront.core.survey import Summaries
+from fairfront.core.types import Label
+from fairfront.errors import InputError
 
 
 def joint_partition(first: Partition, second: Partition) -> Partition:
@@ -26,7 +28,8 @@ def joint_partition(first: Partition, second: Partition) -> Partition:
     def place(group: GroupKey) -> list[tuple[object, ...]]:
         return [sort_key(value) for value in (group.stratum, *group.values) if value is not None]
 
-    ours, theirs, shared = deque(first.groups), deque(second.groups), set(first.groups) & set(second.groups)
+    ours, theirs = deque(first.groups), deque(map(_renaming(first, second), second.groups))
+    shared = set(ours) & set(theirs)
     merged = []
     while ours and theirs:
         unshared = [own for own in (ours, theirs) if own[0] not in shared]
@@ -36,6 +39,31 @@ def joint_partition(first: Partition, second: Partition) -> Partition:
     check_group_count(len({group.values for group in groups}))
     strata = {stratum: rank for rank, stratum in enumerate(dict.fromkeys(group.stratum for group in groups))}
     return replace(first, groups=tuple(sorted(groups, key=lambda group: strata[group.stratum])))
+
+
+def _renaming(first: Partition, second: Partition) -> Callable[[GroupKey], GroupKey]:
+    """Gives the second's groups the values of the first's. A code may be a number in one file, and text in the next."""
+    renamings = []
+    for ours, theirs in zip(*(zip(*map(_parts, each.groups)) for each in (first, second))):
+        by_text = {str(value): value for value in ours}
+        by_spelling = {spelling(text): by_text[text] for text in by_text.keys() - map(str, theirs)}
+        for value in set(theirs):
+            if str(value) not in by_text and spelling(value) in by_spelling:
+                raise InputError(
+                    f"One audit has the group {by_spelling[spelling(value)]!r}, and the other {value!r}. Spell them "
+                    "alike if they are one, and otherwise give one another name."
+                )
+        renamings.append(by_text)
+
+    def renamed(group: GroupKey) -> GroupKey:
+        values = tuple(own.get(str(value), value) for own, value in zip(renamings, group.values))
+        return GroupKey(values, renamings[-1].get(str(group.stratum), group.stratum))
+
+    return renamed
+
+
+def _parts(group: GroupKey) -> tuple[Label | None, ...]:
+    return (*group.values, group.stratum)
 
 
 def added_sums(parts: Sequence[GroupSums], partition: Partition, may_share_clusters: bool) -> GroupSums:
@@ -122,8 +150,8 @@ def _in_partition(sums: GroupSums, partition: Partition) -> GroupSums:
     old = sums.moments.partition
     if old == partition:
         return replace(sums, selective_elsewhere=None)
-    place = {group: position for position, group in enumerate(partition.groups)}
-    groups = np.array([place[group] for group in old.groups])
+    place = {tuple(map(str, _parts(group))): position for position, group in enumerate(partition.groups)}
+    groups = np.array([place[tuple(map(str, _parts(group)))] for group in old.groups])
     columns = np.append(groups + len(partition.groups) * np.arange(old.estimators)[:, None], partition.columns)
 
     def spread(array: np.ndarray, axis: int = 0) -> np.ndarray:

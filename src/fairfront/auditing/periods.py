@@ -20,9 +20,11 @@ _CUT_NAMES = {"day": _DAY, "week": f"{_DAY}/{_DAY}", "month": r"\d{4}-\d\d", "qu
 _MONTH_FORMS = ("%Y-%m", "%Y/%m", "%Y.%m", "%Y%m", "%m/%Y", "%m-%Y", "%b %Y", "%B %Y", "%b-%Y", "%b-%y", "%b", "%B")
 _DAY_FORMS = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S", "%Y-%m-%d %H:%M:%S+00:00")
 _QUARTER = r"(\d{4})([- ]?Q)([1-4])"
+_NUMBERED_WEEK = r"(\d{4}|)(\W*[Ww](?:k|eek|EEK)?\W*)(\d\d?)"
 _YEARS = range(1900, 2101)
 """Other numbers in the place of a year are codes."""
 _WEEK = timedelta(days=7)
+_WEEKS = 52
 
 
 def cut_dates(dates: pd.Series, period: str) -> pd.Series:
@@ -76,7 +78,7 @@ def check_period_count(count: int) -> None:
 def whole_calendar(names: Sequence[Label]) -> list[Label]:
     """The periods, with any weeks, months or quarters between them. Days are often idle, so none is added."""
     texts = list(map(str, names))
-    calendar = _months(texts) or _quarters(texts) or _weeks(texts) or texts
+    calendar = _months(texts) or _quarters(texts) or _weeks(texts) or _numbered_weeks(texts) or texts
     remedy = f"That counts those with no rows between {texts[0]!r} and {texts[-1]!r}. Is one of these mistyped?"
     limits.check_limit(len(calendar), limits.PERIODS, "periods", remedy)
     if calendar == texts:
@@ -142,3 +144,18 @@ def _weeks(texts: Sequence[str]) -> list[str] | None:
 
     calendar = [name(times[0] + week * _WEEK) for week in range((times[-1] - times[0]) // _WEEK + 1)]
     return calendar if set(texts) <= set(calendar) else None
+
+
+def _numbered_weeks(texts: Sequence[str]) -> list[str] | None:
+    """Such as "2026-W07" or "week 7". A year is taken to have 52, unless a later one is named."""
+    parts = pd.Series(texts, dtype=object).str.extract(f"^{_NUMBERED_WEEK}$")
+    if parts.isna().any(axis=None) or parts[1].nunique() > 1 or parts[0].str.len().nunique() > 1:
+        return None
+    width = 2 if parts[2].str.startswith("0").any() or parts[2].str.len().min() == 2 else 1
+    calendar = [texts[0]]
+    for ((year, word, week), (next_year, _, next_week)), text in zip(pairwise(parts.to_numpy()), texts[1:]):
+        is_new_year = next_year != year or int(next_week) < int(week)
+        between = [(year, own) for own in range(int(week) + 1, _WEEKS + 1 if is_new_year else int(next_week))]
+        between += [(next_year, own) for own in range(1, int(next_week)) if is_new_year]
+        calendar += [f"{own_year}{word}{own:0{width}}" for own_year, own in between] + [text]
+    return calendar if len(set(calendar)) == len(calendar) else None

@@ -154,6 +154,12 @@ def read_predictions(rows: AuditedRows, options: LabelOptions, needs_decisions: 
     if rows.predicted is not None:
         options.refuse_cut("the decisions are given")
     labels = _distinct_labels(rows.truth, rows.predicted, options.task)
+    has_scores_alone = rows.predicted is None and isinstance(options.pos_label, str)
+    if has_scores_alone and rows.truth is not None and rows.truth.isna().all():
+        raise InputError(
+            f"No label has come yet, so the scores alone do not show the outcome beside {options.pos_label!r}. Give "
+            "the decisions too, or write the labels as 1 and 0 in every audit."
+        )
     target = read_target(labels, options.pos_label, options.label_threshold, options.task)
     y = np.full(len(rows.counts), -1, np.int8) if rows.truth is None else target.encode(rows.truth, "y_true")
     if isinstance(target, Binary):

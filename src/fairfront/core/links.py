@@ -23,7 +23,7 @@ class Link(StrEnum):
 
     def scores(self, predictions: np.ndarray) -> np.ndarray:
         if self is Link.LOG:
-            return np.log(predictions)
+            return np.log(np.where(predictions == 0, _NEAR_END, predictions))
         if self is Link.LOGIT:
             return logit(np.clip(predictions, _NEAR_END, 1 - _NEAR_END))
         return predictions

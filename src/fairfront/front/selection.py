@@ -313,7 +313,7 @@ class _Contest:
         parity = worst.contrast.parity
         distance = worst.unfairness(self.tolerance.alpha) - parity
         can_be_asked = self.tolerance.alpha is not None and is_common(self.holdout[first], self.points[first].audit)
-        if can_be_asked:  # under another tolerance, any point may be the one that passes
+        if can_be_asked and self.earlier_choice is None:  # under another tolerance, any point may pass
             bounds = [max(each.unfairness(self.tolerance.alpha) for each in self.holdout[k]) for k in self.useful]
             distance = min([distance, *(bound - parity for bound in bounds if bound > parity)])
         for loosening in _LOOSENINGS:

@@ -31,7 +31,8 @@ def given_models(models: Mapping[str, UserModel], problem: Problem, network: Net
         )
     candidates = [Candidate(predictor, label=name) for name, predictor in predictors.items()]
     settings = {"models": ", ".join(f"{name}: {own.base.describe()}" for name, own in predictors.items())}
-    return Search(first, candidates, problem.costs or Costs(), settings)
+    notes = [f"Of the model {name!r}: {note}" for name, own in predictors.items() for note in own.base.notes]
+    return Search(first, candidates, problem.costs or Costs(), settings, notes=notes)
 
 
 def _adapted(name: str, model: UserModel, problem: Problem, network: NetworkOptions) -> Predictor:

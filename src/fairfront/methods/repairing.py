@@ -117,7 +117,7 @@ def run_repair(search: RepairSearch, start: StartingModel, problem: Problem, opt
         settings["monotone"] = {str(name): int(sign) for name, sign in problem.monotone.items()}
     if allowed is not None:
         settings["correction_features"] = [str(name) for name in allowed]
-    return replace(found, settings=settings, notes=notes + found.notes)
+    return replace(found, settings=settings, notes=[*model.notes, *notes, *found.notes])
 
 
 def _monotony(repair: Repair, monotone: Mapping[ColumnName, int]) -> Monotony | None:

@@ -48,6 +48,8 @@ class Model(ABC):
     """Its name in a saved front, and in `registry.HOMES`."""
     replaced_intercept: float = 0.0
     """What `under_offset` took out of the scores."""
+    notes: tuple[str, ...] = ()
+    """On how it differs from the object that the user gave."""
 
     def __init_subclass__(cls) -> None:
         if "kind" in cls.__dict__:

@@ -101,11 +101,10 @@ class BlackBox(EstimatorFacts, lightgbm_trees.LightGBMTrees, Boostable):
         """A regressor with the link that it states, or else with the range of its labels if none is negative."""
         if rows.target.has_decisions:
             return self
-        predictions = self.scores(take(features, slice(0, _TRIAL_ROWS)))
         link, power = stated_link(self.estimator)
         if rows.offset is not None and link is Link.IDENTITY and power is None:
             link = Link.LOG  # any other offset would simply be part of the prediction
-        if link is not Link.IDENTITY and predictions.min() > 0:
+        if link is not Link.IDENTITY:
             return replace(self, link=link, variance_power=power)
         if rows.y.min() < 0 or not np.ptp(rows.y) or rows.offset is not None:
             return self
@@ -141,6 +140,11 @@ class BlackBox(EstimatorFacts, lightgbm_trees.LightGBMTrees, Boostable):
     def scores(self, features: Features) -> np.ndarray:
         name = f"The score column {self.score_column!r}" if self.estimator is None else "The model's output"
         scores = ANSWER_FORMS[self.task].scores(self.answers(features), name, self.margins)
+        if self.link is Link.LOG and (scores < 0).any():
+            raise InputError(
+                f"{name} is negative on some rows, which no offset or correction can multiply. Pass a function that "
+                "clips it at 0, or one that gives the prediction with its offset."
+            )
         scores = self.link.scores(scores)
         if self.own_rule is not None:
             self.own_rule.apply(self.estimator, features, scores)

@@ -31,6 +31,8 @@ _ROUNDED_SHARE = 0.002
 """The share of rows that may be decided otherwise for lying within rounding of the threshold. Ties are more."""
 _MOST_ROUNDING = 0.02
 """Rounding may move a predicted number by this share of the spread, which is under half a percentile."""
+_NEARLY_NONE = 1e-3
+"""Under a log link, 0 is held as a tiny number. Predictions below this share of the mean are all allowed one error."""
 
 
 def checked_rows(X: Features) -> Features:
@@ -110,7 +112,7 @@ def _allowed_errors(target: Number, predictions: np.ndarray, tolerance: float) -
     predictions = np.nan_to_num(predictions)  # an infinite one must simply be equal
     deviations = np.abs(predictions - np.median(predictions))
     if target.link is Link.LOG:
-        allowed = tolerance * predictions
+        allowed = tolerance * np.maximum(predictions, _NEARLY_NONE * predictions.mean())
     else:
         allowed = tolerance / 10 * np.abs(predictions) + tolerance * np.median(deviations)
     if not deviations.any():

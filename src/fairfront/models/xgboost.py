@@ -67,6 +67,7 @@ class XGBoost(Booster):
     """The training parameters that corrections and influence need. A model file does not hold them."""
     coded: CodedColumns | None = None
     replaced_intercept: float = 0.0
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def reads(cls, model: UserModel) -> bool:
@@ -86,11 +87,17 @@ class XGBoost(Booster):
         config = json.loads(booster.save_config())["learner"]
         params = xgboost_json.training_params(config)
         best = booster.attr("best_iteration")
+        notes: tuple[str, ...] = ()
         if best is not None and config["gradient_booster"]["name"] != "gblinear":
+            if shell is None and (rounds := booster.num_boosted_rounds()) > int(best) + 1:
+                notes = (
+                    f"The booster is cut at its best iteration, to {int(best) + 1} of the {rounds} rounds that its own "
+                    "predict uses. Serve point.model, and not the booster that you gave.",
+                )
             booster = booster[: int(best) + 1]
         document = document_of(booster)
         document["learner"]["attributes"] = {}
-        adapter = cls(from_document(document), copy.deepcopy(shell), params)
+        adapter = cls(from_document(document), copy.deepcopy(shell), params, notes=notes)
         if xgboost_json.knows_training(config) or not adapter.takes_trees:
             return adapter
         return replace(adapter, params=params | adapter._evident_params())

@@ -14,6 +14,7 @@ from fairfront.auditing.limit import Tolerance
 from fairfront.core.findings import Assume, read_statements
 from fairfront.core.types import ColumnLike, FeaturesLike, Json, Label, UserModel
 from fairfront.data.rows import as_features
+from fairfront.errors import InputError
 from fairfront.front.evidence import Evidence
 from fairfront.models.pipelines import first_reader
 from fairfront.models.predictor import Predictor
@@ -142,6 +143,8 @@ class Point(Evidence):
         """
         from fairfront.results.verifying import differing_rows, require_none
 
+        if not callable(serve):
+            raise InputError("serve must be a function of X, such as model.predict or lambda rows: logged_decisions.")
         scores = self._scores(X, offset, assume)
         require_none(differing_rows(self.predictor, scores, serve(X)), len(scores))
 
