@@ -343,7 +343,10 @@ def test_every_output_has_the_verdict_and_one_interval(show, capsys, max_gap, ve
         assert f"Verdict: {verdict}." in text and f"{gap.low:.3f} to {gap.high:.3f}" in text
         assert "Of 2,000 rows, 100% had a group, 0% a label and 100% a decision." in text
     assert result.to_dict()["verdict"] == result.trend.verdict[0] == verdict
-    *_, interval, bound, together, shown = rows_of(show(result), "Every constraint")[0]
+    cells = rows_of(show(result), "Every constraint")[0]
+    if verdict == "breached":
+        assert cells.pop() == "0"  # the period that showed it
+    *_, interval, bound, together, shown = cells
     assert (interval, together, shown) == (f"{gap.low:.3f} to {gap.high:.3f}", verdict, verdict)
     assert gap.value < float(bound) < gap.high
 
