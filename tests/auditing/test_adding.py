@@ -142,3 +142,13 @@ def test_a_front_is_plain_json(front):
     assert (document["verdict"], document["version"]) == ("met", ff.__version__)
     assert document["selected"] == front.index(point)
     assert [own["gap"] for own in document["points"]] == pytest.approx(list(front.table.gap))
+
+
+@pytest.mark.parametrize("label", [None, "no", "yes"])
+def test_word_labels_that_have_not_come_are_refused_with_a_way_out(label):
+    bands = TABLE.assign(approved=TABLE.approved.map({0: "Low", 1: "High"}))
+    options = {"positive_decisions": ["High"]}
+    with pytest.raises(ff.InputError, match="Write the labels as 1 and 0"):
+        audited(bands[1::2].assign(repaid=label), pos_label="yes", favorable="yes", **options)
+    late = bands[1::2].assign(repaid={None: np.nan, "no": 0, "yes": 1}[label])
+    assert (audited(bands[::2], **options) + audited(late, **options)).rows == len(TABLE)

@@ -5,6 +5,7 @@ from decimal import Decimal
 import narwhals as nw
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from scipy.stats import ks_2samp
 from sklearn.metrics import roc_auc_score
@@ -133,3 +134,25 @@ def test_head_counts_with_no_cluster_are_not_taken_for_one():
 def test_a_path_is_no_frame():
     with pytest.raises(ff.InputError, match="scan_parquet"):
         ff.audit("label", "decision", data="decisions.parquet", **BY_SEX)
+
+
+def test_nans_are_missing_in_a_file_whose_statistics_leave_them_out(engine, monkeypatch):
+    monkeypatch.setattr("tests.frames.as_arrow", lambda table: pa.table({n: c.to_numpy() for n, c in table.items()}))
+    gaps = np.where(np.arange(ROWS) % 3, 1.0, np.nan)
+    table = TABLE.assign(age=(40 + 10 * MERIT) * gaps, person=np.arange(ROWS) // 2 * np.roll(gaps, 1))
+    table = table.assign(chance=SCORES["probabilities"] * gaps, label=TABLE.label * np.roll(gaps, 2))
+    frame = as_frame(table, engine)
+    by_age = {"sensitive_features": "age", "bins": [40]}
+    assert ff.audit("label", "decision", data=frame, **by_age).missing_group == ROWS // 3
+    for options in (by_age, BY_SEX | {"clusters": "person"}, {"sensitive_features": ff.Probabilities(["chance"])}):
+        found, expected = (ff.audit("label", "decision", data=data, **options).to_dict() for data in (frame, table))
+        assert not differences(found, expected)
+
+
+def test_score_parity_adds_where_small_groups_tie_beside_other_scores(engine):
+    table = TABLE.assign(score=(35 + 5 * MERIT).round(2))
+    table.loc[:39, ["sex", "score"]] = [["X", 35.01], ["Y", 35.01]] * 20
+    options = {"y_pred": "score", "task": "regression", **BY_SEX}
+    later = table[40:].assign(score=table.score[40:].round(1))
+    total = ff.audit(data=as_frame(table, engine), **options) + ff.audit(data=later, **options)
+    assert total.gap().value == pytest.approx(ff.audit(data=pd.concat([table, later]), **options).gap().value, abs=0.01)

@@ -154,12 +154,8 @@ def read_predictions(rows: AuditedRows, options: LabelOptions, needs_decisions: 
     if rows.predicted is not None:
         options.refuse_cut("the decisions are given")
     labels = _distinct_labels(rows.truth, rows.predicted, options.task)
-    has_scores_alone = rows.predicted is None and isinstance(options.pos_label, str)
-    if has_scores_alone and rows.truth is not None and rows.truth.isna().all():
-        raise InputError(
-            f"No label has come yet, so the scores alone do not show the outcome beside {options.pos_label!r}. Give "
-            "the decisions too, or write the labels as 1 and 0 in every audit."
-        )
+    if rows.predicted is None:
+        _check_both_words_came(rows.truth, options.pos_label)
     target = read_target(labels, options.pos_label, options.label_threshold, options.task)
     y = np.full(len(rows.counts), -1, np.int8) if rows.truth is None else target.encode(rows.truth, "y_true")
     if isinstance(target, Binary):
@@ -179,6 +175,7 @@ def _of_stated_decisions(rows: AuditedRows, options: LabelOptions) -> Prediction
     if rows.truth is None and options.favorable is not None:
         _check_favorable_outcome(rows.predicted, is_positive, options.favorable)
 
+    _check_both_words_came(rows.truth, options.pos_label)
     labels = _distinct_labels(rows.truth, None, Binary.task)
     target = read_target(labels, options.pos_label, options.label_threshold, Binary.task)
     assert isinstance(target, Binary)
@@ -189,6 +186,19 @@ def _of_stated_decisions(rows: AuditedRows, options: LabelOptions) -> Prediction
     if column is not None:
         _score_summaries(rows.chunk, y, column)  # which refuses infinite scores
     return Predictions(target, y, code_of_flag[is_positive], column)
+
+
+def _check_both_words_came(truth: pd.Series | None, pos_label: PositiveLabel | None) -> None:
+    """For rows whose scores or decisions do not show what the two outcomes are called."""
+    positive = pos_label if isinstance(pos_label, list | tuple | set) else [pos_label]
+    if truth is None or not any(isinstance(label, str) and not label.isdigit() for label in positive):
+        return
+    if len(known := distinct(pd.Series(truth.unique()))[1]) < 2:
+        shown = f"Every label so far is {known[0]!r}" if known else "No label has come yet"
+        raise InputError(
+            f"{shown}, so these rows do not name both outcomes. Write the labels as 1 and 0 in every audit, and leave "
+            "out pos_label= (--positive)."
+        )
 
 
 def _check_favorable_outcome(decisions: pd.Series, is_positive: np.ndarray, favorable: Label) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 from numpy.typing import DTypeLike
@@ -159,6 +160,11 @@ def _in_known_container(X: FeaturesLike) -> Features:
     if isinstance(X, dict):
         is_one_record = not any(map(np.ndim, X.values()))
         return pd.DataFrame([X] if is_one_record else X)
+    if not isinstance(X, np.ndarray) and isinstance(nw.from_native(X, pass_through=True), nw.LazyFrame):
+        raise InputError(
+            f"X is a {type(X).__name__}, whose rows are still in its engine. Collect them first, such as into a pandas "
+            "frame, or score them in batches."
+        )
     if not isinstance(X, list | tuple):
         return np.asarray(X)
     if X and all(isinstance(record, dict) for record in X):

@@ -83,10 +83,19 @@ class Frame:
             number = number.cast(nw.String)  # Arrow's own cast makes 0.30000000000000004 of 0.3
         number = number.cast(nw.Float64)
         if self.schema[name].is_float():
-            number = number.fill_nan(None)
+            number = self.without_nan(number)
         if len(unknown):
             number = nw.when(~number.is_in([self.as_stored(name, value) for value in unknown])).then(number)
         return number
+
+    def without_nan(self, floats: nw.Expr) -> nw.Expr:
+        """With null for NaN.
+
+        DuckDB takes a Parquet file's finite bounds to mean that it has no NaN. A sum with infinity has no such bounds.
+        """
+        if self.engine not in ("duckdb", "ibis"):
+            return floats.fill_nan(None)
+        return nw.when(~(floats.abs() + np.inf).is_nan()).then(floats)
 
     def as_stored(self, name: str, number: float) -> float:
         """The number as the column would hold it, so that a float32 cell of 0.3 ties with 0.3."""

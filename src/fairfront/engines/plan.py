@@ -159,7 +159,7 @@ class QueryPlan:
     def _own_value(self, column: str) -> nw.Expr:
         """Products of profiles are counted twice if an engine tells NaN from null, or -0.0 from 0.0."""
         if (self.merges_gaps or self.columns.cluster is not None) and self.frame.schema[column].is_float():
-            return nw.col(column).fill_nan(None) + 0
+            return self.frame.without_nan(nw.col(column)) + 0
         return nw.col(column)
 
     @cached_property
