@@ -12,7 +12,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, KBinsDiscretizer, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, KBinsDiscretizer, Normalizer, PolynomialFeatures, StandardScaler
 from xgboost import XGBClassifier
 
 import fairfront as ff
@@ -115,3 +115,60 @@ def test_the_direction_is_that_of_the_positive_label():
 def test_what_cannot_be_held_is_refused(model, monotone, cause):
     with pytest.raises(ff.InputError, match=cause):
         repaired(model, monotone=monotone)
+
+
+def with_kind(part):
+    """One row in 40 is of a kind for which `proxy` matters little."""
+    X = part.X.assign(kind=(np.arange(len(part.y)) % 40 == 7) * 1.0)
+    chance = expit(1.5 * X.income + X.c + np.where(X.kind, 0.5, 1.0) * X.proxy)
+    return Part(X, (np.random.default_rng(0).random(len(X)) < chance) * 1, part.s)
+
+
+def with_product(final):
+    product = PolynomialFeatures(interaction_only=True, include_bias=False)
+    return make_pipeline(make_column_transformer((product, ["proxy", "kind"]), remainder="passthrough"), final)
+
+
+@pytest.mark.parametrize("name", ["formula", "pipeline", "trees"])
+def test_a_term_that_mixes_the_column_with_a_rare_value_stays_monotone(name):
+    training, validation, test = map(with_kind, (TRAINING, VALIDATION, TEST))
+    if name == "formula":
+        model = smf.logit("y ~ income + c + d + proxy * C(kind)", training.X.assign(y=training.y)).fit(disp=0)
+    else:
+        trees = LGBMClassifier(monotone_constraints=[1, 0, 1, 0, 0, 0, 0], n_estimators=20, verbose=-1)
+        model = with_product(trees if name == "trees" else LogisticRegression()).fit(training.X, training.y)
+    front = ff.repair(model, **training.fit, validation=validation, constraints=PARITY, monotone={"proxy": 1}, points=5)
+    for point in front:
+        scores = [point.decision_function(test.X.assign(proxy=value), assume="same_columns") for value in (-2, 0, 2)]
+        assert np.diff(scores, axis=0).min() > -1e-9
+    assert front[-1].audit.gap().value < 0.7 * original(front).audit.gap().value
+
+
+def test_a_model_that_goes_the_wrong_way_for_a_rare_value_is_refused():
+    training, validation = map(with_kind, (TRAINING, VALIDATION))
+    with pytest.raises(ff.InputError, match="itself goes against"):
+        ff.repair(
+            lambda X: expit(X.income + X.proxy * (1 - 2 * X.kind)),
+            **training.fit,
+            validation=validation,
+            monotone={"proxy": 1},
+        )
+
+
+def test_a_narrow_bin_keeps_its_place():
+    edges = [0.5, 0.505, 0.51, 0.515, 0.52]
+
+    def steps(X):
+        return np.column_stack([X.drop(columns="proxy"), X.proxy.to_numpy()[:, None] > edges])
+
+    model = make_pipeline(FunctionTransformer(steps), LogisticRegression()).fit(TRAINING.X, TRAINING.y)
+    model[-1].coef_[0, 4:] = 0.01
+    front = ff.repair(model, **TRAINING.fit, validation=VALIDATION, constraints=PARITY, monotone={"proxy": 1}, points=5)
+    assert min(point.model[-1].coef_[0, 4:].min() for point in front) > -1e-9
+
+
+def test_a_model_whose_terms_all_mix_the_column_is_refused():
+    model = make_pipeline(Normalizer(), LogisticRegression()).fit(TRAINING.X, TRAINING.y)
+    model[-1].coef_[:] = 0
+    with pytest.raises(ff.InputError, match=r"mixes a column.*pass a function"):
+        ff.repair(model, **TRAINING.fit, validation=VALIDATION, monotone={"proxy": 1})

@@ -231,3 +231,25 @@ def test_a_booster_that_is_cut_short_says_so():
     booster = xgboost.train({"objective": "binary:logistic", "eta": 1}, data, 30, **stopping)
     front = ff.front_of([booster], validation=(HOLDOUT.X, HOLDOUT.y > 0, HOLDOUT.sensitive_features))
     assert any("cut at its best iteration" in note for note in front.notes)
+
+
+def test_a_few_huge_predictions_do_not_excuse_a_wrong_offset():
+    offset = np.exp(OFFSET)
+    offset[0] = 25
+    rows = {"offset": offset, "validation": VALIDATION._replace(offset=np.exp(VALIDATION.offset)), "holdout": None}
+    with pytest.raises(ff.InputError, match="may not be the model's own"):
+        ff.repair(FITS["glm"](), **WITH | rows)
+
+
+def test_models_of_rates_and_of_margins_can_share_a_front():
+    exposure = np.exp(OFFSET)
+    rates = XGBRegressor(objective="count:poisson", max_depth=2).fit(X, Y / exposure, sample_weight=exposure)
+    models = {"margin": FITS["xgboost"](), "rates": rates}
+    rows = {"validation": VALIDATION, "holdout": HOLDOUT, "constraints": MEAN}
+    with pytest.raises(ff.InputError, match="each of those as a function"):
+        ff.front_of(models, **rows)
+    served = {"margin": models["margin"].predict(X, base_margin=OFFSET), "rates": rates.predict(X) * exposure}
+    front = ff.front_of(models | {"rates": rates.predict}, **rows)
+    assert len(front) == 2
+    for point in front:
+        np.testing.assert_allclose(point.predict(X, offset=OFFSET), served[point.label], rtol=1e-4)

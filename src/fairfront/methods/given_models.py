@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from fairfront.core.costs import Costs
-from fairfront.core.findings import Doubt, Statement
+from fairfront.core.findings import Check, Doubt, Finding, Statement
 from fairfront.core.types import UserModel
 from fairfront.errors import InputError, listing
 from fairfront.front.search import Candidate, Search
@@ -35,6 +35,16 @@ def given_models(models: Mapping[str, UserModel], problem: Problem, network: Net
     return Search(first, candidates, problem.costs or Costs(), settings, notes=notes)
 
 
+def _for_one_model(question: Finding) -> Finding:
+    if question.check is not Check.OFFSET:
+        return question
+    advice = (
+        "A statement holds for all the models. If only some have the offset applied to what their predict gives, pass "
+        "each of those as a function, such as model.predict."
+    )
+    return replace(question, text=f"{question.text} {advice}")
+
+
 def _adapted(name: str, model: UserModel, problem: Problem, network: NetworkOptions) -> Predictor:
     options = Options("front_of", network=network if is_module(model) else NetworkOptions())
     try:
@@ -44,7 +54,7 @@ def _adapted(name: str, model: UserModel, problem: Problem, network: NetworkOpti
             refuse_contrary_scores(repair)
     except Doubt as doubt:
         questions = [replace(each, text=f"Of the model {name!r}: {each.text}") for each in doubt.questions]
-        raise Doubt(questions) from None
+        raise Doubt([_for_one_model(each) for each in questions]) from None
     except InputError as error:
         raise InputError(f"Of the model {name!r}: {error}") from error
     return repair.predictor

@@ -1,11 +1,13 @@
 """Holding a repair to the directions that `monotone=` gives some columns.
 
 A pipeline or a formula may stand between a column and the model, and may turn it round or cut it into bins. So each
-column is swept through its values on a few real rows, and what the model reads is watched.
+column is swept through its values on real rows, and what the model reads is watched. A term that mixes the column with
+another may go either way on rows that nobody has seen, so a correction leaves it alone.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,25 +15,30 @@ import pandas as pd
 
 from fairfront.core.target import Binary, Target
 from fairfront.core.types import ColumnName
-from fairfront.data.rows import CodedRows, Features, is_table
+from fairfront.data.rows import CodedRows, Features, is_table, sample_rows
 from fairfront.errors import InputError, check_choice, listing
 from fairfront.models.base import Boostable, Differentiable, Reader
 from fairfront.models.predictor import Predictor
 
 _SWEPT_ROWS = 16
-_MOST_VALUES = 100
-"""A sweep goes by percentiles, so it meets each bin of a scorecard."""
-_SAMPLE_ROWS = 10_000
+_COARSE_VALUES = 50
+_FINE_VALUES = 1_000
+"""So many by rank and so many by size meet each bin of a scorecard, even in a long tail."""
+_PROBED_ROWS = 2_000
+"""So many are sampled to find mixed terms, and at most so many more show each column's rare values."""
+_PROBED_AT_ONCE = 300
+"""Their terms are held as a dense array."""
 _ROUNDING = 1e-6
 """A fall of less than this share of the scores' size is the rounding of a float32 sum."""
-_SAME_SLOPE_DIGITS = 5
-"""Two limits whose slopes agree to so many digits are one."""
+_SAME_SLOPE = 1e-5
+"""Two limits whose slopes agree this closely are one."""
+_MOST_LIMITS = 500
+"""A curve has a limit at every value. More than this would slow each step, and its neighbours hold each nearly."""
 
 
 class Sweep(NamedTuple):
     """Some rows, each repeated with one column at rising values."""
 
-    column: ColumnName
     sign: int
     """The way that the model's score must go."""
     X: Features
@@ -43,11 +50,32 @@ class Sweep(NamedTuple):
         return self.sign * np.diff(by_row, axis=1).reshape(-1, read.shape[-1])
 
 
+class ColumnSweeps(NamedTuple):
+    column: ColumnName
+    coarse: Sweep
+    """Of a few rows."""
+    fine: Sweep
+    """Of one row."""
+    probes: list[tuple[Sweep, Sweep]]
+    """Many rows at the least value, their own and the greatest; and one row at all the same values."""
+
+    def mixed(self, terms: Callable[[Features], np.ndarray]) -> np.ndarray:
+        """A mask of the terms on which the column's effect depends on other columns."""
+        masks = []
+        for of_many, of_one in self.probes:
+            many, one = (np.nan_to_num(terms(each.X)) for each in (of_many, of_one))
+            differences = np.abs(of_many.rises(many) - of_one.rises(one)).max(axis=0)
+            masks.append(differences > _ROUNDING * np.abs(many).max(axis=0))
+        return np.any(masks, axis=0)
+
+
 class ParameterLimits(NamedTuple):
     """A change `v` of a linear model's parameters keeps it monotone if `room + slopes @ v` is nowhere negative."""
 
     room: np.ndarray
     slopes: np.ndarray
+    frozen: np.ndarray
+    """A mask of the parameters that it must leave as they are."""
 
 
 def score_signs(monotone: Mapping[ColumnName, int], rows: CodedRows) -> dict[ColumnName, int]:
@@ -69,13 +97,13 @@ def _orientation(target: Target) -> int:
 
 @dataclass(frozen=True)
 class Monotony:
-    sweeps: list[Sweep]
+    sweeps: list[ColumnSweeps]
 
     @classmethod
     def of(cls, monotone: Mapping[ColumnName, int], predictor: Predictor, training: CodedRows) -> "Monotony":
         """Refuse a model that is not monotone itself, since no point of its front would be."""
-        rows = training.coded_as(predictor.target).sample(_SAMPLE_ROWS)
-        monotony = cls([_sweep(rows, name, sign) for name, sign in score_signs(monotone, rows).items()])
+        rows = training.coded_as(predictor.target)
+        monotony = cls([_sweeps(rows, name, sign) for name, sign in score_signs(monotone, rows).items()])
         if broken := monotony.broken_by(predictor):
             raise InputError(
                 f"The model itself goes against monotone= (--monotone) in {listing(broken)}, and a repair cannot undo "
@@ -85,49 +113,111 @@ class Monotony:
         return monotony
 
     def broken_by(self, predictor: Predictor) -> list[ColumnName]:
-        broken = []
-        for sweep in self.sweeps:
+        def is_broken(sweep: Sweep) -> bool:
             scores = predictor.scores(sweep.X)
-            if sweep.rises(scores).min(initial=0) < -_ROUNDING * np.abs(scores).max():
-                broken.append(sweep.column)
-        return broken
+            return bool(sweep.rises(scores).min(initial=0) < -_ROUNDING * np.abs(scores).max())
+
+        return [
+            own.column
+            for own in self.sweeps
+            if any(map(is_broken, [own.coarse, own.fine, *(of_many for of_many, _ in own.probes)]))
+        ]
 
     def of_features(self, reader: Reader, model: Boostable) -> tuple[np.ndarray, np.ndarray]:
         """Return the way that trees must go in each of their features, and a mask of those that they may not read."""
+
+        def features(X: Features) -> np.ndarray:
+            return model.as_numbers(model.matrix(reader(X)))
+
         moves = []
-        for sweep in self.sweeps:
-            matrix = model.as_numbers(model.matrix(reader(sweep.X)))
-            rises = sweep.rises(matrix)
-            turns_missing = sweep.rises(np.isnan(matrix).astype(float)).any(axis=0)
-            moves.append([(rises > 0).any(axis=0) | turns_missing, (rises < 0).any(axis=0) | turns_missing])
+        for own in self.sweeps:
+            matrix = features(own.fine.X)
+            rises = own.fine.rises(matrix)
+            either_way = own.fine.rises(np.isnan(matrix).astype(float)).any(axis=0) | own.mixed(features)
+            moves.append([(rises > 0).any(axis=0) | either_way, (rises < 0).any(axis=0) | either_way])
         goes_along, goes_against = np.any(moves, axis=0)
         has_no_order = np.isin(np.arange(len(goes_along)), model.categorical)
         barred = (goes_along & goes_against) | (has_no_order & (goes_along | goes_against))
+        _check_some_left(~barred)
         return (goes_along.astype(int) - goes_against) * ~barred, barred
 
     def of_parameters(self, reader: Reader, model: Differentiable) -> ParameterLimits:
         """One limit for each distinct step of the sweeps. For a plain column, that is its coefficient's sign."""
+        terms = partial(_terms, reader, model)
+        mixed = [own.mixed(terms) for own in self.sweeps]
+        frozen = np.any(mixed, axis=0)
+        if frozen.any():
+            varying = [np.ptp(terms(of_many.X), axis=0) > 0 for of_many, _ in self.sweeps[0].probes]
+            _check_some_left(np.any(varying, axis=0) & ~frozen)
+
         room, slopes = [], []
-        for sweep in self.sweeps:
-            jacobian = model.jacobian(reader(sweep.X))
-            own_slopes = sweep.rises(jacobian.jvp(np.eye(model.size))[..., 0].T)
+        for own, own_mixed in zip(self.sweeps, mixed):
+            sweep = own.fine
+            own_slopes = sweep.rises(terms(sweep.X)) * ~frozen
             sizes = np.abs(own_slopes).max(axis=1)
             moving = sizes > _ROUNDING * sizes.max(initial=0)
             slopes.append(own_slopes[moving] / sizes[moving, None])
-            room.append(sweep.rises(jacobian.scores())[moving, 0] / sizes[moving])
-        _, distinct = np.unique(np.vstack(slopes).round(_SAME_SLOPE_DIGITS) + 0.0, axis=0, return_index=True)
-        return ParameterLimits(np.concatenate(room)[distinct].clip(min=0), np.vstack(slopes)[distinct])
+            # With mixed terms, other rows may have no room at all, so the correction must be monotone by itself.
+            rises = sweep.rises(model.scores(reader(sweep.X)))[moving, 0]
+            room.append(rises.clip(min=0) / sizes[moving] * (not own_mixed.any()))
+        return _distinct(ParameterLimits(np.concatenate(room), np.vstack(slopes), frozen))
 
 
-def _sweep(rows: CodedRows, name: ColumnName, sign: int) -> Sweep:
-    column = pd.DataFrame(rows.X, copy=False)[name].dropna()
+def _terms(reader: Reader, model: Differentiable, X: Features) -> np.ndarray:
+    """What each parameter multiplies. Shape (rows, parameters)."""
+    return model.jacobian(reader(X)).vjp(np.eye(X.shape[0])[..., None])
+
+
+def _check_some_left(is_free: np.ndarray) -> None:
+    if not is_free.any():
+        raise InputError(
+            "All that the model reads mixes a column of monotone= (--monotone) with others, so no correction within it "
+            "is sure to be monotone. To add one beside it, pass a function from X to its probabilities or numbers."
+        )
+
+
+def _distinct(limits: ParameterLimits) -> ParameterLimits:
+    """Of the limits that have about the same slope, the one with the least room."""
+    order = np.argsort(limits.room, kind="stable")
+    step = _SAME_SLOPE
+    while True:
+        _, first = np.unique(np.rint(limits.slopes[order] / step) + 0.0, axis=0, return_index=True)
+        if len(first) <= _MOST_LIMITS or step > 0.1:  # no two bins' slopes are as near as that
+            return limits._replace(room=limits.room[order[first]], slopes=limits.slopes[order[first]])
+        step *= 2
+
+
+def _sweeps(rows: CodedRows, name: ColumnName, sign: int) -> ColumnSweeps:
+    table = pd.DataFrame(rows.X, copy=False)
+    column = table[name]
     if column.dtype.kind not in "biufmM" and not getattr(column.dtype, "ordered", False):
         raise InputError(f"monotone needs a column with an order, and {name!r} holds neither numbers nor dates.")
-    values = column.sort_values().iloc[np.linspace(0, len(column) - 1, min(len(column), _MOST_VALUES)).astype(int)]
-    distinct = column.drop_duplicates().sort_values()
-    values = distinct if len(distinct) <= _MOST_VALUES else values.drop_duplicates()
+    codes, values = pd.factorize(column, sort=True)
+    if not len(values):
+        raise InputError(f"The column {name!r} of monotone has no values.")
 
-    starts = pd.DataFrame(rows.sample(_SWEPT_ROWS).X)
-    table = starts.iloc[np.arange(len(starts)).repeat(len(values))].reset_index(drop=True)
-    table[name] = values.array.take(np.tile(np.arange(len(values)), len(starts)))
-    return Sweep(name, sign, table.to_numpy(rows.X.dtype) if isinstance(rows.X, np.ndarray) else table, len(values))
+    def sweep(starts: np.ndarray, places: np.ndarray) -> Sweep:
+        """`places` in `values` are for every row of `starts`, or have a row for each."""
+        places = np.broadcast_to(places, (len(starts), places.shape[-1]))
+        swept = table.iloc[starts.repeat(places.shape[1])].reset_index(drop=True)
+        swept[name] = values.array.take(places.ravel())
+        return Sweep(sign, swept.to_numpy(rows.X.dtype) if isinstance(rows.X, np.ndarray) else swept, places.shape[1])
+
+    rare = [np.flatnonzero(~own.duplicated()) for _, own in table.items()]
+    probed = [sample_rows(len(table), _PROBED_ROWS), *(own for own in rare if len(own) <= _PROBED_ROWS)]
+    probed_rows = np.unique(np.concatenate(probed))
+    probes = []
+    for part in np.array_split(probed_rows, len(probed_rows) // _PROBED_AT_ONCE + 1):
+        places = np.column_stack([np.zeros_like(part), codes[part].clip(min=0), np.full_like(part, len(values) - 1)])
+        probes.append((sweep(part, places), sweep(np.zeros_like(part), places)))
+    coarse = sweep(sample_rows(len(table), _SWEPT_ROWS), _spread(values, _COARSE_VALUES))
+    return ColumnSweeps(name, coarse, sweep(np.zeros(1, np.intp), _spread(values, _FINE_VALUES)), probes)
+
+
+def _spread(values: pd.Index, count: int) -> np.ndarray:
+    """The places of so many of the sorted values evenly by rank, and of numbers, so many more evenly by size."""
+    places = np.linspace(0, len(values) - 1, count).round().astype(np.intp)
+    if values.dtype.kind in "iuf":
+        numbers = np.nan_to_num(values.to_numpy(float)) / 2  # so that their range is finite
+        places = np.append(places, np.searchsorted(numbers, np.linspace(numbers[0], numbers[-1], count)))
+    return np.unique(places.clip(max=len(values) - 1))

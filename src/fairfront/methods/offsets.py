@@ -78,7 +78,9 @@ def _fits_better_with_intercept(predictor: Predictor, training: CodedRows) -> bo
 def _are_far(predictions: np.ndarray, rows: CodedRows, link: Link) -> bool:
     shares = rows.weights / rows.weights.sum()
     predicted, observed = shares @ predictions, shares @ rows.y
-    error = np.linalg.norm(shares * (predictions - rows.y - (predicted - observed)))
+    # A few wild predictions would swell the residuals' error, and so excuse themselves.
+    deviations = (predictions - rows.y - (predicted - observed), rows.y - observed)
+    error = min(np.linalg.norm(shares * each) for each in deviations)
     if abs(predicted - observed) <= _STANDARD_ERRORS * error:
         return False
     if link is Link.LOG:

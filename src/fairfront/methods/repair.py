@@ -144,6 +144,8 @@ class Repair:
             reading_barred = model.parameters_reading(self.barred)
             if reading_barred is not None:
                 frozen = frozen | reading_barred
+        if self.parameter_limits is not None:
+            frozen = frozen | self.parameter_limits.frozen
         return loss._replace(weights=rows.weights * class_weights[places], frozen=frozen)
 
     def inverse_curvature(self, score_factor: float = 1.0) -> InverseCurvature:

@@ -26,7 +26,7 @@ from fairfront.models.answers import predicted_labels
 from fairfront.models.base import Model, Reader
 from fairfront.models.black_box import BlackBox
 from fairfront.models.boosters import Booster, LibraryTrees
-from fairfront.models.checks import CHECKED_ROWS, checked_rows, disagreement
+from fairfront.models.checks import CHECKED_ROWS, checked_rows, disagreement, watched_rows
 from fairfront.models.label_order import scored_target
 from fairfront.models.linear import DenseEstimator
 from fairfront.models.pipelines import PipelineReader, first_reader
@@ -39,6 +39,7 @@ from fairfront.models.scikit import (
     is_fitted,
     is_regressor,
     layers,
+    own_copy,
     stated_threshold,
     with_final_step,
 )
@@ -153,7 +154,8 @@ def adapt(
     if not fitted_on_codes:
         predictor = replace(predictor, target=scored_target(predictor, training, by_column=isinstance(model, str)))
     first = training.take(np.arange(min(len(training), _PROOF_ROWS)))
-    return replace(predictor, real_rows=RealRows(real_rows, FirstRows(first.X, first.position)))
+    watched = watched_rows(predictor, real_rows)
+    return replace(predictor, real_rows=RealRows(real_rows, FirstRows(first.X, first.position), watched))
 
 
 def module_reader(module: UserModel, X: Features, tokenizer: UserModel, others: Sequence[Features] = ()) -> Reader:
@@ -221,7 +223,7 @@ def _first_agreeing(
     while attempt := _next_attempt(attempts, errors):
         try:
             predictor = _attempted(model, attempt, training, others, trial)
-            fault = _fault(predictor, model, trial)
+            fault = _fault(predictor, model, attempt, trial)
         except InputError as error:
             errors.append(error)
         except Exception as error:  # whatever the user's model raises, it means that these features do not suit it
@@ -274,7 +276,7 @@ def _attempted(
 ) -> Predictor:
     X = training.X
     given = AsGiven.fit(X, _columns_read(attempt, X), others, training.clusters)
-    reader: Reader = given if attempt.pipeline == PASSTHROUGH else PipelineReader(attempt.pipeline, given)
+    reader: Reader = given if attempt.pipeline == PASSTHROUGH else PipelineReader(own_copy(attempt.pipeline), given)
     sample = training.sample(_FITTING_ROWS)
     features = reader(sample.X)
     stated = None if attempt.scorer is model else stated_threshold(model)
@@ -307,14 +309,14 @@ def _columns_read(attempt: _Attempt, X: Features) -> list[ColumnName] | None:
     return fitted_names(attempt.scorer, names)
 
 
-def _fault(predictor: Predictor, model: UserModel, trial: Features) -> str | None:
+def _fault(predictor: Predictor, model: UserModel, attempt: _Attempt, trial: Features) -> str | None:
     """How the user's own model differs from the predictor. Labels are compared in the model's own terms."""
     adapter = predictor.base
     target = predictor.target
     scores = predictor.scores(trial)
     if target.outputs > 1 and scores.shape[1] != target.outputs:
         raise InputError(f"The model scores {scores.shape[1]} classes, and y holds {listing(target.classes)}.")
-    if isinstance(adapter, BlackBox) and (adapter.estimator is model or adapter.estimator is None):
+    if isinstance(adapter, BlackBox) and (attempt.scorer is model or adapter.estimator is None):
         return None  # the predictor's scores are the model's own answers
 
     features = first_reader(predictor.reader)(trial)

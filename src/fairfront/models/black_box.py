@@ -25,7 +25,7 @@ from fairfront.models.boosters import LibraryTrees
 from fairfront.models.corrections import TreeDirections
 from fairfront.models.lightgbm import LightGBM
 from fairfront.models.registry import adapter_of
-from fairfront.models.scikit import EstimatorFacts, fitted_rows, layers, linear_terms, stated_link
+from fairfront.models.scikit import EstimatorFacts, fitted_rows, layers, linear_terms, own_copy, stated_link
 
 _TRIAL_ROWS = 500
 """Enough rows to show the range and the precision of a model's answers."""
@@ -87,7 +87,7 @@ class BlackBox(EstimatorFacts, lightgbm_trees.LightGBMTrees, Boostable):
         # With the objective logitraw, XGBoost's `predict_proba` gives margins.
         is_misnamed = method == "predict_proba" and (answers.min() < 0 or answers.max() > 1)
         black_box = cls(
-            model,
+            own_copy(model),
             None,
             encoder,
             method,
@@ -241,7 +241,7 @@ class BlackBox(EstimatorFacts, lightgbm_trees.LightGBMTrees, Boostable):
         estimator = None
         method = record["method"]
         if record["class"] is not None:
-            estimator = _supplied_estimator(supplied, record["class"])
+            estimator = own_copy(_supplied_estimator(supplied, record["class"]))
             if not method:  # format version 1 did not name it
                 method = "predict_proba" if hasattr(estimator, "predict_proba") else "__call__"
             if record.get("trial"):

@@ -8,12 +8,12 @@ from fairfront.core.links import Link
 from fairfront.core.target import Number
 from fairfront.core.types import UserModel
 from fairfront.data.datasets import LazyRows
-from fairfront.data.rows import Features, is_table, take
+from fairfront.data.rows import Features, is_table, sample_rows, take
 from fairfront.errors import InputError
 from fairfront.models.black_box import BlackBox
 from fairfront.models.corrections import Corrected
 from fairfront.models.pipelines import first_reader
-from fairfront.models.predictor import Predictor
+from fairfront.models.predictor import Predictor, ScoredRows
 from fairfront.models.scikit import deciding
 from fairfront.models.wrappers import CorrectedClassifier, CorrectedRegressor
 
@@ -140,6 +140,28 @@ def check_native(predictor: Predictor, native: UserModel, what: str, scores_only
             raise InputError(f"{what} {fault} than its point, so the point's figures are not its own.")
 
 
+def watched_rows(predictor: Predictor, X: Features) -> ScoredRows | None:
+    """What `check_unchanged` compares. A function cannot be copied, so the model behind it may be fitted again."""
+    if not isinstance(predictor.base, BlackBox) or predictor.base.estimator is None:
+        return None
+    few = take(X, sample_rows(X.shape[0], _CHECKED_ITEMS))
+    return ScoredRows(few, _own_scores(predictor, few))
+
+
+def _own_scores(predictor: Predictor, X: Features) -> np.ndarray:
+    return predictor.with_model(predictor.base.by_scores_alone()).scores(X)
+
+
+def check_unchanged(predictor: Predictor) -> None:
+    if (watched := predictor.real_rows.watched) is None:
+        return
+    if fault := disagreement(predictor, watched.scores, predictor.target.expected(_own_scores(predictor, watched.X))):
+        raise InputError(
+            f"Your model now {fault} than when the front was made, so the front's figures are not its own. Restore "
+            "it, or repair it again. Pass an estimator itself, and not a function of it, to have the front keep a copy."
+        )
+
+
 def check_folded(predictor: Predictor) -> None:
     """Refuse a correction that scores otherwise once it is part of the model than it did when it was measured."""
     if not isinstance(predictor.model, Corrected):
@@ -155,6 +177,7 @@ def check_folded(predictor: Predictor) -> None:
 
 def handed_back(predictor: Predictor) -> UserModel:
     """The predictor as its library's object, whose `predict` gives the same decisions if it gives labels."""
+    check_unchanged(predictor)
     model = predictor.folded
     if isinstance(model, BlackBox):
         wrapper = CorrectedClassifier if predictor.target.has_decisions else CorrectedRegressor

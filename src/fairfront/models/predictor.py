@@ -31,22 +31,24 @@ class FirstRows(NamedTuple):
     positions: np.ndarray
 
 
+class ScoredRows(NamedTuple):
+    """Some rows, and a predictor's scores of them."""
+
+    X: Features
+    scores: np.ndarray
+
+
 @dataclass(frozen=True)
 class RealRows:
     """A few of the user's rows, kept in memory to check what is handed back. No copy or pickle holds them."""
 
     X: Features | None = None
     first: FirstRows | None = None
+    watched: ScoredRows | None = None
+    """For a black box, which may not be ours alone: its own scores when it was read."""
 
     def __reduce__(self) -> tuple[type["RealRows"], tuple[()]]:
         return RealRows, ()
-
-
-class ScoredRows(NamedTuple):
-    """Some rows, and a predictor's scores of them."""
-
-    X: Features
-    scores: np.ndarray
 
 
 class BinaryRule(NamedTuple):

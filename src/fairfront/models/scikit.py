@@ -198,6 +198,16 @@ def layers(model: UserModel) -> list[UserModel]:
     return [model] if inside is None else [model, *layers(inside)]
 
 
+def own_copy(model: UserModel) -> UserModel:
+    """A copy of an estimator or of its method, which no later fit can change. Anything else stays as it is."""
+    if not hasattr(getattr(model, "__self__", model), "fit"):
+        return model
+    try:
+        return copy.deepcopy(model)
+    except Exception:  # it may hold a connection or a lock, and `check_unchanged` then watches it
+        return model
+
+
 def final_step(model: UserModel) -> UserModel:
     return layers(model)[-1]
 

@@ -127,7 +127,7 @@ def _notes_on_total(measurements: Sequence[Measurement], original: int) -> list[
     if np.ptp(means) <= _TOTAL_SLACK * max(abs(own.centre), own.unit):
         return []
     return [
-        f"The points do not keep the model's total. On the validation rows, its mean prediction is {own.centre:.3g}, "
+        f"The points do not keep the model's total on the validation rows. Its mean prediction is {own.centre:.3g}, "
         f"and theirs run from {min(means):.3g} to {max(means):.3g}."
     ]
 

@@ -79,7 +79,10 @@ class Point(Evidence):
         return self.predictor
 
     def checked(self) -> "Point":
-        """The point, after the check that `served` makes."""
+        """The point, after the check that `served` makes, if the user's model is still the one that was measured."""
+        from fairfront.models.checks import check_unchanged
+
+        check_unchanged(self.predictor)
         _ = self.served
         return self
 
@@ -145,7 +148,7 @@ class Point(Evidence):
 
         if not callable(serve):
             raise InputError("serve must be a function of X, such as model.predict or lambda rows: logged_decisions.")
-        scores = self._scores(X, offset, assume)
+        scores = self.checked()._scores(X, offset, assume)
         require_none(differing_rows(self.predictor, scores, serve(X)), len(scores))
 
     def explain(self) -> str:
@@ -172,7 +175,7 @@ class Point(Evidence):
         """
         from fairfront.models.export import export
 
-        export(self.served, path)
+        export(self.checked().served, path)
 
     @cached_property
     def model(self) -> UserModel:

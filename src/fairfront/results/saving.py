@@ -18,7 +18,7 @@ from fairfront.front.record import Record, SearchRecord
 from fairfront.front.selection import Selection, Shortfall, Status, Trial
 from fairfront.io.records import fields_of
 from fairfront.models import saving
-from fairfront.models.checks import disagreement
+from fairfront.models.checks import check_unchanged, disagreement
 from fairfront.models.corrections import Corrected, Directions, scores_of
 from fairfront.models.predictor import Predictor
 from fairfront.models.proof import Supplied
@@ -177,6 +177,8 @@ def check_saved(points: Sequence[Point], saved: Json) -> None:
     by_base: dict[int, list[int]] = {}
     for place, point in enumerate(points):
         by_base.setdefault(id(point.predictor.base), []).append(place)
+    for places in by_base.values():
+        check_unchanged(points[places[0]].predictor)
     try:
         supplied = [saving.to_supply(points[places[0]].predictor) for places in by_base.values()]
         loaded = front_parts(saved, supplied, Supplied(stated=frozenset({Statement.SAME_MODEL}))).points
