@@ -119,7 +119,7 @@ def test_what_cannot_be_held_is_refused(model, monotone, cause):
 
 def with_kind(part):
     """One row in 40 is of a kind for which `proxy` matters little."""
-    X = part.X.assign(kind=(np.arange(len(part.y)) % 40 == 7) * 1.0)
+    X = part.X.assign(kind=(np.arange(len(part.y)) % 40 == 11) * 1.0)
     chance = expit(1.5 * X.income + X.c + np.where(X.kind, 0.5, 1.0) * X.proxy)
     return Part(X, (np.random.default_rng(0).random(len(X)) < chance) * 1, part.s)
 
