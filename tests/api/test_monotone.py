@@ -7,8 +7,9 @@ import statsmodels.formula.api as smf
 from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier
 from scipy.special import expit
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, VotingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
@@ -83,6 +84,8 @@ def test_every_point_keeps_the_direction(name):
             verbose=-1,
         ),
         make_pipeline(StandardScaler(), HistGradientBoostingClassifier(max_iter=10, monotonic_cst=[0, 1, 0, 0, 0])),
+        CalibratedClassifierCV(HistGradientBoostingClassifier(max_iter=10, monotonic_cst={"proxy": 1}), cv=2),
+        CalibratedClassifierCV(LGBMClassifier(n_estimators=10, monotone_constraints=[0, 1, 0, 0, 0], verbose=-1), cv=2),
     ],
 )
 def test_a_models_own_constraints_are_kept_unasked(model):
@@ -172,3 +175,10 @@ def test_a_model_whose_terms_all_mix_the_column_is_refused():
     model[-1].coef_[:] = 0
     with pytest.raises(ff.InputError, match=r"mixes a column.*pass a function"):
         ff.repair(model, **TRAINING.fit, validation=VALIDATION, monotone={"proxy": 1})
+
+
+def test_constraints_within_a_vote_are_asked_for():
+    trees = HistGradientBoostingClassifier(max_iter=10, monotonic_cst={"proxy": 1})
+    vote = VotingClassifier([("trees", trees), ("linear", LogisticRegression())], voting="soft")
+    assert any("monotone=" in note for note in repaired(vote).notes)
+    assert max(map(steepest_fall, repaired(vote, monotone={"proxy": 1}))) < 1e-5

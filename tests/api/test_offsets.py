@@ -253,3 +253,37 @@ def test_models_of_rates_and_of_margins_can_share_a_front():
     assert len(front) == 2
     for point in front:
         np.testing.assert_allclose(point.predict(X, offset=OFFSET), served[point.label], rtol=1e-4)
+
+
+@pytest.mark.parametrize("link", [sm.families.links.Logit(), sm.families.links.Probit(), sm.families.links.CLogLog()])
+def test_a_wrapped_classifiers_offset_is_not_put_on_the_log_odds_by_a_guess(link):
+    model = sm.GLM((Y > 0) * 1, X, sm.families.Binomial(link), offset=OFFSET).fit()
+    rows = WITH | {"y": (Y > 0) * 1, "validation": VALIDATION._replace(y=(VALIDATION.y > 0) * 1), "holdout": None}
+    with pytest.raises(ff.InputError, match="offset_on_log_odds"):
+        ff.repair(lambda X: model.predict(X), **rows)
+    if type(link) is sm.families.links.Logit:
+        front = ff.repair(model.predict, **rows, assume="offset_on_log_odds", points=2)
+        found = original(front).predict_proba(X, offset=OFFSET)[:, 1]
+        np.testing.assert_allclose(found, model.predict(X, offset=OFFSET))
+    else:
+        with pytest.raises(ff.InputError, match="does not add its offset on the log-odds"):
+            ff.repair(model.predict, **rows, assume="offset_on_log_odds")
+
+
+def test_a_model_that_cannot_keep_its_level_says_so():
+    training, validation, _ = three()
+    mean = training.X.mean(axis=0)
+    model = LogisticRegression(fit_intercept=False).fit(training.X - mean, training.y)
+    rows = training.fit | {"X": training.X - mean, "validation": validation._replace(X=validation.X - mean)}
+    assert any("no intercept" in note for note in ff.repair(model, **rows, constraints=MEAN, points=3).notes)
+
+
+def test_a_poisson_network_is_read_and_exported_with_its_link(tmp_path):
+    torch = pytest.importorskip("torch")
+    network = torch.nn.Linear(X.shape[1], 1)
+    network.load_state_dict({"weight": torch.tensor([[0.5, 0.2, 0, 0, 0]]), "bias": torch.tensor([-1.0])})
+    rows = {"validation": VALIDATION, "holdout": HOLDOUT, "constraints": MEAN, "task": "regression"}
+    point = ff.front_of([network], **rows, loss=torch.nn.PoissonNLLLoss())[0]
+    np.testing.assert_allclose(point.predict(X, offset=OFFSET), np.exp(X[:, :2] @ [0.5, 0.2] - 1 + OFFSET), rtol=1e-5)
+    point.export(tmp_path / "network.pt")
+    assert "exponential" in (tmp_path / "network.pt.decision.json").read_text()

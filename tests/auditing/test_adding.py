@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from scipy.stats import ks_2samp
+from sklearn.metrics import roc_auc_score
 
 import fairfront as ff
 from tests.auditing.test_monitor import POLICY, decisions
@@ -152,3 +154,24 @@ def test_word_labels_that_have_not_come_are_refused_with_a_way_out(label):
         audited(bands[1::2].assign(repaid=label), pos_label="yes", favorable="yes", **options)
     late = bands[1::2].assign(repaid={None: np.nan, "no": 0, "yes": 1}[label])
     assert (audited(bands[::2], **options) + audited(late, **options)).rows == len(TABLE)
+
+
+def test_a_list_of_positive_labels_that_have_not_come_is_refused_with_a_way_out():
+    with pytest.raises(ff.InputError, match="Write the labels as 1 and 0"):
+        audited(TABLE.assign(repaid=None), pos_label=["late", "on time"])
+
+
+def test_the_tied_scores_of_trees_add_without_rounding():
+    random = np.random.default_rng(0)
+    leaves = 0.5 + random.random(12) * 1e-6  # all in one bin
+    score = leaves[random.integers(8, size=len(TABLE)) + 4 * (TABLE.sex == "F")]
+    table = TABLE.assign(score=score, repaid=(random.random(len(score)) < (score - 0.5) * 1e6) * 1)
+    options = {"y_score": "score", "constraints": "score_parity", "sensitive_features": "sex"}
+    total = audited(table[::2], **options) + audited(table[1::2], **options)
+    women, men = (own for _, own in table.groupby("sex"))
+    assert total.gap().value == pytest.approx(ks_2samp(women.score, men.score).statistic)
+    assert list(total.by_group.auc) == pytest.approx([roc_auc_score(own.repaid, own.score) for own in (women, men)])
+
+    loose = table.assign(score=np.where(table.sex == "F", 0.5 + random.random(len(table)) * 1e-6, score))
+    with pytest.raises(ff.InputError, match="four significant digits"):
+        audited(loose[::2], **options) + audited(loose[1::2], **options)

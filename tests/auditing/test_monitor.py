@@ -1,7 +1,15 @@
 """An audit by period that is run again and again."""
 
+import json
+import shlex
+import subprocess
+import sys
+import uuid
+
 import numpy as np
 import pandas as pd
+import polars
+import pyarrow as pa
 import pytest
 
 import fairfront as ff
@@ -104,3 +112,56 @@ def test_a_numbered_week_with_no_rows_is_listed(calendar):
     table["period"] = np.where(table.period == 1, calendar[0], calendar[-1])
     audit = ff.audit(y_pred="approved", by="period", data=table, constraints=POLICY, favorable=1)
     assert (list(audit.periods), audit.verdict) == (calendar, "inconclusive")
+
+
+@pytest.mark.parametrize("label", [0, 1])
+def test_a_period_whose_labels_so_far_are_of_one_kind_is_inconclusive(label):
+    table = decisions([1, 1, 1])
+    table["approved"] = np.where(table.index % 5, table.repaid, 1 - table.repaid)
+    table["repaid"] = table.repaid.where((table.period < 3) | (table.repaid == label))
+    audit = monitored(table, ff.Constraint("equalized_odds", on="sex", max_gap=0.25))
+    assert list(audit.trend.verdict) == ["met", "met", "inconclusive"]
+
+
+@pytest.mark.parametrize("unit", ["s", "ns"])
+def test_arrow_times_in_pandas_are_cut(unit):
+    table = decisions([1, 1], pd.to_datetime(["2026-01-31", "2026-02-01"]).tolist())
+    table["period"] = pd.to_datetime(table.period).astype(f"timestamp[{unit}][pyarrow]")
+    assert list(monitored(table, period="month").periods) == ["2026-01", "2026-02"]
+
+
+def test_polars_categories_give_no_order_and_its_enums_do():
+    table = polars.from_pandas(decisions([1, 1, 1], ["Mar", "Jan", "Apr"]).sample(frac=1, random_state=0))
+    categories = table.cast({"period": polars.Categorical})
+    in_memory = ff.audit(y_pred=table["approved"], sensitive_features=table["sex"], by=categories["period"])
+    for audit in (in_memory, monitored(categories.lazy())):
+        assert list(audit.periods) == ["Jan", "Feb", "Mar", "Apr"]
+    named = polars.from_pandas(decisions([1, 1, 1], ["lts", "beta", "canary"])).lazy()
+    assert list(monitored(named.cast({"period": polars.Categorical})).periods) == ["beta", "canary", "lts"]
+    order = ["canary", "beta", "lts"]
+    assert list(monitored(named.cast({"period": polars.Enum(order)})).periods) == order
+
+
+def test_arrows_rarer_types_are_read():
+    table = decisions([1, 1, 1], list(pd.PeriodIndex(["2025-11", "2026-01", "2026-02"], freq="M")))
+    table["score"] = table.approved * 0.5 + 0.25
+    ids = pa.array([uuid.UUID(int=row // 2).bytes for row in table.index], pa.binary(16))
+    arrow = pa.table(table.drop(columns="sex")).append_column("sex", pa.array(table.sex.tolist(), pa.string_view()))
+    arrow = arrow.append_column("person", pa.ExtensionArray.from_storage(pa.uuid(), ids))
+    found, expected = (
+        monitored(data, y_score="score", clusters="person") for data in (arrow, table.assign(person=table.index // 2))
+    )
+    assert list(found.periods) == ["2025-11", "2025-12", "2026-01", "2026-02"]
+    assert found.gap().high == pytest.approx(expected.gap().high)
+
+
+@pytest.mark.parametrize("rows_in_memory", [10, 10**6])
+def test_the_command_finds_a_month_missing_among_pandas_periods(tmp_path, rows_in_memory):
+    """In a new process, where pandas has not told Arrow of its types."""
+    months = list(pd.PeriodIndex(["2025-11", "2026-01", "2026-02"], freq="M"))
+    decisions([1, 1, 1], months).to_parquet(tmp_path / "rows.parquet")
+    arguments = shlex.split("audit rows.parquet --prediction approved --group sex --by period --max-gap 0.2 --json")
+    code = f"from fairfront.cli import run, streaming; streaming.ROWS_IN_MEMORY = {rows_in_memory}; run({arguments})"
+    result = json.loads(subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True).stdout)
+    assert result["verdict"] == "inconclusive"
+    assert [line["period"] for line in result["trend"]] == ["2025-11", "2025-12", "2026-01", "2026-02"]

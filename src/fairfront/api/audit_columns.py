@@ -18,6 +18,7 @@ from fairfront.core.columns import (
     as_weights,
     check_rows_match,
     cluster_codes,
+    without_chance_order,
 )
 from fairfront.core.grouping import shares_of_persons
 from fairfront.core.summing import RowWeights
@@ -60,6 +61,8 @@ def audit_in_memory(request: AuditRequest, given: AuditInputs) -> Audit | AuditC
         if given.counts is not None:
             weights = weights.times(as_counts(given.counts, ids))
         by = None if given.by is None else as_column(given.by, "by")
+        if by is not None and hasattr(given.by, "to_pandas"):
+            by = without_chance_order(by)
         if by is not None and given.period is not None:
             by = cut_dates(by, given.period)
         return Audit.of(request.measure(_rows(given.y_true, model, attributes, weights, by, request.labels)))

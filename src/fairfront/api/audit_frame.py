@@ -8,6 +8,7 @@ import pandas as pd
 from fairfront.api.audit_columns import ONE_COLUMN_TWICE, TWO_KINDS_OF_NUMBERS, AuditInputs, audit_in_memory
 from fairfront.auditing.model_columns import ModelColumns, several_models
 from fairfront.auditing.request import AuditRequest
+from fairfront.core.columns import without_chance_order
 from fairfront.core.target import Number
 from fairfront.core.types import ColumnName, TableLike
 from fairfront.engines.cells import audited_cells
@@ -45,7 +46,10 @@ def audit_frame(request: AuditRequest, given: AuditInputs, data: TableLike) -> A
     frame = Frame.of(data)
     frame.require([*shared.names, *of_models])
     if shared.cluster is not None and request.needs_cutoffs:
-        return in_memory(_clusters_rows(frame, [*shared.names, *of_models]))
+        table = _clusters_rows(frame, [*shared.names, *of_models])
+        if shared.by is not None:
+            table[shared.by] = without_chance_order(table[shared.by])
+        return in_memory(table)
 
     def of_one(model: ModelColumns) -> Audit:
         plan = QueryPlan(frame, _with_model(shared, model, request), request.labels, request.grouping)

@@ -14,7 +14,7 @@ from fairfront.data.roles import Reading
 from fairfront.errors import InputError
 from fairfront.front.evidence import OWN_MODELS
 from fairfront.methods.given_models import given_models
-from fairfront.methods.options import TokenizerLike
+from fairfront.methods.options import LossLike, TokenizerLike
 from fairfront.models.adapt import NetworkOptions, task_of
 from fairfront.results.front import Front
 
@@ -39,6 +39,7 @@ def front_of(
     unknown: Label | list[Label] | None = None,
     output: str = "logits",
     output_index: int | str | None = None,
+    loss: LossLike | None = None,
     tokenizer: TokenizerLike | None = None,
     device: DeviceLike | None = None,
     random_state: Seed = 0,
@@ -51,6 +52,7 @@ def front_of(
         holdout: Rows that no model was fitted or tuned on, which certify. By default, half of the validation rows,
             which must then be such rows too.
         objective: What to keep high, as in `repair`. By default, accuracy.
+        loss: The modules' training loss. `PoissonNLLLoss()` says that they return the logarithm of the prediction.
 
     The other arguments are those of `repair`.
 
@@ -88,7 +90,7 @@ def front_of(
         random_state=random_state,
     )
     problem, roles = read_problem(request, device)
-    network = NetworkOptions(output=output, output_index=output_index, tokenizer=tokenizer, device=device)
+    network = NetworkOptions(output=output, output_index=output_index, loss=loss, tokenizer=tokenizer, device=device)
     search = replace(given_models(by_name, problem, network), method=OWN_MODELS)
     settle(seen_by_any(search, problem, roles))
     return front_from(search, request, roles, problem.seed)

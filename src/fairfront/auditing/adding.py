@@ -59,7 +59,7 @@ def added(first: Measurement, second: Measurement, stated: Statements) -> Measur
             raise InputError(
                 "Score parity cannot be measured from these sums. They keep nothing for clusters or probabilities, and "
                 "four digits of each score, which must tell each group's scores apart. Audit the rows together, or "
-                "round the scores to four digits in each audit."
+                "round the scores to four significant digits in each audit."
             )
 
     by_period = {name: [own.like(whole) for own, whole in zip(each, sums)] for name, each in by_period.items()}

@@ -1,6 +1,7 @@
 """The scores of each group by their first four digits, from which a sum of audits gets its AUCs and cut-offs.
 
-Every audit has the same bins, so histograms add. A score that has at most four digits is a bin of its own.
+Every audit has the same bins, so histograms add. A score that has at most four digits is a bin of its own, and so is
+one that many rows share, as those of a tree's leaf do.
 """
 
 from dataclasses import dataclass
@@ -19,6 +20,10 @@ from fairfront.core.survey import Sample
 NEGATIVE, POSITIVE, UNLABELLED = range(3)
 _DIGITS = 4
 """With three, one bin holds over 1% of the probabilities of many a weak model, and could hide a gap."""
+_COMMON_SHARE = 0.001
+"""A score of this share of the rows is kept exactly. A rarer one is under a step even of a group of a tenth of them."""
+_LEAST_COMMON = 3
+"""Nor is the score of fewer rows than this."""
 _LARGEST_EXPONENT = 22
 """Up to this power of ten, floats are exact. Scores beyond it share the outermost bins."""
 _POWERS = 10.0 ** np.arange(_LARGEST_EXPONENT + 1)
@@ -45,6 +50,19 @@ def _binned(values: np.ndarray) -> _Bins:
     return _Bins(of_row, value, tied)
 
 
+def _with_common_scores(values: np.ndarray, rows: np.ndarray) -> _Bins:
+    bins = _binned(values)
+    least = max(_COMMON_SHARE * rows.sum(), _LEAST_COMMON)
+    is_large = (np.bincount(bins.of_row, rows) >= least) & ~bins.is_tie
+    places = np.flatnonzero(is_large[bins.of_row])
+    places = places[values[places] != bins.value[bins.of_row[places]]]  # a bin's middle names that bin
+    codes, scores = pd.factorize(values[places])
+    is_common = np.bincount(codes, rows[places], len(scores)) >= least
+    of_row = bins.of_row.copy()
+    of_row[places] = np.where(is_common[codes], len(bins.value) + codes, of_row[places])
+    return _Bins(of_row, np.append(bins.value, scores), np.append(bins.is_tie, np.ones(len(scores), bool)))
+
+
 @dataclass(frozen=True, eq=False)
 class Histogram:
     """It has one line for each column, label and bin that has rows. The last column is everyone's."""
@@ -58,7 +76,7 @@ class Histogram:
 
     @classmethod
     def of(cls, groups: Groups, label: np.ndarray, values: np.ndarray, weights: RowWeights) -> "Histogram":
-        bins, entries = _binned(values), groups.entries()
+        bins, entries = _with_common_scores(values, weights.rows), groups.entries()
         amounts = [weights.rows] if weights.are_counts else [weights.rows, weights.weight, weights.square]
         place, kept = pd.factorize(entries.of_rows(bins.of_row * 3 + label) * entries.columns + entries.column)
         sums = np.column_stack([np.bincount(place, entries.of_rows(amount), len(kept)) for amount in amounts])
@@ -114,15 +132,17 @@ class Histogram:
         return Measured(Moments(partition, rows, sums, squares), Scale(cutoffs=cutoffs))
 
     def _may_hide_gap(self, partition: Partition) -> bool:
-        """Within a bin, a gap can grow by the lesser of two groups' shares there."""
+        """Within a bin, a gap can grow by the lesser of one group's inexact share there, and another's whole share."""
         share = self.weight / np.bincount(self.column, self.weight)[self.column]
-        lines = pd.DataFrame({"stratum": partition.stratum[self.column], "value": self.value, "column": self.column})
-        by_group = lines.assign(share=share)[~self.is_tie].groupby(list(lines)).share.sum()
-        return bool(((by_group > WIDEST_STEP).groupby(["stratum", "value"]).sum() > 1).any())
+        keys = {"stratum": partition.stratum[self.column], "bin": _binned(self.value).of_row, "column": self.column}
+        lines = pd.DataFrame(keys | {"whole": share, "inexact": share * ~self.is_tie})
+        heavy_groups = (lines.groupby(list(keys)).sum() > WIDEST_STEP).groupby(["stratum", "bin"]).sum()
+        return bool(((heavy_groups.whole > 1) & (heavy_groups.inexact > 0)).any())
 
     def blurred_pairs(self, columns: int) -> np.ndarray:
         """For each column, the share of its pairs of a negative and a positive row whose order a bin hides."""
-        is_pair = (np.diff(self.column) == 0) & (np.diff(self.value) == 0) & (self.label[1:] == POSITIVE)
-        blurred = np.bincount(self.column[1:], self.weight[1:] * self.weight[:-1] * is_pair * ~self.is_tie[1:], columns)
-        negative, positive = (np.bincount(self.column, self.weight * (self.label == own), columns) for own in range(2))
-        return blurred / np.maximum(negative * positive, 1e-300)
+        place, kept = pd.factorize(_binned(self.value).of_row * columns + self.column)
+        sides = [self.weight * (self.label == own) for own in (NEGATIVE, POSITIVE)]
+        pairs, exact = (np.prod([np.bincount(place, side * own) for side in sides], axis=0) for own in (1, self.is_tie))
+        negative, positive = (np.bincount(self.column, side, columns) for side in sides)
+        return np.bincount(kept % columns, pairs - exact, columns) / np.maximum(negative * positive, 1e-300)

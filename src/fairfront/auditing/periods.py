@@ -32,7 +32,8 @@ def cut_dates(dates: pd.Series, period: str) -> pd.Series:
     check_choice("period", period, FREQUENCIES)
     if dates.dtype.kind != "M" and pd.api.types.infer_dtype(dates) not in ("date", "datetime"):
         raise needing_dates(dates.name)
-    return pd.to_datetime(dates, utc=True).dt.tz_localize(None).dt.to_period(FREQUENCIES[period])
+    times = pd.DatetimeIndex(pd.to_datetime(dates, utc=True)).tz_localize(None)
+    return pd.Series(times.to_period(FREQUENCIES[period]), dates.index, name=dates.name)
 
 
 def needing_dates(column: object) -> InputError:

@@ -154,7 +154,7 @@ def read_predictions(rows: AuditedRows, options: LabelOptions, needs_decisions: 
     if rows.predicted is not None:
         options.refuse_cut("the decisions are given")
     labels = _distinct_labels(rows.truth, rows.predicted, options.task)
-    if rows.predicted is None:
+    if rows.predicted is None or labels.isin([0, 1]).any():
         _check_both_words_came(rows.truth, options.pos_label)
     target = read_target(labels, options.pos_label, options.label_threshold, options.task)
     y = np.full(len(rows.counts), -1, np.int8) if rows.truth is None else target.encode(rows.truth, "y_true")

@@ -101,6 +101,12 @@ def as_column(values: ColumnLike, name: str) -> pd.Series:
     return table.iloc[:, 0]
 
 
+def without_chance_order(column: pd.Series) -> pd.Series:
+    """For categories from outside pandas, which stand in the order that they were met unless they are ordered."""
+    is_unordered = isinstance(column.dtype, pd.CategoricalDtype) and not column.cat.ordered
+    return column.astype(object) if is_unordered else column
+
+
 def as_numbers(values: ColumnLike, name: str, edges: Iterable[float] = ()) -> np.ndarray:
     """In float64, with NaN for a missing cell.
 

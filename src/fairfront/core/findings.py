@@ -27,6 +27,7 @@ class Statement(StrEnum):
     SCORES_OF_POSITIVE = "scores_of_positive"
     AS_SERVED = "as_served"
     OFFSET_BESIDE_INTERCEPT = "offset_beside_intercept"
+    OFFSET_ON_LOG_ODDS = "offset_on_log_odds"
     SAME_MODEL = "same_model"
     CALIBRATED_WITHIN = "calibrated_within"
     IDLE_PERIODS = "idle_periods"
@@ -46,6 +47,7 @@ MEANINGS = {
     Statement.SCORES_OF_POSITIVE: "The scores are those of the positive label, although they run against the labels.",
     Statement.AS_SERVED: "The model is scored here as it is served, with any offset and any marker of a gap.",
     Statement.OFFSET_BESIDE_INTERCEPT: "The offset is added to XGBoost's base score, and does not take its place.",
+    Statement.OFFSET_ON_LOG_ODDS: "The offset is added to the log-odds of the model's probability.",
     Statement.SAME_MODEL: "The model that is supplied to a saved front is the one that was repaired.",
     Statement.CALIBRATED_WITHIN: "The groups' probabilities are calibrated within each stratum, period and attribute.",
     Statement.IDLE_PERIODS: "No decisions were made in a period that has no rows.",

@@ -121,9 +121,13 @@ class Rates:
         return {name: array for name, array in each.items() if isinstance(array, np.ndarray)}
 
     def followed_by(self, others: Sequence[Self]) -> Self:
-        """With the lines of other rates of the same sums."""
+        """With the lines of other rates of the same sums. An allowance that only some need is zero for the rest."""
         parts = [part._arrays() for part in (self, *others)]
-        return replace(self, **{name: np.concatenate([part[name] for part in parts]) for name in parts[0]})  # type: ignore[arg-type]
+        stacked = {
+            name: np.concatenate([part.get(name, np.zeros_like(part["value"])) for part in parts])
+            for name in set().union(*parts)
+        }
+        return replace(self, **stacked)  # type: ignore[arg-type]
 
     def line(self, line: int) -> Self:
         return replace(self, **{name: array[[line]] for name, array in self._arrays().items()})  # type: ignore[arg-type]

@@ -13,7 +13,7 @@ from fairfront.auditing.persons import persons_of_cells
 from fairfront.auditing.predictions import AuditedRows, Chunk
 from fairfront.core.attributes import Attributes
 from fairfront.core.coding import joint_codes
-from fairfront.core.columns import BAD_COUNTS, BAD_WEIGHTS
+from fairfront.core.columns import BAD_COUNTS, BAD_WEIGHTS, without_chance_order
 from fairfront.core.pools import LABEL, VALUE, Extent, Pool
 from fairfront.core.summing import RowWeights
 from fairfront.engines.bins import BinnedCells, ScoreBins, may_hide_gap, middles
@@ -124,6 +124,8 @@ class _Cells:
         for key, refusal in ((WEIGHT_STATE, BAD_WEIGHTS), (COUNT_STATE, BAD_COUNTS)):
             if key in table and (table[key] == INVALID).any():
                 raise InputError(refusal)
+        if plan.period_key is not None:
+            table[plan.period_key] = without_chance_order(table[plan.period_key])
         # An engine gives its groups in any order, and the result must not depend on that.
         order = np.lexsort([pd.factorize(table[key], sort=True)[0] for key in plan.keys | bin_keys])
         return cls(plan, table.iloc[order].reset_index(drop=True), list(bin_keys), centres)

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from fairfront.core.types import TableLike
 from fairfront.errors import InputError, listing, suggestion
-from fairfront.io.tables.formats import without_dictionary
+from fairfront.io.tables.arrow_types import in_usual_types, without_dictionary
 
 Query: TypeAlias = nw.LazyFrame[Any]
 Native: TypeAlias = Any
@@ -48,7 +48,7 @@ class Frame:
 
     @classmethod
     def of(cls, data: TableLike, argument: str = "data") -> "Frame":
-        frame = nw.from_native(data, pass_through=True)
+        frame = nw.from_native(in_usual_types(data) if isinstance(data, pa.Table) else data, pass_through=True)
         if not isinstance(frame, nw.DataFrame | nw.LazyFrame):
             raise InputError(
                 f"{argument} must be a frame of pandas, Polars, Arrow, DuckDB, PySpark, Dask or Ibis, and it is a "

@@ -60,7 +60,8 @@ def draw(
     ends = np.cumsum([0, *(quota.share for quota in quotas)]).tolist()
     query = with_uniform(frame.query.select(*names), _DRAW, None, seed)
     if cluster is not None:
-        ids = nw.col(cluster) if frame.holds_numbers(cluster) else nw.col(cluster).cast(nw.String)
+        is_coded = frame.schema[cluster] in (nw.Categorical, nw.Enum)
+        ids = nw.col(cluster).cast(nw.String) if is_coded else nw.col(cluster)
         by_cluster = nw.when(frame.is_blank(cluster)).then(nw.col(_DRAW)).otherwise(nw.col(_OF_CLUSTER))
         query = with_uniform(query, _OF_CLUSTER, ids, seed).with_columns(by_cluster.alias(_DRAW))
 

@@ -20,7 +20,7 @@ from fairfront.models.predictor import Predictor
 def given_models(models: Mapping[str, UserModel], problem: Problem, network: NetworkOptions) -> Search:
     """Adapt each model. The problem's training rows are its validation rows, since no model is fitted here."""
     if network != NetworkOptions() and not any(map(is_module, models.values())):
-        raise InputError("Only a torch module takes output=, output_index=, tokenizer= or device=. Leave that out.")
+        raise InputError("Only a torch module takes output=, output_index=, loss=, tokenizer= or device=.")
     predictors = {name: _adapted(name, model, problem, network) for name, model in models.items()}
 
     first_name, first = next(iter(predictors.items()))

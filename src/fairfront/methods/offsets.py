@@ -8,6 +8,7 @@ from fairfront.core.target import Number
 from fairfront.data.rows import CodedRows
 from fairfront.methods.problem import Problem
 from fairfront.models.base import Differentiable
+from fairfront.models.black_box import OFFSET_AS_COLUMN
 from fairfront.models.predictor import Predictor
 
 FAR_FACTOR = 1.5
@@ -23,11 +24,16 @@ _ADVICE = (
     "Give every row its offset, on the link's scale, in offset= and in each ff.Rows (--offset). For an exposure, that "
     "is its logarithm (--exposure)."
 )
+_NOT_AN_EXPOSURE = "If you gave an exposure as the offset, give its logarithm (--exposure)."
 _NO_OFFSET_HERE = "This method takes no offset. The path and Fair-IJ do, as offset= (--offset)."
 
 
 def missing_offset(predictor: Predictor, problem: Problem, may_be_given: bool) -> list[Finding]:
     """The question, if the model seems to have an offset that the rows lack, or another than they have."""
+    if predictor.takes_offset and predictor.base.hides_link and Statement.OFFSET_ON_LOG_ODDS not in problem.stated:
+        text = f"The model's probabilities do not show how it applies an offset. {OFFSET_AS_COLUMN}"
+        way_out = WayOut.stating(Statement.OFFSET_ON_LOG_ODDS, "If you add it to their log-odds")
+        return [Finding(Check.OFFSET, text, (way_out,))]
     if Statement.AS_SERVED in problem.stated:
         return []
     advice = _ADVICE if may_be_given else _NO_OFFSET_HERE
@@ -38,7 +44,7 @@ def missing_offset(predictor: Predictor, problem: Problem, may_be_given: bool) -
     if _fits_better_with_intercept(predictor, problem.training):
         text = (
             "XGBoost's base_margin takes the place of the model's base score, and this model fits its labels better "
-            "with both, as one that was fitted to rates does."
+            f"with both, as one that was fitted to rates does. {_NOT_AN_EXPOSURE}"
         )
         ways_out = (
             WayOut.stating(Statement.OFFSET_BESIDE_INTERCEPT, "If you apply the offset to what predict gives"),
@@ -59,6 +65,7 @@ def missing_offset(predictor: Predictor, problem: Problem, may_be_given: bool) -
     cause = f"The model may have an offset. {advice}"
     if predictor.takes_offset:
         cause = "The offset may not be the model's own, or the model may have too few trees to reach that mean."
+        cause += f" {_NOT_AN_EXPOSURE}"
     text = f"The model predicts {predicted:.3g} on average, and the labels' mean is {observed:.3g}."
     return [Finding(Check.OFFSET, f"{text} {cause}", (way_out,))]
 

@@ -115,6 +115,11 @@ def run_repair(search: RepairSearch, start: StartingModel, problem: Problem, opt
     settings = found.settings | {"model": model.describe()} | start.settings
     if problem.monotone:
         settings["monotone"] = {str(name): int(sign) for name, sign in problem.monotone.items()}
+    elif isinstance(model, BlackBox) and model.hides_monotone:
+        notes.append(
+            "The correction is not held to the monotone constraints within the model, since they cannot be matched to "
+            "its columns. Name those columns in monotone= (--monotone)."
+        )
     if allowed is not None:
         settings["correction_features"] = [str(name) for name in allowed]
     return replace(found, settings=settings, notes=[*model.notes, *notes, *found.notes])

@@ -171,6 +171,16 @@ class Model(ABC):
         """Refuse a model whose own `predict` does not add an offset to its scores."""
         return
 
+    @property
+    def hides_link(self) -> bool:
+        """Whether it gives probabilities, and nothing says that its own scores are their log-odds."""
+        return False
+
+    @property
+    def returns_scores(self) -> bool:
+        """Whether its library's object returns the scores themselves, and not probabilities or predicted numbers."""
+        return False
+
     def under_offset(self) -> "Model":
         """The model whose scores an offset is added to."""
         return self

@@ -1,5 +1,7 @@
 """Models known only by their answers. They are corrected by trees that stand beside them."""
 
+import inspect
+import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -25,12 +27,26 @@ from fairfront.models.boosters import LibraryTrees
 from fairfront.models.corrections import TreeDirections
 from fairfront.models.lightgbm import LightGBM
 from fairfront.models.registry import adapter_of
-from fairfront.models.scikit import EstimatorFacts, fitted_rows, layers, linear_terms, own_copy, stated_link
+from fairfront.models.scikit import (
+    EstimatorFacts,
+    fitted_rows,
+    layers,
+    linear_terms,
+    own_copy,
+    stated_link,
+    under_calibration,
+)
 
 _TRIAL_ROWS = 500
 """Enough rows to show the range and the precision of a model's answers."""
 _SAME_ANSWER = 1e-5
 """A supplied model's float32 answers may differ this much from those that were saved."""
+_TRIAL_OFFSET = 1.0
+_SAME_OFFSET = 1e-3
+"""float32 probabilities give their log-odds to within this."""
+OFFSET_AS_COLUMN = (
+    "Under another link, such as a probit, make the offset a column of X and pass a function that applies it."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,15 +153,18 @@ class BlackBox(EstimatorFacts, lightgbm_trees.LightGBMTrees, Boostable):
         assert isinstance(features, pd.DataFrame)
         return features[self.score_column]
 
-    def scores(self, features: Features) -> np.ndarray:
+    def _scores_of(self, answers: TableLike) -> np.ndarray:
         name = f"The score column {self.score_column!r}" if self.estimator is None else "The model's output"
-        scores = ANSWER_FORMS[self.task].scores(self.answers(features), name, self.margins)
+        scores = ANSWER_FORMS[self.task].scores(answers, name, self.margins)
         if self.link is Link.LOG and (scores < 0).any():
             raise InputError(
                 f"{name} is negative on some rows, which no offset or correction can multiply. Pass a function that "
                 "clips it at 0, or one that gives the prediction with its offset."
             )
-        scores = self.link.scores(scores)
+        return self.link.scores(scores)
+
+    def scores(self, features: Features) -> np.ndarray:
+        scores = self._scores_of(self.answers(features))
         if self.own_rule is not None:
             self.own_rule.apply(self.estimator, features, scores)
         if self.correction is not None:
@@ -157,6 +176,20 @@ class BlackBox(EstimatorFacts, lightgbm_trees.LightGBMTrees, Boostable):
             return scores + correction
         low, high = self.bounds
         return np.clip(scores + correction, np.minimum(scores, low), np.maximum(scores, high))
+
+    @property
+    def hides_link(self) -> bool:
+        return self.task == Binary.task and not self.margins and adapter_of(self.estimator) is None
+
+    def check_offsets(self, features: Features) -> None:
+        """A function that takes an offset itself, as statsmodels' `predict` does, shows where it is added."""
+        if not _takes_offset(self.estimator):
+            return
+        moved = self.estimator(features, offset=np.full(features.shape[0], _TRIAL_OFFSET))
+        own, theirs = self.by_scores_alone().scores(features), self._scores_of(moved)
+        if abs(np.median(theirs - own) - _TRIAL_OFFSET) > _SAME_OFFSET:
+            scale = "log-odds" if self.task == Binary.task else f"{self.link} scale"
+            raise InputError(f"The model does not add its offset on the {scale}. {OFFSET_AS_COLUMN}")
 
     def under_offset(self) -> "BlackBox":
         return self.by_scores_alone()
@@ -180,8 +213,9 @@ class BlackBox(EstimatorFacts, lightgbm_trees.LightGBMTrees, Boostable):
     @property
     def monotone(self) -> list[int]:
         """A booster's own, or scikit-learn's `monotonic_cst`, which is by name or by position."""
-        inside = adapter_of(self.estimator)
-        given = inside.monotone if isinstance(inside, Boostable) else getattr(self.estimator, "monotonic_cst", None)
+        estimator = under_calibration(self.estimator)
+        inside = adapter_of(estimator)
+        given = inside.monotone if isinstance(inside, Boostable) else getattr(estimator, "monotonic_cst", None)
         if given is None or self.encoder is None:
             return []
         schema = self.encoder.schema
@@ -189,6 +223,13 @@ class BlackBox(EstimatorFacts, lightgbm_trees.LightGBMTrees, Boostable):
         if not any(signs.values()):
             return []
         return [int(signs.get(column.name, 0)) for column in schema.used]
+
+    @property
+    def hides_monotone(self) -> bool:
+        """Whether an estimator within it has constraints, which cannot be matched to the columns."""
+        settings = self.estimator.get_params() if hasattr(self.estimator, "get_params") else {}
+        inner = [value for name, value in settings.items() if re.search(r"__monoton\w+(cst|constraints)$", name)]
+        return any(value is not None for value in inner) and not self.monotone
 
     def matrix(self, features: Features) -> Matrix:
         if self.encoder:
@@ -271,6 +312,15 @@ def _first_method(model: UserModel, methods: list[str]) -> str:
         f"A {type(model).__name__} has no {' or '.join(methods)}. Pass a function from X to probabilities or numbers, "
         "such as model.predict if that gives them, or the name of a column of scores."
     )
+
+
+def _takes_offset(function: UserModel) -> bool:
+    if not (inspect.isfunction(function) or inspect.ismethod(function)):
+        return False
+    owner = getattr(function, "__self__", None)
+    if type(owner).__module__.startswith("statsmodels."):  # whose results pass their options on to the model
+        function = getattr(owner, "model", owner).predict
+    return "offset" in inspect.signature(function).parameters
 
 
 def _handed_back_adapter(estimator: UserModel) -> BlackBox | None:

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from fairfront.core.links import Link
 from fairfront.core.types import Json
 from fairfront.data.encoding import TableEncoder
 from fairfront.models.predictor import Predictor
@@ -21,10 +22,12 @@ def encoding_record(encoder: TableEncoder) -> Json:
 
 def decision_record(predictor: Predictor) -> Json:
     target = predictor.target
+    is_raw = predictor.base.returns_scores
     record: Json
     if binary := predictor.binary:
+        source = "The sigmoid of the model's one logit, or the softmax of its two," if is_raw else "The model"
         record = {
-            "rule": "The model gives the probability of classes[1], which is the decision where that is above cut.",
+            "rule": f"{source} gives the probability of classes[1], which is the decision where that is above cut.",
             "classes": target.classes,
             "cut": binary.decision.cut_probability,
             "positive": target.pos_label,
@@ -35,6 +38,8 @@ def decision_record(predictor: Predictor) -> Json:
             "rule": "The model scores each of classes. The first highest is the decision.",
             "classes": target.classes,
         }
+    elif is_raw and predictor.base.link is Link.LOG:
+        record = {"rule": "The exponential of the model's output is the predicted number.", "link": Link.LOG.value}
     else:
         record = {"rule": "The model gives the predicted number."}
     if predictor.takes_offset:

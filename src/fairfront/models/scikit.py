@@ -192,6 +192,16 @@ def unwrapped(model: UserModel) -> UserModel:
     return model if inside is None else unwrapped(inside)
 
 
+def under_calibration(model: UserModel) -> UserModel:
+    """A fitted estimator that reads the same columns, and whose output the model only rescales and averages."""
+    if is_instance(model, "sklearn.calibration", "CalibratedClassifierCV"):
+        return under_calibration(unwrapped(model.calibrated_classifiers_[0].estimator))
+    if is_instance(model, "sklearn.compose", "TransformedTargetRegressor"):
+        low, high = model.transformer_.inverse_transform(np.array([[0.25], [0.75]])).ravel()
+        return under_calibration(unwrapped(model.regressor_)) if low < high else model
+    return model
+
+
 def layers(model: UserModel) -> list[UserModel]:
     """The model, and all that lies within its wrappers and pipelines, down to the final estimator."""
     inside = model.steps[-1][1] if is_pipeline(model) else _wrapped(model)

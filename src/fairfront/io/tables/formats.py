@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from fairfront.core.types import Json
 from fairfront.errors import InputError, listing, suggestion
+from fairfront.io.tables.arrow_types import in_usual_types, usual_field, without_dictionary
 from fairfront.io.tables.layout import EDGE_ROWS, Row, count_expected, data_rows, find_header
 from fairfront.io.tables.numbers import CELLS, typed
 from fairfront.io.tables.source import OBJECT_CELLS, SAMPLE_BYTES, RawTable, Source, TypedColumns, chunk_rows
@@ -42,7 +43,7 @@ def read_parquet(source: Source) -> RawTable:
     if not parts:
         raise InputError(f"{source.path} is a folder with no Parquet files in it.")
     schemas = [pa.schema(map(without_dictionary, part.physical_schema)) for part in parts]
-    stored = pa.unify_schemas(schemas, promote_options="permissive")
+    stored = pa.unify_schemas([pa.schema(map(usual_field, own)) for own in schemas], promote_options="permissive")
     keys = {part.path: _partition_keys(Path(part.path), source.path) for part in parts}
     in_paths = [name for own in keys.values() for name in own]
     names = [name for name in dict.fromkeys(stored.names + in_paths) if not name.startswith(_PANDAS_INDEX)]
@@ -71,10 +72,6 @@ def _open_parquet(path: str, read_dictionary: list[str] | None = None) -> "Parqu
     return ParquetFile(path, read_dictionary=read_dictionary, **options)
 
 
-def without_dictionary(field: pa.Field) -> pa.Field:
-    return field.with_type(field.type.value_type) if pa.types.is_dictionary(field.type) else field
-
-
 def _partition_keys(part: Path, folder: Path) -> dict[str, str | None]:
     """The values of the part's `column=value` folders, as text. Arrow's own inference would read 02134 as 2134."""
     from pyarrow import dataset
@@ -90,7 +87,8 @@ def _parquet_chunks(
 ) -> Iterator[pd.DataFrame]:
     """One part's rows. A column that it does not store takes its value from the part's path, or is missing."""
     for batch in _open_parquet(path).iter_batches(chunk_rows(len(names)), columns=names):
-        own = dict(zip(batch.schema.names, batch.columns))
+        table = in_usual_types(pa.table(batch))
+        own = dict(zip(table.schema.names, table.columns))
         columns = {}
         for name in names:
             array = own[name] if name in own else pa.repeat(keys.get(name), len(batch))

@@ -24,6 +24,9 @@ _CLOSE = 1e-7
 """A level that is off by this share is as near as float32 scores allow."""
 _LEAST_SLOPE = 1e-3
 """A model whose intercept's direction moves its scores by less has no intercept to speak of."""
+NO_INTERCEPT = (
+    "The model has no intercept, so the points cannot keep its mean prediction. Refit it with one if they must."
+)
 
 
 def intercept_is_free(costs: Costs, cells: Cells) -> bool:
@@ -31,14 +34,14 @@ def intercept_is_free(costs: Costs, cells: Cells) -> bool:
     return costs.volume is not None or (costs.is_loss and DECISIONS not in cells.kinds)
 
 
-def at_own_level(repair: Repair, directions: Directions, steps: list[np.ndarray]) -> list[np.ndarray]:
-    """Return the steps, each with the intercept that keeps the model's level. Their effects must add up."""
+def at_own_level(repair: Repair, directions: Directions, steps: list[np.ndarray]) -> list[np.ndarray] | None:
+    """Return the steps, each with the intercept that keeps the level, or None if there is none. Effects must add up."""
     rows = repair.training.without_copies().sample(_MOST_ROWS, repair.seed)
     target = repair.predictor.target
     shares = rows.weights / rows.weights.sum()
     scores_after, of_intercept = _scoring(repair, directions, rows)
     if abs(shares @ of_intercept) < _LEAST_SLOPE:
-        return steps
+        return None
     level = shares @ target.expected(scores_after(np.zeros_like(steps[0])))[:, 0]
 
     is_linear = isinstance(target, Number) and target.link is Link.IDENTITY

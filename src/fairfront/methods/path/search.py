@@ -26,7 +26,7 @@ from fairfront.errors import InputError
 from fairfront.front.search import Candidate, Search
 from fairfront.methods.head import through_head
 from fairfront.methods.path.directions import FittedDirections, Linearisation, direction_responses
-from fairfront.methods.path.level import at_own_level, intercept_is_free
+from fairfront.methods.path.level import NO_INTERCEPT, at_own_level, intercept_is_free
 from fairfront.methods.path.objective import OBJECTIVES, WalkObjective
 from fairfront.methods.path.parameters import last_layer_of, parameter_directions
 from fairfront.methods.path.smoothed import SteeringRows
@@ -106,8 +106,9 @@ def repair_path(repair: Repair, costs: Costs, points: int) -> Search:
         past=_past_parity(cells, len(validation.rows)),
     )
     steps = _distinct_steps(walked, rows)
-    if keeps_level and not is_deep:
-        steps = at_own_level(repair, fitted.directions, steps)
+    levelled = at_own_level(repair, fitted.directions, steps) if keeps_level and not is_deep else steps
+    notes = [NO_INTERCEPT] if levelled is None else []
+    steps = levelled or steps
     if rows.floors is not None:  # steps past parity are not solved for, and may pass a floor
         room, slopes = rows.floors
         steps = [step for step in steps if (room + slopes @ step[:, 0] >= -_ROUNDING).all()]
@@ -124,7 +125,7 @@ def repair_path(repair: Repair, costs: Costs, points: int) -> Search:
         is_exact = all(model.adds_exactly(scores) for scores in on_validation)
         on_validation = on_validation if is_exact else None  # where float32 rounding shows, the real models score
     settings = {"directions": effects.shape[1], "steering_rows": len(steering.rows)} | fitted.settings
-    return Search(repair.predictor, candidates, costs, settings, on_validation=on_validation)
+    return Search(repair.predictor, candidates, costs, settings, notes, on_validation=on_validation)
 
 
 def _floors(repair: Repair, fitted: FittedDirections) -> tuple[np.ndarray, np.ndarray] | None:

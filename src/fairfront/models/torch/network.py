@@ -84,6 +84,10 @@ class Network(Module, Differentiable):
         return POISSON_POWER if self.link is Link.LOG else None
 
     @property
+    def returns_scores(self) -> bool:
+        return not self.calling.gives_probabilities
+
+    @property
     def label_names(self) -> list[str]:
         """The names in a Hugging Face model's configuration."""
         config = getattr(self.module, "config", None)
