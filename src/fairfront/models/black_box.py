@@ -317,9 +317,9 @@ def _first_method(model: UserModel, methods: list[str]) -> str:
 def _takes_offset(function: UserModel) -> bool:
     if not (inspect.isfunction(function) or inspect.ismethod(function)):
         return False
-    owner = getattr(function, "__self__", None)
-    if type(owner).__module__.startswith("statsmodels."):  # whose results pass their options on to the model
-        function = getattr(owner, "model", owner).predict
+    owner: UserModel = getattr(function, "__self__", function)
+    if type(owner).__module__.startswith("statsmodels.") and hasattr(owner, "model"):
+        function = owner.model.predict  # results pass their options on to it
     return "offset" in inspect.signature(function).parameters
 
 
