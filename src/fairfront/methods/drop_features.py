@@ -194,7 +194,7 @@ def _refit(problem: Problem, first: Predictor, dropped: list[ColumnName]) -> Pre
     if isinstance(X, pd.DataFrame):
         others = [pd.DataFrame(other)[kept] for other in others]
     refitted = adapt(estimator, replace(rows, X=X), others, NetworkOptions(), fitted_on_codes=True)
-    return replace(refitted, real_rows=first.real_rows)
+    return replace(refitted, real_rows=replace(first.real_rows, watched=None))  # nobody else holds this model
 
 
 def _fit_arguments(first: Predictor, columns: list[ColumnName], kept: list[ColumnName]) -> dict[str, list[int]]:
