@@ -182,3 +182,12 @@ def test_constraints_within_a_vote_are_asked_for():
     vote = VotingClassifier([("trees", trees), ("linear", LogisticRegression())], voting="soft")
     assert any("monotone=" in note for note in repaired(vote).notes)
     assert max(map(steepest_fall, repaired(vote, monotone={"proxy": 1}))) < 1e-5
+
+
+def test_two_terms_of_one_column_stay_monotone_beyond_its_range():
+    training, validation = (part._replace(X=part.X.assign(proxy=part.X.proxy + 6)) for part in (TRAINING, VALIDATION))
+    model = smf.logit("y ~ income + c + d + proxy + np.log(proxy)", training.X.assign(y=training.y)).fit(disp=0)
+    model._results.params[-2:] = 0.01, 3.0
+    front = ff.repair(model, **training.fit, validation=validation, constraints=PARITY, monotone={"proxy": 1}, points=5)
+    wide = training.X.iloc[[0] * 50].assign(proxy=np.geomspace(0.1, 1000, 50))
+    assert min(np.diff(point.decision_function(wide, assume="same_columns")).min() for point in front) > -1e-9

@@ -287,3 +287,11 @@ def test_a_poisson_network_is_read_and_exported_with_its_link(tmp_path):
     np.testing.assert_allclose(point.predict(X, offset=OFFSET), np.exp(X[:, :2] @ [0.5, 0.2] - 1 + OFFSET), rtol=1e-5)
     point.export(tmp_path / "network.pt")
     assert "exponential" in (tmp_path / "network.pt.decision.json").read_text()
+
+
+def test_an_export_warns_where_a_base_margin_would_be_wrong(tmp_path):
+    exposure = np.exp(OFFSET)
+    rates = XGBRegressor(objective="count:poisson", max_depth=2).fit(X, Y / exposure, sample_weight=exposure)
+    for model, assume in ((rates, "offset_beside_intercept"), (FITS["xgboost"](), None)):
+        ff.repair(model, **WITH, assume=assume, points=2)[-1].export(tmp_path / "model.json")
+        assert ("base_margin" in (tmp_path / "model.json.decision.json").read_text()) == (model is rates)

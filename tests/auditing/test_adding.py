@@ -175,3 +175,7 @@ def test_the_tied_scores_of_trees_add_without_rounding():
     loose = table.assign(score=np.where(table.sex == "F", 0.5 + random.random(len(table)) * 1e-6, score))
     with pytest.raises(ff.InputError, match="four significant digits"):
         audited(loose[::2], **options) + audited(loose[1::2], **options)
+
+
+def test_a_favourable_outcome_given_as_text_adds_to_the_number():
+    assert (audited(FIRST, favorable="1") + audited(SECOND)).favorable == 1

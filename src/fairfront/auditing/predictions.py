@@ -277,7 +277,10 @@ def _positive_column(rows: AuditedRows, target: Binary) -> int:
     if len(columns) == 1:
         return 0
     if len(columns) > 2:
-        raise InputError(f"y_score must be one column, and it has {len(columns)}.")
+        raise InputError(
+            f"y_score must be one column, and it has {len(columns)}. If they score several classes, and no labels show "
+            "what those are called, pass the decided class as y_pred."
+        )
     assert rows.chunk.scores is not None
     if (np.abs(rows.chunk.scores.sum(axis=1) - 1) > SUM_SLACK).any():
         raise InputError(

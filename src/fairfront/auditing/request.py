@@ -72,6 +72,7 @@ class AuditRequest:
         favorable = None if self.labels.favorable is None else plain(self.labels.favorable)
         if favorable is not None:
             target.favored(favorable)
+            favorable = next((label for label in target.classes if str(label) == favorable), favorable)
         check_unknown_limits(constraints)
         grouping = self.grouping.under(self.labels.stated)
         policy = read_policy(constraints, rows.attributes, grouping, rows.counts, rows.persons, favorable)

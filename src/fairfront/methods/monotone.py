@@ -5,7 +5,8 @@ column is swept through its values on real rows, and what the model reads is wat
 another may go either way on rows that nobody has seen, so a correction leaves it alone.
 """
 
-from collections.abc import Callable, Mapping
+import warnings
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -24,6 +25,8 @@ _SWEPT_ROWS = 16
 _COARSE_VALUES = 50
 _FINE_VALUES = 1_000
 """So many by rank and so many by size meet each bin of a scorecard, even in a long tail."""
+_TAIL_STEPS = 2.0 ** np.arange(11)
+"""New rows may lie beyond the known values, so sweeps go on to a thousand times their range."""
 _PROBED_ROWS = 2_000
 """So many are sampled to find mixed terms, and at most so many more show each column's rare values."""
 _PROBED_AT_ONCE = 300
@@ -56,8 +59,22 @@ class ColumnSweeps(NamedTuple):
     """Of a few rows."""
     fine: Sweep
     """Of one row."""
+    tails: list[Sweep]
+    """Of that row, beyond the greatest value and the least."""
     probes: list[tuple[Sweep, Sweep]]
     """Many rows at the least value, their own and the greatest; and one row at all the same values."""
+
+    def along(self, terms: Callable[[Features], np.ndarray]) -> Iterator[tuple[Sweep, np.ndarray]]:
+        """The fine sweep and each tail that the model can read, with their terms."""
+        yield self.fine, terms(self.fine.X)
+        for tail in self.tails:
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    read = terms(tail.X)
+            except Exception:  # a spline or an encoder may refuse new values in any way, and then does so in service
+                continue
+            if not np.isinf(read).any():
+                yield tail, read
 
     def mixed(self, terms: Callable[[Features], np.ndarray]) -> np.ndarray:
         """A mask of the terms on which the column's effect depends on other columns."""
@@ -131,10 +148,11 @@ class Monotony:
 
         moves = []
         for own in self.sweeps:
-            matrix = features(own.fine.X)
-            rises = own.fine.rises(matrix)
-            either_way = own.fine.rises(np.isnan(matrix).astype(float)).any(axis=0) | own.mixed(features)
-            moves.append([(rises > 0).any(axis=0) | either_way, (rises < 0).any(axis=0) | either_way])
+            mixed = own.mixed(features)
+            for sweep, matrix in own.along(features):
+                rises = sweep.rises(matrix)
+                either_way = sweep.rises(np.isnan(matrix).astype(float)).any(axis=0) | mixed
+                moves.append([(rises > 0).any(axis=0) | either_way, (rises < 0).any(axis=0) | either_way])
         goes_along, goes_against = np.any(moves, axis=0)
         has_no_order = np.isin(np.arange(len(goes_along)), model.categorical)
         barred = (goes_along & goes_against) | (has_no_order & (goes_along | goes_against))
@@ -152,14 +170,14 @@ class Monotony:
 
         room, slopes = [], []
         for own, own_mixed in zip(self.sweeps, mixed):
-            sweep = own.fine
-            own_slopes = sweep.rises(terms(sweep.X)) * ~frozen
-            sizes = np.abs(own_slopes).max(axis=1)
-            moving = sizes > _ROUNDING * sizes.max(initial=0)
-            slopes.append(own_slopes[moving] / sizes[moving, None])
-            # With mixed terms, other rows may have no room at all, so the correction must be monotone by itself.
-            rises = sweep.rises(model.scores(reader(sweep.X)))[moving, 0]
-            room.append(rises.clip(min=0) / sizes[moving] * (not own_mixed.any()))
+            for sweep, read in own.along(terms):
+                own_slopes = sweep.rises(read) * ~frozen
+                sizes = np.abs(own_slopes).max(axis=1)
+                moving = sizes > _ROUNDING * sizes.max(initial=0)
+                slopes.append(own_slopes[moving] / sizes[moving, None])
+                # With mixed terms, other rows may have no room at all, so the correction must be monotone by itself.
+                rises = sweep.rises(model.scores(reader(sweep.X)))[moving, 0]
+                room.append(rises.clip(min=0) / sizes[moving] * (not own_mixed.any()))
         return _distinct(ParameterLimits(np.concatenate(room), np.vstack(slopes), frozen))
 
 
@@ -211,7 +229,24 @@ def _sweeps(rows: CodedRows, name: ColumnName, sign: int) -> ColumnSweeps:
         places = np.column_stack([np.zeros_like(part), codes[part].clip(min=0), np.full_like(part, len(values) - 1)])
         probes.append((sweep(part, places), sweep(np.zeros_like(part), places)))
     coarse = sweep(sample_rows(len(table), _SWEPT_ROWS), _spread(values, _COARSE_VALUES))
-    return ColumnSweeps(name, coarse, sweep(np.zeros(1, np.intp), _spread(values, _FINE_VALUES)), probes)
+    fine = sweep(np.zeros(1, np.intp), _spread(values, _FINE_VALUES))
+
+    tails = []
+    for numbers in _beyond(values):
+        swept = table.iloc[np.zeros(len(numbers), np.intp)].reset_index(drop=True)
+        swept[name] = numbers
+        tails.append(Sweep(sign, swept.to_numpy() if isinstance(rows.X, np.ndarray) else swept, len(numbers)))
+    return ColumnSweeps(name, coarse, fine, tails, probes)
+
+
+def _beyond(values: pd.Index) -> list[np.ndarray]:
+    """Rising numbers above the greatest value, and below the least. A column that is never negative stays so."""
+    if values.dtype.kind not in "iuf" or len(values) <= 2:
+        return []
+    low, high = float(values[0]), float(values[-1])
+    away = (high - low) * (_TAIL_STEPS - 1)
+    below = low - away if low < 0 else low / _TAIL_STEPS
+    return [high + away, below[::-1]]
 
 
 def _spread(values: pd.Index, count: int) -> np.ndarray:

@@ -181,6 +181,11 @@ class Model(ABC):
         """Whether its library's object returns the scores themselves, and not probabilities or predicted numbers."""
         return False
 
+    @property
+    def offset_warning(self) -> str:
+        """What whoever serves its file must know of its library's offsets."""
+        return ""
+
     def under_offset(self) -> "Model":
         """The model whose scores an offset is added to."""
         return self

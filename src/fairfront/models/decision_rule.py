@@ -43,7 +43,9 @@ def decision_record(predictor: Predictor) -> Json:
     else:
         record = {"rule": "The model gives the predicted number."}
     if predictor.takes_offset:
-        record["offset"] = "Add each row's offset to the model's raw score, before the link."
+        record["offset"] = (
+            "Add each row's offset to the model's raw score, before the link." + predictor.base.offset_warning
+        )
     if pd.notna(predictor.base.missing):  # XGBoost's files do not keep it
         record["missing"] = predictor.base.missing
     return record

@@ -309,6 +309,10 @@ class XGBoost(Booster):
         return replace(self, booster=from_document(document), replaced_intercept=float(self._start[0]))
 
     @property
+    def offset_warning(self) -> str:
+        return " Do not pass it as base_margin, which would replace the base score." if self._start.any() else ""
+
+    @property
     def _start(self) -> np.ndarray:
         """The scores before the first tree. The base score is kept as a prediction, except for several classes."""
         sizes = self._learner["learner_model_param"]
