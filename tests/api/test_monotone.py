@@ -191,3 +191,10 @@ def test_two_terms_of_one_column_stay_monotone_beyond_its_range():
     front = ff.repair(model, **training.fit, validation=validation, constraints=PARITY, monotone={"proxy": 1}, points=5)
     wide = training.X.iloc[[0] * 50].assign(proxy=np.geomspace(0.1, 1000, 50))
     assert min(np.diff(point.decision_function(wide, assume="same_columns")).min() for point in front) > -1e-9
+
+
+def test_a_marker_of_a_gap_is_not_the_least_value():
+    X = TRAINING.X.assign(proxy=TRAINING.X.proxy.mask((TRAINING.y == 1) & (TRAINING.X.index % 9 == 0), -999))
+    model = XGBClassifier(n_estimators=10, missing=-999, monotone_constraints={"proxy": 1}).fit(X, TRAINING.y)
+    front = ff.repair(model, **TRAINING.fit | {"X": X}, validation=VALIDATION, monotone={"proxy": 1}, points=3)
+    assert max(map(steepest_fall, front)) < 1e-5

@@ -165,3 +165,23 @@ def test_the_command_finds_a_month_missing_among_pandas_periods(tmp_path, rows_i
     result = json.loads(subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True).stdout)
     assert result["verdict"] == "inconclusive"
     assert [line["period"] for line in result["trend"]] == ["2025-11", "2025-12", "2026-01", "2026-02"]
+
+
+@pytest.mark.parametrize("unlabelled_every", [10**6, 50])
+def test_a_period_that_awaits_its_labels_erases_no_earlier_breach(unlabelled_every):
+    first = decisions([0.5], rows=4000)
+    first["repaid"] = first.repaid.mask(first.index % unlabelled_every == 49)
+    later = decisions([1], [2], rows=200_000).assign(repaid=np.nan, approved=lambda rows: (rows.index % 100 == 0) * 1)
+    policy = ff.Constraint("true_positive_rate_parity", on="sex", max_gap=0.1)
+    whole = monitored(pd.concat([first, later], ignore_index=True), policy)
+    for audit in (whole, monitored(first, policy) + monitored(later, policy)):
+        assert audit.breach == 1 and list(audit.trend.verdict) == ["breached", "inconclusive"]
+        assert audit.trend.gap[1] == pytest.approx(monitored(first, policy).gap().value)
+        assert "breached" in audit.page() and "breached" in audit.finding()
+
+
+def test_labels_that_follow_decisions_are_refused_while_a_period_awaits_its_own():
+    table = decisions([1, 1, 1])
+    table["repaid"] = table.repaid.where((table.approved == 1) & (table.period < 3))
+    with pytest.raises(ff.InputError, match="either decision"):
+        monitored(table, ff.Constraint("equalized_odds", on="sex", max_gap=0.1))

@@ -11,7 +11,7 @@ from fairfront.auditing import monitor
 from fairfront.auditing.limit import Limit, Tolerance, Verdict, worst_verdict
 from fairfront.auditing.periods import whole_calendar
 from fairfront.auditing.result import Result
-from fairfront.auditing.sums import GroupSums, sharing_selective_labels
+from fairfront.auditing.sums import GroupSums, of_labelled_periods, sharing_selective_labels
 from fairfront.core.constraints import PARITY, Constraint
 from fairfront.core.findings import Statement, Statements
 from fairfront.core.intervals import UNDEFINED, Estimate
@@ -85,10 +85,11 @@ class Measurement:
         if not by_period:
             return whole
         names = list(by_period) if Statement.IDLE_PERIODS in stated else whole_calendar(list(by_period))
+        labelled = [of_labelled_periods(own, parts) for own, parts in zip(sums, zip(*by_period.values()))]
         periods = {}
         for place, name in enumerate(names):
             own = by_period.get(name) or [each.emptied() for each in sums]
-            period = cls.of_sums(comparisons, own, confidence, [sums])
+            period = cls.of_sums(comparisons, own, confidence, [labelled] if own[0].coverage.missing_label else [])
             periods[name] = replace(period, error_share=monitor.share_of_period(place), is_period=True)
         return replace(whole, periods=periods, error_share=monitor.share_of_whole(len(periods)))
 

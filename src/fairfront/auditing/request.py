@@ -141,10 +141,14 @@ class AuditRequest:
             raise InputError(
                 f"Every decision is missing in {listing(undecided)}. Leave those rows out, or fill them in."
             )
-        awaits_labels = may_await_labels and measurement.has_tolerance and not measurement.has_labels
-        if self.constraints is not None and not awaits_labels:
-            for result in measurement.results:
-                result.require(result.constraint)
+        if self.constraints is None:
+            return
+        tested = [measurement]
+        if may_await_labels and measurement.has_tolerance and not all(own.has_labels for own in periods.values()):
+            tested = [period for period in periods.values() if period.has_labels]
+        for position, result in enumerate(measurement.results):
+            if tested and not any(own.results[position].can_measure(result.constraint) for own in tested):
+                tested[0].results[position].require(result.constraint)
 
 
 def _grouping_record(grouping: Grouping, attributes: Attributes) -> Json:

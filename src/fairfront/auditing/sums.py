@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -271,6 +272,21 @@ def _with_any_label(added: np.ndarray) -> np.ndarray:
     labelled = added[:, :-1]
     unlabelled = labelled.reshape(-1, 1, *added.shape[2:])
     return np.concatenate([labelled.repeat(labelled.shape[1], axis=0), unlabelled], axis=1)
+
+
+def of_labelled_periods(whole: GroupSums, periods: Sequence[GroupSums]) -> GroupSums:
+    """What shows whether labels are selective. A period that still awaits all of its labels would only seem to."""
+    labelled = [period for period in periods if period.has_labels]
+    if len(labelled) in (0, len(periods)):
+        return whole
+    kind = DECISIONS if DECISIONS in whole.measured else VALUES
+    extremes = [period.extremes for period in labelled if period.extremes is not None]
+    return GroupSums(
+        whole.target,
+        {kind: Measured(reduce(add, [period.moments for period in labelled]))},
+        reduce(add, [period.coverage for period in labelled]),
+        extremes=reduce(add, extremes) if extremes else None,
+    )
 
 
 def sharing_selective_labels(own: Sequence[GroupSums], related: Sequence[Sequence[GroupSums]]) -> list[GroupSums]:

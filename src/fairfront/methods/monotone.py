@@ -120,7 +120,8 @@ class Monotony:
     def of(cls, monotone: Mapping[ColumnName, int], predictor: Predictor, training: CodedRows) -> "Monotony":
         """Refuse a model that is not monotone itself, since no point of its front would be."""
         rows = training.coded_as(predictor.target)
-        monotony = cls([_sweeps(rows, name, sign) for name, sign in score_signs(monotone, rows).items()])
+        signs = score_signs(monotone, rows)
+        monotony = cls([_sweeps(rows, name, sign, predictor.base.missing) for name, sign in signs.items()])
         if broken := monotony.broken_by(predictor):
             raise InputError(
                 f"The model itself goes against monotone= (--monotone) in {listing(broken)}, and a repair cannot undo "
@@ -205,12 +206,16 @@ def _distinct(limits: ParameterLimits) -> ParameterLimits:
         step *= 2
 
 
-def _sweeps(rows: CodedRows, name: ColumnName, sign: int) -> ColumnSweeps:
+def _sweeps(rows: CodedRows, name: ColumnName, sign: int, missing: float) -> ColumnSweeps:
+    """`missing` is the number that the model reads as a gap, which has no place in the order."""
     table = pd.DataFrame(rows.X, copy=False)
     column = table[name]
     if column.dtype.kind not in "biufmM" and not getattr(column.dtype, "ordered", False):
         raise InputError(f"monotone needs a column with an order, and {name!r} holds neither numbers nor dates.")
     codes, values = pd.factorize(column, sort=True)
+    if values.dtype.kind in "iuf" and pd.notna(missing) and missing in values:
+        place = values.get_indexer([missing])[0]
+        codes, values = np.where(codes == place, -1, codes - (codes > place)), values.delete(place)
     if not len(values):
         raise InputError(f"The column {name!r} of monotone has no values.")
 
