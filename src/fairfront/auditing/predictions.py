@@ -362,7 +362,8 @@ def _distinct_labels(truth: pd.Series | None, predicted: pd.Series | None, task:
     if not known and len(words := distinct(decided)[1]) == 1 and isinstance(words[0], str):
         raise InputError(
             f"Every decision is {words[0]!r}, and no label shows the other outcome. Name the positive decisions with "
-            "positive_decisions= (--positive-decision), which makes the outcomes 1 and 0."
+            "positive_decisions= (--positive-decision), which makes the outcomes 1 and 0. If no row has one, write the "
+            "decisions and the labels as 1 and 0."
         )
     if pd.api.types.is_float_dtype(decided) and decided.nunique() > 2:  # they are refused later, as scores
         return pd.Series([0, 1])
