@@ -23,7 +23,7 @@ _DIGITS = 4
 _COMMON_SHARE = 0.001
 """A score of this share of the rows is kept exactly. A rarer one is under a step even of a group of a tenth of them."""
 _LEAST_COMMON = 3
-"""Nor is the score of fewer rows than this."""
+"""The score of fewer rows than this is never kept exactly, since it may be one person's own."""
 _LARGEST_EXPONENT = 22
 """Up to this power of ten, floats are exact. Scores beyond it share the outermost bins."""
 _POWERS = 10.0 ** np.arange(_LARGEST_EXPONENT + 1)

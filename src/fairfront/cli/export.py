@@ -39,7 +39,7 @@ def export(
 
     note(f"Wrote {out}. The decision is {chosen.predictor.describe_rule()}.")
     if chosen.predictor.takes_offset:
-        note("Add each row's offset to the model's raw score, before the link.")
+        note(chosen.predictor.base.offset_rule)
     if isinstance(chosen.predictor.base, BlackBox):
         note("The file holds the correction alone, which is added to your own model's score.")
     if beside:

@@ -1,11 +1,10 @@
 """Features, labels, groups and weights that belong together."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
-import narwhals as nw
 import numpy as np
 import pandas as pd
 from numpy.typing import DTypeLike
@@ -18,9 +17,12 @@ from fairfront.core.joint_groups import JointGroups
 from fairfront.core.policy import Comparison
 from fairfront.core.summing import RowWeights
 from fairfront.core.target import Target
-from fairfront.core.types import FeaturesLike
+from fairfront.core.types import ColumnName, FeaturesLike
 from fairfront.data.datasets import LazyRows, is_dataset
 from fairfront.errors import InputError, listing
+
+PROBED_ROWS = 2_000
+"""The most rows of a probe that are sampled, and the most that show each column's distinct values."""
 
 Features: TypeAlias = pd.DataFrame | pd.Series | np.ndarray | sparse.csr_matrix | sparse.csr_array | LazyRows
 """What `as_features` returns. A Series holds texts."""
@@ -118,6 +120,12 @@ class CodedRows:
         return Cells.of(constraints, self.groups, self.target, self.y, self.weights)
 
 
+def probe_rows(table: pd.DataFrame, columns: Iterable[ColumnName]) -> np.ndarray:
+    """The positions of a sample of the rows, and of the first row with each value of these columns."""
+    of_values = [np.flatnonzero(~table[name].duplicated())[:PROBED_ROWS] for name in columns]
+    return np.unique(np.concatenate([sample_rows(len(table), PROBED_ROWS), *of_values]))
+
+
 def sample_rows(rows: int, most: int, seed: int = 0) -> np.ndarray:
     """The positions of at most this many of the rows, in rising order."""
     if rows <= most:
@@ -148,6 +156,12 @@ def as_features(X: FeaturesLike) -> Features:
     return features
 
 
+def _is_lazy_frame(X: FeaturesLike) -> bool:
+    import narwhals as nw
+
+    return isinstance(nw.from_native(X, pass_through=True), nw.LazyFrame)
+
+
 def _in_known_container(X: FeaturesLike) -> Features:
     if X is None or np.isscalar(X):
         raise InputError(f"X must hold one entry for each row, not {str(X)[:40]!r}. Put a single text in a list.")
@@ -160,7 +174,7 @@ def _in_known_container(X: FeaturesLike) -> Features:
     if isinstance(X, dict):
         is_one_record = not any(map(np.ndim, X.values()))
         return pd.DataFrame([X] if is_one_record else X)
-    if not isinstance(X, np.ndarray) and isinstance(nw.from_native(X, pass_through=True), nw.LazyFrame):
+    if not isinstance(X, np.ndarray | list | tuple) and _is_lazy_frame(X):
         raise InputError(
             f"X is a {type(X).__name__}, whose rows are still in its engine. Collect them first, such as into a pandas "
             "frame, or score them in batches."

@@ -129,8 +129,7 @@ def _crowded(table: pd.DataFrame, by_noise: bool = False, alone: bool = True) ->
         by_noise: Any row of a small group is much.
         alone: So do those that hold much of one group whose own values differ, or two groups' tie beside other values.
     """
-    extents = _extents(table, ["bin"])
-    mixed = extents.index[extents.low < extents.high]
+    mixed = _extents(table, ["bin"]).query("low < high").index if alone else []
     crowded = []
     for periods in ([], ["period"]) if table.period.nunique() > 1 else ([],):
         own = _extents(table, [*periods, "group", "bin"]).reset_index()
@@ -138,8 +137,8 @@ def _crowded(table: pd.DataFrame, by_noise: bool = False, alone: bool = True) ->
         heavy = own[(share > WIDEST_STEP) | (by_noise & (share / np.sqrt(own.rows) > _MOST_NOISE))]
         by_bin = heavy.groupby([*periods, "bin"]).agg(low=("low", "min"), high=("high", "max"), groups=("low", "size"))
         is_crowded = (by_bin.low < by_bin.high) & (alone | (by_bin.groups > 1))
-        if alone:  # so that a sum of audits sees that two groups tie
-            is_crowded |= (by_bin.groups > 1) & by_bin.index.get_level_values("bin").isin(mixed)
+        # A sum of audits must see that two groups tie.
+        is_crowded |= (by_bin.groups > 1) & by_bin.index.get_level_values("bin").isin(mixed)
         crowded.append(by_bin.index.get_level_values("bin")[is_crowded])
     return np.unique(np.concatenate(crowded))
 

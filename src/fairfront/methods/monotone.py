@@ -16,25 +16,26 @@ import pandas as pd
 
 from fairfront.core.target import Binary, Target
 from fairfront.core.types import ColumnName
-from fairfront.data.rows import CodedRows, Features, is_table, sample_rows
+from fairfront.data.rows import PROBED_ROWS, CodedRows, Features, is_table, probe_rows, sample_rows
 from fairfront.errors import InputError, check_choice, listing
 from fairfront.models.base import Boostable, Differentiable, Reader
 from fairfront.models.predictor import Predictor
 
 _SWEPT_ROWS = 16
 _COARSE_VALUES = 50
+"""So many rows, at so many values by rank and by size, check the model itself in one quick call."""
 _FINE_VALUES = 1_000
 """So many by rank and so many by size meet each bin of a scorecard, even in a long tail."""
 _TAIL_STEPS = 2.0 ** np.arange(11)
 """New rows may lie beyond the known values, so sweeps go on to a thousand times their range."""
-_PROBED_ROWS = 2_000
-"""So many are sampled to find mixed terms, and at most so many more show each column's rare values."""
 _PROBED_AT_ONCE = 300
-"""Their terms are held as a dense array."""
+"""Of the rows that are probed for mixed terms, whose terms are held as a dense array."""
 _ROUNDING = 1e-6
 """A fall of less than this share of the scores' size is the rounding of a float32 sum."""
 _SAME_SLOPE = 1e-5
 """Two limits whose slopes agree this closely are one."""
+_UNLIKE_SLOPE = 0.1
+"""No two bins have slopes as near as this, so their limits are never merged."""
 _MOST_LIMITS = 500
 """A curve has a limit at every value. More than this would slow each step, and its neighbours hold each nearly."""
 
@@ -121,7 +122,9 @@ class Monotony:
         """Refuse a model that is not monotone itself, since no point of its front would be."""
         rows = training.coded_as(predictor.target)
         signs = score_signs(monotone, rows)
-        monotony = cls([_sweeps(rows, name, sign, predictor.base.missing) for name, sign in signs.items()])
+        table = pd.DataFrame(rows.X, copy=False)
+        probed = probe_rows(table, table.columns[table.nunique(dropna=False) <= PROBED_ROWS])
+        monotony = cls([_sweeps(rows, probed, name, sign, predictor.base.missing) for name, sign in signs.items()])
         if broken := monotony.broken_by(predictor):
             raise InputError(
                 f"The model itself goes against monotone= (--monotone) in {listing(broken)}, and a repair cannot undo "
@@ -201,12 +204,12 @@ def _distinct(limits: ParameterLimits) -> ParameterLimits:
     step = _SAME_SLOPE
     while True:
         _, first = np.unique(np.rint(limits.slopes[order] / step) + 0.0, axis=0, return_index=True)
-        if len(first) <= _MOST_LIMITS or step > 0.1:  # no two bins' slopes are as near as that
+        if len(first) <= _MOST_LIMITS or step > _UNLIKE_SLOPE:
             return limits._replace(room=limits.room[order[first]], slopes=limits.slopes[order[first]])
         step *= 2
 
 
-def _sweeps(rows: CodedRows, name: ColumnName, sign: int, missing: float) -> ColumnSweeps:
+def _sweeps(rows: CodedRows, probed: np.ndarray, name: ColumnName, sign: int, missing: float) -> ColumnSweeps:
     """`missing` is the number that the model reads as a gap, which has no place in the order."""
     table = pd.DataFrame(rows.X, copy=False)
     column = table[name]
@@ -226,11 +229,8 @@ def _sweeps(rows: CodedRows, name: ColumnName, sign: int, missing: float) -> Col
         swept[name] = values.array.take(places.ravel())
         return Sweep(sign, swept.to_numpy(rows.X.dtype) if isinstance(rows.X, np.ndarray) else swept, places.shape[1])
 
-    rare = [np.flatnonzero(~own.duplicated()) for _, own in table.items()]
-    probed = [sample_rows(len(table), _PROBED_ROWS), *(own for own in rare if len(own) <= _PROBED_ROWS)]
-    probed_rows = np.unique(np.concatenate(probed))
     probes = []
-    for part in np.array_split(probed_rows, len(probed_rows) // _PROBED_AT_ONCE + 1):
+    for part in np.array_split(probed, len(probed) // _PROBED_AT_ONCE + 1):
         places = np.column_stack([np.zeros_like(part), codes[part].clip(min=0), np.full_like(part, len(values) - 1)])
         probes.append((sweep(part, places), sweep(np.zeros_like(part), places)))
     coarse = sweep(sample_rows(len(table), _SWEPT_ROWS), _spread(values, _COARSE_VALUES))

@@ -182,9 +182,9 @@ class Model(ABC):
         return False
 
     @property
-    def offset_warning(self) -> str:
-        """What whoever serves its file must know of its library's offsets."""
-        return ""
+    def offset_rule(self) -> str:
+        """How whoever serves its file applies an offset."""
+        return "Add each row's offset to the model's raw score, before the link."
 
     def under_offset(self) -> "Model":
         """The model whose scores an offset is added to."""

@@ -43,9 +43,7 @@ def decision_record(predictor: Predictor) -> Json:
     else:
         record = {"rule": "The model gives the predicted number."}
     if predictor.takes_offset:
-        record["offset"] = (
-            "Add each row's offset to the model's raw score, before the link." + predictor.base.offset_warning
-        )
+        record["offset"] = predictor.base.offset_rule
     if pd.notna(predictor.base.missing):  # XGBoost's files do not keep it
         record["missing"] = predictor.base.missing
     return record

@@ -12,7 +12,7 @@ from scipy import sparse
 from fairfront.core.columns import to_pandas
 from fairfront.core.types import ColumnName, Json, Label, UserModel
 from fairfront.data.encoding import AsGiven, TableEncoder
-from fairfront.data.rows import Features, Matrix, is_table, sample_rows, take
+from fairfront.data.rows import Features, Matrix, is_table, probe_rows, take
 from fairfront.data.schema import Schema, by_name
 from fairfront.errors import InputError
 from fairfront.io.records import File
@@ -41,8 +41,6 @@ _TRUSTED_TYPES = [
     "sklearn.feature_selection._mutual_info.mutual_info_regression",
 ]
 """skops does not trust these by default, but they hold no code of anyone's but scikit-learn's."""
-_PROBED_ROWS = 2_000
-"""The most rows of a probe that are sampled, and the most that show each column's distinct values."""
 _SHUFFLES = 2
 """One shuffle may leave a rare value where it was."""
 
@@ -190,8 +188,7 @@ def _probed_features(reader: PipelineReader, X: Features, columns: Sequence[Colu
     A pipeline's steps can be anything, so nothing but a probe can tell.
     """
     table = pd.DataFrame(X, copy=False)
-    rows_of_values = [np.flatnonzero(~table[name].duplicated())[:_PROBED_ROWS] for name in columns]
-    rows = np.unique(np.concatenate([sample_rows(len(table), _PROBED_ROWS), *rows_of_values]))
+    rows = probe_rows(table, columns)
     probe = take(X, rows)
     before = _comparable(reader(probe))
     changed = np.zeros(before.shape[1], dtype=bool)

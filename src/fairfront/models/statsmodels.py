@@ -16,7 +16,7 @@ from statsmodels.base.wrapper import ResultsWrapper
 from fairfront.core.links import GAMMA_POWER, NORMAL_POWER, POISSON_POWER, Link
 from fairfront.core.target import Binary, Number, Target
 from fairfront.core.types import ColumnName, Json, UserModel
-from fairfront.data.rows import Features, as_matrix, sample_rows
+from fairfront.data.rows import Features, as_matrix, probe_rows
 from fairfront.errors import InputError, listing
 from fairfront.models.base import Differentiable, Reader, TrainingLoss, dense, loss_derivatives, require_supplied
 from fairfront.models.layers import Layer, LayerJacobian
@@ -28,7 +28,6 @@ _LINKS = {"identity": Link.IDENTITY, "log": Link.LOG, "logit": Link.LOGIT}
 _POWERS = {"Gaussian": NORMAL_POWER, "Poisson": POISSON_POWER, "Gamma": GAMMA_POWER, "InverseGaussian": 3.0}
 _CONSTANT = "const"
 """The name that `add_constant` gives its column."""
-_PROBED_ROWS = 2_000
 _STATEFUL_TERM = re.compile(r"\b(center|standardize|scale|poly|bs|cr|cs|cc|te)\s*\(")
 """Those of patsy and of formulaic."""
 
@@ -148,8 +147,7 @@ class Coefficients(Differentiable):
     def with_columns_of(self, features: Features) -> Self:
         """The terms that change when a column is shuffled are those that are made from it."""
         table = features if isinstance(features, pd.DataFrame) else pd.DataFrame(dense(as_matrix(features)))
-        rare = [np.flatnonzero(~column.duplicated())[:_PROBED_ROWS] for _, column in table.items()]
-        probe = table.iloc[np.unique(np.concatenate([sample_rows(len(table), _PROBED_ROWS), *rare]))]
+        probe = table.iloc[probe_rows(table, table.columns)]
         before = self._terms(probe)
         changed = []
         for name, column in probe.items():

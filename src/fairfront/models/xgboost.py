@@ -309,8 +309,10 @@ class XGBoost(Booster):
         return replace(self, booster=from_document(document), replaced_intercept=float(self._start[0]))
 
     @property
-    def offset_warning(self) -> str:
-        return " Do not pass it as base_margin, which would replace the base score." if self._start.any() else ""
+    def offset_rule(self) -> str:
+        if not self._start.any():
+            return super().offset_rule
+        return f"{super().offset_rule} Do not pass it as base_margin, which would replace the base score."
 
     @property
     def _start(self) -> np.ndarray:
