@@ -337,3 +337,21 @@ def test_a_kept_column_that_no_model_can_read_is_said_to_be_unread():
     X = pd.DataFrame({"a": TRAINING.X[:, 0], "key": [f"k{row}" for row in range(len(TRAINING.y))]})
     front = ff.train(X, TRAINING.y, sensitive_features=TRAINING.s, keep=["key"])
     assert "No model reads 'key'" in " ".join(front.notes) and "kept" not in front.record.columns["key"]
+
+
+def with_ids(part, persons):
+    return part._replace(X=pd.DataFrame(part.X).add_prefix("x").assign(id=[f"P{person}" for person in persons]))
+
+
+def test_an_id_that_repeats_only_in_the_later_rows_makes_clusters():
+    later, person = visits(300, seed=5)
+    roles = roles_of(with_ids(TRAINING, range(2000)), with_ids(later, person + 10_000))
+    assert all(set(np.bincount(rows.clusters)) <= {0, 5} for rows in roles[1:])
+
+
+def test_persons_who_return_are_asked_about_and_ids_that_start_again_are_not():
+    training = with_ids(TRAINING, range(2000))
+    measured_anew = TRAINING._replace(X=TRAINING.X + np.random.default_rng(1).normal(size=TRAINING.X.shape))
+    with pytest.raises(ff.InputError, match="split_by_time"):
+        roles_of(training, with_ids(measured_anew, range(2000)))
+    assert roles_of(training, with_ids(VALIDATION, range(2000)))[2].clusters is None

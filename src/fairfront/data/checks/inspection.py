@@ -2,10 +2,11 @@
 
 import warnings
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
+import pandas as pd
 
 from fairfront.core.attributes import Attributes, CellRules
 from fairfront.core.columns import cluster_codes
@@ -14,9 +15,10 @@ from fairfront.core.types import ColumnName
 from fairfront.data.checks.association import joint
 from fairfront.data.checks.columns import Screening, screen
 from fairfront.data.checks.dependence import StatedClusters, find_dependence
+from fairfront.data.checks.identifiers import IdKind, identity
 from fairfront.data.checks.leaks import leaks, sources_of_probabilities
 from fairfront.data.given import CheckedRows
-from fairfront.data.rows import CodedRows
+from fairfront.data.rows import CodedRows, is_table
 from fairfront.errors import listing
 
 
@@ -65,7 +67,7 @@ def inspect_rows(
 
     matters = certifies or Statement.REPEATS_ARE_COPIES in answers.stated
     clusters: dict[str, StatedClusters] = {role: part.clusters if matters else False for role, part in given.items()}
-    dependence = find_dependence(rows, clusters, columns, answers.stated, thinning)
+    dependence = find_dependence(rows, clusters, _with_later_persons(columns, rows), answers.stated, thinning)
     if first_role != "training":  # nothing is fitted, so no column is withheld or asked about
         return Inspection(dependence.rows, columns, [], dependence.findings)
     findings = columns.findings + dependence.findings
@@ -83,6 +85,23 @@ def inspect_rows(
         )
         findings.append(Finding(Check.SOURCE_OF_PROBABILITIES, text))
     return Inspection(dependence.rows, columns, sources, findings)
+
+
+def _with_later_persons(columns: Screening, rows: Mapping[str, CodedRows]) -> Screening:
+    """An id that differs on every row of the first role may repeat in the others, and so be a person's after all."""
+    row_ids = [name for name, kind in columns.identities.items() if kind is IdKind.ROW]
+    if len(rows) == 1 or not row_ids or not all(is_table(own.X) for own in rows.values()):
+        return columns
+    tables = [pd.DataFrame(own.X, copy=False) for own in rows.values()]
+    levels = np.concatenate([own.levels for own in rows.values()])
+    pattern = np.concatenate([own.groups.pattern for own in rows.values()])
+    persons = {
+        name: IdKind.PERSON
+        for name in row_ids
+        if all(name in table for table in tables)
+        and identity(pd.concat([table[name] for table in tables], ignore_index=True), levels, pattern) is IdKind.PERSON
+    }
+    return replace(columns, identities=columns.identities | persons)
 
 
 def _group_codes(
