@@ -10,9 +10,9 @@ def _name_of_row(row):
     return [str(row.get(key)) for key in ("period", "attribute", "group", "class")]
 
 
-def differences(ours, theirs, close=1e-6, binned=1e-3, skip=r"$^", path=""):
+def differences(ours, theirs, close=1e-6, binned=1e-3, skip=None, path=""):
     """Return a sentence for each figure that differs. Those from binned scores may differ by more."""
-    if re.search(skip, path):
+    if skip and re.search(skip, path):
         return []
     if isinstance(ours, dict) and isinstance(theirs, dict):
         of_cutoffs = "/score_parity" * ("score parity" in str(ours.get("constraint")) and "rows" not in ours)

@@ -1,5 +1,6 @@
 """Over the mixtures, an audit in an engine, or of a streamed file, has the figures of one in memory."""
 
+import re
 from dataclasses import replace
 
 import pandas as pd
@@ -16,6 +17,8 @@ from tests.suites.library import audit_in_library, constraints, is_bare
 from tests.suites.mixture import MIXTURES, Chances, Members
 
 SEEDS = range(MIXTURES // 4)
+WITHHELD_BY_ENGINE = r"/by_group/\d+/(mean|squared_error)\w* is None,|/notes/\d+ is .*too small to name.*, against"
+"""An engine has only a lower bound on a group's persons, so it may withhold a mean or a name that memory gives."""
 
 
 def audit_of_frame(mixture, frame):
@@ -66,10 +69,12 @@ def assert_same(found, expected, mixture):
     # With probabilities, an engine has only a bound on how far the missing decisions could move a slope.
     has_chances = any(isinstance(form, Chances) for form in mixture.attributes.values())
     has_gaps = mixture.rows.filter(regex="_prediction|_score").isna().any(axis=None)
-    skip = "bound|verdict|passed|breach" if has_chances and has_gaps else "$^"
+    skip = ["bound|verdict|passed|breach"] if has_chances and has_gaps else []
     if "period" in mixture.rows and "late" in set(mixture.rows.period):  # only the rows' order gives theirs
-        skip += "|verdict|breach"
-    faults = differences(found, expected, skip=skip)
+        skip.append("verdict|breach")
+    faults = differences(found, expected, skip="|".join(skip))
+    if "person" in mixture.rows:
+        faults = [fault for fault in faults if not re.search(WITHHELD_BY_ENGINE, fault)]
     assert not faults, "\n".join(faults[:12])
 
 
@@ -96,6 +101,6 @@ def test_a_streamed_file_gives_the_figures_of_a_whole_one(seed, tmp_path, monkey
 
 
 def test_the_comparison_sees_a_difference():
-    mixture = mixture_of(0)
+    mixture = next(each for each in map(draw_mixture, SEEDS) if each.entry == "library")
     fewer = replace(mixture, rows=pd.DataFrame(mixture.rows[1:]))
     assert differences(audit_in_library(mixture).to_dict(), audit_in_library(fewer).to_dict())

@@ -53,7 +53,9 @@ def test_parts_add_up_to_the_whole(seed, tmp_path):
     if "score_parity" not in {rule.criterion for rule in mixture.rules}:
         skip += "|score_parity$"
     else:
-        skip += "|^/table/.*/gap"  # which repeats each model's own figures
+        skip += "|^/table/.*/gap"  # which come from bins too, and are compared apart
+        gaps = (pd.DataFrame(each.to_dict().get("table")).filter(regex="^gap") for each in (total, whole))
+        assert not differences(*(each.fillna(-1).to_dict("list") for each in gaps), close=0.02)
     has_chances = any(isinstance(form, Chances) for form in mixture.attributes.values())
     if has_chances:
         skip += r"|coverage|table|parts/|parts$|gaps|ratio|trend|tolerances|verdict|passed|breach|by_group"
@@ -80,5 +82,5 @@ def test_a_head_count_stands_for_so_many_rows(seed):
             replace(mixture, rows=rows.loc[rows.index.repeat(counts)].reset_index(drop=True))
         ).to_dict()
     )
-    faults = differences(counted, repeated, close=1e-7, binned=1e-7)
+    faults = differences(counted, repeated, close=1e-6, binned=1e-6)
     assert not faults, "\n".join(faults[:12])

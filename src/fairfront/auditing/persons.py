@@ -33,7 +33,8 @@ class Persons:
         """Count the clusters of rows that have them."""
         entries, column = groups.entries().spelt_out(), counted_columns(groups.partition)
         if weights.pool is not None:
-            return cls(*(count[column] for count in _of_cells(entries, weights.pool, has_label)))
+            counts = _of_cells(entries, weights.pool, has_label, groups.partition.estimated)
+            return cls(*(count[column] for count in counts))
         assert weights.clusters is not None
         members = _Members.of(entries.of_rows(weights.clusters), entries.column, entries.columns)
         in_all = members.count(entries.count)
@@ -93,12 +94,15 @@ def _most_rows(entries: Entries, pool: Pool) -> np.ndarray:
     return pool.clusters.most_rows @ (_by_profile(entries, pool, np.ones(len(pool.cells))) > 0)
 
 
-def _of_cells(entries: Entries, pool: Pool, has_label: np.ndarray) -> list[np.ndarray]:
+def _of_cells(entries: Entries, pool: Pool, has_label: np.ndarray, estimated: bool) -> list[np.ndarray]:
     """The first three fields of `Persons`. The counts are de Caen's bound on the size of a union."""
     assert pool.clusters is not None
-    shared = pool.clusters.shared
+    shared, most_rows = pool.clusters.shared, _most_rows(entries, pool)
 
     def at_least(counted: np.ndarray) -> np.ndarray:
+        if estimated:  # a cell's mean probability may all be that of its largest clusters
+            rows = np.bincount(entries.column, entries.weighted(pool.sum(0) * counted), entries.columns)
+            return rows / most_rows.clip(min=1)
         counts = _by_profile(entries, pool, counted)
         counts.eliminate_zeros()
         counts = counts.tocoo()
@@ -108,7 +112,7 @@ def _of_cells(entries: Entries, pool: Pool, has_label: np.ndarray) -> list[np.nd
         with_others = (shared @ (counts > 0).astype(float)).tocsr()[profile, column]
         return np.bincount(column, counts.data * shared.diagonal()[profile] ** 2 / with_others, entries.columns)
 
-    return [at_least(np.ones(len(has_label))), at_least(has_label), (LEAST_NAMED - 1) * _most_rows(entries, pool)]
+    return [at_least(np.ones(len(has_label))), at_least(has_label), (LEAST_NAMED - 1) * most_rows]
 
 
 @dataclass(frozen=True)

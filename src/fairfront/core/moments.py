@@ -16,6 +16,8 @@ _TAIL = 0.975
 """Where Student's t is compared with the normal, as in Korn and Graubard's interval for survey rates."""
 _LEAST_FREEDOM = 0.02
 """One cluster shows no variance. With so few degrees of freedom, Student's t is vast and still finite."""
+_CANCELLED = 1e-12
+"""Rounding leaves less than this share of a sum's terms, and one odd row in a billion leaves more."""
 _UNSEEN = 4.0
 """Effective rows that may part two rates though none was seen to: the rule of three, at a two-sided 95%."""
 
@@ -98,8 +100,8 @@ class Moments:
         with np.errstate(invalid="ignore", divide="ignore"):
             sample = _Sample(
                 value=np.where(total > 0, value, np.nan),
-                variance=_covariance(slopes, by_cluster, slopes).clip(min=0),
-                row_variance=_covariance(slopes, by_row, slopes).clip(min=0),
+                variance=_variance(slopes, by_cluster),
+                row_variance=_variance(slopes, by_row),
                 rows=np.nan_to_num(total**2 / by_row[..., 1, 1]),
                 clusters=None if self.clustered is None else np.nan_to_num(total**2 / by_cluster[..., 1, 1]),
             )
@@ -123,7 +125,8 @@ class Moments:
             return None
         first, second = self.partition.correlated.first, self.partition.correlated.second
         covariance = _covariance(slopes[:, first], _products(self.crossed, parts), slopes[:, second])
-        return np.nan_to_num(covariance / np.sqrt(variance[:, first] * variance[:, second])).clip(-1, 1)
+        deviations = np.sqrt(variance[:, first] * variance[:, second])
+        return np.nan_to_num(covariance / np.where(deviations > 0, deviations, np.inf)).clip(-1, 1)
 
     def _trusted(self, correlation: np.ndarray, rates: Rates) -> np.ndarray:
         """A positive correlation narrows a gap's interval, so it is shrunk where few events show it."""
@@ -270,6 +273,13 @@ def _products(squares: np.ndarray, parts: np.ndarray) -> np.ndarray:
     else:
         flat = squares.reshape(*squares.shape[:2], terms**2) @ both.reshape(terms**2, 4)
     return flat.reshape(*squares.shape[:2], 2, 2)
+
+
+def _variance(slopes: np.ndarray, products: np.ndarray) -> np.ndarray:
+    """It is zero where its terms cancel but for rounding, as those of a lone cluster do."""
+    variance = _covariance(slopes, products, slopes)
+    of_terms = _covariance(np.abs(slopes), np.abs(products), np.abs(slopes))
+    return np.where(variance <= _CANCELLED * of_terms, 0.0, variance)
 
 
 def _covariance(first_slopes: np.ndarray, products: np.ndarray, second_slopes: np.ndarray) -> np.ndarray:
