@@ -18,7 +18,7 @@ from fairfront.core.columns import cluster_codes
 from fairfront.core.findings import Check, Finding, Statement, Statements, WayOut
 from fairfront.core.types import ColumnName
 from fairfront.data.checks.association import joint
-from fairfront.data.checks.columns import Screening
+from fairfront.data.checks.columns import ROW_ID, Screening
 from fairfront.data.checks.copies import find_copies, surplus_shares
 from fairfront.data.checks.fingerprints import fingerprints, rough_fingerprints, without_columns
 from fairfront.data.checks.identifiers import IdKind
@@ -97,7 +97,9 @@ def find_dependence(
         factor = thinning if first == "training" else 1.0
         if is_searched and person_id is not None:
             is_trait_of_copies = columns.identities[person_id] is IdKind.TRAIT and shares.any()
-            if not is_trait_of_copies and _mark_shared_persons(found, first, second, person_id, factor):
+            is_id_of_copies = columns.withheld.get(person_id) is ROW_ID and shares.max() > MOST_IN_DOUBT
+            are_copies = is_trait_of_copies or is_id_of_copies
+            if not are_copies and _mark_shared_persons(found, first, second, person_id, factor):
                 continue
         _mark_shared_rows(found, first, second, np.minimum(shares * factor, 1), is_searched)
     if any(finding.check is Check.SHARED_ROWS and finding.ways_out for finding in found.findings):
