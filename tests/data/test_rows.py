@@ -156,3 +156,12 @@ def test_the_seed_fixes_the_result(method):
     first, again, other = (ff.train(**TRAINING.fit, method=method, random_state=seed, **short) for seed in (0, 0, 1))
     assert same_decisions(first, again, TEST.X)
     assert not same_decisions(first, other, TEST.X)
+
+
+def test_dates_in_another_spelling_are_refused_with_advice_that_fits_the_call():
+    X, y, sex = table(600, 0)
+    X["opened"] = pd.Timestamp("2020-01-13") + pd.to_timedelta(np.arange(600) % 200, "D")
+    point = ff.train(X, y, sensitive_features=sex)[0]
+    assert (point.predict(X.assign(opened=X.opened.astype(str))) == point.predict(X)).all()
+    with pytest.raises(ff.InputError, match="'13/01/2020' is not written as .* pandas.to_datetime"):
+        point.predict(X.assign(opened=X.opened.dt.strftime("%d/%m/%Y")))

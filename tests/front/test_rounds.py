@@ -114,7 +114,9 @@ def test_a_new_holdout_needs_the_weights_and_the_clusters_that_the_first_had():
         front.with_holdout(HOLDOUT)
     with pytest.raises(ff.InputError, match="had clusters"):
         front.with_holdout(ff.Rows(*HOLDOUT, np.ones(4000)))
-    front.with_holdout(ff.Rows(*HOLDOUT, np.ones(4000), False))
+    assert "split_by_time" not in front.with_holdout(ff.Rows(*HOLDOUT, np.ones(4000), False)).record.assumed
+    returning = front.with_holdout(ff.Rows(*HOLDOUT, np.ones(4000), np.arange(4000) // 2))
+    assert "split_by_time" in returning.record.assumed
 
 
 def test_verify_finds_a_single_decision_that_differs(front):

@@ -116,7 +116,15 @@ class Column:
             values = values.map(lambda time: time.replace(tzinfo=None).isoformat(), na_action="ignore")
         if self.kind == DURATION:
             return pd.to_timedelta(values) / _DAY
-        return (pd.to_datetime(values, format="ISO8601", utc=True) - _EPOCH) / _DAY
+        dates = pd.to_datetime(values, format="ISO8601", utc=True, errors="coerce")
+        unread = values[dates.isna().to_numpy()].dropna().astype(str)
+        unread = unread[~unread.str.strip().str.lower().isin(["", "nat", "nan"])]
+        if len(unread):
+            raise ValueError(
+                f"{unread.iloc[0]!r} is not written as 2024-12-31 is. Convert the column first, with "
+                "pandas.to_datetime and its format."
+            )
+        return (dates - _EPOCH) / _DAY
 
     def from_numbers(self, numbers: pd.Series) -> pd.Series:
         """The inverse of `numbers`, in the dtype of the fit where that loses nothing."""

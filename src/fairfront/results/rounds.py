@@ -59,13 +59,15 @@ def on_new_holdout(
     notes = [f"The holdout is that of round {len(record.rounds) + 2}. Notes above may be of an earlier one."]
     notes += [*roles.notes, *([SELECTIVE_NOTE] if is_selective else [])]
     all_stated = in_order([*map(Statement, record.stated), *roles.stated])
+    # A front keeps nobody's id, so it cannot tell whether the persons of its earlier rows return.
+    may_return = {Statement.SPLIT_BY_TIME} if roles.holdout.clusters is not None else set()
     return measured, replace(
         record,
         rows=_sizes(record, _partitions(points[0]), roles),
         checksums=record.checksums | {"holdout": checksum},
         notes=list(dict.fromkeys([*record.notes, *notes])),
         stated=all_stated,
-        assumed=in_order(each for each in roles.assumed if each not in all_stated),
+        assumed=in_order(each for each in roles.assumed | may_return if each not in all_stated),
         grouping=record.grouping | grouping,
         rounds=[*record.rounds, finished],
         seen=[*record.seen, *marks_of({"holdout": roles.holdout})],
