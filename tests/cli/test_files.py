@@ -268,3 +268,30 @@ def test_ids_come_back_exactly_in_formats_with_types(run, saved, ids):
     run(f"predict {saved[0]} new.jsonl --id id --out out.parquet")
     assert [json.loads(line)["id"] for line in Path("out.jsonl").read_text().splitlines()] == ids
     assert parquet.read_table("out.parquet")["id"].to_pylist() == ids
+
+
+def _log():
+    months = pd.date_range("2024-10-01", periods=6, freq="MS").repeat(50) + pd.Timedelta(days=14)
+    return pd.DataFrame({"sex": ["F", "M"] * 150, "d": np.arange(300) % 3 // 2, "when": months})
+
+
+@pytest.mark.parametrize("layout", ["rule", "joined with marks", "joined with titles"])
+def test_lines_of_layout_are_no_group(layout, run):
+    header, _, body = _log().to_csv(index=False).partition("\n")
+    texts = {
+        "rule": f"{header}\n---,-,----\n{body}{body}",
+        "joined with marks": f"\ufeff{header}\n{body}" * 2,
+        "joined with titles": f"Loans of the year\n{header}\n{body}" * 2,
+    }
+    Path("log.csv").write_text(texts[layout], encoding="utf-8")
+    found = run("audit log.csv --prediction d --group sex --json").json
+    assert {own["group"]: own["size"] for own in found["by_group"]} == {"F": 300, "M": 300}
+
+
+@pytest.mark.parametrize("day", ["15", "28"])
+def test_a_two_digit_year_may_come_first(day, run):
+    _log().to_csv("log.csv", index=False, date_format=f"%y-%m-{day}")
+    command = "audit log.csv --prediction d --group sex --by when --period year"
+    assert "--date-format when=%y-%m-%d" in run(command, 2).err
+    trend = run(f"{command} --date-format when=%y-%m-%d --json").json["trend"]
+    assert [str(own["period"]) for own in trend] == ["2024", "2025"]

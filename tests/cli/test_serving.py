@@ -39,6 +39,7 @@ def test_a_choice_is_confirmed_on_new_rows_and_its_serving_verified(run, files):
     served = LATER.assign(d=point.predict(LATER))
     assert point.audit.gap().value == pytest.approx(np.ptp(served.groupby("sex").d.mean()))
     assert "already been" in run("with-holdout second c.csv --label y --group sex --out third", 2).err
+    assert "can confirm nothing" in run("with-holdout first a.csv --label y --group sex --out third", 2).err
     assert "positive label" in run("with-holdout first c.csv --label y --group sex --positive 0 --out third", 2).err
 
     served.to_csv("log.csv", index=False)

@@ -163,5 +163,5 @@ def test_dates_in_another_spelling_are_refused_with_advice_that_fits_the_call():
     X["opened"] = pd.Timestamp("2020-01-13") + pd.to_timedelta(np.arange(600) % 200, "D")
     point = ff.train(X, y, sensitive_features=sex)[0]
     assert (point.predict(X.assign(opened=X.opened.astype(str))) == point.predict(X)).all()
-    with pytest.raises(ff.InputError, match="'13/01/2020' is not written as .* pandas.to_datetime"):
+    with pytest.raises(ff.InputError, match=r"'13/01/2020' is not written as .* pandas.to_datetime"):
         point.predict(X.assign(opened=X.opened.dt.strftime("%d/%m/%Y")))

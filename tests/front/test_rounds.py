@@ -188,3 +188,30 @@ def test_a_front_of_models_asks_about_one_that_has_seen_its_rows(tmp_path):
         ff.front_of({"honest": honest, "leaked": leaked}, validation=validation)
     ff.front_of({"honest": honest}, validation=validation).save(tmp_path / "front")
     assert ff.load(tmp_path / "front", model={"honest": honest})[0].label == "honest"
+
+
+DISGUISES = {
+    "another column": lambda X: X.assign(decision=1),
+    "without the dropped column": lambda X: X.drop(columns="noise"),
+    "capitals": lambda X: X.assign(job=X.job.str.upper()),
+    "float32": lambda X: X.astype({"income": "float32"}),
+}
+
+
+@pytest.mark.parametrize("disguise", DISGUISES)
+def test_used_rows_are_known_by_what_the_model_reads(disguise):
+    training, _, holdout = three(table)
+    front = ff.train(**training.fit, holdout=holdout, drop=["noise"], constraints=PARITY)
+    for used in (training, holdout):
+        with pytest.raises(ff.InputError, match="can confirm nothing"):
+            front.with_holdout(used._replace(X=DISGUISES[disguise](used.X)))
+    assert front.with_holdout(LATER._replace(X=DISGUISES[disguise](LATER.X)))[0].audit.rows == 4000
+
+
+@pytest.mark.parametrize("role", ["validation", "holdout"])
+def test_rows_in_another_unit_do_not_certify_unasked(role):
+    training, _, other = three(table)
+    given = {role: other._replace(X=other.X.assign(income=other.X.income * 365))}
+    with pytest.raises(ff.InputError, match=f"In the {role} rows: The column 'income' seems to be in another unit"):
+        ff.train(**training.fit, **given)
+    assert "same_columns" in ff.train(**training.fit, **given, assume="same_columns").record.stated

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 from numbers import Integral
 from typing import TypeAlias
 
@@ -11,7 +12,7 @@ from fairfront import distributed, openmp
 from fairfront.api.unseen import seen_holdout
 from fairfront.core.constraints import Constraint, as_constraints
 from fairfront.core.costs import Costs
-from fairfront.core.findings import settle
+from fairfront.core.findings import Doubt, Statement, settle
 from fairfront.core.outcomes import DECISIONS
 from fairfront.core.target import Binary, Target
 from fairfront.core.types import ColumnName, DeviceLike, Label, UserModel
@@ -79,12 +80,26 @@ def find_front(request: Request, options: Options) -> Front:
 
 def front_from(search: Search, request: Request, roles: Roles, seed: int) -> Front:
     """Measure the candidates. Those that share a deviance are judged by it, unless the user named an objective."""
+    _check_same_columns(search, roles)
     target = search.predictor.target
     share_deviance = target.has_deviance and all(each.target == target for each in search.predictors)
     if request.goal.objective is None and share_deviance:
         search = replace(search, costs=Costs("deviance"))
     with one_blas_thread(isinstance(search.predictor.base, Boostable)):
         return Front(*build_front(search, roles, [roles.target.note, *roles.notes], seed))
+
+
+def _check_same_columns(search: Search, roles: Roles) -> None:
+    """Rows that `predict` would ask about must not steer or certify unasked."""
+    if Statement.SAME_PREPROCESSING in roles.stated:
+        return
+    given = {"validation": roles.validation, "holdout": roles.holdout}
+    schemas = {id(each.reader): each.schema for each in search.predictors}
+    for role, schema in product(list(roles.given_rows)[1:], filter(None, schemas.values())):
+        try:
+            schema.check(given[role].X, roles.stated)
+        except Doubt as doubt:
+            raise Doubt([replace(each, text=f"In the {role} rows: {each.text}") for each in doubt.questions]) from None
 
 
 def read_problem(request: Request, device: DeviceLike) -> tuple[Problem, Roles]:

@@ -30,7 +30,7 @@ NEW = -2
 _EPOCH = pd.Timestamp(0, tz="UTC").as_unit("s")
 """In nanoseconds, a difference from it would overflow for dates such as 9999-12-31."""
 _DAY = pd.Timedelta(days=1).as_unit("s")
-_PLAIN_NUMBER = r"[1-9][0-9]{0,14}(\.0+)?"
+_PLAIN_NUMBER = r"(0|[1-9][0-9]{0,14})(\.0+)?"
 _TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 _STANDARD_SCORES = np.linspace(-1.5, 1.5, 13)
 """Without quantiles, synthetic values lie at these distances from the mean, which cover most of a normal column."""

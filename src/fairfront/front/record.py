@@ -18,6 +18,7 @@ from fairfront.data.datasets import LazyRows
 from fairfront.data.encoding import AsGiven, TableEncoder
 from fairfront.data.roles import Roles
 from fairfront.data.rows import CodedRows, is_table, is_text
+from fairfront.data.schema import Schema
 from fairfront.data.text import Embedder, Tokens
 from fairfront.errors import InputError
 from fairfront.front.change import MOST_PROBED_COLUMNS
@@ -94,14 +95,14 @@ class Record:
     """The `marks_of` every set of rows that the front has used."""
 
     @classmethod
-    def of(cls, search: SearchRecord, roles: Roles, notes: list[str]) -> "Record":
+    def of(cls, search: SearchRecord, roles: Roles, notes: list[str], schema: Schema | None) -> "Record":
         each = {"training": roles.training, "validation": roles.validation, "holdout": roles.holdout}
         if "training" not in roles.given_rows:
             del each["training"]
         sizes = {role: [*map(int, rows.groups.sizes()), len(rows)] for role, rows in each.items()}
         stated, assumed = in_order(roles.stated), in_order(roles.assumed)
         record = cls(sizes, _checksums(roles), notes, [search], roles.label, stated, assumed)
-        return replace(record, grouping=roles.grouping, seen=marks_of(each))
+        return replace(record, grouping=roles.grouping, seen=marks_of(each, schema))
 
     def __add__(self, other: "Record") -> "Record":
         differ = {name for name, checksum in self.checksums.items() if other.checksums.get(name, checksum) != checksum}

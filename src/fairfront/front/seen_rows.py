@@ -1,16 +1,19 @@
 """Recognising, in a new holdout, the rows that a front was fitted, ordered or certified on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
+from fairfront.core.columns import spelling
 from fairfront.core.findings import Check, Finding, Statement, Statements, WayOut
 from fairfront.core.types import Json
 from fairfront.data.checks.fingerprints import fingerprints
+from fairfront.data.column_schema import CATEGORY, Column
 from fairfront.data.datasets import LazyRows
-from fairfront.data.rows import CodedRows
+from fairfront.data.rows import CodedRows, is_table, sample_rows
+from fairfront.data.schema import Schema
 
 _MARKS = 64
 """Rows of each role whose hashes are kept. They show an overlap of a fifth of that role."""
@@ -21,30 +24,36 @@ _FALSE_ALARM = 1e-5
 _KEPT_BITS = np.uint64(2**40 - 1)
 
 
-def marks_of(roles: Mapping[str, CodedRows]) -> list[Json]:
+def marks_of(roles: Mapping[str, CodedRows], schema: Schema | None) -> list[Json]:
     """For each role, the hashes of a few rows that have no twin, and how often chance would give one a twin."""
     marks = []
     for role, rows in roles.items():
         if isinstance(rows.X, LazyRows):
             continue
-        counts = pd.Series(_hashes(rows.sample(_MOST_ROWS))).value_counts(sort=False)
+        hashes = _hashes(rows.sample(_MOST_ROWS), schema)
+        counts = pd.Series(hashes).value_counts(sort=False)
         single = counts.index[counts == 1].to_numpy()
         # Good and Turing's estimate of the chance of a row that was met once, with one more pair for safety.
-        chance = 2 * (np.count_nonzero(counts == 2) + 1) / max(len(single), 1) / counts.sum()
-        marks.append({"role": role, "hashes": np.sort(single)[:_MARKS], "chance": float(min(chance, 1))})
+        chance = float(min(2 * (np.count_nonzero(counts == 2) + 1) / max(len(single), 1) / counts.sum(), 1))
+        marks.append({"role": role, "hashes": np.sort(single)[:_MARKS], "chance": chance, "total": int(hashes.sum())})
     return marks
 
 
-def seen_before(marks: Sequence[Json], rows: CodedRows, stated: Statements) -> list[Finding]:
-    """The question, if the rows hold more of some role's marks than chance twins explain."""
-    if Statement.UNSEEN_HOLDOUT in stated:
+def seen_before(
+    marks: Sequence[Json], rows: CodedRows, schemas: Iterable[Schema | None], stated: Statements
+) -> list[Finding]:
+    """The question, if the rows are some role's, or hold more of its marks than chance twins explain.
+
+    Args:
+        schemas: Those of the front's models, one of which made the marks.
+    """
+    if Statement.UNSEEN_HOLDOUT in stated or isinstance(rows.X, LazyRows):
         return []
-    hashes, roles = _hashes(rows), []
-    for own in marks:
-        found = np.count_nonzero(np.isin(own["hashes"], hashes))
-        by_chance = 1 - (1 - own["chance"]) ** len(rows)
-        if found >= _LEAST_FOUND and bdtrc(found - 1, len(own["hashes"]), by_chance) < _FALSE_ALARM:
-            roles.append(own["role"])
+    distinct_schemas = {own and tuple((each.name, *each.categories) for each in own.used): own for own in schemas}
+    roles = []
+    for schema in distinct_schemas.values():
+        hashes = _hashes(rows, schema)
+        roles += [own["role"] for own in marks if _is_among(own, hashes)]
     if not roles:
         return []
     text = (
@@ -54,5 +63,26 @@ def seen_before(marks: Sequence[Json], rows: CodedRows, stated: Statements) -> l
     return [Finding(Check.SEEN_HOLDOUT, text, (WayOut.stating(Statement.UNSEEN_HOLDOUT, "If they are only alike"),))]
 
 
-def _hashes(rows: CodedRows) -> np.ndarray:
-    return (fingerprints(rows.X) & _KEPT_BITS).astype(np.int64)
+def _is_among(marks: Json, hashes: np.ndarray) -> bool:
+    found = np.count_nonzero(np.isin(marks["hashes"], hashes))
+    by_chance = 1 - (1 - marks["chance"]) ** len(hashes)
+    is_shown = found >= _LEAST_FOUND and bdtrc(found - 1, len(marks["hashes"]), by_chance) < _FALSE_ALARM
+    return bool(is_shown or marks["total"] == hashes[sample_rows(len(hashes), _MOST_ROWS)].sum())
+
+
+def _hashes(rows: CodedRows, schema: Schema | None) -> np.ndarray:
+    """Of what a model reads, so that neither another column nor another spelling or type disguises a row."""
+    X = rows.X
+    if schema is not None and schema.used and is_table(X):
+        table = schema.table(X)
+        X = pd.DataFrame({column.name: _as_read(column, table[column.name]) for column in schema.used})
+    return (fingerprints(X) & _KEPT_BITS).astype(np.int64)
+
+
+def _as_read(column: Column, values: pd.Series) -> np.ndarray:
+    if column.kind != CATEGORY:
+        with np.errstate(over="ignore"):
+            return column.numbers(values).to_numpy(np.float32, na_value=np.nan)
+    # A value that is too rare to be listed reads as a missing one.
+    of_category = pd.util.hash_array(np.array([spelling(value) for value in column.categories], dtype=object))
+    return np.append(of_category & _KEPT_BITS, 0)[column.codes(values).clip(min=-1)]

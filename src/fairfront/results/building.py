@@ -71,7 +71,7 @@ def build_front(search: Search, roles: Roles, notes: list[str], seed: int) -> tu
         )
         for candidate, own, result in zip(search.candidates, validated, results)
     ]
-    return points, Record.of(record, roles, notes)
+    return points, Record.of(record, roles, notes, points[baseline].predictor.schema)
 
 
 class Judged(NamedTuple):

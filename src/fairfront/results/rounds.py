@@ -40,7 +40,7 @@ def on_new_holdout(
             "These rows have already been this front's holdout, so they can confirm nothing. Use new rows."
         )
 
-    settle(seen_before(record.seen, roles.holdout, stated))
+    settle(seen_before(record.seen, roles.holdout, [point.predictor.schema for point in points], stated))
 
     measured = list(points)
     is_selective = False
@@ -70,7 +70,7 @@ def on_new_holdout(
         assumed=in_order(each for each in roles.assumed | may_return if each not in all_stated),
         grouping=record.grouping | grouping,
         rounds=[*record.rounds, finished],
-        seen=[*record.seen, *marks_of({"holdout": roles.holdout})],
+        seen=[*record.seen, *marks_of({"holdout": roles.holdout}, points[0].predictor.schema)],
     )
 
 

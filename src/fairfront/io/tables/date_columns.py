@@ -13,6 +13,7 @@ from fairfront.io.tables.dates import (
     day_and_month_mark,
     read_dates,
     read_formatted,
+    year_first_format,
 )
 from fairfront.io.tables.numbers import distinct_cells
 from fairfront.io.tables.refusals import Faults, missing_advice, option, refuse_cells
@@ -24,6 +25,10 @@ class _TwoWays(NamedTuple):
     cells: pd.Series
     month_first: pd.Series
     day_first: pd.Series
+
+
+def _if_year_first(name: object, date_format: str) -> str:
+    return f"If the year comes first, pass {option('date-format', f'{name}={date_format}')}."
 
 
 @dataclass
@@ -84,9 +89,22 @@ class DateReader:
         fits_day_first = bool(day_first.notna().all())
         if not fits_month_first and not fits_day_first:
             self._refuse_strays(column, cells, max(month_first, day_first, key=pd.Series.count), None)
+        self._check_year_is_last(name, column, cells, day_first if fits_day_first else month_first)
         if fits_month_first != fits_day_first:
             self._shown_day_first[name] = fits_day_first
         return _TwoWays(cells, month_first, day_first)
+
+    def _check_year_is_last(self, name: str, column: pd.Series, cells: pd.Series, dates: pd.Series) -> None:
+        """Three pairs of digits may start with the year, unless an order was stated or has been settled."""
+        if self.day_first is not None or name in self.orders_used or name in self.earlier.date_orders:
+            return
+        date_format = year_first_format(cells)
+        if date_format is None:
+            return
+        year_first = read_formatted(cells, date_format, self.last_year)
+        if year_first.notna().all() and (year_first != dates).any():
+            why = "may start or end with its year. If it ends with it, pass --day-first or --month-first."
+            refuse_cells(column, cells[year_first != dates], f"{why} {_if_year_first(name, date_format)}")
 
     def _format(self, name: str, cells: pd.Series) -> str | None:
         """The stated format; or else the earlier file's, if the column's first dates are in it too."""
@@ -139,7 +157,10 @@ class DateReader:
         fault = f"is not a date in the format {date_format!r}" if date_format else "is no clear date"
         if not self.last_year and self._fit_a_century(strays, date_format):
             why = "has a two-digit year that would be in the future. Give the last year that two digits can mean"
-            refuse_cells(column, strays, f"{why}, as in --last-year {pd.Timestamp.today().year}.")
+            why += f", as in --last-year {pd.Timestamp.today().year}."
+            if not date_format and (year_first := year_first_format(cells)) and self._fits(cells, year_first):
+                why += f" {_if_year_first(column.name, year_first)}"
+            refuse_cells(column, strays, why)
         ways_out = [
             f"If it is {read_formatted(strays[:1], usual, self.last_year).iloc[0].date()}, "
             f"pass {option('date-format', f'{column.name}={usual}')}."

@@ -14,6 +14,7 @@ _YEAR_FIRST = r"\d{4}[./-]\d{1,2}[./-]\d{1,2}"  # 2024-01-31
 _YEAR_LAST = r"(\d{1,2})[./-](\d{1,2})[./-](\d{4}|\d{2})\b"  # 31/01/2024 or 01/31/24
 _DAY_AND_MONTH_NAME = rf"(\d{{1,2}})[ -]?({_MONTH_NAME})\.?[ ,-]*(\d{{4}}|\d{{2}})\b"  # 31 jan 2024 or 31jan2024
 _MONTH_NAME_AND_DAY = r"[a-z]{3,9}\.? \d{1,2},? \d{4}"  # jan 31, 2024
+_THREE_PAIRS = r"\d\d[./-]\d\d[./-]\d\d"  # 24-01-31 or 31-01-24
 _TIME = r"[ t]\d{1,2}:\d\d.*"
 DATE_PATTERN = rf"({_YEAR_FIRST}|{_YEAR_LAST}|{_DAY_AND_MONTH_NAME}|{_MONTH_NAME_AND_DAY})({_TIME})?"
 """What a tidied cell must look like to be taken for a date."""
@@ -92,6 +93,15 @@ def are_likely(dates: pd.Series, date_format: str) -> pd.Series:
 def day_and_month_mark(cells: pd.Series) -> str:
     """What stands between the day and the month, in the first of some dates that end with their year."""
     return str(cells.iloc[0]).lstrip("0123456789")[0]
+
+
+def year_first_format(cells: pd.Series) -> str | None:
+    """For cells that all start with three pairs of digits, the format in which the first pair is the year."""
+    if cells.empty or not cells.str.fullmatch(rf"{_THREE_PAIRS}(?:{_TIME})?").all():
+        return None
+    mark, time = cells.iloc[0][2], cells.iloc[0][len("yy-mm-dd") :]
+    of_time = " " + ":".join(["%H", "%M", "%S"][: time.count(":") + 1]) if time else ""
+    return f"%y{mark}%m{mark}%d{of_time}"
 
 
 def _parsed(texts: pd.Series, pattern: str) -> pd.Series:

@@ -26,6 +26,11 @@ _REMARK_LINES = 3
 _TOTAL_TOLERANCE = 1e-4
 """A total may differ from its column's sum by this share, as both are rounded."""
 
+_BYTE_ORDER_MARK = "\ufeff"
+_RULE = r"[-=+: ]*"
+_SHORTEST_RULE = 3
+"""Two dashes may still mark a missing value."""
+
 # These match a cell's `spelling`.
 _TOTAL = r"(grand |sub)?(totals?|sum|summe|gesamt)\b:?"
 _REMARK_MARK = r"[#*`(]|\w+: "
@@ -78,6 +83,8 @@ def data_rows(source: Source, header: list[str], read: ChunkReader) -> Iterator[
     held = None
     for chunk in read():
         chunk = _without_repeated_headers(chunk, header)
+        if held is None and _starts_with_rule(chunk):
+            chunk = chunk.iloc[1:]
         if held is None and _starts_with_units(chunk, source.missing):
             source.notes.append(f"The row below the header of {source.path.name} holds units, and is left out.")
             chunk = chunk.iloc[1:]
@@ -97,12 +104,30 @@ def data_rows(source: Source, header: list[str], read: ChunkReader) -> Iterator[
 
 
 def _without_repeated_headers(chunk: pd.DataFrame, header: list[str]) -> pd.DataFrame:
-    """Drop the headers that files which were joined end to end leave among the rows."""
-    candidates = chunk[chunk[0].isin(header[:1])]
-    if not len(candidates) or len(header) <= 1:
+    """Drop the headers that files which were joined end to end leave among the rows, with any title and rule."""
+    first = header[0]
+    places = np.flatnonzero(chunk[0].isin([first, f"{_BYTE_ORDER_MARK}{first}", f'{_BYTE_ORDER_MARK}"{first}"']))
+    if not len(places) or len(header) <= 1:
         return chunk
-    is_header = (candidates.fillna("").astype(object) == header).all(axis=1)
-    return chunk.drop(candidates.index[is_header])
+    places = places[(chunk.iloc[places, 1:].fillna("").astype(object) == header[1:]).all(axis=1)]
+    is_layout = np.zeros(len(chunk), dtype=bool)
+    for place in places:
+        top = place
+        while top and len(header) > 2 and _is_title(chunk.iloc[top - 1]):
+            top -= 1
+        is_layout[top : place + 1 + _starts_with_rule(chunk.iloc[place + 1 :])] = True
+    return chunk[~is_layout]
+
+
+def _is_title(row: pd.Series) -> bool:
+    """Whether it holds nothing but a remark in its first cell, or is the blank line beside one."""
+    return bool(row.iloc[1:].isna().all() and (pd.isna(row.iloc[0]) or re.fullmatch(_REMARK, spelling(row.iloc[0]))))
+
+
+def _starts_with_rule(chunk: pd.DataFrame) -> bool:
+    """Whether the first row is the line that a database's client draws under a header. One dash alone marks a gap."""
+    cells = [str(cell).strip() for cell in chunk.iloc[0].dropna()] if len(chunk) else []
+    return all(re.fullmatch(_RULE, cell) for cell in cells) and any(len(cell) >= _SHORTEST_RULE for cell in cells)
 
 
 def _without_blank_end(rows: pd.DataFrame) -> pd.DataFrame:
