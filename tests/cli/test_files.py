@@ -295,3 +295,15 @@ def test_a_two_digit_year_may_come_first(day, run):
     assert "--date-format when=%y-%m-%d" in run(command, 2).err
     trend = run(f"{command} --date-format when=%y-%m-%d --json").json["trend"]
     assert [str(own["period"]) for own in trend] == ["2024", "2025"]
+
+
+def test_a_last_row_of_averages_is_asked_about(run):
+    Path("log.csv").write_text("g,s\n" + "a,0.2\nb,0.7\n" * 20 + "Average,0.45\n")
+    assert "--footer 1" in run("audit log.csv --score s --group g", 2).err
+    assert run("audit log.csv --score s --group g --footer 1 --json").json["rows"] == 40
+
+
+def test_a_file_in_two_encodings_is_refused(run):
+    rows = "Süd,1\nNord,0\n" * 20
+    Path("log.csv").write_bytes(f"g,d\n{rows}".encode() + rows.encode("cp1252"))
+    assert "partly UTF-8" in run("audit log.csv --prediction d --group g", 2).err

@@ -355,3 +355,35 @@ def test_persons_who_return_are_asked_about_and_ids_that_start_again_are_not():
     with pytest.raises(ff.InputError, match="split_by_time"):
         roles_of(training, with_ids(measured_anew, range(2000)))
     assert roles_of(training, with_ids(VALIDATION, range(2000)))[2].clusters is None
+
+
+EXTRACTS = {
+    "rounded": lambda X: X.assign(z=X.z.round(6)),
+    "float32": lambda X: X.astype({"z": "float32"}),
+    "another stamp": lambda X: X.assign(batch=2),
+}
+
+
+@pytest.mark.parametrize("extract", EXTRACTS)
+def test_a_second_extract_of_the_training_rows_is_asked_about(extract):
+    adult = load_adult()[:6000]
+    X = adult.drop(columns=["income", "sex"]).assign(z=np.random.default_rng(0).normal(size=6000), batch=1)
+    first, later = slice(3000), slice(3000, None)
+
+    def rows(own, change=lambda X: X):
+        return change(X[own]), adult.income[own], adult.sex[own]
+
+    def trained(holdout):
+        return ff.train(*rows(first)[:2], sensitive_features=adult.sex[first], holdout=holdout)
+
+    with pytest.raises(ff.InputError, match="holdout rows are the training rows"):
+        trained(rows(first, EXTRACTS[extract]))
+    front = trained(rows(later, EXTRACTS[extract]))
+    with pytest.raises(ff.InputError, match="can confirm nothing"):
+        front.with_holdout(rows(first, EXTRACTS[extract]))
+
+
+def test_roles_that_spell_the_groups_differently_are_refused():
+    training, _, holdout = three(table, rows=500)
+    with pytest.raises(ff.InputError, match="groups 'F', 'M', and the holdout rows have 'f', 'm'"):
+        ff.train(**training.fit, holdout=holdout._replace(s=holdout.s.str.lower()))

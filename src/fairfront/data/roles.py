@@ -302,7 +302,23 @@ def _coded(
         rows[role] = every_row.take(np.flatnonzero(part.weights))
         _check_usable(role, rows[role])
         start += size
+    _check_same_groups(rows)
     return rows, comparisons, policy.notes
+
+
+def _check_same_groups(rows: Mapping[str, CodedRows]) -> None:
+    """Roles that have no group in common must spell them differently."""
+    (first_role, first), *others = rows.items()
+    for role, other in others:
+        for ours, theirs in zip(first.groups.parts, other.groups.parts):
+            own, their = (
+                [key.name for key, size in zip(each.partition.groups, each.sizes()) if size] for each in (ours, theirs)
+            )
+            if ours.partition.within is None and not set(own) & set(their):
+                raise InputError(
+                    f"The {first_role} rows have the groups {listing(own)}, and the {role} rows have {listing(their)}. "
+                    "Name the groups alike in both."
+                )
 
 
 def _all_clusters(given: Mapping[str, CheckedRows]) -> np.ndarray | None:

@@ -9,7 +9,7 @@ from scipy.special import bdtrc
 from fairfront.core.columns import spelling
 from fairfront.core.findings import Check, Finding, Statement, Statements, WayOut
 from fairfront.core.types import Json
-from fairfront.data.checks.fingerprints import fingerprints
+from fairfront.data.checks.fingerprints import fingerprints, in_steps
 from fairfront.data.column_schema import CATEGORY, Column
 from fairfront.data.datasets import LazyRows
 from fairfront.data.rows import CodedRows, is_table, sample_rows
@@ -21,6 +21,8 @@ _LEAST_FOUND = 6
 _MOST_ROWS = 20_000
 """Of a role, from which its marks are picked."""
 _FALSE_ALARM = 1e-5
+_STEPS = 1_000
+"""To a column's standard deviation. They still tell rows apart, and a rounding to some decimals seldom crosses one."""
 _KEPT_BITS = np.uint64(2**40 - 1)
 
 
@@ -73,16 +75,17 @@ def _is_among(marks: Json, hashes: np.ndarray) -> bool:
 def _hashes(rows: CodedRows, schema: Schema | None) -> np.ndarray:
     """Of what a model reads, so that neither another column nor another spelling or type disguises a row."""
     X = rows.X
-    if schema is not None and schema.used and is_table(X):
+    # A column that had one value at fit, such as the date of an extract, tells no rows apart.
+    columns = [own for own in schema.used if own.gaps or len({*own.typical, *own.categories}) > 1] if schema else []
+    if schema and columns and is_table(X):
         table = schema.table(X)
-        X = pd.DataFrame({column.name: _as_read(column, table[column.name]) for column in schema.used})
+        X = pd.DataFrame({column.name: _as_read(column, table[column.name]) for column in columns})
     return (fingerprints(X) & _KEPT_BITS).astype(np.int64)
 
 
 def _as_read(column: Column, values: pd.Series) -> np.ndarray:
     if column.kind != CATEGORY:
-        with np.errstate(over="ignore"):
-            return column.numbers(values).to_numpy(np.float32, na_value=np.nan)
+        return in_steps(column.numbers(values).to_numpy(float, na_value=np.nan), column.scale / _STEPS)
     # A value that is too rare to be listed reads as a missing one.
     of_category = pd.util.hash_array(np.array([spelling(value) for value in column.categories], dtype=object))
     return np.append(of_category & _KEPT_BITS, 0)[column.codes(values).clip(min=-1)]

@@ -93,7 +93,7 @@ def find_dependence(
 
     for first, second in combinations(roles, 2):
         is_searched = first in searched and second in searched and Statement.SPLIT_BY_TIME not in stated
-        shares = np.zeros(1) if are_independent else _shares_also_in(hashed[first], hashed[second], columns)
+        shares = np.zeros(1) if are_independent else _shares_also_in(hashed[first], hashed[second], columns, stated)
         factor = thinning if first == "training" else 1.0
         if is_searched and person_id is not None:
             is_trait_of_copies = columns.identities[person_id] is IdKind.TRAIT and shares.any()
@@ -108,12 +108,13 @@ def find_dependence(
     return found
 
 
-def _shares_also_in(first: HashedRows, second: HashedRows, columns: Screening) -> np.ndarray:
-    """As `shares_also_in`. Rows that lost some digits on their way count too, if they are many."""
+def _shares_also_in(first: HashedRows, second: HashedRows, columns: Screening, stated: Statements) -> np.ndarray:
+    """As `shares_also_in`. Rows that lost some digits or got another stamp on their way count too, if they are many."""
     shares = shares_also_in(first, second)
     if shares.max() > MOST_IN_DOUBT or any(kind is not IdKind.ROW for kind in columns.identities.values()):
         return shares  # a person's own fractions recur with the person, which is for `_mark_shared_persons` to judge
-    rough = rough_fingerprints(*(without_columns(each.rows.X, columns.not_content) for each in (first, second)))
+    ours, theirs = (without_columns(each.rows.X, columns.not_content) for each in (first, second))
+    rough = rough_fingerprints(ours, theirs, stamps=Statement.SPLIT_BY_TIME not in stated)
     if rough is None:
         return shares
     roughly = shares_also_in(first._replace(features=rough[0]), second._replace(features=rough[1]))

@@ -43,10 +43,11 @@ def fingerprints(X: Features) -> np.ndarray:
     return hashes
 
 
-def rough_fingerprints(first: Features, second: Features) -> tuple[np.ndarray, np.ndarray] | None:
+def rough_fingerprints(first: Features, second: Features, stamps: bool) -> tuple[np.ndarray, np.ndarray] | None:
     """Hashes of two tables' fractions that mostly survive a cast to float32, or a rounding to some decimals.
 
-    None if they have too few such columns to tell rows apart by.
+    Where those are too few to tell rows apart, the other columns count too, but for any that has one value in a table,
+    as the date of an extract has, if `stamps` may differ. None if that would be the same as `fingerprints`.
     """
     if not (is_table(first) and is_table(second)):
         return None
@@ -54,13 +55,28 @@ def rough_fingerprints(first: Features, second: Features) -> tuple[np.ndarray, n
     floats = [set(table.iloc[:, :MOST_COLUMNS].select_dtypes("floating").columns) for table in tables]
     sample = tables[0].iloc[:_SAMPLE_ROWS]
     names = [name for name in sample if name in floats[0] & floats[1] and (sample[name] % 1 > 0).any()]
+    names, others = names[:_MOST_ROUGH_COLUMNS], []
     if len(names) < _LEAST_ROUGH_COLUMNS:
-        return None
-    names = names[:_MOST_ROUGH_COLUMNS]
+        shared = [name for name in sample if name in tables[1] and name not in names]
+        others = [name for name in shared if not (stamps and any(_is_constant(table[name]) for table in tables))]
+        if not others or len(shared) > MOST_COLUMNS or (not names and others == shared):
+            return None
     step = (sample[names].quantile(0.9) - sample[names].quantile(0.1)).to_numpy(float) / _ROUGH_STEPS
+
+    def hashes(table: pd.DataFrame) -> np.ndarray:
+        cells = in_steps(table[names].to_numpy(float, na_value=np.nan), step)
+        return fingerprints(table[others]) * _ROW_MULTIPLIER + fingerprints(pd.DataFrame(cells))
+
+    return hashes(tables[0]), hashes(tables[1])
+
+
+def in_steps(numbers: np.ndarray, step: np.ndarray | float) -> np.ndarray:
     with np.errstate(all="ignore"):
-        cells = [np.floor(table[names].to_numpy(float, na_value=np.nan) / step + _OFF_ROUND) for table in tables]
-    return fingerprints(cells[0]), fingerprints(cells[1])
+        return np.floor(numbers / step + _OFF_ROUND)
+
+
+def _is_constant(column: pd.Series) -> bool:
+    return bool(column.iloc[:_SAMPLE_ROWS].nunique(dropna=False) == 1 and column.nunique(dropna=False) == 1)
 
 
 def cell_hashes(table: pd.DataFrame) -> Iterator[np.ndarray]:

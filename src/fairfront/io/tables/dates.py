@@ -51,6 +51,7 @@ _COUNTS = {
 USUAL_FORMATS = (
     *("excel", "unix", "unix_ms", "unix_us", "unix_ns"),
     *("%Y", "%Y%m", "%y%m%d", "%m%d%Y", "%d%m%Y", "%Y-%m", "%m/%Y", "%b %Y", "%B %Y", "%b-%y"),
+    *("%A, %B %d, %Y", "%A, %d %B %Y"),
 )
 """Those that a refusal suggests, if they fit the column."""
 

@@ -32,7 +32,7 @@ _SHORTEST_RULE = 3
 """Two dashes may still mark a missing value."""
 
 # These match a cell's `spelling`.
-_TOTAL = r"(grand |sub)?(totals?|sum|summe|gesamt)\b:?"
+_TOTAL = r"(grand |sub)?(totals?|sum|summe|gesamt|average|avg|mean|median|mittelwert|overall)\b:?"
 _REMARK_MARK = r"[#*`(]|\w+: "
 _REMARK = rf"(?:{_REMARK_MARK}|.*\S \S).*"
 """A remark starts with a mark or with a word and a colon, or else has several words."""

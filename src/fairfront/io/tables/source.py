@@ -25,6 +25,8 @@ OBJECT_CELLS = 8
 _LEAST_CHUNK_ROWS = 64
 """The first chunk must show what stands below the header."""
 _GZIP_START = b"\x1f\x8b"
+_MOST_VALID_BY_CHANCE = 0.05
+"""Of the lines of another encoding that are not ASCII, fewer than this share happen to be valid UTF-8."""
 _UTF_8_SAMPLE = "é".encode()
 """Stands in for a file that is all ASCII, which is read as UTF-8."""
 
@@ -97,7 +99,8 @@ class Source:
         """The text's encoding: the one that the user names, or else the one that fits best."""
         if self.encoding:
             return codecs.lookup(self.encoding).name.replace("-", "_")
-        matches = from_bytes(self._encoding_sample(), threshold=1, preemptive_behaviour=False)
+        sample = self._encoding_sample()
+        matches = from_bytes(sample, threshold=1, preemptive_behaviour=False)
         ranks = [
             _CodecRank(name != "utf_8", round(match.chaos, 1), name != "cp1252", place, name)
             for place, match in enumerate(matches)
@@ -106,6 +109,11 @@ class Source:
         if not ranks:
             raise InputError(f"{self.path} is not text, Parquet or a spreadsheet. If it is text, pass --encoding.")
         codec = min(ranks).name
+        if not codec.startswith("utf") and _is_partly_utf_8(sample):
+            raise InputError(
+                f"{self.path} seems to be partly UTF-8 and partly not, as when two files are joined, so one name could "
+                "be read as two. Save all of it in one encoding. If it has only one, name that with --encoding."
+            )
         if codec != "utf_8":
             self.notes.append(f"{self.path.name} is read as {codec}; --encoding overrides that.")
         return codec
@@ -119,3 +127,9 @@ class Source:
                 ends_within_utf_16_newline = len(block) % 2 == 1 and b"\n\0" in block
                 return block + b"\0" if ends_within_utf_16_newline else block
         return _UTF_8_SAMPLE
+
+
+def _is_partly_utf_8(sample: bytes) -> bool:
+    lines = [line for line in sample.splitlines() if not line.isascii()]
+    valid = sum(line.decode(errors="ignore").encode() == line for line in lines)
+    return valid > _MOST_VALID_BY_CHANCE * len(lines)
