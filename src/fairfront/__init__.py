@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from fairfront.api.train import train
     from fairfront.core.attributes import Memberships, Probabilities
     from fairfront.core.constraints import Constraint
+    from fairfront.core.criteria import Rate
     from fairfront.data.given import Rows
     from fairfront.front.hypervolume import hypervolume
     from fairfront.models.wrappers import CorrectedClassifier, CorrectedRegressor
@@ -39,6 +40,7 @@ _HOMES = {
     "Probabilities": "core.attributes",
     "FairRegressor": "api.estimator",
     "Point": "results.point",
+    "Rate": "core.criteria",
     "Rows": "data.given",
     "audit": "api.audit",
     "drivers": "api.drivers",
@@ -67,6 +69,7 @@ __all__ = [
     "Memberships",
     "Point",
     "Probabilities",
+    "Rate",
     "Rows",
     "ToleranceNotMet",
     "__version__",

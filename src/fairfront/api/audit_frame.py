@@ -63,8 +63,8 @@ def _clusters_rows(frame: Frame, names: list[str]) -> pd.DataFrame:
     table = frame.fetch(names, MOST_CELLS + 1)
     if len(table) > MOST_CELLS:
         raise InputError(
-            f"Score parity with clusters needs each cluster's scores in order, so it fetches at most {MOST_CELLS:,} "
-            'rows. Use constraints="mean_parity", or audit a random sample of the clusters.'
+            f"With clusters, score parity and calibration need each cluster's scores, so at most {MOST_CELLS:,} rows "
+            'are fetched. Use constraints="mean_parity", or audit a random sample of the clusters.'
         )
     return table
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
@@ -17,6 +18,7 @@ from fairfront.api.train import train
 from fairfront.auditing.limit import Tolerance
 from fairfront.core.columns import as_column, to_numpy, to_pandas
 from fairfront.core.constraints import ConstraintsLike, as_constraints
+from fairfront.core.costs import Objective
 from fairfront.core.findings import Check, Doubt, Finding, Interface, Statement, WayOut, read_statements
 from fairfront.core.target import Categorical, Number
 from fairfront.core.types import ColumnLike, FeaturesLike, GroupsLike, Label, UserModel
@@ -146,12 +148,7 @@ class _FairEstimator(BaseEstimator):
         if not must_certify and all(point.trivial for point in front):
             warnings.warn("Every model on the front gives nearly everyone the same decision.", stacklevel=3)
             return min(front, key=lambda point: point.validation_cost)
-        return front.select(
-            tolerance.max_gap,
-            min_ratio=tolerance.min_ratio,
-            confidence=tolerance.confidence,
-            favorable=tolerance.favorable,
-        )
+        return front.select(**asdict(tolerance))
 
     def predict(self, X: FeaturesLike, offset: ColumnLike | None = None) -> np.ndarray:
         """The selected point's decision, or number, for each row of `X`. No group is needed."""
@@ -224,7 +221,7 @@ class FairClassifier(ClassifierMixin, _FairEstimator):
         method: str = "auto",
         references: Sequence[Sequence[float]] | None = None,
         threshold: float | None = None,
-        objective: str | dict[str, float] | None = None,
+        objective: Objective | None = None,
         pos_label: Label | list[Label] | None = None,
         options: Keywords | None = None,
         random_state: int | None = 0,
@@ -301,6 +298,7 @@ class FairRegressor(RegressorMixin, _FairEstimator):
         *,
         constraints: ConstraintsLike = "score_parity",
         max_gap: float | None = None,
+        min_ratio: float | None = None,
         confidence: float | None = 0.95,
         method: str = "auto",
         references: Sequence[Sequence[float]] | None = None,
@@ -311,6 +309,7 @@ class FairRegressor(RegressorMixin, _FairEstimator):
         self.estimator = estimator
         self.constraints = constraints
         self.max_gap = max_gap
+        self.min_ratio = min_ratio
         self.confidence = confidence
         self.method = method
         self.references = references
@@ -319,7 +318,7 @@ class FairRegressor(RegressorMixin, _FairEstimator):
         self.assume = assume
 
     def _tolerance(self) -> Tolerance:
-        return Tolerance(max_gap=self.max_gap, confidence=self.confidence)
+        return Tolerance(max_gap=self.max_gap, min_ratio=self.min_ratio, confidence=self.confidence)
 
     def _task_arguments(self, y: ColumnLike) -> Keywords:
         return {"task": "regression"}

@@ -6,6 +6,7 @@ from dataclasses import replace
 from fairfront.api.request import Goal, Request, Seed, front_from, read_problem
 from fairfront.api.unseen import seen_by_any
 from fairfront.core.constraints import ConstraintsLike
+from fairfront.core.costs import Objective
 from fairfront.core.findings import Assume, read_statements, settle
 from fairfront.core.grouping import Bins, Grouping
 from fairfront.core.types import DeviceLike, Label, UserModel
@@ -32,7 +33,7 @@ def front_of(
     favorable: Label | None = None,
     favorable_rate: float | None = None,
     threshold: float | None = None,
-    objective: str | dict[str, float] | None = None,
+    objective: Objective | None = None,
     bins: Bins | None = None,
     min_group_size: float | None = None,
     small_groups: str = "merge",

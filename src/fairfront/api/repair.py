@@ -7,6 +7,7 @@ import pandas as pd
 
 from fairfront.api.request import Goal, Request, Seed, column_names, find_front, read_problem
 from fairfront.core.constraints import ConstraintsLike
+from fairfront.core.costs import Objective
 from fairfront.core.findings import Assume, read_statements
 from fairfront.core.grouping import Bins, Grouping
 from fairfront.core.types import (
@@ -54,7 +55,7 @@ def repair(
     favorable: Label | None = None,
     favorable_rate: float | None = None,
     threshold: float | None = None,
-    objective: str | dict[str, float] | None = None,
+    objective: Objective | None = None,
     correction_features: Sequence[ColumnName] | None = None,
     monotone: Mapping[ColumnName, int] | None = None,
     points: int | None = None,
@@ -107,8 +108,8 @@ def repair(
         threshold: The probability of the positive label above which a decision is positive. By default,
             the model's own rule.
         objective: What to keep high: `"accuracy"`, `"balanced_accuracy"`, or the costs
-            `{"false_positive": 1, "false_negative": 5}`. By default, the balance of errors that the
-            model strikes at its threshold.
+            `{"false_positive": 1, "false_negative": 5}`, either of which may name a column of `X`. By default, the
+            balance of errors that the model strikes at its threshold.
         correction_features: The only columns that the correction may read.
         monotone: For some columns, 1 if the prediction or the probability of the positive label must never fall as
             the column rises, or -1 if it must never rise. A model's own constraints are kept without this.

@@ -11,7 +11,7 @@ import numpy as np
 from fairfront import distributed, openmp
 from fairfront.api.unseen import seen_holdout
 from fairfront.core.constraints import Constraint, as_constraints
-from fairfront.core.costs import Costs
+from fairfront.core.costs import Costs, Objective
 from fairfront.core.findings import Doubt, Statement, settle
 from fairfront.core.outcomes import DECISIONS
 from fairfront.core.target import Binary, Target
@@ -41,7 +41,7 @@ _SEEDS = 2**31
 class Goal:
     """What the user wants kept high, and where scores are cut. Only a binary label leaves a choice."""
 
-    objective: str | dict[str, float] | None = None
+    objective: Objective | None = None
     threshold: float | None = None
     favorable_rate: float | None = None
 
@@ -120,6 +120,7 @@ def read_problem(request: Request, device: DeviceLike) -> tuple[Problem, Roles]:
     if reading.favorable is not None:
         roles.target.favored(reading.favorable)  # refuses a value that is no label
     costs = _stated_costs(request.goal, reading.favorable, roles.training, constraints)
+    roles = roles.with_costs(costs)
 
     openmp.avoid_clash()
     distributed.join(device, roles.training.marks, roles.training.groups.pattern)
@@ -157,7 +158,7 @@ def _stated_costs(
     volume = _positive_share(goal, favorable, target)
 
     if goal.objective is not None:
-        return Costs.of(goal.objective, target, training.y, training.weights)
+        return replace(Costs.of(goal.objective, target, training.y, training.weights), volume=volume)
     if _compares_scores(constraints, target):
         return Costs("log_loss", volume=volume)
     if volume is not None:
@@ -190,8 +191,11 @@ def _positive_share(goal: Goal, favorable: Label | None, target: Binary) -> floa
     check_between("favorable_rate", rate, 0, 1)
     if favorable is None:
         raise InputError("favorable_rate needs favorable= (--favorable): the outcome that people want.")
-    if goal.threshold is not None or goal.objective is not None:
-        raise InputError("favorable_rate fixes where scores are cut, so threshold= and objective= have no use.")
+    if goal.threshold is not None or isinstance(goal.objective, str):
+        raise InputError(
+            "favorable_rate fixes where scores are cut, so threshold= has no use, and nor has an objective= other than "
+            "costs."
+        )
     return rate if target.favors_positive(favorable) else 1 - rate
 
 

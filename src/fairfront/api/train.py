@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from fairfront.api.request import Goal, Request, Seed, column_names, find_front
 from fairfront.core.constraints import ConstraintsLike
+from fairfront.core.costs import Objective
 from fairfront.core.findings import Assume, read_statements
 from fairfront.core.grouping import Bins, Grouping
 from fairfront.core.types import ColumnLike, ColumnName, FeaturesLike, GroupsLike, Label, TableLike, UserModel
@@ -49,7 +50,7 @@ def train(
     favorable: Label | None = None,
     favorable_rate: float | None = None,
     threshold: float | None = None,
-    objective: str | dict[str, float] | None = None,
+    objective: Objective | None = None,
     correction_features: Sequence[ColumnName] | None = None,
     monotone: Mapping[ColumnName, int] | None = None,
     bins: Bins | None = None,

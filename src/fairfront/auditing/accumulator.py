@@ -5,21 +5,21 @@ last, from the sums alone. A batch must hold whole clusters.
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from fairfront.auditing.histogram import UNLABELLED, Histogram
-from fairfront.auditing.persons import Persons, persons_by_score
+from fairfront.auditing.persons import Persons
 from fairfront.auditing.scores import ScoreSums
 from fairfront.auditing.sums import Coverage, GroupSums, Undecided
 from fairfront.core.groups import Partition, slope_counts
 from fairfront.core.moments import Moments
-from fairfront.core.outcomes import CUTOFFS, DECISIONS, KINDS, LOSSES, VALUES, Measured, OutcomeKind, Scale
+from fairfront.core.outcomes import CALIBRATION, CUTOFFS, DECISIONS, KINDS, LOSSES, VALUES, Measured, OutcomeKind, Scale
 from fairfront.core.policy import Comparison
 from fairfront.core.pooled_summing import grouped_rows
 from fairfront.core.rates import TERMS
 from fairfront.core.survey import Batch, Survey
+from fairfront.errors import InputError
 
 _MOST_UNASKED_COLUMNS = 100
 """Cut-offs are measured unasked for up to this many groups, where they cost one more pass over the scores."""
@@ -53,6 +53,11 @@ def accumulate(
         own = {comparison.constraint.kind(survey.target) for comparison in comparisons if comparison.part == part}
         if cutoffs_unasked and not partition.estimated and partition.columns <= _MOST_UNASKED_COLUMNS:
             own.add(CUTOFFS)
+        if CALIBRATION in own or ranked:
+            is_possible = _can_calibrate(survey, partition)
+            if CALIBRATION in own and not is_possible:
+                raise InputError(f"calibration_error needs {CALIBRATION.needs}.")
+            own |= {CALIBRATION} if is_possible else set()
         wanted = [kind for kind in KINDS.values() if kind in own or kind in kinds]
         accumulators.append(_Accumulator(survey, part, partition, wanted, ranked, addable))
     for whole in survey.batches:
@@ -61,6 +66,16 @@ def accumulate(
             for accumulator in accumulators:
                 accumulator.add(batch, decided)
     return [accumulator.sums() for accumulator in accumulators]
+
+
+def _can_calibrate(survey: Survey, partition: Partition) -> bool:
+    """An engine's cells do not say which of a cluster's rows lie in one bin of scores."""
+    if not CALIBRATION.applies_to(survey.target) or partition.estimated:
+        return False
+    if any(batch.weights.pool is not None and batch.weights.has_clusters for batch in survey.batches):
+        return False
+    scores = survey.summaries.values
+    return scores.low >= 0 and scores.high <= 1 and not survey.summaries.unscored
 
 
 class _Accumulator:
@@ -127,7 +142,7 @@ class _Accumulator:
         if self.scores is not None:
             known = self._scored_and_labelled(decided)
             is_positive = self.target.true_values(known.y) > 0
-            self.scores.add(known.groups[self.part], is_positive, known.known_values, known.weights)
+            self.scores.add(known.groups[self.part], is_positive, known)
         if self.extreme_values is not None:
             self._add_extremes(decided, *self.extreme_values)
 
@@ -137,10 +152,6 @@ class _Accumulator:
     def _add_clusters(self, decided: Batch) -> None:
         groups, has_label = decided.groups[self.part], self.target.is_labelled(decided.y)
         persons = Persons.of(groups, decided.weights, has_label)
-        if self.scores is not None:
-            known = self._scored_and_labelled(decided)
-            by_score = persons_by_score(known.groups[self.part], known.weights, known.known_values)
-            persons = replace(persons, by_score=by_score)
         self.clusters = persons if self.clusters is None else self.clusters.plus(persons)
         if self.left_out is not None and (left_out := groups.of_left_out) is not None:
             persons = Persons.of(left_out, decided.weights, has_label)

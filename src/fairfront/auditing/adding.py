@@ -13,7 +13,7 @@ from fairfront.auditing.result import Result
 from fairfront.auditing.sums import GroupSums
 from fairfront.core.findings import Check, Doubt, Finding, Statement, Statements, WayOut, stated_notes
 from fairfront.core.groups import MERGED
-from fairfront.core.outcomes import CUTOFFS
+from fairfront.core.outcomes import CALIBRATION, CUTOFFS
 from fairfront.core.types import Label
 from fairfront.errors import InputError
 
@@ -54,12 +54,13 @@ def added(first: Measurement, second: Measurement, stated: Statements) -> Measur
     ]
     by_period = {name: summed(*(each.get(name) for each in with_rows)) for name in _in_order(with_rows)}
     for comparison in comparisons:
-        is_measured = [CUTOFFS in each[comparison.part].measured for each in (sums, *by_period.values())]
-        if comparison.constraint.kind(first.target) is CUTOFFS and not all(is_measured):
+        kind = comparison.constraint.kind(first.target)
+        is_measured = [kind in each[comparison.part].measured for each in (sums, *by_period.values())]
+        if kind in (CUTOFFS, CALIBRATION) and not all(is_measured):
             raise InputError(
-                "Score parity cannot be measured from these sums. They keep nothing for clusters or probabilities, and "
-                "four digits of each score, which must tell each group's scores apart. Audit the rows together, or "
-                "round the scores to four significant digits in each audit."
+                f"{comparison.constraint.words.capitalize()} cannot be measured from these sums. They keep nothing for "
+                "clusters or probabilities, and four digits of each score, which must tell each group's scores apart. "
+                "Audit the rows together, or round the scores to four significant digits in each audit."
             )
 
     by_period = {name: [own.like(whole) for own, whole in zip(each, sums)] for name, each in by_period.items()}

@@ -15,7 +15,7 @@ from fairfront.core.attributes import check_group_count
 from fairfront.core.columns import sort_key, spelling
 from fairfront.core.groups import GroupKey, Partition
 from fairfront.core.moments import Moments
-from fairfront.core.outcomes import CUTOFFS, DECISIONS, KINDS, LOSSES, VALUES, Measured, OutcomeKind, Scale
+from fairfront.core.outcomes import CALIBRATION, CUTOFFS, DECISIONS, KINDS, LOSSES, VALUES, Measured, OutcomeKind, Scale
 from fairfront.core.rates import TERMS
 from fairfront.core.survey import Summaries
 from fairfront.core.types import Label
@@ -88,6 +88,9 @@ def added_sums(parts: Sequence[GroupSums], partition: Partition, may_share_clust
     has_cutoffs = CUTOFFS in first.measured and CUTOFFS in second.measured and first.clusters is None
     if has_cutoffs and histogram is not None and (at_cutoffs := histogram.cutoffs(partition)) is not None:
         measured[CUTOFFS] = at_cutoffs
+    has_bins = CALIBRATION in first.measured and CALIBRATION in second.measured and first.clusters is None
+    if has_bins and histogram is not None and (in_bins := histogram.calibration(partition)) is not None:
+        measured[CALIBRATION] = in_bins
 
     scores = None
     if histogram is not None and (scored := [part.scores for part in (first, second) if part.scores is not None]):
@@ -172,6 +175,8 @@ def _in_partition(sums: GroupSums, partition: Partition) -> GroupSums:
         return Moments(partition, rows, weights, squares, clustered, crossed, span=own.span)
 
     def of_scale(scale: Scale) -> Scale:
+        if scale.bin_edges is not None:
+            return replace(scale, bin_edges=spread(scale.bin_edges))
         if scale.cutoffs is None:
             return scale
         cutoffs = np.tile(scale.cutoffs[0], (len(partition.stratum_sizes), 1))

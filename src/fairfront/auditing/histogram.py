@@ -14,6 +14,7 @@ from fairfront.core.cutoffs import WIDEST_STEP, choose_cutoffs, levels_of
 from fairfront.core.groups import Groups, Partition
 from fairfront.core.moments import Moments
 from fairfront.core.outcomes import Measured, Scale
+from fairfront.core.score_bins import ScoredLines, bin_edges, binned_moments
 from fairfront.core.summing import RowWeights, below_and_above
 from fairfront.core.survey import Sample
 
@@ -24,6 +25,8 @@ _COMMON_SHARE = 0.001
 """A score of this share of the rows is kept exactly. A rarer one is under a step even of a group of a tenth of them."""
 _LEAST_COMMON = 3
 """The score of fewer rows than this is never kept exactly, since it may be one person's own."""
+_MOST_UNORDERED = 0.1
+"""A bin of different scores that holds more of a group than this would make two of its tenths one."""
 _LARGEST_EXPONENT = 22
 """Up to this power of ten, floats are exact. Scores beyond it share the outermost bins."""
 _POWERS = 10.0 ** np.arange(_LARGEST_EXPONENT + 1)
@@ -130,6 +133,16 @@ class Histogram:
         by_level = (np.bincount(place, amount, (partition.columns + 1) * levels) for amount in amounts)
         rows, sums, squares = (below_and_above(each.reshape(-1, levels)) for each in by_level)
         return Measured(Moments(partition, rows, sums, squares), Scale(cutoffs=cutoffs))
+
+    def calibration(self, partition: Partition) -> Measured | None:
+        """The sums in each tenth of each group's scores. None if four digits are too few to find those."""
+        share = self.weight / np.bincount(self.column, self.weight)[self.column]
+        if (share[~self.is_tie & (self.sums[:, 0] > 1)] > _MOST_UNORDERED).any():
+            return None
+        edges = bin_edges(self.column, self.value, self.weight, partition.columns + 1)
+        weights = RowWeights(self.sums[:, 0], self.weight, self.sums[:, -1])
+        lines = ScoredLines(self.column, self.value, self.label, weights, self.weight * self.value)
+        return Measured(binned_moments(lines, edges, partition), Scale(bin_edges=edges))
 
     def _may_hide_gap(self, partition: Partition) -> bool:
         """Within a bin, a gap can grow by the lesser of one group's inexact share there, and another's whole share."""

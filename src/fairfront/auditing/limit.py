@@ -1,6 +1,6 @@
 """One tolerance on one constraint's rates, and its verdict. A gate and a certificate make the same test."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Literal, NamedTuple, TypeAlias
@@ -8,11 +8,13 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from fairfront.core.cells import NARROWEST
+from fairfront.core.constraints import Constraint
 from fairfront.core.intervals import Estimate
 from fairfront.core.outcomes import OutcomeKind
 from fairfront.core.pairs import Contrast, End, Measure
 from fairfront.core.policy import Comparison
 from fairfront.core.types import Label
+from fairfront.errors import InputError
 
 Verdict: TypeAlias = Literal["met", "inconclusive", "breached"]
 VERDICTS: tuple[Verdict, ...] = ("met", "inconclusive", "breached")
@@ -50,17 +52,45 @@ class Obstacle(NamedTuple):
 
 @dataclass(frozen=True)
 class Tolerance:
-    """A bound on every gap, or on every ratio. With neither, the constraints' own hold, if they have any."""
+    """A bound on every gap or ratio, and on every level. Where it states none, the constraints' own hold."""
 
     max_gap: float | None = None
     min_ratio: float | None = None
     confidence: float | None = 0.95
     """None trusts the estimates."""
     favorable: Label | None = None
+    at_least: float | None = None
+    at_most: float | None = None
+
+    @property
+    def stated(self) -> dict[Measure, float]:
+        each = {measure: getattr(self, measure.option) for measure in Measure}
+        return {measure: bound for measure, bound in each.items() if bound is not None}
 
     @property
     def is_stated(self) -> bool:
-        return self.max_gap is not None or self.min_ratio is not None
+        return bool(self.stated)
+
+    def on(self, constraint: Constraint) -> Constraint:
+        """The constraint under it. A gap or a ratio replaces no floor or ceiling, and a level replaces only its own."""
+        changes: dict[str, float | None] = {}
+        if constraint.compares_groups and (self.max_gap is not None or self.min_ratio is not None):
+            changes = {"max_gap": self.max_gap, "min_ratio": self.min_ratio}
+        for measure, bound in self.stated.items():
+            if measure.is_level and measure in constraint.measures:
+                changes[measure.option] = bound
+        return replace(constraint, **changes) if changes else constraint  # type: ignore[arg-type]
+
+    def check_applies(self, constraints: Sequence[Constraint]) -> None:
+        """Refuse a bound that no constraint would be tested for."""
+        asked = [self.on(constraint) for constraint in constraints]
+        for measure in self.stated:
+            if not any(measure in constraint.tolerances for constraint in asked):
+                own = " or ".join(dict.fromkeys(each.option for one in constraints for each in one.measures))
+                raise InputError(
+                    f"None of the constraints is limited by {measure.option}. Give {own}, or add a Constraint that has "
+                    f"{measure.option}."
+                )
 
     @property
     def alpha(self) -> float | None:
@@ -70,9 +100,11 @@ class Tolerance:
 
 @dataclass(frozen=True, eq=False)
 class Limit:
-    """A pair's unfairness is its gap, or the negative of its ratio. `alpha` asks for a one-sided bound on it."""
+    """Unfairness is the figure, or its negative if higher is fairer. `alpha` asks for a one-sided bound on it."""
 
     comparison: Comparison
+    constraint: Constraint
+    """The one whose rates these are. For an audit's other figures, it is not the comparison's."""
     kind: OutcomeKind
     contrast: Contrast
     """The figure as it is shown."""
@@ -95,7 +127,7 @@ class Limit:
         """The most unfairness."""
         if self.tolerance is None:
             return self.contrast.parity
-        return self.tolerance if self.measure is Measure.GAP else -self.tolerance
+        return -self.tolerance if self.measure.higher_is_fairer else self.tolerance
 
     @property
     def width(self) -> float:
@@ -114,7 +146,7 @@ class Limit:
         return np.inf if np.isnan(worst) else worst
 
     def bound(self, alpha: float | None) -> float:
-        """The gap or ratio that is compared with the tolerance."""
+        """The figure that is compared with the tolerance."""
         return abs(self.unfairness(alpha))
 
     def excess(self, alpha: float | None = None) -> float:

@@ -12,10 +12,12 @@ from fairfront.auditing.limit import Limit, Tolerance, Verdict, worst_verdict
 from fairfront.auditing.periods import whole_calendar
 from fairfront.auditing.result import Result
 from fairfront.auditing.sums import GroupSums, of_labelled_periods, sharing_selective_labels
-from fairfront.core.constraints import PARITY, Constraint
+from fairfront.core.constraints import Constraint
+from fairfront.core.criteria import PARITY, Rate
 from fairfront.core.findings import Statement, Statements
 from fairfront.core.intervals import UNDEFINED, Estimate
 from fairfront.core.outcomes import DECISIONS
+from fairfront.core.pairs import Measure
 from fairfront.core.policy import Comparison
 from fairfront.core.target import Target
 from fairfront.core.types import Json, Label
@@ -69,7 +71,8 @@ class Measurement:
     ) -> Self:
         """`sums` are those of each partition. `related` holds the same of each period, or for a period of the whole."""
         sums = sharing_selective_labels(sums, related)
-        return cls(tuple(Result(each, sums[each.part], confidence, len(comparisons)) for each in comparisons))
+        policy = tuple(each.constraint for each in comparisons)
+        return cls(tuple(Result(each, sums[each.part], confidence, policy) for each in comparisons))
 
     @classmethod
     def of_periods(
@@ -153,7 +156,7 @@ class Measurement:
     def constraints(self) -> str | list[Constraint]:
         """The criterion's name; or the constraints, if a name does not say all."""
         criterion = self.results[0].constraint.criterion
-        return criterion if self.policy == [Constraint(criterion)] else self.policy
+        return criterion if isinstance(criterion, str) and self.policy == [Constraint(criterion)] else self.policy
 
     @property
     def favorable(self) -> Label | None:
@@ -267,17 +270,17 @@ class Measurement:
         return replace(self, trusting=True, periods=periods)
 
     def limits(self, tolerance: Tolerance | None = None) -> list[Limit]:
-        """Those that have a tolerance, the stated one or their own. If none has, each constraint's gap."""
+        """Those that have a tolerance, the stated one or their own. If none has, each constraint's own measure."""
         every = [limit for result in self.results for limit in result.limits(tolerance)]
         return [limit for limit in every if limit.tolerance is not None] or every
 
     @property
-    def criteria(self) -> list[str]:
+    def criteria(self) -> list[str | Rate]:
         """The criteria that can be measured for every attribute."""
         first, *others = (result.criteria for result in self.one_per_partition)
         return [name for name in first if all(name in own for own in others)]
 
-    def gap(self, constraints: str | None = None) -> Estimate:
+    def gap(self, constraints: str | Rate | None = None) -> Estimate:
         """The largest group rate less the smallest, or the largest distance from the reference.
 
         Where a criterion has several rates, classes, cut-offs or strata, it is the largest of their gaps.
@@ -290,7 +293,7 @@ class Measurement:
         """
         return Estimate(*np.fmax.reduce([result.gap(constraints) for result in self.results]).tolist())
 
-    def ratio(self, constraints: str | None = None, *, favorable: Label | None = None) -> Estimate:
+    def ratio(self, constraints: str | Rate | None = None, *, favorable: Label | None = None) -> Estimate:
         """The least group rate over the greatest, or over the reference's; NaN for a model that predicts one class.
 
         Args:
@@ -304,9 +307,33 @@ class Measurement:
         ratios = [result.ratio(constraints, favorable) for result in self.results]
         return Estimate(*np.fmin.reduce([UNDEFINED, *ratios]).tolist())
 
+    def lowest(self, constraints: str | Rate | None = None) -> Estimate:
+        """The lowest rate of any group, which `at_least` limits.
+
+        Args:
+            constraints: Another rate to measure, such as `"precision"`. By default, the audit's own.
+
+        Returns:
+            Its `value`, and the `low` and `high` ends of its interval.
+
+        Example:
+            >>> ff.audit(y_pred=[1, 1, 1, 0], sensitive_features=list("aabb")).lowest("selection_rate").value
+            0.5
+        """
+        return Estimate(*np.fmin.reduce(self._levels(Measure.FLOOR, constraints)).tolist())
+
+    def highest(self, constraints: str | Rate | None = None) -> Estimate:
+        """The highest rate or calibration error of any group, which `at_most` limits. It is used as `lowest` is."""
+        return Estimate(*np.fmax.reduce(self._levels(Measure.CEILING, constraints)).tolist())
+
+    def _levels(self, measure: Measure, criterion: str | Rate | None) -> list[Estimate]:
+        """Unless a criterion is named, they are those of the constraints that have this measure, if any does."""
+        own = [result for result in self.results if criterion is None and measure in result.constraint.measures]
+        return [result.level(measure, criterion) for result in own or self.results]
+
     def ratios(self) -> dict[str, Estimate]:
         """Every ratio of decisions that can be measured."""
         names = [name for name in self.criteria if Constraint(name).kind(self.target) is DECISIONS]
         if self.target.assumed:  # only the favourable outcome then says which rates are meant
             names = [name for name in names if name == PARITY and self.favorable is not None]
-        return {name: self.ratio(name) for name in names}
+        return {str(name): self.ratio(name) for name in names}

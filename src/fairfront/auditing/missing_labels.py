@@ -14,7 +14,7 @@ import numpy as np
 
 from fairfront.core.intervals import Rates
 from fairfront.core.moments import Moments
-from fairfront.core.rates import FN, FP, TN, TP, UNLABELLED_NO, UNLABELLED_YES, Rate
+from fairfront.core.rates import FN, FP, TN, TP, UNLABELLED_NO, UNLABELLED_YES, RateTerms
 
 _HIDDEN_SHARE = 0.1
 """Labels that are this much rarer after one decision than after the other are exceptions, and no sample of it."""
@@ -31,8 +31,8 @@ _NEARLY_ALL = 0.9
 """With labels on this share of the positive decisions, precision is known to a tenth however they were chosen."""
 
 _LABELLED_SHARES = (
-    Rate("share of negative decisions with a label", TN + FN, TN + FN + UNLABELLED_NO),
-    Rate("share of positive decisions with a label", FP + TP, FP + TP + UNLABELLED_YES),
+    RateTerms("share of negative decisions with a label", TN + FN, TN + FN + UNLABELLED_NO),
+    RateTerms("share of positive decisions with a label", FP + TP, FP + TP + UNLABELLED_YES),
 )
 _TERMS_OF_DECISION = np.array([[TN, FN], [FP, TP]])
 """Shape (decisions, labels, terms)."""
@@ -63,7 +63,7 @@ def labels_positive_decisions(moments: Moments) -> np.ndarray:
     return labelled[..., 1] >= _NEARLY_ALL * decided[..., 1]
 
 
-def with_reweighted(rates: Rates, rate: Rate, moments: Moments) -> Rates:
+def with_reweighted(rates: Rates, rate: RateTerms, moments: Moments) -> Rates:
     """The rates, with how far each would move if the labelled rows stood for all the rows with their decision."""
     labelled, decided = _by_decision(moments.sums)
     factor = np.where(labelled > 0, decided, 0) / np.where(labelled > 0, labelled, 1)
@@ -100,7 +100,7 @@ class UnevenLabels:
         """Whether the slopes show a group's labels to be selective. Its weighted means blur that with the others'."""
         return bool(self.may_be_hidden[:, len(self.moments.partition.groups) : -1].any())
 
-    def allowed_for(self, rates: Rates, rate: Rate, selective: np.ndarray) -> Rates:
+    def allowed_for(self, rates: Rates, rate: RateTerms, selective: np.ndarray) -> Rates:
         """The rates, with how far each would move if the rows that lack labels unevenly had the worst ones.
 
         Args:

@@ -89,7 +89,7 @@ def _evidence(
     """After each period, the logarithm of the mixture for the pair that has the largest."""
     discount = np.sqrt(np.maximum(persisting[block.first], persisting[block.second]))
     by_drift = np.full((len(lines[0]), len(block.first), len(_DRIFTS)), -np.inf)
-    has_both_orders = limits[0].tested.pairs.unordered < len(limits[0].tested.pairs)
+    has_both_orders = limits[0].tested.pairs.has_both_orders
     lead = np.zeros(by_drift.shape[:2])
     for place, (limit, own_lines) in enumerate(zip(limits, lines)):
         assert limit.tolerance is not None

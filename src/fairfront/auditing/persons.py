@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fairfront.auditing.scores import CALIBRATION_BINS
 from fairfront.core.grouping import LEAST_NAMED
 from fairfront.core.groups import Entries, Groups, Partition
 from fairfront.core.pools import Pool
@@ -25,8 +24,6 @@ class Persons:
     """Those who have a row with a label."""
     too_few_rows: np.ndarray
     """The most rows that fewer than `LEAST_NAMED` persons hold. Any more of the group's rows are of enough persons."""
-    by_score: np.ndarray | None = None
-    """Shape (columns, calibration bins): those who have a labelled row in each range of scores."""
 
     @classmethod
     def of(cls, groups: Groups, weights: RowWeights, has_label: np.ndarray) -> "Persons":
@@ -45,30 +42,14 @@ class Persons:
     def plus(self, other: "Persons", may_share_clusters: bool = False) -> "Persons":
         """Where two sets of rows may share clusters, all that is sure is the larger count."""
         together = np.maximum if may_share_clusters else np.add
-        by_score = other.by_score if self.by_score is None else self.by_score
-        if self.by_score is not None and other.by_score is not None:
-            by_score = together(self.by_score, other.by_score)
         too_few_rows = self.too_few_rows + other.too_few_rows  # a bound, as the largest of both sets may be in one
         in_all, labelled = together(self.in_all, other.in_all), together(self.labelled, other.labelled)
-        return Persons(in_all, labelled, too_few_rows, by_score)
+        return Persons(in_all, labelled, too_few_rows)
 
 
 def counted_columns(partition: Partition) -> np.ndarray:
     """For each column and everyone, the column that counts its persons. A slope's is its group's weighted mean."""
     return np.append(np.tile(np.arange(len(partition.groups)), partition.estimators), -1)
-
-
-def persons_by_score(groups: Groups, weights: RowWeights, scores: np.ndarray) -> np.ndarray:
-    """`Persons.by_score`, of labelled rows whose scores are probabilities."""
-    entries = groups.entries().spelt_out()
-    score_bin = (scores * CALIBRATION_BINS).clip(0, CALIBRATION_BINS - 1).astype(np.intp)
-    cell = entries.column * CALIBRATION_BINS + entries.of_rows(score_bin)
-    if weights.pool is not None:
-        rows = np.bincount(cell, entries.of_rows(weights.rows), entries.columns * CALIBRATION_BINS)
-        return rows.reshape(-1, CALIBRATION_BINS) / _most_rows(entries, weights.pool).clip(min=1)[:, None]
-    assert weights.clusters is not None
-    members = _Members.of(entries.of_rows(weights.clusters), cell, entries.columns * CALIBRATION_BINS)
-    return members.count().reshape(-1, CALIBRATION_BINS)
 
 
 # An engine gives how many clusters each pair of profiles shares, from which the counts have only lower bounds.
@@ -95,7 +76,7 @@ def _most_rows(entries: Entries, pool: Pool) -> np.ndarray:
 
 
 def _of_cells(entries: Entries, pool: Pool, has_label: np.ndarray, estimated: bool) -> list[np.ndarray]:
-    """The first three fields of `Persons`. The counts are de Caen's bound on the size of a union."""
+    """The fields of `Persons`. The counts are de Caen's bound on the size of a union."""
     assert pool.clusters is not None
     shared, most_rows = pool.clusters.shared, _most_rows(entries, pool)
 

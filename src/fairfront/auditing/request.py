@@ -16,19 +16,13 @@ from fairfront.auditing.sums import GroupSums
 from fairfront.core.attributes import Attributes, Memberships
 from fairfront.core.calibration import check_calibrated_in_parts
 from fairfront.core.columns import plain, spelling
-from fairfront.core.constraints import (
-    CRITERIA,
-    PARITY,
-    Constraint,
-    ConstraintsLike,
-    as_constraints,
-    check_unknown_limits,
-)
+from fairfront.core.constraints import Constraint, ConstraintsLike, as_constraints, check_unknown_limits
+from fairfront.core.criteria import PARITY
 from fairfront.core.findings import refuse_stated_copies, stated_notes
 from fairfront.core.grouping import Grouping
 from fairfront.core.groups import Groups
 from fairfront.core.labels import PositiveLabel, label_name
-from fairfront.core.outcomes import CUTOFFS, DECISIONS, LOSSES, VALUES, OutcomeKind, decision_terms
+from fairfront.core.outcomes import CALIBRATION, CUTOFFS, DECISIONS, LOSSES, VALUES, OutcomeKind, decision_terms
 from fairfront.core.policy import read_policy
 from fairfront.core.rates import TERMS
 from fairfront.core.survey import Batch, Survey
@@ -51,9 +45,10 @@ class AuditRequest:
 
     @property
     def needs_cutoffs(self) -> bool:
-        """Whether score parity is asked for, or is the default that the options show."""
+        """Whether scores must be put in order: for calibration or score parity, which may be the default."""
         default = "score_parity" if self.labels.task == Number.task else PARITY
-        return any(CUTOFFS in CRITERIA[each.criterion].kinds for each in as_constraints(self.constraints, default))
+        kinds = {kind for each in as_constraints(self.constraints, default) for kind in each.definition.kinds}
+        return bool(kinds & {CUTOFFS, CALIBRATION})
 
     def measure(self, rows: AuditedRows) -> Measurement:
         if self.confidence is None:
@@ -63,7 +58,7 @@ class AuditRequest:
         if not rows.counts.any():
             raise InputError("Every sample_weight is zero, or every count is.")
         asked = as_constraints(self.constraints, PARITY)
-        needs_decisions = any(DECISIONS in CRITERIA[constraint.criterion].kinds for constraint in asked)
+        needs_decisions = any(DECISIONS in constraint.definition.kinds for constraint in asked)
         predictions = read_predictions(rows, self.labels, needs_decisions)
         target = predictions.target
         constraints = as_constraints(self.constraints, _default_criterion(predictions, rows))
@@ -149,6 +144,7 @@ class AuditRequest:
         for position, result in enumerate(measurement.results):
             if tested and not any(own.results[position].can_measure(result.constraint) for own in tested):
                 tested[0].results[position].require(result.constraint)
+            result.require_positive_means(result.constraint)
 
 
 def _grouping_record(grouping: Grouping, attributes: Attributes) -> Json:
@@ -207,6 +203,11 @@ def _kinds(whole: Survey, predictions: Predictions, constraints: Sequence[Constr
         if of_values:
             raise InputError(f"y_score is missing on {unscored:,} rows that have a decision.")
         return kinds
+    scores = whole.summaries.values
+    if any(each.kind(whole.target) is CALIBRATION for each in of_values) and (scores.low < 0 or scores.high > 1):
+        raise InputError(
+            f"calibration_error needs probabilities, and y_score runs from {scores.low:g} to {scores.high:g}."
+        )
     kinds.add(VALUES)
     if not whole.target.has_decisions and whole.loss_summaries.true_values.rows:
         kinds.add(LOSSES)

@@ -1,19 +1,22 @@
 """The numbers of one constraint: its groups' rates, and the gaps and ratios between them."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from fairfront.auditing.limit import Cause, Limit, Obstacle, Tolerance
 from fairfront.auditing.sums import GroupSums
-from fairfront.core.constraints import CRITERIA, PARITY, Constraint
+from fairfront.core.constraints import Constraint
+from fairfront.core.criteria import PARITY, SHOWN_CRITERIA, Rate
 from fairfront.core.groups import Partition
 from fairfront.core.intervals import UNDEFINED, Estimate, Rates
-from fairfront.core.outcomes import DECISIONS
+from fairfront.core.levels import Levels, Singles
+from fairfront.core.outcomes import CALIBRATION, DECISIONS, VALUES, OutcomeKind
 from fairfront.core.pairs import Contrast, End, Measure
 from fairfront.core.policy import Comparison
-from fairfront.core.rates import RATES, Rate
+from fairfront.core.rates import RATES, RateTerms
 from fairfront.core.target import Target
 from fairfront.core.types import Label
 from fairfront.errors import InputError
@@ -22,12 +25,25 @@ SELECTIVE_LABELS = (
     "Labels are known after one of the two decisions only, so error rates cannot be measured: among the labelled "
     "rows, true- and false-positive rates would be the same in every group, however the decisions fall."
 )
+_OTHER_COLUMNS = (
+    "group",
+    "class",
+    "size",
+    "attribute",
+    "period",
+    "verdict",
+    "rate",
+    "ratio",
+    "auc",
+    "calibration_error",
+)
+"""A table of groups has these beside its rates, so the user's own rate cannot take their names."""
 
 
 class GroupFigure(NamedTuple):
     """One figure of every group, in the user's own unit."""
 
-    rate: Rate
+    rate: RateTerms
     rates: Rates
     is_share: bool
     is_approximate: bool
@@ -50,9 +66,14 @@ class Result:
     comparison: Comparison
     sums: GroupSums
     confidence: float = 0.95
-    family: int = 1
-    """How many constraints the policy has. Any of them may look the worst by chance."""
-    _contrasts: dict[tuple[str, Measure, Label | None], Contrast] = field(default_factory=dict, init=False, repr=False)
+    policy: tuple[Constraint, ...] = ()
+    """All the audit's constraints."""
+    _contrasts: dict[tuple[object, ...], Contrast] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def family(self) -> int:
+        """How many constraints there are. Any of them may look the worst by chance."""
+        return max(len(self.policy), 1)
 
     @property
     def target(self) -> Target:
@@ -88,9 +109,10 @@ class Result:
         return not (constraint.needs_positive and self.target.assumed)
 
     @property
-    def criteria(self) -> list[str]:
-        """The criteria that can be measured with what is known."""
-        return [name for name in CRITERIA if self.can_measure(Constraint(name))]
+    def criteria(self) -> list[str | Rate]:
+        """The usual criteria, and those of the policy that compare groups, that can be measured with what is known."""
+        asked = [each.criterion for each in self.policy if each.compares_groups]
+        return [each for each in dict.fromkeys([*SHOWN_CRITERIA, *asked]) if self.can_measure(Constraint(each))]
 
     def require(self, constraint: Constraint) -> None:
         """Refuse a criterion that cannot be measured, and say why."""
@@ -113,88 +135,122 @@ class Result:
             raise InputError(
                 f"{constraint.criterion} was not measured. Name it in constraints=. It needs {kind.needs}."
             )
+        self.require_positive_means(constraint)
+
+    def require_positive_means(self, constraint: Constraint) -> None:
+        is_ratio_of_means = constraint.min_ratio is not None and constraint.kind(self.target) is VALUES
+        if is_ratio_of_means and self.sums.measured[VALUES].scale.centre <= 0:
+            raise InputError("A ratio of means needs positive means, and that of all rows is not. Use max_gap.")
 
     def columns(self) -> dict[str, GroupFigure]:
         """Every rate and mean that a table of the groups has, by name. Those that need missing labels are NaN."""
         columns = {}
-        for kind, measured in self.sums.measured.items():
-            for name, rate in kind.columns(self.target).items():
-                rates = kind.as_shown(self.sums.rates(kind, rate), measured.scale)
-                columns[name] = GroupFigure(rate, rates, kind.is_share, measured.moments.is_approximate)
+        for name, (kind, rate) in self.shown_rates.items():
+            measured = self.sums.measured[kind]
+            rates = kind.as_shown(self.sums.rates(kind, rate), measured)
+            columns[name] = GroupFigure(rate, rates, kind.is_share, measured.moments.is_approximate)
         return columns
 
-    def gap(self, criterion: str | None = None) -> Estimate:
+    @cached_property
+    def shown_rates(self) -> dict[str, tuple[OutcomeKind, RateTerms]]:
+        """The usual rates of each kind of outcome, and any other that the policy names."""
+        shown = {name: (kind, rate) for kind in self.sums.measured for name, rate in kind.columns(self.target).items()}
+        for constraint in self.policy:
+            if constraint.definition.kinds != (DECISIONS,) or DECISIONS not in self.sums.measured:
+                continue
+            for rate in constraint.rates:
+                name = next((name for name, usual in RATES.items() if usual is rate), rate.words)
+                if name in _OTHER_COLUMNS or (name in shown and not np.array_equal(shown[name][1].parts, rate.parts)):
+                    name = f"{name} (own)"
+                shown.setdefault(name, (DECISIONS, rate))
+        return shown
+
+    def gap(self, criterion: str | Rate | None = None) -> Estimate:
         """By default, in the constraint's own criterion."""
         constraint = self._asked(criterion)
         return self.limit(constraint, Measure.GAP).estimate()
 
-    def ratio(self, criterion: str | None = None, favorable: Label | None = None) -> Estimate:
+    def ratio(self, criterion: str | Rate | None = None, favorable: Label | None = None) -> Estimate:
         """For demographic parity, it is of the rates of the favourable outcome, if one is known."""
         constraint = self._asked(criterion)
         favorable = self.comparison.favorable if favorable is None else favorable
         if favorable is None or constraint.criterion != PARITY:
             self.target.require_positive("A ratio")
-        if self.decides_alike or not constraint.kind(self.target).has_ratio:
+        kind = constraint.kind(self.target)
+        if (kind is DECISIONS and self.decides_alike) or not kind.has_ratio:
             return UNDEFINED
         return self.limit(constraint, Measure.RATIO, favorable=favorable).estimate()
 
-    def _asked(self, criterion: str | None) -> Constraint:
+    def level(self, measure: Measure, criterion: str | Rate | None = None) -> Estimate:
+        """The lowest or the highest of the groups' rates."""
+        constraint = self._asked(criterion)
+        if measure not in constraint.measures:  # it is refused where a tolerance on it would be
+            self.require(Constraint(constraint.criterion, **{measure.option: 0.0}))
+        return self.limit(constraint, measure).estimate()
+
+    def _asked(self, criterion: str | Rate | None) -> Constraint:
         """The constraint's own figures are undefined where they cannot be measured. Another criterion is refused."""
         if criterion is None:
             return self.constraint
-        self.require(Constraint(criterion))
-        return Constraint(criterion)
+        own_rates = {str(each.criterion): each.criterion for each in self.policy}
+        asked = Constraint(own_rates.get(criterion, criterion) if isinstance(criterion, str) else criterion)
+        self.require(asked)
+        return self.constraint if asked.criterion == self.constraint.criterion else asked
 
     def limits(self, tolerance: Tolerance | None = None) -> list[Limit]:
-        """Under a stated tolerance, or else the constraint's own. With none at all, its gap, which nothing tests."""
-        own = self.constraint
-        max_gap, min_ratio, favorable = own.max_gap, own.min_ratio, self.comparison.favorable
-        if tolerance is not None and tolerance.is_stated:
-            max_gap, min_ratio = tolerance.max_gap, tolerance.min_ratio
-        if tolerance is not None and tolerance.favorable is not None:
-            favorable = tolerance.favorable
-        limits = []
-        if max_gap is not None or min_ratio is None:
-            limits.append(self.limit(own, Measure.GAP, max_gap, favorable))
-        if min_ratio is not None:
-            limits.append(self.limit(Constraint(PARITY), Measure.RATIO, min_ratio, favorable))
-        return limits
+        """Under a stated tolerance, or else the constraint's own. With none, its own measure, which nothing tests."""
+        asked = self.constraint if tolerance is None else tolerance.on(self.constraint)
+        favorable = None if tolerance is None else tolerance.favorable
+        return [self.limit(asked, measure, asked.tolerances.get(measure), favorable) for measure in asked.measures]
 
     def limit(
         self, constraint: Constraint, measure: Measure, tolerance: float | None = None, favorable: Label | None = None
     ) -> Limit:
         """On the rates of this constraint's criterion, among the result's own groups."""
         favorable = self.comparison.favorable if favorable is None else favorable
-        of_outcome = favorable if measure is Measure.RATIO and constraint.criterion == PARITY else None
-        key = (constraint.criterion, measure, of_outcome)
-        if key not in self._contrasts:
-            self._contrasts[key] = self._contrast(constraint, measure, of_outcome)
-        shown = self._contrasts[key]
+        shown = self._contrast(constraint, measure, favorable)
         is_complete = self.sums.undecided is None and shown.rates.if_reweighted is None
         tested = shown if is_complete else shown.allowing_for_missing
         kind = constraint.kind(self.target)
         comparison = self.comparison
         if favorable != comparison.favorable:
             comparison = replace(comparison, favorable=favorable)
-        obstacles = () if tolerance is None else self._obstacles(constraint, shown.rates)
-        unit = kind.gap_unit(self.sums.measured[kind].scale)
-        return Limit(comparison, kind, shown, tested, tolerance, obstacles, unit, self.confidence, self.family)
+        obstacles = () if tolerance is None else self._obstacles(constraint, shown)
+        unit = kind.gap_unit(self.sums.measured[kind].scale) if measure is Measure.GAP else 1.0
+        return Limit(
+            comparison, constraint, kind, shown, tested, tolerance, obstacles, unit, self.confidence, self.family
+        )
 
     def _contrast(self, constraint: Constraint, measure: Measure, favorable: Label | None) -> Contrast:
         kind = constraint.kind(self.target)
-        scale = self.sums.measured[kind].scale
-        rates, *others = (kind.as_compared(self.sums.rates(kind, rate), scale) for rate in constraint.rates)
+        if kind is CALIBRATION:  # its gap is that between scores and labels
+            measure = Measure.CEILING
+        if not constraint.is_of_favorable(measure, self.target):
+            favorable = None
+        # Only a shortfall in the favourable outcome is known to be the harm. A limit on any other ratio has two sides.
+        is_one_sided = measure is Measure.RATIO and (constraint.criterion == PARITY or constraint.min_ratio is None)
+        key = (constraint.criterion, measure, favorable, is_one_sided)
+        if key in self._contrasts:
+            return self._contrasts[key]
+
+        converted = kind.as_shown if measure is Measure.RATIO else kind.as_compared
+        rates, *others = (converted(self.sums.rates(kind, rate), self.sums.measured[kind]) for rate in constraint.rates)
         if others:
             rates = rates.followed_by(others)
         if favorable is not None:
             outcome, is_positive = self.target.favored(favorable)
             rates = rates.line(outcome) if is_positive else rates.line(outcome).complement()
-        return Contrast(rates, self.comparison.pairs[measure], measure)
+        pairs = self.comparison.shortfalls if is_one_sided else self.comparison.pairs
+        contrast = (
+            Levels(rates, Singles(self.partition), measure) if measure.is_level else Contrast(rates, pairs, measure)
+        )
+        return self._contrasts.setdefault(key, contrast)
 
-    def _obstacles(self, constraint: Constraint, rates: Rates) -> tuple[Obstacle, ...]:
+    def _obstacles(self, constraint: Constraint, contrast: Contrast) -> tuple[Obstacle, ...]:
+        rates = contrast.rates
         groups = len(self.partition.groups)
         obstacles = []
-        if self.comparison.uncompared_strata:
+        if self.comparison.uncompared_strata and not contrast.measure.is_level:
             obstacles.append(Obstacle(Cause.UNCOMPARED_STRATA, strata=tuple(self.comparison.uncompared_strata)))
         selective = np.any([self.sums.distorted(rate)[:groups] for rate in constraint.rates], axis=0)
         is_undefined = np.isnan(rates.value[:, :-1]).any(axis=0).reshape(-1, groups) & ~selective

@@ -10,6 +10,7 @@ from fairfront.auditing.persons import Persons
 from fairfront.auditing.scores import ScoreSummary
 from fairfront.auditing.sums import Coverage, GroupSums, Undecided
 from fairfront.core.constraints import Constraint
+from fairfront.core.criteria import Rate
 from fairfront.core.findings import Statement, in_order
 from fairfront.core.groups import GroupKey, Partition
 from fairfront.core.intervals import Span
@@ -27,8 +28,7 @@ _MOMENTS = "rows sums squares clustered crossed lacking by_student"
 
 def measurement_record(measurement: Measurement) -> Json:
     constraints = [
-        fields_of(result.comparison, "part offset reference favorable")
-        | {"constraint": fields_of(result.constraint, "criterion on reference within max_gap min_ratio max_unknown")}
+        fields_of(result.comparison, "part offset reference favorable") | {"constraint": asdict(result.constraint)}
         for result in measurement.results
     ]
     partitions = [_sums_record(result.partition, result.sums) for result in measurement.one_per_partition]
@@ -39,7 +39,7 @@ def _sums_record(partition: Partition, sums: GroupSums) -> Json:
     measured = {}
     for kind, own in sums.measured.items():
         span = None if own.scale.span is None else tuple(own.scale.span)
-        measured[kind.name] = fields_of(own.scale, "centre unit cutoffs label_variance") | {
+        measured[kind.name] = fields_of(own.scale, "centre unit cutoffs label_variance bin_edges") | {
             "span": span,
             "moments": fields_of(own.moments, _MOMENTS),
         }
@@ -65,9 +65,15 @@ def measurement_from(saved: Json, target: Target) -> Measurement:
 
 def _comparisons_from(saved: Json, partitions: list[Partition]) -> list[Comparison]:
     return [
-        Comparison(**each | {"constraint": Constraint(**each["constraint"])}, partition=partitions[each["part"]])
+        Comparison(**each | {"constraint": _constraint_from(each["constraint"])}, partition=partitions[each["part"]])
         for each in saved["constraints"]
     ]
+
+
+def _constraint_from(saved: Json) -> Constraint:
+    others = dict(saved)
+    criterion = others.pop("criterion")
+    return Constraint(criterion if isinstance(criterion, str) else Rate(**criterion), **others)
 
 
 # An audit that is saved by itself has more than a front's: periods, rows with no decision, and what adding needs.
@@ -155,7 +161,7 @@ def _sums_from(saved: Json, partition: Partition, target: Target) -> GroupSums:
     measured = {}
     for name, own in saved["measured"].items():
         span = None if own["span"] is None else Span(*own["span"])
-        scale = Scale(own["centre"], own["unit"], span, own["cutoffs"], own["label_variance"])
+        scale = Scale(own["centre"], own["unit"], span, own["cutoffs"], own["label_variance"], own.get("bin_edges"))
         measured[KINDS[name]] = Measured(Moments(partition, **own["moments"], span=span), scale)
     scores = None if saved["scores"] is None else ScoreSummary(**{"by_label": np.zeros(0)} | saved["scores"])
     return GroupSums(

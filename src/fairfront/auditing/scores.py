@@ -10,9 +10,7 @@ from scipy.special import ndtri
 from fairfront.auditing.histogram import NEGATIVE, POSITIVE, Histogram
 from fairfront.core.groups import Groups
 from fairfront.core.pooled_summing import grouped_rows
-from fairfront.core.pools import VALUE
-from fairfront.core.summing import RowWeights
-from fairfront.core.survey import Survey
+from fairfront.core.survey import Batch, Survey
 
 CALIBRATION_BINS = 10
 AUCS = ["auc", "bpsn_auc", "bnsp_auc"]
@@ -102,17 +100,15 @@ class ScoreSums:
         self._by_bin = np.zeros((4, groups + 1, CALIBRATION_BINS))
         self._by_label = np.zeros((groups + 1, 2, 2))
 
-    def add(self, groups: Groups, is_positive: np.ndarray, scores: np.ndarray, weights: RowWeights) -> None:
+    def add(self, groups: Groups, is_positive: np.ndarray, batch: Batch) -> None:
+        scores, weights = batch.known_values, batch.weights
         entries = groups.entries()
         weight, label = entries.of_rows(weights.weight), entries.of_rows(is_positive)
 
         if self._are_probabilities:
             score = entries.of_rows(scores)
             score_bin = np.minimum((score * CALIBRATION_BINS).astype(np.intp), CALIBRATION_BINS - 1)
-            predicted = weight * score
-            if (pool := weights.pool) is not None:
-                predicted = entries.of_rows(pool.sum(1, VALUE)) + weight * pool.extents[VALUE].centre
-            sums = entries.of_rows(weights.rows), weight, predicted, weight * label
+            sums = entries.of_rows(weights.rows), weight, entries.of_rows(batch.weighted_values), weight * label
             self._by_bin += entries.sums(score_bin, CALIBRATION_BINS, *sums)
 
         self._by_label[:, 0] += entries.sums(label, 2, weight)[0]

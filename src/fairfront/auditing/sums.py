@@ -21,7 +21,7 @@ from fairfront.core.grouping import LEAST_NAMED
 from fairfront.core.intervals import Rates, Span
 from fairfront.core.moments import Moments
 from fairfront.core.outcomes import DECISIONS, LOSSES, VALUES, Measured, OutcomeKind
-from fairfront.core.rates import LABELLED, RATES, Rate
+from fairfront.core.rates import LABELLED, RATES, RateTerms
 from fairfront.core.survey import Summaries
 from fairfront.core.target import Target
 
@@ -132,8 +132,7 @@ class GroupSums:
         if self.clusters is not None:
             return self.clusters
         rows = self.moments.rows[0, counted_columns(self.moments.partition)]
-        by_score = None if self.scores is None else self.scores.rows
-        return Persons(rows.sum(axis=-1), rows @ LABELLED, np.full(len(rows), LEAST_NAMED - 1), by_score)
+        return Persons(rows.sum(axis=-1), rows @ LABELLED, np.full(len(rows), LEAST_NAMED - 1))
 
     @property
     def persons_left_out(self) -> np.ndarray:
@@ -185,7 +184,7 @@ class GroupSums:
         compared = self.coverage.with_decision - self.coverage.missing_group - self.coverage.left_out
         return self.moments.partition.estimated or int(self.moments.sizes[:-1].sum()) > compared
 
-    def distorted(self, rate: Rate) -> np.ndarray:
+    def distorted(self, rate: RateTerms) -> np.ndarray:
         """A mask of the columns whose selective labels leave this rate undefined."""
         if not rate.needs_labels:
             return np.zeros_like(self.selective)
@@ -194,13 +193,13 @@ class GroupSums:
         mask = np.append(self.selective[:-1] | self.selective[-1], self.selective.any())
         return mask & ~self._spared(rate)
 
-    def _spared(self, rate: Rate) -> np.ndarray:
+    def _spared(self, rate: RateTerms) -> np.ndarray:
         """Precision needs only the labels of the positive decisions."""
         if rate.is_among_positive_decisions and DECISIONS in self.measured:
             return np.asarray(labels_positive_decisions(self.moments).all(axis=0))
         return np.zeros_like(self.selective)
 
-    def can_measure(self, rate: Rate) -> bool:
+    def can_measure(self, rate: RateTerms) -> bool:
         """Whether the rows have the labels that the rate needs, in some groups at least."""
         if not rate.needs_labels:
             return True
@@ -215,7 +214,7 @@ class GroupSums:
         """Any group's selective labels distort those of everyone."""
         return self.has_labels and not self.selective.any()
 
-    def rates(self, kind: OutcomeKind, rate: Rate) -> Rates:
+    def rates(self, kind: OutcomeKind, rate: RateTerms) -> Rates:
         """As they were summed, with one line for each outcome. `kind` converts their unit."""
         key = (kind, rate.parts.tobytes())
         if key not in self._rates:
@@ -229,7 +228,7 @@ class GroupSums:
             self._rates[key] = self._allowing_for_undecided(rates, kind, rate)
         return self._rates[key]
 
-    def _allowing_for_undecided(self, rates: Rates, kind: OutcomeKind, rate: Rate) -> Rates:
+    def _allowing_for_undecided(self, rates: Rates, kind: OutcomeKind, rate: RateTerms) -> Rates:
         """With how far each rate could move, if every undecided row of a label got the outcome that moves it most."""
         if self.undecided is None:
             return rates

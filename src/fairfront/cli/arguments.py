@@ -2,10 +2,14 @@
 
 from collections.abc import Collection
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fairfront.cli.options import Wanted
 from fairfront.core.types import Label
 from fairfront.errors import InputError, check_between
+
+if TYPE_CHECKING:
+    from fairfront.auditing.limit import Tolerance
 
 
 def numbers(text: str, option: str, count: int | None = None) -> list[float]:
@@ -53,3 +57,10 @@ def check_output(out: Path, *inputs: Path | None) -> None:
         raise InputError(f"{out} is a folder. Name a file to write.")
     if out.exists() and any(path is not None and path.exists() and out.samefile(path) for path in inputs):
         raise InputError(f"{out} is one of the inputs, and would be lost. Name another file to write.")
+
+
+def tolerance_of(wanted: Wanted, favorable: Label | None) -> "Tolerance":
+    from fairfront.auditing.limit import Tolerance
+
+    confidence = confidence_of(wanted)
+    return Tolerance(wanted.max_gap, wanted.min_ratio, confidence, favorable, wanted.at_least, wanted.at_most)

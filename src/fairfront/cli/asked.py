@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from fairfront.auditing.limit import Tolerance
 from fairfront.cli.arguments import separated
 from fairfront.cli.options import Columns
 from fairfront.cli.table_files import find_all
 from fairfront.core.attributes import UNNAMED, Attributes, Memberships, Probabilities
 from fairfront.core.columns import spelling
-from fairfront.core.constraints import PARITY, Constraint
+from fairfront.core.constraints import Constraint
+from fairfront.core.criteria import PARITY
 from fairfront.engines.names import NamedAttributes, NamedColumns, attributes_in
 from fairfront.errors import InputError, check_choice, listing
 from fairfront.io.policy_file import read_policy_file
@@ -216,15 +218,18 @@ def named_columns(names: Columns) -> list[str]:
     return [*(names.group or []), *(names.each or []), *of_forms, *in_policy]
 
 
-def with_tolerance(constraints: list[Constraint], max_gap: float | None, min_ratio: float | None) -> list[Constraint]:
-    """This tolerance in place of each one's own. A ratio is of selection rates, whatever the criterion."""
-    if max_gap is None and min_ratio is None:
-        return constraints
+def with_tolerance(constraints: list[Constraint], tolerance: Tolerance) -> list[Constraint]:
+    """This tolerance in place of each one's own. With a favourable outcome, a ratio is of its rates in any case."""
+    adds_parity = tolerance.min_ratio is not None and tolerance.favorable is not None
+    others = replace(tolerance, min_ratio=None) if adds_parity else tolerance
+    others.check_applies(constraints)
     gated = []
     for constraint in constraints:
-        is_parity = constraint.criterion == PARITY
-        own = replace(constraint, max_gap=max_gap, min_ratio=min_ratio if is_parity else None)
+        if not adds_parity or constraint.criterion == PARITY:
+            gated.append(tolerance.on(constraint))
+            continue
+        own = others.on(replace(constraint, max_gap=None, min_ratio=None))
         gated.append(own if own.has_tolerance else replace(own, max_unknown=None))  # its parity's copy keeps that limit
-        if min_ratio is not None and not is_parity:
-            gated.append(replace(constraint, criterion=PARITY, max_gap=None, min_ratio=min_ratio))
+        unlimited = replace(constraint, criterion=PARITY, max_gap=None, at_least=None, at_most=None)
+        gated.append(replace(unlimited, min_ratio=tolerance.min_ratio))
     return list(dict.fromkeys(gated))

@@ -10,14 +10,15 @@ import pandas as pd
 from fairfront.auditing.periods import FREQUENCIES
 from fairfront.auditing.predictions import AuditedRows, LabelOptions
 from fairfront.auditing.request import AuditRequest
-from fairfront.cli.arguments import confidence_of, label_named, separated
+from fairfront.cli.arguments import confidence_of, label_named, separated, tolerance_of
 from fairfront.cli.asked import with_tolerance
 from fairfront.cli.labelled_file import LabelledFile
 from fairfront.cli.options import Columns, FileOptions, Wanted
 from fairfront.cli.policy_options import settled
 from fairfront.cli.streaming import Periods, PredictionFile
 from fairfront.core.columns import distinct, spelling
-from fairfront.core.constraints import PARITY, Constraint
+from fairfront.core.constraints import Constraint
+from fairfront.core.criteria import PARITY
 from fairfront.core.findings import read_statements
 from fairfront.core.types import Label
 from fairfront.data.schema import DATE, NUMBER
@@ -56,7 +57,7 @@ def audit_file(
     options = settled(options, names.policy)
     threshold = _threshold(options.threshold)
     check_between("--min-ratio", wanted.min_ratio or 0, 0, 1, closed=True)
-    if wanted.min_ratio is not None and wanted.favorable is None:
+    if wanted.min_ratio is not None and wanted.favorable is None and not (names.constraints or names.policy):
         raise InputError("--min-ratio needs --favorable: the outcome that people want.")
     source = LabelledFile(data, names, reading, [options.counts, *(name for own in options.models for name in own)])
     source.refuse_offset("audit")
@@ -109,7 +110,7 @@ def _audit(
     def constraints(default: str) -> list[Constraint]:
         has_only_ratio = wanted.min_ratio is not None and wanted.max_gap is None
         asked = source.asked.constraints(PARITY if has_only_ratio else default)
-        return with_tolerance(asked, wanted.max_gap, wanted.min_ratio)
+        return with_tolerance(asked, tolerance_of(wanted, wanted.favorable))
 
     reader = _interpreter(source, model, periods)
     if counts:

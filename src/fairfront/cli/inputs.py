@@ -38,6 +38,7 @@ class Inputs:
         model: The user's fitted model, whose columns are read as it knows them.
         keep_all: Carry along the training file's columns that nothing reads.
         labelled: Whether the command needs labels.
+        costs: The columns of costs, which are read even if the model does not read them.
     """
 
     def __init__(
@@ -51,6 +52,7 @@ class Inputs:
         model: UserModel | None = None,
         keep_all: bool = False,
         labelled: bool = True,
+        costs: Sequence[str] = (),
     ) -> None:
         assert paths[0] is not None
         if labelled and settled(names, names.policy).label is None:
@@ -85,6 +87,11 @@ class Inputs:
             self.features.sort(key=spelling)
         elif not self.text:
             self._suit(model, reader)
+        for name in source.file.find_each(costs):
+            if name not in self.features and (model is None or not self.renames):
+                raise InputError(f"The cost {name!r} must be a feature, unless the model names its own columns.")
+            reader.kinds[name] = NUMBER
+            self.features += [] if name in self.features else [name]
 
         self.tables, self.notes = self._read(paths, reader, keep_all)
         if self.offset:

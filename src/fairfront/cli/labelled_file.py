@@ -181,7 +181,7 @@ class LabelledFile:
         if self.asked.policy and not (wanted.has_tolerance or has_own):
             return [
                 "The policy sets no tolerance, so it is no gate: nothing is tested, and the command exits with 0 "
-                "whatever the gaps are. Give a constraint max_gap or min_ratio."
+                "whatever the gaps are. Give a constraint max_gap, min_ratio, at_least or at_most."
             ]
         return []
 

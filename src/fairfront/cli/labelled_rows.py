@@ -79,10 +79,10 @@ def _check_nothing_changes(front: Front, names: Columns) -> None:
     criteria = [each.criterion for each in in_policy] or separated(names.constraints)
     if criteria and {Constraint(name).criterion for name in criteria} != {each.criterion for each in own}:
         raise InputError("A front keeps its constraints, so new rows cannot be given others. Use fairfront audit.")
-    limits = [(each.max_gap, each.min_ratio) for each in in_policy]
+    limits = [each.tolerances for each in in_policy]
     most_unknown = {each.max_unknown for each in in_policy} | {settled(names, names.policy).max_unknown}
     has_other_limit = bool(most_unknown - {None, *(each.max_unknown for each in own)})
-    if has_other_limit or (limits and limits != [(each.max_gap, each.min_ratio) for each in own]):
+    if has_other_limit or (limits and limits != [each.tolerances for each in own]):
         raise InputError(
             "These tolerances or limits on unknown groups are not the front's own. Give the front's policy, and test "
             "another tolerance with --max-gap or --min-ratio."

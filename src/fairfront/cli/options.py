@@ -106,7 +106,12 @@ class Wanted:
     max_gap: float | None = None
     """The largest gap allowed, in every constraint."""
     min_ratio: float | None = None
-    """The least ratio allowed between groups' rates of the favourable outcome, such as 0.8."""
+    """The least ratio allowed between groups' rates of the favourable outcome, such as 0.8. Without --favorable, it is
+    between the rates or the means of --constraints."""
+    at_least: float | None = None
+    """The floor in every group, for --constraints such as true_positive_rate or worst_group_accuracy."""
+    at_most: float | None = None
+    """The ceiling in every group, for --constraints such as false_positive_rate or calibration_error."""
     favorable: str | None = None
     """The label that people want."""
     confidence: str | None = None
@@ -114,7 +119,7 @@ class Wanted:
 
     @property
     def has_tolerance(self) -> bool:
-        return self.max_gap is not None or self.min_ratio is not None
+        return any(own is not None for own in (self.max_gap, self.min_ratio, self.at_least, self.at_most))
 
 
 @Parameter(name="*", group="Report")
@@ -144,7 +149,7 @@ class Searching:
     objective: Literal["accuracy", "balanced_accuracy"] | None = None
     """What to keep high."""
     costs: str | None = None
-    """Instead, keep costs low: those of a false positive and a false negative, such as 1,5."""
+    """Instead, keep costs low: those of a false positive and a false negative, such as 1,5. Either may be a column."""
     correction_features: list[str] | None = None
     """The only columns that a correction may read. Repeat it, or separate names with commas."""
     monotone: list[str] | None = None

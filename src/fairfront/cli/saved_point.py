@@ -1,10 +1,11 @@
 """Choosing the point of a saved front that `predict` and `export` use."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
 
 from fairfront.api.files import load_front
-from fairfront.cli.arguments import confidence_of, label_named
+from fairfront.cli.arguments import label_named, tolerance_of
 from fairfront.cli.model_files import read_model
 from fairfront.cli.options import ModelFile, Wanted
 from fairfront.core.findings import Statements
@@ -38,8 +39,7 @@ def choose(folder: Path, source: ModelFile, wanted: Wanted, number: int | None, 
             raise InputError("--confidence needs a tolerance: --max-gap, --min-ratio, or a front made with a policy.")
         if number is not None:
             raise InputError("Give a tolerance or --point, not both.")
-        favorable = favorable_named(wanted, front)
-        front.select(wanted.max_gap, min_ratio=wanted.min_ratio, confidence=confidence_of(wanted), favorable=favorable)
+        front.select(**asdict(tolerance_of(wanted, favorable_named(wanted, front))))
     if number is None:
         number = front.index(front.selected() if front.selection else front.select())
         note(front.finding())

@@ -1,21 +1,24 @@
 """What `demo`, `fit` and `repair` share: find a front, choose on it, save it and print it."""
 
+import re
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from inspect import signature
 from pathlib import Path
 
 from fairfront import distributed
 from fairfront.auditing.limit import Tolerance
-from fairfront.cli.arguments import confidence_of, numbers, separated
+from fairfront.cli.arguments import separated, tolerance_of
 from fairfront.cli.inputs import Inputs
 from fairfront.cli.options import Columns, FileOptions, Searching, Wanted, Wording
 from fairfront.cli.page_options import caption_of, check_wording
 from fairfront.cli.policy_options import settled
-from fairfront.core.constraints import PARITY, Constraint
+from fairfront.core.constraints import Constraint
+from fairfront.core.costs import ERRORS, Objective
+from fairfront.core.criteria import PARITY
 from fairfront.core.target import Categorical
-from fairfront.core.types import Label, UserModel
+from fairfront.core.types import UserModel
 from fairfront.errors import InputError, ToleranceNotMet
 from fairfront.front.selection import binds, check_tolerance
 from fairfront.io.policy_file import read_policy_file
@@ -63,21 +66,35 @@ class SearchCommand:
         self.output = output
         criteria = separated(names.constraints) or [Categorical.default_criterion]
         constraints = read_policy_file(names.policy).constraints or [Constraint(name) for name in criteria]
-        check_tolerance(self._tolerance(self.wanted.favorable), constraints)
+        check_tolerance(tolerance_of(self.wanted, self.wanted.favorable), constraints)
+        other_ratios = [each for each in constraints if each.compares_groups and each.criterion != PARITY]
+        if wanted.min_ratio is not None and self.wanted.favorable is not None and other_ratios:
+            raise InputError(
+                f"With --favorable, --min-ratio needs --constraints {PARITY}. For a ratio in "
+                f"{other_ratios[0].criterion}, leave --favorable out, or state min_ratio in a --policy."
+            )
         if search.costs and search.objective:
             raise InputError("Give --objective or --costs, not both.")
 
     def inputs(self, text: str | None, score: str | None = None, model: UserModel | None = None) -> Inputs:
-        return Inputs(self.paths, self.names, self.reading, text=text, score=score, model=model)
+        columns = [cost for cost in self._costs().values() if isinstance(cost, str)]
+        return Inputs(self.paths, self.names, self.reading, text=text, score=score, model=model, costs=columns)
 
-    def _tolerance(self, favorable: Label | None) -> Tolerance:
-        return Tolerance(self.wanted.max_gap, self.wanted.min_ratio, confidence_of(self.wanted), favorable)
-
-    def _objective(self) -> str | dict[str, float] | None:
+    def _costs(self) -> dict[str, float | str]:
+        """Each is a number, or a column as it was typed."""
         if not self.search.costs:
-            return self.search.objective
-        false_positive, false_negative = numbers(self.search.costs, "--costs", 2)
-        return {"false_positive": false_positive, "false_negative": false_negative}
+            return {}
+        typed = re.split("[,:]", self.search.costs)
+        if len(typed) != len(ERRORS):
+            raise InputError(f"--costs takes 2 numbers or columns, such as 1,5, not {self.search.costs!r}.")
+        return {error: _number_or_name(text.strip()) for error, text in zip(ERRORS, typed)}
+
+    def _objective(self, inputs: Inputs) -> Objective | None:
+        costs = {
+            error: str(*inputs.model_columns([cost])) if isinstance(cost, str) else cost
+            for error, cost in self._costs().items()
+        }
+        return costs or self.search.objective
 
     def run(self, find: Callable[..., Front], inputs: Inputs, **options: object) -> None:
         """`find` is `train`, `repair` or `front_of`, and `options` are its own."""
@@ -85,7 +102,7 @@ class SearchCommand:
             "holdout": inputs.rows(2),
             "favorable_rate": self.search.favorable_rate,
             "threshold": self.search.threshold,
-            "objective": self._objective(),
+            "objective": self._objective(inputs),
             "correction_features": inputs.model_columns(self.search.correction_features) or None,
             "monotone": inputs.monotone(self.search.monotone),
             "random_state": self.search.seed,
@@ -95,7 +112,14 @@ class SearchCommand:
             front = find(**{name: value for name, value in arguments.items() if name in taken} | options)
         front.record = replace(front.record, file_reading=inputs.conventions.record())
         front.notes.extend(inputs.notes + inputs.source.notes_on_policy(self.wanted))
-        finish(front, self._tolerance(inputs.favorable(self.wanted)), self.output, already_told=inputs.notes)
+        finish(front, tolerance_of(self.wanted, inputs.favorable(self.wanted)), self.output, already_told=inputs.notes)
+
+
+def _number_or_name(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
 
 
 def finish(front: Front, tolerance: Tolerance, output: Output, already_told: Collection[str] = ()) -> None:
@@ -105,12 +129,7 @@ def finish(front: Front, tolerance: Tolerance, output: Output, already_told: Col
     is_tested = binds(tolerance, front[0].audit.policy)
     if is_tested:
         with suppress(ToleranceNotMet):
-            front.select(
-                tolerance.max_gap,
-                min_ratio=tolerance.min_ratio,
-                confidence=tolerance.confidence,
-                favorable=tolerance.favorable,
-            )
+            front.select(**asdict(tolerance))
     _save(front, output)
     unused = {name: search.columns[name] for search in front.record.searches for name in search.unused}
     for line in (*front.notes, *(f"The column {name!r} is {how}." for name, how in unused.items())):

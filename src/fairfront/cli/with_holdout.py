@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from fairfront.cli.arguments import confidence_of, separated
+from fairfront.cli.arguments import separated, tolerance_of
 from fairfront.cli.options import Columns, FileOptions, ModelFile, Wanted, Wording
 
 
@@ -33,7 +33,6 @@ def with_holdout(
         all: Print every point, and not a few.
     """
     from fairfront.api.files import load_front
-    from fairfront.auditing.limit import Tolerance
     from fairfront.cli.labelled_rows import labelled_rows
     from fairfront.cli.model_files import read_model
     from fairfront.cli.page_options import check_wording
@@ -51,7 +50,7 @@ def with_holdout(
     later = earlier.with_holdout(rows, assume=assume, **grouping)
     later.notes.extend(notes)
 
-    tolerance = Tolerance(wanted.max_gap, wanted.min_ratio, confidence_of(wanted), favorable_named(wanted, earlier))
+    tolerance = tolerance_of(wanted, favorable_named(wanted, earlier))
     if earlier.selection is not None and not wanted.has_tolerance:
         own = earlier.selection.tolerance
         tolerance = replace(own, confidence=tolerance.confidence) if wanted.confidence else own

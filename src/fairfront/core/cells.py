@@ -9,10 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from fairfront.core.criteria import PARITY
 from fairfront.core.grouping import SMALL_GROUP_REMEDY
 from fairfront.core.intervals import LEAST_CELL_ROWS
 from fairfront.core.joint_groups import JointGroups
-from fairfront.core.outcomes import DECISIONS, KINDS, OutcomeKind, Scale
+from fairfront.core.outcomes import CALIBRATION, DECISIONS, KINDS, OutcomeKind, Scale
+from fairfront.core.pairs import Measure
 from fairfront.core.policy import Comparison
 from fairfront.core.rates import quotient
 from fairfront.core.target import Target
@@ -25,33 +27,33 @@ NARROWEST = 0.002
 
 
 class Band(NamedTuple):
-    """How far apart one stratum's rates may lie."""
+    """How far apart one stratum's rates may lie, or the level that each must keep to."""
 
-    max_gap: float | None
-    min_ratio: float | None
-    favored: int
-    """For a ratio: 1 if people want the rate high, and -1 if they want it low."""
     kind: OutcomeKind
+    max_gap: float | None = None
+    min_ratio: float | None = None
+    favored: int = 0
+    """For a ratio of the favourable outcome: 1 if people want the rate high, and -1 if they want it low."""
     reference: int | None = None
     """The reference group's position among the stratum's cells."""
-
-    @property
-    def is_ratio_only(self) -> bool:
-        return self.min_ratio is not None and self.max_gap is None
+    level_sign: int = 0
+    """1 for a floor, and -1 for a ceiling."""
+    level: float | None = None
+    """None is the best that there is."""
 
     @property
     def allowed_side(self) -> int:
-        """A ratio to a reference counts only shortfalls. This is the sign of the differences that it allows, or 0."""
-        if self.reference is not None and self.is_ratio_only and self.min_ratio:
+        """The sign of the differences that do no harm, or 0. A ratio to a reference may count only shortfalls."""
+        if self.reference is not None and self.min_ratio and self.max_gap is None:
             return self.favored
-        return 0
+        return self.level_sign
 
     def width(self, rates: np.ndarray) -> float:
         """The widest gap that the tolerances allow at these rates."""
         width = np.inf if self.max_gap is None else self.max_gap
         if self.min_ratio is not None:
-            favorable = rates if self.favored > 0 else 1 - rates
-            base = favorable.max() if self.reference is None else favorable[self.reference]
+            compared = 1 - rates if self.favored < 0 else rates
+            base = compared.max() if self.reference is None else compared[self.reference]
             width = min(width, (1 - self.min_ratio) * base)
         return max(width, NARROWEST)
 
@@ -122,11 +124,14 @@ class Cells:
         )
         strata = []
         for comparison, kind in zip(comparisons, asked):
-            band = _band(comparison, target, loss_unit)
             outcomes = [column for column, own in enumerate(kind_of_column) if own is kind]
-            if band.is_ratio_only and comparison.favorable is not None:  # a ratio is of the favourable outcome alone
-                outcomes = [outcomes[target.favored(comparison.favorable).outcome]]
-            strata += _strata(comparison, band, outcomes, keys)
+            for band, measures in _bands(comparison, target, loss_unit):
+                favorable, own_outcomes = comparison.favorable, outcomes
+                if favorable is not None and all(
+                    comparison.constraint.is_of_favorable(each, target) for each in measures
+                ):
+                    own_outcomes = [outcomes[target.favored(favorable).outcome]]
+                strata += _strata(comparison, band, own_outcomes, keys)
 
         stratum = np.repeat(np.arange(len(strata)), [len(each.groups) for each in strata])
         group = np.concatenate([each.groups for each in strata])
@@ -206,6 +211,18 @@ class Cells:
         """Each cell's `Band.allowed_side`."""
         return np.array([band.allowed_side for band in self.bands])[self.stratum]
 
+    @cached_property
+    def level_signs(self) -> np.ndarray:
+        """Each cell's `Band.level_sign`, which is 0 if it is compared with others."""
+        return np.array([band.level_sign for band in self.bands])[self.stratum]
+
+    @cached_property
+    def levels(self) -> np.ndarray:
+        """What each cell must keep to, and 0 if it is compared with others."""
+        return np.array([band.level_sign > 0 if band.level is None else band.level for band in self.bands], float)[
+            self.stratum
+        ]
+
     def row_variances(self, pooled: np.ndarray) -> np.ndarray:
         """For each cell, roughly the variance of one row's outcome, from the pooled rate of its stratum."""
         return np.array([self.bands[stratum].kind.row_variance(rate) for stratum, rate in zip(self.stratum, pooled)])
@@ -218,13 +235,13 @@ class Cells:
 
     @cached_property
     def penalties(self) -> np.ndarray:
-        """As `contrasts`, but scaled by importance, and against the reference where there is one."""
+        """As `contrasts`, but scaled by importance, and against the reference where there is one. A level has neither."""
         own = np.eye(*self.contrasts.shape)
         against = np.where(self.references[:, None] < 0, self.contrasts, own - own[self.references])
-        return against * self.importance[:, None]
+        return np.where(self.level_signs[:, None], own, against) * self.importance[:, None]
 
     def pair_gap(self, sums: np.ndarray) -> tuple[float, np.ndarray]:
-        """Each stratum's mean distance between compared rates, summed by importance; and its coefficients on rates."""
+        """The strata's mean distances between compared rates or past a level, by importance; and its coefficients."""
         rates = quotient(sums)[0][: len(self)]
         cells = np.arange(len(self))
         paired = (self.stratum[:, None] == self.stratum) & (cells[:, None] != cells)
@@ -232,9 +249,11 @@ class Cells:
         pairs_in_stratum = np.bincount(self.stratum, paired.sum(axis=1))[self.stratum]
         signs = np.sign(rates[:, None] - rates) * paired
         signs[signs * self.allowed_sides[:, None] > 0] = 0
-        signs *= (self.importance / pairs_in_stratum)[:, None]
+        signs *= (self.importance / pairs_in_stratum * (self.level_signs == 0))[:, None]
         coefficients = signs.sum(axis=1) - signs.sum(axis=0)
-        return float(coefficients @ rates), np.pad(coefficients, (0, len(self.bands)))
+        is_past = self.level_signs * (rates - self.levels) < 0
+        coefficients -= is_past * self.level_signs * self.importance / np.bincount(self.stratum)[self.stratum]
+        return float(coefficients @ (rates - self.levels)), np.pad(coefficients, (0, len(self.bands)))
 
     def sums_of_keys(self, totals: np.ndarray) -> np.ndarray:
         """The sums of all rows, from each key's weighted total of each outcome."""
@@ -255,10 +274,15 @@ class Cells:
         """The differences of `penalties`. That of a cell with no rows, or on its allowed side, is zero."""
         differences = quotient(sums)[0] @ self.penalties.T
         counted = sums[..., : len(self), 1] > 0
-        if self.references.max() >= 0:
+        if self._has_sides:
+            differences = differences - self.levels * self.importance
             counted &= counted[..., self.references] | (self.references < 0)
             counted &= differences * self.allowed_sides <= 0
         return differences * counted
+
+    @cached_property
+    def _has_sides(self) -> bool:
+        return bool(self.references.max() >= 0 or self.level_signs.any())
 
     def key_slopes(self, sums: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
         """Shape (..., keys, outcomes): each combination of rates' derivative in the outcome of a row of weight 1."""
@@ -280,16 +304,26 @@ class Cells:
         ]
 
 
-def _band(comparison: Comparison, target: Target, loss_unit: float) -> Band:
+def _bands(comparison: Comparison, target: Target, loss_unit: float) -> list[tuple[Band, list[Measure]]]:
+    """A constraint's gap and ratio share a band, and each level has its own."""
     constraint = comparison.constraint
     kind = constraint.kind(target)
-    max_gap = (
-        None if constraint.max_gap is None else constraint.max_gap / kind.gap_unit(Scale(label_variance=loss_unit))
-    )
-    favored = 1
-    if constraint.min_ratio is not None and comparison.favorable is not None:
-        favored = 1 if target.favored(comparison.favorable).is_positive else -1
-    return Band(max_gap, constraint.min_ratio, favored, kind)
+    if kind is CALIBRATION:  # a group's mean error is no larger than that of its worst bin
+        most = constraint.at_most or 0.0
+        return [(Band(kind, level_sign=sign, level=-sign * most), [Measure.CEILING]) for sign in (1, -1)]
+
+    bands = []
+    if compared := [measure for measure in constraint.measures if not measure.is_level]:
+        unit = kind.gap_unit(Scale(label_variance=loss_unit))
+        max_gap = None if constraint.max_gap is None else constraint.max_gap / unit
+        favored = 0
+        if constraint.criterion == PARITY and comparison.favorable is not None:
+            favored = 1 if target.favored(comparison.favorable).is_positive else -1
+        bands.append((Band(kind, max_gap, constraint.min_ratio, favored), compared))
+    for measure, sign in ((Measure.FLOOR, 1), (Measure.CEILING, -1)):
+        if measure in constraint.measures:
+            bands.append((Band(kind, level_sign=sign, level=constraint.tolerances.get(measure)), [measure]))
+    return bands
 
 
 def _strata(comparison: Comparison, band: Band, outcomes: list[int], keys: _Keys) -> list[_Stratum]:
@@ -297,13 +331,13 @@ def _strata(comparison: Comparison, band: Band, outcomes: list[int], keys: _Keys
     large: list[_Stratum] = []
     present: list[_Stratum] = []
     for rate, outcome, groups in product(comparison.constraint.rates, outcomes, comparison.strata()):
-        table = rate.parts[keys.terms[:, outcome]]
+        table = band.kind.steered(rate).parts[keys.terms[:, outcome]]
         cell_rows = keys.rows * table[..., 1].any(axis=1) @ keys.shares[:, groups]
         group_rows = keys.rows @ keys.shares[:, groups]
         is_large = (cell_rows >= LEAST_CELL_ROWS) & (group_rows >= LEAST_GROUP_ROWS)
         for found, kept in ((large, groups[is_large]), (present, groups[cell_rows > 0])):
-            reference = np.flatnonzero(comparison.is_reference(kept))
-            if len(kept) > 1 and (comparison.reference is None or len(reference)):
+            reference = np.flatnonzero(comparison.is_reference(kept) & (not band.level_sign))
+            if len(kept) > 1 and (comparison.reference is None or len(reference) or band.level_sign):
                 own_band = band._replace(reference=int(reference[0]) if len(reference) else None)
                 found.append(_Stratum(table, outcome, kept, own_band, comparison.partition.estimated))
     if not present:

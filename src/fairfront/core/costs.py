@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
+import pandas as pd
 from scipy.special import entr, expit
 
-from fairfront.core.outcomes import DECISIONS, DEVIANCES, LOSSES, Measured, OutcomeKind
+from fairfront.core.columns import as_numbers
+from fairfront.core.outcomes import DECISIONS, DEVIANCES, ERROR_COSTS, LOSSES, Measured, OutcomeKind
 from fairfront.core.rates import RATES
 from fairfront.core.target import Binary
-from fairfront.errors import InputError, check_between, check_choice
+from fairfront.errors import InputError, check_between, check_choice, suggestion
 
 LEAST_RECALL = 0.05
 """A model that finds less of the rarer label is as good as constant, so `train` holds it to balanced accuracy."""
@@ -19,6 +21,10 @@ _LARGEST_LOGIT = 30.0
 _NEWTON_STEPS, _SETTLED = 25, 1e-3
 """A calibration has two parameters, and settles to three digits in under ten steps."""
 
+ERRORS = ("false_positive", "false_negative")
+
+Objective: TypeAlias = str | Mapping[str, float | str]
+"""The name of one, or the cost of each of `ERRORS`: a number, or the name of a column."""
 ByKind: TypeAlias = Mapping[OutcomeKind, Measured]
 
 
@@ -32,17 +38,25 @@ class Costs:
     false_negative: float = 1.0
     volume: float | None = None
     """The share of rows that every model must give the positive label."""
+    columns: tuple[str | None, str | None] = (None, None)
+    """Where each row has its own cost of a false positive or of a false negative, the column that holds it."""
 
     @classmethod
-    def of(cls, objective: str | Mapping[str, float], target: Binary, y: np.ndarray, weights: np.ndarray) -> "Costs":
+    def of(cls, objective: Objective, target: Binary, y: np.ndarray, weights: np.ndarray) -> "Costs":
         """From the user's `objective`."""
         if isinstance(objective, Mapping):
-            if set(objective) != {"false_positive", "false_negative"}:
+            if set(objective) != set(ERRORS):
                 raise InputError('Costs are given as objective={"false_positive": 1, "false_negative": 5}.')
             target.require_positive("The cost of an error")
-            for name, cost in objective.items():
-                check_between(f"The cost of a {name}", cost, 0, np.inf)
-            return cls("costs", float(objective["false_positive"]), float(objective["false_negative"]))
+            numbers, columns = [1.0, 1.0], list[str | None]([None, None])
+            for place, error in enumerate(ERRORS):
+                cost = objective[error]
+                if isinstance(cost, str):
+                    columns[place] = cost
+                else:
+                    check_between(f"The cost of a {error}, unless it names a column of X,", cost, 0, np.inf)
+                    numbers[place] = float(cost)
+            return cls("costs", numbers[0], numbers[1], columns=(columns[0], columns[1]))
         check_choice("objective", objective, ["accuracy", "balanced_accuracy"])
         if objective == "accuracy":
             return cls()
@@ -60,22 +74,52 @@ class Costs:
         return self.name in ("squared_error", "log_loss", "deviance")
 
     @property
+    def are_by_row(self) -> bool:
+        return self.columns != (None, None)
+
+    @property
+    def is_mean_of_numbers(self) -> bool:
+        """Otherwise the cost follows from the counts of the errors."""
+        return self.is_loss or self.are_by_row
+
+    @property
     def loss_kind(self) -> OutcomeKind:
-        """Where `is_loss`: the outcome whose mean is the cost."""
+        """Where `is_mean_of_numbers`: the outcome whose mean is the cost."""
+        if self.are_by_row:
+            return ERROR_COSTS
         return DEVIANCES if self.name == "deviance" else LOSSES
 
     @property
     def _is_in_label_units(self) -> bool:
-        return self.name in ("squared_error", "deviance")
+        return self.name in ("squared_error", "deviance") or self.are_by_row
 
-    def by_class(self, target: Binary) -> np.ndarray:
-        """The cost of getting a row wrong, by its label's code."""
-        costs = np.array([self.false_positive, self.false_negative])
-        return costs if target.positive_code else costs[::-1]
+    def of_rows(self, X: object) -> np.ndarray | None:
+        """Shape (rows, 2): each row's cost of each of `ERRORS`, if that is its own."""
+        if not self.are_by_row:
+            return None
+        if not isinstance(X, pd.DataFrame):
+            raise InputError("A cost that is a name must be a column of X, so X must be a table with names.")
+        costs = np.tile([self.false_positive, self.false_negative], (len(X), 1))
+        for place, name in enumerate(self.columns):
+            if name is None:
+                continue
+            if name not in X:
+                raise InputError(f"The cost {name!r} is not a column of X. {suggestion(name, X.columns)}")
+            costs[:, place] = as_numbers(X[name], f"The cost {name!r}")
+            if faulty := np.count_nonzero(~(np.isfinite(costs[:, place]) & (costs[:, place] >= 0))):
+                raise InputError(
+                    f"The cost {name!r} is missing, negative or infinite in {faulty:,} rows. Fill those in."
+                )
+        return costs
+
+    def by_class(self, target: Binary, of_rows: np.ndarray | None) -> np.ndarray:
+        """Shape (rows, 2), or (1, 2) if all are alike: the cost of getting a row wrong, by its label's code."""
+        costs = np.array([[self.false_positive, self.false_negative]]) if of_rows is None else of_rows
+        return costs if target.positive_code else costs[:, ::-1]
 
     def mean(self, measured: ByKind) -> float:
         """The mean cost of a row. For accuracy, that is the error rate."""
-        if self.is_loss:
+        if self.is_mean_of_numbers:
             return measured[self.loss_kind].mean if self.loss_kind in measured else np.nan
         moments = measured[DECISIONS].moments
         if moments.outcomes > 1:
@@ -88,7 +132,7 @@ class Costs:
 
     def standard_error(self, measured: ByKind) -> float:
         """Of the mean cost. For decisions it is rough, as if every error cost the same."""
-        if self.is_loss:
+        if self.is_mean_of_numbers:
             losses = measured[self.loss_kind]
             variance = losses.moments.rate(RATES["selection_rate"]).variance[0, -1]
             return losses.scale.unit * float(np.sqrt(variance))
@@ -99,7 +143,7 @@ class Costs:
     def relative(self, measured: ByKind) -> float:
         """The mean cost, on a scale that does not depend on the labels' unit."""
         if self._is_in_label_units:
-            return self.mean(measured) / self.of_constant(measured)
+            return self.mean(measured) / (self.of_constant(measured) or 1.0)
         return self.mean(measured)
 
     def of_constant(self, measured: ByKind) -> float:
@@ -115,6 +159,12 @@ class Costs:
 
     def describe(self) -> str:
         """What is kept high, in a sentence."""
+        if self.are_by_row:
+            numbers = (self.false_positive, self.false_negative)
+            first, second = (
+                f"{own:g}" if name is None else f"its row's {name!r}" for name, own in zip(self.columns, numbers)
+            )
+            return f"a low cost of errors, where a false positive costs {first} and a false negative {second}"
         if self.name == "costs":
             ratio = self.false_negative / self.false_positive
             return f"a low cost of errors, where a false negative costs {ratio:.3g} false positives"

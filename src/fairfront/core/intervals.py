@@ -113,6 +113,8 @@ class Rates:
     """Times the share of clusters that may be of an unseen kind, the least margin of a gap."""
     clusters: np.ndarray | None = None
     """The effective number of clusters."""
+    counted_from: np.ndarray | None = None
+    """For calibration, the mean scores. A level is then the value less this."""
     in_own_deviations: bool = False
     """The values are distances from everyone's mean, in standard deviations that these same rows gave."""
 
@@ -132,6 +134,11 @@ class Rates:
     def line(self, line: int) -> Self:
         return replace(self, **{name: array[[line]] for name, array in self._arrays().items()})  # type: ignore[arg-type]
 
+    def of_lines(self, lines: np.ndarray) -> Self:
+        """`lines` has the shape of `value`, and says which line of its own column takes each place."""
+        picked = {name: np.take_along_axis(array, lines, axis=0) for name, array in self._arrays().items()}
+        return replace(self, **picked)  # type: ignore[arg-type]
+
     def complement(self) -> Self:
         """For shares, those of the other outcome."""
         return replace(
@@ -142,6 +149,7 @@ class Rates:
             bias_down=self.bias_up,
             bias_up=self.bias_down,
             if_reweighted=None if self.if_reweighted is None else -self.if_reweighted,
+            counted_from=None if self.counted_from is None else 1 - self.counted_from,
         )
 
     def without(self, mask: np.ndarray) -> Self:

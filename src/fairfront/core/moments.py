@@ -9,7 +9,7 @@ from scipy.special import ndtri, stdtrit
 
 from fairfront.core.groups import Partition
 from fairfront.core.intervals import UNSEEN_SHIFT, Rates, Span, StudentRates
-from fairfront.core.rates import RATES, Rate, quotient
+from fairfront.core.rates import RATES, RateTerms, quotient
 
 _ARRAYS = ("rows", "sums", "squares", "clustered", "crossed", "lacking")
 _TAIL = 0.975
@@ -89,7 +89,7 @@ class Moments:
         """Whether the bounds rest on more than counting: on the rows' range, on clusters, or on estimated groups."""
         return self.span is not None or self.clustered is not None or self.partition.estimated or self.by_student
 
-    def rate(self, rate: Rate) -> Rates:
+    def rate(self, rate: RateTerms) -> Rates:
         """One line for each outcome."""
         parts = rate.parts[: self.sums.shape[-1]]
         sums = self.sums @ parts

@@ -1,4 +1,4 @@
-"""The kinds of outcome that a rate can be a mean of: decisions, the sides of cut-offs, values, losses and deviances.
+"""The kinds of outcome that a rate can be a mean of: decisions, the sides of cut-offs, values, losses and others.
 
 A kind owns its real values and their sums, its smooth values for steering, its unit and its wording. To add one,
 subclass `OutcomeKind`, bind its one instance to its `name` in capitals, and list that in `KINDS`.
@@ -16,7 +16,8 @@ from fairfront.core.groups import Partition
 from fairfront.core.intervals import Rates, Span, StudentRates
 from fairfront.core.moments import Moments
 from fairfront.core.pools import LOSS, VALUE
-from fairfront.core.rates import RATES, Rate
+from fairfront.core.rates import FN, FP, LABELLED, RATES, TP, RateTerms
+from fairfront.core.score_bins import SCORE_BINS, ScoredLines, bin_edges, binned_moments
 from fairfront.core.summing import GroupedRows, Scaled
 from fairfront.core.survey import Batch, Summaries, Summary, Survey
 from fairfront.core.target import Number, Target
@@ -39,6 +40,8 @@ class Scale:
     """Shape (strata, cut-offs)."""
     label_variance: float = 1.0
     """For losses, that of a constant model."""
+    bin_edges: np.ndarray | None = None
+    """For calibration, shape (columns, bins - 1)."""
 
     def with_rounded_span(self) -> "Scale":
         """A span is saved, and may end at one person's number, so its ends are rounded outwards."""
@@ -130,13 +133,13 @@ class OutcomeKind(ABC):
     def sums(self, target: Target, batch: Batch, rows: GroupedRows, scale: Scale) -> Moments:
         """Of a batch whose rows all have a decision."""
 
-    def as_compared(self, rates: Rates, scale: Scale) -> Rates:
+    def as_compared(self, rates: Rates, measured: Measured) -> Rates:
         """The summed rates in the unit of a gap."""
         return rates
 
-    def as_shown(self, rates: Rates, scale: Scale) -> Rates:
-        """The summed rates in the user's own unit."""
-        return self.as_compared(rates, scale)
+    def as_shown(self, rates: Rates, measured: Measured) -> Rates:
+        """The summed rates in the user's own unit, which is also that of a ratio."""
+        return self.as_compared(rates, measured)
 
     def gap_unit(self, scale: Scale) -> float:
         """The gap that is as large as one of 1 in a share."""
@@ -151,8 +154,13 @@ class OutcomeKind(ABC):
     def steering_columns(self, target: Target) -> int:
         return 1
 
-    @abstractmethod
-    def smooth(self, of: Scores) -> Smooth: ...
+    def steered(self, rate: RateTerms) -> RateTerms:
+        """The rate of smooth outcomes that stands for this one in a fit."""
+        return rate
+
+    def smooth(self, of: Scores) -> Smooth:
+        """Only a kind that a criterion names needs this, and the two sentences below."""
+        raise NotImplementedError
 
     def row_variance(self, pooled: np.ndarray) -> np.ndarray:
         """Roughly, the variance of one row's smooth outcome, from its mean."""
@@ -160,17 +168,17 @@ class OutcomeKind(ABC):
 
     # Wording.
 
-    def columns(self, target: Target) -> dict[str, Rate]:
+    def columns(self, target: Target) -> dict[str, RateTerms]:
         """The rates that a table of groups shows, by the names of their columns."""
         return {}
 
-    @abstractmethod
-    def quantity(self, rate: Rate, target: Target, outcome: int, cutoff: str) -> str:
+    def quantity(self, rate: RateTerms, target: Target, outcome: int, cutoff: str) -> str:
         """What one line of rates measures, in a sentence. `cutoff` is that of the outcome, if it has one."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def definition(self, rates: list[Rate], target: Target) -> str:
+    def definition(self, rates: list[RateTerms], target: Target) -> str:
         """A sentence on what a criterion with these rates compares."""
+        raise NotImplementedError
 
 
 class Decisions(OutcomeKind):
@@ -195,13 +203,13 @@ class Decisions(OutcomeKind):
     def smooth(self, of: Scores) -> Smooth:
         return of.decisions()
 
-    def columns(self, target: Target) -> dict[str, Rate]:
+    def columns(self, target: Target) -> dict[str, RateTerms]:
         return {name: RATES[name] for name in ("selection_rate", "tpr", "fpr", "precision", "accuracy")}
 
-    def quantity(self, rate: Rate, target: Target, outcome: int, cutoff: str) -> str:
+    def quantity(self, rate: RateTerms, target: Target, outcome: int, cutoff: str) -> str:
         return rate.words if target.outputs == 1 else f"{rate.words} of {target.classes[outcome]!r}"
 
-    def definition(self, rates: list[Rate], target: Target) -> str:
+    def definition(self, rates: list[RateTerms], target: Target) -> str:
         compared = f"Compares the groups' {' and '.join(rate.words for rate in rates)}"
         return f"{compared}, and takes the worse." if len(rates) > 1 else f"{compared}."
 
@@ -241,10 +249,10 @@ class Cutoffs(OutcomeKind):
         above = np.tanh((of.scores - of.scale.cutoffs.astype(of.scores.dtype)) / (2 * width)) / 2 + 0.5
         return Smooth(above, (above * (1 - above) / width)[..., None])
 
-    def quantity(self, rate: Rate, target: Target, outcome: int, cutoff: str) -> str:
+    def quantity(self, rate: RateTerms, target: Target, outcome: int, cutoff: str) -> str:
         return f"share of {_values_in_words(target)} above {cutoff}"
 
-    def definition(self, rates: list[Rate], target: Target) -> str:
+    def definition(self, rates: list[RateTerms], target: Target) -> str:
         return (
             f"Compares the groups' shares of {_values_in_words(target)} above each cut-off, and takes the worst. At "
             "most 1% of any group lies between two cut-offs."
@@ -262,9 +270,9 @@ class _Numbers(OutcomeKind):
     def numbers(self, target: Target, batch: Batch) -> np.ndarray:
         """Each row's real outcome."""
 
-    @abstractmethod
     def scale_of(self, summaries: Summaries, elsewhere: Summaries) -> Scale:
-        """The scale for rows with these summaries, whose span also holds the extremes of some other rows."""
+        """For an audit's kinds: the scale for rows with these summaries, whose span also holds some other rows."""
+        raise NotImplementedError
 
     def sums(self, target: Target, batch: Batch, rows: GroupedRows, scale: Scale) -> Moments:
         assert scale.span is not None
@@ -278,7 +286,6 @@ class Values(_Numbers):
 
     name = "values"
     factor = VALUE
-    has_ratio = False
     gap_unit_words = " standard deviations"
 
     def numbers(self, target: Target, batch: Batch) -> np.ndarray:
@@ -294,11 +301,13 @@ class Values(_Numbers):
         span = Span(min((low - values.mean) / values.spread, -1.0), max((high - values.mean) / values.spread, 1.0))
         return Scale(values.mean, values.spread, span)
 
-    def as_compared(self, rates: Rates, scale: Scale) -> Rates:
+    def as_compared(self, rates: Rates, measured: Measured) -> Rates:
         return replace(rates, in_own_deviations=rates.span is not None)
 
-    def as_shown(self, rates: Rates, scale: Scale) -> Rates:
-        return rates.in_units(scale.centre, scale.unit)
+    def as_shown(self, rates: Rates, measured: Measured) -> Rates:
+        if rates.may_rise is not None:  # in its own unit, a missing prediction could move a mean by any amount
+            rates = replace(rates, may_rise=np.where(rates.may_rise > 0, np.inf, 0.0))
+        return rates.in_units(measured.scale.centre, measured.scale.unit)
 
     def reach_of_outliers(self, share_of_group: np.ndarray, share_of_all: np.ndarray) -> np.ndarray | float:
         """Outliers raise the standard deviation too, which limits their effect on a gap that is measured in it."""
@@ -311,15 +320,15 @@ class Values(_Numbers):
     def row_variance(self, pooled: np.ndarray) -> np.ndarray:
         return np.ones_like(pooled)
 
-    def columns(self, target: Target) -> dict[str, Rate]:
+    def columns(self, target: Target) -> dict[str, RateTerms]:
         if target.has_decisions:
             return {"mean_score": RATES["selection_rate"]._replace(words="mean score")}
         return {"mean": RATES["selection_rate"]._replace(words="mean prediction")}
 
-    def quantity(self, rate: Rate, target: Target, outcome: int, cutoff: str) -> str:
+    def quantity(self, rate: RateTerms, target: Target, outcome: int, cutoff: str) -> str:
         return "mean"
 
-    def definition(self, rates: list[Rate], target: Target) -> str:
+    def definition(self, rates: list[RateTerms], target: Target) -> str:
         values = _values_in_words(target)
         return f"Compares the groups' mean {values}, in standard deviations of all {values}."
 
@@ -343,10 +352,10 @@ class RowLosses(_Numbers):
         highest = summaries.losses.likely_span(elsewhere.losses).high / unit
         return Scale(0.0, unit, Span(0.0, highest or label_variance), label_variance=label_variance)
 
-    def as_compared(self, rates: Rates, scale: Scale) -> Rates:
+    def as_compared(self, rates: Rates, measured: Measured) -> Rates:
         if isinstance(rates, StudentRates):
             rates = rates.as_losses()
-        return rates.in_units(0.0, scale.unit)
+        return rates.in_units(0.0, measured.scale.unit)
 
     def gap_unit(self, scale: Scale) -> float:
         return scale.label_variance
@@ -363,15 +372,15 @@ class RowLosses(_Numbers):
     def row_variance(self, pooled: np.ndarray) -> np.ndarray:
         return 2 * pooled**2  # that of a squared normal error
 
-    def columns(self, target: Target) -> dict[str, Rate]:
+    def columns(self, target: Target) -> dict[str, RateTerms]:
         if target.has_decisions:
             return {}
         return {"squared_error": RATES["error_rate"]._replace(words="mean squared error")}
 
-    def quantity(self, rate: Rate, target: Target, outcome: int, cutoff: str) -> str:
+    def quantity(self, rate: RateTerms, target: Target, outcome: int, cutoff: str) -> str:
         return "mean squared error"
 
-    def definition(self, rates: list[Rate], target: Target) -> str:
+    def definition(self, rates: list[RateTerms], target: Target) -> str:
         return "Compares the groups' mean squared errors."
 
 
@@ -398,8 +407,105 @@ class Deviances(RowLosses):
         unit = of_model.mean or 1.0
         return Scale(0.0, unit, Span(0.0, max(of_model.high / unit, 1.0)), label_variance=of_constant.mean or 1.0)
 
-    def columns(self, target: Target) -> dict[str, Rate]:
+    def columns(self, target: Target) -> dict[str, RateTerms]:
         return {}
+
+
+class ErrorCosts(_Numbers):
+    """What a row's error costs, where that is the row's own. A front is judged by it, and no criterion compares it."""
+
+    name = "error_costs"
+    factor = LOSS
+
+    def applies_to(self, target: Target) -> bool:
+        return target.pos_label is not None
+
+    def numbers(self, target: Target, batch: Batch) -> np.ndarray:
+        assert batch.error_costs is not None
+        return batch.error_costs * (batch.decisions != batch.y)
+
+    def fix(self, survey: Survey, part: int, partition: Partition) -> Scale:
+        by_label, weight, highest = np.zeros(2), 0.0, 0.0
+        for batch in survey.decided():
+            own = batch.where(survey.target.is_labelled(batch.y))
+            assert own.error_costs is not None
+            by_label += np.bincount(own.y, own.weights.weight * own.error_costs, 2)
+            weight += own.weights.weight.sum()
+            highest = own.error_costs.max(initial=highest)
+        if not by_label.any():
+            return Scale(span=Span(), label_variance=0.0)
+        unit = float(by_label.sum() / weight)
+        return Scale(0.0, unit, Span(0.0, highest / unit), label_variance=float(by_label.min() / weight))
+
+    def as_compared(self, rates: Rates, measured: Measured) -> Rates:
+        return rates.in_units(0.0, measured.scale.unit)
+
+    def columns(self, target: Target) -> dict[str, RateTerms]:
+        return {"cost": RATES["error_rate"]._replace(words="mean cost of errors")}
+
+
+class Calibration(OutcomeKind):
+    """A row's label beside its score, in the tenth of its group's scores that it lies in."""
+
+    name = "calibration"
+    needs = "probabilities as y_score=, and groups that are not estimated"
+    has_ratio = False
+
+    def applies_to(self, target: Target) -> bool:
+        return target.pos_label is not None
+
+    def terms(self, target: Target) -> np.ndarray:
+        return target.terms
+
+    def fix(self, survey: Survey, part: int, partition: Partition) -> Scale:
+        each = [(batch, batch.groups[part].entries().spelt_out()) for batch in survey.decided()]
+        lines = [
+            (own.column, own.of_rows(batch.known_values), own.of_rows(batch.weights.weight)) for batch, own in each
+        ]
+        column, score, weight = map(np.concatenate, zip(*lines))
+        return Scale(bin_edges=bin_edges(column, score, weight, partition.columns + 1))
+
+    def sums(self, target: Target, batch: Batch, rows: GroupedRows, scale: Scale) -> Moments:
+        assert scale.bin_edges is not None
+        entries = rows.entries.spelt_out()
+        assert entries.row is not None
+        label = np.nan_to_num(target.true_values(batch.y), nan=2).astype(np.int8)
+        score, weighted = entries.of_rows(batch.known_values), entries.of_rows(batch.weighted_values)
+        lines = ScoredLines(entries.column, score, entries.of_rows(label), batch.weights.take(entries.row), weighted)
+        return binned_moments(lines, scale.bin_edges, rows.partition)
+
+    def as_shown(self, rates: Rates, measured: Measured) -> Rates:
+        """One line for each bin."""
+        sums = measured.moments.sums
+        with np.errstate(invalid="ignore"):
+            return replace(rates, counted_from=(sums @ (FP + TP)) / (sums @ LABELLED))
+
+    def as_compared(self, rates: Rates, measured: Measured) -> Rates:
+        """Each bin has a line for labels that exceed its scores, and one for the reverse."""
+        has_rows = measured.moments.rows.any(axis=-1)
+        # Ties leave some bins without rows. Each repeats one that has some, and so changes no figure.
+        filled = np.where(has_rows, np.arange(SCORE_BINS)[:, None], has_rows.argmax(axis=0))
+        rates = self.as_shown(rates, measured).of_lines(filled)
+        return rates.followed_by([rates.complement()])
+
+    def steered(self, rate: RateTerms) -> RateTerms:
+        return RateTerms("mean score less mean label", FP - FN, LABELLED)
+
+    def smooth(self, of: Scores) -> Smooth:
+        expected = of.target.expected(of.scores)
+        return Smooth(expected, of.target.curvature(expected))
+
+    def row_variance(self, pooled: np.ndarray) -> np.ndarray:
+        return np.full_like(pooled, 0.25)  # the most that a label can have
+
+    def quantity(self, rate: RateTerms, target: Target, outcome: int, cutoff: str) -> str:
+        return rate.words
+
+    def definition(self, rates: list[RateTerms], target: Target) -> str:
+        return (
+            "The largest distance between the mean score and the share of positive labels, in any tenth of a group's "
+            "own scores."
+        )
 
 
 def _values_in_words(target: Target) -> str:
@@ -407,4 +513,7 @@ def _values_in_words(target: Target) -> str:
 
 
 DECISIONS, CUTOFFS, VALUES, LOSSES, DEVIANCES = Decisions(), Cutoffs(), Values(), RowLosses(), Deviances()
-KINDS: dict[str, OutcomeKind] = {kind.name: kind for kind in (DECISIONS, CUTOFFS, VALUES, LOSSES, DEVIANCES)}
+ERROR_COSTS, CALIBRATION = ErrorCosts(), Calibration()
+KINDS: dict[str, OutcomeKind] = {
+    kind.name: kind for kind in (DECISIONS, CUTOFFS, VALUES, LOSSES, DEVIANCES, ERROR_COSTS, CALIBRATION)
+}

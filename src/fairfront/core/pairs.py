@@ -35,8 +35,31 @@ _DEVIATION_ALPHA = 0.05
 
 
 class Measure(StrEnum):
+    """What a tolerance limits. The value is its name in a sentence."""
+
     GAP = "gap"
     RATIO = "ratio"
+    FLOOR = "lowest level"
+    CEILING = "highest level"
+
+    @property
+    def key(self) -> str:
+        """Its name in a frame."""
+        return self.value.split()[0]
+
+    @property
+    def option(self) -> str:
+        """The field of a constraint that limits it."""
+        return {"gap": "max_gap", "ratio": "min_ratio", "lowest": "at_least", "highest": "at_most"}[self.key]
+
+    @property
+    def is_level(self) -> bool:
+        """Whether it is of each group by itself."""
+        return self in (Measure.FLOOR, Measure.CEILING)
+
+    @property
+    def higher_is_fairer(self) -> bool:
+        return self in (Measure.RATIO, Measure.FLOOR)
 
 
 class End(IntEnum):
@@ -85,6 +108,10 @@ class Pairs:
     def unordered(self) -> int:
         return len(self) // 2 if self.both_ways or self.reference is None else len(self)
 
+    @property
+    def has_both_orders(self) -> bool:
+        return self.unordered < len(self)
+
     @cached_property
     def all(self) -> PairBlock:
         """Every pair at once, for callers that have few groups."""
@@ -119,7 +146,7 @@ class WorstPair(NamedTuple):
     """The two groups' columns."""
 
 
-class _Side(NamedTuple):
+class Side(NamedTuple):
     """The rates of one side of the pairs, and their margins towards the end that is sought."""
 
     value: np.ndarray
@@ -127,9 +154,9 @@ class _Side(NamedTuple):
     least_margin: np.ndarray | None = None
     """Of a pair that it is in, however closely the two rates move together."""
 
-    def at(self, lines: np.ndarray, columns: np.ndarray) -> "_Side":
+    def at(self, lines: np.ndarray, columns: np.ndarray) -> "Side":
         least = None if self.least_margin is None else self.least_margin[lines][:, columns]
-        return _Side(self.value[lines][:, columns], self.margin[lines][:, columns], least)
+        return Side(self.value[lines][:, columns], self.margin[lines][:, columns], least)
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,7 +178,7 @@ class Contrast:
     @property
     def parity(self) -> float:
         """The unfairness of equal rates."""
-        return 0.0 if self.measure is Measure.GAP else -1.0
+        return -1.0 if self.measure.higher_is_fairer else 0.0
 
     def value(self) -> float:
         """The gap or the ratio as it was measured."""
@@ -174,7 +201,7 @@ class Contrast:
         if self.measure is Measure.GAP:
             low, high = max(near, 0.0), min(far, self._largest_gap)
         else:
-            low, high = -far, -near if self.pairs.reference is not None else min(-near, 1.0)
+            low, high = -far, min(-near, 1.0) if self.pairs.has_both_orders else -near
         return Estimate(value, float(np.fmin(low, value)) + 0.0, float(np.fmax(high, value)))
 
     def worst(self, alpha: float | None = None, end: End = End.FAR, measured_only: bool = False) -> WorstPair:
@@ -249,27 +276,11 @@ class Contrast:
         level that the excess reaches.
         """
         first, second = self._columns(block.first), self._columns(block.second)
-        correlation = self._correlation(lines, first, second)
-        # The excess is `a - b - tolerance` for a gap, and `tolerance * b - a` for a ratio.
-        of_second = 1.0 if self.measure is Measure.GAP else tolerance
-
-        def sides(level: float, end: End) -> tuple[_Side, _Side]:
-            firsts, seconds = self._sides(float(ndtr(-level)), end)
-            return firsts.at(lines, first), seconds.at(lines, second)
+        excess = self._excess(tolerance, lines, first, second)
 
         def error(level: float, end: End) -> np.ndarray:
-            (_, a, a_least), (_, b, b_least) = sides(level, end)
-            margin = np.sqrt((a**2 + (of_second * b) ** 2 - 2 * correlation * a * of_second * b).clip(min=0))
-            if a_least is not None and b_least is not None:
-                margin = np.maximum(margin, np.maximum(a_least, b_least))
-            return margin / level
+            return self._error(tolerance, level, end, lines, first, second)
 
-        (a, *_), (b, *_) = sides(_LEVELS[0], End.NEAR)
-        if self.measure is Measure.RATIO:
-            excess = tolerance * b - a
-        else:
-            deviation = self.rates.largest_deviation(_DEVIATION_ALPHA) if self.rates.in_own_deviations else 1.0
-            excess = a - b - tolerance * deviation
         with np.errstate(invalid="ignore", divide="ignore"):
             z = excess / np.where(excess > 0, error(_LEVELS[0], End.NEAR), error(_LEVELS[0], End.FAR))
             for level in _LEVELS[1:]:
@@ -277,6 +288,27 @@ class Contrast:
                     break
                 z = np.where(reaches, np.maximum(excess / error(level, End.NEAR), level - 1), z)
         return z.clip(-_FARTHEST, _FARTHEST).min(axis=1)  # of two estimates, the fairer one must show it
+
+    def _excess(self, tolerance: float, lines: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        firsts, seconds = self._sides(float(ndtr(-_LEVELS[0])), End.NEAR)
+        a, b = firsts.at(lines, first).value, seconds.at(lines, second).value
+        if self.measure is Measure.RATIO:
+            return tolerance * b - a
+        deviation = self.rates.largest_deviation(_DEVIATION_ALPHA) if self.rates.in_own_deviations else 1.0
+        return a - b - tolerance * deviation
+
+    def _error(
+        self, tolerance: float, level: float, end: End, lines: np.ndarray, first: np.ndarray, second: np.ndarray
+    ) -> np.ndarray:
+        """The standard error of `_excess` that the bounds at this level imply."""
+        firsts, seconds = self._sides(float(ndtr(-level)), end)
+        (_, a, a_least), (_, b, b_least) = firsts.at(lines, first), seconds.at(lines, second)
+        if self.measure is Measure.RATIO:
+            b = tolerance * b
+        margin = np.sqrt((a**2 + b**2 - 2 * self._correlation(lines, first, second) * a * b).clip(min=0))
+        if a_least is not None and b_least is not None:
+            margin = np.maximum(margin, np.maximum(a_least, b_least))
+        return margin / level
 
     def p_values(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """For the first line, those of two-sided z-tests that these pairs of columns have equal rates."""
@@ -315,7 +347,7 @@ class Contrast:
         partition = self.pairs.partition
         return groups + len(partition.groups) * np.arange(partition.estimators)[:, None]
 
-    def _sides(self, alpha: float | None, end: End) -> tuple[_Side, _Side]:
+    def _raised_and_lowered(self, alpha: float | None) -> tuple[Side, Side]:
         rates = self.rates
         down, up = rates.margins(alpha)
         highest = lowest = rates.value
@@ -326,16 +358,20 @@ class Contrast:
         if alpha is not None and self.allows_for_missing and rates.if_reweighted is not None:
             highest, lowest = highest + rates.if_reweighted.clip(min=0), lowest + rates.if_reweighted.clip(max=0)
         least_margin = rates.least_gap_margin(alpha)
-        raised, lowered = _Side(highest, up, least_margin), _Side(lowest, down, least_margin)
+        return Side(highest, up, least_margin), Side(lowest, down, least_margin)
+
+    def _sides(self, alpha: float | None, end: End) -> tuple[Side, Side]:
+        raised, lowered = self._raised_and_lowered(alpha)
         if self.measure is Measure.GAP:
             return (raised, lowered) if end is End.FAR else (lowered, raised)
         # A slope estimate may be negative, and the rate that it estimates is not.
         raised = raised._replace(value=raised.value.clip(min=0))
-        lowered = lowered._replace(value=lowest.clip(min=0), margin=np.fmin(down, lowest.clip(min=0)))
+        lowest = lowered.value.clip(min=0)
+        lowered = lowered._replace(value=lowest, margin=np.fmin(lowered.margin, lowest))
         return (lowered, raised) if end is End.FAR else (raised, lowered)
 
     def _unfairness(
-        self, firsts: _Side, seconds: _Side, lines: np.ndarray, first: np.ndarray, second: np.ndarray, end: End
+        self, firsts: Side, seconds: Side, lines: np.ndarray, first: np.ndarray, second: np.ndarray, end: End
     ) -> np.ndarray:
         """Of these lines and pairs of columns, with NaN where a group has no rows."""
         (a, a_margin, a_least), (b, b_margin, b_least) = firsts.at(lines, first), seconds.at(lines, second)
@@ -355,6 +391,8 @@ class Contrast:
                 if least is not None and self.rates.span is None:
                     # The first rate falls by as much in the unseen clusters, but not below zero.
                     ratio = np.minimum(ratio, (a - least * np.minimum(a / UNSEEN_SHIFT, 1)) / b)
+                elif least is not None:
+                    ratio = np.minimum(ratio, (a - least) / b)
                 return -ratio.clip(min=0)
             ratio = root / spare_b
             return -np.where(ratio > _UNBOUNDED_RATIO, np.inf, ratio)
@@ -367,7 +405,7 @@ class Contrast:
         measured = np.pad(self.rates.correlation[lines], [(0, 0), (0, 1)], constant_values=-1.0)
         return measured[:, position]
 
-    def _ceilings(self, first: _Side, second: _Side, end: End) -> np.ndarray:
+    def _ceilings(self, first: Side, second: Side, end: End) -> np.ndarray:
         """For each line, a gap that none of its pairs exceeds: that to a group with the worst of every group."""
         if self.measure is Measure.RATIO:
             return np.full(len(first.value), np.inf)

@@ -13,7 +13,7 @@ from fairfront.core.columns import plain, spelling
 from fairfront.core.constraints import Constraint, check_unknown_limits
 from fairfront.core.grouping import GroupFormer, Grouping
 from fairfront.core.groups import MERGED, Groups, Partition, name_of
-from fairfront.core.pairs import Measure, Pairs
+from fairfront.core.pairs import Pairs
 from fairfront.core.types import ColumnName, Label
 from fairfront.errors import InputError, suggestion
 
@@ -42,12 +42,13 @@ class Comparison:
         return of_stratum[self.partition.stratum]
 
     @cached_property
-    def pairs(self) -> dict[Measure, Pairs]:
-        """A ratio to a reference counts only shortfalls, and a gap counts both sides."""
-        return {
-            measure: Pairs(self.partition, self.reference_groups, both_ways=measure is Measure.GAP)
-            for measure in Measure
-        }
+    def pairs(self) -> Pairs:
+        return Pairs(self.partition, self.reference_groups)
+
+    @cached_property
+    def shortfalls(self) -> Pairs:
+        """As `pairs`, but a reference is not compared with the others in turn."""
+        return Pairs(self.partition, self.reference_groups, both_ways=False)
 
     @cached_property
     def uncompared_strata(self) -> list[Label | None]:
@@ -93,7 +94,7 @@ class Comparison:
 
     def describe(self) -> str:
         words, groups = self.constraint.words, self.partition.groups
-        if not self.is_plain:
+        if not (self.is_plain and self.constraint.compares_groups):
             return f"{words} by {self.partition.attribute}{self.against}{self.within}"
         if len(groups) == 2:
             return f"{words} between {groups[0].name} and {groups[1].name}"
@@ -159,7 +160,7 @@ def _with_reference(comparison: Comparison) -> Comparison:
             hint += " If it is under min_group_size, it was merged or left out."
         raise InputError(f"The reference {name!r} is not a group of {comparison.partition.attribute}. {hint}")
     comparison = replace(comparison, reference=found[0])
-    if not len(comparison.pairs[Measure.GAP]):
+    if not len(comparison.pairs):
         raise InputError(
             f"The reference {name!r} shares no value of {comparison.constraint.within!r} with another group."
         )

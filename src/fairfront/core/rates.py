@@ -14,7 +14,7 @@ TN, FP, FN, TP, UNLABELLED_NO, UNLABELLED_YES = np.eye(TERMS)
 LABELLED, UNLABELLED = TN + FP + FN + TP, UNLABELLED_NO + UNLABELLED_YES
 
 
-class Rate(NamedTuple):
+class RateTerms(NamedTuple):
     """A rate's name in a sentence, and the terms that its two sums count."""
 
     words: str
@@ -36,12 +36,18 @@ class Rate(NamedTuple):
 
 
 RATES = {
-    "selection_rate": Rate("selection rate", FP + TP + UNLABELLED_YES, LABELLED + UNLABELLED),
-    "tpr": Rate("true-positive rate", TP, TP + FN),
-    "fpr": Rate("false-positive rate", FP, FP + TN),
-    "precision": Rate("precision", TP, TP + FP),
-    "accuracy": Rate("accuracy", TP + TN, LABELLED),
-    "error_rate": Rate("error rate", FP + FN, LABELLED),
+    "selection_rate": RateTerms("selection rate", FP + TP + UNLABELLED_YES, LABELLED + UNLABELLED),
+    "tpr": RateTerms("true-positive rate", TP, TP + FN),
+    "fpr": RateTerms("false-positive rate", FP, FP + TN),
+    "precision": RateTerms("precision", TP, TP + FP),
+    "accuracy": RateTerms("accuracy", TP + TN, LABELLED),
+    "error_rate": RateTerms("error rate", FP + FN, LABELLED),
+    "fnr": RateTerms("false-negative rate", FN, TP + FN),
+    "tnr": RateTerms("true-negative rate", TN, FP + TN),
+    "false_discovery_rate": RateTerms("false-discovery rate", FP, TP + FP),
+    "false_omission_rate": RateTerms("false-omission rate", FN, TN + FN),
+    "negative_predictive_value": RateTerms("negative predictive value", TN, TN + FN),
+    "share_positive": RateTerms("share of positive labels", TP + FN, LABELLED),
 }
 
 

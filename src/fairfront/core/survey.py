@@ -42,6 +42,8 @@ class Batch:
     values: np.ndarray | None
     """Predicted numbers, or scores of the positive label, with NaN for a row that has none."""
     weights: RowWeights
+    error_costs: np.ndarray | None = None
+    """What it costs to get each row's label wrong, where that is the row's own."""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -50,7 +52,8 @@ class Batch:
         decisions = None if self.decisions is None else self.decisions[rows]
         values = None if self.values is None else self.values[rows]
         groups = tuple(own.take(rows) for own in self.groups)
-        return Batch(groups, self.y[rows], decisions, values, self.weights.take(rows))
+        error_costs = None if self.error_costs is None else self.error_costs[rows]
+        return Batch(groups, self.y[rows], decisions, values, self.weights.take(rows), error_costs)
 
     def where(self, mask: np.ndarray) -> "Batch":
         return self if mask.all() else self.take(np.flatnonzero(mask))
@@ -79,6 +82,14 @@ class Batch:
     def known_values(self) -> np.ndarray:
         assert self.values is not None
         return self.values
+
+    @property
+    def weighted_values(self) -> np.ndarray:
+        """An engine's cell has a value that only ranks it, and the exact sum of its rows'."""
+        pool = self.weights.pool
+        if pool is None:
+            return self.weights.weight * self.known_values
+        return pool.sum(1, VALUE) + self.weights.weight * pool.extents[VALUE].centre
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from fairfront import limits
 from fairfront.core.attributes import stacked
 from fairfront.core.columns import cluster_codes, plain
 from fairfront.core.constraints import ConstraintsLike, as_constraints
+from fairfront.core.costs import Costs
 from fairfront.core.findings import Finding, Statement, Statements, settle
 from fairfront.core.grouping import SMALL_GROUP_REMEDY, Grouping, shares_of_persons
 from fairfront.core.joint_groups import JointGroups
@@ -73,6 +74,14 @@ class Roles:
     @property
     def target(self) -> Target:
         return self.training.target
+
+    def with_costs(self, costs: Costs | None) -> "Roles":
+        """With each row's own costs of errors, if it has any."""
+        if costs is None or not costs.are_by_row:
+            return self
+        each = {"training": self.training, "validation": self.validation, "holdout": self.holdout, "pool": self.pool}
+        priced = {role: replace(rows, error_costs=costs.of_rows(rows.X)) for role, rows in each.items() if rows}
+        return replace(self, **priced)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)

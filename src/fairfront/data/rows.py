@@ -13,10 +13,11 @@ from scipy import sparse
 from fairfront import limits
 from fairfront.core.cells import Cells
 from fairfront.core.columns import to_numpy, to_pandas
+from fairfront.core.costs import Costs
 from fairfront.core.joint_groups import JointGroups
 from fairfront.core.policy import Comparison
 from fairfront.core.summing import RowWeights
-from fairfront.core.target import Target
+from fairfront.core.target import Binary, Target
 from fairfront.core.types import ColumnName, FeaturesLike
 from fairfront.data.datasets import LazyRows, is_dataset
 from fairfront.errors import InputError, listing
@@ -56,6 +57,8 @@ class CodedRows:
     """As in `RowWeights`."""
     offset: np.ndarray | None = None
     """What is added to each row's score, on the link's scale."""
+    error_costs: np.ndarray | None = None
+    """As `Costs.of_rows` gives them."""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -75,7 +78,14 @@ class CodedRows:
             is_copy=None if self.is_copy is None else self.is_copy[rows],
             lacking=None if self.lacking is None else self.lacking[rows],
             offset=None if self.offset is None else self.offset[rows],
+            error_costs=None if self.error_costs is None else self.error_costs[rows],
         )
+
+    def cost_of_error(self, costs: Costs) -> np.ndarray:
+        """For a binary label: what it costs to get each row's wrong."""
+        assert isinstance(self.target, Binary)
+        by_class = costs.by_class(self.target, self.error_costs)
+        return np.where(self.y > 0, by_class[:, 1], by_class[:, 0])
 
     def with_offset(self, scores: np.ndarray) -> np.ndarray:
         """A model's own scores of these rows, of shape (..., rows, outputs), as they are served."""

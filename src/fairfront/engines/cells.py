@@ -41,8 +41,8 @@ def audited_cells(
     cells = _summed(plan)
     if needs_cutoffs and VALUE in plan.numbers and may_hide_gap(cells.binned):
         raise InputError(
-            "There are too many small groups, strata and periods to measure score parity in the engine. Audit fewer at "
-            'a time, or use constraints="mean_parity".'
+            "There are too many small groups, strata and periods to put their scores in order in the engine. Audit "
+            'fewer at a time, or use constraints="mean_parity".'
         )
     table = cells.examples()
     return cells.rows(table if interpret is None else interpret(table, cells.pool.sum(0)))

@@ -6,7 +6,8 @@ from typing import NamedTuple, TypeAlias
 import pandas as pd
 
 from fairfront.core.attributes import UNNAMED, Attribute, Attributes, Labels, Memberships, Probabilities
-from fairfront.core.constraints import PARITY, ConstraintsLike, as_constraints
+from fairfront.core.constraints import ConstraintsLike, as_constraints
+from fairfront.core.criteria import PARITY
 from fairfront.core.types import ColumnName, GroupsLike, TableLike
 from fairfront.errors import InputError, listing, suggestion
 

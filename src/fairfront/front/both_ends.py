@@ -85,6 +85,7 @@ def from_both_ends(
 
 def _overshooting(limit: Limit) -> np.ndarray:
     """The pairs that lie clearly the other way round in the least fair model."""
-    if not limit.kind.fixed_lines:  # each model has its own cut-offs, so no claim can be followed along the front
+    # A level has no other way round. And each model has its own cut-offs, so none can be followed along the front.
+    if limit.measure.is_level or not limit.kind.fixed_lines:
         return np.zeros((1, 1, 1), dtype=bool)
     return limit.tested.each_pair() < limit.contrast.parity - CLEAR_REVERSE * limit.width

@@ -35,7 +35,7 @@ class Validated:
             decision = predictor.require_binary("favorable_rate").at_volume(scores, rows.weights, costs.volume)
             predictor = replace(predictor, decision=decision)
         kinds = _kinds(predictor, comparisons, costs, rows)
-        survey = _survey(predictor, rows, scores, with_values=VALUES in kinds)
+        survey = _survey(predictor, costs, rows, scores, with_values=VALUES in kinds)
         measurement = Measurement.of_sums(comparisons, accumulate(survey, comparisons, kinds))
         return cls(predictor, costs, measurement, survey.loss_summaries if VALUES in kinds else None)
 
@@ -55,7 +55,7 @@ class Validated:
     def on_holdout(self, rows: CodedRows, scores: np.ndarray, comparisons: list[Comparison]) -> Measurement:
         kinds = _kinds(self.predictor, comparisons, self.costs, rows)
         has_values = self.predictor.target.has_values
-        survey = _survey(self.predictor, rows, scores, has_values, self.summaries)
+        survey = _survey(self.predictor, self.costs, rows, scores, has_values, self.summaries)
         cutoffs_unasked = VALUES in kinds and rows.clusters is None
         return Measurement.of_sums(comparisons, accumulate(survey, comparisons, kinds, cutoffs_unasked, has_values))
 
@@ -80,13 +80,22 @@ def _kinds(predictor: Predictor, comparisons: list[Comparison], costs: Costs, ro
         kinds.add(VALUES)
     if costs.is_loss and rows.has_label.any():
         kinds |= {LOSSES, costs.loss_kind}
+    if costs.are_by_row:
+        kinds.add(costs.loss_kind)
     return kinds
 
 
 def _survey(
-    predictor: Predictor, rows: CodedRows, scores: np.ndarray, with_values: bool, elsewhere: Summaries | None = None
+    predictor: Predictor,
+    costs: Costs,
+    rows: CodedRows,
+    scores: np.ndarray,
+    with_values: bool,
+    elsewhere: Summaries | None = None,
 ) -> Survey:
     target = predictor.target
     decisions = predictor.decision.decide(scores) if target.has_decisions else None
     values = target.values(scores) if with_values else None
-    return Survey(target, [Batch(rows.groups.parts, rows.y, decisions, values, rows.row_weights)], elsewhere)
+    error_costs = rows.cost_of_error(costs) if costs.are_by_row else None
+    batch = Batch(rows.groups.parts, rows.y, decisions, values, rows.row_weights, error_costs)
+    return Survey(target, [batch], elsewhere)

@@ -18,8 +18,8 @@ import numpy as np
 
 from fairfront.auditing.limit import Limit, Tolerance, all_met, worst_excess
 from fairfront.auditing.measurement import Measurement
-from fairfront.core.constraints import Constraint
-from fairfront.core.pairs import Measure
+from fairfront.core.constraints import NEEDS_FAVORABLE, Constraint
+from fairfront.core.criteria import PARITY
 from fairfront.core.types import Label
 from fairfront.errors import InputError, check_between
 from fairfront.front.both_ends import Testing, from_both_ends
@@ -99,9 +99,15 @@ def check_tolerance(tolerance: Tolerance, constraints: Sequence[Constraint]) -> 
     if tolerance.confidence is not None:
         check_between("confidence", tolerance.confidence, 0.5, 1)
     for constraint in constraints:
-        replace(constraint, max_gap=tolerance.max_gap, min_ratio=tolerance.min_ratio)  # a constraint checks its own
-    if tolerance.min_ratio is not None and tolerance.favorable is None:
-        raise InputError("min_ratio needs favorable= (--favorable): the outcome that people want.")
+        if tolerance.min_ratio is not None and constraint.criterion == "equalized_odds" and not constraint.min_ratio:
+            # That criterion is the default, and whoever names only a ratio may mean the four-fifths rule.
+            raise InputError(
+                f'min_ratio needs constraints="{PARITY}" to compare rates of the favourable outcome. For a ratio of '
+                'error rates, use Constraint("equalized_odds", min_ratio=...).'
+            )
+        if tolerance.min_ratio is not None and constraint.criterion == PARITY and tolerance.favorable is None:
+            raise InputError(NEEDS_FAVORABLE)
+    tolerance.check_applies(constraints)
 
 
 def binds(tolerance: Tolerance, constraints: Sequence[Constraint]) -> bool:
@@ -248,6 +254,8 @@ class _Contest:
 
     def default(self, order: list[int]) -> int:
         """As fair as validation rows can tell, without paying for noise or giving up most of the model's worth."""
+        if any(limit.measure.is_level for limit in self.validation[order[0]]):
+            return self._best_level(order)
         for original in self.originals(order)[:1]:
             if self._gap_may_be_chance(original):
                 return self.preferred(order)
@@ -255,11 +263,21 @@ class _Contest:
         best = min(order, key=self.cost)
         if self._gap_may_be_chance(best):
             return best
-        constant_cost = self.points[best].costs.of_constant(self.points[best].validation.sums.measured)
-        dearest = max(self.cost(best), (self.cost(best) + constant_cost) / 2)
-        worthwhile = [place for place in order if self.cost(place) <= dearest]
+        worthwhile = self._worthwhile(order)
         near_fairest = max(self.one_error_more(worthwhile[0]), self.excess[worthwhile[0]])
         return min((place for place in worthwhile if self.excess[place] <= near_fairest), key=self.cost)
+
+    def _worthwhile(self, order: list[int]) -> list[int]:
+        """The points that keep at least half of what the best one gains over a constant model."""
+        best = min(order, key=self.cost)
+        constant_cost = self.points[best].costs.of_constant(self.points[best].validation.sums.measured)
+        dearest = max(self.cost(best), (self.cost(best) + constant_cost) / 2)
+        return [place for place in order if self.cost(place) <= dearest]
+
+    def _best_level(self, order: list[int]) -> int:
+        """A constant model has the best level in most rates, but never the best worst-group accuracy."""
+        is_safe = any(limit.constraint.criterion == "worst_group_accuracy" for limit in self.validation[order[0]])
+        return min(order if is_safe else self._worthwhile(order), key=self.excess.__getitem__)
 
     def _gap_may_be_chance(self, place: int) -> bool:
         return self.points[place].validation.gap().low == 0
@@ -320,10 +338,7 @@ class _Contest:
             least = abs(float(np.ceil((parity + distance * loosening) * 1e4) / 1e4))
             if not (can_be_asked and 0 < least < (1 if worst.kind.is_share else np.inf)):
                 break
-            if worst.measure is Measure.GAP:
-                contest = _Contest(self.points, replace(self.tolerance, max_gap=least))
-            else:
-                contest = _Contest(self.points, replace(self.tolerance, min_ratio=least))
+            contest = _Contest(self.points, replace(self.tolerance, **{worst.measure.option: least}))
             if contest.certify(contest.testing_order(binding=True)).passed:
                 break
         return least

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fairfront.core.constraints import Constraint
+from fairfront.core.criteria import Rate
 from fairfront.core.types import Json
 from fairfront.errors import InputError, check_choice, listing
 
@@ -91,7 +92,8 @@ SETTINGS: dict[str, Callable[[object], object]] = {
 _CONSTRAINT_KEYS: dict[str, Callable[[object], object]] = {
     **dict.fromkeys(["criterion", "within"], _word),
     **dict.fromkeys(["on", "reference"], _word_or_words),
-    **dict.fromkeys(["max_gap", "min_ratio", "max_unknown"], _number),
+    **dict.fromkeys(["max_gap", "min_ratio", "at_least", "at_most", "max_unknown"], _number),
+    **dict.fromkeys(["of", "among"], _words),
 }
 
 
@@ -123,7 +125,10 @@ def _constraint(table: Json) -> Constraint:
         check_choice("key", key, _CONSTRAINT_KEYS)
     if "criterion" not in table:
         raise InputError('Each constraint needs a criterion, such as criterion = "demographic_parity".')
-    return Constraint(**_read(table, _CONSTRAINT_KEYS))
+    given = _read(table, _CONSTRAINT_KEYS)
+    if "of" in given or "among" in given:
+        given["criterion"] = Rate(given["criterion"], of=given.pop("of", []), among=given.pop("among", []))
+    return Constraint(**given)
 
 
 def _read(table: Json, readers: Mapping[str, Callable[[object], object]]) -> Json:

@@ -12,13 +12,14 @@ import pandas as pd
 from fairfront.auditing.limit import Tolerance, Verdict, worst_verdict
 from fairfront.auditing.measurement import Measurement
 from fairfront.auditing.result import Result
-from fairfront.core.constraints import PARITY
+from fairfront.core.criteria import PARITY
 from fairfront.core.intervals import Estimate
 from fairfront.core.pairs import Measure
 from fairfront.core.target import Binary
 from fairfront.core.types import Json, Label
 from fairfront.presentation import group_tables
 from fairfront.presentation.audit_sentences import remarks
+from fairfront.presentation.calibration_tables import calibration_table
 from fairfront.presentation.frames import as_frame, as_records, finite, withholding
 from fairfront.presentation.group_tables import by_attribute, has_impact_ratios
 from fairfront.presentation.limit_figures import every_limit
@@ -31,7 +32,7 @@ _LONGEST_PART = 40
 UNKNOWN = "(unknown)"
 WHOLE = "(all)"
 """In a column of periods, the rows of them all."""
-_OWN_NUMBERS = ("mean", "mean_score", "squared_error", "calibration_error")
+_OWN_NUMBERS = ("mean", "mean_score", "squared_error", "cost", "calibration_error", "worst_calibration_error")
 """For one or two persons these are their own prediction or error, so JSON withholds them. It keeps every rate."""
 
 
@@ -68,7 +69,7 @@ def overall(audit: Measurement) -> pd.Series | pd.DataFrame:
 
 
 def calibration(audit: Measurement) -> pd.DataFrame:
-    return _of_each_attribute(audit, lambda result: as_frame(group_tables.calibration_table(result)))
+    return _of_each_attribute(audit, lambda result: as_frame(calibration_table(result)))
 
 
 def impact_ratios(audit: Measurement) -> pd.DataFrame:
@@ -99,11 +100,11 @@ def metrics(audit: Measurement) -> dict[str, float]:
     for prefix, result in zip(prefixes, audit.results):
         add(f"{prefix}/gap", result.gap())
         for limit in result.limits():
-            if limit.measure is Measure.RATIO:
-                add(f"{prefix}/ratio", limit.estimate())
+            if limit.measure is not Measure.GAP:
+                add(f"{prefix}/{limit.measure.key}", limit.estimate())
             if limit.tolerance is not None:
-                figures[f"{prefix}/{limit.measure}_tolerance"] = limit.tolerance
-                figures[f"{prefix}/{limit.measure}_bound"] = limit.bound(audit.alpha)
+                figures[f"{prefix}/{limit.measure.key}_tolerance"] = limit.tolerance
+                figures[f"{prefix}/{limit.measure.key}_bound"] = limit.bound(audit.alpha)
         if has_impact_ratios(audit) and result.constraint.criterion == PARITY:
             add(f"{prefix}/ratio", result.ratio())
     for attribute, result in by_attribute(audit).items():
@@ -148,7 +149,7 @@ def _record(audit: Measurement) -> Json:
         "passed": audit.passed,
         "verdict": audit.verdict,
         "tolerances": tolerance_records(audit),
-        "gaps": {name: audit.gap(name)._asdict() for name in audit.criteria},
+        "gaps": {str(name): audit.gap(name)._asdict() for name in audit.criteria},
         "ratios": {name: ratio._asdict() for name, ratio in audit.ratios().items()},
         "overall": as_records(everyone) if isinstance(everyone, pd.DataFrame) else everyone.to_dict(),
         "by_group": as_records(_of_each_attribute(audit, _group_frame_for_json)),
@@ -176,7 +177,7 @@ def tolerance_records(audit: Measurement, tolerance: Tolerance | None = None) ->
     return [
         {
             "constraint": limit.comparison.describe(),
-            "max_gap" if limit.measure is Measure.GAP else "min_ratio": limit.tolerance,
+            limit.measure.option: limit.tolerance,
             "value": limit.contrast.value(),
             "bound": limit.bound(alpha),
             "verdict": verdict,

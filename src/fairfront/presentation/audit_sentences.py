@@ -7,7 +7,8 @@ import numpy as np
 from fairfront.auditing.measurement import Cut, Measurement
 from fairfront.auditing.result import SELECTIVE_LABELS, Result
 from fairfront.auditing.sums import GroupSums
-from fairfront.core.constraints import PARITY, Constraint
+from fairfront.core.constraints import Constraint
+from fairfront.core.criteria import PARITY
 from fairfront.core.pairs import Measure
 from fairfront.errors import listing
 from fairfront.presentation import formats
@@ -28,20 +29,23 @@ def cut_sentence(cut: Cut | None) -> str:
 
 
 def finding(audit: Measurement, names: Names = NO_NAMES) -> str:
-    """Give the verdict, and then each constraint's gap, and its ratio if that has a tolerance."""
+    """Give the verdict, and then each constraint's gap, and any ratio or level that it limits."""
     figures = []
     for result in audit.results:
-        figures += [_gap_sentences(result, names), *_ratio_sentences(result, names)]
+        if result.constraint.compares_groups:
+            figures.append(_gap_sentences(result, names))
+        figures += _other_sentences(result, names)
     return " ".join(verdict_sentences(audit, names) + figures)
 
 
-def _ratio_sentences(result: Result, names: Names) -> list[str]:
-    """Give the ratio that the constraint's tolerance is on, if it has one."""
+def _other_sentences(result: Result, names: Names) -> list[str]:
     said = []
     for limit in result.limits():
-        if limit.measure is Measure.RATIO and not isnan(limit.contrast.value()):
+        value = limit.contrast.value()
+        if limit.measure is not Measure.GAP and not isnan(value):
+            subject = f" of {names.describe(result.comparison)}" if limit.measure.is_level else ""
             said.append(
-                f"The ratio is {formats.decimal(limit.contrast.value())}: {rates_clause(result, limit, names)}."
+                f"The {limit.measure}{subject} is {formats.decimal(value)}: {rates_clause(result, limit, names)}."
             )
     return said
 

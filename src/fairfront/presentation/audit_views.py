@@ -40,7 +40,7 @@ def page(audit: Measurement, wording: PageWording) -> str:
 
         trend_tables = side_by_side("Period", audit.periods, names)
         measures = dict.fromkeys(limit.measure for _, limit in every_limit(audit))
-        trend_charts = [charts.for_each_width(trend_chart(audit, measure, names), measure) for measure in measures]
+        trend_charts = [charts.for_each_width(trend_chart(audit, measure, names), measure.key) for measure in measures]
     return html.render(
         "audit.html",
         page=page_parts.layout("Fairness audit", audit, wording, names, notes, terms),

@@ -65,11 +65,12 @@ class TrendChart(NamedTuple):
 
 
 def trend_chart(audit: Measurement, measure: Measure | None = None, names: Names = NO_NAMES) -> TrendChart:
-    """By default it has the ratios if every tolerance is one, and otherwise the gaps."""
+    """By default it has the gaps, or if no limit is on one, the measure of the first."""
     require_periods(audit)
     limits = every_limit(audit)
     if measure is None:
-        measure = Measure.RATIO if all(limit.measure is Measure.RATIO for _, limit in limits) else Measure.GAP
+        measures = [limit.measure for _, limit in limits]
+        measure = Measure.GAP if Measure.GAP in measures else measures[0]
     by_period = [every_limit(period) for period in audit.periods.values()]
     lines = []
     for (_, limit), in_periods in zip(limits, zip(*by_period)):

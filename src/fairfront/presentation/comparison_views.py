@@ -9,7 +9,7 @@ import numpy as np
 from fairfront.auditing.limit import Verdict, worst_verdict
 from fairfront.auditing.measurement import Measurement
 from fairfront.auditing.result import Result
-from fairfront.core.constraints import PARITY
+from fairfront.core.criteria import PARITY
 from fairfront.core.intervals import Estimate
 from fairfront.core.pairs import Measure
 from fairfront.core.rates import RATES
@@ -73,6 +73,8 @@ def _reasons(audit: Measurement, names: Names) -> str:
 
 
 def _smallest_gap(audits: Audits) -> str:
+    if not all(constraint.compares_groups for audit in audits.values() for constraint in audit.policy):
+        return "No tolerance was set, so no model is tested, and this comparison is no gate."
     gaps = {name: np.nan_to_num(audit.gap().value, nan=inf) for name, audit in audits.items()}
     fairest = series([repr(name) for name, gap in gaps.items() if gap == min(gaps.values())])
     return (
@@ -150,6 +152,12 @@ def summary_table(audits: Audits) -> Table:
         if constraints > 1 and with_ratios:
             ratios = np.array([part.ratio(PARITY).value for part in parts])
             columns.append(Numbers(None, ratios, decimal, key=f"ratio{suffix}"))
+        for measure in parts[0].policy[0].measures:
+            if measure.is_level or (measure is Measure.RATIO and parts[0].policy[0].criterion != PARITY):
+                # "ratio" is the impact ratio, so that of another criterion takes another name.
+                key = f"{'own_' if with_ratios and measure is Measure.RATIO else ''}{measure.key}{suffix}"
+                values = [own.contrast.value() for part in parts for own in part.limits() if own.measure is measure]
+                columns.append(Numbers(None, np.array(values), decimal, key=key))
         for measure in Measure:
             columns += bound_columns(parts, measure, suffix)
     if verdict(audits) is not None:
@@ -251,7 +259,10 @@ def _compared_rates(audit: Measurement, result: Result) -> list[str]:
                 shown = RATES["error_rate"]
             if any(np.array_equal(shown.parts, rate.parts) for rate in other.constraint.rates):
                 wanted.add(key)
-        if not other.constraint.kind(audit.target).columns(audit.target):  # cut-offs, for which the means stand
+        wanted |= {
+            key for key, (_, shown) in result.shown_rates.items() if any(shown is own for own in other.constraint.rates)
+        }
+        if not other.constraint.kind(audit.target).columns(audit.target):  # the means stand for cut-offs and bins
             wanted |= {"mean", "mean_score"}
     if has_impact_ratios(audit) and audit.pos_label is not None:
         wanted.discard("selection_rate")

@@ -102,6 +102,8 @@ def _measured(front: ShownFront) -> str:
     limits = every_limit(audit, front.tolerance)
     for (result, limit), (_, old) in zip(limits, every_limit(before, front.tolerance)):
         attribute = f" by {result.partition.attribute}" if len(limits) > 1 else ""
+        if len({own.criterion for own in audit.policy}) > 1:
+            attribute = f" in {result.constraint.words}{attribute}"
         figures.append(f"a {limit.measure}{attribute} of {style_of(limit)(limit.contrast.value())}")
         old_figures.append(style_of(old)(old.contrast.value()))
     said = f"On {audit.rows:,} holdout rows it has {series(figures)}"
@@ -169,8 +171,11 @@ def _remedies(limits: list[Limit], failure: Shortfall, alpha: float | None, name
     where = f" in {names.describe(limit.comparison)}" if len(limits) > 1 else ""
     groups = names.partition(limit.comparison.partition).groups
     group = groups[column % len(groups)].name  # a slope's column is a second estimate of the same group
+    measure = "level" if limit.measure.is_level else limit.measure
     if failure.least_tolerance is not None and isfinite(failure.least_tolerance):
-        said = [f"The best {limit.measure} that can be shown{where} is {failure.least_tolerance:g}."]
+        said = [
+            f"The best {measure} that can be shown{where} is {failure.least_tolerance:g}."
+        ]
     else:
         said = [f"No bound on the {limit.measure} can be shown{where}."]
     said.append(f"The group {group!r} limits it: its rate is as sure as one from {rows:,.0f} independent rows.")
@@ -214,7 +219,7 @@ def procedure(front: ShownFront) -> str:
             f"Validation rows fixed an order, from {start}, and left out those that are trivial "
             "or that another beats. Holdout rows then tested the models in that order, up to the first failure. A "
             f"model passes if its one-sided bound, at {confidence} confidence, is within every tolerance for every "
-            f"pair of groups. Of {len(points)} models, {tested} {'was' if tested == 1 else 'were'} tested: "
+            f"group and pair of groups. Of {len(points)} models, {tested} {'was' if tested == 1 else 'were'} tested: "
             f"{len(passed) or 'none'} passed, and {failure} failed."
         ]
     if front.chosen is not None and points[front.chosen].chosen_under == front.tolerance:

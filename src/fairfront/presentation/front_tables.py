@@ -7,12 +7,14 @@ import numpy as np
 
 from fairfront.auditing.limit import Limit, Tolerance
 from fairfront.auditing.result import Result
+from fairfront.core.outcomes import DECISIONS
 from fairfront.core.pairs import Measure
 from fairfront.front.evidence import Evidence
 from fairfront.front.quality import objective, quality
 from fairfront.presentation.formats import count, decimal, level, percent
 from fairfront.presentation.limit_figures import (
     bound_style,
+    is_impact_ratio,
     measured_value,
     rests_on_tiny_group,
     style_of,
@@ -25,8 +27,8 @@ from fairfront.presentation.shown_front import SHARE, Fairness, Qualities, Shown
 from fairfront.presentation.table import MixedNumbers, Numbers, Table, TableColumn, Value, Words, ends_of
 
 _SHARE_NOTE = (
-    "The share of tolerance is that of the worst constraint: its gap, or its ratio's shortfall from 1, over what "
-    "its tolerance allows. Up to 1, every tolerance is met."
+    "The share of tolerance is that of the worst constraint: its gap or its highest level, or the shortfall from 1 of "
+    "its ratio or its lowest level, over what its tolerance allows. Up to 1, every tolerance is met."
 )
 
 
@@ -67,20 +69,21 @@ def points_table(front: ShownFront) -> Table:
 
 
 def _constraint_columns(front: ShownFront, place: int) -> list[TableColumn]:
-    """Return one constraint's gap if there are several, and its ratio if it or the selection has a limit on that."""
+    """Return one constraint's gap if there are several, and any ratio or level that it or the selection limits."""
     results = [point.audit.results[place] for point in front.points]
     columns: list[TableColumn] = []
     suffix = ""
     if len(front.points[0].audit) > 1:
         suffix = f"_{place}"
         columns.append(_data(f"gap{suffix}", [result.gap().value for result in results]))
-    ratios = []
-    for result in results:
-        limits = [limit for limit in result.limits() + result.limits(front.tolerance) if limit.measure is Measure.RATIO]
-        if not limits:
-            return columns
-        ratios.append(nan if result.decides_alike else limits[-1].contrast.value())
-    return [*columns, _data(f"ratio{suffix}", ratios)]
+    limits = [{own.measure: own for own in result.limits() + result.limits(front.tolerance)} for result in results]
+    for measure in limits[0]:
+        values = [own[measure].contrast.value() for own in limits]
+        if measure is Measure.RATIO and limits[0][measure].kind is DECISIONS:
+            values = [nan if result.decides_alike else value for result, value in zip(results, values)]
+        if measure is not Measure.GAP:
+            columns.append(_data(f"{measure.key}{suffix}", values))
+    return columns
 
 
 def _method(point: Evidence) -> str:
@@ -105,7 +108,11 @@ def summary_table(front: ShownFront) -> Table:
         methods[places.index(front.chosen)] += " (chosen)"
     qualities, audit = Qualities.of(points), points[0].audit
     figures = [front.fairness(point.audit) for point in points]
-    measure = f"worst {figures[0].measure}" if len(audit) > 1 else figures[0].measure
+    measure = (
+        f"worst {figures[0].measure}"
+        if len(audit) > 1 and figures[0].measure in ("gap", "ratio", SHARE)
+        else figures[0].measure
+    )
     columns = [
         Words("Point", places),
         Words("Method", methods),
@@ -148,9 +155,9 @@ def _limit_heading(limit: Limit, limits: list[Limit]) -> str:
 
 
 def _on_one_line(result: Result, limit: Limit) -> Value:
-    """Return a gap, or a ratio beside the two rates that it comes from."""
+    """Return the figure, and for an impact ratio also the two rates that it comes from."""
     value, style = limit.contrast.value(), style_of(limit)
-    if limit.measure is Measure.GAP or isnan(value) or rests_on_tiny_group(result, limit):
+    if not is_impact_ratio(limit) or isnan(value) or rests_on_tiny_group(result, limit):
         return Value(value, style)
     _, line, first, second = limit.contrast.worst()
     rates = " / ".join(map(percent, limit.contrast.rates.value[line, [first, second]]))
@@ -189,7 +196,7 @@ def candidates_table(front: ShownFront, names: Names = NO_NAMES) -> Table:
     if front.selection is not None and front.is_tested:
         if front.tolerance.confidence is not None:
             bounds = np.array(front.selection.bounds, dtype=float)
-            if measure == Measure.RATIO:
+            if on_holdout[0].higher_is_fairer:
                 bounds = np.nan_to_num(bounds, posinf=0.0)
             columns.append(Numbers(f"{level(front.tolerance.confidence)} bound", bounds, bound_style(style)))
         columns.append(Words("Status", front.selection.verdicts))

@@ -10,11 +10,12 @@ from fairfront.front.evidence import Evidence
 from fairfront.front.selection import Selection
 from fairfront.presentation import frames, html, terminal
 from fairfront.presentation.chart_data import FrontChart
-from fairfront.presentation.formats import level, percent
+from fairfront.presentation.formats import capitalised, level, percent
 from fairfront.presentation.front_sentences import criterion_words, finding
 from fairfront.presentation.front_tables import candidates_table, limits_table, summary_table
+from fairfront.presentation.limit_figures import is_impact_ratio
 from fairfront.presentation.names import NO_NAMES, Names
-from fairfront.presentation.shown_front import Qualities, ShownFront
+from fairfront.presentation.shown_front import SHARE, Qualities, ShownFront
 
 
 def front_chart(front: ShownFront, names: Names = NO_NAMES) -> FrontChart:
@@ -24,8 +25,12 @@ def front_chart(front: ShownFront, names: Names = NO_NAMES) -> FrontChart:
     measure = figures[0].measure
     if measure == Measure.GAP:
         x_label = f"{'Largest gap' if len(audit) > 1 else 'Gap'} in {criterion_words(audit)}"
-    elif measure == Measure.RATIO:
+    elif all(map(is_impact_ratio, audit.limits(front.tolerance))):
         x_label = f"Lowest ratio of the rates of {names.favorable(audit)!r}"
+    elif measure == Measure.RATIO:
+        x_label = f"Lowest ratio in {criterion_words(audit)}"
+    elif measure != SHARE:
+        x_label = f"{capitalised(measure)} of {criterion_words(audit)} in any group"
     else:
         x_label = "Share of its tolerance that the worst constraint uses"
     return FrontChart(
@@ -38,7 +43,7 @@ def front_chart(front: ShownFront, names: Names = NO_NAMES) -> FrontChart:
         x_label=f"{x_label} (holdout, {level(audit.confidence)} interval)",
         y_label=quality.heading if role == "holdout" else f"{quality.heading} (validation)",
         quality_is_share=quality.style is percent,
-        higher_is_fairer=measure == Measure.RATIO,
+        higher_is_fairer=figures[0].higher_is_fairer,
     )
 
 

@@ -2,6 +2,8 @@
 
 from fairfront.auditing.measurement import Measurement
 from fairfront.core.constraints import Constraint
+from fairfront.core.criteria import PARITY, Rate
+from fairfront.core.outcomes import CALIBRATION
 from fairfront.core.target import Binary
 from fairfront.presentation.formats import capitalised, series
 from fairfront.presentation.group_tables import has_impact_ratios, measurable_rates
@@ -18,10 +20,11 @@ _RATES = {
     "precision": ("Precision", "The share of those given {outcome} whose label agrees."),
     "squared_error": ("Mean squared error", "The mean of the squared distance between prediction and label."),
 }
+_CELLS = {"tp": "true positives", "fp": "false positives", "fn": "false negatives", "tn": "true negatives"}
 _INTERVAL = "The range that holds the true figure, at the stated confidence. It is two-sided."
 _BOUND = (
-    "The one-sided limit that a verdict tests: the most that a gap may be, or the least that a ratio may be. It lies "
-    "inside the interval, unless it has to allow for decisions or labels that are missing."
+    "The one-sided limit that a verdict tests: the most that a gap or a level may be, or the least that a ratio or a "
+    "level may be. It lies inside the interval, unless it has to allow for decisions or labels that are missing."
 )
 _VERDICT = (
     "Met, if the bound is within the tolerance. Breached, if even the fair end of the interval is past it. Otherwise "
@@ -59,13 +62,28 @@ def definitions(audit: Measurement, names: Names) -> dict[str, str]:
     for criterion in dict.fromkeys(name for result in audit.one_per_partition for name in result.criteria):
         constraint = Constraint(criterion)
         terms[capitalised(constraint.words)] = constraint.kind(target).definition(constraint.rates, target)
+    if any(constraint.has_level for constraint in audit.policy):
+        terms["Level"] = "One group's own rate or error. A floor limits the lowest of them, and a ceiling the highest."
+    if any(constraint.min_ratio is not None and constraint.criterion != PARITY for constraint in audit.policy):
+        terms["Ratio of another rate"] = "Of two groups that are compared, the lower rate or mean over the higher."
+    for constraint in audit.policy:
+        if isinstance(constraint.criterion, Rate):
+            of, among = (
+                series([_CELLS[cell] for cell in side])
+                for side in (constraint.criterion.of, constraint.criterion.among)
+            )
+            terms[capitalised(constraint.words)] = f"The share of {of} among {among}."
+        elif constraint.criterion == "worst_group_accuracy":
+            terms[capitalised(constraint.words)] = "The lowest accuracy among the rows of one group and one label."
     if scores is not None:
         terms["AUC"] = "The chance that a row with a positive label scores above one without."
     if scores is not None and scores.has_calibration:
-        terms["Calibration error"] = (
+        terms["Mean calibration error"] = (
             "The mean distance between the predicted probability and the share of positive labels, over ten "
             "ranges of scores."
         )
+    if CALIBRATION in audit.sums.measured and audit.has_labels:
+        terms["Calibration error"] = CALIBRATION.definition([], target)
     return terms | {"Interval": _INTERVAL}
 
 

@@ -6,11 +6,15 @@ import numpy as np
 
 from fairfront.auditing.measurement import Measurement
 from fairfront.auditing.result import Result
-from fairfront.auditing.scores import AUCS, CALIBRATION_BINS, ScoreSummary
+from fairfront.auditing.scores import AUCS, ScoreSummary
+from fairfront.core.constraints import Constraint
+from fairfront.core.grouping import LEAST_LISTED
 from fairfront.core.groups import name_of
-from fairfront.core.intervals import LEAST_CELL_ROWS
-from fairfront.core.outcomes import DECISIONS
+from fairfront.core.levels import Levels
+from fairfront.core.outcomes import CALIBRATION, DECISIONS
+from fairfront.core.pairs import Measure
 from fairfront.core.rates import LABELLED
+from fairfront.core.score_bins import SCORE_BINS
 from fairfront.core.types import Label
 from fairfront.errors import InputError
 from fairfront.presentation import formats
@@ -20,6 +24,7 @@ from fairfront.presentation.privacy import too_few, withheld_rows
 from fairfront.presentation.table import MixedNumbers, Numbers, Table, TableColumn, Words, ends_of
 
 EVERYONE = "Everyone"
+WORST_BIN = "worst_calibration_error"
 _AUC_HEADINGS = dict(zip(AUCS, ("AUC", "BPSN AUC", "BNSP AUC")))
 _SHORT_HEADINGS = {"selection_rate": "selection", "tpr": "tpr", "fpr": "fpr"}
 """They keep a table of every rate near the width of a terminal."""
@@ -49,8 +54,7 @@ def favors_positive(result: Result) -> bool:
 
 def measurable_rates(result: Result) -> list[str]:
     """Return the names of the rates and means that can be measured with the labels that are known."""
-    rates = {name: rate for kind in result.sums.measured for name, rate in kind.columns(result.target).items()}
-    return [name for name, rate in rates.items() if result.sums.can_measure(rate)]
+    return [name for name, (_, rate) in result.shown_rates.items() if result.sums.can_measure(rate)]
 
 
 def undefined_rates(result: Result, names: Names = NO_NAMES) -> dict[str, list[Label]]:
@@ -88,11 +92,30 @@ def figure_columns(result: Result, before: Result | None = None) -> dict[str, Nu
         )
     if result.sums.scores is not None:
         columns |= _score_columns(result.sums.scores, result.confidence, withheld_rows(result, needs_labels=True))
+        if CALIBRATION in result.sums.measured:
+            columns[WORST_BIN] = _worst_bin_column(result)
     if before is not None:
         for key, old in figure_columns(before).items():
             if key in columns:
                 columns[key] = replace(columns[key], before=old.values)
     return columns
+
+
+def _worst_bin_column(result: Result) -> Numbers:
+    levels = result.limit(Constraint("calibration_error"), Measure.CEILING).contrast
+    assert isinstance(levels, Levels)
+    value, low, high = levels.of_each_column(result.confidence)
+    return Numbers(
+        "Calibration error",
+        value,
+        decimal,
+        low,
+        high,
+        key=WORST_BIN,
+        interval_keys=ends_of(WORST_BIN),
+        short_heading="worst tenth",
+        withheld=too_few(result.sums.persons.labelled, SCORE_BINS * LEAST_LISTED),
+    )
 
 
 def _score_columns(scores: ScoreSummary, confidence: float, withheld: list[int]) -> dict[str, Numbers]:
@@ -103,7 +126,7 @@ def _score_columns(scores: ScoreSummary, confidence: float, withheld: list[int])
             _AUC_HEADINGS[key], values, decimal, low, high, key=key, interval_keys=ends_of(key), withheld=withheld
         )
     columns["calibration_error"] = Numbers(
-        "Calibration error",
+        "Mean calibration error",
         scores.calibration_error,
         decimal,
         key="calibration_error",
@@ -186,45 +209,9 @@ def scores_table(attribute: str, result: Result, before: Result | None = None, n
                 "Labels that are positive", scores.share_positive, percent, short_heading="positive", withheld=withheld
             ),
             Numbers("Mean score", scores.mean_score, percent, before=old_means, withheld=withheld),
-            figures["calibration_error"],
+            *(figures[key] for key in ("calibration_error", WORST_BIN) if key in figures),
         ]
     return _group_table(f"Scores by {attribute}", result, shown, names)
-
-
-def calibration_grid(attribute: str, result: Result, names: Names) -> Table | None:
-    """Return the share of positive labels, with one column for each range of scores."""
-    scores = result.sums.scores
-    if scores is None or not scores.has_calibration:
-        return None
-    persons = result.sums.persons.by_score
-    assert persons is not None
-    shares = scores.observed / np.where(persons >= LEAST_CELL_ROWS, scores.weight, np.nan)
-    columns: list[TableColumn] = [Words("Group", row_titles(result, names))]
-    for place in range(CALIBRATION_BINS):
-        end = f"to {(place + 1) / CALIBRATION_BINS:g}"
-        columns.append(Numbers(end if place else f"0 {end}", shares[:, place], percent, if_undefined=""))
-    note = (
-        "For each range of scores, the share of rows whose label is positive. In a calibrated model it lies within "
-        f"the range. Ranges with under {LEAST_CELL_ROWS} persons are left blank."
-    )
-    return Table(f"Calibration by {attribute}", columns, note=note, marked=[len(shares) - 1])
-
-
-def calibration_table(result: Result) -> Table:
-    """Return one row for each group and range of scores that has rows."""
-    scores = result.sums.scores
-    if scores is None or not scores.has_calibration:
-        raise InputError("Calibration needs labels, and probabilities as y_score=.")
-    cells = group, score_bin = np.nonzero(scores.weight[:-1])
-    weight = scores.weight[cells]
-    columns = [
-        Words("Group", [result.partition.column_names[place] for place in group], key="group"),
-        Numbers("Scores from", score_bin / CALIBRATION_BINS, decimal, key="score_from"),
-        Numbers("Rows", scores.rows[cells].astype(int), count, key="size"),
-        Numbers("Mean score", scores.predicted[cells] / weight, percent, key="mean_score"),
-        Numbers("Labels that are positive", scores.observed[cells] / weight, percent, key="share_positive"),
-    ]
-    return Table("Calibration", columns)
 
 
 def impact_table(

@@ -9,14 +9,17 @@ import numpy as np
 from fairfront.auditing.limit import Limit, Tolerance
 from fairfront.auditing.measurement import Measurement
 from fairfront.auditing.result import Result
-from fairfront.core.constraints import PARITY
-from fairfront.core.outcomes import OutcomeKind
+from fairfront.core.criteria import PARITY
+from fairfront.core.grouping import LEAST_LISTED
+from fairfront.core.outcomes import CALIBRATION, OutcomeKind
 from fairfront.core.pairs import Measure
+from fairfront.core.rates import RATES
+from fairfront.core.score_bins import SCORE_BINS
 from fairfront.core.types import Label
 from fairfront.presentation import formats
 from fairfront.presentation.formats import Style, beside, capitalised, decimal, fine_percent, number, percent
 from fairfront.presentation.names import Names
-from fairfront.presentation.privacy import TINY_GROUP, withheld_columns
+from fairfront.presentation.privacy import TINY_GROUP, persons_in, withheld_columns
 from fairfront.presentation.table import Value
 
 
@@ -69,58 +72,81 @@ def subject(limit: Limit, names: Names) -> str:
     return capitalised(names.describe(comparison))
 
 
+def at_least_or_most(limit: Limit) -> str:
+    return f"at {'least' if limit.measure.higher_is_fairer else 'most'} {limit.tolerance:g}"
+
+
 def tolerance_label(limit: Limit) -> str:
     """Write the tolerance for a table."""
     if limit.tolerance is None:
-        return "none (gap)"
-    if limit.measure is Measure.GAP:
-        return f"gap at most {limit.tolerance:g}"
-    return f"ratio at least {limit.tolerance:g}"
+        return f"none ({limit.measure})"
+    return f"{'every group' if limit.measure.is_level else limit.measure} {at_least_or_most(limit)}"
+
+
+def is_impact_ratio(limit: Limit) -> bool:
+    return limit.measure is Measure.RATIO and limit.constraint.criterion == PARITY
 
 
 def requirement(result: Result, limit: Limit, names: Names) -> str:
     """Write the tolerance for a sentence."""
     if limit.tolerance is None:
-        return "the least gap"
-    if limit.measure is Measure.GAP:
-        return f"a gap of at most {limit.tolerance:g}"
-    favorable = names.outcome(result.target, limit.comparison.favorable)
-    return f"a ratio of at least {limit.tolerance:g} in the rate of the outcome {favorable!r}"
+        return "the best level in the worst group" if limit.measure.is_level else "the least gap"
+    if limit.measure.is_level:
+        return f"a level of {at_least_or_most(limit)} in every group"
+    said = f"a {limit.measure} of {at_least_or_most(limit)}"
+    if is_impact_ratio(limit):
+        return f"{said} in the rate of the outcome {names.outcome(result.target, limit.comparison.favorable)!r}"
+    return said
 
 
 def rests_on_tiny_group(result: Result, limit: Limit) -> bool:
     """Whether one of the two rates behind a limit's figure is withheld."""
-    _, _, first, second = limit.contrast.worst()
-    needs_labels = limit.measure is Measure.GAP and result.constraint.needs_labels
-    return not {first, second}.isdisjoint(withheld_columns(result, needs_labels))
+    _, line, first, second = limit.contrast.worst()
+    if limit.kind is CALIBRATION:
+        return bool(persons_in(limit.contrast.rates)[line, first] < LEAST_LISTED)
+    return not {first, second}.isdisjoint(withheld_columns(result, limit.constraint.needs_labels))
 
 
 def rates_clause(result: Result, limit: Limit, names: Names) -> str:
-    """Give the two rates behind a limit whose figure is defined, for a sentence."""
+    """Give the rates behind a limit whose figure is defined, for a sentence."""
     if rests_on_tiny_group(result, limit):
         return f"it rests on {TINY_GROUP}"
+    if limit.kind is CALIBRATION:
+        return _worst_bin_clause(result, limit, names)
     quantity, groups, values = _worst_rates(result, limit, names)
-    return f"the {quantity} is {values[0]} for {groups[0]} and {values[1]} for {groups[1]}"
+    said = f"the {quantity} is {values[0]} for {groups[0]}"
+    return said if limit.measure.is_level else f"{said} and {values[1]} for {groups[1]}"
+
+
+def _worst_bin_clause(result: Result, limit: Limit, names: Names) -> str:
+    _, line, column, _ = limit.contrast.worst()
+    rates, place = limit.contrast.rates, (line % SCORE_BINS, column)
+    assert rates.counted_from is not None
+    group, mean_score, share = names.columns(result.partition)[column], rates.counted_from[place], rates.value[place]
+    return f"where the scores of {group} are about {percent(mean_score)}, {percent(share)} of the labels are positive"
 
 
 def _worst_rates(result: Result, limit: Limit, names: Names) -> WorstRates:
     _, line, first, second = limit.contrast.worst()
     column_names = names.columns(result.partition)
     groups = [column_names[first], column_names[second]]
-    if limit.measure is Measure.RATIO:
+    if limit.comparison.favorable is not None and limit.constraint.is_of_favorable(limit.measure, result.target):
         favorable = names.outcome(result.target, limit.comparison.favorable)
         values = limit.contrast.rates.value[line, [first, second]]
         return WorstRates(f"rate of the outcome {favorable!r}", groups, list(map(fine_percent, values)))
 
     kind, measured = limit.kind, result.sums.measured[limit.kind]
     rate_place, outcome = divmod(line, measured.moments.outcomes)
-    rate = result.constraint.rates[rate_place]
+    rate = limit.constraint.rates[rate_place]
     cutoff = ""
     if measured.scale.cutoffs is not None:
         stratum = result.partition.stratum[first % len(result.partition.groups)]
         cutoff = number(measured.scale.cutoffs[stratum, outcome])
     quantity = kind.quantity(rate, names.target(result.target), outcome, cutoff)
-    values = kind.as_shown(result.sums.rates(kind, rate), measured.scale).value[outcome, [first, second]]
+    positive = names.positive(result.target)
+    if limit.measure.is_level and rate is RATES["selection_rate"] and positive is not None:
+        quantity = f"rate of the decision {positive!r}"
+    values = kind.as_shown(result.sums.rates(kind, rate), measured).value[outcome, [first, second]]
     style = percent if kind.is_share else number
     return WorstRates(quantity, groups, list(map(style, values)))
 
@@ -140,10 +166,14 @@ def measured_value(result: Result, limit: Limit, names: Names) -> Value:
 def _calculation(result: Result, limit: Limit, names: Names) -> str:
     if rests_on_tiny_group(result, limit):
         return f"rests on {TINY_GROUP}"
+    if limit.kind is CALIBRATION:
+        return _worst_bin_clause(result, limit, names)
     quantity, groups, values = _worst_rates(result, limit, names)
     first, second = (f"{value} ({group})" for group, value in zip(groups, values))
+    if limit.measure.is_level:
+        return f"{quantity}: {first}"
     if limit.measure is Measure.RATIO:
-        return f"{first} ÷ {second}"
+        return f"{first} ÷ {second}" if is_impact_ratio(limit) else f"{quantity}: {first} ÷ {second}"
     positive = names.positive(result.target)
     if result.constraint.criterion == PARITY and positive is not None:
         quantity = f"rate of {positive!r}"
@@ -157,7 +187,7 @@ def _calculation(result: Result, limit: Limit, names: Names) -> str:
 def tested_bound(limit: Limit, alpha: float | None) -> float:
     """Return the bound that is compared with the tolerance. Where nothing is known, a ratio's is 0."""
     bound = limit.bound(alpha)
-    if isinf(bound) and limit.measure is Measure.RATIO:
+    if isinf(bound) and limit.measure.higher_is_fairer:
         return 0.0
     if limit.kind.is_share and limit.measure is Measure.GAP and not isinf(bound):
         return min(bound, max(limit.contrast.value(), 1.0))  # an allowance for missing decisions may reach past 1

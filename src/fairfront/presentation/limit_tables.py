@@ -8,7 +8,8 @@ import numpy as np
 from fairfront.auditing.limit import Tolerance, Verdict, worst_verdict
 from fairfront.auditing.measurement import Measurement
 from fairfront.auditing.result import Result
-from fairfront.core.constraints import PARITY, Constraint
+from fairfront.core.constraints import Constraint
+from fairfront.core.criteria import PARITY, Rate
 from fairfront.core.pairs import Measure
 from fairfront.core.types import Label
 from fairfront.errors import InputError
@@ -87,7 +88,7 @@ def side_by_side(heading: str, audits: Mapping[Label, Measurement], names: Names
             _measured_column("Measured", limits, names),
         ]
         limit = limits[0].limit
-        wanted = "the gap"
+        wanted = f"the {limit.measure}"
         if limit.tolerance is not None:
             wanted = limit_figures.tolerance_label(limit)
             verdicts = [audit.verdict_of(own.limit) for audit, own in zip(audits.values(), limits)]
@@ -104,18 +105,20 @@ def measured_rows(result: Result) -> int:
     return coverage.with_decision
 
 
-def gap_value(result: Result, criterion: str) -> Value:
+def gap_value(result: Result, criterion: str | Rate) -> Value:
     kind = Constraint(criterion).kind(result.target)
     value, low, high = result.gap(criterion)
     return Value(value, gap_style(kind), low, high, is_approximate=result.sums.measured[kind].moments.is_approximate)
 
 
-def criteria_asked(audit: Measurement, result: Result) -> set[str]:
+def criteria_asked(audit: Measurement, result: Result) -> set[str | Rate]:
     """Return the criteria that the audit's constraints name for the result's groups."""
     return {each.constraint.criterion for each in audit.results if each.comparison.part == result.comparison.part}
 
 
-def criteria_table(attribute: str, result: Result, asked: Collection[str], before: Result | None = None) -> Table:
+def criteria_table(
+    attribute: str, result: Result, asked: Collection[str | Rate], before: Result | None = None
+) -> Table:
     """Return the gap in every criterion that can be measured."""
     criteria = [name for name in result.criteria if before is None or name in before.criteria]
     titles = []
@@ -148,11 +151,14 @@ def trend_table(audit: Measurement) -> Table:
         MixedNumbers("Gap", list(map(_own_gap, results)), key="gap", interval_keys=ends_of("gap")),
         *bound_columns(parts, Measure.GAP),
     ]
-    if has_impact_ratios(audit):
-        columns.append(
-            MixedNumbers("Ratio", list(map(_impact_ratio, results)), key="ratio", interval_keys=ends_of("ratio"))
-        )
-        columns += bound_columns(parts, Measure.RATIO)
+    for measure in (Measure.RATIO, Measure.FLOOR, Measure.CEILING):
+        values = [_own_figure(result, measure) for result in results]
+        if measure is Measure.RATIO and has_impact_ratios(audit):
+            values = [_impact_ratio(result) if own is None else own for result, own in zip(results, values)]
+        if any(values):
+            shown, key = [own or BLANK for own in values], measure.key
+            columns.append(MixedNumbers(capitalised(measure), shown, key=key, interval_keys=ends_of(key)))
+            columns += bound_columns(parts, measure)
     columns.append(Words(None, [part.passed for part in parts], key="passed"))
     heading = "Verdict" if audit.has_tolerance else None
     columns.append(Verdicts(heading, [part.verdict for part in parts], audit.trusting, key="verdict"))
@@ -166,6 +172,14 @@ def trend_table(audit: Measurement) -> Table:
 
 def _own_gap(result: Result) -> Value:
     return measured_value(result, result.limit(result.constraint, Measure.GAP), NO_NAMES)._replace(note="")
+
+
+def _own_figure(result: Result, measure: Measure) -> Value | None:
+    """Return that of the constraint's limit with this measure, if it has one that is no impact ratio."""
+    for limit in result.limits():
+        if limit.measure is measure and not limit_figures.is_impact_ratio(limit):
+            return measured_value(result, limit, NO_NAMES)._replace(note="")
+    return None
 
 
 def _impact_ratio(result: Result) -> Value:
@@ -184,4 +198,4 @@ def bound_columns(parts: Sequence[Measurement], measure: Measure, suffix: str = 
                 bounds[place] = bound_value(result, limit, part.alpha)
     if all(bound is BLANK for bound in bounds):
         return []
-    return [MixedNumbers(f"{capitalised(measure)} bound", bounds, key=f"{measure}_bound{suffix}")]
+    return [MixedNumbers(f"{capitalised(measure)} bound", bounds, key=f"{measure.key}_bound{suffix}")]

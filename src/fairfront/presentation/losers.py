@@ -68,7 +68,7 @@ class _Harm(NamedTuple):
 _ERRORS = [
     _Harm("accuracy", -1, _SHOWN_SHARE, "Accuracy falls", percent),
     _Harm("squared_error", 1, 0, "The mean squared error rises", number),
-    _Harm("calibration_error", 1, NOTICEABLE, "The calibration error rises", decimal),
+    _Harm("calibration_error", 1, NOTICEABLE, "The mean calibration error rises", decimal),
 ]
 
 
@@ -226,7 +226,8 @@ def _wider_criteria(pair: BeforeAndAfter) -> list[str]:
         (result.comparison.part, result.constraint.criterion)
         for result in pair.after.results
         # A ratio to a reference counts only shortfalls, so it does not hold the gap.
-        if result.comparison.reference is None or result.constraint.min_ratio is None
+        if result.constraint.compares_groups
+        and (result.comparison.reference is None or result.constraint.min_ratio is None)
     }
     old_results = by_attribute(pair.before, pair.names)
     widenings = {}

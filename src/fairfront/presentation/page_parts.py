@@ -7,6 +7,7 @@ import numpy as np
 from fairfront.auditing.measurement import Measurement
 from fairfront.auditing.result import Result
 from fairfront.presentation import glossary, group_tables
+from fairfront.presentation.calibration_tables import calibration_grid
 from fairfront.presentation.chart_data import distribution_charts
 from fairfront.presentation.formats import level
 from fairfront.presentation.group_tables import by_attribute, has_impact_ratios
@@ -91,7 +92,7 @@ def attribute_sections(
             rates=group_tables.rates_table(name, result, old, names),
             distributions=_distributions(name, result, old, names),
             scores=group_tables.scores_table(name, result, old, names),
-            calibration=group_tables.calibration_grid(name, result, names) if with_calibration else None,
+            calibration=calibration_grid(name, result, names) if with_calibration else None,
             criteria=criteria_table(name, result, criteria_asked(audit, result), old),
         )
         sections.append(section)

@@ -5,6 +5,7 @@ import numpy as np
 from fairfront.auditing.measurement import Measurement
 from fairfront.auditing.result import Result
 from fairfront.core.grouping import LEAST_LISTED, LEAST_NAMED
+from fairfront.core.intervals import Rates
 
 TINY_GROUP = f"a group of under {LEAST_LISTED} persons"
 _WAY_OUT = "Before you share this, put those rows in a larger group, or leave them out of the data."
@@ -13,6 +14,11 @@ _WAY_OUT = "Before you share this, put those rows in a larger group, or leave th
 def too_few(persons: np.ndarray, least: int = LEAST_LISTED) -> list[int]:
     """Return the positions of the counts that are under the floor. A figure of nobody is undefined, and no secret."""
     return np.flatnonzero((persons > 0) & (persons.round() < least)).tolist()
+
+
+def persons_in(rates: Rates) -> np.ndarray:
+    """Return at least how many persons each rate is of, where they were not counted: their effective number."""
+    return np.round(rates.size if rates.clusters is None else rates.clusters)
 
 
 def withheld_columns(result: Result, needs_labels: bool = False) -> list[int]:

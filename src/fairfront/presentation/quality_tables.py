@@ -50,7 +50,7 @@ def overall_figures(audit: Measurement, names: Names) -> dict[str, Value]:
     if sums.scores is not None:
         figures["AUC"] = Value(sums.scores.auc[-1, 0], decimal)
         if sums.scores.has_calibration:
-            figures["Calibration error"] = Value(sums.scores.calibration_error[-1], decimal)
+            figures["Mean calibration error"] = Value(sums.scores.calibration_error[-1], decimal)
     if not audit.target.has_decisions:
         columns = figure_columns(result)
         for key in measurable_rates(result):

@@ -25,12 +25,16 @@ SHARE = "share of tolerance"
 
 
 class Fairness(NamedTuple):
-    """The worst constraint's gap, its ratio or its `SHARE`."""
+    """The worst constraint's gap, ratio or level, or its `SHARE`."""
 
     measure: str
     tolerance: float | None
     estimate: Estimate
     style: Style
+
+    @property
+    def higher_is_fairer(self) -> bool:
+        return self.measure != SHARE and Measure(self.measure).higher_is_fairer
 
 
 class Qualities(NamedTuple):
@@ -133,7 +137,7 @@ class ShownFront:
             shares = np.fmax.reduce([_share_of_tolerance(limit) for limit in limits])
             return Fairness(SHARE, 1.0, Estimate(*shares.tolist()), beside(1.0, decimal))
         first = limits[0]
-        worst = np.fmax if first.measure is Measure.GAP else np.fmin
+        worst = np.fmin if first.measure.higher_is_fairer else np.fmax
         estimate = Estimate(*worst.reduce([limit.estimate() for limit in limits]).tolist())
         return Fairness(first.measure, first.tolerance, estimate, style_of(first))
 
@@ -141,5 +145,5 @@ class ShownFront:
 def _share_of_tolerance(limit: Limit) -> np.ndarray:
     """Return how much of its tolerance the limit uses: the value, and the ends of its interval."""
     value, low, high = limit.estimate()
-    unfairness = [value, low, high] if limit.measure is Measure.GAP else [-value, -high, -low]
+    unfairness = [-value, -high, -low] if limit.measure.higher_is_fairer else [value, low, high]
     return 1 + (np.array(unfairness) - limit.allowed) / limit.width

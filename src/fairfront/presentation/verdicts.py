@@ -8,11 +8,10 @@ from fairfront.auditing.limit import Cause, Limit, Obstacle
 from fairfront.auditing.measurement import Measurement
 from fairfront.auditing.result import Result
 from fairfront.core.grouping import SMALL_GROUP_REMEDY, WEIGHTLESS_GROUPS
-from fairfront.core.pairs import Measure
 from fairfront.core.types import Label
 from fairfront.errors import listing
 from fairfront.presentation.formats import percent, series, share_of
-from fairfront.presentation.limit_figures import every_limit, requirement, style_of, tested_bound
+from fairfront.presentation.limit_figures import every_limit, is_impact_ratio, requirement, style_of, tested_bound
 from fairfront.presentation.names import NO_NAMES, Names
 
 NO_GATE = "No tolerance was set, so nothing is tested, and this audit is no gate."
@@ -131,7 +130,7 @@ def _breach(audit: Measurement, result: Result, limit: Limit, names: Names) -> s
     if audit.trusting:
         return f"As measured, {claim}: {measured}."
     tested = limit.tested.estimate(limit.confidence, limit.family)
-    bound = f"at least {style(tested.low)}" if limit.measure is Measure.GAP else f"at most {style(tested.high)}"
+    bound = f"at most {style(tested.high)}" if limit.measure.higher_is_fairer else f"at least {style(tested.low)}"
     proviso = ", allowing for the missing decisions" if result.sums.coverage.missing_decision else ""
     return f"It is shown that {claim}: {measured}, and {bound}{proviso}."
 
@@ -140,7 +139,7 @@ def _doubt(audit: Measurement, result: Result, limit: Limit, names: Names) -> st
     value, bound, style = limit.contrast.value(), tested_bound(limit, audit.alpha), style_of(limit)
     said = f"It is not shown that {names.describe(limit.comparison)} has {requirement(result, limit, names)}"
     measured = f"the {limit.measure} is {style(value)}"
-    if isnan(value) and limit.measure is Measure.RATIO and not limit.obstacles:
+    if isnan(value) and is_impact_ratio(limit) and not limit.obstacles:
         return f"{said}: {measured}, as no row gets that outcome."
     if isnan(value):
         return f"{said}: {measured}."
@@ -192,7 +191,7 @@ def lasting_doubts(result: Result, limit: Limit, alpha: float | None) -> list[st
 
 def _strata_without_outcome(limit: Limit) -> list[Label | None]:
     partition = limit.comparison.partition
-    if limit.measure is not Measure.RATIO or partition.within is None:
+    if not is_impact_ratio(limit) or partition.within is None:
         return []
     rates = limit.contrast.rates.value[0, : len(partition.groups)]
     starts = partition.stratum_starts
@@ -233,7 +232,8 @@ def _unmeasured_for_all(result: Result, limit: Limit, names: Names) -> str | Non
     """Name a rate of one of several classes that no row at all is in."""
     outcomes = result.target.outputs
     lines = np.flatnonzero(np.isnan(limit.contrast.rates.value).all(axis=1))
-    if outcomes == 1 or limit.measure is Measure.RATIO or not len(lines) or not result.is_measurable:
+    is_one_line = len(limit.contrast.rates.value) == 1
+    if outcomes == 1 or is_one_line or not len(lines) or not result.is_measurable:
         return None
     rate, outcome = divmod(int(lines[0]), outcomes)
     return limit.kind.quantity(result.constraint.rates[rate], names.target(result.target), outcome, "")

@@ -61,7 +61,7 @@ class Audit(Measurement):
 
     @property
     def calibration(self) -> pd.DataFrame:
-        """Mean score against share positive, for each group and tenth of the score range."""
+        """Mean score against share positive, with that share's interval, for each tenth of each group's own scores."""
         return audit_data.calibration(self)
 
     @property

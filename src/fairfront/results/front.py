@@ -13,6 +13,7 @@ import pandas as pd
 from fairfront import distributed
 from fairfront.auditing.drivers import MOST_ROWS, DriverOptions, drivers_table
 from fairfront.auditing.limit import Tolerance, Verdict, worst_excess
+from fairfront.auditing.measurement import Measurement
 from fairfront.core.constraints import Constraint
 from fairfront.core.costs import Costs
 from fairfront.core.findings import Assume, read_statements
@@ -128,7 +129,8 @@ class Front(Sequence[Point]):
     def table(self) -> pd.DataFrame:
         """One row a point. Figures are of holdout rows, unless named for validation rows.
 
-        With several constraints, `gap` is the worst, and `gap_0`, `gap_1`... are their own.
+        With several constraints, `gap` is the worst, and `gap_0`, `gap_1`... are their own. A floor or a ceiling
+        adds the column `lowest` or `highest`.
         """
         return as_frame(points_table(self._shown()))
 
@@ -137,15 +139,19 @@ class Front(Sequence[Point]):
         max_gap: float | None = None,
         *,
         min_ratio: float | None = None,
+        at_least: float | None = None,
+        at_most: float | None = None,
         confidence: float | None = 0.95,
         favorable: Label | None = None,
     ) -> Point:
         """The best point that holdout rows show to meet a tolerance. It is never a trivial one.
 
         Args:
-            max_gap: The largest gap allowed, in every constraint. With neither this nor `min_ratio`, the constraints'
-                own tolerances are certified together.
-            min_ratio: The least ratio allowed between groups' rates of the `favorable` outcome.
+            max_gap: The largest gap allowed, in every constraint that compares groups. Without this or `min_ratio`,
+                those constraints keep their own tolerances. All are certified together.
+            min_ratio: The least ratio allowed between groups' rates or means. For demographic parity, they are the
+                rates of the `favorable` outcome.
+            at_least, at_most: Another level for every floor, or for every ceiling. Without these, each keeps its own.
             confidence: How sure to be that it holds on new data. None trusts the holdout's estimate.
             favorable: The outcome that people want, if it was not named when the front was made.
 
@@ -159,9 +165,13 @@ class Front(Sequence[Point]):
             >>> front.select(max_gap=0.2).audit.gap().value < 0.2
             True
         """
-        favorable = self[0].audit.favorable if favorable is None else favorable
-        tolerance = Tolerance(max_gap, min_ratio, confidence, favorable)
-        check_tolerance(tolerance, self[0].audit.policy)
+        audit = self[0].audit
+        favorable = audit.favorable if favorable is None else favorable
+        tolerance = Tolerance(max_gap, min_ratio, confidence, favorable, at_least, at_most)
+        check_tolerance(tolerance, audit.policy)
+        for result in audit.results:
+            tolerance.on(result.constraint).check(audit.target, favorable)
+            result.require_positive_means(tolerance.on(result.constraint))
         selection = choose(self, tolerance)
         self._record(selection)
         return self._chosen_by(selection)
@@ -268,7 +278,7 @@ class Front(Sequence[Point]):
                 on the front.
         """
         costs = self[0].costs if self[0].costs.is_loss else Costs()
-        points = np.array([[costs.mean(point.audit.sums.measured), point.audit.gap().value] for point in self])
+        points = np.array([[costs.mean(point.audit.sums.measured), _distance(point.audit)] for point in self])
         constant = costs.of_constant(self[0].audit.sums.measured)
         return hypervolume(points, (constant, points[:, 1].max()) if reference is None else reference)
 
@@ -340,6 +350,13 @@ class Front(Sequence[Point]):
         return front_views.notebook_view(self._shown())
 
 
+def _distance(audit: Measurement) -> float:
+    """Return the worst gap. For a level, it is the distance from the best that there can be."""
+    levels = [own.unfairness() - own.contrast.parity for own in audit.limits() if own.measure.is_level]
+    gaps = [result.gap().value for result in audit.results if result.constraint.compares_groups]
+    return float(np.fmax.reduce([*gaps, *levels]))
+
+
 def _unfairness(point: Point) -> float:
     """Return how far the worst gap on validation rows is past its tolerance."""
     return float(np.nan_to_num(worst_excess(point.validation.limits()), posinf=0))
@@ -354,6 +371,7 @@ class _Task(NamedTuple):
     objective: str
     volume_or_threshold: float
     cost_ratio: float
+    costs_by_row: Costs | None
 
 
 def _task(point: Point) -> _Task:
@@ -366,4 +384,5 @@ def _task(point: Point) -> _Task:
         objective=costs.name,
         volume_or_threshold=round(volume_or_threshold, 9),
         cost_ratio=round(costs.false_negative / costs.false_positive, 9),
+        costs_by_row=costs if costs.are_by_row else None,
     )

@@ -33,7 +33,7 @@ def on_new_holdout(
 
     `grouping` holds the options for forming groups that take the place of the record's own.
     """
-    roles = _read(points, record, rows, grouping, stated)
+    roles = _read(points, record, rows, grouping, stated).with_costs(points[0].costs)
     checksum = holdout_checksum(roles.holdout)
     if checksum in [record.checksums.get("holdout"), *(each["checksum"] for each in record.rounds)]:
         raise InputError(

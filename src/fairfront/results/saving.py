@@ -26,7 +26,7 @@ from fairfront.results.audit import Audit
 from fairfront.results.point import Point
 
 _RECORD = "rows checksums notes label stated assumed file_reading grouping rounds seen"
-_TOLERANCE = "max_gap min_ratio confidence favorable"
+_TOLERANCE = "max_gap min_ratio confidence favorable at_least at_most"
 
 
 class FrontParts(NamedTuple):
@@ -61,7 +61,7 @@ def front_record(points: Sequence[Point], record: Record, selection: Selection |
             "predictor": predictors.position(base, lambda: saving.predictor_record(point.predictor)),
             "directions": None,
             "step": None,
-            "costs": fields_of(point.costs, "name false_positive false_negative volume"),
+            "costs": fields_of(point.costs, "name false_positive false_negative volume columns"),
             "threshold": None,
             "chosen_under": None if point.chosen_under is None else fields_of(point.chosen_under, _TOLERANCE),
             "validation": audits.position(point.validation, lambda: measurement_record(point.validation)),

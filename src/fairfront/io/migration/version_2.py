@@ -151,13 +151,13 @@ def _sums(part: Json, partition: Partition) -> Json:
         "coverage": coverage,
         "measured": measured,
         "scores": part["scores"],
-        "clusters": _clusters(next(iter(measured.values()))["moments"], part["scores"], partition),
+        "clusters": _clusters(next(iter(measured.values()))["moments"], partition),
         "extremes": None,
         "selective_elsewhere": None,
     }
 
 
-def _clusters(moments: Json, scores: Json | None, partition: Partition) -> Json | None:
+def _clusters(moments: Json, partition: Partition) -> Json | None:
     """Clusters were not counted. Their effective number stands in, which is less where their weights are uneven."""
     if moments["clustered"] is None:
         return None
@@ -174,7 +174,6 @@ def _clusters(moments: Json, scores: Json | None, partition: Partition) -> Json 
         "in_all": persons,
         "labelled": effective(LABELLED),
         "too_few_rows": (LEAST_NAMED - 1) * rows_each,
-        "by_score": None if scores is None else scores["rows"] / rows_each[:, None],
     }
 
 

@@ -14,7 +14,7 @@ from scipy.stats import rankdata
 
 from fairfront.core.cells import Cells
 from fairfront.core.decision import Decision
-from fairfront.core.outcomes import CUTOFFS, LOSSES
+from fairfront.core.outcomes import CALIBRATION, CUTOFFS, LOSSES
 from fairfront.core.smooth_outcomes import Outcomes
 from fairfront.core.target import Target
 from fairfront.core.types import Json
@@ -32,6 +32,10 @@ TINY = 1e-300
 """Added to a divisor that may be zero, where the quotient should then be zero too."""
 _INDEPENDENT = 1e-6
 """A slope follows from others if they leave less than this share of its length, which is then rounding."""
+_FARTHEST_SCORE = 3.0
+"""In standard deviations. A score's powers stop growing there, so that a few rows do not set their scale."""
+_LEAST_STIFFNESS = 0.2
+"""A row with almost nothing at stake counts as having this share of the mean."""
 _LABEL_CODES = 3
 """A binary label's codes: 0, 1 and no label."""
 
@@ -47,13 +51,22 @@ class Responses(NamedTuple):
     """Shape (rows, directions), or (1, directions) if all are constant."""
     gaps: np.ndarray
     """Shape (outcomes, directions): the covariance of the model's outcomes with each response."""
-    by_rank: bool
-    """Whether there are factors, and they depend on the score alone."""
+    has_sure_factors: bool
+    """Whether there are factors, and they depend on the features alone."""
 
     @property
     def table(self) -> np.ndarray:
         """Shape (rows, directions)."""
         return self.contrasts[:, self.source] * self.factors
+
+
+class OwnCuts(NamedTuple):
+    """What each row's own costs of errors ask of a correction."""
+
+    shifts: np.ndarray
+    """Shape (rows, 1): what would best be added to each score if there were no tolerance."""
+    stiffness: np.ndarray
+    """Shape (rows,), with a mean of 1: how dear it is to move each row's threshold."""
 
 
 class Linearisation(NamedTuple):
@@ -80,12 +93,13 @@ class FittedDirections(NamedTuple):
 
 
 def direction_responses(
-    cells: Cells, target: Target, decision: Decision, scores: np.ndarray, y: np.ndarray
+    cells: Cells, target: Target, decision: Decision, scores: np.ndarray, y: np.ndarray, own_cuts: OwnCuts | None
 ) -> Responses:
     """Return a response for each cell difference, and more for those that one shift cannot close.
 
     A score that must be fair at every cut-off needs another shift at each rank, so its further factors are Legendre
-    polynomials in the rank. A squared error's further factor is the error.
+    polynomials in the rank. A squared error's further factor is the error, and calibration's is the score. Some
+    responses are for everyone alike: the score's powers for calibration, and the shifts that rows' own costs ask for.
     """
     outcomes = Outcomes.at(cells, target, decision, scores)
     soft, _ = outcomes.soft(scores, y)
@@ -108,13 +122,31 @@ def direction_responses(
         errors = target.expected(scores)[:, 0] - y
         source += of_losses
         columns += [errors] * len(of_losses)
+    for_everyone = []
+    if CALIBRATION in cells.kinds:
+        of_calibration = np.flatnonzero(cells.of_kind(CALIBRATION)[kept]).tolist()
+        spread = ((scores[:, 0] - scores.mean()) / (scores.std() + TINY)).clip(-_FARTHEST_SCORE, _FARTHEST_SCORE)
+        source += of_calibration
+        columns += [spread] * len(of_calibration)
+        for_everyone += [spread, spread**2 - 1]
+    if own_cuts is not None:
+        source += range(len(kept))
+        columns += [1 / np.maximum(own_cuts.stiffness, _LEAST_STIFFNESS)] * len(kept)
+        for_everyone.append(own_cuts.shifts[:, 0] - own_cuts.shifts.mean())
+    if for_everyone:
+        contrasts = np.column_stack([contrasts, np.ones(len(contrasts))])
+        source += [len(kept)] * len(for_everyone)
+        columns += for_everyone
     factors = np.column_stack(np.broadcast_arrays(*columns))
     factors /= np.sqrt(np.mean(factors**2, axis=0)) + TINY
 
     hard = outcomes.hard(scores, y)
     centred = hard - np.average(hard, axis=0, weights=cells.weights)
     gaps = (cells.weights * centred.T) @ (contrasts[:, source] * factors)
-    return Responses(contrasts, np.array(source), factors, gaps, by_rank=bool(of_cutoffs) and not of_losses)
+    if for_everyone:  # these close no gap, so trees are to follow them about as much as the others
+        gaps[:, -len(for_everyone) :] = -np.abs(gaps[:, : len(kept)]).max()
+    has_sure_factors = bool(of_cutoffs or for_everyone) and not of_losses
+    return Responses(contrasts, np.array(source), factors, gaps, has_sure_factors)
 
 
 def _rank_polynomials(scores: np.ndarray, degree: int) -> list[np.ndarray]:

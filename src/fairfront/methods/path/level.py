@@ -7,7 +7,7 @@ import numpy as np
 from fairfront.core.cells import Cells
 from fairfront.core.costs import Costs
 from fairfront.core.links import Link
-from fairfront.core.outcomes import DECISIONS
+from fairfront.core.outcomes import CALIBRATION, DECISIONS
 from fairfront.core.target import Number
 from fairfront.data.rows import CodedRows
 from fairfront.methods.repair import Repair
@@ -31,6 +31,8 @@ NO_INTERCEPT = (
 
 def intercept_is_free(costs: Costs, cells: Cells) -> bool:
     """Whether no decision at a fixed threshold rests on the intercept, so that it can be spent on the level."""
+    if CALIBRATION in cells.kinds:  # the level is then the labels' own
+        return False
     return costs.volume is not None or (costs.is_loss and DECISIONS not in cells.kinds)
 
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from fairfront.core.cells import Cells
 from fairfront.core.costs import Costs, calibration
@@ -12,6 +12,7 @@ from fairfront.core.decision import Decision, Threshold
 from fairfront.core.outcomes import LOSSES
 from fairfront.core.target import Binary, Classes, Number, Target
 from fairfront.data.rows import CodedRows
+from fairfront.methods.path.directions import TINY, OwnCuts
 from fairfront.methods.path.smoothed import SteeringRows
 from fairfront.models.predictor import Predictor
 
@@ -23,6 +24,8 @@ _CALIBRATION_ROWS = 10_000
 """About so many rows choose among those slopes."""
 _LEAST_IMPORTANCE = 1e-6
 """A row far from any change of decision keeps this weight, so that no regression is left without rows."""
+_SUREST_CUT = 0.003
+"""No row's best cut is nearer to a probability of 0 or 1. One that is never worth deciding needs only a long shift."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +65,10 @@ class WalkObjective(ABC):
     def rescaled(self, scores: np.ndarray) -> np.ndarray:
         """Return the scores as the walk sees them."""
         return self.scale * (scores - self.origin)
+
+    def own_cuts(self, rows: CodedRows) -> OwnCuts | None:
+        """Return what the rows' own costs ask of a correction, if they have any."""
+        return None
 
     def at_best_shift(self, scores: np.ndarray) -> np.ndarray:
         """Return the scores from which the walk starts."""
@@ -130,6 +137,7 @@ class _ClassesObjective(WalkObjective):
         # Halfway between a label and its probability there is less noise than in the one, and less bias than in the
         # other.
         soft_labels = (labels + probabilities) / 2
+        own_cuts = self.own_cuts(rows)
         return SteeringRows(
             scores=self.rescaled(scores),
             effects=self.scale * effects,
@@ -137,13 +145,14 @@ class _ClassesObjective(WalkObjective):
             cells=cells,
             target=self.target,
             y=soft_labels[:, 0],
-            decision_costs=None if self.costs.is_loss else self._decision_costs(soft_labels),
+            decision_costs=None if self.costs.is_loss else self._decision_costs(soft_labels, rows),
             best_shift=self.scale * self.best_shift,
+            own_shifts=None if own_cuts is None else self.scale * own_cuts.shifts,
             label_shares=np.average(labels, axis=0, weights=rows.weights),
             hold_volume=self.costs.volume is not None,
         )
 
-    def _decision_costs(self, soft_labels: np.ndarray) -> np.ndarray:
+    def _decision_costs(self, soft_labels: np.ndarray, rows: CodedRows) -> np.ndarray:
         """Return what each decision costs in each row, up to a constant. Shape (rows, outputs)."""
         return -soft_labels
 
@@ -152,8 +161,11 @@ class _ClassesObjective(WalkObjective):
 class _BinaryObjective(_ClassesObjective):
     """The two kinds of error may cost differently, and the threshold may be anywhere."""
 
-    error_costs: np.ndarray
-    """Shape (2,): the cost of getting a row wrong, by its label's code."""
+    target: Binary
+    cut: float
+    """Where the model's own scores are cut."""
+    least_gain: float = 0.0
+    """At a fixed volume, the expected gain from deciding the second class in the last row that gets it."""
 
     @classmethod
     def fit(
@@ -162,13 +174,17 @@ class _BinaryObjective(_ClassesObjective):
         target, decision = predictor.require_binary("A threshold")
         slope, offset = calibration(scores[:, 0], validation.y, validation.weights)
         slope = max(slope, LEAST_SLOPE)
-        error_costs = costs.by_class(target)
+        if_first, if_second = costs.by_class(target, validation.error_costs).T
 
-        best_shift = 0.0
+        best_shift = least_gain = 0.0
         if costs.volume is not None:
             decision = decision.at_volume(scores, validation.weights, target.positive_code, costs.volume)
-        elif not costs.is_loss:
-            best_cut = (np.log(error_costs[0] / error_costs[1]) - offset) / slope
+            probability = expit(slope * scores[:, 0] + offset)
+            gains = probability * if_second - (1 - probability) * if_first
+            below = 1 - costs.volume if target.positive_code else costs.volume
+            least_gain = float(np.quantile(gains, below, weights=validation.weights, method="inverted_cdf"))
+        elif not costs.is_mean_of_numbers:
+            best_cut = (np.log(if_first.item() / if_second.item()) - offset) / slope
             best_shift = decision.cut - best_cut
 
         objective = cls(
@@ -178,17 +194,31 @@ class _BinaryObjective(_ClassesObjective):
             slope=slope,
             offset=offset,
             best_shift=best_shift,
-            error_costs=error_costs,
+            cut=decision.cut,
+            least_gain=least_gain,
         )
         if not cells.only_decisions:  # the scores themselves are compared, so they keep their scale
             return objective
         # The walk sees calibrated log-odds, with the cut at zero.
         return replace(objective, decision=Threshold(), scale=slope, origin=decision.cut)
 
-    def _decision_costs(self, soft_labels: np.ndarray) -> np.ndarray:
-        if_decided = self.error_costs[0] * (1 - soft_labels)
-        if_not_decided = self.error_costs[1] * soft_labels
-        return (if_decided - if_not_decided) / self.error_costs.mean()
+    def _decision_costs(self, soft_labels: np.ndarray, rows: CodedRows) -> np.ndarray:
+        by_class = self.costs.by_class(self.target, rows.error_costs)
+        if_decided = by_class[:, :1] * (1 - soft_labels)
+        if_not_decided = by_class[:, 1:] * soft_labels
+        return (if_decided - if_not_decided) / (by_class.mean() or 1.0)
+
+    def own_cuts(self, rows: CodedRows) -> OwnCuts | None:
+        """The best rule ranks by expected gain, which is to give each row a threshold of its own."""
+        if rows.error_costs is None:
+            return None
+        if_first, if_second = self.costs.by_class(self.target, rows.error_costs).T
+        stakes = np.maximum(if_first + if_second, TINY)
+        thresholds = ((if_first + self.least_gain) / stakes).clip(_SUREST_CUT, 1 - _SUREST_CUT)
+        shifts = self.cut - (logit(thresholds) - self.offset) / self.slope
+        # A gain that is the same in every row moves a threshold further where less is at stake.
+        stiffness = stakes * thresholds * (1 - thresholds)
+        return OwnCuts(shifts[:, None], stiffness / (stiffness.mean() + TINY))
 
 
 OBJECTIVES: dict[str, type[WalkObjective]] = {

@@ -46,7 +46,7 @@ MOST_VALIDATION_ROWS = 100_000
 MEMORISED = 0.6
 """A model whose squared error on its training rows is under this share of that on new ones has memorised them."""
 FLATTERED = 0.95
-"""The same where errors are what is compared, since slightly smaller errors on training rows are already a gap."""
+"""The same where errors are compared or held to a level, which slightly smaller ones on training rows already move."""
 MOST_UNLABELLED = 0.01
 """With more validation rows unlabelled, the training rows, which all have labels, may be another population."""
 FEW_ROWS = 5_000
@@ -93,6 +93,7 @@ def repair_path(repair: Repair, costs: Costs, points: int) -> Search:
     rows = objective.steering_rows(steering.rows, steering_cells, steering.scores, effects)
     signs, _ = repair.tree_limits
     rows = replace(rows, nonnegative=bool(signs), floors=_floors(repair, fitted))
+    rows = replace(rows, certifying_rows=_effective_rows(repair.validation))
     keeps_level = intercept_is_free(costs, cells)
     rows = replace(rows, hold_intercept=keeps_level and costs.volume is None)
 
@@ -126,6 +127,11 @@ def repair_path(repair: Repair, costs: Costs, points: int) -> Search:
         on_validation = on_validation if is_exact else None  # where float32 rounding shows, the real models score
     settings = {"directions": effects.shape[1], "steering_rows": len(steering.rows)} | fitted.settings
     return Search(repair.predictor, candidates, costs, settings, notes, on_validation=on_validation)
+
+
+def _effective_rows(rows: CodedRows) -> float:
+    """Return Kish's number. The holdout is not known here, and is taken to be as large as the validation rows."""
+    return float(rows.weights.sum() ** 2 / (rows.weights**2).sum())
 
 
 def _floors(repair: Repair, fitted: FittedDirections) -> tuple[np.ndarray, np.ndarray] | None:
@@ -177,8 +183,11 @@ def _fit_directions(
     repair: Repair, objective: WalkObjective, cells: Cells, training: _ScoredRows, validation: CodedRows
 ) -> FittedDirections:
     rows, scores = training
+    own_cuts = objective.own_cuts(rows)
+    if own_cuts is not None:
+        scores = scores + own_cuts.shifts
     start = objective.at_best_shift(scores)
-    responses = direction_responses(cells, objective.target, objective.decision, start, rows.y)
+    responses = direction_responses(cells, objective.target, objective.decision, start, rows.y, own_cuts)
     weights = objective.importance(scores) * rows.weights / rows.weights.mean()
 
     model = repair.model
@@ -201,7 +210,7 @@ def _training_may_steer(
     counts_unlabelled = not all(comparison.constraint.needs_labels for comparison in repair.constraints)
     if counts_unlabelled and np.mean(~validation.rows.has_label) > MOST_UNLABELLED:
         return False
-    least_share = FLATTERED if LOSSES in cells.kinds else MEMORISED
+    least_share = FLATTERED if LOSSES in cells.kinds or cells.level_signs.any() else MEMORISED
     training_error = objective.squared_error(training.rows, training.scores)
     validation_error = objective.squared_error(validation.rows, validation.scores)
     return training_error >= least_share * validation_error
@@ -214,6 +223,8 @@ def _joined(first: _ScoredRows, second: _ScoredRows) -> _ScoredRows:
     weights = np.concatenate([part.weights / part.weights.mean() for part in parts])
     groups = first.rows.groups.followed_by(second.rows.groups)
     rows = CodedRows(None, y, groups, weights, np.arange(len(y)), first.rows.target)
+    if first.rows.error_costs is not None:
+        rows = replace(rows, error_costs=np.vstack([np.asarray(part.error_costs) for part in parts]))
     return _ScoredRows(rows, np.vstack([first.scores, second.scores]))
 
 
@@ -232,7 +243,7 @@ def _on_walks_scale(fitted: FittedDirections, objective: WalkObjective, with_tra
 
 def _past_parity(cells: Cells, validation_rows: int) -> float:
     """Return how far the walk goes on once the gap is closed. Only a single gap has one other side to go to."""
-    is_single_gap = cells.only_decisions and len(cells) == 2
+    is_single_gap = cells.only_decisions and len(cells) == 2 and not cells.level_signs.any()
     if is_single_gap and validation_rows <= FEW_ROWS:
         return 2 / np.sqrt(validation_rows)
     return 0.0

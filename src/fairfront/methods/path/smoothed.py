@@ -1,6 +1,7 @@
 """The steering rows' cost and rates, as smooth functions of a step."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy.special import expit
 from fairfront.core.cells import Cells
 from fairfront.core.decision import Decision
 from fairfront.core.links import Link
-from fairfront.core.outcomes import CUTOFFS
+from fairfront.core.outcomes import CUTOFFS, VALUES
 from fairfront.core.rates import quotient
 from fairfront.core.smooth_outcomes import Outcomes
 from fairfront.core.target import Number, Target
@@ -27,6 +28,8 @@ _LEAST_SPREAD = 1e-6
 """A direction whose effects vary by less than this share of their size is the intercept again, and is not used."""
 _SOLVER_SLACK = 1e-3
 """The solver may miss a limit by a tenth of this."""
+_LEAST_RANK = 0.03
+"""A mixture of the directions that moves the scores less than this, beside the largest, is not used for a start."""
 _TINY_FLOAT32 = 1e-30
 
 
@@ -47,6 +50,10 @@ class SteeringRows:
     """Shape (rows, outputs): what each decision costs in each row. If None, the cost is the target's loss."""
     best_shift: np.ndarray | float = 0.0
     """What would best be added to each output if there were no tolerance."""
+    own_shifts: np.ndarray | None = None
+    """Shape (rows, 1): the same for each row, where its costs are its own."""
+    certifying_rows: float = 0.0
+    """About how many effective rows will test a level."""
     label_shares: np.ndarray | None = None
     """Shape (outputs,): how common each decision's label is. If given, no decision is allowed to die out."""
     nonnegative: bool = False
@@ -84,7 +91,9 @@ class Smoothed:
         self._total_weight = cells.weights.sum()
         shares = cells.weights / self._total_weight
 
-        distance = rows.decision.distance(rows.scores + rows.best_shift)
+        distance = rows.decision.distance(
+            rows.scores + (rows.best_shift if rows.own_shifts is None else rows.own_shifts)
+        )
         near_share = min(NEAR_ROWS / len(distance), MOST_NEAR_SHARE)
         self._temperature = max(TEMPERATURE, float(np.quantile(distance, near_share)) / 2)
 
@@ -104,12 +113,13 @@ class Smoothed:
         self.intercept_per_shift = np.sign(importance @ rows.effects[:, -1]) / unit
         """The intercept's entry of `x` that adds 1 to the scores."""
 
+        self._importance = importance
         self._order, self._runs = _runs_by_key(cells)
         # Around a large mean, float32 would lose the digits of a small spread. Only a plain number can be shifted.
         self._centre = (
             rows.scores.mean() if isinstance(rows.target, Number) and rows.target.link is Link.IDENTITY else 0
         )
-        self._shares = shares[self._order].astype(np.float32)
+        self.shares = shares[self._order].astype(np.float32)
         self._y = rows.y[self._order] - self._centre
         self._decision_costs = None
         if rows.decision_costs is not None:
@@ -120,6 +130,34 @@ class Smoothed:
     def step(self, x: np.ndarray) -> np.ndarray:
         """Return the step along the original directions. Shape (directions, outputs)."""
         return self._basis @ x.reshape(self.shape)
+
+    def nearest_to(self, shifts: np.ndarray) -> np.ndarray:
+        """Return the `x` whose effects are nearest to these shifts, where the cost is curved."""
+        root = np.sqrt(self._importance)[self._order, None]
+        return np.linalg.lstsq(self.effects.T * root, shifts[self._order] * root, rcond=_LEAST_RANK)[0].ravel()
+
+    @cached_property
+    def keys(self) -> np.ndarray:
+        """Each row's key. Like `shares`, `effects` and the two below, it is in this object's own order of the rows."""
+        return self.rows.cells.key[self._order]
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """For a binary label, each row's code."""
+        return self.keys % len(self.rows.target.terms)
+
+    def probabilities(self, x: np.ndarray) -> np.ndarray:
+        """For a binary label whose scores keep their scale."""
+        return expit(self._scores_at(x)[:, 0].astype(float))
+
+    def cell_shares(self, x: np.ndarray) -> np.ndarray:
+        """Return the share of the weight that each cell's rate is of."""
+        self._evaluate(x)
+        return self._sums[: len(self.rows.cells), 1] / self._total_weight
+
+    def uncentred(self, rates: np.ndarray) -> np.ndarray:
+        """Return the cells' rates with the centre that was taken off the scores, which a ratio needs."""
+        return rates + self._centre / self._outcomes.scale.value_spread * self.rows.cells.of_kind(VALUES)
 
     def floors(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows' floors in terms of `x`, each with a slope of length 1 and a little room kept back."""
@@ -132,8 +170,8 @@ class Smoothed:
 
     def linearise(self, x: np.ndarray, scores: np.ndarray, effects: np.ndarray) -> None:
         """Take these as the scores and effects at `x`, and anchor there."""
-        self._effects = (self._basis.T @ effects.T).astype(np.float32).take(self._order, axis=1)
-        moved_by = self._effects.T @ x.reshape(self.shape)
+        self.effects = (self._basis.T @ effects.T).astype(np.float32).take(self._order, axis=1)
+        moved_by = self.effects.T @ x.reshape(self.shape)
         self._scores_at_zero = (scores[self._order] - self._centre - moved_by).astype(np.float32)
         self.anchor(x)
 
@@ -150,8 +188,8 @@ class Smoothed:
         self._correction = np.concatenate([[0], real - self._values[1:]])
         if self._cutoff_columns is not None:
             # A quantile moves as the rows around it do. Fixed cut-offs would reward moving all scores away from them.
-            around = self._outcome_slopes[:, self._cutoff_columns, 0] * self._shares[:, None]
-            self._cutoff_slopes = self._effects @ around / (around.sum(axis=0) + _TINY_FLOAT32)
+            around = self._outcome_slopes[:, self._cutoff_columns, 0] * self.shares[:, None]
+            self._cutoff_slopes = self.effects @ around / (around.sum(axis=0) + _TINY_FLOAT32)
 
     def values(self, x: np.ndarray) -> np.ndarray:
         """Return the cost, then each outcome's mean, then each cell's rate. Shape (1 + outcomes + cells,)."""
@@ -166,7 +204,7 @@ class Smoothed:
         self._evaluate(x)
         if self._gradients is None:
             cells = self.rows.cells
-            of_cost = np.dot(self._effects, self._cost_slopes()) / self.curvature
+            of_cost = np.dot(self.effects, self._cost_slopes()) / self.curvature
             of_totals = self._gradients_of_totals()
             rates_by_totals = cells.key_slopes(self._sums, np.eye(len(cells), len(self._sums))) * self._total_weight
             of_rates = rates_by_totals.reshape(len(cells), -1) @ of_totals.reshape(-1, x.size)
@@ -175,7 +213,7 @@ class Smoothed:
 
     def _scores_at(self, x: np.ndarray) -> np.ndarray:
         step = x.astype(np.float32).reshape(self.shape)
-        return np.dot(step.T, self._effects).T + self._scores_at_zero
+        return np.dot(step.T, self.effects).T + self._scores_at_zero
 
     def _evaluate(self, x: np.ndarray) -> None:
         """Compute the values at `x` and keep what the gradients need, unless `x` is the latest point."""
@@ -193,7 +231,7 @@ class Smoothed:
 
         if self._decision_costs is None:
             losses = self.rows.target.loss(self._scores.astype(float), self._y)
-            cost = self._shares @ np.nan_to_num(losses)
+            cost = self.shares @ np.nan_to_num(losses)
         else:
             if self._only_decisions:
                 self._decisions = smooth
@@ -209,7 +247,7 @@ class Smoothed:
         cells = self.rows.cells
         totals = np.zeros(cells.slopes.shape[:2])
         for key, run in self._runs:
-            totals[key] = np.dot(self._shares[run], outcomes[run])
+            totals[key] = np.dot(self.shares[run], outcomes[run])
         sums = cells.sums_of_keys(totals * self._total_weight)
         rates = quotient(sums)[0][: len(cells)]
         return np.concatenate([totals.sum(axis=0), rates]), sums
@@ -219,7 +257,7 @@ class Smoothed:
         rows = self.rows
         if self._decision_costs is None:
             residuals = np.nan_to_num(rows.target.expected(self._scores) - rows.target.observed(self._y))
-            return (self._shares[:, None] * residuals).astype(np.float32)
+            return (self.shares[:, None] * residuals).astype(np.float32)
         if self._only_decisions:
             decision_slopes = self._outcome_slopes
         else:
@@ -231,12 +269,12 @@ class Smoothed:
         keys = len(self.rows.cells.slopes)
         directions, outputs = self.shape
         rows, outcomes, _ = self._outcome_slopes.shape
-        weighted = self._outcome_slopes.reshape(rows, -1) * self._shares[:, None]
+        weighted = self._outcome_slopes.reshape(rows, -1) * self.shares[:, None]
 
         by_key = np.zeros((keys, directions, outcomes * outputs))
         columns = self._cutoff_columns
         for key, run in self._runs:
-            by_key[key] = self._effects[:, run] @ weighted[run]
+            by_key[key] = self.effects[:, run] @ weighted[run]
             if self._cutoff_slopes is not None:
                 by_key[key, :, columns] -= self._cutoff_slopes * weighted[run, columns].sum(axis=0)
 

@@ -47,7 +47,7 @@ def tree_directions(
 ) -> FittedDirections:
     """Regress the responses on each half of the training rows, and average the two halves' trees."""
     signs, barred = repair.tree_limits
-    two_stages = responses.by_rank and not signs
+    two_stages = responses.has_sure_factors and not signs
     if two_stages:
         size = SECOND_STAGE
     elif len(responses.gaps) == 1:

@@ -7,6 +7,7 @@ smoothed outcomes `d = smooth(F + E W)`. For each tolerance `t`, SLSQP solves
 
 for every cell `c` of every stratum `s`, whose width is in proportion to its constraint's tolerance. A band needs
 two constraints a cell, where pairs need one a pair. With a reference group, the band is centred on its rate.
+`group_limits` has the limits on each group by itself, which tighten along with `t`.
 """
 
 from collections.abc import Callable, Iterator
@@ -16,8 +17,9 @@ from scipy.linalg import block_diag
 from scipy.optimize import Bounds, minimize
 
 from fairfront.core.cells import Cells
-from fairfront.core.outcomes import DECISIONS
+from fairfront.core.outcomes import CALIBRATION, DECISIONS
 from fairfront.methods.path.directions import Linearisation
+from fairfront.methods.path.group_limits import END, HALFWAY, CalibratedBins, GroupLimits, RateLevels
 from fairfront.methods.path.smoothed import Smoothed, SteeringRows
 from fairfront.progress import track
 from fairfront.threads import one_blas_thread
@@ -52,6 +54,12 @@ LAST_STEP_EFFORT = 3
 """The last step may take so many times the passes, to make up for what earlier linearisations missed."""
 _LEAST_GAP = 1e-3
 """A model's gap counts as at least this, so that the tolerances differ even if it is fair already."""
+_NO_TOLERANCE = 1e3
+"""No gap is as wide."""
+_LEVEL_OVERSHOOT_UNIT = 0.02
+"""Brings the amount by which levels are missed to about the size of a standardised step."""
+_SEARCHES_FOR_BEST = 3
+"""Solves that find the best level. Each corrects the smoothed rates of the one before."""
 _LEAST_SHARE = 1e-6
 """Keeps the floor on a decision's share positive, as it is divided by."""
 _SHARE_SLACK_SCALE = 0.1
@@ -80,11 +88,14 @@ def walk(
     start[-1] = rows.best_shift * smoothed.intercept_per_shift
     x = start.ravel()
     smoothed.anchor(x)
-    problem = _BandProblem(smoothed, original_values, smoothed.values(x))
+    if rows.own_shifts is not None:
+        x = _cheapest_step(smoothed, original_values, passes, linearise)
+    problem = _BandProblem(smoothed, original_values, x)
+    problem.find_open_levels(x, LINEAR_REACH if linearise is None else 1.0)
 
     goes_past = past > 0 and steps > 3 * PAST_STEPS  # a short path cannot spare the steps
     solved_steps = steps - PAST_STEPS if goes_past else steps
-    if np.abs(rows.best_shift).max() > NOTABLE_SHIFT:
+    if np.abs(rows.best_shift).max() > NOTABLE_SHIFT or rows.own_shifts is not None:
         tolerances = problem.tolerances(solved_steps)
     else:  # the first tolerance is the model's own gap, which needs no step
         tolerances = problem.tolerances(solved_steps + 1)[1:]
@@ -100,6 +111,20 @@ def walk(
 
     if goes_past:
         yield from _mirrored_steps(smoothed, [problem.gap, *tolerances], trail, past)
+
+
+def _cheapest_step(
+    smoothed: Smoothed, original_values: np.ndarray, passes: int, linearise: Linearise | None
+) -> np.ndarray:
+    """Return the best step under the rows' own costs, with no tolerance."""
+    rows = smoothed.rows
+    x = np.zeros(smoothed.shape).ravel()
+    problem = _BandProblem(smoothed, original_values, x, limits_groups=False)
+    if linearise is None and not rows.nonnegative:
+        assert rows.own_shifts is not None
+        x = smoothed.nearest_to(rows.own_shifts)
+        smoothed.anchor(x)
+    return _settle(problem, x, _NO_TOLERANCE, passes, linearise)
 
 
 def _settle(
@@ -142,13 +167,17 @@ def _mirrored_steps(
 class _BandProblem:
     """The problem that is solved for each tolerance.
 
-    Its variables are the standardised step `x`, each stratum's lower edge, and an overshoot of the tolerance. The
-    overshoot is dear, and keeps the problem feasible where the directions cannot close the gap. Each constraint is a
-    slack that must not be negative: first those on the decisions' shares, and then the cells' limits.
+    Its variables are the standardised step `x`, each stratum's lower edge, and an overshoot of the tolerance and of
+    each kind of group limit. An overshoot is dear, and keeps the problem feasible where the directions cannot close the
+    gap. Each constraint is a slack that must not be negative: first those on the decisions' shares, and then the cells'
+    limits.
     """
 
-    def __init__(self, smoothed: Smoothed, original_values: np.ndarray, start_values: np.ndarray) -> None:
-        """The two arrays are `smoothed.values` of the model itself, and of the step that the walk starts from."""
+    def __init__(
+        self, smoothed: Smoothed, original_values: np.ndarray, start: np.ndarray, limits_groups: bool = True
+    ) -> None:
+        """`original_values` are `smoothed.values` of the model itself, and `start` is the step that the walk is at."""
+        start_values = smoothed.values(start)
         self.smoothed = smoothed
         self._cells = cells = smoothed.rows.cells
         self._rates = slice(-len(cells), None)
@@ -160,7 +189,7 @@ class _BandProblem:
         # A cell has an upper and a lower limit on its rate, less its reference's rate or else its stratum's lower edge.
         # A reference has no limits of its own, and a ratio sets none on the side that does no harm.
         has_reference = cells.references >= 0
-        is_limited = cells.references != np.arange(len(cells))
+        is_limited = (cells.references != np.arange(len(cells))) & (cells.level_signs == 0)
         with_lower = np.flatnonzero(is_limited & (cells.allowed_sides != -1))
         with_upper = np.flatnonzero(is_limited & (cells.allowed_sides != 1))
         limited = np.concatenate([with_lower, with_upper])
@@ -181,16 +210,37 @@ class _BandProblem:
 
         self.gap = max(self._least_tolerance(rates), _LEAST_GAP)
         """The tolerance that the start already meets."""
-        self._overshoot_unit = max(float(self._shortfalls(rates).max()), _LEAST_GAP) / 10
+        self._overshoot_unit = max(float(self._shortfalls(rates).max(initial=0)), _LEAST_GAP) / 10
 
         self._price_factor = 1.0
+        _, stated = cells.widths(smoothed.uncentred(original_values[self._rates]))
+        self._halfway = min(stated, self.gap / 2) if stated else self.gap / 2
+
+        self._levels = None
+        if limits_groups and cells.level_signs[cells.of_kind(DECISIONS)].any():
+            self._levels = RateLevels(smoothed, start, self._noise)
+        self._group_limits: list[GroupLimits] = [] if self._levels is None else [self._levels]
+        if limits_groups and CALIBRATION in cells.kinds:
+            self._group_limits.append(CalibratedBins(smoothed, start))
 
         means = slice(1, -len(cells))
         self._share_offsets, self._by_means = _share_limits(smoothed.rows, original_values[means], start_values[means])
 
+    def find_open_levels(self, start: np.ndarray, reach: float) -> None:
+        """Where a level is not stated, find the best that can be reached, so that the steps are spread up to it."""
+        if self._levels is None or not self._levels.is_open.any():
+            return
+        best = start
+        for _ in range(_SEARCHES_FOR_BEST):
+            best = self.solve(best, 0.0, reach / _SEARCHES_FOR_BEST)
+            self.smoothed.anchor(best)
+        at_best = self._levels.slacks(best)
+        self.smoothed.anchor(start)
+        self._levels.end_at(self._levels.slacks(start), at_best)
+
     def _widths(self, rates: np.ndarray) -> np.ndarray:
         """Return what a tolerance of 1 adds to each limit's slack. Shape (limits,)."""
-        by_stratum, _ = self._cells.widths(rates)
+        by_stratum, _ = self._cells.widths(self.smoothed.uncentred(rates))
         return by_stratum[self._cells.stratum[self._limited]] * self._widens
 
     def _lower_edges(self, rates: np.ndarray) -> np.ndarray:
@@ -205,17 +255,14 @@ class _BandProblem:
         return -slacks[self._widens]
 
     def _least_tolerance(self, rates: np.ndarray) -> float:
-        return float((self._shortfalls(rates) / self._widths(rates)[self._widens]).max())
+        return float((self._shortfalls(rates) / self._widths(rates)[self._widens]).max(initial=0))
 
     def tolerances(self, count: int) -> list[float]:
         """Return tolerances that fall evenly from the model's gap to zero.
 
         If the constraints state tolerances, at least half are within those, since that is where a point is chosen.
         """
-        no_step = np.zeros(self.smoothed.shape).ravel()
-        _, stated = self._cells.widths(self.smoothed.values(no_step)[self._rates])
-        halfway = min(stated, self.gap / 2) if stated else self.gap / 2
-        return np.interp(np.linspace(0, 2, count), [0, 1, 2], [self.gap, halfway, 0]).tolist()
+        return np.interp(np.linspace(0, END, count), [0, HALFWAY, END], [self.gap, self._halfway, 0]).tolist()
 
     def insists_on(self, x: np.ndarray, tolerance: float) -> bool:
         """Raise the price of an open gap, the first time that a step is far from its tolerance. Say if it was."""
@@ -246,11 +293,13 @@ class _BandProblem:
         by_values = block_diag(self._by_means, self._by_rates)
         by_others = np.column_stack([self._by_edges, self._overshoot_unit * widths])
         by_others = np.pad(by_others, [(len(self._share_offsets), 0), (0, 0)])
-        cost_by_others = np.append(np.zeros(len(edges)), price)
+        by_others = np.pad(by_others, [(0, 0), (0, len(self._group_limits))])
+        level_prices = [each.price * _LEVEL_OVERSHOOT_UNIT / smoothed.curvature for each in self._group_limits]
+        cost_by_others = np.concatenate([np.zeros(len(edges)), [price], level_prices])
 
         def cost(variables: np.ndarray) -> float:
             step = variables[:size]
-            return smoothed.values(step)[0] + ridge @ step**2 + price * variables[-1]
+            return smoothed.values(step)[0] + ridge @ step**2 + cost_by_others @ variables[size:]
 
         def cost_gradient(variables: np.ndarray) -> np.ndarray:
             step = variables[:size]
@@ -263,6 +312,11 @@ class _BandProblem:
             return np.hstack([by_values @ smoothed.gradients(variables[:size])[1:], by_others])
 
         limits = [{"type": "ineq", "fun": slacks, "jac": slack_gradients}]
+        overshoots = [overshoot]
+        for place, own in enumerate(self._group_limits, start=len(edges) + 1):
+            own.aim(x, float(np.interp(tolerance, [0, self._halfway, self.gap], [END, HALFWAY, 0])))
+            overshoots.append(max(-own.slacks(x).min(), 0) / _LEVEL_OVERSHOOT_UNIT)
+            limits.append(_with_overshoot(own, size, _LEVEL_OVERSHOOT_UNIT * np.eye(len(cost_by_others))[place]))
         room, floor_slopes = smoothed.floors()
         if len(room):
             by_all = np.pad(floor_slopes, [(0, 0), (0, len(cost_by_others))])
@@ -274,12 +328,13 @@ class _BandProblem:
         highest = x + reach
         if smoothed.rows.hold_intercept:
             lowest, highest = (np.where(is_direction, bound, x) for bound in (lowest, highest))
-        bounds = Bounds(np.r_[lowest, edges - reach, 0], np.r_[highest, edges + reach, np.inf])
+        none = np.zeros(len(overshoots))
+        bounds = Bounds(np.r_[lowest, edges - reach, none], np.r_[highest, edges + reach, none + np.inf])
 
         with one_blas_thread():  # NumPy's and SciPy's would spin against each other
             result = minimize(
                 cost,
-                np.r_[x, edges, overshoot],
+                np.r_[x, edges, overshoots],
                 jac=cost_gradient,
                 method="SLSQP",
                 bounds=bounds,
@@ -289,6 +344,19 @@ class _BandProblem:
         if not np.isfinite(result.x).all():
             return x
         return result.x[:size].clip(lowest, highest)
+
+
+def _with_overshoot(limits: GroupLimits, size: int, by_others: np.ndarray) -> dict[str, object]:
+    """Return the solver's constraint. Its variables are a step of this size, and others with these slopes."""
+
+    def slacks(variables: np.ndarray) -> np.ndarray:
+        return limits.slacks(variables[:size]) + by_others @ variables[size:]
+
+    def slopes(variables: np.ndarray) -> np.ndarray:
+        by_step = limits.slopes(variables[:size])
+        return np.hstack([by_step, np.tile(by_others, (len(by_step), 1))])
+
+    return {"type": "ineq", "fun": slacks, "jac": slopes}
 
 
 def _noise_allowances(cells: Cells, in_stratum: np.ndarray, rates: np.ndarray) -> np.ndarray:
@@ -307,7 +375,8 @@ def _share_limits(
     pick_decisions = np.eye(len(rows.label_shares), len(start_means))
     at_start = pick_decisions @ start_means
     if rows.hold_volume:
-        offsets = VOLUME_BAND + np.concatenate([-at_start, at_start])
+        held = pick_decisions @ original_means
+        offsets = VOLUME_BAND + np.concatenate([-held, held])
         return offsets, np.vstack([pick_decisions, -pick_decisions])
 
     # For a label that most rows have, it is the opposite decision that could die out.

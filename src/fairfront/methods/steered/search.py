@@ -93,9 +93,8 @@ def _losses(problem: Problem, predictor: Predictor, costs: Costs, units: Units) 
     weights = rows.weights
     if isinstance(rows.target, Binary) and not costs.is_loss:
         # Classes are reweighted so that the threshold is the best place to cut the trained model, under these costs.
-        target, threshold = predictor.require_binary("A threshold")
-        class_weights = costs.by_class(target) * [1, np.exp(threshold.cut)]
-        weights = weights * class_weights[rows.y]
+        _, threshold = predictor.require_binary("A threshold")
+        weights = weights * rows.cost_of_error(costs) * np.exp(threshold.cut * rows.y.astype(float))
 
     y = units.standardised(rows.y)
     cells = rows.cells(problem.constraints)
