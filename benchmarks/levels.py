@@ -83,7 +83,9 @@ def dfr(fitting, tuning, both):
 
     def head(part, C):
         rows = balanced_sample(part, random)
-        fitted = LogisticRegression(l1_ratio=1, C=C, solver="liblinear").fit(scaler.transform(part.X[rows]), part.y[rows])
+        fitted = LogisticRegression(l1_ratio=1, C=C, solver="liblinear").fit(
+            scaler.transform(part.X[rows]), part.y[rows]
+        )
         return np.append(fitted.coef_, fitted.intercept_)
 
     def decide(weights, X):
@@ -105,7 +107,9 @@ def group_dro(train, validation, steps=400):
         weights, bias = torch.zeros(X.shape[1], requires_grad=True), torch.zeros(1, requires_grad=True)
         optimizer, shares = torch.optim.Adam([weights, bias], 0.01), torch.ones(members.shape[1])
         for step in range(1, steps + 1):
-            losses = torch.nn.functional.binary_cross_entropy_with_logits(X @ weights + bias, y, reduction="none") @ members
+            losses = (
+                torch.nn.functional.binary_cross_entropy_with_logits(X @ weights + bias, y, reduction="none") @ members
+            )
             shares = shares * torch.exp(0.1 * losses.detach())
             shares /= shares.sum()
             optimizer.zero_grad()
@@ -151,7 +155,12 @@ def worst_groups(case, seed, develop):
         point = ff.repair(base, **rows).select()  # with no tolerance, the holdout plays no part in the choice
     with stopwatch() as theirs:
         reweighted = dfr(train, validation, both)
-    decide = {"plain": base.predict, "fairfront": point.predict, "DFR": reweighted, "group DRO": group_dro(train, validation)}
+    decide = {
+        "plain": base.predict,
+        "fairfront": point.predict,
+        "DFR": reweighted,
+        "group DRO": group_dro(train, validation),
+    }
     levels = {name: worst_cell(own(test.X), test) for name, own in decide.items()}
     return levels | {"seconds": ours.seconds, "DFR seconds": theirs.seconds}
 
@@ -190,7 +199,10 @@ def profit(model, seed, volume=0.6, gap=0.04):
 
     default = base.predict_proba(test.X)[:, 1]
     group = LGBMClassifier(verbose=-1, n_estimators=50).fit(train.X, train.s).predict_proba(test.X)[:, 1]
-    rankings = {"by probability": -default, "by expected value": (1 - default) * test.X.interest - default * test.X.amount}
+    rankings = {
+        "by probability": -default,
+        "by expected value": (1 - default) * test.X.interest - default * test.X.amount,
+    }
     profits = {
         name: at_gap([top(np.asarray(own + push * own.std() * group)) for push in np.linspace(0, 2, 41)])
         for name, own in rankings.items()
@@ -207,7 +219,9 @@ def mean_of(run, seeds):
 
 def main(given: argparse.Namespace):
     if "floors" in given.parts:
-        table = {name: mean_of(lambda seed, name=name: floors(given.data, name, seed, given.develop), 3) for name in FLOORS}
+        table = {
+            name: mean_of(lambda seed, name=name: floors(given.data, name, seed, given.develop), 3) for name in FLOORS
+        }
         show("Points of accuracy that a floor on recall costs", pd.DataFrame(table).T, 2)
     if "worst" in given.parts:
         table = {

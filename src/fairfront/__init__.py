@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from fairfront.api.drivers import drivers
     from fairfront.api.estimator import FairClassifier, FairRegressor
     from fairfront.api.files import load, report
+    from fairfront.api.find_groups import find_groups
     from fairfront.api.front_of import front_of
     from fairfront.api.policy import load_policy
     from fairfront.api.repair import influence, repair
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from fairfront.progress import show_progress
     from fairfront.results.audit import Audit
     from fairfront.results.comparison import AuditComparison
+    from fairfront.results.found_groups import FoundGroups
     from fairfront.results.front import Front
     from fairfront.results.point import Point
 
@@ -34,6 +36,7 @@ _HOMES = {
     "CorrectedClassifier": "models.wrappers",
     "CorrectedRegressor": "models.wrappers",
     "FairClassifier": "api.estimator",
+    "FoundGroups": "results.found_groups",
     "Front": "results.front",
     "Constraint": "core.constraints",
     "Memberships": "core.attributes",
@@ -44,6 +47,7 @@ _HOMES = {
     "Rows": "data.given",
     "audit": "api.audit",
     "drivers": "api.drivers",
+    "find_groups": "api.find_groups",
     "front_of": "api.front_of",
     "hypervolume": "front.hypervolume",
     "influence": "api.repair",
@@ -64,6 +68,7 @@ __all__ = [
     "DecisionsDiffer",
     "FairClassifier",
     "FairRegressor",
+    "FoundGroups",
     "Front",
     "InputError",
     "Memberships",
@@ -75,6 +80,7 @@ __all__ = [
     "__version__",
     "audit",
     "drivers",
+    "find_groups",
     "front_of",
     "hypervolume",
     "influence",

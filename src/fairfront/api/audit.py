@@ -1,18 +1,24 @@
 """`audit`."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
+
+import numpy as np
 
 from fairfront.api.audit_columns import AuditInputs, audit_in_memory
 from fairfront.auditing.predictions import LabelOptions
 from fairfront.auditing.request import AuditRequest
+from fairfront.auditing.thresholds import ThresholdLike
 from fairfront.core.constraints import ConstraintsLike
 from fairfront.core.findings import Assume, read_statements
 from fairfront.core.grouping import Bins, Grouping, Unknown
 from fairfront.core.labels import PositiveLabel
+from fairfront.core.target import Number
 from fairfront.core.types import ColumnLike, GroupsLike, Label, TableLike
 from fairfront.errors import InputError
 from fairfront.results.audit import Audit
-from fairfront.results.comparison import AuditComparison
+from fairfront.results.comparison import AuditComparison, at_each_threshold
 
 
 def audit(
@@ -33,7 +39,7 @@ def audit(
     positive_decisions: PositiveLabel | None = None,
     favorable: Label | None = None,
     favorable_rate: float | None = None,
-    threshold: float | Literal["median"] | None = None,
+    threshold: ThresholdLike | Sequence[ThresholdLike] | None = None,
     inclusive: bool = False,
     label_threshold: float | None = None,
     confidence: float | None = 0.95,
@@ -46,7 +52,8 @@ def audit(
     """Measure any model's decisions, scores or predicted numbers by group.
 
     Args:
-        y_true: The true labels, if there are any. A row without one counts in the selection rate alone.
+        y_true: The true labels, if there are any. A row without one counts in the selection rate alone. With no
+            `y_pred` and no `y_score`, the labels themselves are audited.
         y_pred: The decisions, or the predicted numbers. Without them, a score above `threshold` is a positive
             decision. A row without a decision is in no figure, and the verdict allows for any decision that it could
             have had. A dict or a DataFrame holds several models, by name.
@@ -71,8 +78,8 @@ def audit(
             `y_true`, such as `["Medium", "High"]`. Every other value is a negative decision.
         favorable: The outcome that people want, for ratios.
         favorable_rate: The share of rows that a policy plans to give it to. A note compares that with the real share.
-        threshold: Where `y_score` is cut, when there is no `y_pred`: a number, or `"median"`. By default 0.5, for
-            probabilities only.
+        threshold: Where `y_score` is cut, when there is no `y_pred`: a number, `"median"`, or a volume such as
+            `"top 10%"`. By default 0.5, for probabilities only. A list of them gives an audit at each.
         inclusive: A score that equals the threshold is a positive decision too.
         label_threshold: Labels that are numbers, such as shares of raters, are positive from this one up.
         confidence: The level of every interval, and of the verdict. With None, the verdict trusts the estimates.
@@ -84,16 +91,21 @@ def audit(
 
     Returns:
         An `Audit`: each group's rates, the gaps and ratios between them with their intervals, and a verdict. For
-        several models, an `AuditComparison`.
+        several models or thresholds, an `AuditComparison`.
 
     Example:
         >>> ff.audit(y_pred=[1, 1, 1, 0], sensitive_features=list("aabb")).gap().value
         0.5
     """
-    if y_pred is None and y_score is None:
-        raise InputError("An audit needs decisions (y_pred) or scores (y_score).")
+    labels_alone = y_pred is None and y_score is None
+    if labels_alone and y_true is None:
+        raise InputError("An audit needs decisions (y_pred), scores (y_score) or labels (y_true).")
+    if labels_alone and task == Number.task:
+        y_true, y_pred = None, y_true
     stated = read_statements(assume)
-    labels = LabelOptions(task, pos_label, label_threshold, favorable, threshold, inclusive, stated, positive_decisions)
+    labels = LabelOptions(
+        task, pos_label, label_threshold, favorable, None, inclusive, stated, positive_decisions, labels_alone
+    )
     request = AuditRequest(
         constraints, labels, Grouping(bins, min_group_size, small_groups, unknown), confidence, favorable_rate
     )
@@ -101,9 +113,16 @@ def audit(
     given = AuditInputs(y_true, y_pred, y_score, sensitive_features, sample_weight, counts, clusters, by, period)
     if period is not None and by is None:
         raise InputError("period= needs by=: the dates that it cuts.")
-    if data is None:
-        return audit_in_memory(request, given)
 
-    from fairfront.api.audit_frame import audit_frame
+    def at(cut: ThresholdLike | None) -> Audit | AuditComparison:
+        own = replace(request, labels=replace(labels, threshold=cut))
+        if data is None:
+            return audit_in_memory(own, given)
 
-    return audit_frame(request, given, data)
+        from fairfront.api.audit_frame import audit_frame
+
+        return audit_frame(own, given, data)
+
+    if isinstance(threshold, str) or not isinstance(threshold, Sequence | np.ndarray):
+        return at(threshold)
+    return at_each_threshold(at, threshold)

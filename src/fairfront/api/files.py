@@ -12,9 +12,10 @@ from fairfront.errors import InputError
 from fairfront.io import store
 
 if TYPE_CHECKING:
-    from fairfront.presentation.names import GroupNames
+    from fairfront.presentation.names import GroupNames, HasFoundSection
     from fairfront.results.audit import Audit
     from fairfront.results.comparison import AuditComparison
+    from fairfront.results.found_groups import FoundGroups
     from fairfront.results.front import Front
 
 
@@ -86,7 +87,7 @@ def _front_from(saved: Json, model: UserModel, rows: FeaturesLike, assume: Assum
 
 
 def report(
-    subject: "Front | Audit | AuditComparison",
+    subject: "Front | Audit | AuditComparison | FoundGroups",
     path: str | os.PathLike[str],
     *,
     title: str | None = None,
@@ -94,17 +95,20 @@ def report(
     outcome_names: Mapping[Label, str] | None = None,
     group_names: "GroupNames | None" = None,
     metadata: Mapping[str, object] | None = None,
+    found_groups: "HasFoundSection | None" = None,
 ) -> None:
     """Write one offline HTML page, with no script and no individual's row. All that you pass is shown as plain text.
 
     Args:
-        subject: A `Front`, which is shown with its latest selection, an `Audit`, or an `AuditComparison`.
+        subject: A `Front`, which is shown with its latest selection, an `Audit`, an `AuditComparison`, or
+            `FoundGroups`.
         path: The file to write.
         title: The page's heading.
         label: What is predicted, in words. By default, the name of the labels' column.
         outcome_names: Words for the labels, such as `{0: "approved", 1: "declined"}`.
         group_names: Words for the groups, such as `{"F": "Women"}`; or by column, `{"sex": {1: "Women"}}`.
         metadata: Your own facts for the top of the page, such as the model's version and owner.
+        found_groups: What `find_groups` returned for the same model, as a section of the page.
 
     Example:
         >>> ff.report(front, "report.html", title="Card model", outcome_names={1: "approved"}, metadata={"Version": 3})
@@ -112,7 +116,12 @@ def report(
     if not hasattr(subject, "page"):
         raise InputError(f"A report is of a Front, an Audit or an AuditComparison, not of a {type(subject).__name__}.")
     page = subject.page(
-        title=title, label=label, outcome_names=outcome_names, group_names=group_names, metadata=metadata
+        title=title,
+        label=label,
+        outcome_names=outcome_names,
+        group_names=group_names,
+        metadata=metadata,
+        found_groups=found_groups,
     )
     with writing(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")

@@ -108,13 +108,13 @@ def _check_alike(first: Measurement, second: Measurement) -> None:
             "positive label, and classes, which must all occur in each": audit.target,
             "favourable outcome": audit.favorable,
             "confidence": (audit.confidence, audit.trusting),
-            "threshold, which a median is not": audit.cut and audit.cut[:2],
+            "threshold, which a median or a volume is not": audit.cut and audit.cut[:2],
             "attributes": [(each.partition.attributes, each.partition.estimated) for each in audit.results],
             "bins and unknown values": origin_of(audit).grouping,
             "use of by= and period=": length_of(list(audit.periods)) if audit.periods else None,
             "positive decisions": origin_of(audit).positive_decisions,
             "use of clusters=": audit.sums.clusters is None,
-            "use of decisions": audit.has_decisions,
+            "use of decisions": (audit.has_decisions, origin_of(audit).labels_alone),
         }
 
     ours, theirs = traits(first), traits(second)

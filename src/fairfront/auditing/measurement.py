@@ -28,7 +28,8 @@ class Cut(NamedTuple):
 
     threshold: float
     inclusive: bool
-    is_median: bool
+    rank: str = ""
+    """What the user asked for, if that was no number: "median", or a volume such as "top 10%"."""
 
 
 class Origin(NamedTuple):
@@ -42,6 +43,8 @@ class Origin(NamedTuple):
     """Checksums of the rows of each audit that it is the sum of, and of each of their periods."""
     tallies: frozenset[int]
     """Checksums of the decisions of the same, or of their periods alone if they have any."""
+    labels_alone: bool = False
+    """The labels stood in for decisions."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fairfront.auditing.measurement import Cut
-from fairfront.auditing.median import weighted_median
+from fairfront.auditing.thresholds import MEDIAN, check_ties, cut_with_share_above, share_above, threshold_name
 from fairfront.core.attributes import SUM_SLACK, Attributes
 from fairfront.core.columns import distinct
 from fairfront.core.findings import Statement, Statements
@@ -28,7 +28,7 @@ from fairfront.core.summing import RowWeights
 from fairfront.core.survey import Batch, Summary
 from fairfront.core.target import Binary, Classes, Number, Target
 from fairfront.core.types import ColumnName, Label
-from fairfront.errors import InputError, check_between, check_choice
+from fairfront.errors import InputError, check_between
 
 
 class Chunk(NamedTuple):
@@ -86,6 +86,8 @@ class LabelOptions:
     inclusive: bool = False
     stated: Statements = frozenset()
     positive_decisions: PositiveLabel | None = None
+    labels_alone: bool = False
+    """There are no predictions, so the labels stand in for them."""
 
     @property
     def score_edges(self) -> list[float]:
@@ -153,6 +155,8 @@ def read_predictions(rows: AuditedRows, options: LabelOptions, needs_decisions: 
         return _of_numbers(rows, target)
     if rows.predicted is not None:
         options.refuse_cut("the decisions are given")
+    elif options.labels_alone:
+        return _of_labels_alone(rows, options)
     labels = _distinct_labels(rows.truth, rows.predicted, options.task)
     if rows.predicted is None or labels.isin([0, 1]).any():
         _check_both_words_came(rows.truth, options.pos_label)
@@ -162,6 +166,16 @@ def read_predictions(rows: AuditedRows, options: LabelOptions, needs_decisions: 
         return _of_two_classes(rows, options, target, y, labels, needs_decisions)
     options.refuse_cut("with several classes the likeliest is decided")
     return _of_several_classes(rows, target, y)
+
+
+def _of_labels_alone(rows: AuditedRows, options: LabelOptions) -> Predictions:
+    assert rows.truth is not None
+    options.refuse_cut("there are no scores")
+    labels = pd.Series(rows.truth.unique())
+    target = read_target(labels, options.pos_label, options.label_threshold, options.task)
+    if isinstance(target, Binary) and target.assumed and options.favorable is not None:
+        target = Binary(target.classes, target.code(options.favorable, "favorable"))
+    return Predictions(target, np.full(len(rows.counts), -1, np.int8), target.encode(rows.truth, "y_true"))
 
 
 def _of_stated_decisions(rows: AuditedRows, options: LabelOptions) -> Predictions:
@@ -330,20 +344,19 @@ def _cut(rows: AuditedRows, options: LabelOptions, column: int, scores: Summary,
             return None
         raise InputError(
             f"y_score runs from {scores.low:g} to {scores.high:g}, so it does not hold probabilities. "
-            'Say where it is cut with threshold= (--threshold): a number, or "median".'
+            'Say where it is cut with threshold= (--threshold): a number, "median" or a volume such as "top 10%".'
         )
-    if isinstance(threshold, str):
-        check_choice("threshold", threshold, ["median"])
+    if threshold is not None and (share := share_above(threshold)) is not None:
         assert rows.chunk.scores is not None
-        return Cut(
-            weighted_median(rows.chunk.scores[:, column], rows.chunk.weights.weight),
-            bool(options.inclusive),
-            is_median=True,
-        )
+        own, weights, rank = rows.chunk.scores[:, column], rows.chunk.weights, threshold_name(threshold)
+        cut = cut_with_share_above(own, weights.weight, share)
+        if rank != MEDIAN and not options.inclusive and not np.isnan(cut):
+            check_ties(own, weights.weight, weights.rows, cut, share)
+        return Cut(cut, bool(options.inclusive), rank)
     threshold = 0.5 if threshold is None else threshold
     are_probabilities = 0 <= scores.low < scores.high < 1
     check_between("threshold", threshold, *((0, 1) if are_probabilities else (-np.inf, np.inf)))
-    return Cut(float(threshold), bool(options.inclusive), is_median=False)
+    return Cut(float(threshold), bool(options.inclusive))
 
 
 def _distinct_labels(truth: pd.Series | None, predicted: pd.Series | None, task: str | None) -> pd.Series:

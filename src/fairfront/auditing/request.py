@@ -30,6 +30,10 @@ from fairfront.core.target import Number
 from fairfront.core.types import Json, Label
 from fairfront.errors import InputError, check_between, listing
 
+LABELS_ALONE = (
+    "No predictions were given, so this is an audit of the labels themselves. Wherever a decision or a prediction is "
+    "named, read the recorded outcome."
+)
 _LIKE_COUNTS = 2
 """Whole weights of at least this mean may be head counts."""
 
@@ -63,6 +67,11 @@ class AuditRequest:
         target = predictions.target
         constraints = as_constraints(self.constraints, _default_criterion(predictions, rows))
         for constraint in constraints:
+            if self.labels.labels_alone and constraint.needs_labels:
+                raise InputError(
+                    f"{constraint.criterion} compares predictions with labels, so it needs y_pred (--prediction) or "
+                    f"y_score (--score). Labels alone can be audited for {target.criterion_without_labels}."
+                )
             constraint.check(target, self.labels.favorable)
         favorable = None if self.labels.favorable is None else plain(self.labels.favorable)
         if favorable is not None:
@@ -96,12 +105,14 @@ class AuditRequest:
         marks |= marks_of(list(by_period), whole, sums)
 
         stated = self.labels.stated
+        has_labels = rows.truth is not None and not self.labels.labels_alone
         measurement = Measurement.of_periods(policy.comparisons, sums, by_period, float(self.confidence), stated)
-        self._check_measurable(measurement, may_await_labels=rows.truth is not None and rows.by is not None)
+        self._check_measurable(measurement, may_await_labels=has_labels and rows.by is not None)
         return replace(
             measurement,
             notes=policy.notes
             + predictions.notes
+            + ([LABELS_ALONE] if self.labels.labels_alone else [])
             + _notes_on_weights(whole)
             + self._volume(measurement)
             + stated_notes(stated),
@@ -113,6 +124,7 @@ class AuditRequest:
                 stated,
                 frozenset(marks),
                 tallies_of(measurement),
+                self.labels.labels_alone,
             ),
         )
 

@@ -93,6 +93,7 @@ def audit_record(audit: Measurement, origin: Origin) -> Json:
             "grouping": origin.grouping,
             "stated": in_order(origin.stated),
             "positive_decisions": origin.positive_decisions,
+            "labels_alone": origin.labels_alone,
             "marks": np.array(sorted(origin.marks), dtype=np.int64),
             "tallies": np.array(sorted(origin.tallies), dtype=np.int64),
         }
@@ -132,7 +133,7 @@ def audit_from(saved: Json) -> Measurement:
         notes=saved["notes"],
         label=saved["label"],
         cut=saved["cut"] and Cut(*saved["cut"]),
-        origin=Origin(saved["grouping"], saved["positive_decisions"], stated, marks, tallies),
+        origin=Origin(saved["grouping"], saved["positive_decisions"], stated, marks, tallies, saved["labels_alone"]),
     )
     return audit.trusting_estimates() if saved["trusting"] else audit
 

@@ -18,6 +18,7 @@ from fairfront.cli.audit import audit
 from fairfront.cli.demo import demo
 from fairfront.cli.drivers import drivers
 from fairfront.cli.export import export
+from fairfront.cli.find_groups import find_groups
 from fairfront.cli.fit import fit
 from fairfront.cli.front_of import front_of
 from fairfront.cli.influence import influence
@@ -33,7 +34,21 @@ from fairfront.version import __version__
 TOLERANCE_NOT_MET, BAD_INPUT, CRASHED, INTERRUPTED, BROKEN_PIPE = 1, 2, 3, 130, 141
 
 _INTERRUPTION = "Interrupted. Nothing was left half-written."
-_COMMANDS = (demo, fit, repair, front_of, with_holdout, audit, add_audits, drivers, influence, predict, export, verify)
+_COMMANDS = (
+    demo,
+    fit,
+    repair,
+    front_of,
+    with_holdout,
+    audit,
+    add_audits,
+    find_groups,
+    drivers,
+    influence,
+    predict,
+    export,
+    verify,
+)
 
 app = App(
     name="fairfront",

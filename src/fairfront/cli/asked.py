@@ -34,7 +34,7 @@ class Asked:
     An attribute is a column of labels, or is named by `--membership NAME=COLUMNS` or `--probability NAME=COLUMNS`.
     """
 
-    def __init__(self, names: Columns, file: TableFile) -> None:
+    def __init__(self, names: Columns, file: TableFile, needs_groups: bool = True) -> None:
         self._names, self._file = names, file
         policy = read_policy_file(names.policy).constraints
         has_others = bool(names.group or names.each or names.within or any(c.on or c.within for c in policy))
@@ -51,7 +51,8 @@ class Asked:
             self.each += unmentioned
         self.protected = list(dict.fromkeys([*self.each, *self.joint, *in_policy]))
         self.attribute_names = list(dict.fromkeys([*self.protected, *strata]))
-        self._check(idle=set(self.joint) - {*in_policy, *strata})
+        if needs_groups:
+            self._check(idle=set(self.joint) - {*in_policy, *strata})
         self.references = self._references()
 
     @property

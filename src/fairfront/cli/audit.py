@@ -17,7 +17,7 @@ def audit(
     prediction: list[str] | None = None,
     positive_decision: list[str] | None = None,
     score: list[str] | None = None,
-    threshold: str | None = None,
+    threshold: list[str] | None = None,
     inclusive: bool = False,
     by: str | None = None,
     period: Literal["day", "week", "month", "quarter", "year"] | None = None,
@@ -31,13 +31,14 @@ def audit(
 
     Args:
         data: A file of any size.
-        prediction: The column of decisions, or of predicted numbers. Repeat it to compare several models.
+        prediction: The column of decisions, or of predicted numbers. Repeat it to compare several models. With no
+            --prediction and no --score, the labels themselves are audited.
         positive_decision: A decision that counts as positive, where decisions are not in the labels' words, such as
             a risk band. Repeat it.
         score: The column of scores of the positive label, on any scale. Repeat it for several models, in the order
             of any --prediction.
-        threshold: Without --prediction, a score above this number, or above the 'median', is a positive decision.
-            For probabilities, 0.5.
+        threshold: Without --prediction, a score above this number or the 'median', or in a volume such as 'top 10%', is
+            a positive decision. For probabilities, 0.5. Repeat it to compare several.
         inclusive: A score that equals the threshold is a positive decision too.
         by: A column of periods or segments. Each is audited too, and must meet the tolerance.
         period: Cut the dates in the --by column into these. With one column of dates, --by month is enough.
@@ -45,18 +46,16 @@ def audit(
     """
     from fairfront.cli.audited_file import AuditOptions, ModelOutputs, audit_file
 
-    if prediction is None and score is None:
-        raise InputError("Name the decisions with --prediction, or the scores with --score.")
     if prediction and score and len(prediction) != len(score):
         raise InputError("Give one --score for each --prediction, in the same order, or none.")
     if positive_decision and not prediction:
         raise InputError("--positive-decision needs --prediction, the column of decisions. Scores take --threshold.")
     models = [ModelOutputs(*columns) for columns in zip_longest(prediction or [], score or [])]
-    if outputs.plot and len(models) > 1:
+    if outputs.plot and max(len(models), len(threshold or [])) > 1:
         raise InputError("--plot draws one model's trend. For several, --report has each period's figures.")
     if not by and (period or outputs.plot):
         raise InputError("--period and --plot need --by: the column of dates or periods.")
 
-    options = AuditOptions(models, threshold, inclusive, by, period, positive_decision, counts)
+    options = AuditOptions(models, threshold or [], inclusive, by, period, positive_decision, counts)
     outputs.check(wording, inputs=[data, names.policy])
     outputs.finish(audit_file(data, names, wanted, reading, options), wording)

@@ -10,6 +10,7 @@ import pandas as pd
 from fairfront.auditing.periods import FREQUENCIES
 from fairfront.auditing.predictions import AuditedRows, LabelOptions
 from fairfront.auditing.request import AuditRequest
+from fairfront.auditing.thresholds import ThresholdLike, threshold_name
 from fairfront.cli.arguments import confidence_of, label_named, separated, tolerance_of
 from fairfront.cli.asked import with_tolerance
 from fairfront.cli.labelled_file import LabelledFile
@@ -20,13 +21,14 @@ from fairfront.core.columns import distinct, spelling
 from fairfront.core.constraints import Constraint
 from fairfront.core.criteria import PARITY
 from fairfront.core.findings import read_statements
+from fairfront.core.target import Number
 from fairfront.core.types import Label
 from fairfront.data.schema import DATE, NUMBER
 from fairfront.errors import InputError, check_between, listing
 from fairfront.io.tables.refusals import option
 from fairfront.io.tables.values import LABEL, PERIOD, Interpreter, holds_dates
 from fairfront.results.audit import Audit
-from fairfront.results.comparison import AuditComparison, compare
+from fairfront.results.comparison import AuditComparison, at_each_threshold, compare
 
 
 class ModelOutputs(NamedTuple):
@@ -41,7 +43,7 @@ class AuditOptions:
     """Those that only `fairfront audit` has."""
 
     models: list[ModelOutputs]
-    threshold: str | None
+    thresholds: list[str]
     inclusive: bool
     by: str | None
     period: str | None
@@ -52,34 +54,42 @@ class AuditOptions:
 def audit_file(
     data: Path, names: Columns, wanted: Wanted, reading: FileOptions, options: AuditOptions
 ) -> Audit | AuditComparison:
-    """The file is read once for each model."""
+    """The file is read once for each model and threshold."""
     wanted = settled(wanted, names.policy)
     options = settled(options, names.policy)
-    threshold = _threshold(options.threshold)
+    thresholds = list(map(_threshold, options.thresholds))
     check_between("--min-ratio", wanted.min_ratio or 0, 0, 1, closed=True)
     if wanted.min_ratio is not None and wanted.favorable is None and not (names.constraints or names.policy):
         raise InputError("--min-ratio needs --favorable: the outcome that people want.")
+    if not options.models and settled(names, names.policy).label is None:
+        raise InputError("Name the decisions with --prediction, the scores with --score, or the labels with --label.")
     source = LabelledFile(data, names, reading, [options.counts, *(name for own in options.models for name in own)])
     source.refuse_offset("audit")
     periods = _periods(source, options.by, options.period) if options.by else None
     labels = LabelOptions(
         task=source.names.task,
         label_threshold=source.names.label_threshold,
-        threshold=threshold,
+        labels_alone=not options.models,
         inclusive=options.inclusive,
         stated=read_statements(separated(source.names.assume)),
     )
 
-    def audit(model: ModelOutputs) -> Audit:
-        return _audit(source, model, periods, wanted, labels, options)
-
     models = [ModelOutputs(source.find(model.prediction), source.find(model.score)) for model in options.models]
-    if len(models) == 1:
-        return audit(models[0])
     by_name = {str(model.prediction or model.score): model for model in models}
     if len(by_name) < len(models):
         raise InputError("Each --prediction, or each --score without one, must be another column.")
-    return compare(audit, by_name)
+    if not models:
+        models = [ModelOutputs(None, None)]
+        if labels.task == Number.task:
+            models, source.label = [ModelOutputs(source.label, None)], None
+
+    def at(threshold: ThresholdLike | None) -> Audit | AuditComparison:
+        def audit(model: ModelOutputs) -> Audit:
+            return _audit(source, model, periods, wanted, replace(labels, threshold=threshold), options)
+
+        return audit(models[0]) if len(models) == 1 else compare(audit, by_name)
+
+    return at_each_threshold(at, thresholds) if len(thresholds) > 1 else at(next(iter(thresholds), None))
 
 
 def _audit(
@@ -118,7 +128,7 @@ def _audit(
     needs_cutoffs = AuditRequest(constraints, labels).needs_cutoffs
     rows = PredictionFile(source, reader, *model, counts, periods, labels, needs_cutoffs).rows()
 
-    labels = replace(labels, positive_decisions=_decisions_named(options.positive_decision, rows))
+    labels = replace(labels, positive_decisions=decisions_named(options.positive_decision, rows.predicted))
     shown = _labels_shown(rows)
     _check_positive_is_label(source, rows, shown)
     labels = replace(labels, pos_label=source.pos_label(shown), favorable=source.label_named(wanted.favorable, shown))
@@ -151,11 +161,11 @@ def _interpreter(source: LabelledFile, model: ModelOutputs, periods: Periods | N
     return reader
 
 
-def _decisions_named(texts: list[str] | None, rows: AuditedRows) -> list[Label] | None:
+def decisions_named(texts: list[str] | None, predicted: pd.Series | None) -> list[Label] | None:
     """The positive decisions, as the file spells them. A policy's do not apply to an audit of scores."""
-    if not texts or rows.predicted is None:
+    if not texts or predicted is None:
         return None
-    _, decisions = distinct(rows.predicted)
+    _, decisions = distinct(predicted)
     named = [label_named(text, decisions) for text in texts]
     return [label if label in decisions else label_named(str(label).lstrip("0") or "0", decisions) for label in named]
 
@@ -179,13 +189,11 @@ def _labels_shown(rows: AuditedRows) -> pd.Series:
     return pd.concat(column.astype(object) for column in columns)
 
 
-def _threshold(text: str | None) -> float | str | None:
-    if text is None or text == "median":
-        return text
+def _threshold(text: str) -> ThresholdLike:
     try:
         return float(text)
     except ValueError:
-        raise InputError(f"--threshold takes a number or 'median', not {text!r}.") from None
+        return threshold_name(text)
 
 
 def _periods(source: LabelledFile, by: str, period: str | None) -> Periods:

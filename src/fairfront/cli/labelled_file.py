@@ -45,6 +45,7 @@ class LabelledFile:
         reading: FileOptions,
         also: Collection[str | None] = (),
         earlier: Conventions | None = None,
+        needs_groups: bool = True,
     ) -> None:
         self.names = names = settled(names, names.policy)
         self.reading = reading = settled(reading, names.policy)
@@ -57,7 +58,7 @@ class LabelledFile:
         with faults.of("roles"):
             self.file.find_each(name for name in (names.label, names.weight, names.cluster, *also) if name)
         with faults.of("groups"):
-            self.asked = Asked(names, self.file)
+            self.asked = Asked(names, self.file, needs_groups)
         faults.refuse()
         self.label, self.weight, self.cluster = map(self.find, (names.label, names.weight, names.cluster))
         self.groups = self.asked.columns

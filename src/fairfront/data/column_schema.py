@@ -64,6 +64,10 @@ class Column:
     """Quantiles in rising order, rounded unless they have few digits or lie on a large share of the rows."""
     sizes: list[float] = field(default_factory=list)
     """Bounds on the least and the greatest absolute value other than zero. Formats 1 and 2 have none."""
+    usual: list[float] = field(default_factory=list)
+    """Numbers that stand for all of the column's. They are rounded as `typical` is."""
+    shares: list[float] = field(default_factory=list)
+    """The share of the rows for each of those, or of the categories, and then for gaps. Formats 1 and 2 have none."""
     categories: list[Label] = field(default_factory=list)
     complete: bool = False
     """The categories are those of a pandas dtype: all of them, in its order."""
@@ -237,6 +241,15 @@ class Column:
             values = [*values, 3 * low - 2 * high, 3 * high - 2 * low]  # twice the range beyond each end
         numbers = pd.Series(np.array([*values, *gap], dtype=float).take(order, mode="wrap"))
         return numbers if self.kind == UNUSED else self.from_numbers(numbers)
+
+    def at_ranks(self, ranks: np.ndarray) -> pd.Series:
+        """Synthetic values that are spread as the training rows' were, if `ranks` are spread evenly from 0 to 1."""
+        if not any(self.shares):
+            return self.made_up(np.arange(len(ranks)), far=False)
+        places = np.searchsorted(np.cumsum(self.shares), ranks * sum(self.shares))
+        if self.kind == CATEGORY:
+            return self.restore(pd.Series(np.array([*self.categories, None], dtype=object)[places]))
+        return self.from_numbers(pd.Series(np.array([*self.usual, np.nan])[places]))
 
 
 def dtype_name(values: pd.Series) -> str:

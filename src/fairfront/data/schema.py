@@ -34,6 +34,9 @@ _FEW_ROWS = 50
 """In a smaller table, it is ordinary for most categories to have one row."""
 _QUANTILES = np.linspace(0.01, 0.99, 25)
 """The quantiles that are saved. They leave out the extremes, which are single persons' values."""
+_SLICES = 50
+"""One number stands for each of so many equal slices of a column. Together they have about its mean, tails included."""
+_SHARE_DECIMALS = 4
 _COMMON_SHARE, _LEAST_SHARING_ROWS = 0.1, 5
 """A number on a tenth of the rows, and on several, is no one person's own, even where each person has many rows."""
 _PLAIN_DIGITS = 3
@@ -60,6 +63,8 @@ _SAVED_FIELDS = (
     "scale",
     "typical",
     "sizes",
+    "usual",
+    "shares",
     "categories",
     "complete",
     "exact",
@@ -124,7 +129,9 @@ class Schema:
     def without_values(self, names: Collection[ColumnName]) -> "Schema":
         """The schema without the categories and quantiles of these columns, whose values point to persons."""
         columns = [
-            replace(column, categories=[], typical=[], sizes=[], complete=False) if column.name in names else column
+            replace(column, categories=[], typical=[], sizes=[], usual=[], shares=[], complete=False)
+            if column.name in names
+            else column
             for column in self.columns
         ]
         return replace(self, columns=columns)
@@ -158,6 +165,17 @@ class Schema:
             stride = pow(_PRIMITIVE_ROOT, place + 1, _MADE_UP_ROWS)
             values[column.name] = column.made_up(rows * stride % _MADE_UP_ROWS, far)
         table = pd.DataFrame(values)
+        return table if self.named else table.to_numpy()
+
+    @property
+    def has_shares(self) -> bool:
+        return any(column.shares for column in self.columns)
+
+    def usual_rows(self, count: int) -> pd.DataFrame | np.ndarray:
+        """Synthetic rows, in which each column is spread as it was at fit, independently of the others."""
+        random = np.random.default_rng(0)
+        ranks = (np.arange(count) + 0.5) / count
+        table = pd.DataFrame({column.name: column.at_ranks(random.permutation(ranks)) for column in self.columns})
         return table if self.named else table.to_numpy()
 
 
@@ -264,6 +282,8 @@ def _with_categories(
         complete=complete,
         exact=len(spellings) < len(texts),
     )
+    count_of = dict(zip(found, counts))
+    column = replace(column, shares=_shares([count_of[value] for value in column.categories], (codes < 0).sum()))
     if len(texts) == len(categories):
         return column
     new_shares = [float(np.mean(column.codes(part) == NEW)) for part in (values, *others)]
@@ -288,12 +308,37 @@ def _with_range(column: Column, values: pd.Series) -> Column:
 
     step = len(known) // SAMPLE_ROWS + 1
     sample = np.sort(known[::step])
-    quantiles = sample[(_QUANTILES * len(sample)).astype(int)]
-    sharing_rows = step * (np.searchsorted(sample, quantiles, "right") - np.searchsorted(sample, quantiles, "left"))
-    is_plain = np.array([float(f"{value:.{_PLAIN_DIGITS}g}") == value for value in quantiles])
-    typical = np.unique(np.where(is_plain | (sharing_rows >= least_rows), quantiles, quantiles.round(decimals)))
-    gaps = len(known) < len(numbers)
-    return replace(column, gaps=gaps, mean=mean, scale=scale, typical=typical.tolist(), sizes=_range_of_sizes(known))
+
+    def nobodys_own(some: np.ndarray) -> np.ndarray:
+        sharing_rows = step * (np.searchsorted(sample, some, "right") - np.searchsorted(sample, some, "left"))
+        is_plain = np.array([float(f"{value:.{_PLAIN_DIGITS}g}") == value for value in some])
+        return np.where(is_plain | (sharing_rows >= least_rows), some, some.round(decimals))
+
+    typical = np.unique(nobodys_own(sample[(_QUANTILES * len(sample)).astype(int)]))
+    usual, slices = np.unique(nobodys_own(_centres_of_slices(sample)), return_counts=True)
+    return replace(
+        column,
+        gaps=len(known) < len(numbers),
+        mean=mean,
+        scale=scale,
+        typical=typical.tolist(),
+        sizes=_range_of_sizes(known),
+        usual=usual.tolist(),
+        shares=_shares(slices / slices.sum() * len(known), len(numbers) - len(known)),
+    )
+
+
+def _centres_of_slices(sorted_numbers: np.ndarray) -> np.ndarray:
+    """The number nearest to each slice's mean. The mean itself may be no value that a model accepts, such as a code."""
+    size = -(-len(sorted_numbers) // _SLICES)
+    slices = sorted_numbers[np.arange(_SLICES * size) * len(sorted_numbers) // (_SLICES * size)].reshape(_SLICES, size)
+    nearest = np.abs(slices - slices.mean(axis=1, keepdims=True)).argmin(axis=1)
+    return slices[np.arange(_SLICES), nearest]
+
+
+def _shares(counts: Sequence[float] | np.ndarray, gaps: int) -> list[float]:
+    each = np.append(counts, gaps)
+    return (each / max(each.sum(), 1)).round(_SHARE_DECIMALS).tolist()
 
 
 def _range_of_sizes(numbers: np.ndarray) -> list[float]:

@@ -1,7 +1,7 @@
 """Bins of the scores that are fine enough to rank rows by.
 
 The first are of one width, and a tenth of the range of probabilities is a whole number of them. A bin is crowded if it
-could hide a gap between two groups, or holds the median that is wanted. Such bins are split, and the rows summed again,
+could hide a gap between two groups, or holds a wanted quantile. Such bins are split, and the rows summed again,
 until none is left. The last sums alone are used, so it does no harm if the rows change between the passes.
 """
 
@@ -78,16 +78,16 @@ class ScoreBins:
             keys.append(key if within is None else nw.when(keys[-1].is_in(within)).then(key))
         return {f"bin{place}": key for place, key in enumerate(keys)}
 
-    def finer(self, cells: BinnedCells, wants_median: bool) -> "ScoreBins | None":
-        """None if no bin is crowded, or if splitting them would give too many cells."""
+    def finer(self, cells: BinnedCells, share_above: float | None) -> "ScoreBins | None":
+        """None if no bin is crowded, or splitting gives too many cells. `share_above` is that of a wanted cut."""
         scale = self.levels[-1].scale
         if scale is None or len(self.levels) > _MOST_SPLITS:
             return None
         table = _scored(cells)
-        at_median = _at_median(table) if wants_median else np.zeros(0)
+        at_cut = np.zeros(0) if share_above is None else _at_quantile(table, 1 - share_above)
         # Where all that would be better for a split is too much, less is asked.
         for crowded in (partial(_crowded, by_noise=True), _crowded, lambda _: np.zeros(0)):
-            own = table[table.bin.isin(np.union1d(crowded(table), at_median))].dropna(subset="last_key")
+            own = table[table.bin.isin(np.union1d(crowded(table), at_cut))].dropna(subset="last_key")
             if own.empty:
                 return None
             within = own.last_key.unique().tolist()
@@ -143,9 +143,9 @@ def _crowded(table: pd.DataFrame, by_noise: bool = False, alone: bool = True) ->
     return np.unique(np.concatenate(crowded))
 
 
-def _at_median(table: pd.DataFrame) -> np.ndarray:
-    """The bins with several values that touch the middle of the weight."""
+def _at_quantile(table: pd.DataFrame, below: float) -> np.ndarray:
+    """The bins with several values that touch the point with this share of the weight below it."""
     bins = _extents(table, ["bin"]).sort_values("low")
     through = bins.weight.cumsum() / bins.weight.sum()
-    touches = (through >= 0.5 - 1e-9) & (through.shift(fill_value=0) <= 0.5 + 1e-9)
+    touches = (through >= below - 1e-9) & (through.shift(fill_value=0) <= below + 1e-9)
     return np.asarray(bins.index[touches & (bins.low < bins.high)])

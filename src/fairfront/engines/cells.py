@@ -8,9 +8,9 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from fairfront.auditing.median import weighted_median
 from fairfront.auditing.persons import persons_of_cells
 from fairfront.auditing.predictions import AuditedRows, Chunk
+from fairfront.auditing.thresholds import cut_with_share_above, share_above
 from fairfront.core.attributes import Attributes
 from fairfront.core.coding import joint_codes
 from fairfront.core.columns import BAD_COUNTS, BAD_WEIGHTS, without_chance_order
@@ -65,7 +65,7 @@ def _summed(plan: QueryPlan) -> "_Cells":
     bins: ScoreBins | None = ScoreBins.over(*ranges[VALUE], rows)
     while bins is not None:
         cells = _Cells.of(plan, sides | bins.keys(plan.numbers[VALUE]), centres)
-        bins = bins.finer(cells.binned, wants_median=plan.options.threshold == "median")
+        bins = bins.finer(cells.binned, share_above(plan.options.threshold))
     return cells
 
 
@@ -92,7 +92,7 @@ def _centre(low: float, high: float) -> float:
 
 
 def _threshold(plan: QueryPlan) -> float | None:
-    """Where the scores are cut, as their column would hold it. A median is not known yet."""
+    """Where the scores are cut, as their column would hold it. A quantile is not known yet."""
     if plan.is_regression or plan.columns.decision is not None or isinstance(plan.options.threshold, str):
         return None
     (score,) = plan.columns.scores.values()
@@ -224,8 +224,8 @@ class _Cells:
         plan, keys, table = self.plan, dict(self.plan.keys), self.table
         if VALUE in plan.numbers and scores is not None:
             threshold, values = _threshold(plan), pool.extents[VALUE].low
-            if plan.options.threshold == "median":
-                threshold = weighted_median(scores[:, 0], pool.sum(1))
+            if (share := share_above(plan.options.threshold)) is not None:
+                threshold = cut_with_share_above(scores[:, 0], pool.sum(1), share)
             if threshold is None or np.isnan(threshold):
                 threshold = float(np.finfo(float).max)
             keys[_SIDE] = nw.when(plan.numbers[VALUE].is_null()).then(-1).otherwise(flag(_side(plan, threshold)))

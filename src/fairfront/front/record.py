@@ -22,6 +22,7 @@ from fairfront.data.schema import Schema
 from fairfront.data.text import Embedder, Tokens
 from fairfront.errors import InputError
 from fairfront.front.change import MOST_PROBED_COLUMNS
+from fairfront.front.proxies import feature_proxies
 from fairfront.front.search import Search
 from fairfront.front.seen_rows import marks_of
 from fairfront.models.base import Reader
@@ -56,6 +57,8 @@ class SearchRecord:
     created: str
     unused: tuple[str, ...] = ()
     """The columns that no model reads."""
+    proxies: Json = field(default_factory=dict)
+    """The `feature_proxies` of the validation rows."""
 
     @classmethod
     def of(cls, search: Search, roles: Roles, seed: int) -> "SearchRecord":
@@ -68,7 +71,9 @@ class SearchRecord:
         versions = {"fairfront": __version__, "python": platform.python_version()}
         versions |= {name: str(sys.modules[name].__version__) for name in _LIBRARIES if name in sys.modules}
         created = datetime.now(UTC).isoformat(timespec="seconds")
-        return cls(search.method, search.settings | {"random_state": seed}, columns, versions, created, tuple(unused))
+        settings = search.settings | {"random_state": seed}
+        proxies = feature_proxies(roles.validation, unused)
+        return cls(search.method, settings, columns, versions, created, tuple(unused), proxies)
 
 
 @dataclass(frozen=True)

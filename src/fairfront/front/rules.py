@@ -9,11 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fairfront.core.columns import plain
-from fairfront.core.types import Label
+from fairfront.data.binning import LEAST_PERSONS, BinnedColumn
 
-LEAST_PERSONS = 20
-"""No rule covers fewer of the rows that grew it, and no rarer value is named. Health statistics hide cells under 11."""
 LEAST_SHARE = 0.02
 """A rule that covers less of the rows is not worth a line."""
 LEAST_GAIN = 0.02
@@ -27,7 +24,6 @@ ALIKE = 0.9
 """Corrections that correlate this well share a tree."""
 _BINS = 17
 """Sixteen bins for a column's values, and one for its gaps."""
-_GAP_BIN = _BINS - 1
 _LEAST_DEVIATION = 1e-4
 """A correction with a smaller standard deviation is rounding, or a constant shift."""
 _TINY = 1e-300
@@ -56,96 +52,6 @@ class RuleSet:
     """The share of the correction's variance that they explain, on rows that did not grow them."""
 
 
-@dataclass(frozen=True)
-class _BinnedColumn:
-    """A column as bins: one for each of `values`, or for the span up to it, one for all the rest, and one for gaps."""
-
-    name: str
-    bins: np.ndarray
-    """Each row's bin."""
-    values: list[Label]
-    are_categories: bool
-
-    @classmethod
-    def of(cls, name: str, column: pd.Series) -> "_BinnedColumn":
-        if column.dtype == object:
-            column = column.infer_objects()
-        if column.dtype.kind in "iufM":
-            return cls._of_numbers(name, column)
-        return cls._of_categories(name, column)
-
-    @classmethod
-    def _of_numbers(cls, name: str, column: pd.Series) -> "_BinnedColumn":
-        are_dates = column.dtype.kind == "M"
-        if are_dates:
-            if isinstance(column.dtype, pd.ArrowDtype):  # whose plain dates have no zone to ask for
-                column = pd.to_datetime(column.astype(object), utc=True)
-            column = (column - pd.Timestamp(0, tz=column.dt.tz).as_unit("s")).dt.days
-        numbers = column.to_numpy(float, na_value=np.nan)
-        edges = _edges(np.sort(numbers[np.isfinite(numbers)]))
-        bins = np.where(np.isnan(numbers), _GAP_BIN, np.searchsorted(edges, numbers))
-        if are_dates:
-            edges = np.floor(edges).astype(int).astype("datetime64[D]")
-        return cls(name, bins, [plain(edge) for edge in edges], are_categories=False)
-
-    @classmethod
-    def _of_categories(cls, name: str, column: pd.Series) -> "_BinnedColumn":
-        codes, values = pd.factorize(column)
-        counts = np.bincount(codes + 1, minlength=len(values) + 1)[1:]
-        named_count = min(_GAP_BIN - 1, int((counts >= LEAST_PERSONS).sum()))
-        named = np.sort(np.argsort(-counts, kind="stable")[:named_count])
-        bin_of_code = np.append(np.full(len(values), named_count), _GAP_BIN)
-        bin_of_code[named] = np.arange(named_count)
-        names = [plain(value) for value in np.asarray(values, object)[named]]
-        return cls(name, bin_of_code[codes], names, are_categories=True)
-
-    def words(self, allowed: np.ndarray) -> str:
-        """The condition that a row lies in one of the bins under the mask `allowed`."""
-        has_rows = np.bincount(self.bins, minlength=_BINS) > 0
-        inside = np.flatnonzero((allowed & has_rows)[:_GAP_BIN])
-        if not len(inside):
-            return f"{self.name} is missing"
-        span = self._category_words(allowed, has_rows, inside) if self.are_categories else self._range_words(allowed)
-        condition = f"{self.name} is {span or 'not missing'}"
-        if allowed[_GAP_BIN] and has_rows[_GAP_BIN]:
-            condition += " (or is missing)"
-        return condition
-
-    def _category_words(self, allowed: np.ndarray, has_rows: np.ndarray, inside: np.ndarray) -> str:
-        """List the allowed categories, or the others if that is much shorter or the unnamed rest is allowed."""
-        rest_bin = len(self.values)
-        outside = np.flatnonzero(~allowed[:rest_bin])
-        by_exception = allowed[rest_bin] if has_rows[rest_bin] else len(outside) < len(inside) - 1
-        names = sorted(repr(self.values[place]) for place in (outside if by_exception else inside))
-        if not names:
-            return ""
-        listed = names[-1]
-        if len(names) > 1:
-            listed = f"{', '.join(names[:-1])} or {listed}"
-        return f"not {listed}" if by_exception else listed
-
-    def _range_words(self, allowed: np.ndarray) -> str:
-        allowed_bins = np.flatnonzero(allowed[:_GAP_BIN])
-        ends = {"above": allowed_bins[0] - 1, "at most": allowed_bins[-1]}
-        limits = [f"{side} {self.values[edge]}" for side, edge in ends.items() if 0 <= edge < len(self.values)]
-        return " and ".join(limits)
-
-
-def _edges(sorted_numbers: np.ndarray) -> np.ndarray:
-    """Quantiles, rounded to two digits of their spread unless many persons share them."""
-    if not len(sorted_numbers):
-        return sorted_numbers
-    levels = np.linspace(LEAST_SHARE, 1 - LEAST_SHARE, _GAP_BIN - 1)
-    quantiles = sorted_numbers[(levels * len(sorted_numbers)).astype(int)]
-    persons = np.searchsorted(sorted_numbers, quantiles, "right") - np.searchsorted(sorted_numbers, quantiles, "left")
-    spread = (quantiles[-2] - quantiles[1]) / 2
-    if not spread:
-        spread = np.ptp(quantiles) or 1
-    decimals = 1 - int(np.floor(np.log10(spread)))
-    edges = np.unique(np.where(persons >= LEAST_PERSONS, quantiles, quantiles.round(decimals)))
-    return edges + 0.0  # which turns -0.0 into 0.0
-
-
 class _Leaf(NamedTuple):
     rows: np.ndarray
     allowed: dict[int, np.ndarray]
@@ -171,7 +77,7 @@ def rules_of(table: pd.DataFrame, corrections: np.ndarray, weights: np.ndarray) 
     found: list[RuleSet | None] = [None] * len(corrections)
     if not table.shape[1] or len(table) < 4 * LEAST_PERSONS:  # half of the rows must fill two leaves
         return found
-    columns = [_BinnedColumn.of(str(name), column) for name, column in table.items()]
+    columns = [BinnedColumn.of(str(name), column, _BINS) for name, column in table.items()]
 
     means = corrections @ weights / weights.sum()
     centred = corrections - means[:, None]
@@ -210,7 +116,7 @@ def _representatives(correlations: np.ndarray) -> list[int]:
 class _TreeGrower:
     """Grows a regression tree for `values` on the even rows, always taking the split of most gain."""
 
-    def __init__(self, columns: list[_BinnedColumn], values: np.ndarray, weights: np.ndarray) -> None:
+    def __init__(self, columns: list[BinnedColumn], values: np.ndarray, weights: np.ndarray) -> None:
         self.bins = np.column_stack([column.bins for column in columns])
         self.is_category = np.array([column.are_categories for column in columns])
         self.keys = self.bins + _BINS * np.arange(len(columns))  # one for each bin of each column

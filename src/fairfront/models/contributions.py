@@ -63,13 +63,15 @@ def column_names(predictor: Predictor, X: Features) -> list[ColumnName]:
     )
 
 
-def exact(predictor: Predictor, X: Features, scores: np.ndarray) -> Iterator[np.ndarray]:
+def exact(
+    predictor: Predictor, X: Features, scores: np.ndarray, sources: sparse.csr_array | None = None
+) -> Iterator[np.ndarray]:
     """The model's own contributions, a chunk at a time. Shape (rows, outputs, columns).
 
-    `scores` are the predictor's, centred.
+    `scores` are the predictor's, centred. `sources` are by default the `sources_of` these same rows.
     """
     model = predictor.folded
-    width = int(np.prod(predictor.reader(take(X, slice(0, 2))).shape[1:]))
+    width = _width(predictor, X)
     outputs = scores.shape[1]
     tolerance = AGREEMENT * np.abs(scores).max()
     start = 0
@@ -82,7 +84,8 @@ def exact(predictor: Predictor, X: Features, scores: np.ndarray) -> Iterator[np.
         remainder = scores[start : start + rows] - parts.sum(axis=2)
         if start == 0:
             constant = remainder[0]
-            sources = _sources(predictor, X, width)
+        if sources is None:
+            sources = sources_of(predictor, X)
         start += rows
 
         adds_up = np.abs(remainder - constant).max() <= tolerance
@@ -93,9 +96,13 @@ def exact(predictor: Predictor, X: Features, scores: np.ndarray) -> Iterator[np.
         yield by_column.reshape(rows, parts.shape[1], -1)
 
 
-def _sources(predictor: Predictor, X: Features, width: int) -> sparse.csr_array:
+def _width(predictor: Predictor, X: Features) -> int:
+    return int(np.prod(predictor.reader(take(X, slice(0, 2))).shape[1:]))
+
+
+def sources_of(predictor: Predictor, X: Features) -> sparse.csr_array:
     """Which columns each feature is made from. Shape (features, columns)."""
-    reader = predictor.reader
+    reader, width = predictor.reader, _width(predictor, X)
     if isinstance(reader, AsGiven) or not is_table(X):
         may_mix_columns = sparse.issparse(X) and isinstance(reader, PipelineReader)
         if width != len(column_names(predictor, X)) or may_mix_columns:

@@ -24,8 +24,8 @@ def cut_sentence(cut: Cut | None) -> str:
     if cut is None:
         return ""
     side = "of at least" if cut.inclusive else "above"
-    median = ", the median," if cut.is_median else ""
-    return f"A score {side} {cut.threshold:g}{median} is a positive decision."
+    rank = f", the {cut.rank}," if cut.rank else ""
+    return f"A score {side} {cut.threshold:g}{rank} is a positive decision."
 
 
 def finding(audit: Measurement, names: Names = NO_NAMES) -> str:

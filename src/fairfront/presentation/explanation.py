@@ -14,7 +14,7 @@ from fairfront.presentation.frames import as_frame
 from fairfront.presentation.front_sentences import baseline_words
 from fairfront.presentation.group_tables import EVERYONE, favors_positive
 from fairfront.presentation.losers import BeforeAndAfter
-from fairfront.presentation.names import Names
+from fairfront.presentation.names import NO_NAMES, ColumnValue, Names
 from fairfront.presentation.table import WITHHELD, MixedNumbers, Numbers, Table, TableColumn, Value, Words
 
 MOST_FEATURES = 8
@@ -76,7 +76,9 @@ def tables(pair: BeforeAndAfter, baseline: Evidence | None) -> list[Table]:
     """Return the tables of a page. A front that was cut down may have lost the `baseline`."""
     found = [] if baseline is None else [_drivers_table(pair, baseline)]
     if not pair.point.is_baseline:
-        found += [_rules_table(pair), _swaps_table(pair), _reliance_table(pair.point.change), _proxies_table(pair)]
+        found += [_rules_table(pair), _swaps_table(pair), _proxies_table(pair)]
+    features = feature_proxies_table(pair.point, pair.names, MOST_FEATURES)
+    found.append(features or _reliance_table(pair.point.change))
     return [table for table in found if table is not None]
 
 
@@ -199,6 +201,36 @@ def _too_few_rows(audit: Measurement) -> np.ndarray:
     """Return `Persons.too_few_rows` for the columns of all the partitions, and then everyone."""
     each = [result.sums.persons.too_few_rows for result in audit.one_per_partition]
     return np.concatenate([*(own[:-1] for own in each), each[0][-1:]])
+
+
+def feature_proxies_table(point: Evidence, names: Names = NO_NAMES, most: int | None = None) -> Table | None:
+    """Return the features that tell an attribute best first. With `most`, so many of those and of the most leant on."""
+    proxies, reliance = point.search.proxies, point.change.reliance
+    features = list(next(iter(proxies.values()), []))
+    if not features:
+        return None
+    features.sort(key=lambda feature: -max(own[feature]["auc"] for own in proxies.values()))
+    shown = [feature for feature in features if feature in features[:most] or feature in list(reliance)[:most]]
+    columns: list[TableColumn] = [Words("Feature", shown, key="feature")]
+    for attribute, by_feature in proxies.items():
+        found = [by_feature[feature] for feature in shown]
+        groups = [names.values.get(ColumnValue.of(attribute, own["group"]), own["group"]) for own in found]
+        has_several = len({own["group"] for own in by_feature.values()}) > 2
+        values = [
+            Value(own["auc"], decimal, note=str(group) if has_several else "") for own, group in zip(found, groups)
+        ]
+        columns.append(MixedNumbers(f"AUC for {attribute}", values, key=f"{attribute}_auc"))
+    shares = np.array([reliance.get(feature, 0.0) for feature in shown])
+    columns.append(Numbers(None if point.is_baseline else "Share in the correction", shares, percent, key="reliance"))
+    note = (
+        "An AUC says how well a feature alone tells a group from the others, for the group that it tells best: 0.5 is "
+        "not at all, and 1 is as well as reading the group. Features together may tell far more."
+    )
+    if not point.is_baseline:
+        note += " A share is how far the correction moves when that feature is shuffled."
+    if len(shown) < len(features):
+        note += f" These are the highest {len(shown)} of {len(features)} features."
+    return Table("Features as proxies", columns, note=note, index=("feature",))
 
 
 def _reliance_table(change: Change) -> Table | None:

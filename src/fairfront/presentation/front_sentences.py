@@ -173,9 +173,7 @@ def _remedies(limits: list[Limit], failure: Shortfall, alpha: float | None, name
     group = groups[column % len(groups)].name  # a slope's column is a second estimate of the same group
     measure = "level" if limit.measure.is_level else limit.measure
     if failure.least_tolerance is not None and isfinite(failure.least_tolerance):
-        said = [
-            f"The best {measure} that can be shown{where} is {failure.least_tolerance:g}."
-        ]
+        said = [f"The best {measure} that can be shown{where} is {failure.least_tolerance:g}."]
     else:
         said = [f"No bound on the {limit.measure} can be shown{where}."]
     said.append(f"The group {group!r} limits it: its rate is as sure as one from {rows:,.0f} independent rows.")

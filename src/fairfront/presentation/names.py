@@ -7,7 +7,7 @@ import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeAlias, TypedDict
+from typing import NamedTuple, Protocol, TypeAlias, TypedDict, runtime_checkable
 
 from fairfront.auditing.drivers import score_unit
 from fairfront.auditing.measurement import Measurement
@@ -18,9 +18,24 @@ from fairfront.core.policy import Comparison
 from fairfront.core.target import Binary, Classes, Target, position
 from fairfront.core.types import ColumnName, Label
 from fairfront.errors import InputError, listing, suggestion
+from fairfront.presentation.table import Table
 
 GroupNames: TypeAlias = Mapping[Label, str | Mapping[Label, str]]
 """Words for each value; or for a column, the words for each of its values."""
+
+
+class FoundSection(NamedTuple):
+    """What a page shows of the groups that a search found."""
+
+    finding: str
+    table: Table | None
+    remarks: list[str]
+
+
+@runtime_checkable
+class HasFoundSection(Protocol):
+    @property
+    def section(self) -> FoundSection: ...
 
 
 class PageOptions(TypedDict, total=False):
@@ -31,6 +46,7 @@ class PageOptions(TypedDict, total=False):
     outcome_names: Mapping[Label, str] | None
     group_names: GroupNames | None
     metadata: Mapping[str, object] | None
+    found_groups: HasFoundSection | None
 
 
 class ColumnValue(NamedTuple):
@@ -138,8 +154,11 @@ class PageWording:
     outcome_names: Mapping[Label, str] | None = None
     group_names: GroupNames | None = None
     metadata: Mapping[str, object] | None = None
+    found_groups: HasFoundSection | None = None
 
     def __post_init__(self) -> None:
+        if self.found_groups is not None and not isinstance(self.found_groups, HasFoundSection):
+            raise InputError("found_groups must be what find_groups returned.")
         for option in ("outcome_names", "group_names", "metadata"):
             given = getattr(self, option)
             if given is not None and not isinstance(given, Mapping):

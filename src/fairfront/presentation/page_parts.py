@@ -12,7 +12,7 @@ from fairfront.presentation.chart_data import distribution_charts
 from fairfront.presentation.formats import level
 from fairfront.presentation.group_tables import by_attribute, has_impact_ratios
 from fairfront.presentation.limit_tables import criteria_asked, criteria_table
-from fairfront.presentation.names import Names, PageWording
+from fairfront.presentation.names import FoundSection, Names, PageWording
 from fairfront.presentation.privacy import privacy_notes
 from fairfront.presentation.table import Table
 
@@ -30,6 +30,7 @@ class Layout(NamedTuple):
     is_clustered: bool
     is_weighted: bool
     is_approximate: bool
+    found: FoundSection | None = None
 
 
 class AttributeSection(NamedTuple):
@@ -61,6 +62,7 @@ def layout(
         is_clustered=moments.clustered is not None,
         is_weighted=not np.allclose(total_weight_and_squares, moments.sizes[-1]),
         is_approximate=any(each.moments.is_approximate for each in measured),
+        found=None if wording.found_groups is None else wording.found_groups.section,
     )
 
 

@@ -1,13 +1,14 @@
 """Several models' audits of the same rows, side by side."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TypeVar, Unpack
 
 import pandas as pd
 
 from fairfront.auditing.limit import Verdict
+from fairfront.auditing.thresholds import ThresholdLike, by_name, threshold_name
 from fairfront.core.findings import Assume, Doubt
 from fairfront.core.types import Json
 from fairfront.errors import InputError
@@ -22,6 +23,8 @@ T = TypeVar("T")
 
 class AuditComparison(Mapping[str, Audit]):
     """Each model's `Audit` by its name. `audit` returns one when it is given several models.
+
+    With several thresholds, each is a model of its own, under a name such as `"0.3"` or `"old at top 10%"`.
 
     Example:
         >>> models = {"old": [1, 1, 1, 0], "new": [1, 0, 1, 0]}
@@ -38,8 +41,8 @@ class AuditComparison(Mapping[str, Audit]):
         if any(other.pos_label != first.pos_label for other in others):
             raise InputError("The models seem to mean different positive labels. Name it with pos_label= (--positive).")
 
-    def __getitem__(self, name: str) -> Audit:
-        return self._audits[name]
+    def __getitem__(self, name: str | float) -> Audit:
+        return self._audits[name if isinstance(name, str) else threshold_name(name)]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._audits)
@@ -120,4 +123,17 @@ def compare(audit: Callable[[T], Audit], models: Mapping[str, T]) -> AuditCompar
             ) from None
         except InputError as error:
             raise InputError(f"In the audit of {name!r}: {error}") from error
+    return AuditComparison(audits)
+
+
+def at_each_threshold(
+    audit: Callable[[ThresholdLike], Audit | AuditComparison], thresholds: Iterable[ThresholdLike]
+) -> AuditComparison:
+    audits: dict[str, Audit] = {}
+    for name, threshold in by_name(thresholds).items():
+        found = audit(threshold)
+        if isinstance(found, AuditComparison):
+            audits |= {f"{model} at {name}": own for model, own in found.items()}
+        else:
+            audits[name] = found
     return AuditComparison(audits)

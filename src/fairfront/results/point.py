@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import SimpleNamespace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -14,13 +15,17 @@ from fairfront.auditing.limit import Tolerance
 from fairfront.core.findings import Assume, read_statements
 from fairfront.core.types import ColumnLike, FeaturesLike, Json, Label, UserModel
 from fairfront.data.rows import as_features
-from fairfront.errors import InputError
+from fairfront.errors import InputError, check_count
 from fairfront.front.evidence import Evidence
 from fairfront.models.pipelines import first_reader
 from fairfront.models.predictor import Predictor
 from fairfront.presentation import explanation
+from fairfront.presentation.frames import as_frame
 from fairfront.presentation.front_sentences import point_summary
 from fairfront.results.audit import Audit
+
+if TYPE_CHECKING:
+    from fairfront.models.reasons import Explainer
 
 
 @dataclass
@@ -150,6 +155,89 @@ class Point(Evidence):
             raise InputError("serve must be a function of X, such as model.predict or lambda rows: logged_decisions.")
         scores = self.checked()._scores(X, offset, assume)
         require_none(differing_rows(self.predictor, scores, serve(X)), len(scores))
+
+    def reasons(
+        self,
+        X: FeaturesLike,
+        top: int = 4,
+        *,
+        favorable: Label | None = None,
+        background: FeaturesLike = None,
+        assume: Assume = None,
+    ) -> pd.DataFrame:
+        """For each row, the columns that count most against the favourable outcome.
+
+        Args:
+            X: The rows. Each gets its reasons, whatever its decision is.
+            top: How many reasons to give.
+            favorable: The outcome that people want, if the front does not say. For a regression, `"higher"` or
+                `"lower"`.
+            background: Rows to compare with, such as those that were approved. By default, the training rows.
+            assume: As in `predict`.
+
+        Returns:
+            The columns `reason_1`, `reason_2`..., which hold names of `X`'s columns, the weightiest first. A row with
+            fewer columns against it has None in the rest.
+
+        Example:
+            >>> list(front[-1].reasons(X[:5], top=2, favorable=1))
+            ['reason_1', 'reason_2']
+        """
+        from fairfront.models.reasons import worst_columns
+
+        check_count("top", top)
+        parts = self.contributions(X, favorable=favorable, background=background, assume=assume)
+        return worst_columns(parts.to_numpy(), list(parts.columns), top).set_axis(parts.index)
+
+    def contributions(
+        self, X: FeaturesLike, *, favorable: Label | None = None, background: FeaturesLike = None, assume: Assume = None
+    ) -> pd.DataFrame:
+        """The numbers behind `reasons`, which has the same arguments.
+
+        Returns:
+            For each row and column, its Shapley value towards the favourable outcome, on the scale of
+            `decision_function`. A row's values sum to its score less the background's.
+
+        Example:
+            >>> front[-1].contributions(X[:5], favorable=1).shape == X[:5].shape
+            True
+        """
+        from fairfront.models.reasons import Explainer, towards
+
+        features = as_features(self._without_markers(X))
+        if self.predictor.schema:
+            self.predictor.schema.check(features, read_statements(assume))
+        explainer = self._explainer
+        if background is not None:
+            explainer = Explainer(self.served, as_features(self._without_markers(background)))
+        parts, names = explainer.parts(features)
+        favored = towards(parts, self.predictor.target, self.favorable if favorable is None else favorable)
+        return pd.DataFrame(favored, X.index if isinstance(X, pd.DataFrame) else None, names)
+
+    @cached_property
+    def _explainer(self) -> "Explainer":
+        from fairfront.models.reasons import Explainer
+
+        return Explainer(self.served)
+
+    @property
+    def favorable(self) -> Label | None:
+        """The outcome that people want, as the latest `select` or else the search was told."""
+        tolerance = self.latest.tolerance
+        return self.audit.favorable if tolerance is None or tolerance.favorable is None else tolerance.favorable
+
+    @property
+    def proxies(self) -> pd.DataFrame | None:
+        """One row a feature: how well it alone tells each attribute, as an AUC, and its share in the correction.
+
+        It is None where the features are no table, and for a front of format 1 or 2.
+
+        Example:
+            >>> list(front[-1].proxies)[-1]
+            'reliance'
+        """
+        table = explanation.feature_proxies_table(self)
+        return None if table is None else as_frame(table)
 
     def explain(self) -> str:
         """In plain words, the rules that its correction follows, and who is swapped in and out.

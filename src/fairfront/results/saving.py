@@ -83,7 +83,9 @@ def front_record(points: Sequence[Point], record: Record, selection: Selection |
         "tried": [
             fields_of(each, "models met") | {"tolerance": fields_of(each.tolerance, _TOLERANCE)} for each in tried
         ],
-        "searches": [fields_of(each, "method settings columns versions created unused") for each in record.searches],
+        "searches": [
+            fields_of(each, "method settings columns versions created unused proxies") for each in record.searches
+        ],
         "predictors": predictors.records,
         "directions": directions.records,
         "audits": audits.records,
