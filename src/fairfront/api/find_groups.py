@@ -107,9 +107,7 @@ def find_groups(
         levels = pd.factorize(values)[0] if task != Number.task else (values > np.median(values)).astype(np.intp)
         codes = None if clusters is False else find_copies(table, fingerprints(table), levels, np.zeros_like(levels))
         if codes is not None:
-            notes.append(
-                "Some rows seem to be copies. A row and its copies stay on one side, and count as one cluster."
-            )
+            notes.append("Some rows seem to be copies. A row and its copies count as one cluster.")
     else:
         codes = cluster_codes(as_column(clusters, "clusters"))[kept]
 

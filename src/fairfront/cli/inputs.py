@@ -12,9 +12,11 @@ from fairfront.cli.offsets import OffsetColumn
 from fairfront.cli.options import Columns, FileOptions, Wanted
 from fairfront.cli.policy_options import settled
 from fairfront.cli.table_files import find_all, open_table
+from fairfront.cli.unread_ids import person_id, unread_columns
 from fairfront.core.columns import spelling
 from fairfront.core.findings import Check, Doubt, Finding, Statement, WayOut, read_statements
 from fairfront.core.types import ColumnName, Json, Label, UserModel
+from fairfront.data.checks.dependence import clustered_by
 from fairfront.data.given import Rows
 from fairfront.data.schema import CATEGORY, NUMBER
 from fairfront.errors import InputError
@@ -39,6 +41,7 @@ class Inputs:
         keep_all: Carry along the training file's columns that nothing reads.
         labelled: Whether the command needs labels.
         costs: The columns of costs, which are read even if the model does not read them.
+        certifies: It matters whether the rows are independent, so the columns that nothing reads are searched for ids.
     """
 
     def __init__(
@@ -53,6 +56,7 @@ class Inputs:
         keep_all: bool = False,
         labelled: bool = True,
         costs: Sequence[str] = (),
+        certifies: bool = False,
     ) -> None:
         assert paths[0] is not None
         if labelled and settled(names, names.policy).label is None:
@@ -93,7 +97,8 @@ class Inputs:
             reader.kinds[name] = NUMBER
             self.features += [] if name in self.features else [name]
 
-        self.tables, self.notes = self._read(paths, reader, keep_all)
+        self._cluster = source.cluster
+        self.tables, self.notes = self._read(paths, reader, keep_all, certifies)
         if self.offset:
             name, is_exposure = self.offset
             self.conventions = replace(
@@ -112,7 +117,7 @@ class Inputs:
             note(line)
 
     def _read(
-        self, paths: Sequence[Path | None], reader: Interpreter, keep_all: bool
+        self, paths: Sequence[Path | None], reader: Interpreter, keep_all: bool, certifies: bool
     ) -> tuple[list[pd.DataFrame | None], list[str]]:
         """A table for each path that is given, and the notes on reading them."""
         source = self.source
@@ -122,18 +127,26 @@ class Inputs:
             reader.kinds |= {name: TEXT for name in source.file.names if name not in wanted}
         files = {0: source.file}
         files |= {place: open_table(path, source.reading, wanted) for place, path in enumerate(paths) if place and path}
-        tables = {}
+        unread = unread_columns(source, list(files.values()), read) if certifies else []
+        tables, unread_cells = {}, []
         faults = Faults()
         for place, file in files.items():
             reader.next_file(file.separator, self.conventions)
             columns = file.names if keep_all and file is source.file else wanted
             with faults.of(place):
-                tables[place] = _values(file, reader, pd.concat(source.chunks(file, columns)))
+                cells = pd.concat(source.chunks(file, columns + unread))
+                unread_cells.append(cells[unread])
+                tables[place] = _values(file, reader, cells[columns])
             if file is source.file:
                 self.conventions = replace(reader.conventions(), categorical=find_all(file, source.reading.categorical))
         faults.refuse()
         _share_categories(list(tables.values()))
         notes = dict.fromkeys(line for file in files.values() for line in file.notes)
+        if (found := person_id(source, list(tables.values()), unread_cells)) is not None:
+            self._cluster = found
+            notes[f"{clustered_by(found)} If they are not, pass --independent."] = None
+            for table, cells in zip(tables.values(), unread_cells):
+                table[found] = cells[found]
         return [tables.get(place) for place in range(len(paths))], [*notes, *reader.notes()]
 
     def _suit(self, model: UserModel, reader: Interpreter) -> None:
@@ -186,7 +199,7 @@ class Inputs:
         source = self.source
         X = table[self.text].astype(object) if self.text else table[self.features].rename(columns=self.renames)
         weights = table[source.weight] if source.weight else None
-        clusters = table[source.cluster] if source.cluster else None
+        clusters = table[self._cluster] if self._cluster else None
         offset = self.offset.offsets(table[self.offset.name]) if self.offset else None
         if source.names.independent:
             clusters = False

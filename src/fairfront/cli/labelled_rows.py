@@ -12,10 +12,12 @@ from fairfront.cli.new_rows import NewRows
 from fairfront.cli.offsets import OffsetColumn
 from fairfront.cli.options import Columns, FileOptions
 from fairfront.cli.policy_options import settled
+from fairfront.cli.unread_ids import person_id, unread_columns
 from fairfront.core.constraints import Constraint
 from fairfront.core.findings import read_statements
 from fairfront.core.target import Binary
 from fairfront.core.types import Json
+from fairfront.data.checks.dependence import clustered_by
 from fairfront.data.column_schema import Column
 from fairfront.data.given import Rows
 from fairfront.errors import InputError
@@ -37,7 +39,14 @@ def labelled_rows(front: Front, path: Path, names: Columns, reading: FileOptions
 
     reader = source.interpreter()
     columns = list(dict.fromkeys(filter(None, [source.label, source.weight, source.cluster, *source.groups])))
-    table = reader(pd.concat(source.chunks(source.file, columns)))
+    features = [str(column.name) for column in _read_by_all(front)]
+    unread = unread_columns(source, [source.file], [*columns, *features])
+    cells = pd.concat(source.chunks(source.file, columns + unread))
+    table = reader(cells[columns])
+    clusters, notes = table.get(source.cluster), []
+    found = front.record.grouping.get("cluster_column")
+    if (found := found if found in unread else person_id(source, [table], [cells[unread]])) is not None:
+        clusters, notes = cells[found], [clustered_by(found)]
     offset_column = OffsetColumn.of(names.offset, names.exposure, conventions)
     stated = read_statements(separated(source.names.assume))
     new_rows = NewRows(path, source.reading, conventions, predictor, None, stated, offset_column, _read_by_all(front))
@@ -50,7 +59,7 @@ def labelled_rows(front: Front, path: Path, names: Columns, reading: FileOptions
         table.get(source.label),
         source.attributes(table),
         table.get(source.weight),
-        False if source.names.independent else table.get(source.cluster),
+        False if source.names.independent else clusters,
         None if offset_column is None else np.concatenate([np.asarray(chunk.offset) for chunk in chunks])[kept],
     )
     options: Json = {
@@ -60,7 +69,7 @@ def labelled_rows(front: Front, path: Path, names: Columns, reading: FileOptions
     }
     options["small_groups"] = source.names.small_groups
     grouping = {name: value for name, value in options.items() if value}
-    return rows, grouping, [*source.file.notes, *reader.notes(), *new_rows.notes()]
+    return rows, grouping, [*source.file.notes, *reader.notes(), *new_rows.notes(), *notes]
 
 
 def _read_by_all(front: Front) -> list[Column]:

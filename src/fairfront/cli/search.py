@@ -78,7 +78,9 @@ class SearchCommand:
 
     def inputs(self, text: str | None, score: str | None = None, model: UserModel | None = None) -> Inputs:
         columns = [cost for cost in self._costs().values() if isinstance(cost, str)]
-        return Inputs(self.paths, self.names, self.reading, text=text, score=score, model=model, costs=columns)
+        return Inputs(
+            self.paths, self.names, self.reading, text=text, score=score, model=model, costs=columns, certifies=True
+        )
 
     def _costs(self) -> dict[str, float | str]:
         """Each is a number, or a column as it was typed."""

@@ -235,7 +235,7 @@ class Cells:
 
     @cached_property
     def penalties(self) -> np.ndarray:
-        """As `contrasts`, but scaled by importance, and against the reference where there is one. A level has neither."""
+        """As `contrasts`, but scaled by importance, and against any reference. A level has neither."""
         own = np.eye(*self.contrasts.shape)
         against = np.where(self.references[:, None] < 0, self.contrasts, own - own[self.references])
         return np.where(self.level_signs[:, None], own, against) * self.importance[:, None]

@@ -67,7 +67,8 @@ class Roles:
     assumed: Statements
     """What the user stated, and what else a certificate rests on that the rows cannot show."""
     grouping: Json
-    """How the groups were formed, and whether the rows that certify were `weighted` or `clustered`."""
+    """How the groups were formed, and whether the rows that certify were `weighted`, `clustered` as the user
+    stated, or clustered by a `cluster_column` that was found."""
     pool: CodedRows | None = None
     """The training and validation rows together, if they were split here and each can both fit and steer."""
 
@@ -189,7 +190,8 @@ def _roles(
         stated=stated,
         assumed=_unchecked(judging, comparisons, own_model) - stated,
         grouping=reading.grouping.record()
-        | {"weighted": bool(np.ptp(last.weights)), "clustered": last.cluster_ids is not None},
+        | {"weighted": bool(np.ptp(last.weights)), "clustered": last.cluster_ids is not None}
+        | {"cluster_column": None if inspection.cluster_column is None else plain(inspection.cluster_column)},
         pool=pool,
     )
 

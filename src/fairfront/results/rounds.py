@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 
+import pandas as pd
+
 from fairfront.auditing.limit import Tolerance
 from fairfront.core.findings import Statement, Statements, in_order, settle
 from fairfront.core.grouping import Grouping
 from fairfront.core.groups import MERGED, Partition
-from fairfront.core.types import Json
-from fairfront.data.given import RowsLike, checked
+from fairfront.core.types import ColumnName, Json
+from fairfront.data.given import CheckedRows, RowsLike, checked
 from fairfront.data.roles import Reading, Roles, holdout_role
+from fairfront.data.rows import is_table
 from fairfront.errors import InputError, listing
 from fairfront.front.record import Record, holdout_checksum
 from fairfront.front.scoring import Validated
@@ -81,8 +84,8 @@ def _partitions(point: Point) -> list[Partition]:
 def _read(points: Sequence[Point], record: Record, rows: RowsLike, grouping: Json, stated: Statements) -> Roles:
     """Read the rows as the front's own were read, and refuse those that would certify less than it is about."""
     first = points[0]
-    given = checked("holdout", rows)
     options = record.grouping | grouping
+    given = _with_found_clusters(checked("holdout", rows), options.pop("cluster_column", None), stated)
     if options.pop("weighted", False) and given.sample_weight is None:
         raise InputError(
             "The front's holdout had weights. Pass ff.Rows(X, y, sensitive_features, sample_weight=...) (--weight) "
@@ -114,6 +117,20 @@ def _read(points: Sequence[Point], record: Record, rows: RowsLike, grouping: Jso
                 f"are {listing(groups.partition.column_names)}. Give them the front's own names, or add rows."
             )
     return roles
+
+
+def _with_found_clusters(given: CheckedRows, name: ColumnName | None, stated: Statements) -> CheckedRows:
+    """The column that showed the front's own rows to belong together says the same of new ones."""
+    if name is None or given.clusters is not None or Statement.INDEPENDENT_ROWS in stated:
+        return given
+    table = pd.DataFrame(given.X, copy=False) if is_table(given.X) else pd.DataFrame()
+    if name not in table:
+        raise InputError(
+            f"The front's rows were clustered by {name!r}, which the new rows lack. Add that column, or pass "
+            "ff.Rows(X, y, sensitive_features, clusters=...) (--cluster) with their ids, or with False (--independent) "
+            "if each is a cluster of its own."
+        )
+    return replace(given, clusters=table[name])
 
 
 def _by_baseline(points: Sequence[Point]) -> list[list[int]]:

@@ -44,6 +44,8 @@ class Dependence:
 
     rows: dict[str, CodedRows]
     findings: list[Finding] = field(default_factory=list)
+    cluster_column: ColumnName | None = None
+    """The column by which rows were found to belong together."""
 
     def doubt(self, role: str, shares: np.ndarray) -> None:
         """Let the bounds allow for these shares of the rows' weights to have any outcome."""
@@ -153,10 +155,14 @@ def _mark_persons(found: Dependence, roles: list[str], columns: Screening) -> Co
         coarsest = min(names, key=lambda name: first_table[name].nunique())
         for role, table in tables.items():
             found.cluster(role, cluster_codes(table[coarsest]))
-        text = f"Rows with the same {coarsest!r} are a cluster: no split here parts them, and they widen the intervals."
-        found.findings.append(Finding(Check.PERSONS, text))
+        found.findings.append(Finding(Check.PERSONS, clustered_by(coarsest)))
+        found.cluster_column = coarsest
         return coarsest if kind is not IdKind.RARE and len(tables) == len(found.rows) else None
     return None
+
+
+def clustered_by(name: ColumnName) -> str:
+    return f"Rows with the same {name!r} are a cluster: no split here parts them, and they widen the intervals."
 
 
 def _mark_copies(found: Dependence, role: str, copies: np.ndarray, stated: Statements) -> None:

@@ -39,6 +39,7 @@ class Inspection:
     sources: list[ColumnName]
     """The columns that the groups' probabilities were made from."""
     findings: list[Finding]
+    cluster_column: ColumnName | None
 
 
 def inspect_rows(
@@ -60,7 +61,7 @@ def inspect_rows(
         thinning: The most rows of its training that one of the training rows stands for.
     """
     first_role, training = next(iter(rows.items()))
-    codes, named = _group_codes(given[first_role].attributes, protected, training.position)
+    codes, named = group_codes(given[first_role].attributes, protected, training.position)
     ids = given[first_role].cluster_ids
     persons = None if ids is None else cluster_codes(ids)[training.position]
     columns = screen(training.X, training.levels, codes, named, answers.keep, answers.drop, own_model, persons)
@@ -69,7 +70,7 @@ def inspect_rows(
     clusters: dict[str, StatedClusters] = {role: part.clusters if matters else False for role, part in given.items()}
     dependence = find_dependence(rows, clusters, _with_later_persons(columns, rows), answers.stated, thinning)
     if first_role != "training":  # nothing is fitted, so no column is withheld or asked about
-        return Inspection(dependence.rows, columns, [], dependence.findings)
+        return Inspection(dependence.rows, columns, [], dependence.findings, dependence.cluster_column)
     findings = columns.findings + dependence.findings
 
     for name in leaks(training, columns.withheld):
@@ -84,7 +85,7 @@ def inspect_rows(
             "other columns to read. To let it, name one in keep= (--keep)."
         )
         findings.append(Finding(Check.SOURCE_OF_PROBABILITIES, text))
-    return Inspection(dependence.rows, columns, sources, findings)
+    return Inspection(dependence.rows, columns, sources, findings, dependence.cluster_column)
 
 
 def _with_later_persons(columns: Screening, rows: Mapping[str, CodedRows]) -> Screening:
@@ -104,7 +105,7 @@ def _with_later_persons(columns: Screening, rows: Mapping[str, CodedRows]) -> Sc
     return replace(columns, identities=columns.identities | persons)
 
 
-def _group_codes(
+def group_codes(
     attributes: Attributes, protected: Mapping[ColumnName, CellRules], positions: np.ndarray
 ) -> tuple[list[np.ndarray], list[ColumnName]]:
     """Each way to group the rows at these positions, and the names of the columns that the groups came from."""
