@@ -201,6 +201,6 @@ def test_a_criterion_may_have_the_name_that_other_tools_give_it(name, rate):
 
 def test_no_other_criterion_is_suggested_for_one_that_is_not_offered():
     with pytest.raises(ff.InputError, match="The choices are"):
-        ff.Constraint("false_omission_rate_parity")
+        ff.Constraint("average_odds_difference")
     with pytest.raises(ff.InputError, match="Did you mean 'demographic_parity'"):
         ff.Constraint("demografic_parity")

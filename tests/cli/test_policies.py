@@ -246,7 +246,7 @@ def test_unknown_values_in_a_binned_column(run, streamed):
         ("", "", "--favorable no", "Leave --favorable out"),
         ("", "", "--each race", "clashes"),
         ("", "", "--group race", "No constraint of the policy is on 'race'"),
-        ("", "", "--threshold mean", "'median'"),
+        ("", "", "--threshold mean", '"median"'),
         ("", "", "--by job --period month", "no clear date"),
         ("", "", "--out policy.toml", "would be lost"),
     ],

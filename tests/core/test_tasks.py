@@ -118,7 +118,7 @@ def test_the_walk_evens_out_every_class():
     design = np.column_stack([lean, lean * scores[:, 0], X, np.ones(4000)])
     cells = cells_of(PARITY, GRADES, GRADE, np.ones(4000))
     rows = SteeringRows(
-        scores, design, Argmax(), cells, GRADES, GRADE, 1 - softmax(scores, 1), 0.0, np.bincount(GRADE) / 4000
+        scores, design, Argmax(), cells, GRADES, GRADE, 1 - softmax(scores, 1), label_shares=np.bincount(GRADE) / 4000
     )
     decided = [z.argmax(axis=1) for z in (scores, scores + design @ list(walk(rows, 8))[-1])]
     before, after = (pd.crosstab(S, d, normalize="index").diff().abs().max(axis=None) for d in decided)
@@ -133,9 +133,8 @@ def test_the_walk_evens_out_every_class():
 
 
 def test_a_new_criterion_is_one_row_of_one_table(monkeypatch, tmp_path):
-    monkeypatch.setitem(
-        constraints.CRITERIA, "rate_and_recall_parity", constraints.Criterion(("selection_rate", "tpr"))
-    )
+    criterion = constraints.Criterion((RATES["selection_rate"], RATES["tpr"]))
+    monkeypatch.setitem(constraints.CRITERIA, "rate_and_recall_parity", criterion)
     training, validation, test = three()
     front = ff.train(**training.fit, validation=validation, constraints="rate_and_recall_parity")
     front.save(tmp_path, report=True)

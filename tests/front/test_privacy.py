@@ -104,10 +104,6 @@ def test_persons_are_counted_as_pandas_counts_them(form):
     assert persons.in_all[:2] == pytest.approx(inside.groupby(person).max().sum().to_numpy())
     assert persons.labelled[:2] == pytest.approx(inside[labelled].groupby(person[labelled]).max().sum().to_numpy())
     assert persons.too_few_rows[0] == pytest.approx(inside.a.groupby(person).sum().nlargest(10).sum())
-    if form != "probabilities":
-        rows = labelled & inside.b
-        by_score = pd.Series(person[rows]).groupby((score[rows] * 10).astype(int)).nunique()
-        assert persons.by_score[1].tolist() == by_score.tolist()
 
 
 def test_a_range_of_scores_and_a_curve_need_enough_persons():

@@ -98,7 +98,7 @@ def _rule_words(rule):
         words.append(f"--reference={rule.reference[0]}")
     elif rule.reference is not None:
         words += [f"--reference={name}={group}" for name, group in zip(rule.on, rule.reference)]
-    for name in ("within", "max_gap", "min_ratio", "max_unknown"):
+    for name in ("within", "max_gap", "min_ratio", "max_unknown", "at_least", "at_most"):
         if getattr(rule, name) is not None:
             words.append(f"{_flag(name)}={getattr(rule, name)}")
     return words

@@ -83,6 +83,7 @@ def constraints(mixture):
     policy = []
     for rule in mixture.rules:
         fields = stated_fields(rule)
+        fields["criterion"] = rule.criterion
         if is_bare(mixture):
             del fields["on"]
         policy.append(ff.Constraint(**fields))

@@ -51,10 +51,12 @@ class Rule:
     max_gap: float | None = None
     min_ratio: float | None = None
     max_unknown: float | None = None
+    at_least: float | None = None
+    at_most: float | None = None
 
     @property
     def has_tolerance(self):
-        return self.max_gap is not None or self.min_ratio is not None
+        return any(limit is not None for limit in (self.max_gap, self.min_ratio, self.at_least, self.at_most))
 
 
 @dataclass

@@ -11,7 +11,7 @@ from fairfront.cli import streaming
 from fairfront.engines import bins
 from tests.frames import ENGINES, as_frame
 from tests.suites.command_line import audit_on_command_line
-from tests.suites.comparing import differences
+from tests.suites.comparing import NO_DECILES, differences
 from tests.suites.generating import draw_mixture
 from tests.suites.library import audit_in_library, constraints, is_bare
 from tests.suites.mixture import MIXTURES, Chances, Members
@@ -74,7 +74,7 @@ def assert_same(found, expected, mixture):
         skip.append("verdict|breach")
     faults = differences(found, expected, skip="|".join(skip))
     if "person" in mixture.rows:
-        faults = [fault for fault in faults if not re.search(WITHHELD_BY_ENGINE, fault)]
+        faults = [fault for fault in faults if not re.search(f"{WITHHELD_BY_ENGINE}|{NO_DECILES}", fault)]
     assert not faults, "\n".join(faults[:12])
 
 

@@ -82,6 +82,8 @@ RULE_FIELDS = {
     "max_gap": 0.01,
     "min_ratio": 0.99,
     "max_unknown": 0.01,
+    "at_least": 0.99,
+    "at_most": 0.01,
 }
 
 

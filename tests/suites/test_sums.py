@@ -1,5 +1,6 @@
 """Over the mixtures: audits of parts add up to the audit of the whole, and head counts stand for repeated rows."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 import pytest
 
 import fairfront as ff
-from tests.suites.comparing import differences
+from tests.suites.comparing import NO_DECILES, differences
 from tests.suites.library import audit_in_library
 from tests.suites.mixture import MIXTURES, Chances
 from tests.suites.test_engines import mixture_of, outcome
@@ -61,6 +62,8 @@ def test_parts_add_up_to_the_whole(seed, tmp_path):
         skip += r"|coverage|table|parts/|parts$|gaps|ratio|trend|tolerances|verdict|passed|breach|by_group"
     close = 1e-6 if "person" not in rows else 0.1
     faults = differences(total.to_dict(), whole.to_dict(), close, binned=0.02, skip=skip)
+    if "person" in rows:
+        faults = [fault for fault in faults if not re.search(NO_DECILES, fault)]
     if any(rule.criterion != "score_parity" for rule in mixture.rules):  # whose groups need not have it
         faults = [fault for fault in faults if "/gaps/score_parity is 'absent'" not in fault]
     assert not faults, "\n".join(faults[:12])

@@ -100,7 +100,7 @@ def find_groups(
     notes = []
     if is_missing.any():
         notes.append(
-            f"{is_missing.sum():,} rows lack a {'label or a ' if terms.needs_labels else ''}decision, and are left out. "
+            f"{is_missing.sum():,} rows lack a {'label or ' if terms.needs_labels else ''}decision, and are left out. "
             "The rates may be far from those of all the rows."
         )
     if clusters is None or clusters is False:

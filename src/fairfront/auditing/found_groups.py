@@ -13,7 +13,7 @@ import pandas as pd
 
 from fairfront.auditing.predictions import AuditedRows, Chunk, LabelOptions
 from fairfront.auditing.request import AuditRequest
-from fairfront.auditing.rule_search import Rule, RuleSearch
+from fairfront.auditing.rule_search import GroupRule, RuleSearch
 from fairfront.core.attributes import Attributes
 from fairfront.core.grouping import shares_of_persons
 from fairfront.core.intervals import Estimate, Rates
@@ -26,6 +26,8 @@ SEARCH_SHARE = 0.6
 """Finding a rule takes more rows than testing it."""
 BINS, MOST_CATEGORIES = 26, 250
 """An edge then lies within two points of any share of the rows."""
+FEW_VALUES = 100
+"""A column with no more values, such as an age, gets about one bin for each."""
 LEAST_MERIT = 3.0
 """Noise gives a rule of about this merit. One with less would seldom be confirmed, and costs the others power."""
 
@@ -72,7 +74,7 @@ class Confirmed(NamedTuple):
 
 
 class _Test(NamedTuple):
-    rule: Rule
+    rule: GroupRule
     against_others: Rates
     apart: Rates
     """The same without the rows of earlier rules, so that an overlap with one of them confirms nothing."""
@@ -118,18 +120,20 @@ def find(X: pd.DataFrame, served: Served, most: int, least_rows: int, confidence
 
 def _binned(name: str, column: pd.Series, clusters: np.ndarray | None) -> BinnedColumn:
     """With clusters, one row of each sets the bins, so that no bin is one person's."""
+    codes, values = pd.factorize(column)
+    size = min(2 * len(values) + 4, FEW_VALUES) if BINS / 2 < len(values) <= FEW_VALUES else BINS
     if clusters is None:
-        return BinnedColumn.of(name, column, BINS, MOST_CATEGORIES)
-    is_first = ~pd.DataFrame({"cluster": clusters, "value": pd.factorize(column)[0]}).duplicated().to_numpy()
-    return BinnedColumn.of(name, column[is_first], BINS, MOST_CATEGORIES).with_rows(column)
+        return BinnedColumn.of(name, column, size, MOST_CATEGORIES)
+    is_first = ~pd.DataFrame({"cluster": clusters, "value": codes}).duplicated().to_numpy()
+    return BinnedColumn.of(name, column[is_first], size, MOST_CATEGORIES).with_rows(column)
 
 
 def _proposed(
     columns: Sequence[BinnedColumn], rows: np.ndarray, served: Served, most: int, least_rows: int
-) -> list[Rule]:
+) -> list[GroupRule]:
     """The best rule, then the best among the rows that it leaves, and so on."""
     values = served.values if served.higher_is_worse else -served.values
-    rules: list[Rule] = []
+    rules: list[GroupRule] = []
     while len(rules) < most and len(rows) > least_rows:
         rule = RuleSearch(columns, rows, values[rows], served.weights[rows], least_rows).best()
         if rule is None or rule.merit < LEAST_MERIT:

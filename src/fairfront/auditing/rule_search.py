@@ -21,7 +21,7 @@ _PRIOR_ROWS = 20
 """Made-up rows of no residual in each category, so that a few unlucky rows do not put theirs first."""
 
 
-class Rule(NamedTuple):
+class GroupRule(NamedTuple):
     allowed: dict[int, np.ndarray]
     """For each column that it names, a mask of the bins that its rows are in."""
     charges: dict[int, float]
@@ -31,9 +31,9 @@ class Rule(NamedTuple):
     def key(self) -> frozenset[tuple[int, bytes]]:
         return frozenset((column, mask.tobytes()) for column, mask in self.allowed.items())
 
-    def without(self, column: int) -> "Rule":
+    def without(self, column: int) -> "GroupRule":
         kept = [own for own in self.allowed if own != column]
-        return Rule({own: self.allowed[own] for own in kept}, {own: self.charges[own] for own in kept})
+        return GroupRule({own: self.allowed[own] for own in kept}, {own: self.charges[own] for own in kept})
 
     def covers(self, bins: Sequence[np.ndarray] | dict[int, np.ndarray]) -> np.ndarray:
         """A mask of the rows with these bins, by column, that meet it."""
@@ -68,20 +68,20 @@ class RuleSearch:
         self._squares = None if np.ptp(weights) == 0 else weights**2 / np.mean(weights**2)
         self._variance = np.mean(self._amounts**2)
 
-    def best(self) -> Rule | None:
+    def best(self) -> GroupRule | None:
         if not self._variance:
             return None
-        beam, found = [Rule({}, {})], []
+        beam, found = [GroupRule({}, {})], []
         for _ in range(MOST_CONDITIONS):
             longer = [rule for parent in beam for rule in self._longer(parent)]
             beam = _best_distinct([self._refitted(rule) for rule in _best_distinct(longer)])
             found += beam
         return max(found, key=lambda rule: rule.merit, default=None)
 
-    def _rows_of(self, rule: Rule) -> np.ndarray | slice:
+    def _rows_of(self, rule: GroupRule) -> np.ndarray | slice:
         return np.flatnonzero(rule.covers(self._bins)) if rule.allowed else slice(None)
 
-    def _longer(self, parent: Rule, columns: Sequence[int] | None = None) -> Iterator[Rule]:
+    def _longer(self, parent: GroupRule, columns: Sequence[int] | None = None) -> Iterator[GroupRule]:
         """The parent with the best condition on each other column."""
         rows = self._rows_of(parent)
         amounts = self._amounts[rows]
@@ -101,9 +101,9 @@ class RuleSearch:
             merits = np.where(is_usable, total**2 / (2 * self._variance * spread.clip(min=1e-300)) - charges, -np.inf)
             best = int(merits.argmax())
             merit = merits[best] - sum(parent.charges.values())
-            yield Rule(parent.allowed | {place: masks[best] > 0}, parent.charges | {place: charges[best]}, merit)
+            yield GroupRule(parent.allowed | {place: masks[best] > 0}, parent.charges | {place: charges[best]}, merit)
 
-    def _refitted(self, rule: Rule) -> Rule:
+    def _refitted(self, rule: GroupRule) -> GroupRule:
         """Each condition again in turn, given the others. One that was chosen early was chosen among the wrong rows."""
         if len(rule.allowed) > 1:
             for place in list(rule.allowed):
@@ -111,7 +111,7 @@ class RuleSearch:
         return rule
 
 
-def _best_distinct(rules: Sequence[Rule]) -> list[Rule]:
+def _best_distinct(rules: Sequence[GroupRule]) -> list[GroupRule]:
     return sorted({rule.key: rule for rule in rules}.values(), key=lambda rule: -rule.merit)[:BEAM]
 
 

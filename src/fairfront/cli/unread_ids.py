@@ -7,7 +7,9 @@ import pandas as pd
 
 from fairfront.cli.arguments import separated
 from fairfront.cli.labelled_file import LabelledFile
+from fairfront.core.attributes import CellRules
 from fairfront.core.findings import Statement, read_statements
+from fairfront.core.types import ColumnName
 from fairfront.data.checks.identifiers import IdKind, identity
 from fairfront.data.checks.inspection import group_codes
 from fairfront.io.tables.reading import TableFile
@@ -31,7 +33,7 @@ def person_id(source: LabelledFile, tables: Sequence[pd.DataFrame], cells: Seque
         table = pd.concat(own_tables, ignore_index=True)
         attributes = source.attributes(table)
         rules = source.grouping.rules(attributes)
-        protected = {name: rules[name] for name in rules if name in source.asked.protected}
+        protected: dict[ColumnName, CellRules] = {name: rules[name] for name in rules if name in source.asked.protected}
         (pattern, *_), _ = group_codes(attributes, protected, np.arange(len(table)))
         levels = _levels(source, table)
         for name, column in pd.concat(own_cells, ignore_index=True).items():

@@ -191,7 +191,7 @@ def separation(scores: np.ndarray, y: np.ndarray) -> float:
 def separation_of(first: Summary, second: Summary) -> float:
     """As `separation`, from the unweighted summaries of the two classes' scores."""
     both = first + second
-    if not (first.weight and second.weight and both.squares):
+    if not (first.weight and second.weight and both.squares and both.low < both.high):
         return 0.0
     return (second.mean - first.mean) * float(np.sqrt(first.weight * second.weight / both.squares))
 

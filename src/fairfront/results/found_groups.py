@@ -25,7 +25,7 @@ class FoundGroups(found_views.ShownGroups):
     """The groups that `find_groups` confirmed, in the order that they were found. It holds no individual's row.
 
     Example:
-        >>> found = ff.find_groups(y, front[0].predict(X), X)
+        >>> found = ff.find_groups(y, LogisticRegression().fit(X, y).predict(X), X)
         >>> found.members(X).shape == (len(X), len(found))
         True
     """

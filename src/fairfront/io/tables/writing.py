@@ -15,7 +15,7 @@ from fairfront.atomic import writing
 from fairfront.errors import InputError
 
 _FORMULA_START = r"(?:\s*[=+\-@]|[\t\r])"
-_NUMBER = r"[+-]?\d+([.,]\d+)?"
+_NUMBER = r"[+-]?\d+([.,]\d+)?([eE][+-]?\d+)?"
 
 
 def inert(texts: pd.Series) -> pd.Series:

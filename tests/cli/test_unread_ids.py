@@ -1,0 +1,68 @@
+"""A person's id widens the intervals, whether or not a model reads it, and in every round."""
+
+import json
+
+import lightgbm
+import numpy as np
+import pytest
+
+import fairfront as ff
+from fairfront.cli import run
+from tests.support import PARITY, table
+
+FEATURES = ["income", "proxy", "age", "noise"]
+
+
+def panel(seed, persons=400):
+    X, y, sex = table(persons, seed)
+    rows = X[FEATURES].assign(y=y, sex=sex, customer=[f"c{seed}-{number}" for number in range(persons)])
+    rows = rows.loc[rows.index.repeat(10)].reset_index(drop=True)
+    rows[FEATURES] += np.random.default_rng(seed).normal(size=(len(rows), 4)) / 20
+    return rows
+
+
+@pytest.fixture
+def widths(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for seed, name in enumerate(["training", "validation", "holdout", "later"]):
+        panel(seed).to_csv(f"{name}.csv", index=False)
+    lightgbm.LGBMClassifier(n_estimators=5, verbose=-1).fit(panel(0)[FEATURES], panel(0).y).booster_.save_model(
+        "model.txt"
+    )
+
+    def width(line, out="front"):
+        assert run([*line.split(), "--label", "y", "--group", "sex", "--out", out, "--force", "--json"]) == 0
+        assert json.loads(capsys.readouterr().out)["exit_code"] == 0
+        gap = ff.load(out)[0].audit.gap()
+        return gap.high - gap.low
+
+    return width
+
+
+@pytest.mark.parametrize(
+    "command", ["repair training.csv --model model.txt", "fit training.csv --drop customer", "fit training.csv"]
+)
+def test_an_id_counts_although_nothing_reads_it(command, widths):
+    line = f"{command} --validation validation.csv --holdout holdout.csv --constraints {PARITY}"
+    stated, independent = widths(f"{line} --cluster customer"), widths(f"{line} --independent")
+    assert widths(line) == pytest.approx(stated, rel=0.1) and stated > 2 * independent
+    later = "with-holdout front later.csv"
+    assert widths(later, "second") == pytest.approx(widths(f"{later} --cluster customer", "second"))
+
+
+def test_new_rows_need_the_column_that_clustered_the_old():
+    old, new = panel(0), panel(1)
+    front = ff.train(old[[*FEATURES, "customer"]], old.y, sensitive_features=old.sex)
+    with pytest.raises(ff.InputError, match="clustered by 'customer'"):
+        front.with_holdout((new[FEATURES], new.y, new.sex))
+    assert len(front.with_holdout(ff.Rows(new[FEATURES], new.y, new.sex, clusters=False))) == len(front)
+
+
+@pytest.mark.parametrize("stamp", [int, "{}Q1".format, "{}-06-30".format])
+def test_used_rows_are_known_under_a_new_date(stamp):
+    X, y, sex = table(3000)
+    front = ff.train(X.assign(when=[stamp(2022), stamp(2023)] * 1500), y, sensitive_features=sex)
+    with pytest.raises(ff.InputError, match="can confirm nothing"):
+        front.with_holdout((X.assign(when=stamp(2024)), y, sex), assume=["same_columns"])
+    fresh = table(3000, 1)
+    assert front.with_holdout((fresh.X.assign(when=stamp(2024)), fresh.y, fresh.s), assume=["same_columns"])
