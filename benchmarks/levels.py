@@ -165,7 +165,7 @@ def worst_groups(case, seed, develop):
     return levels | {"seconds": ours.seconds, "DFR seconds": theirs.seconds}
 
 
-def loans(rows, seed):
+def loans(rows, seed, with_logarithms=False):
     """A default loses the amount, and a loan that is repaid earns its interest."""
     random = np.random.default_rng(seed)
     s = (random.random(rows) < 0.35).astype(int)
@@ -174,13 +174,17 @@ def loans(rows, seed):
     X["area"] += 1.5 * s
     X["amount"] = np.exp(9 + 0.3 * X.income + 0.7 * random.normal(size=rows)).round()
     X["interest"] = (X.amount * random.uniform(0.08, 0.4, rows)).round()
+    if with_logarithms:
+        X = X.assign(log_amount=np.log(X.amount), log_interest=np.log(X.interest))
     chance = expit(-2.2 - 0.9 * X.income + 0.7 * X.debt - 0.6 * X.history)
     return Part(X, (random.random(rows) < chance).astype(int).to_numpy(), s)
 
 
-def profit(model, seed, volume=0.6, gap=0.04):
+def profit(model, with_logarithms, seed, volume=0.6, gap=0.04):
     """Each rule's profit for each applicant, at one volume and one gap. The two rankings are repaired by a plug-in."""
-    train, validation, test = (loans(rows, 3 * seed + role) for role, rows in enumerate((40_000, 30_000, 400_000)))
+    train, validation, test = (
+        loans(rows, 3 * seed + role, with_logarithms) for role, rows in enumerate((40_000, 30_000, 400_000))
+    )
     base = model.fit(train.X, train.y)
     earned = np.where(test.y, -test.X.amount, test.X.interest)
 
@@ -233,10 +237,11 @@ def main(given: argparse.Namespace):
         from sklearn.pipeline import make_pipeline
 
         models = {
-            "LightGBM": LGBMClassifier(verbose=-1),
-            "logistic": make_pipeline(StandardScaler(), LogisticRegression()),
+            "LightGBM": (LGBMClassifier(verbose=-1), False),
+            "logistic": (make_pipeline(StandardScaler(), LogisticRegression()), False),
+            "logistic, with logarithms": (make_pipeline(StandardScaler(), LogisticRegression()), True),
         }
-        table = {name: mean_of(lambda seed, model=model: profit(model, seed), 3) for name, model in models.items()}
+        table = {name: mean_of(lambda seed, model=model: profit(*model, seed), 3) for name, model in models.items()}
         show("Profit for each applicant", pd.DataFrame(table).T, 2)
 
 

@@ -114,7 +114,8 @@ def find(X: pd.DataFrame, served: Served, most: int, least_rows: int, confidence
             others=Estimate(*figures[:, 0].tolist()),
         )
 
-    confirmed = _by_holm(tests, served.higher_is_worse, 1 - confidence)
+    # One tail, as in the intervals that are shown. It leaves room for the bounds' being approximate with clusters.
+    confirmed = _by_holm(tests, served.higher_is_worse, (1 - confidence) / 2)
     return Confirmed(list(map(described, confirmed)), len(rules), len(searched), len(confirming))
 
 

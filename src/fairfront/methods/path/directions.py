@@ -149,6 +149,18 @@ def direction_responses(
     return Responses(contrasts, np.array(source), factors, gaps, has_sure_factors)
 
 
+def refitting_responses(cells: Cells, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Return the score and the label with balanced cells, which together span a refit of a linear model as DFR's is.
+
+    A last layer may be far from its best before any repair, and differences between groups do not show that.
+    Shape (rows, 2).
+    """
+    of_key = np.bincount(cells.key, cells.weights)
+    balanced = (2 * y - 1) / of_key[cells.key]
+    table = np.column_stack([scores[:, 0], balanced])
+    return (table - table.mean(axis=0)) / (table.std(axis=0) + TINY)
+
+
 def _rank_polynomials(scores: np.ndarray, degree: int) -> list[np.ndarray]:
     """Return the Legendre polynomials of degrees 1 to `degree`, at each score's rank between -1 and 1."""
     ranks = 2 * rankdata(scores) / (len(scores) + 1) - 1

@@ -19,13 +19,13 @@ import numpy as np
 
 from fairfront.core.cells import Cells
 from fairfront.core.costs import Costs
-from fairfront.core.outcomes import LOSSES
+from fairfront.core.outcomes import DECISIONS, LOSSES
 from fairfront.core.sampling import row_sampler
 from fairfront.data.rows import CodedRows
 from fairfront.errors import InputError
 from fairfront.front.search import Candidate, Search
 from fairfront.methods.head import through_head
-from fairfront.methods.path.directions import FittedDirections, Linearisation, direction_responses
+from fairfront.methods.path.directions import FittedDirections, Linearisation, direction_responses, refitting_responses
 from fairfront.methods.path.level import NO_INTERCEPT, at_own_level, intercept_is_free
 from fairfront.methods.path.objective import OBJECTIVES, WalkObjective
 from fairfront.methods.path.parameters import last_layer_of, parameter_directions
@@ -194,7 +194,10 @@ def _fit_directions(
     if isinstance(model, Boostable):
         fitted = tree_directions(repair, model, rows, validation, responses, weights)
     else:
-        fitted = parameter_directions(repair, rows, validation, responses.table, weights)
+        table = responses.table
+        if repair.predictor.binary and cells.level_signs[cells.of_kind(DECISIONS)].any():
+            table = np.hstack([table, refitting_responses(cells, start, rows.y)])
+        fitted = parameter_directions(repair, rows, validation, table, weights)
 
     if repair.out_of_fold is None:
         return fitted
