@@ -57,6 +57,8 @@ nav:
   - Asking for fairness:
       - criteria.md
       - policies.md
+      - floors.md
+      - finding-groups.md
       - tasks.md
       - guarantee.md
       - report.md

@@ -14,13 +14,16 @@ ROOT = Path(__file__).parents[1]
 NAMES = sorted((name for name in fairfront.__all__ if name != "__version__"), key=lambda name: (name < "a", name))
 # These classes also have members that only the package uses.
 MEMBERS = {
-    "Audit": "by_group overall gap ratio impact_ratios passed trend calibration accuracy rows groups undefined "
+    "Audit": "by_group overall gap ratio lowest highest impact_ratios passed trend calibration accuracy rows groups undefined "
     "breach finding remarks to_dict metrics plus save plot page",
     "Constraint": "",
+    "FoundGroups": "table members finding remarks to_dict page",
+    "Rate": "",
     "Front": "select selected verdict table constraints notes finding with_holdout with_drivers hypervolume plot "
     "to_dict save page",
     "Memberships": "",
     "Point": "predict predict_proba decision_function encode model export verify classes threshold explain swaps "
+    "reasons contributions proxies "
     "method trivial validation_gap",
     "Probabilities": "",
 }
