@@ -27,7 +27,9 @@ def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["example"])
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/from-fairlearn.md", "docs/report.md", "docs/explaining.md", "docs/floors.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/from-fairlearn.md", "docs/report.md", "docs/explaining.md", "docs/floors.md"]
+)
 def test_a_pages_python_runs(page, capsys):
     exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)), {})
     assert "<Point" in capsys.readouterr().out
@@ -35,7 +37,10 @@ def test_a_pages_python_runs(page, capsys):
 
 @pytest.mark.parametrize(
     "page",
-    [*(ROOT / f"docs/{name}.md" for name in ("tutorial", "policies", "engines", "finding-groups")), *ROOT.glob("docs/guides/*.md")],
+    [
+        *(ROOT / f"docs/{name}.md" for name in ("tutorial", "policies", "engines", "finding-groups")),
+        *ROOT.glob("docs/guides/*.md"),
+    ],
     ids=lambda p: p.stem,
 )
 def test_a_guide_can_be_followed(page, capsys):

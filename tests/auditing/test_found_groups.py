@@ -1,6 +1,7 @@
 """`find_groups`, against planted groups and pandas."""
 
 import json
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -111,3 +112,21 @@ def test_the_command_writes_each_rows_groups(tmp_path, capsys):
     written = pd.read_csv(tmp_path / "out.csv")
     assert written.found_1.astype(bool).equals(PLANTED["ward"])
     assert written.iloc[:, :7].equals(pd.read_csv(tmp_path / "rows.csv"))
+
+
+DAYS = (X.seen - X.seen.min()).dt.days
+TYPES = {
+    "date": (X.seen.dt.date, X.seen),
+    "decimal": (DAYS.map(Decimal), DAYS),
+    "duration": (X.seen - X.seen.min(), (X.seen - X.seen.min()).astype(object)),
+    "zone": (X.seen.dt.tz_localize("Asia/Tokyo"), X.seen.dt.tz_localize("Asia/Tokyo").dt.tz_convert("UTC")),
+    "code": ((DAYS // 40).map("{:05}".format), DAYS // 40),
+}
+
+
+@pytest.mark.parametrize("name", TYPES)
+def test_a_column_of_any_type_is_searched_and_read_again_in_another(name):
+    searched, later = (column.to_frame("when") for column in TYPES[name])
+    found = ff.find_groups(Y, decisions(PLANTED["dates"]), searched)
+    assert jaccard(found.members(searched).iloc[:, 0], PLANTED["dates"]) > 0.8
+    assert found.members(later).equals(found.members(searched))

@@ -4,6 +4,7 @@ import json
 
 import lightgbm
 import numpy as np
+import pandas as pd
 import pytest
 
 import fairfront as ff
@@ -66,3 +67,37 @@ def test_used_rows_are_known_under_a_new_date(stamp):
         front.with_holdout((X.assign(when=stamp(2024)), y, sex), assume=["same_columns"])
     fresh = table(3000, 1)
     assert front.with_holdout((fresh.X.assign(when=stamp(2024)), fresh.y, fresh.s), assume=["same_columns"])
+
+
+def test_a_dropped_number_that_is_each_persons_own_counts_too(widths):
+    rows = panel(0, 1500)
+    rows.assign(customer=pd.util.hash_pandas_object(rows.customer, index=False) % 10**7).to_csv(
+        "numbered.csv", index=False
+    )
+    line = f"fit numbered.csv --drop customer --constraints {PARITY}"
+    assert widths(line) > 2 * widths(f"{line} --independent")
+
+
+def test_rows_that_certify_need_the_id_that_the_others_have(widths, capsys):
+    panel(2).drop(columns="customer").to_csv("holdout.csv", index=False)
+    line = "repair training.csv --model model.txt --validation holdout.csv --label y --group sex --out front"
+    assert run(line.split()) == 2 and "'customer' names persons" in capsys.readouterr().err
+    old, new = panel(0), panel(1)
+    model = lightgbm.Booster(model_file="model.txt")
+    with pytest.raises(ff.InputError, match="'customer' names persons"):
+        ff.repair(
+            model,
+            old[[*FEATURES, "customer"]],
+            old.y,
+            sensitive_features=old.sex,
+            validation=(new[FEATURES], new.y, new.sex),
+        )
+
+
+def test_new_rows_give_their_costs_though_the_model_reads_none(widths):
+    for name in ("training", "validation", "later"):
+        pd.read_csv(f"{name}.csv").assign(loss=lambda rows: rows.age.abs().fillna(1).round()).to_csv(
+            f"{name}.csv", index=False
+        )
+    widths("repair training.csv --model model.txt --validation validation.csv --costs 1,loss")
+    assert widths("with-holdout front later.csv", "second")

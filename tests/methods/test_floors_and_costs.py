@@ -129,3 +129,25 @@ def test_each_rows_own_costs_raise_the_profit(volume):
 )
 def test_peers_names_are_understood(name, ours):
     assert ff.Constraint(name).criterion == ours
+
+
+def test_labels_that_follow_a_decision_certify_no_calibration():
+    random = np.random.default_rng(0)
+    risk = random.uniform(0.1, 0.5, 50_000)
+    y = random.random(len(risk)) < risk
+    decided = random.random(len(y)) < np.where(y, 0.8, 0.2)
+    known = np.where(random.random(len(y)) < np.where(decided, 0.9, 0.2), y, np.nan)
+    among_known = risk * 0.76 / (risk * 0.76 + (1 - risk) * 0.34)
+    asked = {
+        "y_score": among_known,
+        "sensitive_features": np.arange(len(y)) % 2,
+        "constraints": ff.Constraint("calibration_error", at_most=0.1),
+    }
+    assert ff.audit(y, decided, **asked).verdict == "breached"
+    uneven = ff.audit(known, decided, **asked)
+    assert uneven.highest().value < 0.05 and uneven.verdict == "inconclusive"
+
+
+def test_a_stated_ceiling_may_take_most_of_the_positive_decisions():
+    point = repaired(MODELS["booster"], ff.Constraint("false_positive_rate", at_most=0.02)).select()
+    assert means(point.predict(NEW.X), NEW.y == 0).max() < 0.02

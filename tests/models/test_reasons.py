@@ -121,3 +121,23 @@ def test_proxies_say_how_well_each_feature_tells_each_attribute(tmp_path):
     front.save(tmp_path / "front")
     assert ff.load(tmp_path / "front", model=front[0].model)[-1].proxies.equals(proxies)
     assert "Features as proxies" in front.page()
+
+
+def test_catboosts_parts_do_not_depend_on_the_batch():
+    catboost = pytest.importorskip("catboost")
+    point = repaired(catboost.CatBoostClassifier(20, cat_features=["job"], verbose=0, allow_writing_files=False))[-1]
+    alone = pd.concat(point.contributions(NEW.X[place : place + 1]) for place in range(5))
+    assert alone.to_numpy() == pytest.approx(point.contributions(NEW.X)[:5].to_numpy())
+
+
+def test_a_category_that_one_person_has_leaves_a_linear_models_parts_exact():
+    def with_own_jobs(part):
+        return part._replace(
+            X=part.X.assign(job=part.X.job.astype(str).mask(part.X.index < 20, part.X.index.astype(str)))
+        )
+
+    training, validation = with_own_jobs(TRAINING), with_own_jobs(VALIDATION)
+    point = repaired(encoded(LogisticRegression()), training, validation, assume=["independent_rows"])[0]
+    together = point.contributions(training.X[:30])
+    assert together[25:].to_numpy() == pytest.approx(point.contributions(training.X[25:30]).to_numpy())
+    assert together[:1].to_numpy() == pytest.approx(point.contributions(training.X[:1]).to_numpy())

@@ -77,8 +77,9 @@ def find_groups(
     check_count("min_group_size", min_group_size, least=LEAST_PERSONS)
     check_between("confidence", confidence, 0.5, 1)
     check_choice("worse", worse, [None, "higher", "lower"])
-    check_rows_match({"X": X, "y_true": y_true, "y_pred": y_pred, "sample_weight": sample_weight, "clusters": clusters})
     table = named_table(X)
+    columns = {"y_true": y_true, "y_pred": y_pred, "sample_weight": sample_weight}
+    check_rows_match({"X": table, **columns, "clusters": None if clusters is False else clusters})
     if not table.shape[1]:
         raise InputError("X has no column for a rule to name.")
     limits.check_limit(
@@ -158,6 +159,10 @@ def _values(
         return errors, np.isnan(errors)
 
     predicted = as_column(y_pred, "y_pred")
+    if predicted.dtype.kind == "f" and (predicted % 1 > 0).any() and labels.positive_decisions is None:
+        raise InputError(
+            'y_pred holds fractions. Cut scores at your threshold, or for numbers pass task="regression" (--task).'
+        )
     truth = None if y_true is None else as_column(y_true, "y_true")
     chunk = Chunk(None, RowWeights.of(np.ones(len(predicted)), None))
     read = read_predictions(AuditedRows(truth, predicted, Attributes({}), None, chunk), labels, needs_decisions=True)

@@ -88,8 +88,9 @@ class Tolerance:
             if not any(measure in constraint.tolerances for constraint in asked):
                 own = " or ".join(dict.fromkeys(each.option for one in constraints for each in one.measures))
                 raise InputError(
-                    f"None of the constraints is limited by {measure.option}. Give {own}, or add a Constraint that has "
-                    f"{measure.option}."
+                    f"None of the constraints is limited by {measure.option}. Give {own}, or name a constraint that it "
+                    f"suits (--constraints). To limit a rate in an unusual way, state {measure.option} in "
+                    "the Constraint itself (in a --policy)."
                 )
 
     @property

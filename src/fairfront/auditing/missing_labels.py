@@ -14,7 +14,7 @@ import numpy as np
 
 from fairfront.core.intervals import Rates
 from fairfront.core.moments import Moments
-from fairfront.core.rates import FN, FP, TN, TP, UNLABELLED_NO, UNLABELLED_YES, RateTerms
+from fairfront.core.rates import FN, FP, LABELLED, TN, TP, UNLABELLED, UNLABELLED_NO, UNLABELLED_YES, RateTerms
 
 _HIDDEN_SHARE = 0.1
 """Labels that are this much rarer after one decision than after the other are exceptions, and no sample of it."""
@@ -100,16 +100,26 @@ class UnevenLabels:
         """Whether the slopes show a group's labels to be selective. Its weighted means blur that with the others'."""
         return bool(self.may_be_hidden[:, len(self.moments.partition.groups) : -1].any())
 
+    def _in_doubt(self, selective: np.ndarray) -> np.ndarray:
+        """Shape (outcomes, columns, decisions): the weight that lacks labels beyond the commoner side's share."""
+        labelled, decided = _by_decision(self.moments.sums)
+        share = (labelled / np.where(decided > 0, decided, np.inf)).clip(0, 1)
+        even_share = np.where(selective[:, None], 1.0, share.max(axis=-1, keepdims=True))
+        return np.asarray((even_share * decided - labelled).clip(min=0))
+
+    def allowed_for_in_bins(self, rates: Rates, bins: Moments, selective: np.ndarray) -> Rates:
+        """As `allowed_for`, for each bin of the scores. All of a group's rows in doubt may lie in any one bin."""
+        in_doubt = np.minimum(self._in_doubt(selective).sum(axis=-1), bins.sums @ UNLABELLED)
+        bias = in_doubt / np.maximum(bins.sums @ LABELLED + in_doubt, _ROUNDING)
+        return replace(rates, bias_down=bias, bias_up=bias)
+
     def allowed_for(self, rates: Rates, rate: RateTerms, selective: np.ndarray) -> Rates:
         """The rates, with how far each would move if the rows that lack labels unevenly had the worst ones.
 
         Args:
             selective: A mask of the columns in which every missing label is in doubt.
         """
-        labelled, decided = _by_decision(self.moments.sums)
-        share = (labelled / np.where(decided > 0, decided, np.inf)).clip(0, 1)
-        even_share = np.where(selective[:, None], 1.0, share.max(axis=-1, keepdims=True))
-        in_doubt = (even_share * decided - labelled).clip(min=0)
+        in_doubt = self._in_doubt(selective)
 
         # A ratio of sums is at its extremes where all of a decision's rows in doubt have the same label.
         sums = self.moments.sums @ rate.parts

@@ -20,7 +20,7 @@ from fairfront.auditing.scores import ScoreSummary
 from fairfront.core.grouping import LEAST_NAMED
 from fairfront.core.intervals import Rates, Span
 from fairfront.core.moments import Moments
-from fairfront.core.outcomes import DECISIONS, LOSSES, VALUES, Measured, OutcomeKind
+from fairfront.core.outcomes import CALIBRATION, DECISIONS, LOSSES, VALUES, Measured, OutcomeKind
 from fairfront.core.rates import LABELLED, RATES, RateTerms
 from fairfront.core.survey import Summaries
 from fairfront.core.target import Target
@@ -223,6 +223,9 @@ class GroupSums:
                 rates = rates.without(self.distorted(rate))
                 if kind is DECISIONS and self._uneven is not None and self.has_uneven_labels:
                     rates = self._uneven.allowed_for(rates, rate, self.distorted(RATES["accuracy"]))
+                elif kind is CALIBRATION and self._uneven is not None and self.has_uneven_labels:
+                    bins = self.measured[kind].moments
+                    rates = self._uneven.allowed_for_in_bins(rates, bins, self.distorted(RATES["accuracy"]))
                 elif kind is DECISIONS and self._uneven is not None:
                     rates = with_reweighted(rates, rate, self.moments)
             self._rates[key] = self._allowing_for_undecided(rates, kind, rate)

@@ -1,18 +1,41 @@
 """`fairfront find-groups`."""
 
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
 
+from cyclopts import Parameter
+
 from fairfront.cli.arguments import check_output
 from fairfront.cli.options import Columns, FileOptions
-from fairfront.errors import InputError
 from fairfront.presentation.terminal import note, print_json, say, show
 
-_OF_NAMED_GROUPS = (
-    "policy group each reference within unknown max_unknown probability membership background offset exposure bins "
-    "small_groups constraints keep assume"
-)
-"""The shared options that mean nothing in a search."""
+
+@Parameter(name="*", group="Labels and rows")
+@dataclass(frozen=True, kw_only=True)
+class SearchColumns:
+    """Those of `Columns` that mean something where no group is named."""
+
+    label: str | None = None
+    """The column of true labels. A selection rate needs none."""
+    label_threshold: float | None = None
+    """Labels that are numbers are positive from this one up."""
+    task: Literal["binary", "multiclass", "regression"] | None = None
+    """What a label of more than two numbers is."""
+    positive: list[str] | None = None
+    """The positive label. Repeat it if several count as positive."""
+    weight: str | None = None
+    """A column of sample weights."""
+    cluster: str | None = None
+    """The column of the person, patient or account of each row."""
+    independent: bool = False
+    """The rows are independent, even if they look like copies."""
+    min_group_size: int | None = None
+    """The fewest of the searched rows that a rule may cover. By default 50."""
+    drop_label: list[str] | None = None
+    """Leave out the rows with this label. Repeat it."""
+    drop: list[str] | None = None
+    """A column that no rule may name. Repeat it, or separate names with commas."""
 
 
 def find_groups(
@@ -29,7 +52,7 @@ def find_groups(
     out: Path | None = None,
     report: Path | None = None,
     json: bool = False,
-    names: Columns = Columns(),
+    names: SearchColumns = SearchColumns(),
     reading: FileOptions = FileOptions(),
 ) -> None:
     """Find groups that a model serves badly, as rules over the file's other columns, and confirm them on other rows.
@@ -52,13 +75,13 @@ def find_groups(
     from fairfront.io.tables.writing import check_table_path, write_table
     from fairfront.presentation import found_views
 
-    if given := [name for name in _OF_NAMED_GROUPS.split() if getattr(names, name) != getattr(Columns(), name)]:
-        raise InputError(f"find-groups makes its own groups, and takes no --{given[0].replace('_', '-')}.")
     for path in filter(None, (out, report)):
         check_output(path, data)
     if out:
         check_table_path(out)
-    source = SearchedFile(data, names, reading, prediction)
+    source = SearchedFile(data, Columns(**asdict(names)), reading, prediction)
+    if out:
+        source.check_room_for_members()
     found = source.search(
         positive_decision, rate=rate, worse=worse, max_groups=max_groups, confidence=confidence, random_state=seed
     )

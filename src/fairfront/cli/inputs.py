@@ -12,11 +12,12 @@ from fairfront.cli.offsets import OffsetColumn
 from fairfront.cli.options import Columns, FileOptions, Wanted
 from fairfront.cli.policy_options import settled
 from fairfront.cli.table_files import find_all, open_table
-from fairfront.cli.unread_ids import person_id, unread_columns
+from fairfront.cli.unread_ids import person_ids, typed, unread_columns
 from fairfront.core.columns import spelling
 from fairfront.core.findings import Check, Doubt, Finding, Statement, WayOut, read_statements
 from fairfront.core.types import ColumnName, Json, Label, UserModel
 from fairfront.data.checks.dependence import clustered_by
+from fairfront.data.checks.identifiers import IdKind
 from fairfront.data.given import Rows
 from fairfront.data.schema import CATEGORY, NUMBER
 from fairfront.errors import InputError
@@ -98,6 +99,9 @@ class Inputs:
             self.features += [] if name in self.features else [name]
 
         self._cluster = source.cluster
+        self._reads_by_name = not self.text and (model is None or bool(self.renames))
+        self._carried: list[str] = []
+        """The columns of X that are there only for the checks."""
         self.tables, self.notes = self._read(paths, reader, keep_all, certifies)
         if self.offset:
             name, is_exposure = self.offset
@@ -127,13 +131,14 @@ class Inputs:
             reader.kinds |= {name: TEXT for name in source.file.names if name not in wanted}
         files = {0: source.file}
         files |= {place: open_table(path, source.reading, wanted) for place, path in enumerate(paths) if place and path}
-        unread = unread_columns(source, list(files.values()), read) if certifies else []
         tables, unread_cells = {}, []
         faults = Faults()
         for place, file in files.items():
             reader.next_file(file.separator, self.conventions)
             columns = file.names if keep_all and file is source.file else wanted
             with faults.of(place):
+                own = file.find_each(wanted, among_repeats=True)
+                unread = unread_columns(source, file, [*read, *own]) if certifies else []
                 cells = pd.concat(source.chunks(file, columns + unread))
                 unread_cells.append(cells[unread])
                 tables[place] = _values(file, reader, cells[columns])
@@ -142,12 +147,29 @@ class Inputs:
         faults.refuse()
         _share_categories(list(tables.values()))
         notes = dict.fromkeys(line for file in files.values() for line in file.notes)
-        if (found := person_id(source, list(tables.values()), unread_cells)) is not None:
-            self._cluster = found
-            notes[f"{clustered_by(found)} If they are not, pass --independent."] = None
-            for table, cells in zip(tables.values(), unread_cells):
-                table[found] = cells[found]
+        notes |= dict.fromkeys(self._carry_ids(list(tables.values()), unread_cells))
         return [tables.get(place) for place in range(len(paths))], [*notes, *reader.notes()]
+
+    def _carry_ids(self, tables: list[pd.DataFrame], unread: list[pd.DataFrame]) -> list[str]:
+        """Show the library the unread columns that point to persons. Return any note on them."""
+        found = person_ids(self.source, tables, unread)
+        is_everywhere = {name: all(name in cells for cells in unread) for name in found}
+        for name, kind in found.items():
+            if kind is IdKind.PERSON and name not in unread[-1]:
+                raise InputError(
+                    f"The column {name!r} names persons, and the file that certifies lacks it. Add it there, or pass "
+                    "--independent if each of its rows is another person's, and none of them is in an earlier file."
+                )
+            if is_everywhere[name] and self._reads_by_name:
+                self._carried.append(name)
+                for table, cells in zip(tables, unread):
+                    table[name] = typed(cells[name]) if kind is IdKind.TRAIT else cells[name].astype(object)
+            elif self._cluster is None and not self._carried and (kind is IdKind.PERSON or len(tables) == 1):
+                self._cluster = name  # X has no room for it
+                for table, cells in zip(tables, unread):
+                    table[name] = cells.get(name)
+                return [f"{clustered_by(name)} If they are not, pass --independent."]
+        return []
 
     def _suit(self, model: UserModel, reader: Interpreter) -> None:
         """Read the columns under the names, and with the spellings, that the user's model knows."""
@@ -197,7 +219,11 @@ class Inputs:
 
     def _rows(self, table: pd.DataFrame) -> Rows:
         source = self.source
-        X = table[self.text].astype(object) if self.text else table[self.features].rename(columns=self.renames)
+        X = (
+            table[self.text].astype(object)
+            if self.text
+            else table[self.features + self._carried].rename(columns=self.renames)
+        )
         weights = table[source.weight] if source.weight else None
         clusters = table[self._cluster] if self._cluster else None
         offset = self.offset.offsets(table[self.offset.name]) if self.offset else None
@@ -229,6 +255,7 @@ class Inputs:
         return {name: part for name, part in self.training._asdict().items() if part is not None} | {
             "validation": self.rows(1),
             "keep": self.model_columns(source.names.keep),
+            "drop": [] if self.renames else self._carried,
             "assume": separated(source.names.assume),
             "constraints": source.asked.constraints,
             "task": source.names.task,

@@ -12,13 +12,13 @@ from fairfront.cli.new_rows import NewRows
 from fairfront.cli.offsets import OffsetColumn
 from fairfront.cli.options import Columns, FileOptions
 from fairfront.cli.policy_options import settled
-from fairfront.cli.unread_ids import person_id, unread_columns
+from fairfront.cli.unread_ids import person_ids, unread_columns
 from fairfront.core.constraints import Constraint
 from fairfront.core.findings import read_statements
 from fairfront.core.target import Binary
 from fairfront.core.types import Json
 from fairfront.data.checks.dependence import clustered_by
-from fairfront.data.column_schema import Column
+from fairfront.data.column_schema import NUMBER, Column
 from fairfront.data.given import Rows
 from fairfront.errors import InputError
 from fairfront.io.policy_file import read_policy_file
@@ -40,12 +40,17 @@ def labelled_rows(front: Front, path: Path, names: Columns, reading: FileOptions
     reader = source.interpreter()
     columns = list(dict.fromkeys(filter(None, [source.label, source.weight, source.cluster, *source.groups])))
     features = [str(column.name) for column in _read_by_all(front)]
-    unread = unread_columns(source, [source.file], [*columns, *features])
+    costs = source.file.find_each(name for name in front[0].costs.columns if name and name not in features)
+    reader.kinds |= dict.fromkeys(costs, NUMBER)
+    columns += [name for name in costs if name not in columns]
+    unread = unread_columns(source, source.file, [*columns, *features])
     cells = pd.concat(source.chunks(source.file, columns + unread))
     table = reader(cells[columns])
     clusters, notes = table.get(source.cluster), []
     found = front.record.grouping.get("cluster_column")
-    if (found := found if found in unread else person_id(source, [table], [cells[unread]])) is not None:
+    if found not in unread:
+        found = next(iter(person_ids(source, [table], [cells[unread]])), None)
+    if found is not None:
         clusters, notes = cells[found], [clustered_by(found)]
     offset_column = OffsetColumn.of(names.offset, names.exposure, conventions)
     stated = read_statements(separated(source.names.assume))
@@ -55,7 +60,7 @@ def labelled_rows(front: Front, path: Path, names: Columns, reading: FileOptions
     kept = X.index.get_indexer(table.index)  # --drop-label leaves some rows out
 
     rows = Rows(
-        X.iloc[kept],
+        X.iloc[kept].join(table[costs]) if costs else X.iloc[kept],
         table.get(source.label),
         source.attributes(table),
         table.get(source.weight),

@@ -1,5 +1,6 @@
 """The work of `fairfront find-groups`: from a file to the arguments of the library's call, and back."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -52,10 +53,12 @@ class SearchedFile:
             **options,
         )
 
+    def check_room_for_members(self) -> None:
+        if taken := [name for name in self._cells if re.fullmatch(r"found_\d+", name)]:
+            raise InputError(f"The file already has a column {taken[0]!r}, as --out would write. Rename it.")
+
     def with_members(self, found: FoundGroups) -> pd.DataFrame:
         """The file's own cells, and a column for each group."""
         members = found.members(self._table).astype(int)
         members.columns = pd.Index([f"found_{place + 1}" for place in range(len(found))])
-        if taken := [name for name in members if name in self._cells]:
-            raise InputError(f"The file already has a column {taken[0]!r}. Rename it.")
         return self._cells.join(members)

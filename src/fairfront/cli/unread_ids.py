@@ -14,32 +14,36 @@ from fairfront.data.checks.identifiers import IdKind, identity
 from fairfront.data.checks.inspection import group_codes
 from fairfront.io.tables.reading import TableFile
 
+_OF_PERSONS = (IdKind.PERSON, IdKind.TRAIT)
 
-def unread_columns(source: LabelledFile, files: Sequence[TableFile], read: Collection[str | None]) -> list[str]:
-    """Those that every file has. There are none to look at if the user has said what the clusters are."""
+
+def unread_columns(source: LabelledFile, file: TableFile, read: Collection[str | None]) -> list[str]:
+    """There are none to look at if the user has said what the clusters are."""
     names = source.names
     if names.cluster or names.independent or Statement.INDEPENDENT_ROWS in read_statements(separated(names.assume)):
         return []
-    unread = [name for name in source.file.names if name not in read and name not in source.file.twins]
-    return [name for name in unread if all(name in file.names for file in files)]
+    return [name for name in file.names if name not in read and name not in file.twins]
 
 
-def person_id(source: LabelledFile, tables: Sequence[pd.DataFrame], cells: Sequence[pd.DataFrame]) -> str | None:
-    """The coarsest column of the unread `cells` that names persons, in the last file or in all of them together."""
-    if not cells[0].shape[1]:
-        return None
+def person_ids(
+    source: LabelledFile, tables: Sequence[pd.DataFrame], cells: Sequence[pd.DataFrame]
+) -> dict[str, IdKind]:
+    """The unread `cells` that point to persons, in one file or in all together. The surest and coarsest come first."""
     found = {}
-    for own_tables, own_cells in [(tables[-1:], cells[-1:]), *([(tables, cells)] if len(tables) > 1 else [])]:
-        table = pd.concat(own_tables, ignore_index=True)
+    shared = [name for name in cells[0] if all(name in own for own in cells)]
+    together = [(pd.concat(tables), pd.concat(own[shared] for own in cells))] if shared and len(cells) > 1 else []
+    for table, own in [*zip(tables, cells), *together]:
+        if not own.shape[1]:
+            continue
+        table = table.reset_index(drop=True)
         attributes = source.attributes(table)
         rules = source.grouping.rules(attributes)
         protected: dict[ColumnName, CellRules] = {name: rules[name] for name in rules if name in source.asked.protected}
         (pattern, *_), _ = group_codes(attributes, protected, np.arange(len(table)))
-        levels = _levels(source, table)
-        for name, column in pd.concat(own_cells, ignore_index=True).items():
-            if identity(_typed(column), levels, pattern) is IdKind.PERSON:
-                found[str(name)] = cells[-1][name].nunique()
-    return min(found, key=lambda name: found[name], default=None)
+        for name, column in own.items():
+            if (kind := identity(typed(column), _levels(source, table), pattern)) in _OF_PERSONS:
+                found[str(name)] = _OF_PERSONS.index(kind), column.nunique()
+    return {name: _OF_PERSONS[found[name][0]] for name in sorted(found, key=lambda name: found[name])}
 
 
 def _levels(source: LabelledFile, table: pd.DataFrame) -> np.ndarray:
@@ -50,10 +54,10 @@ def _levels(source: LabelledFile, table: pd.DataFrame) -> np.ndarray:
     return np.asarray(pd.factorize(labels > labels.median() if are_numbers else labels)[0])
 
 
-def _typed(cells: pd.Series) -> pd.Series:
+def typed(cells: pd.Series) -> pd.Series:
     """As numbers, if all of them are."""
     codes, values = pd.factorize(cells)
     numbers = pd.to_numeric(pd.Series(np.asarray(values, dtype=object)), errors="coerce")
-    if numbers.isna().any():
-        return cells
-    return pd.Series(numbers.array.take(codes, allow_fill=bool((codes < 0).any())))
+    if numbers.isna().any() or not numbers.is_unique:
+        return cells.astype(object)
+    return pd.Series(numbers.array.take(codes, allow_fill=bool((codes < 0).any())), cells.index)

@@ -1,12 +1,15 @@
 """A column cut into a few bins that can be named in a rule, without naming any one person's value."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from datetime import tzinfo
 
 import numpy as np
 import pandas as pd
 
 from fairfront.core.columns import as_numbers, plain, spelling
 from fairfront.core.types import Label
+from fairfront.data.column_schema import CATEGORY, MISSING, NEW, Column
 from fairfront.errors import InputError
 
 LEAST_PERSONS = 20
@@ -25,26 +28,34 @@ class BinnedColumn:
     values: list[Label]
     size: int
     """How many bins there is room for. The last is that of gaps."""
-    are_categories: bool = False
-    are_dates: bool = False
-    """The values are days since 1970."""
+    kind: str = "O"
+    """As NumPy has it: "f" for any numbers, "M" for dates, "m" for durations, and "O" for categories."""
+    zone: tzinfo | None = None
+    """Dates are days since 1970, by the clock of this time zone."""
+    exact: bool = False
+    """Some categories differ only in spelling."""
+
+    @property
+    def are_categories(self) -> bool:
+        return self.kind == "O"
 
     @classmethod
     def of(cls, name: str, column: pd.Series, size: int, most_categories: int | None = None) -> "BinnedColumn":
         """With `most_categories`, a column of categories gets as many bins as it needs for up to so many."""
-        if column.dtype == object:
-            column = column.infer_objects()
-        if column.dtype.kind not in "iufM":
+        column = _typed(column)
+        if column.dtype.kind not in "iufMm":
             return cls._of_categories(name, column, size, most_categories)
         are_dates = column.dtype.kind == "M"
-        numbers = _days(column) if are_dates else as_numbers(column, name)
+        zone = column.dt.tz if are_dates else None
+        name = f"{name} in days" if column.dtype.kind == "m" else name
+        numbers = _numbers(column, name, zone)
         edges = _edges(np.sort(numbers[np.isfinite(numbers)]), size - 2)
         if are_dates:
             edges = np.unique(np.floor(edges))
         elif column.dtype.kind == "f" and column.dtype.itemsize < numbers.itemsize:  # 0.1, not 0.10000000149
             edges = np.unique(edges.astype(np.float32).astype(str).astype(float))
             numbers = as_numbers(column, name, edges)
-        return cls(name, _spans(numbers, edges, size), [plain(edge) for edge in edges], size, are_dates=are_dates)
+        return cls(name, _spans(numbers, edges, size), [plain(edge) for edge in edges], size, _kind(column), zone)
 
     @classmethod
     def _of_categories(cls, name: str, column: pd.Series, size: int, most: int | None) -> "BinnedColumn":
@@ -56,7 +67,8 @@ class BinnedColumn:
         bin_of_code = np.append(np.full(len(values), named_count), size - 1)
         bin_of_code[named] = np.arange(named_count)
         names = [plain(value) for value in np.asarray(values.take(named), object)]
-        return cls(name, bin_of_code[codes], names, size, are_categories=True)
+        is_exact = named_count > 0 and len(set(map(spelling, values.tolist()))) < len(values)
+        return cls(name, bin_of_code[codes], names, size, exact=is_exact)
 
     def with_rows(self, column: pd.Series) -> "BinnedColumn":
         return replace(self, bins=self.bins_of(column))
@@ -65,21 +77,19 @@ class BinnedColumn:
         return replace(self, bins=np.unique(self.bins))
 
     def bins_of(self, column: pd.Series) -> np.ndarray:
-        """Those of other rows. Categories are matched as text, and then in any spelling."""
+        """Those of other rows. Categories are matched as a model's are, in any spelling or type."""
+        column = _typed(column)
         if self.are_categories:
-            codes, found = pd.factorize(column)
-            by_text = {str(value): place for place, value in enumerate(self.values)}
-            by_spelling = {spelling(text): place for text, place in by_text.items()}
-            texts = [str(plain(value)) for value in found]
-            places = [by_text.get(text, by_spelling.get(spelling(text), len(self.values))) for text in texts]
-            return np.array([*places, self.size - 1])[codes]
+            codes = Column(self.name, CATEGORY, categories=self.values, exact=self.exact).codes(column)
+            return np.select([codes == MISSING, codes == NEW], [self.size - 1, len(self.values)], codes)
+        if column.isna().all():
+            return np.full(len(column), self.size - 1)
+        has_zone = column.dtype.kind == "M" and column.dt.tz is not None
+        if {self.kind, _kind(column)} - {"f", "O"} and (self.kind, self.zone is not None) != (_kind(column), has_zone):
+            held = {"f": "numbers", "m": "durations", "M": f"dates with{'' if self.zone else 'out'} a time zone"}
+            raise InputError(f"The column {column.name!r} must hold {held[self.kind]}, as it did before.")
         edges = np.array(self.values, dtype=float)
-        column = column.infer_objects()
-        if self.are_dates != (column.dtype.kind == "M"):
-            raise InputError(
-                f"The column {self.name!r} must hold {'dates' if self.are_dates else 'numbers'}, as it did before."
-            )
-        return _spans(_days(column) if self.are_dates else as_numbers(column, self.name, edges), edges, self.size)
+        return _spans(_numbers(column, self.name, self.zone, edges), edges, self.size)
 
     def words(self, allowed: np.ndarray) -> str:
         """The condition that a row lies in one of the bins under the mask `allowed`."""
@@ -114,7 +124,7 @@ class BinnedColumn:
 
     def _edge(self, place: int) -> Label:
         edge = self.values[place]
-        return str(np.datetime64(int(edge), "D")) if self.are_dates else edge
+        return str(np.datetime64(int(edge), "D")) if self.kind == "M" else edge
 
 
 def _edges(sorted_numbers: np.ndarray, count: int) -> np.ndarray:
@@ -132,12 +142,33 @@ def _edges(sorted_numbers: np.ndarray, count: int) -> np.ndarray:
     return edges + 0.0  # which turns -0.0 into 0.0
 
 
-def _days(dates: pd.Series) -> np.ndarray:
-    """Since 1970, by the dates' own clock."""
-    if isinstance(dates.dtype, pd.ArrowDtype):  # whose plain dates have no zone to ask for
-        dates = pd.to_datetime(dates.astype(object), utc=True)
-    days = (dates.dt.tz_localize(None) - pd.Timestamp(0).as_unit("s")).dt.days
-    return np.asarray(days.to_numpy(float, na_value=np.nan))
+def _typed(column: pd.Series) -> pd.Series:
+    """With NumPy's own types for the dates, durations and decimals that pandas holds as objects or in Arrow."""
+    if column.dtype != object and not isinstance(column.dtype, pd.ArrowDtype):
+        return column
+    contents = pd.api.types.infer_dtype(column)
+    if contents.startswith("date"):
+        cells = column.astype(object)
+        zones = {getattr(cell, "tzinfo", None) for cell in cells.dropna().unique()}
+        return pd.to_datetime(cells, utc=len(zones) > 1)
+    if contents.startswith("timedelta"):
+        return pd.to_timedelta(column.astype(object))
+    return column.astype(float) if contents == "decimal" else column.infer_objects()
+
+
+def _kind(column: pd.Series) -> str:
+    kind = column.dtype.kind
+    return "f" if kind in "iuf" else kind if kind in "Mm" else "O"
+
+
+def _numbers(column: pd.Series, name: str, zone: tzinfo | None, edges: Iterable[float] = ()) -> np.ndarray:
+    """Dates are whole days since 1970, and durations are days."""
+    if column.dtype.kind == "M":
+        local = column if zone is None else column.dt.tz_convert(zone).dt.tz_localize(None)
+        column = (local - pd.Timestamp(0).as_unit("s")).dt.days
+    elif column.dtype.kind == "m":
+        column = column / pd.Timedelta(days=1)
+    return as_numbers(column, name, edges)
 
 
 def _spans(numbers: np.ndarray, edges: np.ndarray, size: int) -> np.ndarray:

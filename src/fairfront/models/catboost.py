@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 _CLASSES = ("CatBoostClassifier", "CatBoostRegressor", "CatBoost")
 _EXTRA_LEVELS = 1
 """An oblivious tree makes one split across a whole level, so it needs twice the leaves to fit as much."""
+_LEAST_LEAF_WEIGHT = 1e-3
+"""If a leaf has a value and no weight, CatBoost weighs its Shapley values by the batch that it is asked about."""
 _BORDERS = 64
 """Of each number. More take longer to find, and gain a small tree nothing."""
 _RARE = "(any rare category)"
@@ -321,12 +323,10 @@ def _document_of(model: catboost.CatBoost) -> Json:
 def _with_leaf_values(trees: catboost.CatBoost, values: list[np.ndarray], metadata: Json) -> catboost.CatBoost:
     """Trees of one output, with these values of shape (leaves, outputs). Only their JSON form can gain outputs."""
     outputs = values[0].shape[1]
-    if outputs == 1:
-        trees.set_leaf_values(np.concatenate(values).ravel())
-        return trees
     document = _document_of(trees)
     for tree, leaves in zip(document["oblivious_trees"], values):
         tree["leaf_values"] = leaves.ravel().tolist()
+        tree["leaf_weights"] = [max(weight, _LEAST_LEAF_WEIGHT) for weight in tree["leaf_weights"]]
     document["scale_and_bias"] = [1, [0] * outputs]
-    document["model_info"] = {"class_params": json.loads(metadata["class_params"])}
+    document["model_info"] = {"class_params": json.loads(metadata["class_params"])} if outputs > 1 else {}
     return _from_bytes(json.dumps(document).encode(), "CatBoost", "json")

@@ -4,6 +4,8 @@ A row is compared with a background. A booster's is the rows that its trees coun
 other model's is made up from the schema. Neither depends on the batch, so a row gets the same reasons in any.
 """
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,15 +15,16 @@ from scipy import sparse
 
 from fairfront.core.target import Binary, Number, Target
 from fairfront.core.types import ColumnName, Label
+from fairfront.data.checks.fingerprints import fingerprints
 from fairfront.data.rows import Features, is_table, sample_rows, take
 from fairfront.errors import InputError, check_choice
 from fairfront.models import contributions
 from fairfront.models.boosters import LibraryTrees
 from fairfront.models.predictor import Predictor
 
-MADE_UP_ROWS = 1_000
-"""They hold each category's share to a tenth of a point."""
-MOST_BACKGROUND_ROWS = 20_000
+BACKGROUND_ROWS = 20_000
+"""They hold the share of even a rare category. A very wide table gets fewer, to stay within `_MOST_CELLS`."""
+_MOST_CELLS = 4_000_000
 SAMPLED_BACKGROUNDS = 50
 """A model without contributions of its own scores twice so many rows for each column of each row."""
 _NEGLIGIBLE = 1e-6
@@ -36,6 +39,8 @@ _NEEDS_BACKGROUND = (
 class _OwnParts:
     """How a model's own contributions become those of the user's columns."""
 
+    rows: Features
+    """A few of the background."""
     sources: sparse.csr_array
     baseline: np.ndarray
     """Shape (outputs, columns): what is taken off them."""
@@ -58,16 +63,22 @@ class Explainer:
         if self._has_trees_alone and predictor.schema is None:
             return np.concatenate(list(contributions.exact(predictor, X, scores))), names
         if (own := self._own_parts) is not None:
-            try:
-                return np.concatenate(
-                    list(contributions.exact(predictor, X, scores, own.sources))
-                ) - own.baseline, names
-            except contributions.NotExact:
-                pass
+            for sources in self._sources(own, X):
+                with suppress(contributions.NotExact):
+                    return np.concatenate(
+                        list(contributions.exact(predictor, X, scores, sources))
+                    ) - own.baseline, names
         background = self._background(SAMPLED_BACKGROUNDS)
         repeats = np.full(len(scores), 2 * background.shape[0])
         walks = contributions.sampled(predictor, X, scores, repeats, background, np.random.default_rng(0))
         return np.concatenate(list(walks)), names
+
+    def _sources(self, own: _OwnParts, X: Features) -> Iterator[sparse.csr_array]:
+        """Those that the background shows; and then with those of any category that only `X` has."""
+        yield own.sources
+        if is_table(X):
+            both = pd.concat([pd.DataFrame(own.rows), pd.DataFrame(X)], ignore_index=True)
+            yield contributions.sources_of(self.predictor, self._as_read(both)).maximum(own.sources)
 
     def _as_read(self, X: Features) -> Features:
         """In the container that the background is in, whichever one the user passed."""
@@ -82,12 +93,17 @@ class Explainer:
         return self.background is None and isinstance(self.predictor.base, LibraryTrees)
 
     def _background(self, most: int) -> Features:
+        """The user's rows stand in the order of their scores, so that a sample covers them, however they came."""
         if self.background is not None:
-            return self._as_read(take(self.background, sample_rows(self.background.shape[0], most)))
+            rows = self._as_read(self.background)
+            scores = contributions.centred(self.predictor.scores(rows))
+            order = np.lexsort([fingerprints(rows), scores[:, 0]])
+            count = min(most, len(order))
+            return take(rows, order[((np.arange(count) + 0.5) * len(order) / count).astype(int)])
         schema = self.predictor.schema
         if schema is None or not schema.has_shares:
             raise InputError(_NEEDS_BACKGROUND)
-        return schema.usual_rows(min(most, MADE_UP_ROWS))
+        return schema.usual_rows(min(most, _MOST_CELLS // len(schema.columns)))
 
     @cached_property
     def _own_parts(self) -> _OwnParts | None:
@@ -96,7 +112,7 @@ class Explainer:
         if self._has_trees_alone and predictor.schema:
             rows = predictor.schema.made_up()
         else:
-            rows = self._background(MOST_BACKGROUND_ROWS)
+            rows = self._background(BACKGROUND_ROWS)
         try:
             scores = contributions.centred(predictor.scores(rows))
         except Exception as error:  # a user's model may refuse them in any way
@@ -112,7 +128,8 @@ class Explainer:
             )
         except contributions.NotExact:
             return None
-        return _OwnParts(sources, np.zeros_like(mean) if self._has_trees_alone else np.asarray(mean))
+        few = take(rows, sample_rows(len(scores), SAMPLED_BACKGROUNDS))
+        return _OwnParts(few, sources, np.zeros_like(mean) if self._has_trees_alone else np.asarray(mean))
 
 
 def towards(parts: np.ndarray, target: Target, favorable: Label | None) -> np.ndarray:

@@ -55,7 +55,10 @@ def coverage_sentence(audit: Measurement, rows: str = "rows") -> str:
         for result in audit.one_per_partition
     }
     with_group = {each.with_group for each in by_attribute.values()}
-    if with_group == {whole.rows} and whole.with_label == whole.with_decision == whole.rows:
+    if audit.origin is not None and audit.origin.labels_alone:
+        shares = [share_of(own, whole.rows) for own in (min(with_group), whole.with_decision)]
+        said = f"Of {whole.rows:,} {rows}, {shares[0]} had a group and {shares[1]} a label."
+    elif with_group == {whole.rows} and whole.with_label == whole.with_decision == whole.rows:
         said = f"All {whole.rows:,} {rows} had a group, a label and {decision}."
     else:
         groups = [f"{share_of(whole.with_group, whole.rows)} had a group"]

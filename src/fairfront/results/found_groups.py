@@ -6,6 +6,7 @@ import pandas as pd
 
 from fairfront.core.columns import as_table
 from fairfront.core.types import FeaturesLike, Json
+from fairfront.data.rows import as_features
 from fairfront.data.schema import by_name
 from fairfront.errors import InputError
 from fairfront.presentation import found_views, html
@@ -15,9 +16,7 @@ from fairfront.presentation.names import FoundSection, PageOptions, PageWording
 
 def named_table(X: FeaturesLike) -> pd.DataFrame:
     """The columns of an array are called "column 0", "column 1"..."""
-    table = as_table(X, "X")
-    if table.columns.has_duplicates:
-        raise InputError("Two columns of X have one name.")
+    table = as_table(X if isinstance(X, pd.Series) else as_features(X), "X")
     return table.rename(columns=lambda name: f"column {name}" if isinstance(name, int) else name)
 
 

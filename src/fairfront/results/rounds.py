@@ -22,6 +22,14 @@ from fairfront.front.selection import Selection, Trial
 from fairfront.results.building import SELECTIVE_NOTE, judged
 from fairfront.results.point import Point
 
+_OF_ONE_HOLDOUT = {
+    Statement.INDEPENDENT_ROWS,
+    Statement.REPEATS_ARE_COPIES,
+    Statement.SPLIT_BY_TIME,
+    Statement.UNSEEN_HOLDOUT,
+}
+"""These statements say nothing of the next holdout."""
+
 
 def on_new_holdout(
     points: Sequence[Point],
@@ -61,7 +69,7 @@ def on_new_holdout(
     finished = _round(record, selection, tried)
     notes = [f"The holdout is that of round {len(record.rounds) + 2}. Notes above may be of an earlier one."]
     notes += [*roles.notes, *([SELECTIVE_NOTE] if is_selective else [])]
-    all_stated = in_order([*map(Statement, record.stated), *roles.stated])
+    all_stated = in_order([*(set(map(Statement, record.stated)) - _OF_ONE_HOLDOUT), *roles.stated])
     # A front keeps nobody's id, so it cannot tell whether the persons of its earlier rows return.
     may_return = {Statement.SPLIT_BY_TIME} if roles.holdout.clusters is not None else set()
     return measured, replace(
@@ -151,6 +159,7 @@ def _round(record: Record, selection: Selection | None, tried: Sequence[Trial]) 
     return {
         "rows": record.rows["holdout"][-1],
         "checksum": record.checksums.get("holdout"),
+        "stated": record.stated,
         "tried": [asdict(trial) for trial in tried],
         "chosen": None if selection is None else selection.chosen,
     }

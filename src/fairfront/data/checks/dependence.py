@@ -148,7 +148,12 @@ def _mark_persons(found: Dependence, roles: list[str], columns: Screening) -> Co
     tables = {role: pd.DataFrame(found.rows[role].X, copy=False) for role in roles if is_table(found.rows[role].X)}
     for kind in (IdKind.PERSON, IdKind.TRAIT, IdKind.RARE):
         names = [name for name, own in columns.identities.items() if own is kind]
-        names = [name for name in names if tables and all(name in table for table in tables.values())]
+        everywhere = [name for name in names if tables and all(name in table for table in tables.values())]
+        if kind is IdKind.PERSON and names and len(tables) > 1 and not everywhere:
+            lacking = next(role for role, table in tables.items() if names[0] not in table)
+            text = f"The column {names[0]!r} names persons, and the {lacking} rows lack it. Add it, or give clusters."
+            found.findings.append(Finding(Check.PERSONS, text, (_IF_INDEPENDENT,)))
+        names = everywhere
         if not names:
             continue
         first_table = next(iter(tables.values()))

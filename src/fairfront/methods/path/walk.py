@@ -30,6 +30,8 @@ TRUSTED_ERROR = 0.02
 """A cell whose rate has a larger standard error gets the excess as slack, so that its noise is not chased."""
 KEPT_SHARE = 0.5
 """The least share of a rare decision that a repair keeps: "always no" has no gap, and little error."""
+KEPT_UNDER_LEVEL = 0.05
+"""The same where the user states a level, such as a high precision, that may need far fewer of them."""
 OVERSHOOT_PRICE = 0.03
 """The price of each tenth of the original gap that is left open. The whole gap then costs more than most repairs."""
 STALLED, INSISTING = 1.5, 10.0
@@ -385,7 +387,8 @@ def _share_limits(
     rare_originally = np.abs(is_common - pick_decisions @ original_means)
     rare_in_labels = np.abs(is_common - rows.label_shares)
     due = np.maximum(rare_at_start, np.minimum(rare_originally, rare_in_labels))
-    floor = np.maximum(KEPT_SHARE * due, _LEAST_SHARE)
+    has_level = any(band.level is not None and band.kind is DECISIONS for band in rows.cells.bands)
+    floor = np.maximum((KEPT_UNDER_LEVEL if has_level else KEPT_SHARE) * due, _LEAST_SHARE)
 
     # Each slack is the rare side's share over its floor, less 1.
     offsets = _SHARE_SLACK_SCALE * (is_common / floor - 1)
