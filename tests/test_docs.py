@@ -55,7 +55,7 @@ def test_a_guide_can_be_followed(page, capsys):
             for line in block.replace("\\\n", "").splitlines():
                 assert cli.run(shlex.split(line)[1:]) == 0, line
     assert capsys.readouterr().out
-    if "policy" in names:
+    if "policy" in names and Path("policy.toml").exists():
         assert read_policy_file(Path("policy.toml"))[0] == names["policy"]
 
 

@@ -354,9 +354,7 @@ def _sum_tables(strata: Sequence[_Stratum], keys: _Keys) -> tuple[np.ndarray, np
     for stratum in strata:
         shares = keys.shares[:, stratum.groups]
         pooled = shares.sum(axis=1)  # a row that is in two groups counts once
-        sums.append(
-            (stratum, pooled if stratum.estimated else np.minimum(pooled, 1))
-        )  # a row in two groups counts once
+        sums.append((stratum, pooled if stratum.estimated else np.minimum(pooled, 1)))
     at_zero = np.zeros((len(keys.shares), len(sums), 2))
     slopes = np.zeros((*keys.terms.shape[:2], len(sums), 2))
     for place, (stratum, share) in enumerate(sums):

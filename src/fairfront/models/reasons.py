@@ -44,6 +44,8 @@ class _OwnParts:
     sources: sparse.csr_array
     baseline: np.ndarray
     """Shape (outputs, columns): what is taken off them."""
+    constant: np.ndarray
+    """Shape (outputs,): the score less their sum, which is the same in every row."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,9 +67,10 @@ class Explainer:
         if (own := self._own_parts) is not None:
             for sources in self._sources(own, X):
                 with suppress(contributions.NotExact):
-                    return np.concatenate(
-                        list(contributions.exact(predictor, X, scores, sources))
-                    ) - own.baseline, names
+                    parts = np.concatenate(list(contributions.exact(predictor, X, scores, sources)))
+                    missed = np.abs(scores - parts.sum(axis=2) - own.constant).max()
+                    if missed <= contributions.AGREEMENT * max(np.abs(scores).max(), np.abs(own.constant).max(), 1):
+                        return parts - own.baseline, names
         background = self._background(SAMPLED_BACKGROUNDS)
         repeats = np.full(len(scores), 2 * background.shape[0])
         walks = contributions.sampled(predictor, X, scores, repeats, background, np.random.default_rng(0))
@@ -129,7 +132,8 @@ class Explainer:
         except contributions.NotExact:
             return None
         few = take(rows, sample_rows(len(scores), SAMPLED_BACKGROUNDS))
-        return _OwnParts(few, sources, np.zeros_like(mean) if self._has_trees_alone else np.asarray(mean))
+        baseline = np.zeros_like(mean) if self._has_trees_alone else np.asarray(mean)
+        return _OwnParts(few, sources, baseline, scores.mean(axis=0) - np.sum(mean, axis=1))
 
 
 def towards(parts: np.ndarray, target: Target, favorable: Label | None) -> np.ndarray:
