@@ -66,6 +66,7 @@ nav:
       - repair.md
       - explaining.md
       - training.md
+      - own-loop.md
       - large.md
       - storage.md
   - Data and commands:

@@ -26,6 +26,7 @@ MEMBERS = {
     "reasons contributions proxies "
     "method trivial validation_gap",
     "Probabilities": "",
+    "Steering": "__call__ validate figures state_dict load_state_dict trainer callback",
 }
 
 

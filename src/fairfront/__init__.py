@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from fairfront.api.front_of import front_of
     from fairfront.api.policy import load_policy
     from fairfront.api.repair import influence, repair
+    from fairfront.api.steering import Steering
     from fairfront.api.train import train
     from fairfront.core.attributes import Memberships, Probabilities
     from fairfront.core.constraints import Constraint
@@ -45,6 +46,7 @@ _HOMES = {
     "Point": "results.point",
     "Rate": "core.criteria",
     "Rows": "data.given",
+    "Steering": "api.steering",
     "audit": "api.audit",
     "drivers": "api.drivers",
     "find_groups": "api.find_groups",
@@ -76,6 +78,7 @@ __all__ = [
     "Probabilities",
     "Rate",
     "Rows",
+    "Steering",
     "ToleranceNotMet",
     "__version__",
     "audit",

@@ -10,7 +10,7 @@ import sys
 import time
 import zlib
 from collections.abc import Callable
-from typing import TYPE_CHECKING, overload
+from typing import TYPE_CHECKING, TypeVar, overload
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from fairfront.errors import InputError
 
 if TYPE_CHECKING:
     import torch
+
+T = TypeVar("T")
 
 _EXIT_SECONDS = 0.5
 """How long gloo's threads get to finish: many time slices, even on a machine whose cores are all busy."""
@@ -131,3 +133,11 @@ def bytes_from_first(read: Callable[[], bytes]) -> bytes:
     if size() > 1:
         sys.modules["torch.distributed"].broadcast_object_list(message)
     return message[0]
+
+
+def gathered(values: T) -> list[T]:
+    """Every process's values, in the order of their ranks."""
+    each = [values] * size()
+    if size() > 1:
+        sys.modules["torch.distributed"].all_gather_object(each, values)
+    return each

@@ -101,3 +101,25 @@ def test_new_rows_give_their_costs_though_the_model_reads_none(widths):
         )
     widths("repair training.csv --model model.txt --validation validation.csv --costs 1,loss")
     assert widths("with-holdout front later.csv", "second")
+
+
+@pytest.mark.parametrize("option", ["--cluster customer", "--drop customer"])
+def test_an_id_is_known_in_another_case_and_as_a_float(option, widths, capsys):
+    rows = panel(0).assign(customer=lambda own: pd.factorize(own.customer)[0] + 1000)
+    rows[rows.index % 10 < 5].to_csv("training.csv", index=False)
+    rows[rows.index % 10 >= 5].astype({"customer": float}).rename(columns=str.upper).to_csv("holdout.csv", index=False)
+    assert run(f"fit training.csv --holdout holdout.csv --label y --group sex --out front {option}".split()) == 2
+    assert "split_by_time" in capsys.readouterr().err
+
+
+def test_rows_that_differ_in_an_unread_column_are_no_copies(widths):
+    def coarse(seed):
+        X, y, sex = table(3000, seed)
+        return X[FEATURES].round().assign(y=y, sex=sex, other=X.noise)
+
+    for seed, name in enumerate(["training", "validation", "holdout", "later"]):
+        coarse(seed).to_csv(f"{name}.csv", index=False)
+    files = "training.csv --validation validation.csv --holdout holdout.csv"
+    widths(f"repair {files} --model model.txt --assume repeats_are_copies")
+    widths("with-holdout front later.csv --assume repeats_are_copies", "second")
+    assert ff.load("front")[0].audit.rows == ff.load("second")[0].audit.rows == 3000

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from fairfront.cli.arguments import separated
@@ -12,7 +13,7 @@ from fairfront.cli.offsets import OffsetColumn
 from fairfront.cli.options import Columns, FileOptions, Wanted
 from fairfront.cli.policy_options import settled
 from fairfront.cli.table_files import find_all, open_table
-from fairfront.cli.unread_ids import person_ids, typed, unread_columns
+from fairfront.cli.unread_ids import person_ids, telling_apart, typed, under_first_names, unread_columns
 from fairfront.core.columns import spelling
 from fairfront.core.findings import Check, Doubt, Finding, Statement, WayOut, read_statements
 from fairfront.core.types import ColumnName, Json, Label, UserModel
@@ -131,7 +132,8 @@ class Inputs:
             reader.kinds |= {name: TEXT for name in source.file.names if name not in wanted}
         files = {0: source.file}
         files |= {place: open_table(path, source.reading, wanted) for place, path in enumerate(paths) if place and path}
-        tables, unread_cells = {}, []
+        tables: dict[int, pd.DataFrame] = {}
+        unread_cells: list[pd.DataFrame] = []
         faults = Faults()
         for place, file in files.items():
             reader.next_file(file.separator, self.conventions)
@@ -140,7 +142,7 @@ class Inputs:
                 own = file.find_each(wanted, among_repeats=True)
                 unread = unread_columns(source, file, [*read, *own]) if certifies else []
                 cells = pd.concat(source.chunks(file, columns + unread))
-                unread_cells.append(cells[unread])
+                unread_cells.append(under_first_names(cells[unread], unread_cells[0] if unread_cells else []))
                 tables[place] = _values(file, reader, cells[columns])
             if file is source.file:
                 self.conventions = replace(reader.conventions(), categorical=find_all(file, source.reading.categorical))
@@ -151,8 +153,8 @@ class Inputs:
         return [tables.get(place) for place in range(len(paths))], [*notes, *reader.notes()]
 
     def _carry_ids(self, tables: list[pd.DataFrame], unread: list[pd.DataFrame]) -> list[str]:
-        """Show the library the unread columns that point to persons. Return any note on them."""
-        found = person_ids(self.source, tables, unread)
+        """Show the library the unread columns that point to persons or tell copies apart. Return any note on them."""
+        found = {} if self.source.cluster else person_ids(self.source, tables, unread)
         is_everywhere = {name: all(name in cells for cells in unread) for name in found}
         for name, kind in found.items():
             if kind is IdKind.PERSON and name not in unread[-1]:
@@ -169,6 +171,11 @@ class Inputs:
                 for table, cells in zip(tables, unread):
                     table[name] = cells.get(name)
                 return [f"{clustered_by(name)} If they are not, pass --independent."]
+        for name in telling_apart(self.source, unread) if self.renames else []:
+            if name not in self._carried:
+                self._carried.append(name)
+                for table, cells in zip(tables, unread):
+                    table[name] = typed(cells[name]) if name in cells else np.nan
         return []
 
     def _suit(self, model: UserModel, reader: Interpreter) -> None:

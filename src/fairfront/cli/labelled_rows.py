@@ -12,7 +12,8 @@ from fairfront.cli.new_rows import NewRows
 from fairfront.cli.offsets import OffsetColumn
 from fairfront.cli.options import Columns, FileOptions
 from fairfront.cli.policy_options import settled
-from fairfront.cli.unread_ids import person_ids, unread_columns
+from fairfront.cli.unread_ids import person_ids, telling_apart, typed, unread_columns
+from fairfront.core.columns import spelling
 from fairfront.core.constraints import Constraint
 from fairfront.core.findings import read_statements
 from fairfront.core.target import Binary
@@ -48,7 +49,10 @@ def labelled_rows(front: Front, path: Path, names: Columns, reading: FileOptions
     table = reader(cells[columns])
     clusters, notes = table.get(source.cluster), []
     found = front.record.grouping.get("cluster_column")
-    if found not in unread:
+    found = next((name for name in unread if spelling(name) == spelling(found)), None)
+    if source.cluster:
+        found = None
+    elif found is None:
         found = next(iter(person_ids(source, [table], [cells[unread]])), None)
     if found is not None:
         clusters, notes = cells[found], [clustered_by(found)]
@@ -59,8 +63,12 @@ def labelled_rows(front: Front, path: Path, names: Columns, reading: FileOptions
     X = pd.concat(chunk.X for chunk in chunks)
     kept = X.index.get_indexer(table.index)  # --drop-label leaves some rows out
 
+    others = {name: table[name] for name in costs}
+    if predictor.schema and predictor.schema.named:
+        others |= {name: typed(cells[name]) for name in telling_apart(source, [cells[unread]])}
+
     rows = Rows(
-        X.iloc[kept].join(table[costs]) if costs else X.iloc[kept],
+        X.iloc[kept].assign(**others) if others else X.iloc[kept],
         table.get(source.label),
         source.attributes(table),
         table.get(source.weight),

@@ -1,14 +1,16 @@
 """Finding a person's id among the columns of a file that no model reads, which the library is never shown."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
 from fairfront.cli.arguments import separated
 from fairfront.cli.labelled_file import LabelledFile
+from fairfront.cli.table_files import find_all
 from fairfront.core.attributes import CellRules
-from fairfront.core.findings import Statement, read_statements
+from fairfront.core.columns import spelling
+from fairfront.core.findings import Statement, Statements, read_statements
 from fairfront.core.types import ColumnName
 from fairfront.data.checks.identifiers import IdKind, identity
 from fairfront.data.checks.inspection import group_codes
@@ -18,11 +20,30 @@ _OF_PERSONS = (IdKind.PERSON, IdKind.TRAIT)
 
 
 def unread_columns(source: LabelledFile, file: TableFile, read: Collection[str | None]) -> list[str]:
-    """There are none to look at if the user has said what the clusters are."""
-    names = source.names
-    if names.cluster or names.independent or Statement.INDEPENDENT_ROWS in read_statements(separated(names.assume)):
+    """There are none to look at if the user has said what the clusters are, and nothing of copies."""
+    names, stated = source.names, _stated(source)
+    are_settled = names.cluster or names.independent or Statement.INDEPENDENT_ROWS in stated
+    if are_settled and Statement.REPEATS_ARE_COPIES not in stated:
         return []
     return [name for name in file.names if name not in read and name not in file.twins]
+
+
+def _stated(source: LabelledFile) -> Statements:
+    return read_statements(separated(source.names.assume))
+
+
+def under_first_names(cells: pd.DataFrame, first: Iterable[str]) -> pd.DataFrame:
+    """A later file's columns, under the names that the first file spells them by."""
+    by_spelling = {spelling(name): name for name in first if name not in cells}
+    return cells.rename(columns=lambda name: by_spelling.get(spelling(name), name))
+
+
+def telling_apart(source: LabelledFile, cells: Sequence[pd.DataFrame]) -> list[str]:
+    """Where repeats are stated to be copies, they must repeat in every column that is not dropped, read or not."""
+    if Statement.REPEATS_ARE_COPIES not in _stated(source):
+        return []
+    dropped = find_all(source.file, source.names.drop)
+    return [name for name in cells[-1] if name not in dropped]
 
 
 def person_ids(

@@ -198,7 +198,11 @@ def distinct(column: pd.Series) -> tuple[np.ndarray, list[Label]]:
 def cluster_codes(column: pd.Series) -> np.ndarray:
     """A code from 0 for each distinct id, in order of appearance. A row with a blank is a cluster of its own."""
     if not pd.api.types.is_numeric_dtype(column):
-        column = pd.Series(distinct(column)[0]).replace(-1, np.nan)
+        own, ids = distinct(column)
+        texts = pd.Series(ids, dtype=str).str.replace(
+            r"^(-?\d+)\.0$", r"\1", regex=True
+        )  # beside a blank, pandas writes 7.0
+        column = pd.Series(np.append(pd.factorize(texts)[0], np.nan)[own])
     codes = pd.factorize(column)[0]
     blank = codes < 0
     return np.where(blank, codes.max() + np.cumsum(blank), codes)

@@ -14,6 +14,8 @@ from fairfront.errors import InputError
 
 LEAST_PERSONS = 20
 """No rarer value is named, and no rule covers fewer of the rows that made it. Health statistics hide cells under 11."""
+_MORE_DECIMALS, _FLOAT32_ERROR = 3, 1e-7
+"""A value that many share is an edge as it is, unless it needs so many more decimals than a rounded one."""
 _TAIL = 0.02
 """The first and the last edge each cut off this share of the rows."""
 
@@ -138,7 +140,8 @@ def _edges(sorted_numbers: np.ndarray, count: int) -> np.ndarray:
     if not spread:
         spread = np.ptp(quantiles) or 1
     decimals = 1 - int(np.floor(np.log10(spread)))
-    edges = np.unique(np.where(persons >= LEAST_PERSONS, quantiles, quantiles.round(decimals)))
+    is_short = np.abs(quantiles - quantiles.round(decimals + _MORE_DECIMALS)) <= _FLOAT32_ERROR * np.abs(quantiles)
+    edges = np.unique(np.where((persons >= LEAST_PERSONS) & is_short, quantiles, quantiles.round(decimals)))
     return edges + 0.0  # which turns -0.0 into 0.0
 
 

@@ -147,7 +147,7 @@ def _roles(
     check_offsets(given, reading.stated)
     _check_statements_apply(given, reading.stated)
 
-    rows, comparisons, notes = _coded(given, reading, target)
+    rows, comparisons, notes = coded_roles(given, reading, target)
     not_protected = strata_only([comparison.constraint for comparison in comparisons])
     rules = reading.grouping.rules(first.attributes)
     protected = {name: own for name, own in rules.items() if name not in not_protected}
@@ -274,7 +274,7 @@ def _notes_on_gaps(used: Sequence[CodedRows]) -> list[str]:
     return notes
 
 
-def _coded(
+def coded_roles(
     given: Mapping[str, CheckedRows], reading: Reading, target: Target | None
 ) -> tuple[dict[str, CodedRows], list[Comparison], list[str]]:
     """Each role's rows that have weight, the comparisons, and notes on the groups."""

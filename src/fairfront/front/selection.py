@@ -185,16 +185,18 @@ class _Contest:
     def testing_order(self, binding: bool) -> list[int]:
         """From validation rows alone: the points that no other beats, from the one most likely to pass."""
         order: list[int] = []
-        for place in sorted(self.useful, key=lambda place: (self.excess[place], self.cost(place))):
-            if not order or self.cost(place) < self.cost(order[-1]):
+        contenders = sorted(self.useful, key=lambda place: (self.excess[place], self.cost(place)))
+        if binding and contenders:
+            bounds = {place: worst_excess(self.validation[place], self.tolerance.alpha) for place in contenders}
+            order = [min(contenders, key=bounds.__getitem__)]
+        for place in contenders:
+            if not order or (self.cost(place) < self.cost(order[-1]) and self.excess[place] >= self.excess[order[0]]):
                 order.append(place)
-        if order and binding:
-            bounds = [worst_excess(self.validation[place], self.tolerance.alpha) for place in order]
-            order = order[int(np.argmin(bounds)) :]
         for original in self.originals(self.useful):
             if original not in order:  # it is tested even if it is beaten, as keeping a model has a worth of its own
-                order.insert(sum(self.excess[place] < self.excess[original] for place in order), original)
-            if binding and self.excess[original] <= min(self.one_error_more(order[0]), 0):
+                order.insert(max(sum(self.excess[place] < self.excess[original] for place in order), binding), original)
+            is_about_as_fair = self.excess[original] <= min(self.one_error_more(order[0]), 0)
+            if binding and is_about_as_fair and bounds[original] <= max(bounds[order[0]], 0):
                 order.remove(original)
                 order.insert(0, original)
         if binding and (earlier := self.earlier_choice) is not None:

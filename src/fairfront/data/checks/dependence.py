@@ -213,7 +213,9 @@ def _mark_shared_persons(found: Dependence, first: str, second: str, name: Colum
 
 def _mark_shared_rows(found: Dependence, first: str, second: str, shares: np.ndarray, is_searched: bool) -> None:
     if shares.max() > (0 if is_searched else _MOST_IF_INDEPENDENT):
-        fact = f"About {shares.sum():,.0f} of the {second} rows are the {first} rows, or copies that overlap them"
+        fact = (
+            f"At least about {shares.sum():,.0f} of the {second} rows are the {first} rows, or copies that overlap them"
+        )
         advice = "Give each role rows of its own, and split them before you oversample or join them."
         _meet_sharing(found, second, shares, Finding(Check.SHARED_ROWS, fact, (_IF_INDEPENDENT,)), advice)
 

@@ -1,18 +1,28 @@
 """From each model's losses and gradients to its step: averaging, pruning, the Gram matrix and the rule."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
 
 from fairfront.methods.steered.recipes import Recipe
-from fairfront.methods.steered.replicas import Replicas
 from fairfront.methods.steered.rules.rule import Pair, Plan, Rule
 from fairfront.models.torch.devices import on_host
 
 _OBJECTIVES = 3
 """A rule may combine the gradients of the fairness loss, the accuracy loss, and an objective derived from both."""
+
+
+class Trained(Protocol):
+    """Some models' parameters, as `Replicas` has them."""
+
+    @property
+    def theta(self) -> torch.Tensor: ...
+    @property
+    def tensor_sizes(self) -> list[int]: ...
+    def backward(self, cotangents: np.ndarray) -> torch.Tensor: ...
+    def tensor(self, values: np.ndarray) -> torch.Tensor: ...
 
 
 class _Objectives(NamedTuple):
@@ -29,7 +39,7 @@ class _Objectives(NamedTuple):
 class GradientCombiner:
     """Combines each model's gradients into its direction of descent, as its rule says."""
 
-    def __init__(self, replicas: Replicas, rules: list[Rule], recipe: Recipe) -> None:
+    def __init__(self, replicas: Trained, rules: list[Rule], recipe: Recipe) -> None:
         self.replicas = replicas
         self.rules = rules
         self.recipe = recipe
@@ -46,7 +56,7 @@ class GradientCombiner:
         scratch = theta.new_empty(models + _OBJECTIVES, pruned_size)
         self._masks = scratch[:models]
         self._pruned = scratch[models:]
-        self._tensor_sizes = [places.stop - places.start for places in replicas.network.slices.values()]
+        self._tensor_sizes = replicas.tensor_sizes
 
     def directions(self, plans: list[Plan], losses: list[Pair], slopes: np.ndarray) -> list[torch.Tensor]:
         """Return one read-only vector for each model.

@@ -1,5 +1,7 @@
 """The last step of `cpt+`: the smallest change of parameters that puts a model on its ray."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 
@@ -15,8 +17,11 @@ MOST_RISE = 0.3
 _LEAST_SQUARED_NORM = 1e-20
 """Keeps the step of a model that has no gradient finite."""
 
+Offsets = Callable[[Replicas, np.ndarray], np.ndarray]
+"""From some models and their totals on the training rows, what those lack of being the totals of new rows."""
 
-def land(replicas: Replicas, losses: Losses, wanted: np.ndarray, may_rise: np.ndarray) -> None:
+
+def land(replicas: Replicas, losses: Losses, wanted: np.ndarray, may_rise: np.ndarray, offsets: Offsets) -> None:
     """Take Newton steps on each model's ratio of whole-data losses, in place. A step that does not help is halved.
 
     Args:
@@ -25,11 +30,13 @@ def land(replicas: Replicas, losses: Losses, wanted: np.ndarray, may_rise: np.nd
         wanted: Shape (models,): the ratio of the fairness loss to the accuracy loss on each model's ray.
         may_rise: Shape (models,): whether a model below its ray may move. None is made unfair to meet a ray that lies
             past the front.
+        offsets: The ray is met on new rows, as far as these tell.
     """
 
     def measure() -> tuple[np.ndarray, np.ndarray]:
         """Return the totals, and the log of each ratio over the wanted one."""
         totals = losses.totals(replicas.scores())
+        totals = totals + offsets(replicas, totals)
         fairness, accuracy = losses.values(totals).T
         misses = np.log(fairness / accuracy / wanted)
         return totals, np.where((misses > 0) | may_rise, misses, 0.0)

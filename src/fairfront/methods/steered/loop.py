@@ -12,6 +12,7 @@ from fairfront import distributed
 from fairfront.errors import InputError
 from fairfront.methods.steered.checkpoint import Checkpoint
 from fairfront.methods.steered.gradients import GradientCombiner
+from fairfront.methods.steered.landing import Offsets
 from fairfront.methods.steered.losses import BatchLosses, Losses, TrackedLosses
 from fairfront.methods.steered.recipes import Recipe
 from fairfront.methods.steered.replicas import Replicas
@@ -44,6 +45,7 @@ def train_replicas(
     seed: int,
     checkpoint: Checkpoint,
     title: str,
+    offsets: Offsets | None = None,
 ) -> np.ndarray:
     """Train the replicas in place, each by its rule.
 
@@ -74,6 +76,8 @@ def train_replicas(
                 order = np.random.default_rng([seed, epoch]).permutation(row_count)
             if batch == 0 and isinstance(estimator, TrackedLosses):
                 estimator.snapshot(replicas.scores())
+                if offsets is not None and epoch:
+                    estimator.state["offsets"] = offsets(replicas, estimator.totals)
             # Dropout is seeded by the step, so that a resumed run draws what the first would have.
             generator.manual_seed((seed * _SEED_STRIDE + step) * distributed.size() + distributed.rank())
 

@@ -125,10 +125,20 @@ class TrackedLosses(BatchLosses):
     does not add up as it does in a batch's loss.
     """
 
+    def __init__(self, losses: Losses, memory: float = TRACKING_MEMORY) -> None:
+        super().__init__(losses)
+        self.memory = memory
+
     def snapshot(self, scores: np.ndarray) -> None:
         """Start afresh from the scores of all rows."""
         totals = self.losses.totals(scores)
-        self.state = {"scores": scores.astype(np.float32), "totals": totals, "drift": np.zeros_like(totals)}
+        self.state.setdefault("offsets", np.zeros_like(totals))
+        self.state |= {"scores": scores.astype(np.float32), "totals": totals, "drift": np.zeros_like(totals)}
+
+    @property
+    def totals(self) -> np.ndarray:
+        """Those of the training rows, as they are estimated now. `state["offsets"]` makes them those of new rows."""
+        return self.state["totals"] + self.state["drift"]
 
     def __call__(self, scores: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         losses = self.losses
@@ -143,5 +153,5 @@ class TrackedLosses(BatchLosses):
         accuracy_change = (losses.target.loss(scores, y) - losses.target.loss(earlier_scores, y)) @ shares
 
         drift = self.state["drift"]
-        drift += (1 - TRACKING_MEMORY) * (_as_totals(sums_change, accuracy_change) - drift)
-        return losses.with_slopes(self.state["totals"] + drift, scores, outcome_slopes, rows, stands_for, shares)
+        drift += (1 - self.memory) * (_as_totals(sums_change, accuracy_change) - drift)
+        return losses.with_slopes(self.totals + self.state["offsets"], scores, outcome_slopes, rows, stands_for, shares)

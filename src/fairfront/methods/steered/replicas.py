@@ -45,6 +45,10 @@ class Replicas(ABC):
     def scoring_batch(self) -> int:
         """How many rows are run at once outside of training."""
 
+    @property
+    def tensor_sizes(self) -> list[int]:
+        return [places.stop - places.start for places in self.network.slices.values()]
+
     def buffers(self) -> dict[str, torch.Tensor]:
         """Return what changes in training apart from `theta`, such as batch-norm statistics."""
         return {}

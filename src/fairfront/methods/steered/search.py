@@ -8,6 +8,7 @@ import numpy as np
 from fairfront.core.costs import LEAST_RECALL, Costs, balanced_note
 from fairfront.core.smooth_outcomes import Outcomes
 from fairfront.core.target import Binary
+from fairfront.data.rows import CodedRows
 from fairfront.errors import InputError, listing
 from fairfront.front.search import Candidate, Search
 from fairfront.methods.options import Options
@@ -15,6 +16,7 @@ from fairfront.methods.problem import Problem, costs_at_threshold
 from fairfront.methods.repair import StartingModel
 from fairfront.methods.steered.losses import Losses
 from fairfront.methods.steered.networks import untrained_network
+from fairfront.methods.steered.new_rows import MOST_ROWS, NewRowsLosses
 from fairfront.methods.steered.recipes import RECIPES, Recipe
 from fairfront.methods.steered.trainer import SteeredNetwork, Trainer
 from fairfront.methods.steered.units import Units
@@ -27,7 +29,7 @@ RARE_SHARE = 0.15
 def plain_network(problem: Problem, options: Options) -> StartingModel:
     """Train a network for accuracy alone, on the schedule of `cpt+`."""
     trainer, predictor, _ = _prepare(RECIPES["cpt+"], problem, options)
-    network, _ = trainer.train_plain()
+    network = trainer.train_plain().network
     repairable = network.moving_by(None, trainer.features)
     return StartingModel(predictor.with_model(repairable), trainer.recipe.schedule)
 
@@ -36,18 +38,20 @@ def steered(recipe: Recipe, problem: Problem, options: Options) -> Search:
     """Train a brief plain model, which sets the scale of the fairness loss, and then one model for each reference."""
     steering = options.steering
     trainer, predictor, costs = _prepare(recipe.with_steering(steering), problem, options)
-    _, plain_scores = trainer.train_plain(brief=True)
+    trainer = _aiming_at_new_rows(trainer, problem, predictor, costs)
+    plain = trainer.train_plain(brief=True)
 
     notes = []
-    rare = _missed_rare_label(problem, predictor, plain_scores)
+    rare = _missed_rare_label(problem, predictor, plain.scores)
     if rare is not None:
         target, _ = predictor.require_binary("A threshold")
         costs = Costs.of("balanced_accuracy", target, problem.training.y, problem.training.weights)
         notes.append(balanced_note(target, rare))
         trainer = replace(trainer, losses=_losses(problem, predictor, costs, trainer.units))
-        _, plain_scores = trainer.train_plain(brief=True)
+        trainer = _aiming_at_new_rows(trainer, problem, predictor, costs)
+        plain = trainer.train_plain(brief=True)
 
-    trained, scale = trainer.train_steered(options.method, steering.rays, steering.stated_scale, plain_scores)
+    trained, scale = trainer.train_steered(options.method, steering.rays, steering.stated_scale, plain)
     out_of_reach = [model.reference for model in trained if not model.is_reachable]
     if out_of_reach:
         notes.append(
@@ -88,14 +92,27 @@ def _prepare(recipe: Recipe, problem: Problem, options: Options) -> tuple[Traine
     return trainer, predictor, costs
 
 
+def _aiming_at_new_rows(trainer: Trainer, problem: Problem, predictor: Predictor, costs: Costs) -> Trainer:
+    """The published methods see their training rows alone."""
+    rows = problem.validation.labelled().sample(MOST_ROWS)
+    if not trainer.recipe.whole_data or not len(rows):
+        return trainer
+    y, weights = trainer.units.standardised(rows.y), _accuracy_weights(rows, predictor, costs)
+    new_rows = NewRowsLosses.of(trainer.losses, rows, y, weights)
+    return replace(trainer, new_rows=new_rows, new_features=predictor.reader(rows.X))
+
+
+def _accuracy_weights(rows: CodedRows, predictor: Predictor, costs: Costs) -> np.ndarray:
+    if not isinstance(rows.target, Binary) or costs.is_loss:
+        return rows.weights
+    # Classes are reweighted so that the threshold is the best place to cut the trained model, under these costs.
+    _, threshold = predictor.require_binary("A threshold")
+    return rows.weights * rows.cost_of_error(costs) * np.exp(threshold.cut * rows.y.astype(float))
+
+
 def _losses(problem: Problem, predictor: Predictor, costs: Costs, units: Units) -> Losses:
     rows = problem.training
-    weights = rows.weights
-    if isinstance(rows.target, Binary) and not costs.is_loss:
-        # Classes are reweighted so that the threshold is the best place to cut the trained model, under these costs.
-        _, threshold = predictor.require_binary("A threshold")
-        weights = weights * rows.cost_of_error(costs) * np.exp(threshold.cut * rows.y.astype(float))
-
+    weights = _accuracy_weights(rows, predictor, costs)
     y = units.standardised(rows.y)
     cells = rows.cells(problem.constraints)
     outcomes = Outcomes.before_training(cells, rows.target, predictor.decision, y)

@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from fairfront.methods.steered.fused import replicas_for
 from fairfront.methods.steered.landing import land
 from fairfront.methods.steered.loop import diverged, history_table, train_replicas
 from fairfront.methods.steered.losses import Losses
+from fairfront.methods.steered.new_rows import NewRowsLosses
 from fairfront.methods.steered.recipes import Recipe
 from fairfront.methods.steered.replicas import Replicas
 from fairfront.methods.steered.rules.linear import Plain
@@ -43,9 +45,17 @@ _DIGESTED_LAZY_ROWS = 32
 _one_blas_thread = threadpool_limits.wrap(1, "blas")
 
 
+class PlainNetwork(NamedTuple):
+    network: Network
+    scores: np.ndarray
+    """Of the training rows, in standard units."""
+    fairness_loss: float
+    accuracy_loss: float
+
+
 @dataclass(frozen=True)
 class SteeredNetwork:
-    """A network that was trained towards a reference, and where it ended on the training rows."""
+    """A network that was trained towards a reference, and where it ended: on new rows, if it memorises."""
 
     network: Network
     reference: Pair
@@ -87,10 +97,13 @@ class Trainer:
     seed: int
     precision: str
     checkpoint_folder: Path | None
+    new_rows: NewRowsLosses | None = None
+    new_features: Features | None = None
+    """With these, a model that memorises is aimed at its ray on new rows."""
 
     @_one_blas_thread
-    def train_plain(self, brief: bool = False) -> tuple[Network, np.ndarray]:
-        """Return a model trained for accuracy alone, and its training scores in standard units."""
+    def train_plain(self, brief: bool = False) -> PlainNetwork:
+        """Return a model trained for accuracy alone."""
         epochs = self.recipe.epochs
         if brief:
             summed_rates = np.cumsum(self.recipe.decay ** np.arange(epochs))
@@ -98,14 +111,16 @@ class Trainer:
         recipe = replace(self.recipe, rule=Plain, epochs=epochs, averaging=False, whole_data=False)
         replicas, _ = self._train([Plain((PLAIN_RATIO, 1.0))], self.losses, recipe, "Training a plain model")
         network = self.units.in_label_units(replicas.networks()[0])
-        return network, self._checked_scores(replicas)[0]
+        scores = self._checked_scores(replicas)
+        fairness, accuracy = self._aimed_losses(replicas, scores)[0]
+        return PlainNetwork(network, scores[0], fairness, accuracy)
 
     @_one_blas_thread
     def train_steered(
-        self, method: str, references: list[Pair], scale: float | None, plain_scores: np.ndarray
+        self, method: str, references: list[Pair], scale: float | None, plain: PlainNetwork
     ) -> tuple[list[SteeredNetwork], float]:
         """Return a model for each reference, and the fairness scale. If that is None, the plain model sets it."""
-        plain_fairness, plain_accuracy = self._unscaled_losses(plain_scores[None])[0]
+        _, _, plain_fairness, plain_accuracy = plain
         if scale is None:
             scale = float(PLAIN_RATIO * plain_accuracy / max(plain_fairness, _LEAST_FAIRNESS_LOSS))
         end_of_front = scale * plain_fairness / plain_accuracy * (1 + ON_RAY)
@@ -120,9 +135,9 @@ class Trainer:
             rules = [self.recipe.rule(ray, references) for ray in rays]
             replicas, history = self._train(rules, losses, self.recipe, f"Training with {method}")
             if self.recipe.whole_data:
-                land(replicas, losses, wanted_ratios, may_rise=is_on_front)
+                land(replicas, losses, wanted_ratios, is_on_front, self._offsets)
 
-            reached = self._unscaled_losses(self._checked_scores(replicas)).tolist()
+            reached = self._aimed_losses(replicas, self._checked_scores(replicas)).tolist()
             for model, network in enumerate(replicas.networks()):
                 fairness_loss, accuracy_loss = reached[model]
                 trained.append(
@@ -141,12 +156,23 @@ class Trainer:
     def _train(self, rules: list[Rule], losses: Losses, recipe: Recipe, title: str) -> tuple[Replicas, np.ndarray]:
         replicas = replicas_for(self.network, self.features, len(rules), self.precision)
         checkpoint = self._checkpoint(rules, losses, recipe)
-        history = train_replicas(replicas, rules, losses, recipe, self.seed, checkpoint, title)
+        history = train_replicas(replicas, rules, losses, recipe, self.seed, checkpoint, title, self._offsets)
         return replicas, history
 
     def _unscaled_losses(self, scores: np.ndarray) -> np.ndarray:
         """Return the fairness and accuracy losses on all rows. Shape (models, 2)."""
         return self.losses.values(self.losses.totals(scores))
+
+    def _offsets(self, replicas: Replicas, totals: np.ndarray) -> np.ndarray:
+        if self.new_rows is None or self.new_features is None:
+            return np.zeros_like(totals)
+        scores = np.array([network.scores(self.new_features) for network in replicas.networks()])
+        return self.new_rows.offsets(totals, scores)
+
+    def _aimed_losses(self, replicas: Replicas, scores: np.ndarray) -> np.ndarray:
+        """As `_unscaled_losses`, but those of new rows for a model that memorises."""
+        totals = self.losses.totals(scores)
+        return self.losses.values(totals + self._offsets(replicas, totals))
 
     def _checked_scores(self, replicas: Replicas) -> np.ndarray:
         """Return the trained models' scores on all rows, after refusing a run that has diverged."""

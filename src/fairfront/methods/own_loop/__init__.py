@@ -1,0 +1,1 @@
+"""Steering a training loop that is the user's own."""

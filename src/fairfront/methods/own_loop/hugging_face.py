@@ -1,0 +1,121 @@
+"""The adapter for the Hugging Face Trainer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file, save_file
+from transformers import Trainer, TrainerCallback
+from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR, get_last_checkpoint
+
+from fairfront.data.datasets import Batch, Item, UserDataset
+from fairfront.errors import InputError
+from fairfront.methods.own_loop.steered import Steers
+
+ROW = "fairfront_row"
+STATE_FILE = "steering.safetensors"
+
+
+@dataclass(frozen=True)
+class _Numbered(torch.utils.data.Dataset[Item]):
+    """A dataset whose items say their own positions."""
+
+    dataset: UserDataset
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def __getitem__(self, row: int) -> Item:
+        return {**self.dataset[row], ROW: row}
+
+
+@dataclass(frozen=True)
+class _KeepingRows:
+    """The user's collator never sees the positions."""
+
+    collate: Any
+
+    def __call__(self, items: list[Item]) -> Batch:
+        if not (isinstance(items[0], Mapping) and ROW in items[0]):
+            return self.collate(items)
+        batch = self.collate([{key: value for key, value in item.items() if key != ROW} for item in items])
+        return {**batch, ROW: torch.tensor([item[ROW] for item in items])}
+
+
+class _Saving(TrainerCallback):
+    def __init__(self, steering: Steers) -> None:
+        self._steering = steering
+
+    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if args.should_save:
+            folder = Path(args.output_dir, f"{PREFIX_CHECKPOINT_DIR}-{state.global_step}")
+            save_file(self._steering.state_dict(), folder / STATE_FILE)
+
+
+class SteeredTrainer(Trainer):
+    """Its loss is the steering's, each evaluation corrects the aim, and each checkpoint holds the state."""
+
+    train_dataset: Any
+    data_collator: Any
+    _signature_columns: list[str] | None
+
+    def __init__(self, steering: Steers, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.steering = steering
+        self._check()
+        self.train_dataset = _Numbered(self.train_dataset)
+        self.data_collator = _KeepingRows(self.data_collator)
+        self.model_accepts_loss_kwargs = False  # the loss is a mean, which the Trainer must scale under accumulation
+        self.add_callback(_Saving(steering))
+
+    def _check(self) -> None:
+        dataset: UserDataset = self.train_dataset
+        if not hasattr(dataset, "__len__") or len(dataset) != len(self.steering):
+            raise InputError(f"train_dataset must hold the steering's {len(self.steering):,} rows, in their order.")
+        if self.compute_loss_func is not None or self.label_smoother is not None:
+            raise InputError("The steering's loss takes the place of compute_loss_func and of label smoothing.")
+        if self.steering.validates and (self.args.eval_strategy == "no" or isinstance(self.eval_dataset, dict)):
+            raise InputError('To correct the aim, pass one eval_dataset, and set eval_strategy to "epoch" or "steps".')
+
+    def _set_signature_columns_if_needed(self) -> None:
+        super()._set_signature_columns_if_needed()
+        self._signature_columns = list({*(self._signature_columns or []), ROW})
+
+    def compute_loss(self, model: Any, inputs: Any, return_outputs: bool = False, **options: Any) -> Any:
+        if ROW not in inputs:
+            return super().compute_loss(model, inputs, return_outputs, **options)
+        outputs = model(**{key: value for key, value in inputs.items() if key not in (ROW, *self.label_names)})
+        loss = self.steering(_logits_of(outputs), inputs[ROW])
+        return (loss, outputs) if return_outputs else loss
+
+    def evaluation_loop(
+        self, dataloader: Any, description: str, prediction_loss_only: Any = None, *others: Any, **options: Any
+    ) -> Any:
+        corrects = self.steering.validates and self.is_in_train and description == "Evaluation"
+        output = super().evaluation_loop(
+            dataloader, description, False if corrects else prediction_loss_only, *others, **options
+        )
+        if corrects:
+            self.steering.validate(_logits_of(output.predictions))
+        return output
+
+    def log(self, logs: dict[str, float], *others: Any, **options: Any) -> None:
+        figures = {f"steering/{name}": value for name, value in self.steering.figures().items()}
+        super().log(logs | figures if "loss" in logs else logs, *others, **options)
+
+    def train(self, resume_from_checkpoint: Any = None, *others: Any, **options: Any) -> Any:
+        folder = get_last_checkpoint(self.args.output_dir) if resume_from_checkpoint is True else resume_from_checkpoint
+        if folder:
+            path = Path(folder, STATE_FILE)
+            if not path.exists():
+                raise InputError(f"{folder} holds no {STATE_FILE}, so it is not a checkpoint of a steered run.")
+            self.steering.load_state_dict(load_file(path))
+        return super().train(resume_from_checkpoint, *others, **options)
+
+
+def _logits_of(outputs: Any) -> Any:
+    if isinstance(outputs, Mapping):
+        return outputs["logits"]
+    return outputs[0] if isinstance(outputs, tuple) else outputs

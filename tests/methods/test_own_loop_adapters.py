@@ -1,0 +1,105 @@
+"""`Steering` in the Hugging Face Trainer and in Lightning."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fairfront as ff
+from tests.methods.test_own_loop import NEW, TRAINING, logits, steering_to
+from tests.models.test_hugging_face import SIZES, VOCABULARY, posts, tokenizer
+from tests.optional import optional, torch
+from tests.support import Part, gap, mlp, numbers
+
+transformers, datasets, peft, lightning = map(optional, ["transformers", "datasets", "peft", "lightning"])
+
+
+def many_posts(seeds):
+    X, y, s = zip(*(posts(seed)[:3] for seed in seeds))
+    return Part(pd.concat(X, ignore_index=True), np.concatenate(y), np.concatenate(s))
+
+
+def tokenized(part):
+    return datasets.Dataset.from_dict({"text": list(part.X), "label": part.y, **tokenizer()(list(part.X))})
+
+
+def steered_trainer(folder, training, validation, lora=False, **arguments):
+    torch.manual_seed(0)
+    sizes = SIZES | {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
+    config = transformers.BertConfig(vocab_size=len(VOCABULARY), initializer_range=0.1, **sizes)
+    model = transformers.BertForSequenceClassification(config)
+    if lora:
+        model = peft.get_peft_model(model, peft.LoraConfig(task_type="SEQ_CLS", target_modules=["query", "value"]))
+    usual = {"learning_rate": 0.01, "eval_strategy": "epoch", "save_strategy": "epoch", "use_cpu": True}
+    usual |= {"per_device_train_batch_size": 32, "per_device_eval_batch_size": 256, "disable_tqdm": True}
+    return steering_to(0.3, part=training, validation=validation[1:]).trainer(
+        model,
+        transformers.TrainingArguments(str(folder), **usual | arguments),
+        train_dataset=tokenized(training),
+        eval_dataset=tokenized(validation),
+        processing_class=tokenizer(),
+    )
+
+
+@pytest.mark.parametrize("lora", [False, True])
+def test_the_trainer_ends_at_the_tolerance(lora, tmp_path):
+    training, validation, new = many_posts(range(12)), many_posts(range(20, 24)), many_posts(range(30, 50))
+    trainer = steered_trainer(tmp_path, training, validation, lora, gradient_accumulation_steps=2, num_train_epochs=4)
+    trainer.train()
+    decided = trainer.predict(tokenized(new)).predictions.argmax(axis=1)
+    assert gap(decided, new) == pytest.approx(0.3, abs=0.05)
+    assert np.mean(decided == new.y) > 0.8
+
+
+def test_the_trainer_resumes_and_its_checkpoints_are_certified(tmp_path):
+    training, validation, holdout = many_posts([0, 1]), many_posts([2]), many_posts([3, 4])
+    whole = steered_trainer(tmp_path / "whole", training, validation)
+    whole.train()
+    resumed = steered_trainer(tmp_path / "resumed", training, validation)
+    resumed.train(str(tmp_path / "whole/checkpoint-19"))
+    expected = whole.predict(tokenized(holdout)).predictions
+    np.testing.assert_allclose(resumed.predict(tokenized(holdout)).predictions, expected, atol=1e-5)
+
+    load = transformers.AutoModelForSequenceClassification.from_pretrained
+    models = {path.name: load(path) for path in sorted((tmp_path / "whole").glob("checkpoint-*"))}
+    front = ff.front_of(models, validation=validation, holdout=holdout, tokenizer=tokenizer())
+    (last,) = (point for point in front if point.label == "checkpoint-57")
+    assert last.predict(holdout.X).tolist() == expected.argmax(axis=1).tolist()
+
+
+def test_lightning_steers_validates_and_resumes(tmp_path):
+    validation = numbers(2000, 5)
+
+    class Module(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.network, self.steering = mlp(), steering_to(0.1, validation=validation[1:])
+
+        def training_step(self, batch):
+            rows = np.random.default_rng(self.current_epoch).permutation(len(TRAINING.y))[batch[1]]  # as resumed
+            return self.steering(self.network(torch.tensor(TRAINING.X[rows]).float()), rows)
+
+        def validation_step(self, batch):
+            return {"logits": self.network(batch[0]), "rows": batch[1]}
+
+        def configure_callbacks(self):
+            return self.steering.callback()
+
+        def configure_optimizers(self):
+            return torch.optim.Adam(self.parameters(), 0.003)
+
+    def loader(part):
+        rows = torch.utils.data.TensorDataset(torch.tensor(part.X).float(), torch.arange(len(part.y)))
+        return torch.utils.data.DataLoader(rows, 100)
+
+    def fitted(epochs, checkpoint=None):
+        quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
+        trainer, module = (
+            lightning.Trainer(max_epochs=epochs, accelerator="cpu", default_root_dir=tmp_path, **quiet),
+            Module(),
+        )
+        trainer.fit(module, loader(TRAINING), loader(validation), ckpt_path=checkpoint)
+        return logits(module.network, NEW)[:, 0], trainer.checkpoint_callback.best_model_path
+
+    whole, _ = fitted(6)
+    assert gap(whole > 0, NEW) == pytest.approx(0.1, abs=0.04)
+    np.testing.assert_allclose(fitted(6, fitted(3)[1])[0], whole, atol=1e-5)
