@@ -15,7 +15,7 @@ NAMES = sorted((name for name in fairfront.__all__ if name != "__version__"), ke
 # These classes also have members that only the package uses.
 MEMBERS = {
     "Audit": "by_group overall gap ratio lowest highest impact_ratios passed trend calibration accuracy rows groups "
-    "undefined breach finding remarks to_dict metrics plus save plot page",
+    "jigsaw_score undefined breach finding remarks to_dict metrics plus save plot page",
     "Constraint": "",
     "FoundGroups": "table members finding remarks to_dict page",
     "Rate": "",

@@ -204,3 +204,21 @@ def test_no_other_criterion_is_suggested_for_one_that_is_not_offered():
         ff.Constraint("average_odds_difference")
     with pytest.raises(ff.InputError, match="Did you mean 'demographic_parity'"):
         ff.Constraint("demografic_parity")
+
+
+@pytest.mark.parametrize("background", [False, True])
+def test_jigsaws_final_score_is_the_competitions(background):
+    random = np.random.default_rng(0)
+    mentions = pd.DataFrame(random.random((3000, 3)) < 0.15, columns=list("abc")).astype(float)
+    y = random.random(3000) < 0.3
+    scores = 1 / (1 + np.exp(-2 * y - mentions @ [2, 0.5, 0] + random.normal(size=3000)))
+    mentions[2000:] = np.nan
+
+    def aucs(inside):
+        return [roc_auc_score(y[rows], scores[rows]) for rows in (inside, inside != y, inside == y)]
+
+    by_group = np.array([aucs((mentions[name] == 1).to_numpy()) for name in mentions])
+    expected = (roc_auc_score(y, scores) + (np.mean(by_group**-5, axis=0) ** -0.2).sum()) / 4
+    groups = ff.Memberships(mentions, background=background)
+    result = ff.audit(y, scores > 0.5, y_score=scores, sensitive_features=groups)
+    assert result.jigsaw_score == result.to_dict()["jigsaw_score"] == pytest.approx(expected)

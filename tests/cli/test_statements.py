@@ -1,5 +1,6 @@
 """What the user states about a file is obeyed, advised in words that work, and kept with the front."""
 
+import json
 import re
 import shlex
 from decimal import Decimal
@@ -361,3 +362,26 @@ def test_a_missing_label_is_never_merged_into_the_negative_one(run, marker):
 def test_a_group_that_may_be_a_gap_is_noted(run):
     LOG.assign(sex=np.resize(["F", "M", "NA"], ROWS)).to_csv("a.csv", index=False)
     assert "--missing sex=NA" in " ".join(run("audit a.csv --prediction d --group sex --json").json["notes"])
+
+
+def test_an_export_reads_the_stated_markers_as_gaps(run):
+    runtime = pytest.importorskip("onnxruntime")
+    random = np.random.default_rng(0)
+    age, day, sex = (
+        random.normal(40, 10, 3000).round(),
+        random.integers(19_000, 20_000, 3000),
+        random.integers(2, size=3000),
+    )
+    no_age, no_day = random.random((2, 3000)) < 0.2
+    y = (age > 40) & (day < 19_700) & ~no_day | no_age
+    opened = pd.Series(pd.to_datetime(day, unit="D").strftime("%Y-%m-%d")).mask(no_day, "1970-01-02")
+    rows = pd.DataFrame({"age": np.where(no_age, -999, age), "opened": opened, "y": y * 1, "sex": sex})
+    rows.to_csv("rows.csv", index=False)
+    run("fit rows.csv --label y --group sex --missing=-999 --missing opened=1970-01-02 --out front")
+    run("export front --point 0 --out model.onnx")
+    run("export front --point 0 --out model.txt")
+
+    feed = {"age": rows.age, "opened": np.where(no_day, 1, day)}
+    served, _ = runtime.InferenceSession("model.onnx").run(None, {k: np.float32(v)[:, None] for k, v in feed.items()})
+    assert np.mean(served == y) > 0.99
+    assert json.loads(Path("model.txt.decision.json").read_text())["missing"] == {"age": [-999], "opened": [1]}

@@ -139,3 +139,19 @@ def test_a_hugging_face_classifier_is_repaired_from_raw_text(method, parameters,
     assert front[-1].validation_gap < front[0].validation_gap / 2
     front.save(tmp_path)
     assert same_decisions(front, ff.load(tmp_path), TEST.X[:40])
+
+
+def test_few_texts_all_steer_and_no_fold_embeds_them_again(monkeypatch):
+    monkeypatch.setenv("FAIRFRONT_CACHE", "")
+    encoder, embedded = text.load_encoder(text.DEFAULT_ENCODER), []
+
+    class Counting:
+        def encode(self, texts, **options):
+            embedded.extend(texts)
+            return encoder.encode(texts, **options)
+
+    monkeypatch.setattr(text, "_shared_encoder", lambda *_: Counting())
+    front = ff.train(**TRAINING.fit, constraints=PARITY)
+    assert any("cross-fitting" in note for note in front.notes)
+    assert len(embedded) <= 2 * len(TRAINING.y)
+    assert gap(front.select(max_gap=0.5).predict(TEST.X), TEST) < 0.5

@@ -212,3 +212,15 @@ def test_no_note_says_which_rates_one_person_lacks():
     groups = ["a", "b"] * 100 + ["c"]
     audit = ff.audit([0, 1, 1, 0] * 50 + [1], [0, 1, 0, 0, 1] * 40 + [0], sensitive_features=groups)
     assert "of 'c' is undefined" not in " ".join(repr(audit).split())
+
+
+@pytest.mark.parametrize("ceiling", [0.1, 0.6])
+def test_the_worst_level_is_not_printed_if_it_is_a_tiny_groups_rate(ceiling):
+    groups, persons = ["tiny"] * 40 + ["a", "b"] * 980, [-1] * 20 + [-2] * 20 + list(range(1960))
+    decided = np.r_[np.arange(40) < 29, np.arange(1960) % 4 < 2]
+    limit = ff.Constraint("selection_rate", at_most=ceiling)
+    result = ff.audit(y_pred=decided, sensitive_features=groups, clusters=persons, constraints=limit)
+    assert result.highest("selection_rate").value == 0.725
+    assert not any(
+        rate in shown for rate in ("0.725", "72.5") for shown in (str(result), result.finding(), result.page())
+    )

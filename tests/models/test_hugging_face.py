@@ -9,6 +9,7 @@ import pytest
 
 import fairfront as ff
 from tests.optional import optional, torch
+from tests.support import original, same_decisions
 
 transformers, tokenizers, peft = map(optional, ["transformers", "tokenizers", "peft"])
 WORDS = ["kind", "calm", "plain", "loud", "rude", "vile"]
@@ -134,3 +135,47 @@ def test_roberta_reads_as_many_tokens_as_it_has_positions_for():
     config = transformers.RobertaConfig(vocab_size=len(VOCABULARY), max_position_embeddings=20, pad_token_id=0, **SIZES)
     point = repaired(trained(transformers.RobertaForSequenceClassification(config)))[-1]
     assert point.predictor.reader.max_length == 19 and len(point.predict(posts(5, lead=60).X)) == 300
+
+
+def test_a_decoder_runs_its_body_about_once_for_each_row():
+    torch.manual_seed(0)
+    config = transformers.GPT2Config(vocab_size=len(VOCABULARY), n_embd=16, n_layer=1, n_head=1, pad_token_id=0)
+    model, rows = trained(transformers.GPT2ForSequenceClassification(config)), []
+    model.transformer.ln_f.register_forward_hook(lambda _, __, output: rows.append(len(output)))
+    point = repaired(model, points=12)[-1]
+    assert sum(rows) < 2 * (len(TRAINING.y) + len(VALIDATION.y))
+    alone = [point.model(**tokenizer()([text], return_tensors="pt")).logits.argmax().item() for text in NEW.X]
+    assert point.predict(NEW.X).tolist() == alone
+
+
+def test_a_pipeline_is_repaired_as_it_serves():
+    model, texts = bert(), list(posts(5, lead=12).X)
+    served = transformers.pipeline("text-classification", model, tokenizer=tokenizer(), truncation=True, max_length=9)
+    front = repaired(served, tokenizer=None)
+    expected = [int(answer["label"][-1]) for answer in served(texts)]
+    assert original(front).predict(texts).tolist() == expected
+    assert ff.front_of([served], validation=VALIDATION)[0].predict(texts).tolist() == expected
+    assert original(repaired(model)).predict(texts).tolist() != expected
+
+    sigmoid = transformers.pipeline("text-classification", model, tokenizer=tokenizer(), function_to_apply="sigmoid")
+    with pytest.raises(ff.InputError, match="applies a sigmoid"):
+        repaired(sigmoid, tokenizer=None)
+
+
+def test_a_datasets_dataset_gives_its_rows_in_its_own_order():
+    def as_dataset(rows):
+        backwards = {"text": list(rows.X)[::-1], "label": rows.y[::-1], "team": rows[2][::-1]}
+        return optional("datasets").Dataset.from_dict(backwards).select(range(len(rows.y))[::-1])
+
+    model, training, validation = bert(), as_dataset(TRAINING), as_dataset(VALIDATION)
+    options = {"constraints": "demographic_parity", "tokenizer": tokenizer(), "parameters": "last", "points": 3}
+    by_name = ff.repair(
+        model, "text", "label", sensitive_features="team", data=training, validation=validation, **options
+    )
+    columns = [validation[name] for name in ("text", "label", "team")]
+    by_column = ff.repair(
+        model, training["text"], training["label"], sensitive_features=training["team"], validation=columns, **options
+    )
+    expected = repaired(model)
+    assert same_decisions(expected, by_name, NEW.X) and same_decisions(expected, by_column, as_dataset(NEW)["text"])
+    assert ff.audit(y_pred="label", sensitive_features="team", data=training).rows == len(training)

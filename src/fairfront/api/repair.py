@@ -1,11 +1,12 @@
 """`repair` and `influence`."""
 
+import os
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
-from fairfront.api.request import Goal, Request, Seed, column_names, find_front, read_problem
+from fairfront.api.request import Goal, Request, Seed, column_names, find_front, read_problem, with_module_of_pipeline
 from fairfront.core.constraints import ConstraintsLike
 from fairfront.core.costs import Objective
 from fairfront.core.findings import Assume, read_statements
@@ -22,13 +23,15 @@ from fairfront.core.types import (
 )
 from fairfront.data.given import Rows, RowsLike
 from fairfront.data.roles import Reading
+from fairfront.data.text import DEFAULT_ENCODER
 from fairfront.errors import InputError
 from fairfront.methods.influence import influence_scores
-from fairfront.methods.options import LossLike, Options, RepairOptions, TokenizerLike
+from fairfront.methods.options import LossLike, Options, RepairOptions, TextOptions, TokenizerLike
 from fairfront.methods.repair import Repair
 from fairfront.methods.repairing import users_model
 from fairfront.methods.solvers import SolverOptions
 from fairfront.models.adapt import NetworkOptions
+from fairfront.models.scored_texts import scoring_once
 from fairfront.results.front import Front
 
 
@@ -73,14 +76,16 @@ def repair(
     loss: LossLike | None = None,
     weight_decay: float = 0.0,
     tokenizer: TokenizerLike | None = None,
+    text: str | None = None,
+    encoder: str | os.PathLike[str] = DEFAULT_ENCODER,
     device: DeviceLike | None = None,
     random_state: Seed = 0,
 ) -> Front:
     """Find fairer versions of a fitted model, without refitting it. The model itself is not changed.
 
     Args:
-        model: A fitted estimator, booster, pipeline or torch module; a function from `X` to
-            probabilities; or the name of a column of `X` that holds scores.
+        model: A fitted estimator, booster, pipeline, torch module or `transformers.pipeline`; a function from `X`
+            to probabilities; or the name of a column of `X` that holds scores.
         X, y, sensitive_features: The rows that the model was trained on. A `Dataset`'s items may hold
             the labels and groups.
         data: A frame of any engine that `audit` takes. `X`, `y`, the groups, weights, clusters and offsets are then
@@ -127,6 +132,8 @@ def repair(
         loss: A module's training loss, `loss(output, y)`. By default, cross-entropy or mean squared error.
         weight_decay: The weight decay that a module was trained with.
         tokenizer: Turns a column of text into a module's inputs.
+        text: For a column of scores or a function of a table: the column of texts, which the correction then reads.
+        encoder: The sentence-transformers model through which a black box's correction reads texts.
         device: Where a module runs. By default, a GPU if there is one.
         random_state: Seeds the split and every sample.
 
@@ -147,7 +154,7 @@ def repair(
         label_threshold=label_threshold,
         task=task,
         favorable=favorable,
-        keep=column_names(keep),
+        keep=column_names(keep) + column_names(text),
         drop=column_names(drop),
         stated=read_statements(assume),
     )
@@ -166,6 +173,7 @@ def repair(
         repair=RepairOptions(
             correction_features=correction_features, monotone=monotone, points=points, step_size=step_size
         ),
+        text=TextOptions(encoder=encoder, text=text),
         solver=SolverOptions(solver=solver, damping=damping, curvature_rows=curvature_rows),
         network=NetworkOptions(
             parameters=parameters,
@@ -181,7 +189,8 @@ def repair(
         from fairfront.api.frame_rows import with_rows_of
 
         request = with_rows_of(data, request)
-    return find_front(request, options)
+    with scoring_once():
+        return find_front(request, options)
 
 
 def influence(
@@ -263,6 +272,7 @@ def influence(
             device=device,
         ),
     )
+    request, options = with_module_of_pipeline(request, options)
     problem, roles = read_problem(request, device)
     predictor = users_model(problem, options, takes_offset=False).predictor
     if predictor.base.was_fitted_with_offset:

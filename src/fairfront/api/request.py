@@ -27,6 +27,7 @@ from fairfront.methods.problem import Problem
 from fairfront.methods.registry import method_for
 from fairfront.models.adapt import task_of
 from fairfront.models.base import Boostable
+from fairfront.models.served_pipelines import unpacked
 from fairfront.results.building import build_front
 from fairfront.results.front import Front
 from fairfront.threads import one_blas_thread
@@ -66,6 +67,7 @@ class Request:
 
 def find_front(request: Request, options: Options) -> Front:
     """Run the user's method on the problem, and measure the models that it finds."""
+    request, options = with_module_of_pipeline(request, options)
     method = method_for(options, request.fitted)
     problem, roles = read_problem(request, options.network.device)
     training = roles.training
@@ -76,6 +78,11 @@ def find_front(request: Request, options: Options) -> Front:
     if request.fitted:
         settle(seen_holdout(search.predictor, problem, roles))
     return front_from(search, request, roles, problem.seed)
+
+
+def with_module_of_pipeline(request: Request, options: Options) -> tuple[Request, Options]:
+    model, network = unpacked(request.model, options.network)
+    return replace(request, model=model), replace(options, network=network)
 
 
 def front_from(search: Search, request: Request, roles: Roles, seed: int) -> Front:

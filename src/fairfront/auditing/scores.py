@@ -16,6 +16,8 @@ CALIBRATION_BINS = 10
 AUCS = ["auc", "bpsn_auc", "bnsp_auc"]
 EXACTLY_RANKED = 2_000_000
 """Up to this many rows, every score is ranked. With more, rows that lie between the same two sampled scores tie."""
+JIGSAW_POWER = -5
+"""Of the mean over identities in Jigsaw's final score. It weighs the worst of them most."""
 _MARKS_PER_GROUP = 2_048
 """Sampled scores that rank a larger table. Its AUCs are then right to about six digits."""
 _MOST_BLURRED = 0.02
@@ -59,6 +61,12 @@ class ScoreSummary:
     def _mean(self, sums: np.ndarray) -> np.ndarray:
         with np.errstate(invalid="ignore"):
             return sums.sum(axis=1) / self.weight.sum(axis=1)
+
+    def jigsaw_score(self, is_identity: np.ndarray) -> float:
+        """The mean of the overall AUC and of each of the three AUCs' power means over the groups in the mask."""
+        with np.errstate(divide="ignore"):
+            power_means = np.mean(self.auc[:-1][is_identity] ** JIGSAW_POWER, axis=0) ** (1 / JIGSAW_POWER)
+        return float(np.mean([self.auc[-1, 0], *power_means]))
 
     def auc_bounds(self, confidence: float) -> tuple[np.ndarray, np.ndarray]:
         margin = ndtri((1 + confidence) / 2) * self.auc_error

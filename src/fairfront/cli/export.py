@@ -35,7 +35,7 @@ def export(
     choice = choose(front, source, wanted, point, read_statements(separated(assume)))
     check_output(out, *choice.inputs)
     chosen = choice.point
-    beside = export(chosen.served, out)
+    beside = export(chosen.served, out, chosen.file_reading)
 
     note(f"Wrote {out}. The decision is {chosen.predictor.describe_rule()}.")
     if chosen.predictor.takes_offset:

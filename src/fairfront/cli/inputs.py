@@ -18,7 +18,7 @@ from fairfront.core.columns import spelling
 from fairfront.core.findings import Check, Doubt, Finding, Statement, WayOut, read_statements
 from fairfront.core.types import ColumnName, Json, Label, UserModel
 from fairfront.data.checks.dependence import clustered_by
-from fairfront.data.checks.identifiers import IdKind
+from fairfront.data.checks.identifiers import IdKind, without_placeholders
 from fairfront.data.given import Rows
 from fairfront.data.schema import CATEGORY, NUMBER
 from fairfront.errors import InputError
@@ -89,6 +89,8 @@ class Inputs:
         } - {self.score}
         not_features |= source.file.twins
         self.features = [self.text] if self.text else [name for name in source.file.names if name not in not_features]
+        if self.text and self.score:
+            self.features.append(self.score)
         if model is None:  # ties between splits fall by position, and the file's order should not matter
             self.features.sort(key=spelling)
         elif not self.text:
@@ -169,7 +171,7 @@ class Inputs:
             elif self._cluster is None and not self._carried and (kind is IdKind.PERSON or len(tables) == 1):
                 self._cluster = name  # X has no room for it
                 for table, cells in zip(tables, unread):
-                    table[name] = cells.get(name)
+                    table[name] = without_placeholders(cells[name]) if name in cells else None
                 return [f"{clustered_by(name)} If they are not, pass --independent."]
         for name in telling_apart(self.source, unread) if self.renames else []:
             if name not in self._carried:
@@ -226,11 +228,9 @@ class Inputs:
 
     def _rows(self, table: pd.DataFrame) -> Rows:
         source = self.source
-        X = (
-            table[self.text].astype(object)
-            if self.text
-            else table[self.features + self._carried].rename(columns=self.renames)
-        )
+        X = table[self.features + self._carried].rename(columns=self.renames)
+        if self.text and not self.score:
+            X = table[self.text].astype(object)
         weights = table[source.weight] if source.weight else None
         clusters = table[self._cluster] if self._cluster else None
         offset = self.offset.offsets(table[self.offset.name]) if self.offset else None

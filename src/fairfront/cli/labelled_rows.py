@@ -19,6 +19,7 @@ from fairfront.core.findings import read_statements
 from fairfront.core.target import Binary
 from fairfront.core.types import Json
 from fairfront.data.checks.dependence import clustered_by
+from fairfront.data.checks.identifiers import without_placeholders
 from fairfront.data.column_schema import NUMBER, Column
 from fairfront.data.given import Rows
 from fairfront.errors import InputError
@@ -55,7 +56,7 @@ def labelled_rows(front: Front, path: Path, names: Columns, reading: FileOptions
     elif found is None:
         found = next(iter(person_ids(source, [table], [cells[unread]])), None)
     if found is not None:
-        clusters, notes = cells[found], [clustered_by(found)]
+        clusters, notes = without_placeholders(cells[found]), [clustered_by(found)]
     offset_column = OffsetColumn.of(names.offset, names.exposure, conventions)
     stated = read_statements(separated(source.names.assume))
     new_rows = NewRows(path, source.reading, conventions, predictor, None, stated, offset_column, _read_by_all(front))

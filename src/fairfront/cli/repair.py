@@ -17,6 +17,7 @@ def repair(
     source: ModelFile = ModelFile(),
     score: str | None = None,
     text: str | None = None,
+    encoder: str | None = None,
     method: str = "path",
     solver: str = "auto",
     force: bool = False,
@@ -33,7 +34,8 @@ def repair(
         validation: A file of other rows.
         out: The folder for the front, its picture and its report.
         score: Instead of --model, the column that holds its probabilities of the positive label, or its numbers.
-        text: The column of text that the model reads.
+        text: The column of text that the model reads, or that --score is about.
+        encoder: The sentence-transformers model through which the correction of a score reads the text.
         method: The repair path; fair-ij for Fair-IJ as published; or drop-features, to refit without the drivers.
         solver: How a network's or a linear model's curvature is inverted, such as cg or exact.
         force: Replace a front that is already there.
@@ -56,4 +58,8 @@ def repair(
             "from Python, and keep each point's model."
         )
     inputs = job.inputs(text=text, score=score, model=model)
-    job.run(repair, inputs, model=inputs.score if model is None else model, method=method, solver=solver)
+    options = {"method": method, "solver": solver} | ({"encoder": encoder} if encoder else {})
+    if model is None:
+        job.run(repair, inputs, model=inputs.score, text=inputs.text, **options)
+    else:
+        job.run(repair, inputs, model=model, **options)

@@ -17,6 +17,7 @@ import pyarrow as pa
 from fairfront.core.types import TableLike
 from fairfront.errors import InputError, listing, suggestion
 from fairfront.io.tables.arrow_types import in_usual_types, without_dictionary
+from fairfront.optional import is_instance
 
 Query: TypeAlias = nw.LazyFrame[Any]
 Native: TypeAlias = Any
@@ -48,6 +49,8 @@ class Frame:
 
     @classmethod
     def of(cls, data: TableLike, argument: str = "data") -> "Frame":
+        if is_instance(data, "datasets", "Dataset"):
+            data = data.with_format("arrow")[:]
         frame = nw.from_native(in_usual_types(data) if isinstance(data, pa.Table) else data, pass_through=True)
         if not isinstance(frame, nw.DataFrame | nw.LazyFrame):
             raise InputError(

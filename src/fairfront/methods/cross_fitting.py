@@ -5,22 +5,23 @@ and stand in for the one that is fitted to all folds. The holdout still judges t
 the same.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
-from fairfront.data.rows import CodedRows, is_table
+from fairfront.data.rows import CodedRows, is_table, is_text
 from fairfront.data.splitting import split
 from fairfront.front.search import Search
 from fairfront.methods import plain
-from fairfront.methods.default_model import Tuning, fit_table_model
+from fairfront.methods.default_model import Tuning, fit_table_model, fit_text_head
 from fairfront.methods.options import Options
 from fairfront.methods.path.search import ENOUGH_CELL_ROWS, repair_path
 from fairfront.methods.problem import Problem
 from fairfront.methods.repair import StartingModel
 from fairfront.methods.repairing import run_repair
-from fairfront.models.base import Boostable, Model
+from fairfront.models.base import Boostable, Model, Reader
 from fairfront.models.linear import DenseEstimator
 from fairfront.models.predictor import Predictor
 
@@ -32,12 +33,17 @@ LEAST_SPREAD = 0.25
 """A model whose scores have less than this share of the folds' spread is about constant. The differences between the
 folds' models would then hide that it is trivial."""
 
+_Fit = Callable[[Problem, Tuning | None], tuple[Predictor, Tuning | None]]
+
 
 def fit_and_repair(problem: Problem, options: Options) -> Search:
     """Fit a plain model and repair it along the path, with cross-fitting if the table is small."""
     crossed = None
     if problem.pool is not None and _suits_cross_fitting(problem, problem.pool, options):
-        crossed = _cross_fit(problem, problem.pool)
+        if is_text(problem.pool.X):
+            crossed = _cross_fit_texts(problem, problem.pool, options.text.embedder(problem, options.network.device))
+        else:
+            crossed = _cross_fit(problem, problem.pool, _fit_to_table)
     if crossed is None:
         return run_repair(repair_path, plain.fit_model(problem, options), problem, options)
 
@@ -48,9 +54,11 @@ def fit_and_repair(problem: Problem, options: Options) -> Search:
 
 
 def _suits_cross_fitting(problem: Problem, pool: CodedRows, options: Options) -> bool:
-    if len(pool) > ENOUGH_CELL_ROWS or plain.is_network(problem.model) or options.given_for_model():
+    embeds = is_text(pool.X) and problem.model is None
+    other_options = set(options.given_for_model()) - ({"encoder", "device"} if embeds else set())
+    if len(pool) > ENOUGH_CELL_ROWS or plain.is_network(problem.model) or other_options:
         return False
-    if pool.offset is not None or not (is_table(pool.X) or sparse.issparse(pool.X)):
+    if pool.offset is not None or not (embeds or is_table(pool.X) or sparse.issparse(pool.X)):
         return False
     levels = pool.levels
     if pool.clusters is not None:  # each cluster counts once
@@ -60,7 +68,17 @@ def _suits_cross_fitting(problem: Problem, pool: CodedRows, options: Options) ->
     return bool(counts.min() >= LEAST_OF_EACH)
 
 
-def _cross_fit(problem: Problem, pool: CodedRows) -> tuple[Problem, Predictor] | None:
+def _cross_fit_texts(problem: Problem, pool: CodedRows, embedder: Reader) -> tuple[Problem, Predictor] | None:
+    """As `_cross_fit`, with each text embedded once for all the folds."""
+    crossed = _cross_fit(problem, replace(pool, X=embedder(pool.X)), _fit_to_embeddings)
+    if crossed is None:
+        return None
+    pooled, head = crossed
+    pooled = replace(pooled, training=pool, validation=pool)
+    return pooled, plain.usual_predictor(pooled, embedder, head.base)
+
+
+def _cross_fit(problem: Problem, pool: CodedRows, fit: _Fit) -> tuple[Problem, Predictor] | None:
     """Return the problem with out-of-fold scores, and the model of all folds.
 
     Return None if the folds' models fail or are unlike that one, or if corrections would not add to its scores.
@@ -73,7 +91,7 @@ def _cross_fit(problem: Problem, pool: CodedRows) -> tuple[Problem, Predictor] |
         in_fold = np.isin(pool.position, fold.position)
         others = pool.take(np.flatnonzero(~in_fold))
         try:
-            predictor, tuning = _fit(replace(problem, training=others, validation=fold))
+            predictor, tuning = fit(replace(problem, training=others, validation=fold), None)
             fold_scores.append(predictor.scores(fold.X))
         except ValueError:  # as when only this fold has some category; any other cause recurs in the plain fit
             return None
@@ -87,7 +105,7 @@ def _cross_fit(problem: Problem, pool: CodedRows) -> tuple[Problem, Predictor] |
 
     out_of_fold = np.vstack(fold_scores)[np.argsort(np.hstack(fold_places))]
     pooled = replace(problem, training=pool, validation=pool, out_of_fold=out_of_fold)
-    whole, _ = _fit(pooled, Tuning.of_folds(tunings) if tunings else None)
+    whole, _ = fit(pooled, Tuning.of_folds(tunings) if tunings else None)
 
     whole_scores = whole.scores(pool.X)
     if whole_scores.std(axis=0).sum() <= LEAST_SPREAD * out_of_fold.std(axis=0).sum():
@@ -106,7 +124,12 @@ def _as_bold_as(out_of_fold: np.ndarray, of_folds: np.ndarray, of_whole: np.ndar
     return of_whole.mean() + stretch * (out_of_fold - of_folds.mean())
 
 
-def _fit(problem: Problem, tuning: Tuning | None = None) -> tuple[Predictor, Tuning | None]:
+def _fit_to_embeddings(problem: Problem, tuning: Tuning | None) -> tuple[Predictor, Tuning | None]:
+    fitted = fit_text_head(problem, np.asarray, tuning)
+    return plain.usual_predictor(problem, fitted.reader, fitted.model), fitted.tuning
+
+
+def _fit_to_table(problem: Problem, tuning: Tuning | None) -> tuple[Predictor, Tuning | None]:
     """Fit the user's estimator or the default model. Only the default model is tuned."""
     if problem.model is not None:
         return plain.fit_estimator(problem, embedder=None), None

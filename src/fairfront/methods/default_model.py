@@ -71,7 +71,7 @@ class Tuning(NamedTuple):
         return cls(round(rounds.mean()), geometric_mean, _without_small_part(shares.mean()))
 
 
-class TableModel(NamedTuple):
+class TunedModel(NamedTuple):
     reader: Reader
     model: Model
     tuning: Tuning
@@ -84,7 +84,7 @@ class _Examples(NamedTuple):
     rows: CodedRows
 
 
-def fit_table_model(problem: Problem, tuning: Tuning | None = None) -> TableModel:
+def fit_table_model(problem: Problem, tuning: Tuning | None = None) -> TunedModel:
     """Fit the default model of a table or a sparse matrix. Given a `tuning`, the validation rows play no part."""
     training = _as_rates(problem.training)
     validation = _enough_of_each_label(_as_rates(problem.validation.labelled()), problem.seed)
@@ -110,7 +110,7 @@ def fit_table_model(problem: Problem, tuning: Tuning | None = None) -> TableMode
     rounds = None if tuning is None else tuning.rounds
     trees = _fit_trees(tree_reader, training, validation, problem.seed, rounds, signs)
     if signs:  # the linear part would not keep them
-        return TableModel(tree_reader, trees, Tuning(trees.booster.current_iteration(), 1.0, 0.0))
+        return TunedModel(tree_reader, trees, Tuning(trees.booster.current_iteration(), 1.0, 0.0))
 
     features = linear_reader(sample.X)
     packed = sparse.csr_array(features) if features.shape[1] > _MOSTLY_ONE_HOT * columns else features
@@ -130,16 +130,17 @@ def fit_table_model(problem: Problem, tuning: Tuning | None = None) -> TableMode
                 trees, np.asarray(tree_reader(sample.X)), linear, linear_reader, np.asarray(features), share
             )
     elif share > 0.5:
-        return TableModel(linear_reader, linear, tuning)
-    return TableModel(tree_reader, trees, tuning)
+        return TunedModel(linear_reader, linear, tuning)
+    return TunedModel(tree_reader, trees, tuning)
 
 
-def fit_text_head(problem: Problem, embedder: Reader) -> Model:
-    """Fit a linear model to the texts' embeddings."""
-    training = _Examples(embedder(problem.training.X), problem.training)
+def fit_text_head(problem: Problem, reader: Reader, tuning: Tuning | None = None) -> TunedModel:
+    """Fit a linear model to the embeddings that `reader` gives. A `tuning` takes the place of the validation rows."""
+    training = _Examples(reader(problem.training.X), problem.training)
     labelled = problem.validation.labelled()
-    model, _ = _fit_linear(training, _Examples(embedder(labelled.X), labelled), TEXT_STRENGTHS)
-    return model
+    strengths = TEXT_STRENGTHS if tuning is None else (tuning.strength,)
+    model, strength = _fit_linear(training, _Examples(reader(labelled.X), labelled), strengths)
+    return TunedModel(reader, model, Tuning(rounds=0, strength=strength, linear_share=1.0))
 
 
 def _monotone_signs(problem: Problem, reader: TableEncoder | AsGiven) -> list[int]:

@@ -13,13 +13,15 @@ from fairfront.methods.problem import Problem
 from fairfront.methods.repair import Repair
 from fairfront.methods.repairing import refuse_contrary_scores, users_model
 from fairfront.methods.solvers import SolverOptions
-from fairfront.models.adapt import NetworkOptions, is_module
+from fairfront.models.adapt import NetworkOptions, is_module, is_served_pipeline
 from fairfront.models.predictor import Predictor
+from fairfront.models.served_pipelines import unpacked
 
 
 def given_models(models: Mapping[str, UserModel], problem: Problem, network: NetworkOptions) -> Search:
     """Adapt each model. The problem's training rows are its validation rows, since no model is fitted here."""
-    if network != NetworkOptions() and not any(map(is_module, models.values())):
+    has_module = any(is_module(model) or is_served_pipeline(model) for model in models.values())
+    if network != NetworkOptions() and not has_module:
         raise InputError("Only a torch module takes output=, output_index=, loss=, tokenizer= or device=.")
     predictors = {name: _adapted(name, model, problem, network) for name, model in models.items()}
 
@@ -46,8 +48,9 @@ def _for_one_model(question: Finding) -> Finding:
 
 
 def _adapted(name: str, model: UserModel, problem: Problem, network: NetworkOptions) -> Predictor:
-    options = Options("front_of", network=network if is_module(model) else NetworkOptions())
     try:
+        model, network = unpacked(model, network)
+        options = Options("front_of", network=network if is_module(model) else NetworkOptions())
         predictor = users_model(replace(problem, model=model), options).predictor
         repair = Repair.of(problem, predictor, SolverOptions())
         if Statement.SCORES_OF_POSITIVE not in problem.stated:

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-import pandas as pd
 
 from fairfront import limits
 from fairfront.core.types import ColumnName, DeviceLike
@@ -127,6 +126,8 @@ class TextOptions:
 
     encoder: str | os.PathLike[str] = DEFAULT_ENCODER
     finetune: bool = False
+    text: str | None = None
+    """The column of the texts, in a table that a black box scores."""
 
     def embedder(self, problem: Problem, device: DeviceLike) -> Embedder:
         """Return the reader of the texts. Unless the encoder is to be trained, every role's texts are embedded now."""
@@ -135,8 +136,7 @@ class TextOptions:
 
         folder = Path(self.encoder)
         name = str(folder.resolve() if folder.is_dir() else self.encoder)
-        assert isinstance(problem.training.X, pd.Series)
-        embedder = Embedder(name, problem.training.X.name, str(pick_device(device)))
+        embedder = Embedder(name, self.text or getattr(problem.training.X, "name", None), str(pick_device(device)))
         if not self.finetune:
             for texts in [problem.training.X, *problem.other_features]:
                 embedder.remember(texts)

@@ -49,9 +49,7 @@ def fit_model(problem: Problem, options: Options, network_by_default: bool = Fal
 
     if model is not None:
         return StartingModel(fit_estimator(problem, embedder))
-    if embedder is not None:
-        return StartingModel(usual_predictor(problem, embedder, fit_text_head(problem, embedder)))
-    fitted = fit_table_model(problem)
+    fitted = fit_table_model(problem) if embedder is None else fit_text_head(problem, embedder)
     return StartingModel(usual_predictor(problem, fitted.reader, fitted.model))
 
 

@@ -24,13 +24,14 @@ from fairfront.methods.options import Options, option_names
 from fairfront.methods.problem import Problem, costs_at_threshold
 from fairfront.methods.repair import Repair, StartingModel
 from fairfront.methods.solvers import SolverOptions
+from fairfront.methods.texts import notes_on_unread_texts, reading_texts, text_columns
 from fairfront.models.adapt import NetworkOptions, adapt, is_module
 from fairfront.models.base import LARGE_MODEL, Boostable, Differentiable, Model
 from fairfront.models.black_box import BlackBox
 from fairfront.models.linear import is_dense_estimator
 from fairfront.models.pipelines import features_reading
 from fairfront.models.predictor import Predictor
-from fairfront.models.scikit import final_step
+from fairfront.models.scikit import final_step, is_pipeline
 from fairfront.threads import one_blas_thread
 
 POINTS = 20
@@ -49,22 +50,24 @@ RepairSearch = Callable[[Repair, Costs, int], Search]
 def users_model(problem: Problem, options: Options, takes_offset: bool = True) -> StartingModel:
     """Adapt the user's fitted model, and refuse the options that it has no use for."""
     training = problem.training
+    texts = text_columns(problem, options)
     if isinstance(problem.model, str) and isinstance(training.X, pd.DataFrame):
         # The model is a column of scores, so only the correction reads the other columns.
-        withheld = [name for name in problem.off_limits if name != problem.model]
+        unread = training.X.columns if texts else problem.off_limits
+        withheld = [name for name in unread if name not in (problem.model, *texts)]
         training = replace(training, X=training.X.drop(columns=withheld))
 
     keeps_intercept = Statement.OFFSET_BESIDE_INTERCEPT in problem.stated
     predictor = adapt(problem.model, training, problem.other_features, options.network, keeps_intercept=keeps_intercept)
-    options.refuse_unused(predictor.base.describe(), _used_options(problem.model, predictor.base))
+    options.refuse_unused(predictor.base.describe(), _used_options(problem.model, predictor.base, bool(texts)))
 
     settle(missing_offset(predictor, problem, takes_offset))
 
     ids = [name for name, reason in problem.off_limits.items() if reason in (ROW_ID, PERSON_ID)]
-    return StartingModel(_without_id_values(predictor, ids))
+    return StartingModel(_without_id_values(predictor, ids + texts))
 
 
-def _used_options(given: UserModel, adapter: Model) -> list[str]:
+def _used_options(given: UserModel, adapter: Model, names_text: bool) -> list[str]:
     used = []
     if is_module(given):
         used += option_names(NetworkOptions)
@@ -72,6 +75,8 @@ def _used_options(given: UserModel, adapter: Model) -> list[str]:
         used.append("parameters")
     if isinstance(adapter, Differentiable):
         used += option_names(SolverOptions)
+    if isinstance(adapter, BlackBox) and (adapter.embedder or (names_text and not is_pipeline(given))):
+        used += ["encoder", "text", "device"]
     return used
 
 
@@ -90,10 +95,12 @@ def _without_id_values(predictor: Predictor, ids: list[ColumnName]) -> Predictor
 
 def run_repair(search: RepairSearch, start: StartingModel, problem: Problem, options: Options) -> Search:
     """Run a repair's search from the starting model, and add the settings and notes that all repairs record."""
+    start = replace(start, predictor=reading_texts(start.predictor, problem, options))
     model = start.predictor.base
     allowed = options.repair.correction_features
-    barred, notes = _barred_features(start.predictor, problem, allowed)
-    if problem.sources and allowed is None:
+    barred, notes = (None, []) if options.text.text else _barred_features(start.predictor, problem, allowed)
+    notes += notes_on_unread_texts(start.predictor, problem)
+    if problem.sources and allowed is None and options.text.text is None:
         with_sources = features_reading(
             start.predictor.reader, problem.training.X, [*problem.off_limits, *problem.sources]
         )
@@ -210,7 +217,10 @@ def _barred_features(
     if not mask.any():
         return None, []
     if mask.all():
-        raise InputError("The correction has no column left to read. It never reads a group column or an id.")
+        raise InputError(
+            "The correction has no column left to read. It never reads a group column or an id. If a column holds the "
+            "texts that were scored, name it with text= (--text)."
+        )
 
     model = predictor.base
     can_be_limited = not isinstance(model, Differentiable) or model.parameters_reading(mask) is not None

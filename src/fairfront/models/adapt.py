@@ -83,6 +83,10 @@ def is_module(model: UserModel) -> bool:
     return is_instance(model, "torch.nn", "Module")
 
 
+def is_served_pipeline(model: UserModel) -> bool:
+    return is_instance(model, "transformers", "Pipeline")
+
+
 def booster_of(model: UserModel) -> Booster | None:
     """The adapter for a LightGBM or XGBoost model, or None."""
     adapter = adapter_of(model)
@@ -91,8 +95,8 @@ def booster_of(model: UserModel) -> Booster | None:
 
 def task_of(model: UserModel) -> str | None:
     """The task, if the model says that it predicts a number or several classes. Two labels speak for themselves."""
-    if is_module(model):
-        return _task_of_module(model)
+    if is_module(model) or is_served_pipeline(model):
+        return _task_of_module(model if is_module(model) else model.model)
     estimator = final_step(model)
     adapter = None if _is_estimator(estimator) else adapter_of(estimator)
     if adapter is not None:

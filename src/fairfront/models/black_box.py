@@ -19,6 +19,7 @@ from fairfront.data.datasets import LazyRows
 from fairfront.data.encoding import TableEncoder
 from fairfront.data.rows import CodedRows, Features, Matrix, is_table, take
 from fairfront.data.schema import Schema
+from fairfront.data.text import DEFAULT_ENCODER, Embedder
 from fairfront.errors import InputError
 from fairfront.models import lightgbm_trees
 from fairfront.models.answers import ANSWER_FORMS, OwnRule
@@ -36,6 +37,7 @@ from fairfront.models.scikit import (
     stated_link,
     under_calibration,
 )
+from fairfront.models.scored_texts import answers_to
 
 _TRIAL_ROWS = 500
 """Enough rows to show the range and the precision of a model's answers."""
@@ -71,6 +73,8 @@ class BlackBox(EstimatorFacts, lightgbm_trees.LightGBMTrees, Boostable):
     """A correction moves no prediction out of this range, nor further out than the model itself has it."""
     correction: TreeDirections | None = None
     """It has one direction for each output."""
+    embedder: Embedder | None = None
+    """How the correction reads texts, in place of a table."""
 
     @classmethod
     def of(
@@ -84,11 +88,8 @@ class BlackBox(EstimatorFacts, lightgbm_trees.LightGBMTrees, Boostable):
 
         `features` are what the model reads of the training `rows`.
         """
-        if not (isinstance(features, pd.DataFrame | np.ndarray) or sparse.issparse(features)):
-            raise InputError(
-                "A model known only by its scores needs a table or an array for its correction to read. "
-                "For text, put the vectoriser and the classifier in a Pipeline."
-            )
+        if not (isinstance(features, pd.DataFrame | pd.Series | np.ndarray) or sparse.issparse(features)):
+            raise InputError("A model known only by its scores needs a table, an array or texts to be corrected by.")
         task = rows.target.task
         form = ANSWER_FORMS[task]
         encoder = TableEncoder.fit(features, "trees", clusters=rows.clusters) if is_table(features) else None
@@ -99,18 +100,13 @@ class BlackBox(EstimatorFacts, lightgbm_trees.LightGBMTrees, Boostable):
 
         if method is None:
             method = _first_method(model, form.methods)
-        answers = np.asarray(to_numpy(getattr(model, method)(take(features, slice(0, _TRIAL_ROWS)))))
+        embedder = Embedder(DEFAULT_ENCODER, features.name) if isinstance(features, pd.Series) else None
+        black_box = cls(own_copy(model), None, encoder, method, task=task, embedder=embedder)
+        answers = np.asarray(to_numpy(black_box.answers(take(features, slice(0, _TRIAL_ROWS)))))
         # With the objective logitraw, XGBoost's `predict_proba` gives margins.
         is_misnamed = method == "predict_proba" and (answers.min() < 0 or answers.max() > 1)
-        black_box = cls(
-            own_copy(model),
-            None,
-            encoder,
-            method,
-            margins=is_misnamed or method == "decision_function",
-            answers_in_float32=answers.dtype == np.float32,
-            task=task,
-        )
+        margins = is_misnamed or method == "decision_function"
+        black_box = replace(black_box, margins=margins, answers_in_float32=answers.dtype == np.float32)
         return black_box._with_range(features, rows)
 
     def _with_range(self, features: Features, rows: CodedRows) -> "BlackBox":
@@ -149,7 +145,8 @@ class BlackBox(EstimatorFacts, lightgbm_trees.LightGBMTrees, Boostable):
     def answers(self, features: Features) -> TableLike:
         """The model's own output."""
         if self.estimator is not None:
-            return getattr(self.estimator, self.method)(features)
+            ask = getattr(self.estimator, self.method)
+            return answers_to(features, ask) if isinstance(features, pd.Series) else ask(features)
         assert isinstance(features, pd.DataFrame)
         return features[self.score_column]
 
@@ -199,6 +196,8 @@ class BlackBox(EstimatorFacts, lightgbm_trees.LightGBMTrees, Boostable):
         correction = self.correction
         if parts is None or correction is None:
             return parts
+        if self.embedder:
+            return None
         columns_read: list[int] | slice = slice(None)
         if self.encoder:
             schema = self.encoder.schema
@@ -232,6 +231,8 @@ class BlackBox(EstimatorFacts, lightgbm_trees.LightGBMTrees, Boostable):
         return any(value is not None for value in inner) and not self.monotone
 
     def matrix(self, features: Features) -> Matrix:
+        if self.embedder:
+            return self.embedder(features)
         if self.encoder:
             return self.encoder(features)
         assert not isinstance(features, LazyRows)
@@ -275,6 +276,7 @@ class BlackBox(EstimatorFacts, lightgbm_trees.LightGBMTrees, Boostable):
             "link": self.link.value,
             "power": self.variance_power,
             "bounds": self.bounds,
+            "text": self.embedder and {"encoder": self.embedder.encoder, "column": self.embedder.column},
         }
 
     @classmethod
@@ -301,6 +303,7 @@ class BlackBox(EstimatorFacts, lightgbm_trees.LightGBMTrees, Boostable):
             link=Link(record["link"]),
             variance_power=record["power"],
             bounds=record["bounds"],
+            embedder=Embedder(**record["text"]) if record.get("text") else None,
         )
 
 

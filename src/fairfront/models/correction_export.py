@@ -32,6 +32,8 @@ _WITHIN_BOUNDS = " The score stays within bounds, or no further outside them tha
 def correction_of(model: BlackBox) -> TreeDirections:
     if model.correction is None:
         raise InputError("This point is your own model, with no correction, so there is nothing to export.")
+    if model.embedder is not None:
+        raise InputError("A correction that reads texts needs its encoder, so it has no export. Save the front.")
     return model.correction
 
 

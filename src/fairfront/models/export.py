@@ -5,10 +5,14 @@ import os
 from contextlib import ExitStack
 from pathlib import Path
 
+import pandas as pd
+
 from fairfront.atomic import writing, writing_folder
 from fairfront.core.types import Json
 from fairfront.data.encoding import TableEncoder
+from fairfront.data.schema import DATE, NUMBER
 from fairfront.data.text import Tokens
+from fairfront.io.tables.values import marker_reader
 from fairfront.models.black_box import BlackBox
 from fairfront.models.checks import check_native, handed_back
 from fairfront.models.correction_export import write_correction
@@ -21,10 +25,12 @@ from fairfront.optional import require
 
 _WEIGHTS_SUFFIXES = (".safetensors", ".pt", ".pth", ".onnx")
 """Under any other name, a model that reads tokens is exported as a folder."""
+_MISSING_RULE = "In each column of missing, those values stand for a gap. Make them NaN before the model reads them."
 
 
-def export(predictor: Predictor, path: str | os.PathLike[str]) -> list[Path]:
+def export(predictor: Predictor, path: str | os.PathLike[str], file_reading: Json) -> list[Path]:
     """Write an ONNX file, a Hugging Face folder, or a library's own file. Return the records written beside it."""
+    markers = _missing_markers(predictor, file_reading)
     suffix = Path(path).suffix.lower()
     if isinstance(predictor.reader, Tokens) and predictor.base.is_pretrained and suffix not in _WEIGHTS_SUFFIXES:
         from fairfront.models.torch.hugging_face import write_folder
@@ -39,14 +45,33 @@ def export(predictor: Predictor, path: str | os.PathLike[str]) -> list[Path]:
             require("onnx", "onnx")
             from fairfront.models.onnx.export import to_onnx
 
-            draft.write_bytes(to_onnx(predictor))
+            draft.write_bytes(to_onnx(predictor, markers))
             return []
 
         write = write_correction if isinstance(predictor.base, BlackBox) else _write_model
-        records = {Path(f"{os.fspath(path)}.{name}.json"): record for name, record in write(predictor, draft).items()}
+        by_name = write(predictor, draft)
+        if markers:
+            by_name["decision"] |= {"missing": markers, "missing_rule": _MISSING_RULE}
+        records = {Path(f"{os.fspath(path)}.{name}.json"): record for name, record in by_name.items()}
         for beside, record in records.items():
             files.enter_context(writing(beside)).write_text(json.dumps(record, indent=1), encoding="utf-8")
     return list(records)
+
+
+def _missing_markers(predictor: Predictor, file_reading: Json) -> dict[str, list[float | str]]:
+    """For each column, the values that the user stated to be gaps. Dates are days since 1970."""
+    schema = predictor.schema
+    if schema is None or not schema.named:
+        return {}
+    reader = marker_reader(schema.names, file_reading)
+    found: dict[str, list[float | str]] = {}
+    for column in schema.used:
+        if column.kind in (NUMBER, DATE):
+            texts = pd.Series(reader.markers(str(column.name), "M" if column.kind == DATE else "f"), dtype=object)
+            found[str(column.name)] = column.numbers(texts[texts != "nan"]).dropna().astype(float).tolist()
+        else:
+            found[str(column.name)] = list(reader.markers(str(column.name), "O"))
+    return {name: values for name, values in found.items() if values}
 
 
 def _write_model(predictor: Predictor, path: Path) -> dict[str, Json]:

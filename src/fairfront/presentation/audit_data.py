@@ -12,11 +12,13 @@ import pandas as pd
 from fairfront.auditing.limit import Tolerance, Verdict, worst_verdict
 from fairfront.auditing.measurement import Measurement
 from fairfront.auditing.result import Result
+from fairfront.core.attributes import BACKGROUND
 from fairfront.core.criteria import PARITY
 from fairfront.core.intervals import Estimate
 from fairfront.core.pairs import Measure
 from fairfront.core.target import Binary
 from fairfront.core.types import Json, Label
+from fairfront.errors import InputError
 from fairfront.presentation import group_tables
 from fairfront.presentation.audit_sentences import remarks
 from fairfront.presentation.calibration_tables import calibration_table
@@ -70,6 +72,16 @@ def overall(audit: Measurement) -> pd.Series | pd.DataFrame:
 
 def calibration(audit: Measurement) -> pd.DataFrame:
     return _of_each_attribute(audit, lambda result: as_frame(calibration_table(result)))
+
+
+def jigsaw_score(audit: Measurement) -> float:
+    first, *others = by_attribute(audit).values()
+    if others:
+        raise InputError("Jigsaw's score is over the groups of one attribute. Ask one part for it, as in audit[0].")
+    if first.sums.scores is None:
+        raise InputError("Jigsaw's score needs a binary label and scores. Pass y_true and y_score.")
+    is_identity = np.array([group.values != (BACKGROUND,) for group in first.partition.groups])
+    return first.sums.scores.jigsaw_score(is_identity)
 
 
 def impact_ratios(audit: Measurement) -> pd.DataFrame:
@@ -157,6 +169,8 @@ def _record(audit: Measurement) -> Json:
     }
     if has_impact_ratios(audit):
         record["impact_ratios"] = as_records(impact_ratios(audit))
+    if audit.sums.scores is not None and len(by_attribute(audit)) == 1:
+        record["jigsaw_score"] = jigsaw_score(audit)
     if audit.periods:
         record["trend"] = as_records(trend(audit))
         record["breach"] = audit.breach

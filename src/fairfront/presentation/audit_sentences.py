@@ -13,7 +13,7 @@ from fairfront.core.pairs import Measure
 from fairfront.errors import listing
 from fairfront.presentation import formats
 from fairfront.presentation.group_tables import by_attribute, has_impact_ratios, undefined_rates
-from fairfront.presentation.limit_figures import ResultLimit, gap_style, rates_clause, worst_ratio
+from fairfront.presentation.limit_figures import ResultLimit, gap_style, rates_clause, worst_ratio, written
 from fairfront.presentation.names import NO_NAMES, Names
 from fairfront.presentation.privacy import withheld_columns
 from fairfront.presentation.verdicts import UNEVEN_LABELS, selective_groups, verdict_sentences
@@ -44,9 +44,8 @@ def _other_sentences(result: Result, names: Names) -> list[str]:
         value = limit.contrast.value()
         if limit.measure is not Measure.GAP and not isnan(value):
             subject = f" of {names.describe(result.comparison)}" if limit.measure.is_level else ""
-            said.append(
-                f"The {limit.measure}{subject} is {formats.decimal(value)}: {rates_clause(result, limit, names)}."
-            )
+            figure = written(result, limit, formats.decimal)
+            said.append(f"The {limit.measure}{subject} is {figure}: {rates_clause(result, limit, names)}.")
     return said
 
 

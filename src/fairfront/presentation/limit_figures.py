@@ -107,6 +107,16 @@ def rests_on_tiny_group(result: Result, limit: Limit) -> bool:
     return not {first, second}.isdisjoint(withheld_columns(result, limit.constraint.needs_labels))
 
 
+def written(result: Result, limit: Limit, style: Style) -> str:
+    """Write the limit's figure. A level is one group's own rate, so a tiny group's is withheld."""
+    value = limit.contrast.value()
+    return "withheld" if _is_tiny_groups_rate(result, limit) else style(value)
+
+
+def _is_tiny_groups_rate(result: Result, limit: Limit) -> bool:
+    return limit.measure.is_level and not isnan(limit.contrast.value()) and rests_on_tiny_group(result, limit)
+
+
 def rates_clause(result: Result, limit: Limit, names: Names) -> str:
     """Give the rates behind a limit whose figure is defined, for a sentence."""
     if rests_on_tiny_group(result, limit):
@@ -159,6 +169,8 @@ def measured_value(result: Result, limit: Limit, names: Names) -> Value:
     value, low, high = limit.estimate()
     if isnan(value):
         return Value(nan, decimal)
+    if _is_tiny_groups_rate(result, limit):
+        return Value(nan, decimal, if_undefined=f"withheld: it rests on {TINY_GROUP}")
     note = _calculation(result, limit, names)
     return Value(value, style_of(limit), low, high, is_approximate=result.is_approximate, note=note)
 

@@ -11,7 +11,14 @@ from fairfront.core.grouping import SMALL_GROUP_REMEDY, WEIGHTLESS_GROUPS
 from fairfront.core.types import Label
 from fairfront.errors import listing
 from fairfront.presentation.formats import percent, series, share_of
-from fairfront.presentation.limit_figures import every_limit, is_impact_ratio, requirement, style_of, tested_bound
+from fairfront.presentation.limit_figures import (
+    every_limit,
+    is_impact_ratio,
+    requirement,
+    style_of,
+    tested_bound,
+    written,
+)
 from fairfront.presentation.names import NO_NAMES, Names
 
 NO_GATE = "No tolerance was set, so nothing is tested, and this audit is no gate."
@@ -127,9 +134,9 @@ def _unmet_limits(audit: Measurement, names: Names) -> list[str]:
 
 
 def _breach(audit: Measurement, result: Result, limit: Limit, names: Names) -> str:
-    estimate, style = limit.estimate(), style_of(limit)
+    style = style_of(limit)
     claim = f"{names.describe(limit.comparison)} does not have {requirement(result, limit, names)}"
-    measured = f"the {limit.measure} is {style(estimate.value)}"
+    measured = f"the {limit.measure} is {written(result, limit, style)}"
     if audit.trusting:
         return f"As measured, {claim}: {measured}."
     tested = limit.tested.estimate(limit.confidence, limit.family)
@@ -141,7 +148,7 @@ def _breach(audit: Measurement, result: Result, limit: Limit, names: Names) -> s
 def _doubt(audit: Measurement, result: Result, limit: Limit, names: Names) -> str:
     value, bound, style = limit.contrast.value(), tested_bound(limit, audit.alpha), style_of(limit)
     said = f"It is not shown that {names.describe(limit.comparison)} has {requirement(result, limit, names)}"
-    measured = f"the {limit.measure} is {style(value)}"
+    measured = f"the {limit.measure} is {written(result, limit, style)}"
     if isnan(value) and is_impact_ratio(limit) and not limit.obstacles:
         return f"{said}: {measured}, as no row gets that outcome."
     if isnan(value):

@@ -65,6 +65,15 @@ class Audit(Measurement):
         return audit_data.calibration(self)
 
     @property
+    def jigsaw_score(self) -> float:
+        """The final score of Jigsaw's "Unintended Bias" competition. It is NaN if a group lacks one of the labels.
+
+        It is the mean of four numbers: the overall AUC, and the power means (p = -5) over the groups of `auc`,
+        `bpsn_auc` and `bnsp_auc`. The background of `Memberships` is no group here.
+        """
+        return audit_data.jigsaw_score(self)
+
+    @property
     def impact_ratios(self) -> pd.DataFrame:
         """Each group's `rate` of the favourable outcome, and its `ratio` to the reference's, or to the highest.
 

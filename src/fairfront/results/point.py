@@ -263,7 +263,7 @@ class Point(Evidence):
         """
         from fairfront.models.export import export
 
-        export(self.checked().served, path)
+        export(self.checked().served, path, self.file_reading)
 
     @cached_property
     def model(self) -> UserModel:

@@ -10,6 +10,7 @@ from fairfront.core.findings import Statement, Statements, in_order, settle
 from fairfront.core.grouping import Grouping
 from fairfront.core.groups import MERGED, Partition
 from fairfront.core.types import ColumnName, Json
+from fairfront.data.checks.identifiers import without_placeholders
 from fairfront.data.given import CheckedRows, RowsLike, checked
 from fairfront.data.roles import Reading, Roles, holdout_role
 from fairfront.data.rows import is_table
@@ -138,7 +139,7 @@ def _with_found_clusters(given: CheckedRows, name: ColumnName | None, stated: St
             "ff.Rows(X, y, sensitive_features, clusters=...) (--cluster) with their ids, or with False (--independent) "
             "if each is a cluster of its own."
         )
-    return replace(given, clusters=table[name])
+    return replace(given, clusters=without_placeholders(table[name]))
 
 
 def _by_baseline(points: Sequence[Point]) -> list[list[int]]:

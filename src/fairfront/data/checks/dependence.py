@@ -21,7 +21,7 @@ from fairfront.data.checks.association import joint
 from fairfront.data.checks.columns import ROW_ID, Screening
 from fairfront.data.checks.copies import find_copies, surplus_shares
 from fairfront.data.checks.fingerprints import fingerprints, rough_fingerprints, without_columns
-from fairfront.data.checks.identifiers import IdKind
+from fairfront.data.checks.identifiers import IdKind, without_placeholders
 from fairfront.data.checks.overlap import HashedRows, persons_across, shares_also_in
 from fairfront.data.rows import CodedRows, is_table
 
@@ -132,6 +132,7 @@ def _mark_stated_clusters(found: Dependence, clusters: Mapping[str, StatedCluste
     codes = dict(zip(ids, np.split(cluster_codes(pd.concat(ids.values())), ends)))
     for role, own in codes.items():
         found.cluster(role, own)
+    found.findings += _notes_on_placeholder(pd.concat(ids.values()))
     for first, second in combinations(codes, 2):
         shared = len(np.intersect1d(codes[first], codes[second]))
         if shared and Statement.SPLIT_BY_TIME not in stated:
@@ -141,6 +142,16 @@ def _mark_stated_clusters(found: Dependence, clusters: Mapping[str, StatedCluste
             )
             found.findings.append(Finding(Check.SHARED_PERSONS, text, (_IF_RETURNING,)))
     return list(ids)
+
+
+def _notes_on_placeholder(ids: pd.Series) -> list[Finding]:
+    """A stated id is taken as it is, although it may stand for many persons."""
+    rows = ids.count() - without_placeholders(ids).count()
+    text = (
+        f"{rows:,} rows are in a few clusters far larger than the others, which widens the bounds. If such an id "
+        "stands for an unknown person, as 0 or UNKNOWN may, leave it blank."
+    )
+    return [Finding(Check.PERSONS, text)] if rows else []
 
 
 def _mark_persons(found: Dependence, roles: list[str], columns: Screening) -> ColumnName | None:
@@ -159,7 +170,7 @@ def _mark_persons(found: Dependence, roles: list[str], columns: Screening) -> Co
         first_table = next(iter(tables.values()))
         coarsest = min(names, key=lambda name: first_table[name].nunique())
         for role, table in tables.items():
-            found.cluster(role, cluster_codes(table[coarsest]))
+            found.cluster(role, cluster_codes(without_placeholders(table[coarsest])))
         found.findings.append(Finding(Check.PERSONS, clustered_by(coarsest)))
         found.cluster_column = coarsest
         return coarsest if kind is not IdKind.RARE and len(tables) == len(found.rows) else None

@@ -35,6 +35,9 @@ SIGNIFICANCE = 1e-3
 """The level of the tests for an even spread and for an effect. It is small, as every column is tried."""
 IN_ORDER = 0.9
 """The share of rows that must follow the one before. Files that were joined end to end start again at times."""
+MOST_PLACEHOLDERS, CLIFF, LEAST_PLACEHOLDER_ROWS = 3, 4, 30
+"""Among ids, so many values may stand for an unknown one, if each has so many times the rows of any other value, and so
+many rows. Real counts fall off more gently, even by Zipf's law."""
 _SAMPLE_ROWS = 5_000
 """A sample of this size rules out most columns, which then need not be read in full."""
 _DECILES = 10
@@ -63,7 +66,38 @@ class IdKind(Enum):
 
 
 def identity(column: pd.Series, y: np.ndarray, pattern: np.ndarray) -> IdKind | None:
-    """What the column's values name, or None if nothing."""
+    """What the column's values name, or None if nothing. A placeholder among them counts as a blank."""
+    is_placeholder = _is_placeholder(column)
+    if not is_placeholder.any():
+        return _identity(column, y, pattern)
+    is_real = ~is_placeholder
+    kind = _identity(column[is_real], y[is_real], pattern[is_real])
+    if kind in (None, IdKind.PERSON, IdKind.TRAIT) or not _differs_by_value(is_placeholder.astype(np.intp), y):
+        return kind
+    # That value may be a real one, as "unemployed" is among employers, or 0 among amounts.
+    return None if pd.api.types.is_numeric_dtype(column) else IdKind.RARE_OR_CATEGORY
+
+
+def without_placeholders(ids: pd.Series) -> pd.Series:
+    """The ids, with a blank for each value such as "UNKNOWN" or 0, which would otherwise be one huge cluster."""
+    is_placeholder = _is_placeholder(ids)
+    return ids.astype(object).mask(is_placeholder) if is_placeholder.any() else ids
+
+
+def _is_placeholder(column: pd.Series) -> np.ndarray:
+    codes, values = pd.factorize(column.iloc[sample_rows(len(column), _SAMPLE_ROWS)])
+    if len(values) < LEAST_RARE:
+        return np.zeros(len(column), dtype=bool)
+    sizes = np.bincount(codes[codes >= 0])
+    largest = np.argsort(-sizes)[: MOST_PLACEHOLDERS + 1]
+    own, next_size = sizes[largest[:-1]], sizes[largest[1:]]
+    cliffs = np.flatnonzero((own >= CLIFF * next_size) & (own >= LEAST_PLACEHOLDER_ROWS))
+    if not len(cliffs):
+        return np.zeros(len(column), dtype=bool)
+    return column.isin(list(values[largest[: cliffs[-1] + 1]])).to_numpy(dtype=bool)
+
+
+def _identity(column: pd.Series, y: np.ndarray, pattern: np.ndarray) -> IdKind | None:
     rows = sample_rows(len(column), _SAMPLE_ROWS)
     sample = column.iloc[rows].dropna()
     is_numeric = pd.api.types.is_numeric_dtype(sample) and not pd.api.types.is_complex_dtype(sample)

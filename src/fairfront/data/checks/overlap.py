@@ -8,6 +8,7 @@ import pandas as pd
 from fairfront.core.columns import cluster_codes
 from fairfront.core.types import ColumnName
 from fairfront.data.checks.association import mixed
+from fairfront.data.checks.identifiers import without_placeholders
 from fairfront.data.rows import CodedRows, sample_rows
 
 _STANDARD_ERRORS = 4
@@ -113,7 +114,7 @@ def persons_across(first: CodedRows, second: CodedRows, name: ColumnName) -> np.
     about as often as those of any two rows.
     """
     ids = pd.concat([pd.DataFrame(rows.X, copy=False)[name] for rows in (first, second)])
-    persons = cluster_codes(ids)
+    persons = cluster_codes(without_placeholders(ids))
     in_first = persons[: len(first)]
     in_second = persons[len(first) :]
     shared = np.isin(in_second, in_first)

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from fairfront.core.columns import YEAR_AND_MONTH, spelling
-from fairfront.core.types import Json
+from fairfront.core.types import ColumnName, Json
 from fairfront.data.column_schema import CATEGORY, DATE, NUMBER
 from fairfront.data.schema import MOST_CATEGORIES
 from fairfront.errors import InputError, listing
@@ -150,19 +150,26 @@ class Interpreter:
                 columns[name] = self._without_markers(columns[name].rename(name))
         return pd.DataFrame(columns, table.index, copy=False)
 
+    def markers(self, name: str, kind: str) -> list[str]:
+        """The stated markers of a column whose dtype is of this kind, with numbers and dates as Python writes them.
+
+        A marker may be typed as the file writes its numbers or dates, or as an earlier file did.
+        """
+        markers = self.missing + self.missing_by_column.get(name, [])
+        if not markers or kind not in "iufM":
+            return markers
+        cells = distinct_cells(pd.Series(markers, dtype=CELLS))
+        if kind == "M":
+            return [date.isoformat() for date in self._dates.of_markers(name, cells).dropna()]
+        with_point, with_comma = readings(cells)
+        decimal = self.earlier.decimal or self._decimals_used.get(name) or self._decimal_of_file()
+        preferred, other = (with_comma, with_point) if decimal == "," else (with_point, with_comma)
+        return list(map(str, np.where(np.isnan(preferred), other, preferred)))
+
     def _without_markers(self, column: pd.Series) -> pd.Series:
-        """A marker may be typed as the file writes its numbers or dates, or as an earlier file did."""
-        markers = self.missing + self.missing_by_column.get(column.name, [])
+        markers = self.markers(column.name, column.dtype.kind)
         if not markers:
             return column
-        cells = distinct_cells(pd.Series(markers, dtype=CELLS))
-        if column.dtype.kind in "iuf":
-            with_point, with_comma = readings(cells)
-            decimal = self.earlier.decimal or self._decimals_used.get(column.name) or self._decimal_of_file()
-            preferred, other = (with_comma, with_point) if decimal == "," else (with_point, with_comma)
-            markers = list(map(str, np.where(np.isnan(preferred), other, preferred)))
-        elif column.dtype.kind == "M":
-            markers = [date.isoformat() for date in self._dates.of_markers(column.name, cells).dropna()]
         cleared = without_markers(column, markers)
         if cleared is not column:
             self._marked.add(column.name)
@@ -307,9 +314,14 @@ class Interpreter:
 
 def without_stated_markers(table: pd.DataFrame, file_reading: Json) -> pd.DataFrame:
     """A table in memory, with gaps for the markers that were stated of the file that a front was made from."""
-    earlier = Conventions(**file_reading).under(name for name in table.columns if isinstance(name, str))
-    reader = Interpreter(missing=earlier.missing, missing_by_column=earlier.missing_by_column, earlier=earlier)
+    reader = marker_reader(table.columns, file_reading)
     return pd.DataFrame({name: reader._without_markers(column) for name, column in table.items()}, copy=False)
+
+
+def marker_reader(names: Iterable[ColumnName], file_reading: Json) -> Interpreter:
+    """An interpreter that knows the markers that were stated of the file that a front was made from."""
+    earlier = Conventions(**file_reading).under(name for name in names if isinstance(name, str))
+    return Interpreter(missing=earlier.missing, missing_by_column=earlier.missing_by_column, earlier=earlier)
 
 
 def holds_dates(column: pd.Series) -> bool:

@@ -23,7 +23,7 @@ from fairfront.models.checks import disagreement
 from fairfront.models.correction_export import own_answers
 from fairfront.models.onnx.correction import corrected_scores, correction_reader
 from fairfront.models.onnx.features import features
-from fairfront.models.onnx.graph import FLOAT, INT, STRING, Graph
+from fairfront.models.onnx.graph import FLOAT, INT, STRING, Graph, Markers
 from fairfront.models.pipelines import PipelineReader, schema_of
 from fairfront.models.predictor import Predictor, ScoredRows
 from fairfront.optional import require
@@ -35,7 +35,7 @@ _FATAL_ERRORS_ONLY = 4
 """A level of ONNX Runtime's log."""
 
 
-def to_onnx(predictor: Predictor) -> bytes:
+def to_onnx(predictor: Predictor, markers: Markers) -> bytes:
     """The model, once ONNX Runtime has been seen to give the predictor's scores and decisions with it."""
     require("onnxruntime", "onnx")
     # skl2onnx has some steps in float32 only, and in float32 others move rows across a tree's splits.
@@ -43,7 +43,7 @@ def to_onnx(predictor: Predictor) -> bytes:
     trials: list[ScoredRows] = []
     for in_float64 in precisions:
         try:
-            data = _model(predictor, in_float64).SerializeToString()
+            data = _model(predictor, in_float64, markers).SerializeToString()
             trials = trials or predictor.trials()
             results = _run(data, predictor, trials)
         except InputError:
@@ -89,7 +89,7 @@ def _is_blurred_by_float32(predictor: Predictor, trials: list[ScoredRows]) -> bo
     return not precision.float32_is_negligible(predictor.target.values(trials[0].scores))
 
 
-def _model(predictor: Predictor, in_float64: bool) -> onnx.ModelProto:
+def _model(predictor: Predictor, in_float64: bool, markers: Markers) -> onnx.ModelProto:
     graph = Graph()
     model = predictor.folded
     if isinstance(model, BlackBox):
@@ -102,6 +102,7 @@ def _model(predictor: Predictor, in_float64: bool) -> onnx.ModelProto:
         scores = graph.op("Add", scores, graph.double(graph.input(graph.unused_name("offset"), FLOAT, 1)))
     add_outputs = _OUTPUTS[predictor.target.task]
     metadata = add_outputs(graph, scores, predictor)
+    graph.read_as_gaps(markers)
     return graph.model(metadata)
 
 

@@ -1,6 +1,6 @@
 """A small builder of ONNX graphs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
@@ -31,6 +31,10 @@ _AMONG = 6
 
 _ZERO_TREE = Node(0, 0.0, inclusive=True, categories=None, missing_left=True, left=0.0, right=0.0)
 """A `TreeEnsemble` needs at least one split."""
+
+
+Markers = Mapping[str, Sequence[float | str]]
+"""For each input, the values that stand for a gap."""
 
 
 class Graph:
@@ -108,6 +112,20 @@ class Graph:
         self.nodes += part.node
         self.constants += part.initializer
         return str(part.output[0].name)
+
+    def read_as_gaps(self, markers: Markers) -> None:
+        """Put a step before the finished graph that makes NaN of these numbers. Words that it never met are gaps."""
+        finished = list(self.nodes)
+        cleared = {}
+        for given in self.inputs:
+            if given.name in markers and given.type.tensor_type.elem_type == FLOAT:
+                value = given.name
+                for marker in markers[given.name]:
+                    value = self.op("Where", self.op("Equal", value, np.float32(marker)), np.float32("nan"), value)
+                cleared[given.name] = value
+        for node in finished:
+            node.input[:] = [cleared.get(name, name) for name in node.input]
+        self.nodes = self.nodes[len(finished) :] + finished
 
     def model(self, metadata: dict[str, str]) -> onnx.ModelProto:
         graph = helper.make_graph(self.nodes, "fairfront", self.inputs, self.outputs, self.constants)

@@ -66,23 +66,42 @@ def _head_of(network: ModuleT, layer: nn.Linear) -> ModuleT:
 
 
 def _recorded(network: Module, layer_name: str, features: Features) -> _Recording | None:
-    """The layer's inputs and the network's scores, if the layer sees each row once."""
-    module = network.copy_with(network.parameters)
-    seen: list[torch.Tensor] = []
-    module.get_submodule(layer_name).register_forward_pre_hook(lambda _, arguments: seen.extend(arguments))
+    """The layer's inputs and the network's scores, if the layer runs once, on each row or on each of its tokens."""
+    module = network.copy_with(network.parameters).requires_grad_(False)
+    seen: list[tuple[torch.Tensor, torch.Tensor]] = []
+
+    def record(_: nn.Module, arguments: tuple[torch.Tensor], output: torch.Tensor) -> torch.Tensor:
+        traced = output.detach().requires_grad_(output.ndim > 2)
+        seen.extend((read, traced) for read in arguments)
+        return traced.clone()
+
+    module.get_submodule(layer_name).register_forward_hook(record)
     inputs = []
     scores = []
-    with torch.no_grad():
-        for batch in batches(features):
+    for batch in batches(features):
+        with torch.enable_grad():  # only what follows the layer is traced
             batch_scores = network.call(module, network.inputs(batch))
-            if len(seen) != 1 or seen[0].shape[:-1] != batch_scores.shape[:1]:
-                return None
-            dtype = torch.promote_types(seen[0].dtype, torch.float32)
-            # It is copied, as it may be a view that would keep every token's vector alive.
-            inputs.append(seen.pop().to("cpu", dtype, copy=True))
-            scores.append(batch_scores)
+            read = _of_each_row(*seen.pop(), batch_scores) if len(seen) == 1 else None
+        if read is None:
+            return None
+        # It is copied, as it may be a view that would keep every token's vector alive.
+        inputs.append(read.to("cpu", torch.promote_types(read.dtype, torch.float32), copy=True))
+        scores.append(batch_scores.detach())
     _, restore = by_length(features)
     return _Recording(torch.cat(inputs).numpy()[restore], on_host(torch.cat(scores))[restore])
+
+
+def _of_each_row(read: torch.Tensor, output: torch.Tensor, scores: torch.Tensor) -> torch.Tensor | None:
+    """Shape (rows, features). A decoder's layer reads every token, and the scores' gradient shows which ones count."""
+    if read.ndim not in (2, 3) or len(read) != len(scores):
+        return None
+    if read.ndim == 2:
+        return read
+    if not scores.requires_grad:
+        return None
+    (slopes,) = torch.autograd.grad(scores[:, 0].sum(), output)
+    shares = slopes.abs().sum(dim=2, keepdim=True).float()
+    return (read * (shares / shares.sum(dim=1, keepdim=True))).sum(dim=1)
 
 
 def _agrees(head: Module, network: Module, recording: _Recording) -> bool:

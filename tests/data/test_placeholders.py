@@ -1,0 +1,49 @@
+"""An id column in which one value stands for every unknown person."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fairfront as ff
+from tests.support import PARITY, Part, gap
+
+
+def visits(seed, unknown, rows=6000, as_text=True):
+    """The groups differ only among the visits of unknown persons."""
+    random = np.random.default_rng(seed)
+    is_known, person = random.random(rows) > 0.3, random.integers(1500, size=rows)
+    s = np.where(is_known, person % 2, random.integers(2, size=rows))
+    x = random.normal(size=rows) + ~is_known * (s - 0.5) * 1.5
+    ids = pd.Series(person + 100_000).map("C{}".format if as_text else int).where(is_known, unknown)
+    return Part(pd.DataFrame({"x": x, "id": ids}), (x + random.normal(size=rows) / 2 > 0) * 1, s)
+
+
+@pytest.mark.parametrize("unknown", ["GUEST", 0, 999_999_999])
+def test_a_placeholder_is_read_as_a_blank(unknown, tmp_path):
+    marked, blank = (visits(0, value, as_text=unknown == "GUEST") for value in (unknown, None))
+    front, expected = (ff.train(**rows.fit, constraints=PARITY) for rows in (marked, blank))
+    assert [point.audit.gap() for point in front] == [point.audit.gap() for point in expected]
+    front.save(tmp_path)
+    assert "C100" not in (tmp_path / "manifest.json").read_text()
+    with pytest.raises(ff.InputError, match="split_by_time"):
+        ff.train(**marked.fit, holdout=visits(1, unknown, as_text=unknown == "GUEST"))
+
+
+def test_a_common_value_that_predicts_the_label_is_not_dropped_unasked():
+    X, y, s = visits(0, "none")
+    employers = pd.Series(np.random.default_rng(0).integers(4000, size=len(y))).map("firm {}".format)
+    rows = {"y": y, "sensitive_features": s}
+    with pytest.raises(ff.InputError, match="keep="):
+        ff.train(X.assign(id=employers.where(X.x > -0.5, "unemployed")), **rows)
+
+
+def test_the_bounds_allow_for_a_huge_stated_cluster_that_the_holdout_lacks():
+    new, lacked = visits(99, "GUEST", rows=40_000), 0
+    for seed in range(4):
+        X, y, s = visits(seed, "GUEST")
+        front = ff.train(X[["x"]], y, sensitive_features=s, clusters=X.id, constraints=PARITY)
+        assert any("leave it blank" in note for note in front.notes)
+        for point in front:
+            assert gap(point.predict(new.X[["x"]]), new) < point.audit.gap().high
+        lacked += front[0].audit.rows < 2500
+    assert lacked
