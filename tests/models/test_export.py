@@ -17,7 +17,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 import fairfront as ff
 from tests.optional import optional, torch
 from tests.storage.kinds import ARRAYS, KINDS, TABLES, repaired
-from tests.support import Custom, table
+from tests.support import PARITY, Custom, gap, original, same_decisions, table, three
 
 
 def run(path, X):
@@ -120,3 +120,19 @@ def test_a_formula_that_remembers_its_rows_has_no_file_of_coefficients(tmp_path)
     with pytest.raises(ff.InputError, match=r"center\(\) remembers"):
         ff.repair(model, **training.fit, validation=validation)[-1].export(tmp_path / "m.json")
     assert not list(tmp_path.iterdir())
+
+
+def test_verdicts_of_0_and_1_are_corrected_and_exported(tmp_path):
+    def verdicts(X):
+        return (X[:, 0] + X[:, 2] > 0) * 1
+
+    training, validation, new = three()
+    front = ff.repair(verdicts, **training.fit, validation=validation, constraints=PARITY)
+    assert np.array_equal(original(front).predict(new.X), verdicts(new.X))
+    point = front.select(max_gap=0.15)
+    assert gap(point.predict(new.X), new) < 0.15 < gap(verdicts(new.X), new)
+    assert np.mean(point.predict(new.X) == new.y) > np.mean(verdicts(new.X) == new.y) - 0.04
+    for name in ("correction.txt", "correction.onnx"):
+        point.export(tmp_path / name)
+    front.save(tmp_path / "front")
+    assert same_decisions(front, ff.load(tmp_path / "front", model=verdicts), new.X)

@@ -25,6 +25,7 @@ from fairfront.methods.problem import Problem, costs_at_threshold
 from fairfront.methods.repair import Repair, StartingModel
 from fairfront.methods.solvers import SolverOptions
 from fairfront.methods.texts import notes_on_unread_texts, reading_texts, text_columns
+from fairfront.methods.verdicts import with_doubted_verdicts
 from fairfront.models.adapt import NetworkOptions, adapt, is_module
 from fairfront.models.base import LARGE_MODEL, Boostable, Differentiable, Model
 from fairfront.models.black_box import BlackBox
@@ -95,11 +96,12 @@ def _without_id_values(predictor: Predictor, ids: list[ColumnName]) -> Predictor
 
 def run_repair(search: RepairSearch, start: StartingModel, problem: Problem, options: Options) -> Search:
     """Run a repair's search from the starting model, and add the settings and notes that all repairs record."""
-    start = replace(start, predictor=reading_texts(start.predictor, problem, options))
+    predictor, on_verdicts = with_doubted_verdicts(reading_texts(start.predictor, problem, options), problem)
+    start = replace(start, predictor=predictor)
     model = start.predictor.base
     allowed = options.repair.correction_features
     barred, notes = (None, []) if options.text.text else _barred_features(start.predictor, problem, allowed)
-    notes += notes_on_unread_texts(start.predictor, problem)
+    notes += on_verdicts + notes_on_unread_texts(start.predictor, problem)
     if problem.sources and allowed is None and options.text.text is None:
         with_sources = features_reading(
             start.predictor.reader, problem.training.X, [*problem.off_limits, *problem.sources]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import logit
 
 from fairfront.core.columns import to_numpy
 from fairfront.core.cutoffs import rounded_up
@@ -22,7 +23,7 @@ from fairfront.data.schema import Schema
 from fairfront.data.text import DEFAULT_ENCODER, Embedder
 from fairfront.errors import InputError
 from fairfront.models import lightgbm_trees
-from fairfront.models.answers import ANSWER_FORMS, OwnRule
+from fairfront.models.answers import ANSWER_FORMS, SCORE_CLIP, OwnRule
 from fairfront.models.base import Boostable, Ensemble, Growing, TreeSettings, require_supplied
 from fairfront.models.boosters import LibraryTrees
 from fairfront.models.corrections import TreeDirections
@@ -75,6 +76,8 @@ class BlackBox(EstimatorFacts, lightgbm_trees.LightGBMTrees, Boostable):
     """It has one direction for each output."""
     embedder: Embedder | None = None
     """How the correction reads texts, in place of a table."""
+    clip: float = SCORE_CLIP
+    """A binary model's probabilities are kept this far from 0 and 1."""
 
     @classmethod
     def of(
@@ -153,6 +156,8 @@ class BlackBox(EstimatorFacts, lightgbm_trees.LightGBMTrees, Boostable):
     def _scores_of(self, answers: TableLike) -> np.ndarray:
         name = f"The score column {self.score_column!r}" if self.estimator is None else "The model's output"
         scores = ANSWER_FORMS[self.task].scores(answers, name, self.margins)
+        if self.clip > SCORE_CLIP:
+            scores = scores.clip(logit(self.clip), -logit(self.clip))
         if self.link is Link.LOG and (scores < 0).any():
             raise InputError(
                 f"{name} is negative on some rows, which no offset or correction can multiply. Pass a function that "
@@ -276,6 +281,7 @@ class BlackBox(EstimatorFacts, lightgbm_trees.LightGBMTrees, Boostable):
             "link": self.link.value,
             "power": self.variance_power,
             "bounds": self.bounds,
+            "clip": self.clip,
             "text": self.embedder and {"encoder": self.embedder.encoder, "column": self.embedder.column},
         }
 
@@ -303,6 +309,7 @@ class BlackBox(EstimatorFacts, lightgbm_trees.LightGBMTrees, Boostable):
             link=Link(record["link"]),
             variance_power=record["power"],
             bounds=record["bounds"],
+            clip=record.get("clip", SCORE_CLIP),
             embedder=Embedder(**record["text"]) if record.get("text") else None,
         )
 

@@ -12,7 +12,6 @@ from fairfront.core.target import Number
 from fairfront.core.types import Json
 from fairfront.data.rows import Features
 from fairfront.errors import InputError
-from fairfront.models.answers import SCORE_CLIP
 from fairfront.models.black_box import BlackBox
 from fairfront.models.checks import disagreement
 from fairfront.models.corrections import TreeDirections
@@ -73,7 +72,7 @@ def write_correction(predictor: Predictor, path: Path) -> dict[str, Json]:
         "join": _JOINS[link] + (_WITHIN_BOUNDS if model.bounds else ""),
         "rule": _rule(predictor),
         "link": link.value,
-        "clip": SCORE_CLIP if predictor.target.has_decisions else 0.0,
+        "clip": model.clip if predictor.target.has_decisions else 0.0,
         "bounds": model.bounds,
         "output": model.score_column if model.estimator is None else model.method,
         "reads": "what the pipeline's steps give its last one" if is_behind_steps else "what your model reads",
@@ -109,7 +108,7 @@ def _check(predictor: Predictor, model: BlackBox, read_back: lightgbm.Booster) -
         answers = own_answers(predictor, features)
         link = joining_link(predictor)
         if target.has_decisions and link is not Link.IDENTITY:
-            answers = answers.clip(SCORE_CLIP, 1 - SCORE_CLIP if link is Link.LOGIT else 1)
+            answers = answers.clip(model.clip, 1 - model.clip if link is Link.LOGIT else 1)
         added = read_back.predict(model.matrix(features)).reshape(answers.shape)
         joined = model.corrected(link.scores(answers), added)
         if fault := disagreement(predictor, scores, target.expected(joined), predictor.labels(joined)):

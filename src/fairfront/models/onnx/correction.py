@@ -4,7 +4,6 @@ import numpy as np
 
 from fairfront.core.links import Link
 from fairfront.data.encoding import AsGiven
-from fairfront.models.answers import SCORE_CLIP
 from fairfront.models.base import Reader
 from fairfront.models.black_box import BlackBox
 from fairfront.models.correction_export import correction_of, joining_link
@@ -25,7 +24,7 @@ def corrected_scores(graph: Graph, model: BlackBox, predictor: Predictor) -> str
     """Add the inputs and the trees, and return the name of the scores."""
     correction = correction_of(model)
     matrix = features(graph, correction_reader(model), {}, in_float64=False)
-    own = _own_scores(graph, predictor)
+    own = _own_scores(graph, model, predictor)
 
     sums = []
     for values in correction.values.T:
@@ -41,12 +40,12 @@ def corrected_scores(graph: Graph, model: BlackBox, predictor: Predictor) -> str
     return graph.op("Min", graph.op("Max", scores, graph.op("Min", own, low)), graph.op("Max", own, high))
 
 
-def _own_scores(graph: Graph, predictor: Predictor) -> str:
+def _own_scores(graph: Graph, model: BlackBox, predictor: Predictor) -> str:
     answers = graph.input(graph.unused_name(MODEL_OUTPUT), DOUBLE, predictor.target.outputs)
     link = joining_link(predictor)
     if link is Link.IDENTITY:
         return answers
-    clip = SCORE_CLIP if predictor.target.has_decisions else 0.0
+    clip = model.clip if predictor.target.has_decisions else 0.0
     of_own = graph.op("Log", graph.op("Max", answers, np.float64(clip)))
     if link is Link.LOG:
         return of_own
