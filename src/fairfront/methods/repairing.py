@@ -25,7 +25,7 @@ from fairfront.methods.problem import Problem, costs_at_threshold
 from fairfront.methods.repair import Repair, StartingModel
 from fairfront.methods.solvers import SolverOptions
 from fairfront.methods.texts import notes_on_unread_texts, reading_texts, text_columns
-from fairfront.methods.verdicts import with_doubted_verdicts
+from fairfront.methods.verdicts import from_ranked_verdicts, with_doubted_verdicts
 from fairfront.models.adapt import NetworkOptions, adapt, is_module
 from fairfront.models.base import LARGE_MODEL, Boostable, Differentiable, Model
 from fairfront.models.black_box import BlackBox
@@ -112,7 +112,7 @@ def run_repair(search: RepairSearch, start: StartingModel, problem: Problem, opt
 
     def run(repair: Repair) -> Search:
         costs, cost_notes = settle_costs(problem, repair)
-        found = search(repair, costs, points)
+        found = from_ranked_verdicts(lambda start: search(start, costs, points), repair)
         return replace(found, notes=cost_notes + found.notes)
 
     repair = Repair.of(problem, start.predictor, options.solver, barred)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.special import expit
 
 from fairfront.data.rows import CodedRows, Features, take
 from fairfront.methods.path.directions import TINY, FittedDirections, Responses, split_in_half
@@ -31,6 +32,9 @@ SEVERAL_OUTCOMES = _EnsembleSize(trees=18, leaves=40, rate=0.35)
 FIRST_STAGE = _EnsembleSize(trees=30, leaves=31, rate=0.25)
 SECOND_STAGE = _EnsembleSize(trees=24, leaves=63, rate=0.5)
 """Fairness at every cut-off takes two stages: `_predicted_contrasts`, and then their products with the factors."""
+TOWARDS_LABELS = _EnsembleSize(trees=30, leaves=8, rate=0.12)
+_MOST_LABEL_ROWS = 50_000
+"""These trees only rank the rows that share a verdict, so they are small, and slow to memorise."""
 _LEAF_NUMBERS = 4
 """For each leaf that is asked for. A library may number its splits too, or fill whole levels of a deeper tree."""
 RANDOM_PART = 0.7
@@ -85,6 +89,20 @@ def tree_directions(
     directions = TreeDirections(first.ensembles + second.ensembles, mean_values, first.sizes + second.sizes)
     on_validation = directions.effects(model, repair.features(validation))
     return FittedDirections(directions, on_validation, on_training, {"trees": len(directions.sizes)})
+
+
+def label_trees(repair: Repair, model: Boostable) -> TreeDirections:
+    """One Newton step of a binary model's log-odds towards the training labels."""
+    rows = repair.training.sample(_MOST_LABEL_ROWS, repair.seed)
+    _, barred = repair.tree_limits
+    features = repair.features(rows)
+    matrix = model.matrix(features)
+    chances = expit(model.scores(features))
+    residuals = (rows.y[:, None] - chances) / (chances * (1 - chances))
+    weights = rows.weights / rows.weights.mean()
+    settings = _tree_settings(TOWARDS_LABELS, weights, repair.seed)
+    readable = matrix if barred is None else model.blanked(matrix, barred)
+    return _grow(model, readable, residuals, weights, np.ones((TOWARDS_LABELS.trees, 1)), settings)
 
 
 def _tree_settings(size: _EnsembleSize, weights: np.ndarray, seed: int) -> TreeSettings:
