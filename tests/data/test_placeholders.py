@@ -47,3 +47,26 @@ def test_the_bounds_allow_for_a_huge_stated_cluster_that_the_holdout_lacks():
             assert gap(point.predict(new.X[["x"]]), new) < point.audit.gap().high
         lacked += front[0].audit.rows < 2500
     assert lacked
+
+
+def test_new_rows_keep_busy_persons_whole_and_part_the_strangers():
+    front = ff.train(**visits(0, "GUEST").fit, constraints=PARITY)
+    X, y, s = visits(1, "GUEST")
+    is_busy = (X.id == "GUEST") & (X.index < 2000)
+    X = X.assign(id=X.id.mask(is_busy, "busy " + pd.Series(s).astype(str)))
+    found = front.with_holdout((X, y, s))
+    stated = front.with_holdout(ff.Rows(X, y, s, clusters=X.id.mask(X.id == "GUEST")))
+    assert found[0].audit.gap() == stated[0].audit.gap()
+    parted = front.with_holdout(ff.Rows(X, y, s, clusters=X.id.where(X.id.str.startswith("C"))))
+    assert found[0].audit.gap().high > parted[0].audit.gap().high + 0.05
+
+
+def test_persons_are_found_beside_many_placeholders_and_a_list_of_categories_is_not_an_id():
+    X, y, s = visits(0, "GUEST")
+    random = np.random.default_rng(0)
+    X["id"] = X.id.mask(X.id == "GUEST", random.choice(list("abcdef"), len(y)))
+    X["job"] = np.where(
+        random.random(len(y)) < 0.7, random.choice(list("abcdef"), len(y)), X.index.map("job {}".format)
+    )
+    columns = ff.train(X, y, sensitive_features=s).record.columns
+    assert columns["id"].startswith("not used") and columns["job"].startswith("category")

@@ -3,7 +3,7 @@
 import math
 import re
 
-_FROM_BINS = re.compile(r"auc|score_parity|worst_calibration")
+_FROM_BINS = re.compile(r"auc|jigsaw|score_parity|worst_calibration")
 NO_DECILES = r"worst_calibration_error\w* is 'absent'"
 """The sums of clusters keep no scores, so they give no deciles."""
 

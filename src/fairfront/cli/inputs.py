@@ -13,7 +13,7 @@ from fairfront.cli.offsets import OffsetColumn
 from fairfront.cli.options import Columns, FileOptions, Wanted
 from fairfront.cli.policy_options import settled
 from fairfront.cli.table_files import find_all, open_table
-from fairfront.cli.unread_ids import person_ids, telling_apart, typed, under_first_names, unread_columns
+from fairfront.cli.unread_ids import group_pattern, person_ids, telling_apart, typed, under_first_names, unread_columns
 from fairfront.core.columns import spelling
 from fairfront.core.findings import Check, Doubt, Finding, Statement, WayOut, read_statements
 from fairfront.core.types import ColumnName, Json, Label, UserModel
@@ -171,7 +171,8 @@ class Inputs:
             elif self._cluster is None and not self._carried and (kind is IdKind.PERSON or len(tables) == 1):
                 self._cluster = name  # X has no room for it
                 for table, cells in zip(tables, unread):
-                    table[name] = without_placeholders(cells[name]) if name in cells else None
+                    pattern = group_pattern(self.source, table)
+                    table[name] = without_placeholders(cells[name], pattern) if name in cells else None
                 return [f"{clustered_by(name)} If they are not, pass --independent."]
         for name in telling_apart(self.source, unread) if self.renames else []:
             if name not in self._carried:

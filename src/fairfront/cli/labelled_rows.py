@@ -12,7 +12,7 @@ from fairfront.cli.new_rows import NewRows
 from fairfront.cli.offsets import OffsetColumn
 from fairfront.cli.options import Columns, FileOptions
 from fairfront.cli.policy_options import settled
-from fairfront.cli.unread_ids import person_ids, telling_apart, typed, unread_columns
+from fairfront.cli.unread_ids import group_pattern, person_ids, telling_apart, typed, unread_columns
 from fairfront.core.columns import spelling
 from fairfront.core.constraints import Constraint
 from fairfront.core.findings import read_statements
@@ -56,7 +56,8 @@ def labelled_rows(front: Front, path: Path, names: Columns, reading: FileOptions
     elif found is None:
         found = next(iter(person_ids(source, [table], [cells[unread]])), None)
     if found is not None:
-        clusters, notes = without_placeholders(cells[found]), [clustered_by(found)]
+        clusters = without_placeholders(cells[found], group_pattern(source, table))
+        notes = [clustered_by(found, cells[found].count() - clusters.count())]
     offset_column = OffsetColumn.of(names.offset, names.exposure, conventions)
     stated = read_statements(separated(source.names.assume))
     new_rows = NewRows(path, source.reading, conventions, predictor, None, stated, offset_column, _read_by_all(front))

@@ -57,14 +57,19 @@ def person_ids(
         if not own.shape[1]:
             continue
         table = table.reset_index(drop=True)
-        attributes = source.attributes(table)
-        rules = source.grouping.rules(attributes)
-        protected: dict[ColumnName, CellRules] = {name: rules[name] for name in rules if name in source.asked.protected}
-        (pattern, *_), _ = group_codes(attributes, protected, np.arange(len(table)))
+        pattern = group_pattern(source, table)
         for name, column in own.items():
             if (kind := identity(typed(column), _levels(source, table), pattern)) in _OF_PERSONS:
                 found[str(name)] = _OF_PERSONS.index(kind), column.nunique()
     return {name: _OF_PERSONS[found[name][0]] for name in sorted(found, key=lambda name: found[name])}
+
+
+def group_pattern(source: LabelledFile, table: pd.DataFrame) -> np.ndarray:
+    attributes = source.attributes(table.reset_index(drop=True))
+    rules = source.grouping.rules(attributes)
+    protected: dict[ColumnName, CellRules] = {name: rules[name] for name in rules if name in source.asked.protected}
+    (pattern, *_), _ = group_codes(attributes, protected, np.arange(len(table)))
+    return pattern
 
 
 def _levels(source: LabelledFile, table: pd.DataFrame) -> np.ndarray:

@@ -1,16 +1,19 @@
 """Measuring a front's models again, on a new holdout."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, replace
 
+import numpy as np
 import pandas as pd
 
 from fairfront.auditing.limit import Tolerance
 from fairfront.core.findings import Statement, Statements, in_order, settle
 from fairfront.core.grouping import Grouping
 from fairfront.core.groups import MERGED, Partition
+from fairfront.core.policy import strata_only
 from fairfront.core.types import ColumnName, Json
 from fairfront.data.checks.identifiers import without_placeholders
+from fairfront.data.checks.inspection import group_codes
 from fairfront.data.given import CheckedRows, RowsLike, checked
 from fairfront.data.roles import Reading, Roles, holdout_role
 from fairfront.data.rows import is_table
@@ -94,7 +97,8 @@ def _read(points: Sequence[Point], record: Record, rows: RowsLike, grouping: Jso
     """Read the rows as the front's own were read, and refuse those that would certify less than it is about."""
     first = points[0]
     options = record.grouping | grouping
-    given = _with_found_clusters(checked("holdout", rows), options.pop("cluster_column", None), stated)
+    as_passed = checked("holdout", rows)
+    given = _with_found_clusters(as_passed, options.pop("cluster_column", None), stated)
     if options.pop("weighted", False) and given.sample_weight is None:
         raise InputError(
             "The front's holdout had weights. Pass ff.Rows(X, y, sensitive_features, sample_weight=...) (--weight) "
@@ -117,6 +121,8 @@ def _read(points: Sequence[Point], record: Record, rows: RowsLike, grouping: Jso
     reading = Reading(
         first.audit.policy, Grouping(**options, named=named), favorable=first.audit.favorable, stated=stated
     )
+    if given is not as_passed:
+        given = _with_blank_placeholders(given, reading.grouping, strata_only(first.audit.policy))
     roles = holdout_role(given, reading, first.predictor.target)
     for before, groups in zip(own, roles.holdout.groups.parts):
         now = set(groups.partition.groups)
@@ -139,7 +145,14 @@ def _with_found_clusters(given: CheckedRows, name: ColumnName | None, stated: St
             "ff.Rows(X, y, sensitive_features, clusters=...) (--cluster) with their ids, or with False (--independent) "
             "if each is a cluster of its own."
         )
-    return replace(given, clusters=without_placeholders(table[name]))
+    return replace(given, clusters=table[name])
+
+
+def _with_blank_placeholders(given: CheckedRows, grouping: Grouping, strata: Collection[ColumnName]) -> CheckedRows:
+    protected = {name: rules for name, rules in grouping.rules(given.attributes).items() if name not in strata}
+    (pattern, *_), _ = group_codes(given.attributes, protected, np.arange(len(given.y)))
+    assert given.cluster_ids is not None
+    return replace(given, clusters=without_placeholders(given.cluster_ids, pattern))
 
 
 def _by_baseline(points: Sequence[Point]) -> list[list[int]]:

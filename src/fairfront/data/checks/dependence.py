@@ -21,7 +21,7 @@ from fairfront.data.checks.association import joint
 from fairfront.data.checks.columns import ROW_ID, Screening
 from fairfront.data.checks.copies import find_copies, surplus_shares
 from fairfront.data.checks.fingerprints import fingerprints, rough_fingerprints, without_columns
-from fairfront.data.checks.identifiers import IdKind, without_placeholders
+from fairfront.data.checks.identifiers import IdKind, outstanding_codes, without_placeholders
 from fairfront.data.checks.overlap import HashedRows, persons_across, shares_also_in
 from fairfront.data.rows import CodedRows, is_table
 
@@ -146,7 +146,7 @@ def _mark_stated_clusters(found: Dependence, clusters: Mapping[str, StatedCluste
 
 def _notes_on_placeholder(ids: pd.Series) -> list[Finding]:
     """A stated id is taken as it is, although it may stand for many persons."""
-    rows = ids.count() - without_placeholders(ids).count()
+    rows = np.count_nonzero(outstanding_codes(ids) >= 0)
     text = (
         f"{rows:,} rows are in a few clusters far larger than the others, which widens the bounds. If such an id "
         "stands for an unknown person, as 0 or UNKNOWN may, leave it blank."
@@ -169,16 +169,23 @@ def _mark_persons(found: Dependence, roles: list[str], columns: Screening) -> Co
             continue
         first_table = next(iter(tables.values()))
         coarsest = min(names, key=lambda name: first_table[name].nunique())
+        unknown = 0
         for role, table in tables.items():
-            found.cluster(role, cluster_codes(without_placeholders(table[coarsest])))
-        found.findings.append(Finding(Check.PERSONS, clustered_by(coarsest)))
+            ids = without_placeholders(table[coarsest], found.rows[role].groups.pattern)
+            unknown += table[coarsest].count() - ids.count()
+            found.cluster(role, cluster_codes(ids))
+        found.findings.append(Finding(Check.PERSONS, clustered_by(coarsest, unknown)))
         found.cluster_column = coarsest
         return coarsest if kind is not IdKind.RARE and len(tables) == len(found.rows) else None
     return None
 
 
-def clustered_by(name: ColumnName) -> str:
-    return f"Rows with the same {name!r} are a cluster: no split here parts them, and they widen the intervals."
+def clustered_by(name: ColumnName, unknown: int = 0) -> str:
+    """`unknown` rows have a placeholder there."""
+    said = f"Rows with the same {name!r} are a cluster: no split here parts them, and they widen the intervals."
+    if unknown:
+        said += f" {unknown:,} rows seem to have a placeholder for an unknown id, and each counts as another person's."
+    return said
 
 
 def _mark_copies(found: Dependence, role: str, copies: np.ndarray, stated: Statements) -> None:

@@ -35,9 +35,13 @@ SIGNIFICANCE = 1e-3
 """The level of the tests for an even spread and for an effect. It is small, as every column is tried."""
 IN_ORDER = 0.9
 """The share of rows that must follow the one before. Files that were joined end to end start again at times."""
-MOST_PLACEHOLDERS, CLIFF, LEAST_PLACEHOLDER_ROWS = 3, 4, 30
-"""Among ids, so many values may stand for an unknown one, if each has so many times the rows of any other value, and so
-many rows. Real counts fall off more gently, even by Zipf's law."""
+MOST_OUTSTANDING, CLIFF, LEAST_OUTSTANDING_ROWS = 20, 4, 30
+"""Among ids, so many values may stand out, as placeholders do, by having so many times the rows of any other value,
+and so many rows. Real counts fall off more gently, even by Zipf's law."""
+MOST_PLACEHOLDERS, MOST_UNKNOWN = 3, 0.8
+"""With more such values, or on more of the rows, a column is a list of categories unless its others are persons."""
+LEAST_MIXING = 0.25
+"""A placeholder's rows are strangers', so they differ in group at least this share as often as chance has it."""
 _SAMPLE_ROWS = 5_000
 """A sample of this size rules out most columns, which then need not be read in full."""
 _DECILES = 10
@@ -66,35 +70,50 @@ class IdKind(Enum):
 
 
 def identity(column: pd.Series, y: np.ndarray, pattern: np.ndarray) -> IdKind | None:
-    """What the column's values name, or None if nothing. A placeholder among them counts as a blank."""
-    is_placeholder = _is_placeholder(column)
-    if not is_placeholder.any():
+    """What the column's values name, or None if nothing. Placeholders and other outstanding values have no say."""
+    outstanding = outstanding_codes(column)
+    is_usual = outstanding < 0
+    if is_usual.all():
         return _identity(column, y, pattern)
-    is_real = ~is_placeholder
-    kind = _identity(column[is_real], y[is_real], pattern[is_real])
-    if kind in (None, IdKind.PERSON, IdKind.TRAIT) or not _differs_by_value(is_placeholder.astype(np.intp), y):
+    kind = _identity(column[is_usual], y[is_usual], pattern[is_usual])
+    if kind in (None, IdKind.PERSON, IdKind.TRAIT):
         return kind
-    # That value may be a real one, as "unemployed" is among employers, or 0 among amounts.
+    # The outstanding values may be real ones, as "unemployed" is among employers, or 0 among amounts.
+    if outstanding.max() >= MOST_PLACEHOLDERS or np.mean(~is_usual) > MOST_UNKNOWN:
+        return None
+    counts = contingency(outstanding + 1, y)
+    if min(counts.shape) < 2 or stats.chi2_contingency(counts).pvalue > SIGNIFICANCE:
+        return kind
     return None if pd.api.types.is_numeric_dtype(column) else IdKind.RARE_OR_CATEGORY
 
 
-def without_placeholders(ids: pd.Series) -> pd.Series:
-    """The ids, with a blank for each value such as "UNKNOWN" or 0, which would otherwise be one huge cluster."""
-    is_placeholder = _is_placeholder(ids)
+def without_placeholders(ids: pd.Series, pattern: np.ndarray) -> pd.Series:
+    """The ids, with a blank for each value such as "UNKNOWN" or 0. A busy person's rows share a group, and stay."""
+    outstanding = outstanding_codes(ids)
+    is_placeholder = np.zeros(len(ids), dtype=bool)
+    has_group = pattern >= 0
+    for code in range(outstanding.max(initial=-1) + 1):
+        own = pattern[has_group & (outstanding == code)]
+        if len(own):
+            usual = np.bincount(own).argmax()
+            are_strangers = np.mean(own != usual) > LEAST_MIXING * np.mean(pattern[has_group] != usual)
+            is_placeholder |= are_strangers & (outstanding == code)
     return ids.astype(object).mask(is_placeholder) if is_placeholder.any() else ids
 
 
-def _is_placeholder(column: pd.Series) -> np.ndarray:
+def outstanding_codes(column: pd.Series) -> np.ndarray:
+    """A code for each of the few values that have far more rows than any of many others, and -1 for those others."""
+    found = np.full(len(column), -1)
     codes, values = pd.factorize(column.iloc[sample_rows(len(column), _SAMPLE_ROWS)])
     if len(values) < LEAST_RARE:
-        return np.zeros(len(column), dtype=bool)
+        return found
     sizes = np.bincount(codes[codes >= 0])
-    largest = np.argsort(-sizes)[: MOST_PLACEHOLDERS + 1]
+    largest = np.argsort(-sizes)[: MOST_OUTSTANDING + 1]
     own, next_size = sizes[largest[:-1]], sizes[largest[1:]]
-    cliffs = np.flatnonzero((own >= CLIFF * next_size) & (own >= LEAST_PLACEHOLDER_ROWS))
-    if not len(cliffs):
-        return np.zeros(len(column), dtype=bool)
-    return column.isin(list(values[largest[: cliffs[-1] + 1]])).to_numpy(dtype=bool)
+    cliffs = np.flatnonzero((own >= CLIFF * next_size) & (own >= LEAST_OUTSTANDING_ROWS))
+    for code, place in enumerate(largest[: cliffs.max(initial=-1) + 1]):
+        found[column.isin([values[place]]).to_numpy(dtype=bool)] = code
+    return found
 
 
 def _identity(column: pd.Series, y: np.ndarray, pattern: np.ndarray) -> IdKind | None:

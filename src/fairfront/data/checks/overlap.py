@@ -114,12 +114,12 @@ def persons_across(first: CodedRows, second: CodedRows, name: ColumnName) -> np.
     about as often as those of any two rows.
     """
     ids = pd.concat([pd.DataFrame(rows.X, copy=False)[name] for rows in (first, second)])
-    persons = cluster_codes(without_placeholders(ids))
+    pattern = np.concatenate([first.groups.pattern, second.groups.pattern])
+    persons = cluster_codes(without_placeholders(ids, pattern))
     in_first = persons[: len(first)]
     in_second = persons[len(first) :]
     shared = np.isin(in_second, in_first)
 
-    pattern = np.concatenate([first.groups.pattern, second.groups.pattern])
     group_differs = mixed(persons, pattern)[in_second[shared]]
     chance = 1 - (np.bincount(second.groups.pattern) ** 2).sum() / len(second) ** 2
     are_the_same_persons = group_differs.sum() <= chance / 2 * len(group_differs)
