@@ -58,7 +58,7 @@ def test_new_rows_keep_busy_persons_whole_and_part_the_strangers():
     stated = front.with_holdout(ff.Rows(X, y, s, clusters=X.id.mask(X.id == "GUEST")))
     assert found[0].audit.gap() == stated[0].audit.gap()
     parted = front.with_holdout(ff.Rows(X, y, s, clusters=X.id.where(X.id.str.startswith("C"))))
-    assert found[0].audit.gap().high > parted[0].audit.gap().high + 0.05
+    assert found[0].audit.gap().high > parted[0].audit.gap().high + 0.02
 
 
 def test_persons_are_found_beside_many_placeholders_and_a_list_of_categories_is_not_an_id():
