@@ -83,6 +83,17 @@ def memory_sweep(data, seeds):
         yield beta, np.mean([(ray.accuracy_loss, ray.fairness_loss) for ray in rays], axis=0)
 
 
+def linear_collapse(data):
+    """The test accuracy of linear weights, at the paper's scale. Both of Adam's schedules take 144 steps."""
+    train, validation, test = datasets.split(data, 0)
+    adam = {"optimizer": "adam", "learning_rate": 1e-3, "decay": 1.0}
+    schedules = {"paper's": {}, "Adam": adam | {"epochs": 6}, "full batch": adam | {"epochs": 144, "batch_size": 3072}}
+    rays = [(1e9, 1), (8, 1), (4, 1), (2, 1), (1, 3)]
+    for name, schedule in schedules.items():
+        front = front_of(train, validation, 0, method="linear", fairness_scale=1, references=rays, **schedule)
+        yield {"schedule": name} | {own.ray.reference: np.mean(own.predict(test.X) == test.y) for own in front}
+
+
 def landing_on_tables(folder):
     for name in ("adult", "income-sex", "income-race", "coverage"):
         train, validation, _ = datasets.split(datasets.load(folder, name), 0)
@@ -178,6 +189,7 @@ if __name__ == "__main__":
     show("Table 3: test accuracy and gap, in percent", percent.unstack(sort=False), 1)
     sweep = dict(memory_sweep(data, range(arguments.seeds)))
     show("Figure 3", pd.DataFrame(sweep, ["accuracy loss", "fairness loss"]))
+    show("Where linear weights collapse", pd.DataFrame(linear_collapse(data)), 3)
     datasets.RESULTS.mkdir(exist_ok=True)
     draw(paper, sweep)
     if arguments.data:
