@@ -14,6 +14,7 @@ from pyarrow import parquet
 
 import fairfront as ff
 from fairfront.cli import streaming
+from tests.support import numbers
 
 RANDOM = np.random.default_rng(0)
 ROWS = 600
@@ -385,3 +386,24 @@ def test_an_export_reads_the_stated_markers_as_gaps(run):
     served, _ = runtime.InferenceSession("model.onnx").run(None, {k: np.float32(v)[:, None] for k, v in feed.items()})
     assert np.mean(served == y) > 0.99
     assert json.loads(Path("model.txt.decision.json").read_text())["missing"] == {"age": [-999], "opened": [1]}
+
+
+@pytest.mark.parametrize("marker", [-999, "**"])
+def test_the_stated_markers_hold_wherever_python_takes_new_rows(marker, run):
+    def rows(seed):
+        X, y, sex = numbers(2000, seed)
+        table = pd.DataFrame({"a": X[:, 0], "b": X[:, 2], "y": y, "sex": sex})
+        return table.assign(a=table.a.mask((y == 1) & (sex == 1) & (X[:, 4] > 0)))
+
+    def marked(table):
+        return table.assign(a=table.a.where(table.a.notna(), marker))
+
+    marked(rows(0)).to_csv("rows.csv", index=False)
+    run(f"fit rows.csv --label y --group sex --missing a={marker} --out front")
+    front, found = ff.load("front"), []
+    for new in (rows(1), marked(rows(1))):
+        X = new[["a", "b"]]
+        gaps = [point.audit.gap() for point in front.with_holdout((X, new.y, new.sex))]
+        drivers = ff.drivers(front[0], X[:200], sensitive_features=new.sex[:200])
+        found.append((gaps, drivers.to_json(), front.with_drivers(X[:200], sensitive_features=new.sex[:200]).page()))
+    assert found[0] == found[1]

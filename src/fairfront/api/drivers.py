@@ -80,6 +80,8 @@ def drivers(
         raise InputError("Only a torch module takes output=, output_index= or device=. Leave that out.")
     point = getattr(model, "point_", model)  # that of a fitted estimator of ours
     predictor = point.predictor if isinstance(point, Point) else _adapted(model, X, task, network)
+    if isinstance(point, Point):
+        X = as_features(point.without_markers(X))
     grouping = Grouping(bins, min_group_size, small_groups, unknown)
     options = DriverOptions(
         reference, sample_weight, pos_label, grouping, max_rows, seed_of(random_state), read_statements(assume)

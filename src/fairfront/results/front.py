@@ -265,7 +265,7 @@ class Front(Sequence[Point]):
         def explained(point: Point) -> Point:
             drivers = None
             if point is featured or point.audit is featured.change.before:
-                drivers = drivers_table(point.predictor, X, sensitive_features, options)
+                drivers = drivers_table(point.predictor, point.without_markers(X), sensitive_features, options)
             return replace(point, change=replace(point.change, drivers=drivers))
 
         return Front(map(explained, self), self.record, selection, tried)

@@ -91,7 +91,8 @@ class Point(Evidence):
         _ = self.served
         return self
 
-    def _without_markers(self, X: FeaturesLike) -> FeaturesLike:
+    def without_markers(self, X: FeaturesLike) -> FeaturesLike:
+        """`X` with gaps for the stated markers. Every way in which new rows reach the predictor goes through this."""
         if not (self.file_reading.keys() & {"missing", "missing_by_column"}):
             return X
         from fairfront.io.tables.values import without_stated_markers
@@ -100,7 +101,7 @@ class Point(Evidence):
         return without_stated_markers(features, self.file_reading) if isinstance(features, pd.DataFrame) else X
 
     def _scores(self, X: FeaturesLike, offset: ColumnLike, assume: Assume) -> np.ndarray:
-        return self.served.scores_of_new(self._without_markers(X), read_statements(assume), offset)
+        return self.served.scores_of_new(self.without_markers(X), read_statements(assume), offset)
 
     def decision_function(self, X: FeaturesLike, *, offset: ColumnLike = None, assume: Assume = None) -> np.ndarray:
         """For each row of `X`, the log-odds of `classes[1]`; one score a class; or a regression's linked number."""
@@ -125,7 +126,7 @@ class Point(Evidence):
 
     def encode(self, X: FeaturesLike) -> FeaturesLike:
         """The features that `model` reads. For a repaired model, they are `X`'s own columns."""
-        return first_reader(self.predictor.reader)(as_features(self._without_markers(X)))
+        return first_reader(self.predictor.reader)(as_features(self.without_markers(X)))
 
     def verify(
         self,
@@ -204,12 +205,12 @@ class Point(Evidence):
         """
         from fairfront.models.reasons import Explainer, towards
 
-        features = as_features(self._without_markers(X))
+        features = as_features(self.without_markers(X))
         if self.predictor.schema:
             self.predictor.schema.check(features, read_statements(assume))
         explainer = self._explainer
         if background is not None:
-            explainer = Explainer(self.served, as_features(self._without_markers(background)))
+            explainer = Explainer(self.served, as_features(self.without_markers(background)))
         parts, names = explainer.parts(features)
         favored = towards(parts, self.predictor.target, self.favorable if favorable is None else favorable)
         return pd.DataFrame(favored, X.index if isinstance(X, pd.DataFrame) else None, names)

@@ -16,7 +16,7 @@ from fairfront.data.checks.identifiers import without_placeholders
 from fairfront.data.checks.inspection import group_codes
 from fairfront.data.given import CheckedRows, RowsLike, checked
 from fairfront.data.roles import Reading, Roles, holdout_role
-from fairfront.data.rows import is_table
+from fairfront.data.rows import as_features, is_table
 from fairfront.errors import InputError, listing
 from fairfront.front.record import Record, holdout_checksum
 from fairfront.front.scoring import Validated
@@ -98,6 +98,7 @@ def _read(points: Sequence[Point], record: Record, rows: RowsLike, grouping: Jso
     first = points[0]
     options = record.grouping | grouping
     as_passed = checked("holdout", rows)
+    as_passed = replace(as_passed, X=as_features(first.without_markers(as_passed.X)))
     given = _with_found_clusters(as_passed, options.pop("cluster_column", None), stated)
     if options.pop("weighted", False) and given.sample_weight is None:
         raise InputError(
