@@ -159,6 +159,7 @@ def test_heads_are_steered_by_name_or_together(heads):
         (lambda: steering_to(0.1)(torch.zeros(2), [0, 1]), "no gradient"),
         (lambda: steering_to(0.1).validate(np.zeros(5)), "validation="),
         (lambda: steering_to(0.1, validation=NEW[1:]).validate(np.zeros(5)), "all 40,000"),
+        (lambda: steering_to(0.1, part=TRAINING._replace(y=np.where(TRAINING.y, "hate", "ok"))), "which logit"),
         (lambda: steering_to(0.1, heads="any"), "a table"),
     ],
 )

@@ -103,3 +103,20 @@ def test_lightning_steers_validates_and_resumes(tmp_path):
     whole, _ = fitted(6)
     assert gap(whole > 0, NEW) == pytest.approx(0.1, abs=0.04)
     np.testing.assert_allclose(fitted(6, fitted(3)[1])[0], whole, atol=1e-5)
+
+
+@pytest.mark.parametrize("shuffled", ["train_dataset", "eval_dataset"])
+def test_a_dataset_in_another_order_is_refused(shuffled, tmp_path):
+    training, validation = many_posts([0]), many_posts([1])
+    usual = steered_trainer(tmp_path, training, validation)
+    given = {"train_dataset": tokenized(training), "eval_dataset": tokenized(validation)}
+    given[shuffled] = given[shuffled].shuffle(0)
+    with pytest.raises(ff.InputError, match=f"labels in {shuffled}"):
+        usual.steering.trainer(usual.model, usual.args, **given)
+
+
+def test_shares_of_raters_are_cut():
+    shares = TRAINING._replace(y=0.2 + 0.5 * TRAINING.y)
+    scores = torch.tensor(TRAINING.X[:50, 0], requires_grad=True)
+    cut = steering_to(0.1, part=shares, label_threshold=0.5)
+    assert cut(scores, np.arange(50)) == steering_to(0.1)(scores, np.arange(50))

@@ -20,7 +20,7 @@ from fairfront.data.given import Rows, checked
 from fairfront.data.heads import ANY_HEAD, head_labels
 from fairfront.data.roles import Reading, coded_roles
 from fairfront.data.rows import CodedRows
-from fairfront.errors import InputError, check_between, check_choice
+from fairfront.errors import InputError, check_between, check_choice, listing
 from fairfront.methods.options import SteeringOptions
 from fairfront.methods.steered.recipes import RECIPES
 from fairfront.optional import require
@@ -40,8 +40,8 @@ class Steering:
     nothing: pass the checkpoints to `front_of` for that.
 
     Args:
-        y: The labels of all the training rows. For a model with a sigmoid head for each label, a table of them, in the
-            order of the heads.
+        y: The labels of all the training rows, as cross-entropy takes them: 0, 1 and so on. For a model with a sigmoid
+            head for each label, a table of them, in the order of the heads.
         sensitive_features: Their groups, in any form that `audit` takes. A row with no group counts for accuracy.
         constraints: Criteria on decisions. Without `reference`, each needs a tolerance, such as `max_gap`.
         reference: A ray of (fairness loss, accuracy loss) to aim at instead, as in `train`.
@@ -89,6 +89,7 @@ class Steering:
         require("torch", "torch")
         from fairfront.methods.own_loop.heads import HeadsAim
         from fairfront.methods.own_loop.rays import RayAim
+        from fairfront.methods.own_loop.steered import Labels
         from fairfront.methods.own_loop.tolerances import ToleranceAim
 
         trained = [] if parameters is None else [own for own in parameters if own.requires_grad]
@@ -105,6 +106,7 @@ class Steering:
             if heads is not None:
                 raise InputError("heads= names columns of y, which must then be a table with one for each head.")
             training, new_rows, policy = _coded(given, reading, needs_tolerance=reference is None)
+            self._labels = Labels(training.y, None if new_rows is None else new_rows.y)
             self._widths = [1, 2] if isinstance(training.target, Binary) else [training.target.outputs]
             if reference is None:
                 self._aim = ToleranceAim(training, new_rows, policy)
@@ -120,6 +122,7 @@ class Steering:
                 own = {role: given[role]._replace(y=_of_head(table, name)) for role, table in tables.items()}
                 training, new_rows, policy = _coded(own, replace(reading, label_threshold=None), needs_tolerance=True)
                 aims[name] = ToleranceAim(training, new_rows, policy, adds_accuracy=False)
+            self._labels = Labels(tables["training"], tables.get("validation"))
             self._widths = [labels.shape[1]]
             self._aim = HeadsAim(tables["training"], training.weights, aims)
         self._has_heads = labels.shape[1] > 1
@@ -135,8 +138,8 @@ class Steering:
         """The batch's loss, as a mean over its rows.
 
         Args:
-            logits: For a binary label one or two a row, and otherwise one for each class or head. Classes are in
-                sorted order, so a single logit is that of the second. A model's output that has `logits` works too.
+            logits: For a binary label one or two a row, and otherwise one for each class or head. A single logit
+                is that of the label 1. A model's output that has `logits` works too.
             rows: Each row's position in `y`, from 0. Batches must be drawn at random from all the rows.
         """
         scores, positions = self._scores(logits), np.asarray(to_numpy(rows))
@@ -213,7 +216,7 @@ class Steering:
         require("transformers", "text")
         from fairfront.methods.own_loop.hugging_face import SteeredTrainer
 
-        return SteeredTrainer(self, *arguments, **options)
+        return SteeredTrainer(self, self._labels, *arguments, **options)
 
 
 def _check_aim(reference: object, method: str, trained: Sequence[object], scale: float, validation: object) -> None:
@@ -246,6 +249,12 @@ def _coded(
             raise InputError(
                 f"Give {constraint.criterion} a tolerance, as in Constraint(..., max_gap=0.05), or pass reference=."
             )
+    classes = list(training.target.classes)
+    if classes != list(range(len(classes))):
+        raise InputError(
+            f"The labels {listing(classes)} do not say which logit is whose. Pass y as the numbers that your "
+            "cross-entropy would take: 0 for the first logit, 1 for the second or only one, and so on."
+        )
     return training, coded.get("validation"), policy
 
 

@@ -5,17 +5,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import torch
 from safetensors.torch import load_file, save_file
 from transformers import Trainer, TrainerCallback
 from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR, get_last_checkpoint
 
-from fairfront.data.datasets import Batch, Item, UserDataset
-from fairfront.errors import InputError
-from fairfront.methods.own_loop.steered import Steers
+from fairfront.data.datasets import LABEL_KEYS, Batch, Item, UserDataset
+from fairfront.data.rows import sample_rows
+from fairfront.errors import InputError, listing
+from fairfront.methods.own_loop.steered import Labels, Steers
 
 ROW = "fairfront_row"
 STATE_FILE = "steering.safetensors"
+_CHECKED_ROWS = 300
+"""Another order shows on so many labels, unless one label is on under a row in a hundred."""
 
 
 @dataclass(frozen=True)
@@ -61,10 +66,15 @@ class SteeredTrainer(Trainer):
     data_collator: Any
     _signature_columns: list[str] | None
 
-    def __init__(self, steering: Steers, *arguments: Any, **options: Any) -> None:
+    def __init__(self, steering: Steers, labels: Labels, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.steering = steering
         self._check()
+        _check_labels(self.train_dataset, labels.training, "train_dataset")
+        if labels.validation is not None:
+            _check_labels(self.eval_dataset, labels.validation, "eval_dataset")
+        if isinstance(labels.training, pd.DataFrame):
+            _check_heads(self.model, list(labels.training))
         self.train_dataset = _Numbered(self.train_dataset)
         self.data_collator = _KeepingRows(self.data_collator)
         self.model_accepts_loss_kwargs = False  # the loss is a mean, which the Trainer must scale under accumulation
@@ -113,6 +123,29 @@ class SteeredTrainer(Trainer):
                 raise InputError(f"{folder} holds no {STATE_FILE}, so it is not a checkpoint of a steered run.")
             self.steering.load_state_dict(load_file(path))
         return super().train(resume_from_checkpoint, *others, **options)
+
+
+def _check_labels(dataset: UserDataset, labels: np.ndarray | pd.DataFrame, argument: str) -> None:
+    """A dataset's own labels show whether it has the steering's rows in their order. Shares of raters show nothing."""
+    if len(dataset) != len(labels):
+        raise InputError(f"{argument} has {len(dataset):,} rows, and the steering has {len(labels):,} of those.")
+    rows = sample_rows(len(labels), _CHECKED_ROWS)
+    items = [dataset[int(row)] for row in rows]
+    key = next((key for key in LABEL_KEYS if key in items[0]), None)
+    if key is None:
+        return
+    own = np.array([np.asarray(item[key], dtype=float).ravel() for item in items])
+    if (own == own.round()).all() and not np.array_equal(own, np.asarray(labels)[rows].reshape(len(rows), -1)):
+        raise InputError(
+            f"The labels in {argument} are not the steering's. Give both the same rows in the same order, with the "
+            "same number for each class."
+        )
+
+
+def _check_heads(model: Any, names: list[str]) -> None:
+    own = [name for _, name in sorted(getattr(getattr(model, "config", None), "id2label", {}).items())]
+    if set(own) == set(names) and own != names:
+        raise InputError(f"The model's heads are {listing(own, len(own))}. Put the columns of y in that order.")
 
 
 def _logits_of(outputs: Any) -> Any:

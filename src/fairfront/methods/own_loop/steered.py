@@ -1,11 +1,19 @@
 """What the adapters need of a `Steering`, which lies in a later layer."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
+import pandas as pd
 import torch
 
 from fairfront.core.types import ColumnLike
+
+
+class Labels(NamedTuple):
+    """Each row's class; or for several heads, a table of 0 and 1 under their names."""
+
+    training: np.ndarray | pd.DataFrame
+    validation: np.ndarray | pd.DataFrame | None
 
 
 class Steers(Protocol):
