@@ -14,6 +14,24 @@ from fairfront.methods.steered.checkpoint import Checkpoint
 from tests.support import PARITY, fitted, mlp, three
 
 
+def steered_in_own_loop(training, test, **aim):
+    """Each process takes its part of every batch, and DistributedDataParallel averages the gradients."""
+    is_shared = torch.distributed.is_initialized()
+    rank, size = (torch.distributed.get_rank(), torch.distributed.get_world_size()) if is_shared else (0, 1)
+    model, X = mlp().double(), torch.tensor(training.X)
+    if aim.get("method") == "cpt":
+        aim["parameters"] = model.parameters()
+    steering = ff.Steering(training.y, sensitive_features=training.s, **aim)
+    shared = torch.nn.parallel.DistributedDataParallel(model) if is_shared else model
+    optimizer = torch.optim.SGD(model.parameters(), 0.2)
+    for batch in np.split(np.random.default_rng(0).permutation(len(X)), 7) * 2:
+        rows = np.split(batch, size)[rank]
+        optimizer.zero_grad()
+        steering(shared(X[rows]), rows).backward()
+        optimizer.step()
+    return model(torch.tensor(test.X)).detach().numpy()
+
+
 def results(folder):
     training, validation, test = three(rows=700, groups=3)
     training = type(training)(*(column[np.argsort(training.s)] for column in training))  # a shard lacks a group
@@ -32,6 +50,12 @@ def results(folder):
     }
     for name, front in fronts.items():
         found[name] = [point.predict_proba(test.X) for point in front]
+    aims = {
+        "to a tolerance": {"constraints": ff.Constraint(PARITY, max_gap=0.05)},
+        "to a ray": {"constraints": PARITY, "reference": (1, 3)},
+        "as published": {"constraints": PARITY, "reference": (1, 3), "method": "cpt"},
+    }
+    found |= {name: steered_in_own_loop(training, test, **aim) for name, aim in aims.items()}
     return found | {"influence": ff.influence(model, **rows, curvature_rows=300) * 1000}
 
 
