@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from lightgbm import LGBMClassifier
 from pyarrow import parquet
 
 import fairfront as ff
@@ -407,3 +408,28 @@ def test_the_stated_markers_hold_wherever_python_takes_new_rows(marker, run):
         drivers = ff.drivers(front[0], X[:200], sensitive_features=new.sex[:200])
         found.append((gaps, drivers.to_json(), front.with_drivers(X[:200], sensitive_features=new.sex[:200]).page()))
     assert found[0] == found[1]
+
+
+def test_a_date_marker_holds_for_dates_of_any_type(run):
+    X, y, sex = numbers(2000)
+    days = pd.Series(pd.to_datetime(19_000 + (X[:, 0] * 100).astype(int), unit="D")).dt.strftime("%Y-%m-%d")
+    is_open = (X[:, 4] > 0) & (y == 0)
+    pd.DataFrame({"end": days.mask(is_open, "2199-12-31").str.replace("-", ""), "y": y, "sex": sex}).to_csv("rows.csv")
+    run("fit rows.csv --label y --group sex --date-format end=%Y%m%d --missing end=21991231 --out front")
+    point, marked = ff.load("front")[0], days.mask(is_open, "2199-12-31")
+    expected = point.predict(pd.DataFrame({"end": days.mask(is_open)}))
+    for end in (marked, marked + " 00:00:00", marked.astype("category"), pd.to_datetime(marked).dt.date):
+        assert np.array_equal(point.predict(pd.DataFrame({"end": end})), expected)
+
+
+def test_a_marker_that_changes_what_a_model_reads_is_asked_about(run):
+    for seed, name in enumerate(["training", "validation"]):
+        X, y, sex = numbers(2000, seed)
+        rows = pd.DataFrame({"a": np.where(X[:, 4] > 1, 999, X[:, 0]), "b": X[:, 2], "y": y, "sex": sex})
+        rows.to_csv(f"{name}.csv", index=False)
+        if not seed:
+            LGBMClassifier(n_estimators=5, verbose=-1).fit(rows[["a", "b"]], y).booster_.save_model("model.txt")
+    line = "repair training.csv --validation validation.csv --model model.txt --label y --group sex --force --out front"
+    assert "as_served" in run(f"{line} --missing 999", 2).err
+    run(f"{line} --missing 999 --assume as_served")
+    run(f"{line} --missing sex=999")

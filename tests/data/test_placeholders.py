@@ -70,3 +70,15 @@ def test_persons_are_found_beside_many_placeholders_and_a_list_of_categories_is_
     )
     columns = ff.train(X, y, sensitive_features=s).record.columns
     assert columns["id"].startswith("not used") and columns["job"].startswith("category")
+
+
+def test_a_few_copies_do_not_hide_persons_who_return_under_scattered_numbers():
+    def rows(seed):
+        X, y, s = visits(seed, None, as_text=False)
+        scattered = np.random.default_rng(0).choice(10**8, 1500, replace=False)
+        return Part(X.assign(id=X.id.map(dict(enumerate(scattered, 100_000)))), y, s)
+
+    earlier, later = rows(0), rows(1)
+    later.X.iloc[:20], later.y[:20], later.s[:20] = earlier.X.iloc[:20], earlier.y[:20], earlier.s[:20]
+    with pytest.raises(ff.InputError, match="split_by_time"):
+        ff.train(**earlier.fit, holdout=later, drop=["id"])

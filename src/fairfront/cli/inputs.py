@@ -21,7 +21,7 @@ from fairfront.data.checks.dependence import clustered_by
 from fairfront.data.checks.identifiers import IdKind, without_placeholders
 from fairfront.data.given import Rows
 from fairfront.data.schema import CATEGORY, NUMBER
-from fairfront.errors import InputError
+from fairfront.errors import InputError, listing
 from fairfront.io.tables.conventions import Conventions, stored_name
 from fairfront.io.tables.reading import TableFile
 from fairfront.io.tables.refusals import Faults
@@ -112,7 +112,7 @@ class Inputs:
                 self.conventions, offset=None if is_exposure else name, exposure=name if is_exposure else None
             )
         if model is not None and not self.text:
-            self._check_missing_value(model)
+            self._check_missing_value(model, reader)
         is_typed = reader.date_format in (reading.date_format or [])  # a policy's may be meant for an audit's dates
         if is_typed and reader.date_format not in self.conventions.date_formats.values():
             raise InputError(f"Say which column holds the dates: --date-format COLUMN={reader.date_format}")
@@ -203,12 +203,20 @@ class Inputs:
             # A model that does not list its words may have met any cell as it is written.
             reader.spellings[in_file[name]] = Spellings(reader.merge, words) if words else Spellings("none", gaps={""})
 
-    def _check_missing_value(self, model: UserModel) -> None:
-        """Ask about a number that the model may read as a gap, where its file cannot say."""
+    def _check_missing_value(self, model: UserModel, reader: Interpreter) -> None:
+        """Ask about a value that the model may or may not be served as a gap, where its file cannot say."""
         from fairfront.models.expectations import forgets_missing_value
 
-        stated = read_statements(separated(self.source.names.assume))
-        if not forgets_missing_value(model) or Statement.AS_SERVED in stated:
+        if Statement.AS_SERVED in read_statements(separated(self.source.names.assume)):
+            return
+        if not forgets_missing_value(model):
+            if changed := [name for name in self.features if reader.lost_values(name)]:
+                text = (
+                    f"--missing makes gaps in {listing(changed)} before your model reads it. If the model is served "
+                    "those values as they are written, state the marker for other columns only, as COLUMN=VALUE."
+                )
+                way_out = WayOut.stating(Statement.AS_SERVED, "If it is served gaps")
+                raise Doubt([Finding(Check.MISSING_VALUE, text, (way_out,))])
             return
         numbers = pd.DataFrame(self.training.X).select_dtypes("number")
         if markers := [marker for marker in _USUAL_MARKERS if (numbers == marker).any(axis=None)]:

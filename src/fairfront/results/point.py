@@ -98,7 +98,11 @@ class Point(Evidence):
         from fairfront.io.tables.values import without_stated_markers
 
         features = as_features(X)
-        return without_stated_markers(features, self.file_reading) if isinstance(features, pd.DataFrame) else X
+        if not isinstance(features, pd.DataFrame):
+            return X
+        schema = self.predictor.schema
+        kinds = {column.name: column.kind for column in schema.columns} if schema else {}
+        return without_stated_markers(features, self.file_reading, kinds)
 
     def _scores(self, X: FeaturesLike, offset: ColumnLike, assume: Assume) -> np.ndarray:
         return self.served.scores_of_new(self.without_markers(X), read_statements(assume), offset)

@@ -98,7 +98,8 @@ def find_dependence(
         shares = np.zeros(1) if are_independent else _shares_also_in(hashed[first], hashed[second], columns, stated)
         factor = thinning if first == "training" else 1.0
         if is_searched and person_id is not None:
-            is_trait_of_copies = columns.identities[person_id] is IdKind.TRAIT and shares.any()
+            is_trait = columns.identities[person_id] is IdKind.TRAIT and shares.any()
+            is_trait_of_copies = is_trait and _are_mostly_copies(found, first, second, person_id, shares)
             is_id_of_copies = columns.withheld.get(person_id) is ROW_ID and shares.max() > MOST_IN_DOUBT
             are_copies = is_trait_of_copies or is_id_of_copies
             if not are_copies and _mark_shared_persons(found, first, second, person_id, factor):
@@ -108,6 +109,12 @@ def find_dependence(
         # Copies that lie in several roles cannot be counted once, so that question would offer a false way out.
         found.findings = [finding for finding in found.findings if finding.check is not Check.COPIES]
     return found
+
+
+def _are_mostly_copies(found: Dependence, first: str, second: str, name: ColumnName, shares: np.ndarray) -> bool:
+    """Whether copied rows explain why two roles share values of the column. A few do not hide returning persons."""
+    shared = persons_across(found.rows[first], found.rows[second], name).sum()
+    return bool(shares.max() > MOST_IN_DOUBT or 2 * shares.sum() >= shared)
 
 
 def _shares_also_in(first: HashedRows, second: HashedRows, columns: Screening, stated: Statements) -> np.ndarray:

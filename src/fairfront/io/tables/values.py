@@ -1,6 +1,6 @@
 """Reading cells as the kind of value that their column holds. What could be read two ways is refused."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -175,6 +175,11 @@ class Interpreter:
             self._marked.add(column.name)
         return cleared
 
+    def lost_values(self, name: str) -> bool:
+        """Whether a marker made gaps in the column of what a model could have read: a number, or a category."""
+        has_number = any(marker != "nan" for marker in self.markers(name, "f"))
+        return name in self._marked and (has_number or self.kinds.get(name) != NUMBER)
+
     def notes(self) -> list[str]:
         """Sentences on markers and merged spellings. They give no person's value, since a saved front keeps them."""
         idle = [name for name in self.missing_by_column if name in self.kinds and name not in self._marked]
@@ -312,10 +317,24 @@ class Interpreter:
         return self.decimal or self._decimal_shown or earlier or by_separator
 
 
-def without_stated_markers(table: pd.DataFrame, file_reading: Json) -> pd.DataFrame:
-    """A table in memory, with gaps for the markers that were stated of the file that a front was made from."""
+def without_stated_markers(table: pd.DataFrame, file_reading: Json, kinds: Mapping[ColumnName, str]) -> pd.DataFrame:
+    """A table in memory, with gaps for the markers that were stated of the file that a front was made from.
+
+    Where the front reads a column as dates or numbers, by `kinds`, its markers match by value in any type.
+    """
     reader = marker_reader(table.columns, file_reading)
-    return pd.DataFrame({name: reader._without_markers(column) for name, column in table.items()}, copy=False)
+    cleared = {}
+    for name, column in table.items():
+        column = reader._without_markers(column)
+        if column.dtype.kind not in "biufM" and kinds.get(name) in (DATE, NUMBER):
+            texts = column.astype(str)
+            if kinds[name] == DATE:
+                values = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
+            else:
+                values = pd.to_numeric(texts, errors="coerce")
+            column = column.mask(values.notna() & reader._without_markers(values).isna())
+        cleared[name] = column
+    return pd.DataFrame(cleared, copy=False)
 
 
 def marker_reader(names: Iterable[ColumnName], file_reading: Json) -> Interpreter:
