@@ -82,3 +82,16 @@ def test_a_few_copies_do_not_hide_persons_who_return_under_scattered_numbers():
     later.X.iloc[:20], later.y[:20], later.s[:20] = earlier.X.iloc[:20], earlier.y[:20], earlier.s[:20]
     with pytest.raises(ff.InputError, match="split_by_time"):
         ff.train(**earlier.fit, holdout=later, drop=["id"])
+
+
+@pytest.mark.parametrize("stated", [False, True])
+def test_an_id_is_known_in_another_role_without_its_leading_zeros(stated):
+    earlier, later = (visits(seed, None, as_text=False) for seed in (0, 1))
+    padded = later.X.id.map("{:010.0f}".format, na_action="ignore")
+    if stated:
+        rows = earlier._replace(X=earlier.X[["x"]]).fit | {"clusters": earlier.X.id}
+        holdout = ff.Rows(later.X[["x"]], later.y, later.s, clusters=padded)
+    else:
+        rows, holdout = earlier.fit, later._replace(X=later.X.assign(id=padded))
+    with pytest.raises(ff.InputError, match="split_by_time"):
+        ff.train(**rows, holdout=holdout)

@@ -22,7 +22,7 @@ from fairfront.data.checks.columns import ROW_ID, Screening
 from fairfront.data.checks.copies import find_copies, surplus_shares
 from fairfront.data.checks.fingerprints import fingerprints, rough_fingerprints, without_columns
 from fairfront.data.checks.identifiers import IdKind, outstanding_codes, without_placeholders
-from fairfront.data.checks.overlap import HashedRows, persons_across, shares_also_in
+from fairfront.data.checks.overlap import HashedRows, codes_across_roles, persons_across, shares_also_in
 from fairfront.data.rows import CodedRows, is_table
 
 StatedClusters: TypeAlias = pd.Series | Literal[False] | None
@@ -140,8 +140,9 @@ def _mark_stated_clusters(found: Dependence, clusters: Mapping[str, StatedCluste
     for role, own in codes.items():
         found.cluster(role, own)
     found.findings += _notes_on_placeholder(pd.concat(ids.values()))
-    for first, second in combinations(codes, 2):
-        shared = len(np.intersect1d(codes[first], codes[second]))
+    matched = dict(zip(ids, np.split(codes_across_roles(pd.concat(ids.values())), ends)))
+    for first, second in combinations(matched, 2):
+        shared = len(np.intersect1d(matched[first], matched[second]))
         if shared and Statement.SPLIT_BY_TIME not in stated:
             text = (
                 f"{shared:,} clusters have both {first} and {second} rows, which may flatter the model. Split the rows "

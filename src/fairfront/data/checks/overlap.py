@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fairfront.core.columns import cluster_codes
+from fairfront.core.columns import cluster_codes, distinct
 from fairfront.core.types import ColumnName
 from fairfront.data.checks.association import mixed
 from fairfront.data.checks.identifiers import without_placeholders
@@ -107,6 +107,15 @@ def _share_matching_by_index(first: HashedRows, ours: np.ndarray, second: Hashed
     return float(matches / len(rows)) if matches > 2 * by_chance + margin else 0.0
 
 
+def codes_across_roles(ids: pd.Series) -> np.ndarray:
+    """As `cluster_codes`, but 007 is 7. A spreadsheet or pandas may have taken the zeros from one role's file."""
+    if pd.api.types.is_numeric_dtype(ids):
+        return cluster_codes(ids)
+    codes, values = distinct(ids)
+    unpadded = pd.Series(values, dtype=str).str.strip().str.replace(r"^0+(?=\d+(\.0)?$)", "", regex=True)
+    return cluster_codes(pd.Series(np.append(unpadded.to_numpy(object), None)[codes]))
+
+
 def persons_across(first: CodedRows, second: CodedRows, name: ColumnName) -> np.ndarray:
     """Whether each of the second's rows has a person, by the column `name`, who is also in the first.
 
@@ -115,7 +124,7 @@ def persons_across(first: CodedRows, second: CodedRows, name: ColumnName) -> np.
     """
     ids = pd.concat([pd.DataFrame(rows.X, copy=False)[name] for rows in (first, second)])
     pattern = np.concatenate([first.groups.pattern, second.groups.pattern])
-    persons = cluster_codes(without_placeholders(ids, pattern))
+    persons = codes_across_roles(without_placeholders(ids, pattern))
     in_first = persons[: len(first)]
     in_second = persons[len(first) :]
     shared = np.isin(in_second, in_first)
