@@ -87,6 +87,8 @@ def test_an_example_runs(example, writes):
 
 @pytest.mark.parametrize("name", [name for name in ff.__all__ if name != "__version__"])
 def test_each_public_docstring_has_an_example_that_holds(name, front):
+    if name == "Steering":
+        pytest.importorskip("torch")
     training, validation, new_rows = three()
     rows = {"X": training.X, "y": training.y, "sex": training.s, "validation": validation, "new_rows": new_rows}
     if name in ("Point", "DecisionsDiffer"):  # their examples use `front`, which was fitted to a table

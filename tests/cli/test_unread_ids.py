@@ -123,3 +123,13 @@ def test_rows_that_differ_in_an_unread_column_are_no_copies(widths):
     widths(f"repair {files} --model model.txt --assume repeats_are_copies")
     widths("with-holdout front later.csv --assume repeats_are_copies", "second")
     assert ff.load("front")[0].audit.rows == ff.load("second")[0].audit.rows == 3000
+
+
+def test_stated_clusters_do_not_give_way_to_an_id_that_is_found_later(widths, capsys):
+    for seed, name in enumerate(["training", "later"]):
+        rows = panel(seed)
+        rows.assign(site=pd.factorize(rows.customer)[0] % 20).to_csv(f"{name}.csv", index=False)
+    names = "--label y --group sex"
+    assert run(f"fit training.csv {names} --cluster site --drop customer --out front".split()) == 0
+    assert run(f"with-holdout front later.csv {names} --out second".split()) == 2
+    assert "had clusters" in capsys.readouterr().err

@@ -66,3 +66,10 @@ def test_a_census_appended_to_itself_keeps_its_chance_twins(columns):
 def test_an_oversampled_census_has_about_its_own_number_of_rows():
     rows = sources(INCOME)["oversampled"]
     assert find_copies(ADULT.iloc[rows], INCOME[rows], SEX[rows]).max() == pytest.approx(len(ADULT), rel=0.02)
+
+
+def test_an_oversampled_holdout_without_labels_is_asked_about():
+    training, holdout = numbers(2000, 1, offset=-2), numbers(2000, 2, offset=-2)
+    rows = np.r_[np.arange(2000), np.random.default_rng(0).choice(np.flatnonzero(holdout.X[:, 2] > 1), 1000)]
+    with pytest.raises(ff.InputError, match="repeats_are_copies"):
+        ff.train(**training.fit, constraints="demographic_parity", holdout=(holdout.X[rows], None, holdout.s[rows]))

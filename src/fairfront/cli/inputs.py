@@ -226,6 +226,12 @@ class Inputs:
             )
             raise Doubt([Finding(Check.MISSING_VALUE, text, (WayOut.stating(Statement.AS_SERVED, "If not"),))])
 
+    @property
+    def found_clusters(self) -> Json:
+        """For the record: clusters that were passed on as if stated, but came from a column that was found."""
+        is_found = self._cluster != self.source.cluster
+        return {"clustered": False, "cluster_column": self._cluster} if is_found else {}
+
     def rows(self, place: int) -> Rows | None:
         """Those of the file at this position among the paths, if one was given."""
         table = self.tables[place]

@@ -53,7 +53,7 @@ def labelled_rows(front: Front, path: Path, names: Columns, reading: FileOptions
     found = next((name for name in unread if spelling(name) == spelling(found)), None)
     if source.cluster:
         found = None
-    elif found is None:
+    elif found is None and not front.record.grouping.get("clustered"):  # stated clusters must be stated again
         found = next(iter(person_ids(source, [table], [cells[unread]])), None)
     if found is not None:
         clusters = without_placeholders(cells[found], group_pattern(source, table))

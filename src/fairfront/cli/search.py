@@ -112,7 +112,8 @@ class SearchCommand:
         taken = signature(find).parameters
         with show_progress():
             front = find(**{name: value for name, value in arguments.items() if name in taken} | options)
-        front.record = replace(front.record, file_reading=inputs.conventions.record())
+        grouping = front.record.grouping | inputs.found_clusters
+        front.record = replace(front.record, file_reading=inputs.conventions.record(), grouping=grouping)
         front.notes.extend(inputs.notes + inputs.source.notes_on_policy(self.wanted))
         finish(front, tolerance_of(self.wanted, inputs.favorable(self.wanted)), self.output, already_told=inputs.notes)
 

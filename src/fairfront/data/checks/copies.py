@@ -91,10 +91,11 @@ def _occurrences(record: np.ndarray) -> np.ndarray:
     return pd.Series(record).groupby(record).cumcount().to_numpy()
 
 
-def surplus_shares(copies: np.ndarray, stratum: np.ndarray) -> np.ndarray:
+def surplus_shares(copies: np.ndarray, stratum: np.ndarray, has_labels: bool) -> np.ndarray:
     """For each row, the share of its label's and group's rows that are copies, if counting those would move a rate.
 
     It would not where every label and group was copied alike, as by appending a file to itself, and all are then zero.
+    Without labels, that is known only if every row was copied equally often.
     """
     counts = np.bincount(copies)
     own_stratum = stratum[examples_of(copies)]
@@ -104,6 +105,7 @@ def surplus_shares(copies: np.ndarray, stratum: np.ndarray) -> np.ndarray:
     within = counts - (rows / originals)[own_stratum]
     error = within.std() * np.sqrt(1 / originals + 1 / other_originals)
     is_uneven = (np.abs(excess) > _UNEVEN_ERRORS * error + 1e-9).any() or counts.max() > _HEAVY * counts.mean()
+    is_uneven |= not has_labels and np.ptp(counts) > 0
     return (1 - originals / rows)[stratum] * is_uneven
 
 

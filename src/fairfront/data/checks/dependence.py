@@ -208,7 +208,7 @@ def _mark_copies(found: Dependence, role: str, copies: np.ndarray, stated: State
         return
 
     note = f"{repeats}. They all count, no split here parts them, and they widen the intervals."
-    surplus = surplus_shares(copies, joint(rows.marks, rows.groups.pattern))
+    surplus = surplus_shares(copies, joint(rows.marks, rows.groups.pattern), bool(rows.has_label.any()))
     certifies = role == list(found.rows)[-1]
     if not certifies:
         if role == "training" and surplus.any():  # the rows that certify say whom the fit should aim at

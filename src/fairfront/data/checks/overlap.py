@@ -113,7 +113,7 @@ def codes_across_roles(ids: pd.Series) -> np.ndarray:
         return cluster_codes(ids)
     codes, values = distinct(ids)
     unpadded = pd.Series(values, dtype=str).str.strip().str.replace(r"^0+(?=\d+(\.0)?$)", "", regex=True)
-    return cluster_codes(pd.Series(np.append(unpadded.to_numpy(object), None)[codes]))
+    return cluster_codes(pd.Series(np.array([*unpadded, None], dtype=object)[codes]))
 
 
 def persons_across(first: CodedRows, second: CodedRows, name: ColumnName) -> np.ndarray:
