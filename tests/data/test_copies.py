@@ -6,6 +6,7 @@ import pytest
 from scipy import sparse
 from sklearn.metrics import adjusted_rand_score
 
+import fairfront as ff
 from fairfront.data.checks import copies
 from fairfront.data.checks.fingerprints import fingerprints
 from fairfront.data.demo import load_adult
