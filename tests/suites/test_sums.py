@@ -61,7 +61,13 @@ def test_parts_add_up_to_the_whole(seed, tmp_path):
     if has_chances:
         skip += r"|coverage|table|parts/|parts$|gaps|ratio|trend|tolerances|verdict|passed|breach|by_group"
     close = 1e-6 if "person" not in rows else 0.1
-    faults = differences(total.to_dict(), whole.to_dict(), close, binned=0.02, skip=skip)
+    faults = differences(total.to_dict(), whole.to_dict(), close, binned=0.02, skip=f"{skip}|worst_calibration")
+    # Two scores with the same four digits stay in one tenth, which can move a small group's tenth by a row.
+    of_tenths = differences(total.to_dict(), whole.to_dict(), close, binned=max(close, 0.06), skip=skip)
+    faults += [fault for fault in of_tenths if "worst_calibration" in fault]
+    if any(re.search(NO_DECILES, fault) for fault in faults) and "person" not in rows:  # such a pair is a whole tenth
+        assert (total["first"] if len(mixture.models) > 1 else total).by_group["size"].min() < 100
+        faults = [fault for fault in faults if not re.search(r"worst_calibration\w* is (None|'absent')", fault)]
     if "person" in rows:
         faults = [fault for fault in faults if not re.search(NO_DECILES, fault)]
     if any(rule.criterion != "score_parity" for rule in mixture.rules):  # whose groups need not have it
