@@ -89,7 +89,7 @@ class Steering:
         require("torch", "torch")
         from fairfront.methods.own_loop.heads import HeadsAim
         from fairfront.methods.own_loop.rays import RayAim
-        from fairfront.methods.own_loop.steered import Labels
+        from fairfront.methods.own_loop.steered import SteeredLabels
         from fairfront.methods.own_loop.tolerances import ToleranceAim
 
         trained = [] if parameters is None else [own for own in parameters if own.requires_grad]
@@ -106,7 +106,7 @@ class Steering:
             if heads is not None:
                 raise InputError("heads= names columns of y, which must then be a table with one for each head.")
             training, new_rows, policy = _coded(given, reading, needs_tolerance=reference is None)
-            self._labels = Labels(training.y, None if new_rows is None else new_rows.y)
+            self._labels = SteeredLabels(training.y, None if new_rows is None else new_rows.y)
             self._widths = [1, 2] if isinstance(training.target, Binary) else [training.target.outputs]
             if reference is None:
                 self._aim = ToleranceAim(training, new_rows, policy)
@@ -122,7 +122,7 @@ class Steering:
                 own = {role: given[role]._replace(y=_of_head(table, name)) for role, table in tables.items()}
                 training, new_rows, policy = _coded(own, replace(reading, label_threshold=None), needs_tolerance=True)
                 aims[name] = ToleranceAim(training, new_rows, policy, adds_accuracy=False)
-            self._labels = Labels(tables["training"], tables.get("validation"))
+            self._labels = SteeredLabels(tables["training"], tables.get("validation"))
             self._widths = [labels.shape[1]]
             self._aim = HeadsAim(tables["training"], training.weights, aims)
         self._has_heads = labels.shape[1] > 1

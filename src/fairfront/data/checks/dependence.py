@@ -153,7 +153,7 @@ def _mark_stated_clusters(found: Dependence, clusters: Mapping[str, StatedCluste
 
 
 def _notes_on_placeholder(ids: pd.Series) -> list[Finding]:
-    """A stated id is taken as it is, although it may stand for many persons."""
+    """An id that is kept as one cluster may yet stand for many persons."""
     rows = np.count_nonzero(outstanding_codes(ids) >= 0)
     text = (
         f"{rows:,} rows are in a few clusters far larger than the others, which widens the bounds. If such an id "
@@ -177,12 +177,14 @@ def _mark_persons(found: Dependence, roles: list[str], columns: Screening) -> Co
             continue
         first_table = next(iter(tables.values()))
         coarsest = min(names, key=lambda name: first_table[name].nunique())
-        unknown = 0
+        unknown, each_ids = 0, []
         for role, table in tables.items():
             ids = without_placeholders(table[coarsest], found.rows[role].groups.pattern)
             unknown += table[coarsest].count() - ids.count()
             found.cluster(role, cluster_codes(ids))
+            each_ids.append(ids)
         found.findings.append(Finding(Check.PERSONS, clustered_by(coarsest, unknown)))
+        found.findings += _notes_on_placeholder(pd.concat(each_ids))
         found.cluster_column = coarsest
         return coarsest if kind is not IdKind.RARE and len(tables) == len(found.rows) else None
     return None

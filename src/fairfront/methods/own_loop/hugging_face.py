@@ -15,7 +15,7 @@ from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR, get_last_checkpoin
 from fairfront.data.datasets import LABEL_KEYS, Batch, Item, UserDataset
 from fairfront.data.rows import sample_rows
 from fairfront.errors import InputError, listing
-from fairfront.methods.own_loop.steered import Labels, Steers
+from fairfront.methods.own_loop.steered import SteeredLabels, Steers
 
 ROW = "fairfront_row"
 STATE_FILE = "steering.safetensors"
@@ -66,7 +66,7 @@ class SteeredTrainer(Trainer):
     data_collator: Any
     _signature_columns: list[str] | None
 
-    def __init__(self, steering: Steers, labels: Labels, *arguments: Any, **options: Any) -> None:
+    def __init__(self, steering: Steers, labels: SteeredLabels, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.steering = steering
         self._check()

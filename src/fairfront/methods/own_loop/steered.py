@@ -9,7 +9,7 @@ import torch
 from fairfront.core.types import ColumnLike
 
 
-class Labels(NamedTuple):
+class SteeredLabels(NamedTuple):
     """Each row's class; or for several heads, a table of 0 and 1 under their names."""
 
     training: np.ndarray | pd.DataFrame
