@@ -51,7 +51,7 @@ def missing_advice(column: pd.Series, strays: pd.Series) -> str:
     markers = [cell.strip() for cell in strays.index]
     values = [f"{column.name}={marker}" if re.search(r"[\w=]", marker) else marker for marker in markers]
     subject = "it marks" if len(markers) == 1 else f"it and {' and '.join(map(repr, markers[1:]))} mark"
-    return f"Pass {' '.join(option('missing', value) for value in values)} if {subject} a missing value."
+    return f"If {subject} a missing value, pass {' '.join(option('missing', value) for value in values)}."
 
 
 def refuse_cells(column: pd.Series, cells: pd.Series, why: str) -> NoReturn:
