@@ -113,8 +113,9 @@ def find_dependence(
 
 def _are_mostly_copies(found: Dependence, first: str, second: str, name: ColumnName, shares: np.ndarray) -> bool:
     """Whether copied rows explain why two roles share values of the column. A few do not hide returning persons."""
-    shared = persons_across(found.rows[first], found.rows[second], name).sum()
-    return bool(shares.max() > MOST_IN_DOUBT or 2 * shares.sum() >= shared)
+    if shares.max() > MOST_IN_DOUBT:
+        return True
+    return bool(2 * shares.sum() >= persons_across(found.rows[first], found.rows[second], name).sum())
 
 
 def _shares_also_in(first: HashedRows, second: HashedRows, columns: Screening, stated: Statements) -> np.ndarray:

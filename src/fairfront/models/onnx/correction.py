@@ -46,10 +46,9 @@ def _own_scores(graph: Graph, model: BlackBox, predictor: Predictor) -> str:
     if link is Link.IDENTITY:
         return answers
     clip = model.clip if predictor.target.has_decisions else 0.0
-    if link is Link.LOGIT:
-        answers = graph.op("Clip", answers, np.float64(clip), np.float64(1 - clip))
-    of_own = graph.op("Log", graph.op("Max", answers, np.float64(clip)))
     if link is Link.LOG:
-        return of_own
-    of_other = graph.op("Log", graph.op("Max", graph.op("Sub", np.float64(1), answers), np.float64(clip)))
+        return graph.op("Log", graph.op("Max", answers, np.float64(clip)))
+    clipped = graph.op("Clip", answers, np.float64(clip), np.float64(1 - clip))
+    of_own = graph.op("Log", clipped)
+    of_other = graph.op("Log", graph.op("Sub", np.float64(1), clipped))
     return graph.op("Sub", of_own, of_other)
