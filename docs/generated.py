@@ -21,6 +21,8 @@ MEMBERS = {
     "Rate": "",
     "Front": "select selected verdict table constraints notes finding with_holdout with_drivers hypervolume plot "
     "to_dict save page",
+    "HeadFronts": "select selected with_holdout save",
+    "HeadPoints": "model table predict export",
     "Memberships": "",
     "Point": "predict predict_proba decision_function encode model export verify classes threshold explain swaps "
     "reasons contributions proxies "

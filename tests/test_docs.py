@@ -87,7 +87,8 @@ def test_an_example_runs(example, writes):
 
 @pytest.mark.parametrize("name", [name for name in ff.__all__ if name != "__version__"])
 def test_each_public_docstring_has_an_example_that_holds(name, front):
-    if name == "Steering":
+    needs_torch = name in ("Steering", "repair_heads", "HeadFronts", "HeadPoints")
+    if needs_torch:
         pytest.importorskip("torch")
     training, validation, new_rows = three()
     rows = {"X": training.X, "y": training.y, "sex": training.s, "validation": validation, "new_rows": new_rows}
@@ -96,6 +97,10 @@ def test_each_public_docstring_has_an_example_that_holds(name, front):
     rows["later_rows"] = table(3_000, seed=7)
     names = rows | {"ff": ff, "np": np, "pd": pd, "LogisticRegression": LogisticRegression, "front": front}
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS)
+    if name.startswith("Head"):  # their examples go on from that of `repair_heads`
+        (earlier,) = doctest.DocTestFinder().find(ff.repair_heads, globs=names)
+        runner.run(earlier, clear_globs=False)
+        names = earlier.globs
     results = [runner.run(test) for test in doctest.DocTestFinder().find(getattr(ff, name), name, globs=names)]
     assert sum(result.attempted for result in results) and not any(result.failed for result in results)
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from fairfront.api.front_of import front_of
     from fairfront.api.policy import load_policy
     from fairfront.api.repair import influence, repair
+    from fairfront.api.repair_heads import repair_heads
     from fairfront.api.steering import Steering
     from fairfront.api.train import train
     from fairfront.core.attributes import Memberships, Probabilities
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from fairfront.results.comparison import AuditComparison
     from fairfront.results.found_groups import FoundGroups
     from fairfront.results.front import Front
+    from fairfront.results.heads import HeadFronts, HeadPoints
     from fairfront.results.point import Point
 
 # Each name is imported on first use, so that `--help` is instant and an audit never loads torch.
@@ -39,6 +41,8 @@ _HOMES = {
     "FairClassifier": "api.estimator",
     "FoundGroups": "results.found_groups",
     "Front": "results.front",
+    "HeadFronts": "results.heads",
+    "HeadPoints": "results.heads",
     "Constraint": "core.constraints",
     "Memberships": "core.attributes",
     "Probabilities": "core.attributes",
@@ -56,6 +60,7 @@ _HOMES = {
     "load": "api.files",
     "load_policy": "api.policy",
     "repair": "api.repair",
+    "repair_heads": "api.repair_heads",
     "report": "api.files",
     "show_progress": "progress",
     "train": "api.train",
@@ -72,6 +77,8 @@ __all__ = [
     "FairRegressor",
     "FoundGroups",
     "Front",
+    "HeadFronts",
+    "HeadPoints",
     "InputError",
     "Memberships",
     "Point",
@@ -90,6 +97,7 @@ __all__ = [
     "load",
     "load_policy",
     "repair",
+    "repair_heads",
     "report",
     "show_progress",
     "train",

@@ -17,11 +17,12 @@ if TYPE_CHECKING:
     from fairfront.results.comparison import AuditComparison
     from fairfront.results.found_groups import FoundGroups
     from fairfront.results.front import Front
+    from fairfront.results.heads import HeadFronts
 
 
 def load(
     path: str | os.PathLike[str], model: UserModel = None, *, rows: FeaturesLike = None, assume: Assume = None
-) -> "Front | Audit | AuditComparison":
+) -> "Front | HeadFronts | Audit | AuditComparison":
     """Open a saved front or audit. Nothing in the folder is run as code.
 
     Args:
@@ -33,7 +34,8 @@ def load(
         assume: With `["same_model"]`, such a model is taken unchecked.
 
     Returns:
-        The `Front`, with the selection that it had when it was saved. Or the `Audit` or `AuditComparison`.
+        The `Front`, with the selection that it had when it was saved. Or the `HeadFronts`, `Audit` or
+        `AuditComparison`.
 
     Example:
         >>> front.save("front", force=True)
@@ -41,6 +43,10 @@ def load(
         True
     """
     with store.reading(Path(path)) as saved:
+        if store.HEADS in saved:
+            from fairfront.results.heads import HeadFronts
+
+            return HeadFronts({head: _front_from(own, model, rows, assume) for head, own in saved[store.HEADS]})
         return _audit_from(saved) if store.AUDITS in saved else _front_from(saved, model, rows, assume)
 
 
@@ -49,6 +55,10 @@ def load_front(path: Path, model: UserModel, assume: Assume = None) -> "Front":
     with store.reading(path) as saved:
         if store.AUDITS in saved:
             raise InputError(f"{path} is a saved audit, and this needs a saved front.")
+        if store.HEADS in saved:
+            raise InputError(
+                f"{path} holds a front for each head. Open it with ff.load, and save the one that you need."
+            )
         return _front_from(saved, model, None, assume)
 
 

@@ -99,10 +99,13 @@ class _Names:
         return named_attributes(self.given.sensitive_features, self.request.reading.constraints)
 
     @cached_property
-    def label(self) -> str:
-        if not isinstance(self.given.y, str):
+    def labels(self) -> list[str]:
+        """One name, or one for each head."""
+        y = self.given.y
+        names = list(y) if isinstance(y, list | tuple) else [y]
+        if not names or not all(isinstance(name, str) for name in names):
             raise InputError("With data=, y is the name of the column of labels.")
-        return self.given.y
+        return names
 
     @property
     def cluster(self) -> str | None:
@@ -111,7 +114,7 @@ class _Names:
     @cached_property
     def of_roles(self) -> list[str]:
         numbers = [name_of(self.given.sample_weight, "sample_weight"), name_of(self.given.offset, "offset")]
-        return [self.label, *filter(None, [*numbers, self.cluster])]
+        return [*self.labels, *filter(None, [*numbers, self.cluster])]
 
     @cached_property
     def features(self) -> str | list[str]:
@@ -119,8 +122,8 @@ class _Names:
         X, model = self.given.X, self.request.model
         if X is None:
             return [name for name in self.every_column if name not in self.of_roles]
-        if self.label in names_in(X, "X"):
-            raise InputError(f"The label {self.label!r} cannot be one of the features in X.")
+        for label in set(self.labels) & set(names_in(X, "X")):
+            raise InputError(f"The label {label!r} cannot be one of the features in X.")
         if isinstance(model, str):
             return list(dict.fromkeys([*names_in(X, "X"), model]))
         return X if isinstance(X, str) else names_in(X, "X")
@@ -161,9 +164,10 @@ class _Names:
     def _strata(self, frame: Frame) -> QueryPlan:
         reading = self.request.reading
         label = None
-        if (reading.task or task_of(self.request.model)) != Number.task:
-            is_class = frame.fetch([self.label], _TELLING_ROWS)[self.label].nunique() <= limits.CLASSES
-            label = self.label if is_class or reading.label_threshold is not None else None
+        if len(self.labels) == 1 and (reading.task or task_of(self.request.model)) != Number.task:
+            (name,) = self.labels
+            is_class = frame.fetch([name], _TELLING_ROWS)[name].nunique() <= limits.CLASSES
+            label = name if is_class or reading.label_threshold is not None else None
         options = LabelOptions(label_threshold=reading.label_threshold)
         return QueryPlan(frame, AuditColumns(self.attributes, label), options, reading.grouping, merges_gaps=True)
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from fairfront.api.head_request import for_head
 from fairfront.api.request import Goal, Request, Seed, front_from, read_problem
 from fairfront.api.unseen import seen_by_any
 from fairfront.core.constraints import ConstraintsLike
@@ -40,6 +41,7 @@ def front_of(
     unknown: Label | list[Label] | None = None,
     output: str = "logits",
     output_index: int | str | None = None,
+    head: str | None = None,
     loss: LossLike | None = None,
     tokenizer: TokenizerLike | None = None,
     device: DeviceLike | None = None,
@@ -70,13 +72,12 @@ def front_of(
     by_name = {
         str(name): model for name, model in (models.items() if isinstance(models, Mapping) else enumerate(models))
     }
-    stated_tasks = (task_of(model) for model in by_name.values())
     reading = Reading(
         constraints=constraints,
         grouping=Grouping(bins=bins, min_group_size=min_group_size, small_groups=small_groups, unknown=unknown),
         pos_label=pos_label,
         label_threshold=label_threshold,
-        task=task or next(filter(None, stated_tasks), None),
+        task=task,
         favorable=favorable,
         stated=read_statements(assume),
     )
@@ -90,8 +91,12 @@ def front_of(
         goal=Goal(objective=objective, threshold=threshold, favorable_rate=favorable_rate),
         random_state=random_state,
     )
-    problem, roles = read_problem(request, device)
     network = NetworkOptions(output=output, output_index=output_index, loss=loss, tokenizer=tokenizer, device=device)
+    request, network = for_head(request, network, head, list(by_name.values()))
+    if not request.reading.task:
+        stated_tasks = (task_of(model) for model in by_name.values())
+        request = replace(request, reading=replace(request.reading, task=next(filter(None, stated_tasks), None)))
+    problem, roles = read_problem(request, device)
     search = replace(given_models(by_name, problem, network), method=OWN_MODELS)
     settle(seen_by_any(search, problem, roles))
     return front_from(search, request, roles, problem.seed)

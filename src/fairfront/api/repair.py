@@ -2,10 +2,13 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from fairfront.api.head_request import for_head
 from fairfront.api.request import Goal, Request, Seed, column_names, find_front, read_problem, with_module_of_pipeline
 from fairfront.core.constraints import ConstraintsLike
 from fairfront.core.costs import Objective
@@ -31,6 +34,7 @@ from fairfront.methods.repair import Repair
 from fairfront.methods.repairing import users_model
 from fairfront.methods.solvers import SolverOptions
 from fairfront.models.adapt import NetworkOptions
+from fairfront.models.one_body import one_body
 from fairfront.models.scored_texts import scoring_once
 from fairfront.results.front import Front
 
@@ -73,6 +77,7 @@ def repair(
     parameters: str | Sequence[str] | None = None,
     output: str = "logits",
     output_index: int | str | None = None,
+    head: str | None = None,
     loss: LossLike | None = None,
     weight_decay: float = 0.0,
     tokenizer: TokenizerLike | None = None,
@@ -128,7 +133,9 @@ def repair(
         parameters: Which of a network's parameters move: `"all"`, `"last"`, or names of parameters and
             submodules. By default, those that require a gradient; of a million or more, the last layer's.
         output: Whether a module returns `"logits"` or `"probabilities"`.
-        output_index: Which of a module's heads to use.
+        output_index: Which of a module's heads to use, where `y` is that head's labels.
+        head: Where `y` is a table with a column for each sigmoid head: the column to repair, or `"any"` for the
+            decision that some head of the table fires. For several heads, use `repair_heads`.
         loss: A module's training loss, `loss(output, y)`. By default, cross-entropy or mean squared error.
         weight_decay: The weight decay that a module was trained with.
         tokenizer: Turns a column of text into a module's inputs.
@@ -189,8 +196,9 @@ def repair(
         from fairfront.api.frame_rows import with_rows_of
 
         request = with_rows_of(data, request)
-    with scoring_once():
-        return find_front(request, options)
+    request, network = for_head(request, options.network, head, [model])
+    with scoring_once(), one_body() if request.heads else nullcontext():
+        return find_front(request, replace(options, network=network))
 
 
 def influence(

@@ -12,17 +12,18 @@ from fairfront import distributed, openmp
 from fairfront.api.unseen import seen_holdout
 from fairfront.core.constraints import Constraint, as_constraints
 from fairfront.core.costs import Costs, Objective
-from fairfront.core.findings import Doubt, Statement, settle
+from fairfront.core.findings import Statement, about, settle
 from fairfront.core.outcomes import DECISIONS
 from fairfront.core.target import Binary, Target
 from fairfront.core.types import ColumnName, DeviceLike, Label, UserModel
 from fairfront.data.given import Rows, RowsLike
+from fairfront.data.heads import HeadChoice
 from fairfront.data.roles import NO_HOLDOUT, Reading, Roles, assign_roles
 from fairfront.data.rows import CodedRows
 from fairfront.errors import InputError, check_between
 from fairfront.front.search import Search
+from fairfront.methods.head_changes import with_head_changes
 from fairfront.methods.options import Options
-from fairfront.methods.other_heads import with_other_heads
 from fairfront.methods.problem import Problem
 from fairfront.methods.registry import method_for
 from fairfront.models.adapt import task_of
@@ -63,6 +64,8 @@ class Request:
     """False for a job that needs no holdout, and can use all the validation rows."""
     notes: tuple[str, ...] = ()
     """On where the rows came from."""
+    heads: HeadChoice | None = None
+    """Where the user passed a table of labels."""
 
 
 def find_front(request: Request, options: Options) -> Front:
@@ -74,7 +77,7 @@ def find_front(request: Request, options: Options) -> Front:
     idle_groups = training.cells(problem.constraints).idle_note(training.groups)
     roles = replace(roles, notes=[*request.notes, *roles.notes, *idle_groups])
 
-    search = with_other_heads(method(problem), roles.validation)
+    search = with_head_changes(method(problem), roles.validation)
     if request.fitted:
         settle(seen_holdout(search.predictor, problem, roles))
     return front_from(search, request, roles, problem.seed)
@@ -88,6 +91,8 @@ def with_module_of_pipeline(request: Request, options: Options) -> tuple[Request
 def front_from(search: Search, request: Request, roles: Roles, seed: int) -> Front:
     """Measure the candidates. Those that share a deviance are judged by it, unless the user named an objective."""
     _check_same_columns(search, roles)
+    if request.heads is not None:
+        search = replace(search, settings=search.settings | {"heads": list(request.heads.deciding)})
     target = search.predictor.target
     share_deviance = target.has_deviance and all(each.target == target for each in search.predictors)
     if request.goal.objective is None and share_deviance:
@@ -103,10 +108,8 @@ def _check_same_columns(search: Search, roles: Roles) -> None:
     given = {"validation": roles.validation, "holdout": roles.holdout}
     schemas = {id(each.reader): each.schema for each in search.predictors}
     for role, schema in product(list(roles.given_rows)[1:], filter(None, schemas.values())):
-        try:
+        with about(f"In the {role} rows"):
             schema.check(given[role].X, roles.stated)
-        except Doubt as doubt:
-            raise Doubt([replace(each, text=f"In the {role} rows: {each.text}") for each in doubt.questions]) from None
 
 
 def read_problem(request: Request, device: DeviceLike) -> tuple[Problem, Roles]:

@@ -6,8 +6,9 @@ refused until the user takes one of its ways out.
 """
 
 import shlex
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple, TypeAlias
 
@@ -176,3 +177,14 @@ def settle(findings: Iterable[Finding]) -> list[str]:
     if questions:
         raise Doubt(questions)
     return [finding.text for finding in findings]
+
+
+@contextmanager
+def about(subject: str) -> Iterator[None]:
+    """Start each refusal that is raised in the block with these words, such as "Of the head 'toxic'"."""
+    try:
+        yield
+    except Doubt as doubt:
+        raise Doubt([replace(each, text=f"{subject}: {each.text}") for each in doubt.questions]) from None
+    except InputError as error:
+        raise InputError(f"{subject}: {error}") from error

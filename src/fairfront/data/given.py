@@ -68,13 +68,18 @@ class CheckedRows:
         return self.clusters if isinstance(self.clusters, pd.Series) else None
 
 
-def checked(role: str, parts: RowsLike) -> CheckedRows:
+def check_form(role: str, parts: RowsLike) -> Rows:
     if not isinstance(parts, tuple | list) or not 3 <= len(parts) <= len(Rows._fields):
         raise InputError(
             f"{role} must be (X, y, sensitive_features), or ff.Rows(...) to add weights, clusters or offsets."
         )
+    return Rows(*parts)
+
+
+def checked(role: str, parts: RowsLike) -> CheckedRows:
+    rows = check_form(role, parts)
     try:
-        return _checked(Rows(*parts), needs_labels=role != "holdout")
+        return _checked(rows, needs_labels=role != "holdout")
     except InputError as error:
         if role == "training":
             raise

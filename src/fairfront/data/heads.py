@@ -1,11 +1,14 @@
 """The labels of a model that has a sigmoid head for each of several."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
 from fairfront.core.columns import as_numbers, as_table
 from fairfront.core.types import TableLike
-from fairfront.errors import InputError, check_between
+from fairfront.errors import InputError, check_between, listing
 
 ANY_HEAD = "any"
 """The name of the decision that some head fires."""
@@ -24,3 +27,34 @@ def head_labels(y: TableLike, label_threshold: float | None) -> pd.DataFrame:
     if not (numbers.isin([0, 1]) | numbers.isna()).all(axis=None):
         raise InputError("A table of labels must hold 0 and 1. For shares of raters, pass label_threshold=0.5.")
     return numbers
+
+
+@dataclass(frozen=True)
+class HeadChoice:
+    """A table of labels, and the one decision of its model that a front is about."""
+
+    columns: tuple[str, ...]
+    head: str
+    """One of the columns, or `ANY_HEAD`."""
+
+    @property
+    def deciding(self) -> tuple[str, ...]:
+        return self.columns if self.head == ANY_HEAD else (self.head,)
+
+
+def label_of_heads(y: TableLike, names: Sequence[str]) -> pd.Series:
+    """The highest of a row's labels for these heads.
+
+    It is missing where any of them is. A row that counted only if its known labels held a 1 would bias every rate.
+    """
+    table = as_table(y, "y").rename(columns=str)
+    if absent := [name for name in names if name not in table]:
+        raise InputError(f"The table of labels has no column {listing(absent)}. It has {listing(table.columns)}.")
+    if len(names) == 1:
+        return table[names[0]]
+    numbers = pd.DataFrame({name: as_numbers(table[name], f"The label {name!r}") for name in names}, table.index)
+    highest = numbers.max(axis=1, skipna=False).rename(ANY_HEAD)
+    if (highest.dropna() % 1 == 0).all():
+        return highest.astype("Int64")
+    in_single_precision = all(table[name].dtype == np.float32 for name in names)  # so that 0.7 ties with a cut of 0.7
+    return highest.astype(np.float32) if in_single_precision else highest

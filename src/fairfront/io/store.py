@@ -27,6 +27,9 @@ VERSION = 3
 AUDITS = "audits_by_model"
 """The key by which a saved audit's record is told from a front's."""
 
+HEADS = "fronts_by_head"
+"""The same for the fronts of a network's heads."""
+
 # The entries of the folder.
 MANIFEST = "manifest.json"
 DATA = "data"

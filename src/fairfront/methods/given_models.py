@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from fairfront.core.costs import Costs
-from fairfront.core.findings import Check, Doubt, Finding, Statement
+from fairfront.core.findings import Check, Doubt, Finding, Statement, about
 from fairfront.core.types import UserModel
 from fairfront.errors import InputError, listing
 from fairfront.front.search import Candidate, Search
@@ -23,7 +23,10 @@ def given_models(models: Mapping[str, UserModel], problem: Problem, network: Net
     has_module = any(is_module(model) or is_served_pipeline(model) for model in models.values())
     if network != NetworkOptions() and not has_module:
         raise InputError("Only a torch module takes output=, output_index=, loss=, tokenizer= or device=.")
-    predictors = {name: _adapted(name, model, problem, network) for name, model in models.items()}
+    predictors = {}
+    for name, model in models.items():
+        with about(f"Of the model {name!r}"):
+            predictors[name] = _adapted(model, problem, network)
 
     first_name, first = next(iter(predictors.items()))
     if others := [name for name, own in predictors.items() if own.target.classes != first.target.classes]:
@@ -47,7 +50,7 @@ def _for_one_model(question: Finding) -> Finding:
     return replace(question, text=f"{question.text} {advice}")
 
 
-def _adapted(name: str, model: UserModel, problem: Problem, network: NetworkOptions) -> Predictor:
+def _adapted(model: UserModel, problem: Problem, network: NetworkOptions) -> Predictor:
     try:
         model, network = unpacked(model, network)
         options = Options("front_of", network=network if is_module(model) else NetworkOptions())
@@ -56,8 +59,5 @@ def _adapted(name: str, model: UserModel, problem: Problem, network: NetworkOpti
         if Statement.SCORES_OF_POSITIVE not in problem.stated:
             refuse_contrary_scores(repair)
     except Doubt as doubt:
-        questions = [replace(each, text=f"Of the model {name!r}: {each.text}") for each in doubt.questions]
-        raise Doubt([_for_one_model(each) for each in questions]) from None
-    except InputError as error:
-        raise InputError(f"Of the model {name!r}: {error}") from error
+        raise Doubt([_for_one_model(each) for each in doubt.questions]) from None
     return repair.predictor

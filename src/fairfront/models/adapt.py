@@ -19,6 +19,7 @@ from fairfront.core.target import Binary, Classes, Number, Target
 from fairfront.core.types import ColumnName, UserModel
 from fairfront.data.datasets import LazyRows
 from fairfront.data.encoding import AsGiven
+from fairfront.data.heads import HeadChoice
 from fairfront.data.rows import CodedRows, Features, is_text, sample_rows, take
 from fairfront.data.text import Tokens
 from fairfront.errors import InputError, check_between, check_choice, listing
@@ -63,7 +64,7 @@ class NetworkOptions:
 
     parameters: str | Sequence[str] | None = None
     output: str = "logits"
-    output_index: int | str | None = None
+    output_index: int | str | HeadChoice | None = None
     loss: UserModel = None
     weight_decay: float = 0.0
     tokenizer: UserModel = None
@@ -117,6 +118,8 @@ def _task_of_module(module: UserModel) -> str | None:
     config = getattr(module, "config", None)  # Hugging Face's
     if getattr(config, "problem_type", None) == "regression":
         return Number.task
+    if getattr(config, "problem_type", None) == "multi_label_classification":
+        return None
     widths = [layer.out_features for layer in module.modules() if hasattr(layer, "out_features")]
     return Classes.task if widths and widths[-1] > 2 else None
 

@@ -150,17 +150,22 @@ class Model(ABC):
         return False
 
     @property
-    def head_index(self) -> int | None:
-        """Which of several heads it scores, if the user picked one."""
-        return None
+    def scored_heads(self) -> tuple[int, ...]:
+        """Of a model with several heads, the positions of those whose highest output is the score."""
+        return ()
 
     @property
-    def moves_other_heads(self) -> bool:
-        """Whether it has other heads, which a correction would move too."""
+    def head_names(self) -> tuple[str, ...]:
+        """Those of all its heads, if it has several."""
+        return ()
+
+    @property
+    def moves_several_heads(self) -> bool:
+        """Whether a correction would move more heads than one."""
         return False
 
-    def other_heads(self, features: Features) -> np.ndarray:
-        """Where `moves_other_heads`: their decisions. Shape (rows, heads)."""
+    def head_logits(self, features: Features) -> np.ndarray:
+        """Where it has `head_names`: every head's log-odds. Shape (rows, heads)."""
         raise NotImplementedError
 
     def with_decision(self, decision: Decision) -> "Model":
@@ -370,7 +375,12 @@ class Differentiable(Model):
     @property
     @abstractmethod
     def is_linear(self) -> bool:
-        """Whether the scores are linear in those parameters."""
+        """Whether the scores are linear in those parameters, but for any kinks."""
+
+    @property
+    def has_kinks(self) -> bool:
+        """Whether a score is the highest of several, so that a step can change which one it follows."""
+        return False
 
     @abstractmethod
     def jacobian(self, features: Features) -> Jacobian:

@@ -26,8 +26,13 @@ def decision_record(predictor: Predictor) -> Json:
     record: Json
     if binary := predictor.binary:
         source = "The sigmoid of the model's one logit, or the softmax of its two," if is_raw else "The model"
+        heads = list(predictor.base.scored_heads)
+        if heads:
+            head = "the head" if len(heads) == 1 else "the highest of the heads"
+            source = f"{'The sigmoid of' if is_raw else 'The output of'} {head} whose position is in heads"
         record = {
             "rule": f"{source} gives the probability of classes[1], which is the decision where that is above cut.",
+            **({"heads": heads} if heads else {}),
             "classes": target.classes,
             "cut": binary.decision.cut_probability,
             "positive": target.pos_label,

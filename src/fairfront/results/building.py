@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairfront.auditing.measurement import Measurement
+from fairfront.core.findings import about
 from fairfront.core.outcomes import VALUES
 from fairfront.data.column_schema import UNUSED
 from fairfront.data.encoding import TableEncoder
@@ -148,10 +149,8 @@ def _notes_on_unreadable(predictor: Predictor, roles: Roles) -> list[str]:
 def _check_measurable(role: str, measurement: Measurement) -> None:
     """Refuse what an audit of the same rows would refuse."""
     for result in measurement.results:
-        try:
+        with about(f"In the {role} rows"):
             result.require(result.constraint)
-        except InputError as error:
-            raise InputError(f"In the {role} rows: {error}") from error
 
 
 def _at_volume(volume: float | None, validated: Sequence[Validated]) -> list[int]:

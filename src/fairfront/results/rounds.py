@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fairfront.auditing.limit import Tolerance
+from fairfront.core.columns import as_table
 from fairfront.core.findings import Statement, Statements, in_order, settle
 from fairfront.core.grouping import Grouping
 from fairfront.core.groups import MERGED, Partition
@@ -14,7 +15,8 @@ from fairfront.core.policy import strata_only
 from fairfront.core.types import ColumnName, Json
 from fairfront.data.checks.identifiers import without_placeholders
 from fairfront.data.checks.inspection import group_codes
-from fairfront.data.given import CheckedRows, RowsLike, checked
+from fairfront.data.given import CheckedRows, RowsLike, check_form, checked
+from fairfront.data.heads import label_of_heads
 from fairfront.data.roles import Reading, Roles, holdout_role
 from fairfront.data.rows import as_features, is_table
 from fairfront.errors import InputError, listing
@@ -97,7 +99,11 @@ def _read(points: Sequence[Point], record: Record, rows: RowsLike, grouping: Jso
     """Read the rows as the front's own were read, and refuse those that would certify less than it is about."""
     first = points[0]
     options = record.grouping | grouping
-    as_passed = checked("holdout", rows)
+    new_rows = check_form("holdout", rows)
+    heads = first.search.settings.get("heads")
+    if heads and new_rows.y is not None and as_table(new_rows.y, "y").shape[1] > 1:
+        new_rows = new_rows._replace(y=label_of_heads(new_rows.y, heads))
+    as_passed = checked("holdout", new_rows)
     as_passed = replace(as_passed, X=as_features(first.without_markers(as_passed.X)))
     given = _with_found_clusters(as_passed, options.pop("cluster_column", None), stated)
     if options.pop("weighted", False) and given.sample_weight is None:

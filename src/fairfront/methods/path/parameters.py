@@ -92,7 +92,7 @@ def parameter_directions(
         on_validation=moved_validation.effects,
         on_training=on_training,
         settings=inverses[0].settings,
-        linearise=None if model.is_linear else linearise,
+        linearise=None if model.is_linear and not model.has_kinks else linearise,
     )
 
 

@@ -1,7 +1,7 @@
 """How a torch module is called, and how its output becomes scores."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import torch
@@ -15,6 +15,9 @@ Outputs: TypeAlias = Any
 Forward: TypeAlias = Callable[..., Outputs]
 """A module, or a function that stands in for one."""
 
+OutputIndex: TypeAlias = int | str | tuple[int, ...] | None
+"""One of several results, or else a column of the only one. A tuple is the highest of those columns."""
+
 PROBABILITY_CLIP = 1e-7
 """About the least distance from 1 that float32 can hold."""
 
@@ -24,14 +27,21 @@ class Calling:
     """What a module's output means, and which part of it counts."""
 
     output: str = "logits"
-    output_index: int | str | None = None
-    """One of several results, or else a column of the only one."""
+    output_index: OutputIndex = None
     whole_numbers: bool = False
     """Integer inputs are indices, and stay integers."""
 
     @property
     def gives_probabilities(self) -> bool:
         return self.output == "probabilities"
+
+    @property
+    def takes_highest(self) -> bool:
+        return isinstance(self.output_index, tuple)
+
+    @property
+    def of_every_head(self) -> "Calling":
+        return replace(self, output_index=None)
 
     def raw(self, module: Forward, inputs: Inputs) -> torch.Tensor:
         """The chosen output, as the module gives it. Shape (rows, width)."""
@@ -40,19 +50,27 @@ class Calling:
             result = result.logits
         index = self.output_index
         if isinstance(result, torch.Tensor):
-            table = _as_table(result)
-            if index is None:
-                return table
-            check_choice("output_index", index, range(table.shape[1]))
-            return table[:, int(index), None]
+            return self.chosen(_as_table(result))
         if index is None:
             raise InputError("The module returns several outputs. Pick one with output_index=.")
         check_choice("output_index", index, result if isinstance(result, Mapping) else range(len(result)))
         return _as_table(result[index])
 
+    def chosen(self, table: torch.Tensor) -> torch.Tensor:
+        """The part of a module's only result that counts."""
+        index = self.output_index
+        if index is None:
+            return table
+        if isinstance(index, tuple):
+            return table[:, list(index)].amax(dim=1, keepdim=True)
+        check_choice("output_index", index, range(table.shape[1]))
+        return table[:, int(index), None]
+
     def scores(self, module: Forward, inputs: Inputs) -> torch.Tensor:
+        return self.scores_from(self.raw(module, inputs))
+
+    def scores_from(self, raw: torch.Tensor) -> torch.Tensor:
         """Shape (rows, outputs). Two columns are one score: the log-odds of the second."""
-        raw = self.raw(module, inputs)
         width = raw.shape[1]
         if not self.gives_probabilities:
             return raw[:, 1:] - raw[:, :1] if width == 2 else raw

@@ -8,8 +8,9 @@ import torch
 from scipy.special import expit, softmax
 from torch import nn
 
-from fairfront.data.datasets import by_length
+from fairfront.data.datasets import LazyRows, by_length
 from fairfront.data.rows import Features
+from fairfront.models.one_body import PassedText, passed_texts
 from fairfront.models.torch.calling import Calling
 from fairfront.models.torch.devices import batches, on_host
 from fairfront.models.torch.module import Module, first_rows, layer_of
@@ -49,7 +50,7 @@ def split(network: ModuleT, features: Features) -> tuple[ModuleT, np.ndarray] | 
     if far is None or not _agrees(head.moved(far_change), network, far):
         return None
 
-    here = _recorded(network, layer_name, features)
+    here = _remembered(network, layer_name, features)
     if here is None or not _agrees(head, network, here):
         return None
     return head, here.inputs
@@ -60,13 +61,32 @@ def _head_of(network: ModuleT, layer: nn.Linear) -> ModuleT:
     moving = ["0" + name.removeprefix(layer_of(name)) for name in network.moving]
     # The index picks a column if the layer has more than the scores need, and otherwise one of several results.
     index = network.calling.output_index
-    picks_column = isinstance(index, int) and layer.out_features > network.width
+    picks_column = isinstance(index, int | tuple) and layer.out_features > network.width
     calling = Calling("logits", index if picks_column else None)
     return replace(network, module=nn.Sequential(layer), calling=calling, moving=moving, linear=True)
 
 
-def _recorded(network: Module, layer_name: str, features: Features) -> _Recording | None:
-    """The layer's inputs and the network's scores, if the layer runs once, on each row or on each of its tokens."""
+def _remembered(network: Module, layer_name: str, features: Features) -> _Recording | None:
+    """As `_recorded`, but a text that was run for another head is not run again."""
+    known = passed_texts(network.module, layer_name)
+    if known is None or network.change is not None or not isinstance(features, LazyRows) or features.lengths is None:
+        return _recorded(network, layer_name, features)
+    texts = features.dataset[features.rows]
+    if new := [place for place, text in enumerate(texts) if text not in known]:
+        found = _recorded(network, layer_name, features[new], every_head=True)
+        if found is None:
+            return None
+        known.update(zip(texts[new], map(PassedText, *found)))
+    inputs, outputs = map(np.array, zip(*(known[text] for text in texts)))
+    calling = network.calling
+    return _Recording(inputs, calling.scores_from(calling.chosen(torch.from_numpy(outputs))).numpy())
+
+
+def _recorded(network: Module, layer_name: str, features: Features, every_head: bool = False) -> _Recording | None:
+    """The layer's inputs and the network's scores, if the layer runs once, on each row or on each of its tokens.
+
+    With `every_head`, the scores are the module's own outputs.
+    """
     module = network.copy_with(network.parameters).requires_grad_(False)
     seen: list[tuple[torch.Tensor, torch.Tensor]] = []
 
@@ -76,11 +96,12 @@ def _recorded(network: Module, layer_name: str, features: Features) -> _Recordin
         return traced.clone()
 
     module.get_submodule(layer_name).register_forward_hook(record)
+    score = network.calling.of_every_head.raw if every_head else network.call
     inputs = []
     scores = []
     for batch in batches(features):
         with torch.enable_grad():  # only what follows the layer is traced
-            batch_scores = network.call(module, network.inputs(batch))
+            batch_scores = score(module, network.inputs(batch))
             read = _of_each_row(*seen.pop(), batch_scores) if len(seen) == 1 else None
         if read is None:
             return None

@@ -2,6 +2,7 @@
 
 import copy
 import json
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +12,13 @@ from torch import nn
 
 from fairfront.core.decision import Threshold
 from fairfront.core.target import Binary, Target
-from fairfront.core.types import UserModel
+from fairfront.core.types import Json, UserModel
 from fairfront.data.text import Tokens, texts_of
-from fairfront.errors import InputError, listing
+from fairfront.errors import InputError, check_choice, listing
 from fairfront.models.checks import disagreement
 from fairfront.models.decision_rule import decision_record
 from fairfront.models.predictor import Predictor
+from fairfront.models.torch.calling import OutputIndex
 from fairfront.optional import is_instance, require
 
 DECISION_FILE = "decision.json"
@@ -27,21 +29,33 @@ def is_hugging_face(module: nn.Module) -> bool:
     return is_instance(module, "transformers", "PreTrainedModel") or is_instance(module, "peft", "PeftModel")
 
 
-def checked_head(module: UserModel, output_index: int | str | None, target: Target) -> int | str | None:
+def sigmoid_heads(module: UserModel) -> tuple[str, ...]:
+    """The names of the heads, in their order, if the configuration says that each is a sigmoid."""
+    if not is_hugging_face(module) or module.config.problem_type != _MULTI_LABEL:
+        return ()
+    return tuple(str(module.config.id2label[place]) for place in range(module.config.num_labels))
+
+
+def checked_head(module: UserModel, output_index: OutputIndex, target: Target) -> OutputIndex:
     """The head that `output_index` names. A reading of the outputs that the configuration contradicts is refused."""
     if not is_hugging_face(module) or module.config.num_labels < 2 or module.config.problem_type == "regression":
         return output_index
-    place_of = {str(name): int(place) for place, name in module.config.id2label.items()}
-    names = listing(place_of, most=20)
-    if module.config.problem_type == _MULTI_LABEL:
+    if heads := sigmoid_heads(module):
         if output_index is None:
-            raise InputError(f"The model has a sigmoid head for each of {names}. Pick one with output_index=.")
-        return place_of.get(output_index, output_index) if isinstance(output_index, str) else output_index
+            raise InputError(
+                f"The model has a sigmoid head for each of {listing(heads, most=20)}. Pick one with output_index=, or "
+                "pass a table of labels and head=."
+            )
+        if isinstance(output_index, str):
+            check_choice("head", output_index, heads)
+            return heads.index(output_index)
+        return output_index
     if output_index is not None or (isinstance(target, Binary) and module.config.num_labels > 2):
+        names = listing(map(str, module.config.id2label.values()), most=20)
         raise InputError(
             f"The model's outputs are one softmax over {names}, so they can be neither picked nor merged. Pass y as "
-            "those classes, without output_index= or a list in pos_label=. If each is a sigmoid head, set "
-            f"config.problem_type to {_MULTI_LABEL!r}."
+            "one column of those classes, without head=, output_index= or a list in pos_label=. If each is a sigmoid "
+            f"head, set config.problem_type to {_MULTI_LABEL!r}."
         )
     return None
 
@@ -75,40 +89,69 @@ def saving_whole(module: UserModel, moved_layers: set[str]) -> nn.Module:
 
 def write_folder(predictor: Predictor, folder: Path) -> None:
     """Write what `transformers.pipeline` loads, and check it by running that."""
-    reader, target = predictor.reader, predictor.target
-    module = predictor.folded.native().cpu()
-    if not isinstance(reader, Tokens) or not is_hugging_face(module):
-        raise InputError("Only a Hugging Face model with its tokenizer is exported as a folder. Name a file.")
-    if is_instance(module, "peft", "PeftModel"):
-        module = module.merge_and_unload()
-
-    head = predictor.base.head_index
-    decision = decision_record(predictor)
+    module = _servable(predictor, predictor.folded.native())
+    decision = _served_decision(predictor, module)
     shift = 0.0
-    if isinstance(predictor.decision, Threshold) and head is None and module.config.num_labels == 2:
+    if isinstance(predictor.decision, Threshold) and not predictor.base.scored_heads and module.config.num_labels == 2:
         shift = _move_cut_to_half(module, predictor.decision.cut)
     if shift:
         decision |= {"cut": 0.5, "log_odds_shift": shift}
-    labels = [module.config.id2label[place] for place in range(module.config.num_labels)]
-    scored = labels[-target.outputs :] if head is None else [labels[head]]
-    decision |= {"scored_labels": scored, "max_length": reader.max_length, "call_with": {"truncation": True}}
+    serve = _written(module, predictor, decision, folder)
+    _check_served(serve, predictor, decision["scored_labels"], shift)
 
+
+def write_folder_of_heads(module: nn.Module, predictors: Mapping[str, Predictor], folder: Path) -> None:
+    """As `write_folder`, for a module that holds the correction of each of these heads."""
+    first, *_ = predictors.values()
+    module = _servable(first, module)
+    decisions = {name: _served_decision(predictor, module) for name, predictor in predictors.items()}
+    serve = _written(module, first, {"heads": decisions}, folder)
+    for name, predictor in predictors.items():
+        _check_served(serve, predictor, decisions[name]["scored_labels"], shift=0.0)
+
+
+def _servable(predictor: Predictor, module: UserModel) -> UserModel:
+    if not isinstance(predictor.reader, Tokens) or not is_hugging_face(module):
+        raise InputError(
+            "Only a Hugging Face model with its tokenizer is exported as a folder. Save any other's model with torch."
+        )
+    module = module.cpu()
+    return module.merge_and_unload() if is_instance(module, "peft", "PeftModel") else module
+
+
+def _served_decision(predictor: Predictor, module: UserModel) -> Json:
+    assert isinstance(predictor.reader, Tokens)
+    labels = [module.config.id2label[place] for place in range(module.config.num_labels)]
+    scored = [labels[place] for place in predictor.base.scored_heads] or labels[-predictor.target.outputs :]
+    serving = {"scored_labels": scored, "max_length": predictor.reader.max_length, "call_with": {"truncation": True}}
+    return decision_record(predictor) | serving
+
+
+def _written(module: UserModel, predictor: Predictor, decision: Json, folder: Path) -> UserModel:
+    """Write the folder, and return the pipeline that serves it."""
+    reader = predictor.reader
+    assert isinstance(reader, Tokens)
     tokenizer = copy.deepcopy(reader.tokenizer)
     tokenizer.model_max_length = reader.max_length or tokenizer.model_max_length
     module.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     (folder / DECISION_FILE).write_text(json.dumps(decision, indent=1), encoding="utf-8")
+    return require("transformers", "text").pipeline("text-classification", str(folder), device="cpu")
 
-    serve = require("transformers", "text").pipeline("text-classification", str(folder), device="cpu")
-    activation = None if target.has_decisions else "none"
+
+def _check_served(serve: UserModel, predictor: Predictor, scored: list[str], shift: float) -> None:
+    assert isinstance(predictor.reader, Tokens)
+    activation = None if predictor.target.has_decisions else "none"
     for X, scores in predictor.trials():
-        texts = texts_of(X, reader.column)
-        has_tokens = np.array(list(map(bool, tokenizer(texts.tolist(), truncation=True)["input_ids"])))
+        texts = texts_of(X, predictor.reader.column)
+        has_tokens = np.array(list(map(bool, serve.tokenizer(texts.tolist(), truncation=True)["input_ids"])))
         if not has_tokens.any():  # a pipeline cannot score a text that has none
             continue
         texts, scores = texts[has_tokens], scores[has_tokens]
         answers = serve(texts.tolist(), top_k=None, truncation=True, function_to_apply=activation)
         served = pd.DataFrame([{each["label"]: each["score"] for each in row} for row in answers])[scored]
+        if predictor.base.scored_heads:
+            served = served.max(axis=1).to_frame()
         if fault := disagreement(predictor, scores + shift, served):
             raise InputError(f"Run by transformers.pipeline, the folder {fault} than its point, so it is not written.")
 

@@ -12,11 +12,14 @@ from torch import nn
 from fairfront.core.target import Target
 from fairfront.core.types import DeviceLike
 from fairfront.data.datasets import LazyRows, by_length
+from fairfront.data.heads import HeadChoice
 from fairfront.data.rows import Features, take
 from fairfront.errors import InputError, check_choice
-from fairfront.models.torch.calling import Calling, Forward, Inputs
+from fairfront.models.head_names import check_head_count, named_heads
+from fairfront.models.one_body import shared_copy
+from fairfront.models.torch.calling import Calling, Forward, Inputs, OutputIndex
 from fairfront.models.torch.devices import batches, inputs_of, on_host, pick_device, placed, switched_off
-from fairfront.models.torch.hugging_face import checked_head
+from fairfront.models.torch.hugging_face import checked_head, sigmoid_heads
 
 _TRIAL_ROWS = 256
 """Rows on which a module's output is read. Logits seldom stay between 0 and 1 on so many."""
@@ -76,8 +79,8 @@ class Module:
     """The scores are linear in the moving parameters."""
     width: int = 1
     """How many numbers the module returns for each row."""
-    heads: int = 1
-    """How many it would return without `output_index`, where that picks a column."""
+    heads: tuple[str, ...] = ()
+    """The names of the columns, where `output_index` picks from several."""
     home: str | torch.device = "cpu"
     """The device of the user's own module, where it is handed back."""
 
@@ -88,7 +91,7 @@ class Module:
         features: Features,
         target: Target,
         output: str,
-        output_index: int | str | None,
+        output_index: int | str | HeadChoice | None,
         device: DeviceLike,
     ) -> Self:
         """A copy of the user's module, after checking that it runs and returns what `output` says."""
@@ -96,12 +99,20 @@ class Module:
         first_parameter = next(module.parameters(), None)
         if first_parameter is None:
             raise InputError("The module has no parameters.")
-        output_index = checked_head(module, output_index, target)
-        calling = Calling(output, output_index, whole_numbers=_reads_indices(module, features))
-        network = cls(_copy_on(module, device), calling, home=first_parameter.device)
+        names = sigmoid_heads(module)
+        index: OutputIndex
+        if isinstance(output_index, HeadChoice):
+            names, index = named_heads(names, output_index)
+        else:
+            index = output_index
+        calling = Calling(output, checked_head(module, index, target), _reads_indices(module, features))
+        network = cls(shared_copy(lambda: _copy_on(module, device)), calling, home=first_parameter.device)
 
         sample = _trial_rows(features)
         try:
+            heads = network._head_count(next(batches(sample)))
+            if isinstance(output_index, HeadChoice):
+                check_head_count(heads, names)
             with torch.no_grad():
                 raw = torch.cat([calling.raw(network.module, network.inputs(batch)) for batch in batches(sample)])
         except (RuntimeError, TypeError, IndexError) as error:
@@ -120,14 +131,14 @@ class Module:
             raise InputError("A module that predicts a number returns no probabilities. Leave output= out.")
         network._check_copy(module, take(sample, slice(0, _COPY_TRIAL_ROWS)), target)
         network._check_padding(features)
-        return replace(network, width=width, heads=network._head_count(next(batches(sample))))
+        return replace(network, width=width, heads=(names or tuple(map(str, range(heads)))) if heads > 1 else ())
 
     @torch.no_grad()
     def _head_count(self, batch: Features) -> int:
         if self.calling.output_index is None:
             return 1
         try:
-            return replace(self.calling, output_index=None).raw(self.module, self.inputs(batch)).shape[1]
+            return self.calling.of_every_head.raw(self.module, self.inputs(batch)).shape[1]
         except InputError:  # it returns several results, and the index picks one of those
             return 1
 

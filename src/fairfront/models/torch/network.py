@@ -17,13 +17,14 @@ from torch import nn
 from fairfront.core.links import POISSON_POWER, Link
 from fairfront.core.target import Binary, Classes, Number, Target
 from fairfront.core.types import Json, UserModel
+from fairfront.data.datasets import by_length
 from fairfront.data.encoding import AsGiven, TableEncoder
 from fairfront.data.rows import Features
 from fairfront.data.text import Embedder
 from fairfront.errors import InputError, check_choice
 from fairfront.models.base import LARGE_MODEL, Differentiable, Jacobian, Reader, TrainingLoss, loss_derivatives
 from fairfront.models.torch.autodiff import is_linear, jacobian_of, last_layer
-from fairfront.models.torch.calling import Calling
+from fairfront.models.torch.calling import PROBABILITY_CLIP, Calling
 from fairfront.models.torch.devices import batches, on_host
 from fairfront.models.torch.head import split
 from fairfront.models.torch.hugging_face import is_hugging_face, saving_whole
@@ -65,6 +66,8 @@ class Network(Module, Differentiable):
 
     loss: LossFunction | str | None = None
     weight_decay: float = 0.0
+    has_own_weights: bool = False
+    """Whether it scores one head of several, and no other head reads the moving weights that this one does."""
 
     @property
     def is_linear(self) -> bool:
@@ -101,21 +104,31 @@ class Network(Module, Differentiable):
         return is_hugging_face(self.module)
 
     @property
-    def head_index(self) -> int | None:
-        index = self.calling.output_index
-        return index if isinstance(index, int) else None
+    def has_kinks(self) -> bool:
+        return self.calling.takes_highest
 
     @property
-    def moves_other_heads(self) -> bool:
-        """In a last layer, each head has weights of its own."""
-        return self.heads > 1 and not self.linear
+    def scored_heads(self) -> tuple[int, ...]:
+        index = self.calling.output_index
+        if not self.heads or index is None or isinstance(index, str):
+            return ()
+        return index if isinstance(index, tuple) else (index,)
+
+    @property
+    def head_names(self) -> tuple[str, ...]:
+        return self.heads
+
+    @property
+    def moves_several_heads(self) -> bool:
+        return bool(self.heads) and not self.has_own_weights
 
     @torch.no_grad()
-    def other_heads(self, features: Features) -> np.ndarray:
-        every_head = replace(self.calling, output_index=None)
+    def head_logits(self, features: Features) -> np.ndarray:
+        every_head = self.calling.of_every_head
         outputs = torch.cat([every_head.raw(self.present, self.inputs(batch)) for batch in batches(features)])
-        cut = 0.5 if self.calling.gives_probabilities else 0.0
-        return np.delete(on_host(outputs), self.head_index or 0, axis=1) > cut
+        logits = torch.logit(outputs, eps=PROBABILITY_CLIP) if self.calling.gives_probabilities else outputs
+        _, restore = by_length(features)
+        return on_host(logits)[restore]
 
     def ask(self, native: nn.Module, features: Features, target: Target) -> np.ndarray:
         return target.expected(Module(native, self.calling).scores(features))
@@ -139,7 +152,16 @@ class Network(Module, Differentiable):
             raise InputError(f"parameters={list(names)!r} names no parameter of the module.")
         chosen = replace(self, moving=moving)
         trial = first_rows(features)
-        return replace(chosen, linear=split(chosen, trial) is not None or is_linear(chosen, trial))
+        chosen = replace(chosen, linear=split(chosen, trial) is not None or is_linear(chosen, trial))
+        return replace(chosen, has_own_weights=chosen._leaves_other_heads(trial))
+
+    def _leaves_other_heads(self, trial: Features) -> bool:
+        """Whether the other heads stay exactly as they are, when the scored head moves along its gradient."""
+        if len(self.scored_heads) != 1 or not self.linear:
+            return False
+        (gradient,) = self.jacobian(trial).vjp(np.ones((1, trial.shape[0], 1)))
+        change = self.moved(gradient).head_logits(trial) - self.head_logits(trial)
+        return not np.delete(change, self.scored_heads, axis=1).any()
 
     def moving_by(self, names: str | Sequence[str] | None, features: Features) -> Self:
         """The network with the parameters moving that the user's `parameters=` names."""
@@ -158,7 +180,7 @@ class Network(Module, Differentiable):
         parameters = dict(self.module.named_parameters())
         trainable = [name for name, value in parameters.items() if value.requires_grad]
         network = self.choose(trainable or list(parameters), features)
-        last = network.last_layer(features) if network.size >= LARGE_MODEL or self.heads > 1 else None
+        last = network.last_layer(features) if network.size >= LARGE_MODEL or self.heads else None
         return network if last is None else last[0]
 
     def last_layer(self, features: Features) -> tuple[Self, np.ndarray] | None:
@@ -265,17 +287,20 @@ class Network(Module, Differentiable):
 
     def record(self) -> Json:
         module = self.module if self.change is None else self._moved_copy()
+        index = self.calling.output_index
         return module_record(module) | {
             "output": self.calling.output,
-            "output_index": self.calling.output_index,
+            "output_index": list(index) if isinstance(index, tuple) else index,
             "whole_numbers": self.calling.whole_numbers,
             "moving": self.moving,
+            "heads": list(self.heads),
         }
 
     @classmethod
     def from_record(cls, record: Json, supplied: UserModel) -> "Network":
-        calling = Calling(record["output"], record["output_index"], record["whole_numbers"])
-        return cls(module_from(record, supplied), calling, record["moving"])
+        index = record["output_index"]
+        calling = Calling(record["output"], tuple(index) if isinstance(index, list) else index, record["whole_numbers"])
+        return cls(module_from(record, supplied), calling, record["moving"], heads=tuple(record.get("heads", ())))
 
 
 def _takes_column(loss: LossFunction, output: torch.Tensor, labels: torch.Tensor) -> bool:
