@@ -134,8 +134,11 @@ def spurious(rows=40_000):
 def toxigen(folder):
     with gzip.open(folder / "toxigen/sentences.json.gz") as file:
         table = pd.DataFrame(json.load(file))
-    table = table[table.target_groups.str.len() == 1]
-    return Part(table.text.to_numpy(), (table.label == "hate").to_numpy(int), table.target_groups.str[0].to_numpy())
+    # A sentence counts for the narrowest of its groups, as Chinese is narrower than Asian.
+    sizes = table.target_groups.explode().value_counts()
+    group = table.target_groups.map(lambda groups: min(groups, key=sizes.get))
+    kept = ~table.text.duplicated()
+    return Part(table.text[kept].to_numpy(), (table.label[kept] == "hate").to_numpy(int), group[kept].to_numpy())
 
 
 def feature_cases(folder):

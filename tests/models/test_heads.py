@@ -6,6 +6,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
 
 import fairfront as ff
 from tests.optional import optional, torch
@@ -197,3 +198,26 @@ def test_a_pipeline_serves_every_heads_decisions_and_its_body_reads_each_text_on
             **given
             | {"validation": validation._replace(y=validation.y.rename(columns={"red": "vile"})), "holdout": None},
         )
+
+
+def test_a_last_layer_that_was_fitted_to_other_labels_is_refitted(module):
+    """The head for spam is asked about toxic posts. Only a refit can bring it to what logistic regression reaches."""
+    given = GIVEN | {
+        "validation": VALIDATION._replace(y=VALIDATION.y.toxic),
+        "holdout": HOLDOUT._replace(y=HOLDOUT.y.toxic),
+    }
+    front = ff.repair(module, TRAINING.X, TRAINING.y.toxic, output_index=1, **given)
+    best = LogisticRegression().fit(TRAINING.X, TRAINING.y.toxic).score(HOLDOUT.X, HOLDOUT.y.toxic)
+    assert original(front).audit.accuracy < best - 0.15
+    assert front.table.accuracy.max() == pytest.approx(best, abs=0.015)
+
+    point = front.select(max_gap=0.1)
+    after = logits(point.model, HOLDOUT.X)
+    assert "refitted" in point.label and after[["toxic", "threat"]].equals(
+        logits(module, HOLDOUT.X)[["toxic", "threat"]]
+    )
+    assert point.audit.gap().value == pytest.approx(gap(after.spam > 0, HOLDOUT[2]))
+
+
+def test_a_last_layer_that_is_at_its_best_is_not_refitted(fronts):
+    assert not any(point.label for front in fronts.values() for point in front)

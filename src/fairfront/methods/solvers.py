@@ -202,7 +202,7 @@ class ConjugateGradients:
 def _stopping_rule(model: Differentiable) -> tuple[float, int]:
     """Return the relative residual to stop at, and the most iterations. The dearer a product, the rougher the solve."""
     if model.is_linear:
-        return 1e-6, 500
+        return (1e-4 if model.in_single_precision else 1e-6), 500
     if model.size >= LARGE_MODEL:
         return 0.1, 20
     if model.size > 2_000:

@@ -378,6 +378,11 @@ class Differentiable(Model):
         """Whether the scores are linear in those parameters, but for any kinks."""
 
     @property
+    def in_single_precision(self) -> bool:
+        """Whether its Jacobian's products are float32, whose rounding no solver gets below."""
+        return False
+
+    @property
     def has_kinks(self) -> bool:
         """Whether a score is the highest of several, so that a step can change which one it follows."""
         return False

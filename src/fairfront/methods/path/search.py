@@ -29,6 +29,7 @@ from fairfront.methods.path.directions import FittedDirections, Linearisation, d
 from fairfront.methods.path.level import NO_INTERCEPT, at_own_level, intercept_is_free
 from fairfront.methods.path.objective import OBJECTIVES, WalkObjective
 from fairfront.methods.path.parameters import last_layer_of, parameter_directions
+from fairfront.methods.path.refit import REFITTED_NOTE, refitted_candidates
 from fairfront.methods.path.smoothed import SteeringRows
 from fairfront.methods.path.trees import tree_directions
 from fairfront.methods.path.walk import Linearise, walk
@@ -70,6 +71,17 @@ class _ScoredRows(NamedTuple):
 
 
 def repair_path(repair: Repair, costs: Costs, points: int) -> Search:
+    """Return the path from the model, and for a network's last layer, any path from a refit of it."""
+    found = _path(repair, costs, points)
+    if not repair.is_head or repair.predictor.binary is None:
+        return found
+    refitted = refitted_candidates(repair, lambda start: _path(start, costs, points).candidates)
+    if not refitted:
+        return found
+    return replace(found, candidates=found.candidates + refitted, notes=[*found.notes, REFITTED_NOTE])
+
+
+def _path(repair: Repair, costs: Costs, points: int) -> Search:
     """Return the original model, and about `points - 1` corrections of it with ever smaller gaps."""
     model = repair.model
     training, validation = _sampled_rows(repair)
@@ -273,4 +285,8 @@ def _last_layer_candidates(repair: Repair, costs: Costs, points: int) -> list[Ca
         return []
     shallow = replace(repair, predictor=repair.predictor.with_model(last_layer.model))
     found = through_head(lambda head: repair_path(head, costs, points), shallow)
-    return [replace(candidate, label="(last layer)") for candidate in found.candidates if not candidate.original]
+    return [
+        replace(candidate, label=f"(last layer) {candidate.label}".strip())
+        for candidate in found.candidates
+        if not candidate.original
+    ]

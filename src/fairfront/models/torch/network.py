@@ -104,6 +104,10 @@ class Network(Module, Differentiable):
         return is_hugging_face(self.module)
 
     @property
+    def in_single_precision(self) -> bool:
+        return self.dtype != torch.float64
+
+    @property
     def has_kinks(self) -> bool:
         return self.calling.takes_highest
 
