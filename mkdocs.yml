@@ -67,6 +67,7 @@ nav:
       - explaining.md
       - training.md
       - own-loop.md
+      - heads.md
       - large.md
       - storage.md
   - Data and commands:

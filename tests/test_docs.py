@@ -29,7 +29,10 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", *(f"docs/{name}.md" for name in ("from-fairlearn", "report", "explaining", "floors", "own-loop"))],
+    [
+        "README.md",
+        *(f"docs/{name}.md" for name in ("from-fairlearn", "report", "explaining", "floors", "own-loop", "heads")),
+    ],
 )
 def test_a_pages_python_runs(page, capsys):
     exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)), {})

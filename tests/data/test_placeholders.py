@@ -21,7 +21,9 @@ def visits(seed, unknown, rows=6000, as_text=True):
 @pytest.mark.parametrize("unknown", ["GUEST", 0, 999_999_999])
 def test_a_placeholder_is_read_as_a_blank(unknown, tmp_path):
     marked, blank = (visits(0, value, as_text=unknown == "GUEST") for value in (unknown, None))
-    front, expected = (ff.train(**rows.fit, constraints=PARITY) for rows in (marked, blank))
+    with pytest.raises(ff.InputError, match=r"one account.*clusters=.*placeholder_ids"):
+        ff.train(**marked.fit, constraints=PARITY)
+    front, expected = (ff.train(**rows.fit, constraints=PARITY, assume="placeholder_ids") for rows in (marked, blank))
     assert [point.audit.gap() for point in front] == [point.audit.gap() for point in expected]
     front.save(tmp_path)
     assert "C100" not in (tmp_path / "manifest.json").read_text()
@@ -50,7 +52,9 @@ def test_the_bounds_allow_for_a_huge_stated_cluster_that_the_holdout_lacks():
 
 
 def test_new_rows_keep_busy_persons_whole_and_part_the_strangers():
-    front = ff.train(**visits(0, "GUEST").fit, constraints=PARITY)
+    with pytest.raises(ff.InputError, match="placeholder_ids"):
+        ff.train(**visits(0, None).fit, constraints=PARITY).with_holdout(visits(1, "GUEST"))
+    front = ff.train(**visits(0, "GUEST").fit, constraints=PARITY, assume="placeholder_ids")
     X, y, s = visits(1, "GUEST")
     is_busy = (X.id == "GUEST") & (X.index < 2000)
     X = X.assign(id=X.id.mask(is_busy, "busy " + pd.Series(s).astype(str)))
@@ -68,7 +72,7 @@ def test_persons_are_found_beside_many_placeholders_and_a_list_of_categories_is_
     X["job"] = np.where(
         random.random(len(y)) < 0.7, random.choice(list("abcdef"), len(y)), X.index.map("job {}".format)
     )
-    columns = ff.train(X, y, sensitive_features=s).record.columns
+    columns = ff.train(X, y, sensitive_features=s, assume="placeholder_ids").record.columns
     assert columns["id"].startswith("not used") and columns["job"].startswith("category")
 
 

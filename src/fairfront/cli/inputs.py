@@ -13,12 +13,18 @@ from fairfront.cli.offsets import OffsetColumn
 from fairfront.cli.options import Columns, FileOptions, Wanted
 from fairfront.cli.policy_options import settled
 from fairfront.cli.table_files import find_all, open_table
-from fairfront.cli.unread_ids import group_pattern, person_ids, telling_apart, typed, under_first_names, unread_columns
+from fairfront.cli.unread_ids import (
+    person_ids,
+    telling_apart,
+    typed,
+    under_first_names,
+    unread_clusters,
+    unread_columns,
+)
 from fairfront.core.columns import spelling
 from fairfront.core.findings import Check, Doubt, Finding, Statement, WayOut, read_statements
 from fairfront.core.types import ColumnName, Json, Label, UserModel
-from fairfront.data.checks.dependence import clustered_by
-from fairfront.data.checks.identifiers import IdKind, without_placeholders
+from fairfront.data.checks.identifiers import IdKind
 from fairfront.data.given import Rows
 from fairfront.data.schema import CATEGORY, NUMBER
 from fairfront.errors import InputError, listing
@@ -170,10 +176,11 @@ class Inputs:
                     table[name] = typed(cells[name]) if kind is IdKind.TRAIT else cells[name].astype(object)
             elif self._cluster is None and not self._carried and (kind is IdKind.PERSON or len(tables) == 1):
                 self._cluster = name  # X has no room for it
+                notes = []
                 for table, cells in zip(tables, unread):
-                    pattern = group_pattern(self.source, table)
-                    table[name] = without_placeholders(cells[name], pattern) if name in cells else None
-                return [f"{clustered_by(name)} If they are not, pass --independent."]
+                    table[name], own = unread_clusters(self.source, table, cells[name]) if name in cells else (None, [])
+                    notes += own
+                return [f"{note} If they are not, pass --independent." for note in dict.fromkeys(notes)]
         for name in telling_apart(self.source, unread) if self.renames else []:
             if name not in self._carried:
                 self._carried.append(name)

@@ -12,14 +12,12 @@ from fairfront.cli.new_rows import NewRows
 from fairfront.cli.offsets import OffsetColumn
 from fairfront.cli.options import Columns, FileOptions
 from fairfront.cli.policy_options import settled
-from fairfront.cli.unread_ids import group_pattern, person_ids, telling_apart, typed, unread_columns
+from fairfront.cli.unread_ids import person_ids, telling_apart, typed, unread_clusters, unread_columns
 from fairfront.core.columns import spelling
 from fairfront.core.constraints import Constraint
 from fairfront.core.findings import read_statements
 from fairfront.core.target import Binary
 from fairfront.core.types import Json
-from fairfront.data.checks.dependence import clustered_by
-from fairfront.data.checks.identifiers import without_placeholders
 from fairfront.data.column_schema import NUMBER, Column
 from fairfront.data.given import Rows
 from fairfront.errors import InputError
@@ -48,7 +46,8 @@ def labelled_rows(front: Front, path: Path, names: Columns, reading: FileOptions
     unread = unread_columns(source, source.file, [*columns, *features])
     cells = pd.concat(source.chunks(source.file, columns + unread))
     table = reader(cells[columns])
-    clusters, notes = table.get(source.cluster), []
+    clusters = table.get(source.cluster)
+    notes: list[str] = []
     found = front.record.grouping.get("cluster_column")
     found = next((name for name in unread if spelling(name) == spelling(found)), None)
     if source.cluster:
@@ -56,8 +55,7 @@ def labelled_rows(front: Front, path: Path, names: Columns, reading: FileOptions
     elif found is None and not front.record.grouping.get("clustered"):  # stated clusters must be stated again
         found = next(iter(person_ids(source, [table], [cells[unread]])), None)
     if found is not None:
-        clusters = without_placeholders(cells[found], group_pattern(source, table))
-        notes = [clustered_by(found, cells[found].count() - clusters.count())]
+        clusters, notes = unread_clusters(source, table, cells[found], read_statements(front.record.stated))
     offset_column = OffsetColumn.of(names.offset, names.exposure, conventions)
     stated = read_statements(separated(source.names.assume))
     new_rows = NewRows(path, source.reading, conventions, predictor, None, stated, offset_column, _read_by_all(front))

@@ -8,12 +8,11 @@ import pandas as pd
 from fairfront.cli.arguments import separated
 from fairfront.cli.labelled_file import LabelledFile
 from fairfront.cli.table_files import find_all
-from fairfront.core.attributes import CellRules
 from fairfront.core.columns import spelling
 from fairfront.core.findings import Statement, Statements, read_statements
-from fairfront.core.types import ColumnName
+from fairfront.data.checks.dependence import found_clusters
 from fairfront.data.checks.identifiers import IdKind, identity
-from fairfront.data.checks.inspection import group_codes
+from fairfront.data.checks.inspection import group_pattern
 from fairfront.io.tables.reading import TableFile
 
 _OF_PERSONS = (IdKind.PERSON, IdKind.TRAIT)
@@ -57,19 +56,22 @@ def person_ids(
         if not own.shape[1]:
             continue
         table = table.reset_index(drop=True)
-        pattern = group_pattern(source, table)
+        pattern = _pattern(source, table)
         for name, column in own.items():
             if (kind := identity(typed(column), _levels(source, table), pattern)) in _OF_PERSONS:
                 found[str(name)] = _OF_PERSONS.index(kind), column.nunique()
     return {name: _OF_PERSONS[found[name][0]] for name in sorted(found, key=lambda name: found[name])}
 
 
-def group_pattern(source: LabelledFile, table: pd.DataFrame) -> np.ndarray:
-    attributes = source.attributes(table.reset_index(drop=True))
-    rules = source.grouping.rules(attributes)
-    protected: dict[ColumnName, CellRules] = {name: rules[name] for name in rules if name in source.asked.protected}
-    (pattern, *_), _ = group_codes(attributes, protected, np.arange(len(table)))
-    return pattern
+def unread_clusters(
+    source: LabelledFile, table: pd.DataFrame, ids: pd.Series, earlier: Statements = frozenset()
+) -> tuple[pd.Series, list[str]]:
+    """As `found_clusters`. `earlier` is what was stated when the front was made."""
+    return found_clusters(ids, _pattern(source, table), _stated(source) | earlier)
+
+
+def _pattern(source: LabelledFile, table: pd.DataFrame) -> np.ndarray:
+    return group_pattern(source.attributes(table.reset_index(drop=True)), source.grouping, source.asked.protected)
 
 
 def _levels(source: LabelledFile, table: pd.DataFrame) -> np.ndarray:

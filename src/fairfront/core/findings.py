@@ -21,6 +21,7 @@ class Statement(StrEnum):
 
     INDEPENDENT_ROWS = "independent_rows"
     REPEATS_ARE_COPIES = "repeats_are_copies"
+    PLACEHOLDER_IDS = "placeholder_ids"
     SPLIT_BY_TIME = "split_by_time"
     UNSEEN_HOLDOUT = "unseen_holdout"
     SAME_PREPROCESSING = "same_preprocessing"
@@ -41,6 +42,7 @@ class Statement(StrEnum):
 MEANINGS = {
     Statement.INDEPENDENT_ROWS: "Apart from any clusters and stated copies, rows are independent, however alike.",
     Statement.REPEATS_ARE_COPIES: "Rows that repeat are copies, and count once.",
+    Statement.PLACEHOLDER_IDS: "An id that very many rows of different groups share stands for unknown persons.",
     Statement.SPLIT_BY_TIME: "The rows that certify come later than the others, and the same persons may return.",
     Statement.UNSEEN_HOLDOUT: "The model was not fitted or tuned on the rows that certify it.",
     Statement.SAME_PREPROCESSING: "The rows of every role went through the same preprocessing.",

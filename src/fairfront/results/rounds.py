@@ -1,20 +1,19 @@
 """Measuring a front's models again, on a new holdout."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 
-import numpy as np
 import pandas as pd
 
 from fairfront.auditing.limit import Tolerance
 from fairfront.core.columns import as_table
-from fairfront.core.findings import Statement, Statements, in_order, settle
+from fairfront.core.findings import Statement, Statements, in_order, read_statements, settle
 from fairfront.core.grouping import Grouping
 from fairfront.core.groups import MERGED, Partition
 from fairfront.core.policy import strata_only
 from fairfront.core.types import ColumnName, Json
-from fairfront.data.checks.identifiers import without_placeholders
-from fairfront.data.checks.inspection import group_codes
+from fairfront.data.checks.dependence import found_clusters
+from fairfront.data.checks.inspection import group_pattern
 from fairfront.data.given import CheckedRows, RowsLike, check_form, checked
 from fairfront.data.heads import label_of_heads
 from fairfront.data.roles import Reading, Roles, holdout_role
@@ -129,7 +128,11 @@ def _read(points: Sequence[Point], record: Record, rows: RowsLike, grouping: Jso
         first.audit.policy, Grouping(**options, named=named), favorable=first.audit.favorable, stated=stated
     )
     if given is not as_passed:
-        given = _with_blank_placeholders(given, reading.grouping, strata_only(first.audit.policy))
+        assert given.cluster_ids is not None
+        protected = set(given.attributes) - set(strata_only(first.audit.policy))
+        pattern = group_pattern(given.attributes, reading.grouping, protected)
+        ids, _ = found_clusters(given.cluster_ids, pattern, stated | read_statements(record.stated))
+        given = replace(given, clusters=ids)
     roles = holdout_role(given, reading, first.predictor.target)
     for before, groups in zip(own, roles.holdout.groups.parts):
         now = set(groups.partition.groups)
@@ -153,13 +156,6 @@ def _with_found_clusters(given: CheckedRows, name: ColumnName | None, stated: St
             "if each is a cluster of its own."
         )
     return replace(given, clusters=table[name])
-
-
-def _with_blank_placeholders(given: CheckedRows, grouping: Grouping, strata: Collection[ColumnName]) -> CheckedRows:
-    protected = {name: rules for name, rules in grouping.rules(given.attributes).items() if name not in strata}
-    (pattern, *_), _ = group_codes(given.attributes, protected, np.arange(len(given.y)))
-    assert given.cluster_ids is not None
-    return replace(given, clusters=without_placeholders(given.cluster_ids, pattern))
 
 
 def _by_baseline(points: Sequence[Point]) -> list[list[int]]:

@@ -15,7 +15,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from fairfront.core.columns import cluster_codes
-from fairfront.core.findings import Check, Finding, Statement, Statements, WayOut
+from fairfront.core.findings import Check, Finding, Statement, Statements, WayOut, settle
 from fairfront.core.types import ColumnName
 from fairfront.data.checks.association import joint
 from fairfront.data.checks.columns import ROW_ID, Screening
@@ -35,6 +35,7 @@ _MOST_IF_INDEPENDENT = 0.25
 
 _IF_INDEPENDENT = WayOut.stating(Statement.INDEPENDENT_ROWS, "If they are different people who look alike")
 _IF_COPIES = WayOut.stating(Statement.REPEATS_ARE_COPIES, "If they are copies, which should count once")
+_IF_PLACEHOLDERS = WayOut.stating(Statement.PLACEHOLDER_IDS, "If they stand for unknown persons, as 0 or UNKNOWN may")
 _IF_RETURNING = WayOut.stating(Statement.SPLIT_BY_TIME, "If the rows were split by time, and persons return")
 
 
@@ -79,7 +80,7 @@ def find_dependence(
     searched = [role for role in roles if clusters[role] is not False and clusters.get("training") is not False]
     searched = [] if are_independent else searched
     with_ids = _mark_stated_clusters(found, clusters, stated)
-    person_id = _mark_persons(found, [role for role in searched if role not in with_ids], columns)
+    person_id = _mark_persons(found, [role for role in searched if role not in with_ids], columns, stated)
 
     hashed = {}
     for role, rows in roles.items():
@@ -163,7 +164,7 @@ def _notes_on_placeholder(ids: pd.Series) -> list[Finding]:
     return [Finding(Check.PERSONS, text)] if rows else []
 
 
-def _mark_persons(found: Dependence, roles: list[str], columns: Screening) -> ColumnName | None:
+def _mark_persons(found: Dependence, roles: list[str], columns: Screening, stated: Statements) -> ColumnName | None:
     """Cluster by the column that points to persons most surely. Return its name, if its values are persons' own."""
     tables = {role: pd.DataFrame(found.rows[role].X, copy=False) for role in roles if is_table(found.rows[role].X)}
     for kind in (IdKind.PERSON, IdKind.TRAIT, IdKind.RARE):
@@ -184,19 +185,33 @@ def _mark_persons(found: Dependence, roles: list[str], columns: Screening) -> Co
             unknown += table[coarsest].count() - ids.count()
             found.cluster(role, cluster_codes(ids))
             each_ids.append(ids)
-        found.findings.append(Finding(Check.PERSONS, clustered_by(coarsest, unknown)))
+        found.findings.append(clustered_by(coarsest, unknown, stated))
         found.findings += _notes_on_placeholder(pd.concat(each_ids))
         found.cluster_column = coarsest
         return coarsest if kind is not IdKind.RARE and len(tables) == len(found.rows) else None
     return None
 
 
-def clustered_by(name: ColumnName, unknown: int = 0) -> str:
-    """`unknown` rows have a placeholder there."""
+def found_clusters(column: pd.Series, pattern: np.ndarray, stated: Statements) -> tuple[pd.Series, list[str]]:
+    """The ids of a column that was found to name persons, and notes. Any placeholder is asked about."""
+    ids = without_placeholders(column, pattern)
+    return ids, settle([clustered_by(column.name, column.count() - ids.count(), stated)])
+
+
+def clustered_by(name: ColumnName, unknown: int, stated: Statements) -> Finding:
+    """`unknown` rows have an id that may be a placeholder, or one account that many people use."""
     said = f"Rows with the same {name!r} are a cluster: no split here parts them, and they widen the intervals."
-    if unknown:
-        said += f" {unknown:,} rows seem to have a placeholder for an unknown id, and each counts as another person's."
-    return said
+    if not unknown:
+        return Finding(Check.PERSONS, said)
+    if Statement.PLACEHOLDER_IDS in stated:
+        return Finding(
+            Check.PERSONS, f"{said} {unknown:,} rows have a placeholder, and each counts as another person's."
+        )
+    question = (
+        f"The column {name!r} names persons, but {unknown:,} rows of different groups share a few of its values. If "
+        "each such value is one account, whose rows belong together, pass the column as clusters= (--cluster)."
+    )
+    return Finding(Check.PERSONS, question, (_IF_PLACEHOLDERS,))
 
 
 def _mark_copies(found: Dependence, role: str, copies: np.ndarray, stated: Statements) -> None:

@@ -11,6 +11,7 @@ import pandas as pd
 from fairfront.core.attributes import Attributes, CellRules
 from fairfront.core.columns import cluster_codes
 from fairfront.core.findings import Check, Finding, Statement, Statements
+from fairfront.core.grouping import Grouping
 from fairfront.core.types import ColumnName
 from fairfront.data.checks.association import joint
 from fairfront.data.checks.columns import Screening, screen
@@ -61,7 +62,7 @@ def inspect_rows(
         thinning: The most rows of its training that one of the training rows stands for.
     """
     first_role, training = next(iter(rows.items()))
-    codes, named = group_codes(given[first_role].attributes, protected, training.position)
+    codes, named = _group_codes(given[first_role].attributes, protected, training.position)
     ids = given[first_role].cluster_ids
     persons = None if ids is None else cluster_codes(ids)[training.position]
     columns = screen(training.X, training.levels, codes, named, answers.keep, answers.drop, own_model, persons)
@@ -105,7 +106,14 @@ def _with_later_persons(columns: Screening, rows: Mapping[str, CodedRows]) -> Sc
     return replace(columns, identities=columns.identities | persons)
 
 
-def group_codes(
+def group_pattern(attributes: Attributes, grouping: Grouping, protected: Collection[ColumnName]) -> np.ndarray:
+    """A code for each row's groups in the protected attributes together."""
+    rules = {name: own for name, own in grouping.rules(attributes).items() if name in protected}
+    (pattern, *_), _ = _group_codes(attributes, rules, np.arange(len(attributes.rows)))
+    return pattern
+
+
+def _group_codes(
     attributes: Attributes, protected: Mapping[ColumnName, CellRules], positions: np.ndarray
 ) -> tuple[list[np.ndarray], list[ColumnName]]:
     """Each way to group the rows at these positions, and the names of the columns that the groups came from."""

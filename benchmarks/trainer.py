@@ -1,0 +1,126 @@
+"""`Steering` in the Hugging Face Trainer: where a fine-tuned transformer ends on new rows, and what a step costs.
+
+It is meant for a GPU, on which each part takes a few minutes.
+"""
+
+import tempfile
+import time
+import warnings
+
+import numpy as np
+import pandas as pd
+import torch
+import transformers
+
+import fairfront as ff
+from benchmarks import datasets
+from benchmarks.datasets import Part
+from benchmarks.measures import show
+from fairfront.data.text import DEFAULT_ENCODER
+
+PARITY, FALSE_ALARMS = "demographic_parity", "false_positive_rate_parity"
+EPOCHS, BATCH = 3, 32
+TIMED_STEPS, TIMED_TOKENS = 40, 128
+
+
+def cases(folder):
+    """Groups of thousands of rows, so that a test gap is sure to about 0.01."""
+    posts = pd.read_csv(folder / "hatexplain/posts.csv.gz")
+    about_race = Part(posts.text.to_numpy(), posts.hate.to_numpy(int), posts.race.notna().to_numpy())
+    adult = datasets.load(folder, "adult")
+    in_words = adult._replace(X=np.array([", ".join(map(str, row)) for row in adult.X.to_numpy()], dtype=object))
+    return {
+        "HateXplain, parity": (about_race, PARITY, 0.1),
+        "HateXplain, false alarms": (about_race, FALSE_ALARMS, 0.05),
+        "Adult in words, parity": (in_words, PARITY, 0.05),
+    }
+
+
+def items(tokenizer, part):
+    tokens = tokenizer(list(part.X), truncation=True, max_length=128)["input_ids"]
+    return [{"input_ids": own, "labels": int(label)} for own, label in zip(tokens, part.y)]
+
+
+def arguments(folder, **options):
+    quiet = {"report_to": [], "disable_tqdm": True, "save_strategy": "no", "logging_strategy": "no"}
+    sizes = {"per_device_train_batch_size": BATCH, "per_device_eval_batch_size": 256}
+    return transformers.TrainingArguments(folder, bf16=torch.cuda.is_available(), **quiet, **sizes, **options)
+
+
+def fine_tuned(encoder, parts, constraint, seed, steered):
+    train, validation, test = parts
+    transformers.set_seed(seed)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(encoder)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(encoder, num_labels=2, dtype=torch.float32)
+    steering = ff.Steering(train.y, sensitive_features=train.s, constraints=constraint, validation=validation[1:])
+    with tempfile.TemporaryDirectory() as folder:
+        trainer = (steering.trainer if steered else transformers.Trainer)(
+            model,
+            arguments(folder, num_train_epochs=EPOCHS, eval_strategy="steps", eval_steps=1 / (4 * EPOCHS), seed=seed),
+            train_dataset=items(tokenizer, train),
+            eval_dataset=items(tokenizer, validation),
+            processing_class=tokenizer,
+        )
+        trainer.remove_callback(transformers.PrinterCallback)
+        trainer.train()
+        decided = trainer.predict(items(tokenizer, test)).predictions.argmax(axis=1)
+    counted = test.y == 0 if constraint.criterion == FALSE_ALARMS else test.y >= 0
+    rates = [decided[counted & (test.s == group)].mean() for group in np.unique(test.s)]
+    return {"gap": np.ptp(rates), "accuracy": np.mean(decided == test.y)}
+
+
+class StepTimes(transformers.TrainerCallback):
+    def __init__(self):
+        self.ends = []
+
+    def on_step_end(self, *_, **__):
+        self.ends.append(time.perf_counter())
+
+
+def step_seconds(model, steered):
+    """The median of the steps. The weights and tokens are random, which a step's time does not depend on."""
+    random, rows = np.random.default_rng(0), 20_000
+    y, group = random.integers(2, size=rows), random.integers(5, size=rows)
+    tokens = random.integers(1_000, size=(rows, TIMED_TOKENS))
+    dataset = [{"input_ids": torch.as_tensor(own), "labels": int(label)} for own, label in zip(tokens, y)]
+    steering = ff.Steering(y, sensitive_features=group, constraints=ff.Constraint("equalized_odds", max_gap=0.05))
+    make, times = steering.trainer if steered else transformers.Trainer, StepTimes()
+    with tempfile.TemporaryDirectory() as folder:
+        trainer = make(model, arguments(folder, max_steps=TIMED_STEPS), train_dataset=dataset, callbacks=[times])
+        trainer.remove_callback(transformers.PrinterCallback)
+        trainer.train()
+    return np.median(np.diff(times.ends))
+
+
+def overhead(config, rounds):
+    model = transformers.AutoModelForSequenceClassification.from_config(config, dtype=torch.float32)
+    plain, steered = np.median(
+        [[step_seconds(model, steers) for steers in (False, True)] for _ in range(rounds)], axis=0
+    )
+    return {"plain ms": 1000 * plain, "steered ms": 1000 * steered, "added": steered / plain - 1}
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    transformers.logging.set_verbosity_error()
+    parser = datasets.parser(__doc__)
+    parser.add_argument("--parts", nargs="+", default=["gaps", "steps"])
+    parser.add_argument("--encoder", default=DEFAULT_ENCODER)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--develop", action="store_true", help="stay outside the pool of test rows")
+    given = parser.parse_args()
+    if "gaps" in given.parts:
+        table = {}
+        for name, (whole, criterion, tolerance) in cases(given.data).items():
+            constraint = ff.Constraint(criterion, max_gap=tolerance)
+            for seed in given.seeds:
+                parts = datasets.split(whole, seed, given.develop)
+                plain, own = (fine_tuned(given.encoder, parts, constraint, seed, steers) for steers in (False, True))
+                table[name, tolerance, seed] = own | {f"plain {key}": value for key, value in plain.items()}
+        show("Fine-tuning to a tolerance", pd.DataFrame(table).T)
+    if "steps" in given.parts:
+        configs = {
+            "MiniLM": transformers.AutoConfig.from_pretrained(given.encoder),
+            "BERT base": transformers.BertConfig(),
+        }
+        show("A step", pd.DataFrame({name: overhead(own, rounds=5) for name, own in configs.items()}).T)
