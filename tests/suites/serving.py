@@ -93,9 +93,10 @@ def native_answers(library, path, X, offset):
     import safetensors.torch
     import torch
 
-    module = torch.nn.Sequential(torch.nn.Linear(5, 8), torch.nn.ReLU(), torch.nn.Linear(8, 1))
+    heads = beside(path, "decision").get("heads", [0])
+    module = torch.nn.Sequential(torch.nn.Linear(5, 8), torch.nn.ReLU(), torch.nn.Linear(8, len(heads)))
     safetensors.torch.load_model(module, path)
-    return module(torch.tensor(X, dtype=torch.float32)).sigmoid().detach().numpy()
+    return module(torch.tensor(X, dtype=torch.float32)).sigmoid()[:, heads].amax(dim=1).detach().numpy()
 
 
 def serve(library, path, X, own, offset):

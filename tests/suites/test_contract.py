@@ -51,6 +51,9 @@ def rows_of(task, columns, seed):
         "claims": random.poisson(exposure * np.exp(score - 1)) * 1.0,
     }
     features = {"all": X, "numbers": X[NUMBERS], "array": numbers(ROWS, seed).X}[columns]
+    if task == "heads":
+        X, y, s = numbers(ROWS, seed)
+        return ff.Rows(X, pd.DataFrame({"high": y * (X[:, 2] > 0), "low": y * (X[:, 2] <= 0)}), s)
     return ff.Rows(features, labels[task], s, offset=np.log(exposure) if task == "claims" else None)
 
 
@@ -81,7 +84,22 @@ def above_half(model, rows):
 
 
 def module_decisions(module, rows):
-    return (module(torch.tensor(rows.X, dtype=torch.float32))[:, 0] > 0).numpy() * 1
+    return (module(torch.tensor(rows.X, dtype=torch.float32)) > 0).any(dim=1).numpy() * 1
+
+
+def with_two_heads(rows):
+    module = mlp(outputs=2)
+    optimizer = torch.optim.Adam(module.parameters(), 0.03)
+    X, labels = (torch.tensor(np.asarray(each), dtype=torch.float32) for each in rows[:2])
+    for _ in range(100):
+        optimizer.zero_grad()
+        torch.nn.functional.binary_cross_entropy_with_logits(module(X), labels).backward()
+        optimizer.step()
+    return module
+
+
+def head_option(name):
+    return {"head": "any"} if CASES[name].task == "heads" else {}
 
 
 def scorecard():
@@ -178,6 +196,7 @@ if find_spec("torch"):
     CASES["module"] = Case(
         "torch", "binary", lambda rows: fitted(mlp(), Part(*rows[:3])), "safetensors onnx", "array", module_decisions
     )
+    CASES["any head"] = Case("torch", "heads", with_two_heads, "safetensors onnx", "array", module_decisions)
 EXPORTS = [(name, suffix) for name, case in CASES.items() for suffix in case.suffixes.split()]
 
 
@@ -193,9 +212,9 @@ def repaired(name):
     case = CASES[name]
     training, validation, holdout = (rows_of(case.task, case.columns, seed) for seed in (1, 2, 3))
     model = case.fit(training)
-    criterion = "demographic_parity" if case.task in ("binary", "classes") else "mean_parity"
+    criterion = "demographic_parity" if case.task in ("binary", "classes", "heads") else "mean_parity"
     roles = {"validation": validation, "holdout": holdout}
-    front = ff.repair(model, **training._asdict(), **roles, constraints=criterion, points=4)
+    front = ff.repair(model, **training._asdict(), **roles, constraints=criterion, points=4, **head_option(name))
     return Repaired(model, front, training, holdout)
 
 
@@ -235,7 +254,7 @@ def test_the_model_that_is_handed_back_has_the_points_figures(name):
 @pytest.mark.parametrize("name", CASES)
 def test_the_model_that_is_handed_back_can_be_read_again(name):
     _, front, _, rows = repaired(name)
-    again = ff.front_of([front[-1].model], validation=rows, task=front[-1].predictor.target.task)
+    again = ff.front_of([front[-1].model], validation=rows, task=front[-1].predictor.target.task, **head_option(name))
     assert_same(again[0].predict(rows.X, offset=rows.offset), front[-1].predict(rows.X, offset=rows.offset))
 
 
@@ -248,6 +267,15 @@ def test_a_regressor_keeps_its_total_and_its_range(name):
         assert after.sum() == pytest.approx(before.sum(), rel=1e-3)
         if name != "catboost amount":  # a sum of trees under the squared error has no range of its own
             assert after.min() > 0 and (CASES[name].task != "share" or after.max() < 1)
+
+
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.task in ("binary", "heads")])
+def test_contributions_add_up_to_the_served_score_in_any_batch(name):
+    _, front, _, rows = repaired(name)
+    point, X = front[-1], rows.X[:6]
+    parts = point.contributions(X, favorable=1).to_numpy()
+    assert np.ptp(parts.sum(axis=1) - point.decision_function(X)) < 1e-3
+    assert point.contributions(X[3:4], favorable=1).to_numpy()[0] == pytest.approx(parts[3], abs=1e-4)
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -81,6 +81,16 @@ class CodedRows:
             error_costs=None if self.error_costs is None else self.error_costs[rows],
         )
 
+    def followed_by(self, other: "CodedRows") -> "CodedRows":
+        """Both sets of rows as one, with labels, groups and costs alone. The weights of each get a mean of one."""
+        parts = (self, other)
+        y = np.concatenate([part.y for part in parts])
+        weights = np.concatenate([part.weights / part.weights.mean() for part in parts])
+        rows = CodedRows(None, y, self.groups.followed_by(other.groups), weights, np.arange(len(y)), self.target)
+        if self.error_costs is None:
+            return rows
+        return replace(rows, error_costs=np.vstack([np.asarray(part.error_costs) for part in parts]))
+
     def cost_of_error(self, costs: Costs) -> np.ndarray:
         """For a binary label: what it costs to get each row's wrong."""
         assert isinstance(self.target, Binary)

@@ -7,6 +7,9 @@ import numpy as np
 from fairfront.data.rows import CodedRows
 from fairfront.errors import InputError
 
+FOLDS = 4
+"""In cross-fitting. Each fold's model has three quarters of the rows, which is near enough to the whole."""
+
 
 def split(rows: CodedRows, shares: Sequence[float], seed: int) -> list[CodedRows]:
     """Split at random, stratified by label and group, and keep each cluster whole. Strata of one row are fine.

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from fairfront.data.rows import CodedRows, is_table, is_text
-from fairfront.data.splitting import split
+from fairfront.data.splitting import FOLDS, split
 from fairfront.front.search import Search
 from fairfront.methods import plain
 from fairfront.methods.default_model import Tuning, fit_table_model, fit_text_head
@@ -25,8 +25,6 @@ from fairfront.models.base import Boostable, Model, Reader
 from fairfront.models.linear import DenseEstimator
 from fairfront.models.predictor import Predictor
 
-FOLDS = 4
-"""Each fold's model has three quarters of the rows, which is near enough to the whole."""
 LEAST_OF_EACH = 20
 """Cross-fitting needs so many rows or clusters of each label, so that every fold has some."""
 LEAST_SPREAD = 0.25

@@ -117,7 +117,7 @@ class Curvature:
         self._row_curvatures = second * self.shares[:, None, None]
         self.ridge = np.asarray(loss.ridge + damping, self.dtype)
         if shrinkage:
-            self.ridge = self.ridge + shrinkage * self.probed_diagonal(centred=True)
+            self.ridge = self.ridge + shrinkage * self._probed_diagonal(centred=True)
 
     @cached_property
     def _sample(self) -> tuple[Derivatives, np.ndarray]:
@@ -154,9 +154,9 @@ class Curvature:
 
     def diagonal(self) -> np.ndarray:
         """Estimate a linear model's diagonal. Shape (parameters,)."""
-        return self.probed_diagonal(centred=False) + self.ridge
+        return self._probed_diagonal(centred=False) + self.ridge
 
-    def probed_diagonal(self, centred: bool) -> np.ndarray:
+    def _probed_diagonal(self, centred: bool) -> np.ndarray:
         """Estimate the diagonal without the ridge, from random signs on the rows. `centred` centres the features."""
         derivatives, curvatures = self._sample
         by_output = np.einsum("nkk->nk", curvatures)

@@ -2,10 +2,11 @@
 
 A pretrained classifier was fitted to other people's labels, and differences between groups do not show what it could
 gain. So the layer is fitted again, under a penalty on its change that validation rows choose. If it is then clearly
-better, a second path starts from it.
+better, the path starts from it. That fit and the path use the training and validation rows together, each row by
+the scores of a fit that has not seen it.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,10 +14,10 @@ from scipy.optimize import minimize
 
 from fairfront.core.costs import calibration
 from fairfront.data.rows import CodedRows
-from fairfront.front.search import Candidate
-from fairfront.methods.curvature import Curvature
+from fairfront.data.splitting import FOLDS, split
+from fairfront.front.search import Candidate, Search
 from fairfront.methods.repair import Repair
-from fairfront.models.base import TrainingLoss, loss_derivatives
+from fairfront.models.base import loss_derivatives
 from fairfront.models.corrections import Corrected, ParameterDirections
 
 PENALTIES = (1e-1, 1e-2, 1e-3, 1e-4)
@@ -24,90 +25,144 @@ PENALTIES = (1e-1, 1e-2, 1e-3, 1e-4)
 features get more alike."""
 CLEAR_GAIN = 2.0
 """In standard errors of the validation rows' loss. A refit that gains nothing seldom shows so much."""
-REFITTED_NOTE = (
-    "The last layer does clearly better on validation rows once it is fitted to these labels. The points marked "
-    '"(refitted)" start from that fit, and change more decisions than the others.'
+_NOTE = (
+    "The last layer does clearly better on validation rows once it is fitted to these labels, so the repairs start "
+    "from that fit. They change more decisions than a small correction would, and their validation figures are "
+    "cross-fitted."
 )
 _MOST_ROWS = 20_000
-"""About twenty for each weight of a usual layer."""
-_ITERATIONS = 150
-"""Of L-BFGS for each penalty, from the solution for the one before."""
+"""Of each role. They are about twenty for each weight of a usual layer."""
 _FULL_CELL_ROWS = 30
 """A smaller cell, such as a rare mixture of memberships, gets a share in proportion to its rows."""
-_LEAST_VARIANCE = 1e-8
-"""As a share of the largest. A weight with less is a bias, or belongs to another head."""
+_LEAST_SPREAD = 1e-4
+"""As a share of the largest. A feature with less is constant, up to rounding."""
+_USUAL_CURVATURE = 0.15
+"""About the mean of p(1-p). It only scales the solver's variables."""
 
 
-def refitted_candidates(repair: Repair, path: Callable[[Repair], list[Candidate]]) -> list[Candidate]:
-    """Return the refitted layer and the path from it, as corrections of the original; or nothing."""
-    change = _clearly_better_change(repair)
-    if change is None:
-        return []
+def from_refitted(repair: Repair, path: Callable[[Repair], Search]) -> Search | None:
+    """Return the path from the refitted layer, as corrections of the original. None unless that is clearly better."""
+    penalty = _clearly_better_penalty(repair)
+    if penalty is None:
+        return None
     original = repair.differentiable
-    refitted = replace(repair, predictor=repair.predictor.with_model(original.moved(change)))
-    onward = [each.model for each in path(refitted) if isinstance(each.model, Corrected)]
+    steering = repair.validation.labelled().sample(_MOST_ROWS, repair.seed)
+    pool = _pooled(steering, repair.training.without_copies().sample(_MOST_ROWS, repair.seed))
+    change, out_of_fold = _cross_fitted(repair, pool, penalty)
+    refitted = repair.predictor.with_model(original.moved(change))
+    onward = path(replace(repair, predictor=refitted, training=pool, validation=pool, out_of_fold=out_of_fold))
+    if onward.on_validation is None:
+        return None
 
-    vectors = change[None]
-    if onward:
-        assert isinstance(onward[0].directions, ParameterDirections)
-        vectors = np.vstack([vectors, onward[0].directions.vectors])
-    directions = ParameterDirections(vectors)
-    steps = [np.eye(len(vectors), 1), *(np.vstack([[1.0], each.step]) for each in onward)]
-    return [Candidate(Corrected(original, directions, step), label="(refitted)") for step in steps]
+    steps = [each.model for each in onward.candidates if isinstance(each.model, Corrected)]
+    vectors = [change[None]]
+    for first in steps[:1]:
+        assert isinstance(first.directions, ParameterDirections)
+        vectors.append(first.directions.vectors)
+    directions = ParameterDirections(np.vstack(vectors))
+    whole_steps = [np.eye(len(directions.vectors), 1), *(np.vstack([[1.0], each.step]) for each in steps)]
+    candidates = [Candidate(Corrected(original, directions, step), label="(refitted)") for step in whole_steps]
+    found = Search(
+        repair.predictor,
+        [Candidate(original, original=True), *candidates],
+        onward.costs,
+        onward.settings | {"refitting_penalty": penalty},
+        [*onward.notes, _NOTE],
+    )
+
+    on_validation = found.scores_on(repair.validation)
+    were_fitted = np.searchsorted(repair.validation.position, steering.position)
+    on_validation[1:, were_fitted] = onward.on_validation[:, : len(steering)]
+    return replace(found, on_validation=on_validation)
 
 
-def _clearly_better_change(repair: Repair) -> np.ndarray | None:
-    """Each model's loss is taken after its best rescaling and shift, which the first path has no need to refit for."""
+def _pooled(first: CodedRows, second: CodedRows) -> CodedRows:
+    """Both sets of rows, with the body's features, their offsets and their clusters."""
+    parts = (first, second)
+    pool = replace(first.followed_by(second), X=np.vstack([np.asarray(part.X) for part in parts]))
+    if first.offset is not None:
+        pool = replace(pool, offset=np.concatenate([np.asarray(part.offset) for part in parts]))
+    own, other = (np.arange(len(part)) if part.clusters is None else part.clusters for part in parts)
+    return replace(pool, clusters=np.concatenate([own, other + own.max() + 1]))
+
+
+def _cross_fitted(repair: Repair, pool: CodedRows, penalty: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean of the folds' changes, and each row's score under the change that was fitted without it."""
+    changes, out_of_fold = [], np.empty((len(pool), 1))
+    for fold in split(pool, [1] * FOLDS, repair.seed):
+        others = pool.take(np.setdiff1d(pool.position, fold.position))
+        (change,) = _refits(repair, others, [penalty])
+        out_of_fold[fold.position] = _scores(repair, fold, change)
+        changes.append(change)
+    return np.mean(changes, axis=0), out_of_fold
+
+
+def _scores(repair: Repair, rows: CodedRows, change: np.ndarray) -> np.ndarray:
+    return rows.with_offset(repair.differentiable.moved(change).scores(repair.features(rows)))
+
+
+def _clearly_better_penalty(repair: Repair) -> float | None:
+    """Each model's loss is taken after its best rescaling and shift, which the path has no need to refit for."""
     validation = repair.validation.labelled().sample(_MOST_ROWS, repair.seed)
-    features, weights = repair.features(validation), _shares(repair, validation)
+    if np.bincount(validation.y, minlength=2).min() < _FULL_CELL_ROWS:
+        return None
+    shares = _shares(repair, validation)
 
     def losses(change: np.ndarray) -> np.ndarray:
-        scores = validation.with_offset(repair.differentiable.moved(change).scores(features))
-        slope, offset = calibration(scores[:, 0], validation.y, weights * len(weights))
+        scores = _scores(repair, validation, change)
+        slope, offset = calibration(scores[:, 0], validation.y, shares * len(shares))
         return validation.target.loss(slope * scores + offset, validation.y)
 
     before = losses(np.zeros(repair.differentiable.size))
     best, gains = None, np.zeros(len(before))
-    for change in _refits(repair):
+    training = repair.training.sample(_MOST_ROWS, repair.seed)
+    for penalty, change in zip(PENALTIES, _refits(repair, training, PENALTIES)):
         own_gains = before - losses(change)
-        if best is not None and weights @ own_gains <= weights @ gains:
+        if best is not None and shares @ own_gains <= shares @ gains:
             break
-        best, gains = change, own_gains
-    error = np.sqrt(weights**2 @ (gains - weights @ gains) ** 2)
-    return best if weights @ gains > CLEAR_GAIN * error else None
+        best, gains = penalty, own_gains
+    error = np.sqrt(shares**2 @ (gains - shares @ gains) ** 2)
+    return best if shares @ gains > CLEAR_GAIN * error else None
 
 
-def _refits(repair: Repair) -> Iterator[np.ndarray]:
-    """Yield the change of the parameters under each of the penalties."""
-    rows = repair.training.sample(_MOST_ROWS, repair.seed)
-    derivatives, shares = repair.derivatives(rows), _shares(repair, rows)
-    variances, mean_squares = _feature_moments(repair, rows)
-    # A bias has no variance, and so no penalty. A weight that this head does not read has no gradient, and stays.
-    is_weight = variances > _LEAST_VARIANCE * variances.max()
-    units = np.sqrt(np.where(is_weight, variances, np.where(mean_squares > 0, mean_squares, 1)))
+def _refits(repair: Repair, rows: CodedRows, penalties: Sequence[float]) -> Iterator[np.ndarray]:
+    """Yield the change of the parameters under each of the penalties.
 
-    def penalised_loss(standardised: np.ndarray, penalty: float) -> tuple[float, np.ndarray]:
-        scores = derivatives.scores + derivatives.jvp((standardised / units)[None])[0]
-        slopes, _ = loss_derivatives(rows.target, scores, rows.y)
-        (gradient,) = derivatives.vjp((shares[:, None] * slopes)[None])
-        penalised = standardised * is_weight
-        loss = shares @ rows.target.loss(scores, rows.y) + penalty / 2 * penalised @ penalised
-        return float(loss), gradient / units + penalty * penalised
+    A body's features are much alike, so the solver works along their principal axes, each on a scale of its own.
+    """
+    X, shares = np.asarray(rows.X, dtype=float), _shares(repair, rows)
+    scores = _scores(repair, rows, np.zeros(repair.differentiable.size))
+    of_bias = _gradient_at(repair, np.zeros(X.shape[1]))
+    has_bias = bool(of_bias.any())
+    centre = shares @ X * has_bias
+    spreads = np.sqrt(shares @ (X - centre) ** 2)
+    spreads[spreads <= _LEAST_SPREAD * spreads.max()] = np.inf
+    standardised = (X - centre) / spreads
+    variances, axes = np.linalg.eigh(standardised.T * shares @ standardised)
+    along_axes = np.column_stack([standardised @ axes, np.full(len(X), float(has_bias))])
 
-    solution = np.zeros(len(units))
-    for penalty in PENALTIES:
-        options = {"maxiter": _ITERATIONS}
-        solution = minimize(penalised_loss, solution, (penalty,), "L-BFGS-B", jac=True, options=options).x
-        yield solution / units
+    def penalised_loss(variables: np.ndarray, scales: np.ndarray, ridge: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = variables * scales
+        moved = scores + (along_axes @ weights)[:, None]
+        slopes, _ = loss_derivatives(rows.target, moved, rows.y)
+        loss = shares @ rows.target.loss(moved, rows.y) + ridge @ weights**2 / 2
+        return float(loss), scales * (shares * slopes[:, 0] @ along_axes + ridge * weights)
+
+    for penalty in penalties:
+        ridge = np.append(np.full(len(variances), penalty), 0.0)
+        scales = 1 / np.sqrt(_USUAL_CURVATURE * np.append(variances, 1.0) + ridge)
+        solution = scales * minimize(penalised_loss, np.zeros(len(scales)), (scales, ridge), "L-BFGS-B", jac=True).x
+        weights = axes @ solution[:-1] / spreads
+        # The gradient at a row of features has those features in the places of the weights that this head reads.
+        of_weights = _gradient_at(repair, weights) - of_bias
+        change = of_weights * (weights @ weights) / (of_weights @ of_weights or 1.0)
+        yield change + of_bias * (solution[-1] - centre @ weights) / (of_bias @ of_bias or 1.0)
 
 
-def _feature_moments(repair: Repair, rows: CodedRows) -> tuple[np.ndarray, np.ndarray]:
-    """For each parameter, the variance and the mean square of the feature that it multiplies."""
-    derivatives = repair.derivatives(rows)
-    ones = np.ones((len(rows), 1))
-    flat = TrainingLoss(lambda scores, y: (ones, ones[..., None]), ones[:, 0], 0.0)
-    curvature = Curvature(derivatives, rows.y, flat, 0.0, len(rows), repair.seed)
-    return curvature.probed_diagonal(centred=True), curvature.probed_diagonal(centred=False)
+def _gradient_at(repair: Repair, features: np.ndarray) -> np.ndarray:
+    """Of the score of one row, in the parameters."""
+    (gradient,) = repair.differentiable.jacobian(features[None]).vjp(np.ones((1, 1, 1)))
+    return np.asarray(gradient, dtype=float)
 
 
 def _shares(repair: Repair, rows: CodedRows) -> np.ndarray:

@@ -19,6 +19,7 @@ import numpy as np
 
 from fairfront.core.cells import Cells
 from fairfront.core.costs import Costs
+from fairfront.core.labels import separation
 from fairfront.core.outcomes import DECISIONS, LOSSES
 from fairfront.core.sampling import row_sampler
 from fairfront.data.rows import CodedRows
@@ -29,7 +30,7 @@ from fairfront.methods.path.directions import FittedDirections, Linearisation, d
 from fairfront.methods.path.level import NO_INTERCEPT, at_own_level, intercept_is_free
 from fairfront.methods.path.objective import OBJECTIVES, WalkObjective
 from fairfront.methods.path.parameters import last_layer_of, parameter_directions
-from fairfront.methods.path.refit import REFITTED_NOTE, refitted_candidates
+from fairfront.methods.path.refit import from_refitted
 from fairfront.methods.path.smoothed import SteeringRows
 from fairfront.methods.path.trees import tree_directions
 from fairfront.methods.path.walk import Linearise, walk
@@ -71,14 +72,25 @@ class _ScoredRows(NamedTuple):
 
 
 def repair_path(repair: Repair, costs: Costs, points: int) -> Search:
-    """Return the path from the model, and for a network's last layer, any path from a refit of it."""
-    found = _path(repair, costs, points)
+    """Return the path from the model, or from a refit of a network's last layer if that is clearly better."""
     if not repair.is_head or repair.predictor.binary is None:
-        return found
-    refitted = refitted_candidates(repair, lambda start: _path(start, costs, points).candidates)
-    if not refitted:
-        return found
-    return replace(found, candidates=found.candidates + refitted, notes=[*found.notes, REFITTED_NOTE])
+        return _path(repair, costs, points)
+    found = None
+    # A refit to the label of any head would overwrite each head's own meaning. A volume needs the model's own scores.
+    if not repair.differentiable.has_kinks and costs.volume is None:
+        found = from_refitted(repair, lambda start: _path(start, costs, points))
+    return _without_reversed(found or _path(repair, costs, points), repair)
+
+
+def _without_reversed(found: Search, repair: Repair) -> Search:
+    """A narrow last layer may close a gap only by turning its scores against the labels, which is no repair."""
+    scores = found.scores_on(repair.validation) if found.on_validation is None else found.on_validation
+    kept = [
+        place
+        for place, candidate in enumerate(found.candidates)
+        if candidate.original or not separation(scores[place, :, 0], repair.validation.y) < 0
+    ]
+    return replace(found, candidates=[found.candidates[place] for place in kept], on_validation=scores[kept])
 
 
 def _path(repair: Repair, costs: Costs, points: int) -> Search:
@@ -94,7 +106,9 @@ def _path(repair: Repair, costs: Costs, points: int) -> Search:
     steering = validation
     effects = fitted.on_validation
     if fitted.on_training is not None and _training_may_steer(repair, objective, cells, training, validation):
-        steering = _joined(training, validation)
+        steering = _ScoredRows(
+            training.rows.followed_by(validation.rows), np.vstack([training.scores, validation.scores])
+        )
         effects = np.vstack([fitted.on_training, effects])
 
     original = Candidate(model, original=True)
@@ -168,12 +182,13 @@ def _sampled_rows(repair: Repair) -> tuple[_ScoredRows, _ScoredRows]:
     validation = repair.validation.sample(MOST_VALIDATION_ROWS, repair.seed)
     places = np.searchsorted(repair.validation.position, validation.position)
     validation_scores = repair.validation_scores[places]
+    if repair.out_of_fold is not None:  # the two are the same rows
+        return _ScoredRows(validation, validation_scores), _ScoredRows(validation, validation_scores)
 
     # If the gap is judged without weights, it is steered without them.
     weighted = bool((validation.weights != 1).any())
     training = _thinned(repair.training.without_copies(), weighted, repair.seed)
-    are_same_rows = repair.out_of_fold is not None
-    training_scores = validation_scores if are_same_rows else training.with_offset(repair.predictor.scores(training.X))
+    training_scores = training.with_offset(repair.predictor.scores(training.X))
     return _ScoredRows(training, training_scores), _ScoredRows(validation, validation_scores)
 
 
@@ -229,18 +244,6 @@ def _training_may_steer(
     training_error = objective.squared_error(training.rows, training.scores)
     validation_error = objective.squared_error(validation.rows, validation.scores)
     return training_error >= least_share * validation_error
-
-
-def _joined(first: _ScoredRows, second: _ScoredRows) -> _ScoredRows:
-    """Return both sets of rows as one, without their features. The weights of each set get a mean of one."""
-    parts = [first.rows, second.rows]
-    y = np.concatenate([part.y for part in parts])
-    weights = np.concatenate([part.weights / part.weights.mean() for part in parts])
-    groups = first.rows.groups.followed_by(second.rows.groups)
-    rows = CodedRows(None, y, groups, weights, np.arange(len(y)), first.rows.target)
-    if first.rows.error_costs is not None:
-        rows = replace(rows, error_costs=np.vstack([np.asarray(part.error_costs) for part in parts]))
-    return _ScoredRows(rows, np.vstack([first.scores, second.scores]))
 
 
 def _on_walks_scale(fitted: FittedDirections, objective: WalkObjective, with_training: bool) -> Linearise | None:

@@ -146,6 +146,8 @@ def _settle(
             x = problem.solve(x, tolerance, reach=max(0.5**done, LEAST_REACH))
             scores, effects = linearise(smoothed.step(x))
             smoothed.linearise(x, scores, effects)
+            if np.abs(x - before).max() < SETTLED and problem.insists_on(x, tolerance):
+                continue
         if np.abs(x - before).max() < SETTLED:
             break
     return x
