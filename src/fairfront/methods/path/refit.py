@@ -91,7 +91,7 @@ def _cross_fitted(repair: Repair, pool: CodedRows, penalty: float) -> tuple[np.n
     changes, out_of_fold = [], np.empty((len(pool), 1))
     for fold in split(pool, [1] * FOLDS, repair.seed):
         others = pool.take(np.setdiff1d(pool.position, fold.position))
-        (change,) = _refits(repair, others, [penalty])
+        (change,) = _refits(repair, others, _fitting_weights(repair, others), [penalty])
         out_of_fold[fold.position] = _scores(repair, fold, change)
         changes.append(change)
     return np.mean(changes, axis=0), out_of_fold
@@ -106,7 +106,7 @@ def _clearly_better_penalty(repair: Repair) -> float | None:
     validation = repair.validation.labelled().sample(_MOST_ROWS, repair.seed)
     if np.bincount(validation.y, minlength=2).min() < _FULL_CELL_ROWS:
         return None
-    shares = _shares(repair, validation)
+    shares = validation.weights / validation.weights.sum()
 
     def losses(change: np.ndarray) -> np.ndarray:
         scores = _scores(repair, validation, change)
@@ -116,7 +116,7 @@ def _clearly_better_penalty(repair: Repair) -> float | None:
     before = losses(np.zeros(repair.differentiable.size))
     best, gains = None, np.zeros(len(before))
     training = repair.training.sample(_MOST_ROWS, repair.seed)
-    for penalty, change in zip(PENALTIES, _refits(repair, training, PENALTIES)):
+    for penalty, change in zip(PENALTIES, _refits(repair, training, training.weights, PENALTIES)):
         own_gains = before - losses(change)
         if best is not None and shares @ own_gains <= shares @ gains:
             break
@@ -125,12 +125,14 @@ def _clearly_better_penalty(repair: Repair) -> float | None:
     return best if shares @ gains > CLEAR_GAIN * error else None
 
 
-def _refits(repair: Repair, rows: CodedRows, penalties: Sequence[float]) -> Iterator[np.ndarray]:
+def _refits(
+    repair: Repair, rows: CodedRows, row_weights: np.ndarray, penalties: Sequence[float]
+) -> Iterator[np.ndarray]:
     """Yield the change of the parameters under each of the penalties.
 
     A body's features are much alike, so the solver works along their principal axes, each on a scale of its own.
     """
-    X, shares = np.asarray(rows.X, dtype=float), _shares(repair, rows)
+    X, shares = np.asarray(rows.X, dtype=float), row_weights / row_weights.sum()
     scores = _scores(repair, rows, np.zeros(repair.differentiable.size))
     of_bias = _gradient_at(repair, np.zeros(X.shape[1]))
     has_bias = bool(of_bias.any())
@@ -165,11 +167,11 @@ def _gradient_at(repair: Repair, features: np.ndarray) -> np.ndarray:
     return np.asarray(gradient, dtype=float)
 
 
-def _shares(repair: Repair, rows: CodedRows) -> np.ndarray:
-    """Each row's share of the loss. For the worst group's accuracy, every cell has the same share, as in DFR."""
+def _fitting_weights(repair: Repair, rows: CodedRows) -> np.ndarray:
+    """For the worst group's accuracy, every cell has the same weight, as in DFR."""
     weights = rows.weights
     if any(each.constraint.criterion == "worst_group_accuracy" for each in repair.constraints):
         _, cell = np.unique(rows.groups.pattern * 2 + rows.y, return_inverse=True)
         sizes = np.bincount(cell)
         weights = weights / np.bincount(cell, weights)[cell] * np.minimum(sizes / _FULL_CELL_ROWS, 1)[cell]
-    return weights / weights.sum()
+    return weights
