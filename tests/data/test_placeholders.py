@@ -99,3 +99,10 @@ def test_an_id_is_known_in_another_role_without_its_leading_zeros(stated):
         rows, holdout = earlier.fit, later._replace(X=later.X.assign(id=padded))
     with pytest.raises(ff.InputError, match="split_by_time"):
         ff.train(**rows, holdout=holdout)
+
+
+def test_the_statement_holds_for_stated_clusters_too():
+    X, y, s = visits(0, "GUEST")
+    rows = {"X": X[["x"]], "y": y, "sensitive_features": s, "constraints": PARITY}
+    stated = ff.train(**rows, clusters=X.id, assume="placeholder_ids")
+    assert stated[0].audit.gap() == ff.train(**rows, clusters=X.id.mask(X.id == "GUEST"))[0].audit.gap()

@@ -6,6 +6,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
 import fairfront as ff
@@ -221,3 +222,28 @@ def test_a_last_layer_that_was_fitted_to_other_labels_is_refitted(module):
 
 def test_a_last_layer_that_is_at_its_best_is_not_refitted(fronts):
     assert not any(point.label for front in fronts.values() for point in front)
+
+
+@pytest.mark.parametrize("options", [{"threshold": 0.2}, {"favorable_rate": 0.8, "favorable": 0}])
+def test_a_heads_change_is_counted_at_the_points_threshold(module, options):
+    few = rows(1, count=900)
+    front = ff.repair(module, *TRAINING[:2], head="any", **GIVEN | {"validation": few}, **options, points=3)
+    before, after = (logits(p.model, few.X) > logit(p.threshold) for p in (original(front), front[-1]))
+    assert front.table.filter(like="changed_").iloc[-1].tolist() == pytest.approx((before != after).mean(), abs=0.003)
+
+
+@pytest.mark.parametrize("options", [{"parameters": "all"}, {"favorable_rate": 0.7, "favorable": 0}])
+def test_the_refit_is_offered_beside_a_deep_path_and_at_a_volume(module, options):
+    given = GIVEN | {
+        name: own._replace(y=own.y.toxic) for name, own in (("validation", VALIDATION), ("holdout", HOLDOUT))
+    }
+    point = ff.repair(module, TRAINING.X, TRAINING.y.toxic, output_index=1, **given, **options).select(max_gap=0.1)
+    assert point.audit.accuracy > 0.77
+    if "favorable_rate" in options:
+        assert point.predict(HOLDOUT.X).mean() == pytest.approx(0.3, abs=0.025)
+
+
+def test_a_module_in_half_precision_is_not_exported_in_another(module, tmp_path):
+    point = ff.repair(copy.deepcopy(module).bfloat16(), *TRAINING[:2], head="toxic", **GIVEN, points=2)[-1]
+    with pytest.raises(ff.InputError, match="half precision"):
+        point.export(tmp_path / "model.onnx")

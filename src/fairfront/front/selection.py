@@ -329,13 +329,15 @@ class _Contest:
         return Shortfall(first, least_tolerance, group, rows_needed)
 
     def _least_tolerance(self, first: int, worst: Limit) -> float:
-        """That of the worst constraint, rounded outwards. Where it can be asked for, it is the least that passes."""
+        """That of the worst constraint, rounded outwards. Where it can be asked for, it is the next that passes."""
         parity = worst.contrast.parity
         distance = worst.unfairness(self.tolerance.alpha) - parity
         can_be_asked = self.tolerance.alpha is not None and is_common(self.holdout[first], self.points[first].audit)
         if can_be_asked and self.earlier_choice is None:  # under another tolerance, any point may pass
             bounds = [max(each.unfairness(self.tolerance.alpha) for each in self.holdout[k]) for k in self.useful]
             distance = min([distance, *(bound - parity for bound in bounds if bound > parity)])
+            # The form of the test depends on the tolerance, so one that is tighter than a failed one may pass by luck.
+            distance = max(distance, worst.allowed - parity)
         for loosening in _LOOSENINGS:
             least = abs(float(np.ceil((parity + distance * loosening) * 1e4) / 1e4))
             if not (can_be_asked and 0 < least < (1 if worst.kind.is_share else np.inf)):

@@ -19,17 +19,14 @@ def with_head_changes(search: Search, rows: CodedRows) -> Search:
     if not start.moves_several_heads:
         return search
     assert isinstance(start, Differentiable)
-    features = search.predictor.reader(rows.sample(_MOST_ROWS).X)
-    head, inputs = start.head(features)
-    before = head.head_logits(inputs) > 0
+    rows = rows.coded_as(search.predictor.target)
+    if search.on_validation is None:
+        search = replace(search, on_validation=search.scores_on(rows))
+    fired = _fired(search, start, rows)
+    before = fired[next(place for place, candidate in enumerate(search.candidates) if candidate.original)]
 
     candidates, most = [], 0.0
-    for candidate, predictor in zip(search.candidates, search.predictors):
-        model = predictor.model
-        if isinstance(model, Corrected) and model.base is start:
-            after = model.directions.fold(head, model.step).head_logits(inputs) > 0
-        else:
-            after = before if model is start else predictor.folded.head_logits(features) > 0
+    for candidate, after in zip(search.candidates, fired):
         shares = np.mean(after != before, axis=0)
         figures = {f"changed_{name}": float(share) for name, share in zip(start.head_names, shares)}
         if not start.has_kinks:
@@ -44,3 +41,26 @@ def with_head_changes(search: Search, rows: CodedRows) -> Search:
         "The columns of the front's table that start with changed_ give each head's share."
     )
     return replace(search, candidates=candidates, notes=[*search.notes, note])
+
+
+def _fired(search: Search, start: Differentiable, rows: CodedRows) -> list[np.ndarray]:
+    """For each candidate, shape (rows, heads). A head that decides is cut at its threshold, and any other at a half."""
+    assert search.on_validation is not None
+    sample = rows.sample(_MOST_ROWS)
+    features = search.predictor.reader(sample.X)
+    head, inputs = start.head(features)
+    fired = []
+    for predictor, scores in zip(search.predictors, search.on_validation):
+        model = predictor.model
+        if isinstance(model, Corrected) and model.base is start:
+            logits = model.directions.fold(head, model.step).head_logits(inputs)
+        else:
+            logits = head.head_logits(inputs) if model is start else predictor.folded.head_logits(features)
+        own = logits > 0
+        if rule := predictor.binary:
+            volume = search.costs.volume
+            decision = rule.decision if volume is None else rule.at_volume(scores, rows.weights, volume)
+            for place in start.scored_heads:
+                own[:, place] = decision.decide(sample.with_offset(logits[:, [place]]))
+        fired.append(own)
+    return fired

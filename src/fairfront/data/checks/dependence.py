@@ -137,6 +137,8 @@ def _mark_stated_clusters(found: Dependence, clusters: Mapping[str, StatedCluste
     ids = {role: own.iloc[found.rows[role].position] for role, own in clusters.items() if isinstance(own, pd.Series)}
     if not ids:
         return []
+    if Statement.PLACEHOLDER_IDS in stated:
+        ids = {role: without_placeholders(own, found.rows[role].groups.pattern) for role, own in ids.items()}
     ends = np.cumsum([len(column) for column in ids.values()])
     codes = dict(zip(ids, np.split(cluster_codes(pd.concat(ids.values())), ends)))
     for role, own in codes.items():

@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import minimize
 
-from fairfront.core.costs import calibration
+from fairfront.core.costs import Costs, calibration
 from fairfront.data.rows import CodedRows
 from fairfront.data.splitting import FOLDS, split
 from fairfront.front.search import Candidate, Search
@@ -26,9 +26,8 @@ features get more alike."""
 CLEAR_GAIN = 2.0
 """In standard errors of the validation rows' loss. A refit that gains nothing seldom shows so much."""
 _NOTE = (
-    "The last layer does clearly better on validation rows once it is fitted to these labels, so the repairs start "
-    "from that fit. They change more decisions than a small correction would, and their validation figures are "
-    "cross-fitted."
+    "The last layer does clearly better on validation rows once it is fitted to these labels. The points marked "
+    '"(refitted)" start from that fit, and change more decisions than a small correction would.'
 )
 _MOST_ROWS = 20_000
 """Of each role. They are about twenty for each weight of a usual layer."""
@@ -40,14 +39,18 @@ _USUAL_CURVATURE = 0.15
 """About the mean of p(1-p). It only scales the solver's variables."""
 
 
-def from_refitted(repair: Repair, path: Callable[[Repair], Search]) -> Search | None:
+def from_refitted(repair: Repair, costs: Costs, path: Callable[[Repair], Search]) -> Search | None:
     """Return the path from the refitted layer, as corrections of the original. None unless that is clearly better."""
+    if not repair.is_head or repair.predictor.binary is None or repair.differentiable.has_kinks:
+        return None  # a refit to the label of any head would overwrite each head's own meaning
     penalty = _clearly_better_penalty(repair)
     if penalty is None:
         return None
     original = repair.differentiable
+    pool = repair.training.without_copies().sample(_MOST_ROWS, repair.seed)
     steering = repair.validation.labelled().sample(_MOST_ROWS, repair.seed)
-    pool = _pooled(steering, repair.training.without_copies().sample(_MOST_ROWS, repair.seed))
+    pools_validation = costs.volume is None  # a volume's threshold is set on the model's own scores of unseen rows
+    pool = _pooled(steering, pool) if pools_validation else replace(pool, position=np.arange(len(pool)))
     change, out_of_fold = _cross_fitted(repair, pool, penalty)
     refitted = repair.predictor.with_model(original.moved(change))
     onward = path(replace(repair, predictor=refitted, training=pool, validation=pool, out_of_fold=out_of_fold))
@@ -71,8 +74,9 @@ def from_refitted(repair: Repair, path: Callable[[Repair], Search]) -> Search | 
     )
 
     on_validation = found.scores_on(repair.validation)
-    were_fitted = np.searchsorted(repair.validation.position, steering.position)
-    on_validation[1:, were_fitted] = onward.on_validation[:, : len(steering)]
+    if pools_validation:
+        were_fitted = np.searchsorted(repair.validation.position, steering.position)
+        on_validation[1:, were_fitted] = onward.on_validation[:, : len(steering)]
     return replace(found, on_validation=on_validation)
 
 

@@ -13,6 +13,7 @@ Fair-IJ is the case of one direction, whose step is made of dropped rows.
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +36,7 @@ from fairfront.methods.path.smoothed import SteeringRows
 from fairfront.methods.path.trees import tree_directions
 from fairfront.methods.path.walk import Linearise, walk
 from fairfront.methods.repair import Repair
-from fairfront.models.base import LARGE_MODEL, Boostable
+from fairfront.models.base import LARGE_MODEL, Boostable, Differentiable
 from fairfront.models.corrections import Corrected, ParameterDirections
 
 ENOUGH_CELL_ROWS = 7_000
@@ -73,13 +74,11 @@ class _ScoredRows(NamedTuple):
 
 def repair_path(repair: Repair, costs: Costs, points: int) -> Search:
     """Return the path from the model, or from a refit of a network's last layer if that is clearly better."""
-    if not repair.is_head or repair.predictor.binary is None:
-        return _path(repair, costs, points)
-    found = None
-    # A refit to the label of any head would overwrite each head's own meaning. A volume needs the model's own scores.
-    if not repair.differentiable.has_kinks and costs.volume is None:
-        found = from_refitted(repair, lambda start: _path(start, costs, points))
-    return _without_reversed(found or _path(repair, costs, points), repair)
+    path = partial(_path, costs=costs, points=points)
+    found = from_refitted(repair, costs, path) or path(repair)
+    if isinstance(repair.model, Differentiable) and not repair.model.is_linear:
+        return _with_last_layer(found, repair, costs, points)
+    return _without_reversed(found, repair) if repair.is_head and repair.predictor.binary else found
 
 
 def _without_reversed(found: Search, repair: Repair) -> Search:
@@ -141,8 +140,6 @@ def _path(repair: Repair, costs: Costs, points: int) -> Search:
         steps = [step for step in steps if (room + slopes @ step[:, 0] >= -_ROUNDING).all()]
     corrected = [Corrected(model, fitted.directions, step) for step in steps[1:]]
     candidates = [original, *map(Candidate, corrected)]
-    if is_large:
-        candidates += _last_layer_candidates(repair, costs, points)
 
     on_validation = None
     scored_every_row = isinstance(model, Boostable) and validation.rows is repair.validation
@@ -278,18 +275,31 @@ def _distinct_steps(walked: Iterable[np.ndarray], rows: SteeringRows) -> list[np
     return steps
 
 
-def _last_layer_candidates(repair: Repair, costs: Costs, points: int) -> list[Candidate]:
-    """Repair a large network's last layer alone.
+def _with_last_layer(found: Search, repair: Repair, costs: Costs, points: int) -> Search:
+    """Add the repairs of a deep network's last layer alone, where they may beat the others.
 
-    Training rows are too slow to steer a large deep walk. They do steer the last layer's, which may therefore beat it.
+    Training rows are too slow to steer a large deep walk, and do steer the last layer's. A small network gains only
+    from a refit.
     """
     last_layer = last_layer_of(repair, repair.training)
     if last_layer is None:
-        return []
-    shallow = replace(repair, predictor=repair.predictor.with_model(last_layer.model))
-    found = through_head(lambda head: repair_path(head, costs, points), shallow)
-    return [
-        replace(candidate, label=f"(last layer) {candidate.label}".strip())
-        for candidate in found.candidates
-        if not candidate.original
+        return found
+
+    def search(head: Repair) -> Search:
+        if repair.differentiable.size >= LARGE_MODEL:
+            return repair_path(head, costs, points)
+        refitted = from_refitted(head, costs, partial(_path, costs=costs, points=points))
+        unchanged = Search(head.predictor, [Candidate(head.model, original=True)], costs, {})
+        return unchanged if refitted is None else _without_reversed(refitted, head)
+
+    shallow = through_head(search, replace(repair, predictor=repair.predictor.with_model(last_layer.model)))
+    added = [replace(each, label=each.label or "(last layer)") for each in shallow.candidates[1:]]
+    if not added:
+        return found
+    scores = [
+        each.scores_on(repair.validation) if each.on_validation is None else each.on_validation
+        for each in (found, shallow)
     ]
+    notes = list(dict.fromkeys(found.notes + shallow.notes))
+    on_validation = np.concatenate([scores[0], scores[1][1:]])
+    return replace(found, candidates=found.candidates + added, notes=notes, on_validation=on_validation)

@@ -265,6 +265,11 @@ class Network(Module, Differentiable):
         require("onnxscript", "onnx")
         if torch.__version__ < _LEAST_EXPORTING_TORCH:
             raise InputError(f"A module's ONNX form needs torch {_LEAST_EXPORTING_TORCH} or later.")
+        if self.dtype.itemsize < torch.float32.itemsize:
+            raise InputError(
+                "The module was certified in half precision, and its ONNX form would decide some rows otherwise, in "
+                "float32. Export its weights as .safetensors, or repair module.float()."
+            )
         logging.getLogger("torch.onnx").setLevel(logging.ERROR)
         if not isinstance(reader, AsGiven | TableEncoder | Embedder):
             raise InputError("A module behind a Pipeline has no ONNX form here. Use torch.onnx.export on the module.")
