@@ -1,6 +1,6 @@
 """`Steering` in the Hugging Face Trainer: where a fine-tuned transformer ends on new rows, and what a step costs.
 
-It is meant for a GPU, on which each part takes a few minutes.
+Each fine-tuning takes about five minutes on one core.
 """
 
 import tempfile
@@ -19,21 +19,15 @@ from benchmarks.measures import show
 from fairfront.data.text import DEFAULT_ENCODER
 
 PARITY, FALSE_ALARMS = "demographic_parity", "false_positive_rate_parity"
-EPOCHS, BATCH = 3, 32
-TIMED_STEPS, TIMED_TOKENS = 40, 128
+TOLERANCES = {PARITY: 0.1, FALSE_ALARMS: 0.05}
+EPOCHS, BATCH = 2, 32
+TIMED_STEPS, TIMED_TOKENS = 8, 64
 
 
-def cases(folder):
-    """Groups of thousands of rows, so that a test gap is sure to about 0.01."""
+def posts_about_race(folder):
+    """Two groups of thousands of posts, so that a test gap is sure to about 0.02."""
     posts = pd.read_csv(folder / "hatexplain/posts.csv.gz")
-    about_race = Part(posts.text.to_numpy(), posts.hate.to_numpy(int), posts.race.notna().to_numpy())
-    adult = datasets.load(folder, "adult")
-    in_words = adult._replace(X=np.array([", ".join(map(str, row)) for row in adult.X.to_numpy()], dtype=object))
-    return {
-        "HateXplain, parity": (about_race, PARITY, 0.1),
-        "HateXplain, false alarms": (about_race, FALSE_ALARMS, 0.05),
-        "Adult in words, parity": (in_words, PARITY, 0.05),
-    }
+    return Part(posts.text.to_numpy(), posts.hate.to_numpy(int), posts.race.notna().to_numpy())
 
 
 def items(tokenizer, part):
@@ -43,7 +37,7 @@ def items(tokenizer, part):
 
 def arguments(folder, **options):
     quiet = {"report_to": [], "disable_tqdm": True, "save_strategy": "no", "logging_strategy": "no"}
-    sizes = {"per_device_train_batch_size": BATCH, "per_device_eval_batch_size": 256}
+    sizes = {"per_device_train_batch_size": BATCH, "per_device_eval_batch_size": BATCH}
     return transformers.TrainingArguments(folder, bf16=torch.cuda.is_available(), **quiet, **sizes, **options)
 
 
@@ -56,7 +50,7 @@ def fine_tuned(encoder, parts, constraint, seed, steered):
     with tempfile.TemporaryDirectory() as folder:
         trainer = (steering.trainer if steered else transformers.Trainer)(
             model,
-            arguments(folder, num_train_epochs=EPOCHS, eval_strategy="steps", eval_steps=1 / (4 * EPOCHS), seed=seed),
+            arguments(folder, num_train_epochs=EPOCHS, eval_strategy="steps", eval_steps=1 / (3 * EPOCHS), seed=seed),
             train_dataset=items(tokenizer, train),
             eval_dataset=items(tokenizer, validation),
             processing_class=tokenizer,
@@ -64,9 +58,11 @@ def fine_tuned(encoder, parts, constraint, seed, steered):
         trainer.remove_callback(transformers.PrinterCallback)
         trainer.train()
         decided = trainer.predict(items(tokenizer, test)).predictions.argmax(axis=1)
-    counted = test.y == 0 if constraint.criterion == FALSE_ALARMS else test.y >= 0
-    rates = [decided[counted & (test.s == group)].mean() for group in np.unique(test.s)]
-    return {"gap": np.ptp(rates), "accuracy": np.mean(decided == test.y)}
+
+    def gap(counted):
+        return np.ptp([decided[counted & (test.s == group)].mean() for group in np.unique(test.s)])
+
+    return {PARITY: gap(test.y >= 0), FALSE_ALARMS: gap(test.y == 0), "accuracy": np.mean(decided == test.y)}
 
 
 class StepTimes(transformers.TrainerCallback):
@@ -106,21 +102,18 @@ if __name__ == "__main__":
     parser = datasets.parser(__doc__)
     parser.add_argument("--parts", nargs="+", default=["gaps", "steps"])
     parser.add_argument("--encoder", default=DEFAULT_ENCODER)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
     parser.add_argument("--develop", action="store_true", help="stay outside the pool of test rows")
     given = parser.parse_args()
     if "gaps" in given.parts:
-        table = {}
-        for name, (whole, criterion, tolerance) in cases(given.data).items():
-            constraint = ff.Constraint(criterion, max_gap=tolerance)
-            for seed in given.seeds:
-                parts = datasets.split(whole, seed, given.develop)
-                plain, own = (fine_tuned(given.encoder, parts, constraint, seed, steers) for steers in (False, True))
-                table[name, tolerance, seed] = own | {f"plain {key}": value for key, value in plain.items()}
-        show("Fine-tuning to a tolerance", pd.DataFrame(table).T)
+        for seed in given.seeds:
+            parts = datasets.split(posts_about_race(given.data), seed, given.develop)
+            table = {}
+            for criterion, tolerance in TOLERANCES.items():
+                constraint = ff.Constraint(criterion, max_gap=tolerance)
+                table[f"{criterion} {tolerance}"] = fine_tuned(given.encoder, parts, constraint, seed, steered=True)
+            if seed == 0:
+                table["plain"] = fine_tuned(given.encoder, parts, constraint, seed, steered=False)
+            show(f"Test gaps, seed {seed}", pd.DataFrame(table).T)
     if "steps" in given.parts:
-        configs = {
-            "MiniLM": transformers.AutoConfig.from_pretrained(given.encoder),
-            "BERT base": transformers.BertConfig(),
-        }
-        show("A step", pd.DataFrame({name: overhead(own, rounds=5) for name, own in configs.items()}).T)
+        show("A step", pd.Series(overhead(transformers.AutoConfig.from_pretrained(given.encoder), rounds=5)).to_frame())
