@@ -76,6 +76,8 @@ def test_any_head_survives_saving_export_and_a_new_holdout(module, tmp_path):
     new = rows(5)
     later = ff.load(tmp_path / "front").with_holdout(new._replace(y=new.y[NAMES[::-1]]))[front.index(point)]
     assert later.audit.accuracy == pytest.approx(np.mean(point.predict(new.X) == new.y.any(axis=1)))
+    with pytest.raises(ff.InputError, match="no column 'spam'"):
+        front.with_holdout(new._replace(y=new.y.toxic))
     later.export(tmp_path / "weights.safetensors")
     assert json.loads((tmp_path / "weights.safetensors.decision.json").read_text())["heads"] == [0, 1, 2]
 

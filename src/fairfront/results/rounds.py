@@ -99,8 +99,9 @@ def _read(points: Sequence[Point], record: Record, rows: RowsLike, grouping: Jso
     first = points[0]
     options = record.grouping | grouping
     new_rows = check_form("holdout", rows)
-    heads = first.search.settings.get("heads")
-    if heads and new_rows.y is not None and as_table(new_rows.y, "y").shape[1] > 1:
+    heads = first.search.settings.get("heads", [])
+    labels = [] if not heads or new_rows.y is None else list(map(str, as_table(new_rows.y, "y").columns))
+    if len(labels) > 1 or set(labels) & set(heads):  # one column under another name holds the decision's own labels
         new_rows = new_rows._replace(y=label_of_heads(new_rows.y, heads))
     as_passed = checked("holdout", new_rows)
     as_passed = replace(as_passed, X=as_features(first.without_markers(as_passed.X)))

@@ -137,9 +137,16 @@ def screen(
             reasons[name] = reason or DROPPED
 
     kept = {name: reasons.pop(name) for name in keep if name in reasons}
+    kept = {name: reason for name, reason in kept.items() if reason is GROUP_COLUMN or not _is_prose(table[name])}
     unexpected = {name: reason for name, reason in reasons.items() if name not in named and name not in drop}
     findings = [_asked(question, names) for question, names in questions.items()]
     return Screening(reasons, kept, identities, findings + _notes_on_kept(kept) + _notes_on_withheld(unexpected))
+
+
+def _is_prose(column: pd.Series) -> bool:
+    """Sentences differ from row to row as ids do. One who keeps them need not be told so."""
+    least_words = 5  # more than a person's name has
+    return bool(column.head(100).astype(str).str.split().str.len().median() >= least_words)
 
 
 def _reading(likeness: Likeness | None, kind: IdKind | None) -> tuple[WithholdingReason | None, _Question | None]:

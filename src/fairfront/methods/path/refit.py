@@ -25,6 +25,8 @@ PENALTIES = (1e-1, 1e-2, 1e-3, 1e-4)
 features get more alike."""
 CLEAR_GAIN = 2.0
 """In standard errors of the validation rows' loss. A refit that gains nothing seldom shows so much."""
+LEAST_GAIN = 0.03
+"""As a share of the loss. Less moves accuracy by under a point, which is not worth the decisions that it changes."""
 _NOTE = (
     "The last layer does clearly better on validation rows once it is fitted to these labels. The points marked "
     '"(refitted)" start from that fit, and change more decisions than a small correction would.'
@@ -126,7 +128,7 @@ def _clearly_better_penalty(repair: Repair) -> float | None:
             break
         best, gains = penalty, own_gains
     error = np.sqrt(shares**2 @ (gains - shares @ gains) ** 2)
-    return best if shares @ gains > CLEAR_GAIN * error else None
+    return best if shares @ gains > max(CLEAR_GAIN * error, LEAST_GAIN * (shares @ before)) else None
 
 
 def _refits(

@@ -75,7 +75,11 @@ class _ScoredRows(NamedTuple):
 def repair_path(repair: Repair, costs: Costs, points: int) -> Search:
     """Return the path from the model, or from a refit of a network's last layer if that is clearly better."""
     path = partial(_path, costs=costs, points=points)
-    found = from_refitted(repair, costs, path) or path(repair)
+    found = from_refitted(repair, costs, path)
+    if found is None:
+        found = path(repair)
+    elif costs.volume is not None:  # a refit's scores may part into two heaps just at the cut, where no walk can start
+        found = _joined(found, path(repair), repair.validation)
     if isinstance(repair.model, Differentiable) and not repair.model.is_linear:
         return _with_last_layer(found, repair, costs, points)
     return _without_reversed(found, repair) if repair.is_head and repair.predictor.binary else found
@@ -293,13 +297,20 @@ def _with_last_layer(found: Search, repair: Repair, costs: Costs, points: int) -
         return unchanged if refitted is None else _without_reversed(refitted, head)
 
     shallow = through_head(search, replace(repair, predictor=repair.predictor.with_model(last_layer.model)))
-    added = [replace(each, label=each.label or "(last layer)") for each in shallow.candidates[1:]]
-    if not added:
-        return found
-    scores = [
-        each.scores_on(repair.validation) if each.on_validation is None else each.on_validation
-        for each in (found, shallow)
-    ]
-    notes = list(dict.fromkeys(found.notes + shallow.notes))
-    on_validation = np.concatenate([scores[0], scores[1][1:]])
-    return replace(found, candidates=found.candidates + added, notes=notes, on_validation=on_validation)
+    labelled = [replace(each, label=each.label or "(last layer)") for each in shallow.candidates]
+    return _joined(found, replace(shallow, candidates=labelled), repair.validation)
+
+
+def _joined(first: Search, second: Search, validation: CodedRows) -> Search:
+    """Both searches start with the original, which is kept once."""
+    if len(second.candidates) == 1:
+        return first
+    own, other = (
+        each.scores_on(validation) if each.on_validation is None else each.on_validation for each in (first, second)
+    )
+    return replace(
+        first,
+        candidates=first.candidates + second.candidates[1:],
+        notes=list(dict.fromkeys(first.notes + second.notes)),
+        on_validation=np.concatenate([own, other[1:]]),
+    )
