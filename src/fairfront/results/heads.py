@@ -69,7 +69,7 @@ class HeadPoints(_ByHead[Point]):
 
     @property
     def table(self) -> pd.DataFrame:
-        """For each head, on holdout rows: its accuracy and worst gap, before and after, and the share of rows `changed`."""
+        """For each head, on holdout rows: accuracy and worst gap, before and after, and the share of rows `changed`."""
         figures = {}
         for head, point in self.items():
             before, moves = point.change.before, point.change.moves
