@@ -6,6 +6,7 @@ Each fine-tuning takes about five minutes on one core.
 import tempfile
 import time
 import warnings
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -20,8 +21,8 @@ from fairfront.data.text import DEFAULT_ENCODER
 
 PARITY, FALSE_ALARMS = "demographic_parity", "false_positive_rate_parity"
 TOLERANCES = {PARITY: 0.1, FALSE_ALARMS: 0.05}
-EPOCHS, BATCH = 2, 32
-TIMED_STEPS, TIMED_TOKENS = 8, 64
+EPOCHS, BATCH, MOST_TOKENS = 1, 16, 40
+TIMED_STEPS, TIMED_TOKENS = 10, 64
 
 
 def posts_about_race(folder):
@@ -31,7 +32,7 @@ def posts_about_race(folder):
 
 
 def items(tokenizer, part):
-    tokens = tokenizer(list(part.X), truncation=True, max_length=128)["input_ids"]
+    tokens = tokenizer(list(part.X), truncation=True, max_length=MOST_TOKENS)["input_ids"]
     return [{"input_ids": own, "labels": int(label)} for own, label in zip(tokens, part.y)]
 
 
@@ -102,18 +103,16 @@ if __name__ == "__main__":
     parser = datasets.parser(__doc__)
     parser.add_argument("--parts", nargs="+", default=["gaps", "steps"])
     parser.add_argument("--encoder", default=DEFAULT_ENCODER)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
+    parser.add_argument("--criteria", nargs="+", default=list(TOLERANCES))
+    parser.add_argument("--plain", action="store_true", help="without steering")
     parser.add_argument("--develop", action="store_true", help="stay outside the pool of test rows")
     given = parser.parse_args()
     if "gaps" in given.parts:
-        for seed in given.seeds:
+        for seed, criterion in product(given.seeds, given.criteria):
             parts = datasets.split(posts_about_race(given.data), seed, given.develop)
-            table = {}
-            for criterion, tolerance in TOLERANCES.items():
-                constraint = ff.Constraint(criterion, max_gap=tolerance)
-                table[f"{criterion} {tolerance}"] = fine_tuned(given.encoder, parts, constraint, seed, steered=True)
-            if seed == 0:
-                table["plain"] = fine_tuned(given.encoder, parts, constraint, seed, steered=False)
-            show(f"Test gaps, seed {seed}", pd.DataFrame(table).T)
+            constraint = ff.Constraint(criterion, max_gap=TOLERANCES[criterion])
+            found = fine_tuned(given.encoder, parts, constraint, seed, steered=not given.plain)
+            show(f"Test figures for {criterion}, seed {seed}", pd.Series(found).to_frame().T)
     if "steps" in given.parts:
         show("A step", pd.Series(overhead(transformers.AutoConfig.from_pretrained(given.encoder), rounds=5)).to_frame())

@@ -126,8 +126,7 @@ def test_shares_of_raters_and_columns_of_a_frame(module):
         return pd.DataFrame(part.X).add_prefix("x").join(shares).assign(group=part[2])
 
     named = {"data": frame(TRAINING), "validation": frame(VALIDATION), "holdout": frame(HOLDOUT), "constraints": PARITY}
-    columns = [f"x{place}" for place in range(6)]
-    front = ff.repair(module, columns, NAMES, sensitive_features="group", head="any", label_threshold=0.7, **named)
+    front = ff.repair(module, None, NAMES, sensitive_features="group", head="any", label_threshold=0.7, **named)
     plain = ff.repair(module, *TRAINING[:2], head="any", **GIVEN)
     assert front.table.accuracy.tolist() == pytest.approx(plain.table.accuracy.tolist())
 
@@ -160,7 +159,7 @@ def test_heads_that_share_their_moving_weights_are_not_joined(module):
     mixing.weight.data, mixing.bias.data = torch.eye(3) + 0.2, torch.zeros(3)
     mixed = torch.nn.Sequential(*copy.deepcopy(module), mixing)
     mixed[0].requires_grad_(False)
-    with pytest.raises(ff.InputError, match="would move the others"):
+    with pytest.raises(ff.InputError, match="might move the others"):
         ff.repair_heads(mixed, *TRAINING[:2], heads=["toxic"], **GIVEN)
     assert ff.repair(mixed, *TRAINING[:2], head="toxic", **GIVEN).table.other_heads_changed.max() > 0
 
@@ -192,6 +191,9 @@ def test_a_pipeline_serves_every_heads_decisions_and_its_body_reads_each_text_on
     point = ff.repair(model, *training[:2], head="any", **given)[-1]
     point.export(tmp_path / "any")
     assert (served(tmp_path / "any").any(axis=1) == point.predict(new.X)).all()
+    sure = ff.front_of([model], validation=validation, head="rude", threshold=0.999_999, tokenizer=texts.tokenizer())
+    with pytest.raises(ff.InputError, match="so near 1"):
+        sure[0].export(tmp_path / "sure")
     with pytest.raises(ff.InputError, match="no head 'vile'"):
         ff.repair(
             model,
@@ -249,3 +251,10 @@ def test_a_module_in_half_precision_is_not_exported_in_another(module, tmp_path)
     point = ff.repair(copy.deepcopy(module).bfloat16(), *TRAINING[:2], head="toxic", **GIVEN, points=2)[-1]
     with pytest.raises(ff.InputError, match="half precision"):
         point.export(tmp_path / "model.onnx")
+
+
+def test_joined_heads_decide_with_an_offset(module):
+    training, validation = (part._replace(offset=part.X[:, 5] / 2) for part in (TRAINING, VALIDATION))
+    chosen = ff.repair_heads(module, **training._asdict(), validation=validation, heads=["spam"], points=3).select()
+    offset = HOLDOUT.X[:, 5] / 2
+    assert (chosen.predict(HOLDOUT.X, offset=offset).spam == (logits(chosen.model, HOLDOUT.X).spam + offset > 0)).all()

@@ -30,7 +30,7 @@ from fairfront.engines.names import (
 from fairfront.engines.plan import AuditColumns, QueryPlan
 from fairfront.engines.sampling import ROWS_FOR_MARGIN, Quota, draw
 from fairfront.errors import InputError
-from fairfront.models.adapt import task_of
+from fairfront.models.adapt import is_module, task_of
 from fairfront.presentation.formats import series
 
 FETCHED_WHOLE = 500_000
@@ -121,7 +121,9 @@ class _Names:
         """One name is a column of text, unless it is the column of scores."""
         X, model = self.given.X, self.request.model
         if X is None:
-            return [name for name in self.every_column if name not in self.of_roles]
+            # Other models find their columns by name. A module reads all that it is given.
+            others = [*self.of_roles, *(columns_of(self.attributes) if is_module(model) else [])]
+            return [name for name in self.every_column if name not in others]
         for label in set(self.labels) & set(names_in(X, "X")):
             raise InputError(f"The label {label!r} cannot be one of the features in X.")
         if isinstance(model, str):

@@ -62,7 +62,7 @@ def repair_heads(
                 fronts[name] = repair(model, X, y, head=name, **options)
                 if fronts[name][0].predictor.base.moves_several_heads:
                     raise InputError(
-                        "The network has no linear last layer in which each head has weights of its own, so a repair "
-                        "of one head would move the others. Steer its training instead, or repair one head."
+                        "The network does not end in a linear layer in which each head has weights of its own, so a "
+                        "repair of one head might move the others. Steer its training instead, or repair one head."
                     )
     return HeadFronts(fronts)

@@ -35,6 +35,7 @@ def decision_record(predictor: Predictor) -> Json:
             **({"heads": heads} if heads else {}),
             "classes": target.classes,
             "cut": binary.decision.cut_probability,
+            **({"logit_cut": binary.decision.cut} if is_raw else {}),
             "positive": target.pos_label,
             "threshold": binary.threshold,
         }

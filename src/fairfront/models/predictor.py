@@ -147,6 +147,9 @@ class Predictor:
 
     def scores_of_new(self, X: FeaturesLike, stated: Statements = frozenset(), offset: ColumnLike = None) -> np.ndarray:
         """The scores of rows in any container, whose columns must mean what they did at fit, as they are served."""
+        return self.served_scores(self.checked_new(X, stated, offset), offset)
+
+    def checked_new(self, X: FeaturesLike, stated: Statements, offset: ColumnLike) -> Features:
         features = as_features(X)
         if self.schema:
             self.schema.check(features, stated)
@@ -154,11 +157,13 @@ class Predictor:
             check_rows_match({"X": X, "offset": offset})
         if self.offsets is not None and offset is not None:
             self.offsets.check(as_offset(offset, features.shape[0]), stated)
-        return self.served_scores(features, offset)
+        return features
 
     def served_scores(self, X: Features, offset: ColumnLike) -> np.ndarray:
+        return self.with_offset(self.scores(X), offset)
+
+    def with_offset(self, scores: np.ndarray, offset: ColumnLike) -> np.ndarray:
         self.check_offset(offset is not None)
-        scores = self.scores(X)
         return scores if offset is None else scores + as_offset(offset, len(scores))[:, None]
 
     def labels(self, scores: np.ndarray) -> np.ndarray:

@@ -11,9 +11,8 @@ import pandas as pd
 from fairfront import distributed
 from fairfront.atomic import writing_folder
 from fairfront.core.findings import Assume, about, read_statements
-from fairfront.core.types import FeaturesLike, Json, Label, UserModel
+from fairfront.core.types import ColumnLike, FeaturesLike, Json, Label, UserModel
 from fairfront.data.given import RowsLike
-from fairfront.data.rows import as_features
 from fairfront.errors import ToleranceNotMet, check_between
 from fairfront.io import store
 from fairfront.models.base import checked_scores
@@ -83,14 +82,12 @@ class HeadPoints(_ByHead[Point]):
             }
         return pd.DataFrame.from_dict(figures, "index").rename_axis("head")
 
-    def predict(self, X: FeaturesLike, *, assume: Assume = None) -> pd.DataFrame:
-        """For each row of `X`, each repaired head's decision. `assume` is as in `Point.predict`."""
+    def predict(self, X: FeaturesLike, *, offset: ColumnLike = None, assume: Assume = None) -> pd.DataFrame:
+        """For each row of `X`, each repaired head's decision. `offset` and `assume` are as in `Point.predict`."""
         first, *_ = self.values()
-        features = as_features(X)
-        if first.predictor.schema:
-            first.predictor.schema.check(features, read_statements(assume))
-        first.predictor.check_offset(is_given=False)
+        features = first.predictor.checked_new(X, read_statements(assume), offset)
         logits = checked_scores(self._network.head_logits(first.predictor.reader(features)))
+        logits = first.predictor.with_offset(logits, offset)
         decisions = {head: point.decide(logits[:, point.predictor.base.scored_heads]) for head, point in self.items()}
         return pd.DataFrame(decisions, X.index if isinstance(X, pd.DataFrame | pd.Series) else None)
 

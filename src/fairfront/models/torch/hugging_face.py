@@ -22,6 +22,8 @@ from fairfront.models.torch.calling import OutputIndex
 from fairfront.optional import is_instance, require
 
 DECISION_FILE = "decision.json"
+_HIGHEST_CUT = 9.0
+"""In log-odds. A float32 probability holds these to 0.0005, about as far as another batch size moves them."""
 _MULTI_LABEL = "multi_label_classification"
 
 
@@ -95,7 +97,7 @@ def write_folder(predictor: Predictor, folder: Path) -> None:
     if isinstance(predictor.decision, Threshold) and not predictor.base.scored_heads and module.config.num_labels == 2:
         shift = _move_cut_to_half(module, predictor.decision.cut)
     if shift:
-        decision |= {"cut": 0.5, "log_odds_shift": shift}
+        decision |= {"cut": 0.5, "logit_cut": 0.0, "log_odds_shift": shift}
     serve = _written(module, predictor, decision, folder)
     _check_served(serve, predictor, decision["scored_labels"], shift)
 
@@ -141,6 +143,11 @@ def _written(module: UserModel, predictor: Predictor, decision: Json, folder: Pa
 
 def _check_served(serve: UserModel, predictor: Predictor, scored: list[str], shift: float) -> None:
     assert isinstance(predictor.reader, Tokens)
+    if isinstance(predictor.decision, Threshold) and predictor.decision.cut + shift > _HIGHEST_CUT:
+        raise InputError(
+            "The threshold is so near 1 that a pipeline's float32 scores cannot tell the rows on its two sides apart. "
+            "Export the weights as .safetensors, and compare the logits with that file's logit_cut."
+        )
     activation = None if predictor.target.has_decisions else "none"
     for X, scores in predictor.trials():
         texts = texts_of(X, predictor.reader.column)
