@@ -66,11 +66,14 @@ def served(classify, posts):
     rows = {"sensitive_features": train.s, "validation": validation, "holdout": test, "constraints": WORST}
     with stopwatch() as repairing:
         point = ff.repair(classify, train.X, train.y, **rows, output_index="toxic").select()
+    print(f"One pass took {one_pass.seconds:.0f} s, and the repair {repairing.seconds:.0f} s.")
     with tempfile.TemporaryDirectory() as folder:
         point.export(Path(folder) / "model")
         cut = json.loads((Path(folder) / "model/decision.json").read_text())["cut"]
         serve = transformers.pipeline("text-classification", str(Path(folder) / "model"), top_k=None)
-        answers = serve(list(test.X), truncation=True)
+        order = np.argsort([len(text) for text in test.X])
+        in_order = serve(list(test.X[order]), truncation=True, batch_size=32)
+        answers = [in_order[place] for place in np.argsort(order)]
     heads = list(classify.model.config.id2label.values())
     scores = pd.DataFrame([{each["label"]: each["score"] for each in row} for row in answers])[heads]
     others_before = torch.tensor(before[-len(test.y) :, 1:]).sigmoid().numpy()
