@@ -258,3 +258,8 @@ def test_joined_heads_decide_with_an_offset(module):
     chosen = ff.repair_heads(module, **training._asdict(), validation=validation, heads=["spam"], points=3).select()
     offset = HOLDOUT.X[:, 5] / 2
     assert (chosen.predict(HOLDOUT.X, offset=offset).spam == (logits(chosen.model, HOLDOUT.X).spam + offset > 0)).all()
+
+
+def test_front_of_asks_for_validation_rows_before_it_reads_labels():
+    with pytest.raises(ff.InputError, match="is required"):
+        ff.front_of([LogisticRegression()], validation=None)

@@ -124,8 +124,8 @@ class _Names:
             # Other models find their columns by name. A module reads all that it is given.
             others = [*self.of_roles, *(columns_of(self.attributes) if is_module(model) else [])]
             return [name for name in self.every_column if name not in others]
-        for label in set(self.labels) & set(names_in(X, "X")):
-            raise InputError(f"The label {label!r} cannot be one of the features in X.")
+        if among_features := [label for label in self.labels if label in names_in(X, "X")]:
+            raise InputError(f"The label {among_features[0]!r} cannot be one of the features in X.")
         if isinstance(model, str):
             return list(dict.fromkeys([*names_in(X, "X"), model]))
         return X if isinstance(X, str) else names_in(X, "X")

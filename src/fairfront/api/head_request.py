@@ -18,8 +18,8 @@ def for_head(
     """The request with that decision's labels in place of each table, and the options that pick its heads."""
     given = {"training": request.training, "validation": request.validation, "holdout": request.holdout}
     roles = {role: check_form(role, rows) for role, rows in given.items() if rows is not None}
-    y = next(iter(roles.values())).y
-    if head is None and not _is_table(y):
+    y = next((rows.y for rows in roles.values()), None)
+    if not roles or (head is None and not _is_table(y)):  # `read_problem` asks for missing rows
         return request, network
     if not all(is_module(model) or is_served_pipeline(model) for model in models):
         raise InputError(

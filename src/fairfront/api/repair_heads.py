@@ -7,8 +7,8 @@ from fairfront.api.repair import repair
 from fairfront.core.columns import as_table
 from fairfront.core.findings import about
 from fairfront.core.types import FeaturesLike, TableLike, UserModel
-from fairfront.data.heads import ANY_HEAD
-from fairfront.errors import InputError, check_choice
+from fairfront.data.heads import ANY_HEAD, chosen_heads
+from fairfront.errors import InputError
 from fairfront.models.one_body import one_body
 from fairfront.results.heads import HeadFronts
 
@@ -47,13 +47,9 @@ def repair_heads(
         columns = list(map(str, as_table(y, "y").columns))
     else:
         columns = [y] if isinstance(y, str) else list(y)
-    names = columns if heads is None else [heads] if isinstance(heads, str) else list(dict.fromkeys(map(str, heads)))
-    if not names:
-        raise InputError("heads= is empty. Leave it out to repair every head.")
+    names = chosen_heads(heads, columns)
     if ANY_HEAD in names:
         raise InputError(f'The decision that some head fires has one front. Call repair with head="{ANY_HEAD}".')
-    for name in names:
-        check_choice("head", name, columns)
 
     fronts = {}
     with one_body():

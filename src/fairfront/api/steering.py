@@ -17,7 +17,7 @@ from fairfront.core.policy import Comparison
 from fairfront.core.target import Binary
 from fairfront.core.types import ColumnLike, GroupsLike, Label, TableLike, UserModel
 from fairfront.data.given import Rows, checked
-from fairfront.data.heads import ANY_HEAD, head_labels
+from fairfront.data.heads import ANY_HEAD, chosen_heads, head_labels
 from fairfront.data.roles import Reading, coded_roles
 from fairfront.data.rows import CodedRows
 from fairfront.errors import InputError, check_between, check_choice, listing
@@ -118,7 +118,7 @@ class Steering:
                 raise InputError("A table of labels takes tolerances, and neither reference= nor pos_label=.")
             tables = {role: head_labels(rows.y, label_threshold) for role, rows in given.items()}
             aims = {}
-            for name in _steered_heads(heads, list(tables["training"])):
+            for name in chosen_heads(heads, list(tables["training"])):
                 own = {role: given[role]._replace(y=_of_head(table, name)) for role, table in tables.items()}
                 training, new_rows, policy = _coded(own, replace(reading, label_threshold=None), needs_tolerance=True)
                 aims[name] = ToleranceAim(training, new_rows, policy, adds_accuracy=False)
@@ -256,15 +256,6 @@ def _coded(
             "cross-entropy would take: 0 for the first logit, 1 for the second or only one, and so on."
         )
     return training, coded.get("validation"), policy
-
-
-def _steered_heads(heads: Sequence[str] | str | None, names: list[str]) -> list[str]:
-    chosen = names if heads is None else [heads] if isinstance(heads, str) else list(heads)
-    if not chosen:
-        raise InputError("heads= is empty. Leave it out to steer every head.")
-    for name in chosen:
-        check_choice("head", name, [*names, ANY_HEAD])
-    return chosen
 
 
 def _of_head(labels: pd.DataFrame, name: str) -> pd.Series:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from fairfront.core.columns import as_numbers, as_table
 from fairfront.core.types import TableLike
-from fairfront.errors import InputError, check_between, listing
+from fairfront.errors import InputError, check_between, check_choice, listing
 
 ANY_HEAD = "any"
 """The name of the decision that some head fires."""
@@ -58,3 +58,15 @@ def label_of_heads(y: TableLike, names: Sequence[str]) -> pd.Series:
         return highest.astype("Int64")
     in_single_precision = all(table[name].dtype == np.float32 for name in names)  # so that 0.7 ties with a cut of 0.7
     return highest.astype(np.float32) if in_single_precision else highest
+
+
+def chosen_heads(heads: Sequence[str] | str | None, columns: list[str]) -> list[str]:
+    """Read the user's `heads`, which may be one name. By default, every column of the labels is chosen."""
+    if heads is None:
+        return columns
+    chosen = [heads] if isinstance(heads, str) else list(dict.fromkeys(map(str, heads)))
+    if not chosen:
+        raise InputError("heads= is empty. Leave it out to constrain every head.")
+    for name in chosen:
+        check_choice("head", name, [*columns, ANY_HEAD])
+    return chosen

@@ -48,6 +48,10 @@ class Search:
         models = (candidate.model for candidate in self.candidates)
         return [model if isinstance(model, Predictor) else self.predictor.with_model(model) for model in models]
 
+    def validation_scores(self, rows: CodedRows) -> np.ndarray:
+        """`on_validation` if the method has them, and otherwise the scores of these rows."""
+        return self.scores_on(rows) if self.on_validation is None else self.on_validation
+
     def scores_on(self, rows: CodedRows) -> np.ndarray:
         """As `scores`, with the rows' offsets."""
         return rows.with_offset(self.scores(rows.X))

@@ -53,9 +53,7 @@ def through_head(search: Callable[[Repair], Search], repair: Repair) -> Search:
     if head_repair is repair:
         return found
 
-    on_validation = found.on_validation
-    if on_validation is None:  # scoring the heads saves another pass through the body
-        on_validation = found.scores_on(head_repair.validation)
+    on_validation = found.validation_scores(head_repair.validation)  # by the heads, with no pass through the body
     candidates = [_of_whole_model(candidate, repair.model) for candidate in found.candidates]
     predictor = replace(found.predictor, reader=repair.predictor.reader, model=repair.model)
     return replace(found, predictor=predictor, candidates=candidates, on_validation=on_validation)

@@ -20,8 +20,7 @@ def with_head_changes(search: Search, rows: CodedRows) -> Search:
         return search
     assert isinstance(start, Differentiable)
     rows = rows.coded_as(search.predictor.target)
-    if search.on_validation is None:
-        search = replace(search, on_validation=search.scores_on(rows))
+    search = replace(search, on_validation=search.validation_scores(rows))
     fired = _fired(search, start, rows)
     before = fired[next(place for place, candidate in enumerate(search.candidates) if candidate.original)]
 
@@ -45,12 +44,11 @@ def with_head_changes(search: Search, rows: CodedRows) -> Search:
 
 def _fired(search: Search, start: Differentiable, rows: CodedRows) -> list[np.ndarray]:
     """For each candidate, shape (rows, heads). A head that decides is cut at its threshold, and any other at a half."""
-    assert search.on_validation is not None
     sample = rows.sample(_MOST_ROWS)
     features = search.predictor.reader(sample.X)
     head, inputs = start.head(features)
     fired = []
-    for predictor, scores in zip(search.predictors, search.on_validation):
+    for predictor, scores in zip(search.predictors, search.validation_scores(rows)):
         model = predictor.model
         if isinstance(model, Corrected) and model.base is start:
             logits = model.directions.fold(head, model.step).head_logits(inputs)

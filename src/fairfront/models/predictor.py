@@ -160,10 +160,10 @@ class Predictor:
         return features
 
     def served_scores(self, X: Features, offset: ColumnLike) -> np.ndarray:
+        self.check_offset(offset is not None)
         return self.with_offset(self.scores(X), offset)
 
     def with_offset(self, scores: np.ndarray, offset: ColumnLike) -> np.ndarray:
-        self.check_offset(offset is not None)
         return scores if offset is None else scores + as_offset(offset, len(scores))[:, None]
 
     def labels(self, scores: np.ndarray) -> np.ndarray:

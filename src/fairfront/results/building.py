@@ -35,7 +35,7 @@ SELECTIVE_NOTE = (
 def build_front(search: Search, roles: Roles, notes: list[str], seed: int) -> tuple[list[Point], Record]:
     target = search.predictor.target
     validation = (roles.validation if search.validation is None else search.validation).coded_as(target)
-    scores = search.scores_on(validation) if search.on_validation is None else search.on_validation
+    scores = search.validation_scores(validation)
     validated = [
         Validated.on(validation, own_scores, predictor, roles.comparisons, search.costs)
         for own_scores, predictor in zip(scores, search.predictors)

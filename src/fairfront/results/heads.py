@@ -86,6 +86,7 @@ class HeadPoints(_ByHead[Point]):
         """For each row of `X`, each repaired head's decision. `offset` and `assume` are as in `Point.predict`."""
         first, *_ = self.values()
         features = first.predictor.checked_new(X, read_statements(assume), offset)
+        first.predictor.check_offset(offset is not None)
         logits = checked_scores(self._network.head_logits(first.predictor.reader(features)))
         logits = first.predictor.with_offset(logits, offset)
         decisions = {head: point.decide(logits[:, point.predictor.base.scored_heads]) for head, point in self.items()}

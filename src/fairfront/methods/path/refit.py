@@ -61,9 +61,9 @@ def from_refitted(repair: Repair, costs: Costs, path: Callable[[Repair], Search]
 
     steps = [each.model for each in onward.candidates if isinstance(each.model, Corrected)]
     vectors = [change[None]]
-    for first in steps[:1]:
-        assert isinstance(first.directions, ParameterDirections)
-        vectors.append(first.directions.vectors)
+    if steps:
+        assert isinstance(steps[0].directions, ParameterDirections)
+        vectors.append(steps[0].directions.vectors)
     directions = ParameterDirections(np.vstack(vectors))
     whole_steps = [np.eye(len(directions.vectors), 1), *(np.vstack([[1.0], each.step]) for each in steps)]
     candidates = [Candidate(Corrected(original, directions, step), label="(refitted)") for step in whole_steps]

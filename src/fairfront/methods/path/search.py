@@ -87,7 +87,7 @@ def repair_path(repair: Repair, costs: Costs, points: int) -> Search:
 
 def _without_reversed(found: Search, repair: Repair) -> Search:
     """A narrow last layer may close a gap only by turning its scores against the labels, which is no repair."""
-    scores = found.scores_on(repair.validation) if found.on_validation is None else found.on_validation
+    scores = found.validation_scores(repair.validation)
     kept = [
         place
         for place, candidate in enumerate(found.candidates)
@@ -305,9 +305,7 @@ def _joined(first: Search, second: Search, validation: CodedRows) -> Search:
     """Both searches start with the original, which is kept once."""
     if len(second.candidates) == 1:
         return first
-    own, other = (
-        each.scores_on(validation) if each.on_validation is None else each.on_validation for each in (first, second)
-    )
+    own, other = first.validation_scores(validation), second.validation_scores(validation)
     return replace(
         first,
         candidates=first.candidates + second.candidates[1:],
