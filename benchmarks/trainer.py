@@ -1,6 +1,6 @@
 """`Steering` in the Hugging Face Trainer: where a fine-tuned transformer ends on new rows, and what a step costs.
 
-Each fine-tuning takes about five minutes on one core.
+Each fine-tuning takes about five minutes on one core that computes in bfloat16, and three times as long on another.
 """
 
 import tempfile
@@ -21,7 +21,7 @@ from fairfront.data.text import DEFAULT_ENCODER
 
 PARITY, FALSE_ALARMS = "demographic_parity", "false_positive_rate_parity"
 TOLERANCES = {PARITY: 0.1, FALSE_ALARMS: 0.05}
-EPOCHS, BATCH, MOST_TOKENS = 1, 16, 40
+BATCH, MOST_TOKENS = 16, 40
 TIMED_STEPS, TIMED_TOKENS = 10, 64
 
 
@@ -39,19 +39,20 @@ def items(tokenizer, part):
 def arguments(folder, **options):
     quiet = {"report_to": [], "disable_tqdm": True, "save_strategy": "no", "logging_strategy": "no"}
     sizes = {"per_device_train_batch_size": BATCH, "per_device_eval_batch_size": BATCH}
-    return transformers.TrainingArguments(folder, bf16=torch.cuda.is_available(), **quiet, **sizes, **options)
+    return transformers.TrainingArguments(folder, use_cpu=not torch.cuda.is_available(), **quiet, **sizes, **options)
 
 
-def fine_tuned(encoder, parts, constraint, seed, steered):
+def fine_tuned(encoder, parts, constraint, seed, steered, epochs, bf16):
     train, validation, test = parts
     transformers.set_seed(seed)
     tokenizer = transformers.AutoTokenizer.from_pretrained(encoder)
     model = transformers.AutoModelForSequenceClassification.from_pretrained(encoder, num_labels=2, dtype=torch.float32)
     steering = ff.Steering(train.y, sensitive_features=train.s, constraints=constraint, validation=validation[1:])
+    evaluations = {"eval_strategy": "steps", "eval_steps": 1 / (3 * epochs)}
     with tempfile.TemporaryDirectory() as folder:
         trainer = (steering.trainer if steered else transformers.Trainer)(
             model,
-            arguments(folder, num_train_epochs=EPOCHS, eval_strategy="steps", eval_steps=1 / (3 * EPOCHS), seed=seed),
+            arguments(folder, num_train_epochs=epochs, seed=seed, bf16=bf16, **evaluations),
             train_dataset=items(tokenizer, train),
             eval_dataset=items(tokenizer, validation),
             processing_class=tokenizer,
@@ -105,6 +106,8 @@ if __name__ == "__main__":
     parser.add_argument("--encoder", default=DEFAULT_ENCODER)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--criteria", nargs="+", default=list(TOLERANCES))
+    parser.add_argument("--epochs", type=int, default=3, help="the Trainer's own default")
+    parser.add_argument("--float32", action="store_true", help="without mixed precision")
     parser.add_argument("--plain", action="store_true", help="without steering")
     parser.add_argument("--develop", action="store_true", help="stay outside the pool of test rows")
     given = parser.parse_args()
@@ -112,7 +115,7 @@ if __name__ == "__main__":
         for seed, criterion in product(given.seeds, given.criteria):
             parts = datasets.split(posts_about_race(given.data), seed, given.develop)
             constraint = ff.Constraint(criterion, max_gap=TOLERANCES[criterion])
-            found = fine_tuned(given.encoder, parts, constraint, seed, steered=not given.plain)
+            found = fine_tuned(given.encoder, parts, constraint, seed, not given.plain, given.epochs, not given.float32)
             show(f"Test figures for {criterion}, seed {seed}", pd.Series(found).to_frame().T)
     if "steps" in given.parts:
         show("A step", pd.Series(overhead(transformers.AutoConfig.from_pretrained(given.encoder), rounds=5)).to_frame())

@@ -150,6 +150,13 @@ def test_heads_are_steered_by_name_or_together(heads):
         assert np.mean(fires[:, 1] == with_heads(NEW).y.second) > 0.95
 
 
+def test_a_validation_row_that_lacks_one_label_lacks_that_of_any_head():
+    labels = pd.DataFrame({"first": TRAINING.y, "second": TRAINING.X[:, 1] > 1.5}).astype(float)
+    validation = (labels.assign(second=labels.second.mask(labels["first"] == 1)), TRAINING.s)
+    with pytest.raises(ff.InputError, match="a label for every row"):
+        steering_to(0.1, part=TRAINING._replace(y=labels), heads="any", validation=validation)
+
+
 @pytest.mark.parametrize(
     "call, message",
     [

@@ -53,7 +53,9 @@ def test_a_function_is_asked_about_each_text_once(tmp_path):
 def test_logged_scores_and_verdicts_are_corrected_by_their_texts(verdicts, tmp_path):
     rows = logged(TRAINING, verdicts).fit | {"validation": logged(VALIDATION, verdicts), "constraints": PARITY}
     assert any("text=" in note for note in ff.repair("score", **rows, points=2).notes)
-    check(ff.repair("score", **rows, text="review", points=8), logged(NEW, verdicts), tmp_path)
+    front = ff.repair("score", **rows, text="review", points=8)
+    assert not any("not withheld" in note for note in front.notes)
+    check(front, logged(NEW, verdicts), tmp_path)
 
 
 def test_the_command_line_repairs_and_serves_logged_scores(tmp_path, monkeypatch):

@@ -161,7 +161,8 @@ def repair(
         label_threshold=label_threshold,
         task=task,
         favorable=favorable,
-        keep=column_names(keep) + column_names(text),
+        keep=column_names(keep),
+        texts=column_names(text),
         drop=column_names(drop),
         stated=read_statements(assume),
     )

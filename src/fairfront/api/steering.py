@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-import pandas as pd
 
 from fairfront.core.columns import as_table, to_numpy
 from fairfront.core.constraints import ConstraintsLike
@@ -17,7 +16,7 @@ from fairfront.core.policy import Comparison
 from fairfront.core.target import Binary
 from fairfront.core.types import ColumnLike, GroupsLike, Label, TableLike, UserModel
 from fairfront.data.given import Rows, checked
-from fairfront.data.heads import ANY_HEAD, chosen_heads, head_labels
+from fairfront.data.heads import HeadChoice, chosen_heads, head_labels, label_of_heads
 from fairfront.data.roles import Reading, coded_roles
 from fairfront.data.rows import CodedRows
 from fairfront.errors import InputError, check_between, check_choice, listing
@@ -117,9 +116,11 @@ class Steering:
             if reference is not None or pos_label is not None:
                 raise InputError("A table of labels takes tolerances, and neither reference= nor pos_label=.")
             tables = {role: head_labels(rows.y, label_threshold) for role, rows in given.items()}
+            columns = tuple(tables["training"])
             aims = {}
-            for name in chosen_heads(heads, list(tables["training"])):
-                own = {role: given[role]._replace(y=_of_head(table, name)) for role, table in tables.items()}
+            for name in chosen_heads(heads, list(columns)):
+                deciding = HeadChoice(columns, name).deciding
+                own = {role: given[role]._replace(y=label_of_heads(table, deciding)) for role, table in tables.items()}
                 training, new_rows, policy = _coded(own, replace(reading, label_threshold=None), needs_tolerance=True)
                 aims[name] = ToleranceAim(training, new_rows, policy, adds_accuracy=False)
             self._labels = SteeredLabels(tables["training"], tables.get("validation"))
@@ -256,7 +257,3 @@ def _coded(
             "cross-entropy would take: 0 for the first logit, 1 for the second or only one, and so on."
         )
     return training, coded.get("validation"), policy
-
-
-def _of_head(labels: pd.DataFrame, name: str) -> pd.Series:
-    return labels.max(axis=1) if name == ANY_HEAD else labels[name]

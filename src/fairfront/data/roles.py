@@ -97,6 +97,7 @@ class Reading:
     favorable: Label | None = None
     keep: Collection[ColumnName] = ()
     drop: Collection[ColumnName] = ()
+    texts: Collection[ColumnName] = ()
     stated: Statements = frozenset()
     rows_of_frames: Mapping[str, int] = field(default_factory=dict)
     """For each role that was sampled from a frame, how many rows it stands for."""
@@ -151,7 +152,7 @@ def _roles(
     not_protected = strata_only([comparison.constraint for comparison in comparisons])
     rules = reading.grouping.rules(first.attributes)
     protected = {name: own for name, own in rules.items() if name not in not_protected}
-    answers = Answers(reading.keep, reading.drop, reading.stated)
+    answers = Answers(reading.keep, reading.drop, reading.stated, reading.texts)
     inspection = inspect_rows(rows, given, protected, answers, own_model, certifies, reading.thinning)
     notes += settle(inspection.findings)
     rows, columns = inspection.rows, inspection.columns

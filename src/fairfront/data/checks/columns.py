@@ -86,6 +86,7 @@ def screen(
     drop: Collection[ColumnName] = (),
     own_model: bool = False,
     clusters: np.ndarray | None = None,
+    texts: Collection[ColumnName] = (),
 ) -> Screening:
     """Find the columns that are groups or ids, and those that the rows cannot settle.
 
@@ -98,6 +99,7 @@ def screen(
         drop: The columns that the user wants withheld.
         own_model: The user's model reads what it reads, so only a correction would gain or lose a column.
         clusters: The codes of the clusters that the user stated.
+        texts: The columns that the user states to be texts. They differ from row to row, and are no ids.
     """
     if sparse.issparse(X):
         return _screen_sparse(X, attributes, keep, drop)
@@ -106,6 +108,7 @@ def screen(
             raise InputError("keep and drop name columns, so X must be a table or a dense array.")
         return Screening()
     table = pd.DataFrame(X, copy=False)
+    keep = [*keep, *texts]
     _check_keep_and_drop(table, keep, drop)
 
     identities: dict[ColumnName, IdKind] = {}
@@ -137,16 +140,10 @@ def screen(
             reasons[name] = reason or DROPPED
 
     kept = {name: reasons.pop(name) for name in keep if name in reasons}
-    kept = {name: reason for name, reason in kept.items() if reason is GROUP_COLUMN or not _is_prose(table[name])}
+    kept = {name: reason for name, reason in kept.items() if reason is GROUP_COLUMN or name not in texts}
     unexpected = {name: reason for name, reason in reasons.items() if name not in named and name not in drop}
     findings = [_asked(question, names) for question, names in questions.items()]
     return Screening(reasons, kept, identities, findings + _notes_on_kept(kept) + _notes_on_withheld(unexpected))
-
-
-def _is_prose(column: pd.Series) -> bool:
-    """Sentences differ from row to row as ids do. One who keeps them need not be told so."""
-    least_words = 5  # more than a person's name has
-    return bool(column.head(100).astype(str).str.split().str.len().median() >= least_words)
 
 
 def _reading(likeness: Likeness | None, kind: IdKind | None) -> tuple[WithholdingReason | None, _Question | None]:

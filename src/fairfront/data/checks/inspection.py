@@ -30,6 +30,7 @@ class Answers:
     keep: Collection[ColumnName] = ()
     drop: Collection[ColumnName] = ()
     stated: Statements = frozenset()
+    texts: Collection[ColumnName] = ()
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,9 @@ def inspect_rows(
     codes, named = _group_codes(given[first_role].attributes, protected, training.position)
     ids = given[first_role].cluster_ids
     persons = None if ids is None else cluster_codes(ids)[training.position]
-    columns = screen(training.X, training.levels, codes, named, answers.keep, answers.drop, own_model, persons)
+    columns = screen(
+        training.X, training.levels, codes, named, answers.keep, answers.drop, own_model, persons, answers.texts
+    )
 
     matters = certifies or Statement.REPEATS_ARE_COPIES in answers.stated
     clusters: dict[str, StatedClusters] = {role: part.clusters if matters else False for role, part in given.items()}
@@ -78,7 +81,7 @@ def inspect_rows(
         text = f"The column {name!r} gives the label away. If it is not known at the time of a decision, drop it."
         warnings.warn(text, stacklevel=2)
         findings.append(Finding(Check.LEAK, text))
-    sources = sources_of_probabilities(training, [*columns.withheld, *answers.keep])
+    sources = sources_of_probabilities(training, [*columns.withheld, *answers.keep, *answers.texts])
     if sources:
         text = (
             f"The groups' probabilities seem to be made from {listing(sources)}. A correction could close their "

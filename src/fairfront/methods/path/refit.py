@@ -41,10 +41,15 @@ _USUAL_CURVATURE = 0.15
 """About the mean of p(1-p). It only scales the solver's variables."""
 
 
+def may_refit(repair: Repair) -> bool:
+    """A refit is to one binary label. One to the label of any head would overwrite each head's own meaning."""
+    return repair.predictor.binary is not None and not repair.differentiable.has_kinks
+
+
 def from_refitted(repair: Repair, costs: Costs, path: Callable[[Repair], Search]) -> Search | None:
     """Return the path from the refitted layer, as corrections of the original. None unless that is clearly better."""
-    if not repair.is_head or repair.predictor.binary is None or repair.differentiable.has_kinks:
-        return None  # a refit to the label of any head would overwrite each head's own meaning
+    if not (repair.is_head and may_refit(repair)):
+        return None
     penalty = _clearly_better_penalty(repair)
     if penalty is None:
         return None

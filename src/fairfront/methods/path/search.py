@@ -31,7 +31,7 @@ from fairfront.methods.path.directions import FittedDirections, Linearisation, d
 from fairfront.methods.path.level import NO_INTERCEPT, at_own_level, intercept_is_free
 from fairfront.methods.path.objective import OBJECTIVES, WalkObjective
 from fairfront.methods.path.parameters import last_layer_of, parameter_directions
-from fairfront.methods.path.refit import from_refitted
+from fairfront.methods.path.refit import from_refitted, may_refit
 from fairfront.methods.path.smoothed import SteeringRows
 from fairfront.methods.path.trees import tree_directions
 from fairfront.methods.path.walk import Linearise, walk
@@ -285,12 +285,13 @@ def _with_last_layer(found: Search, repair: Repair, costs: Costs, points: int) -
     Training rows are too slow to steer a large deep walk, and do steer the last layer's. A small network gains only
     from a refit.
     """
-    last_layer = last_layer_of(repair, repair.training)
+    is_large = repair.differentiable.size >= LARGE_MODEL
+    last_layer = last_layer_of(repair, repair.training) if is_large or may_refit(repair) else None
     if last_layer is None:
         return found
 
     def search(head: Repair) -> Search:
-        if repair.differentiable.size >= LARGE_MODEL:
+        if is_large:
             return repair_path(head, costs, points)
         refitted = from_refitted(head, costs, partial(_path, costs=costs, points=points))
         unchanged = Search(head.predictor, [Candidate(head.model, original=True)], costs, {})
