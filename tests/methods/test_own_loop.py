@@ -150,6 +150,14 @@ def test_heads_are_steered_by_name_or_together(heads):
         assert np.mean(fires[:, 1] == with_heads(NEW).y.second) > 0.95
 
 
+def test_a_model_that_has_seen_no_row_twice_is_not_taken_to_memorise():
+    steering = steering_to(0.1, validation=NEW[1:])
+    steering(torch.zeros(100, requires_grad=True), np.arange(100))
+    before = steering.figures()
+    steering.validate(NEW.s - 0.5)
+    assert steering.figures() == before
+
+
 def test_a_validation_row_that_lacks_one_label_lacks_that_of_any_head():
     labels = pd.DataFrame({"first": TRAINING.y, "second": TRAINING.X[:, 1] > 1.5}).astype(float)
     validation = (labels.assign(second=labels.second.mask(labels["first"] == 1)), TRAINING.s)

@@ -88,6 +88,35 @@ def test_a_lora_model_saves_its_repair(parameters, tmp_path):
     point.export(tmp_path / "folder")
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_half_precision_exports_no_folder_that_would_round_the_decision(dtype, tmp_path):
+    point = repaired(bert().to(dtype), threshold=0.3)[-1]
+    with pytest.raises(ff.InputError, match="round the threshold"):
+        point.export(tmp_path / "folder")
+    point.model.save_pretrained(tmp_path / "saved")
+    serve = transformers.pipeline("text-classification", str(tmp_path / "saved"), tokenizer=tokenizer(), top_k=None)
+    positive = [next(own["score"] for own in row if own["label"] == "LABEL_1") for row in serve(list(NEW.X))]
+    assert np.array_equal(np.array(positive) > point.threshold, point.predict(NEW.X))
+
+    lora = trained(peft.get_peft_model(bert(), peft.LoraConfig(r=2, target_modules=["query"]))).to(dtype)
+    with pytest.raises(ff.InputError, match="merging the adapter"):
+        repaired(lora)[-1].export(tmp_path / "folder")
+    assert not (tmp_path / "folder").exists()
+
+
+def test_a_model_whose_first_logit_is_the_positive_label_is_told_how_to_say_so():
+    names = {0: "toxic", 1: "fine"}
+    model = bert(1 - TRAINING.y, id2label=names)
+    with pytest.raises(ff.InputError, match="the names in its id2label"):
+        repaired(model)
+    assert any("'toxic' as 0, 'fine' as 1" in note for note in repaired(bert(id2label=names)).notes)
+
+    training, validation = (rows._replace(y=np.where(rows.y, "toxic", "fine")) for rows in (TRAINING, VALIDATION))
+    options = {"tokenizer": tokenizer(), "validation": validation, "pos_label": "toxic", "points": 2}
+    front = ff.repair(model, *training[:2], sensitive_features=training[2], parameters="last", **options)
+    assert original(front).audit.accuracy > 0.7 and not any("outputs are read" in note for note in front.notes)
+
+
 def test_a_score_that_depends_on_the_padding_is_refused():
     torch.manual_seed(0)
     config = transformers.GPT2Config(vocab_size=len(VOCABULARY), n_embd=16, n_layer=1, n_head=1, pad_token_id=0)

@@ -58,12 +58,13 @@ def test_logged_scores_and_verdicts_are_corrected_by_their_texts(verdicts, tmp_p
     check(front, logged(NEW, verdicts), tmp_path)
 
 
-def test_the_command_line_repairs_and_serves_logged_scores(tmp_path, monkeypatch):
+def test_the_command_line_repairs_and_serves_logged_scores(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for name, part in {"training": TRAINING, "validation": VALIDATION, "new": NEW}.items():
         logged(part).X.assign(y=part.y, about=part.s).to_csv(f"{name}.csv", index=False)
     columns = "--text review --score score --label y --group about --constraints demographic_parity --max-gap 0.55"
     assert run(f"repair training.csv --validation validation.csv {columns} --out front".split()) == 0
     assert run(["predict", "front", "new.csv", "--out", "decided.csv"]) == 0
+    assert "new to the model" not in capsys.readouterr().err
     expected = ff.load("front").selected().predict(logged(NEW).X)
     assert pd.read_csv("decided.csv").prediction.tolist() == expected.tolist()

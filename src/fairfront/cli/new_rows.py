@@ -89,7 +89,7 @@ class NewRows:
         chunks = self._file.chunks(list(dict.fromkeys(read + self._id_columns)))
         for chunk, values in self._interpreter.each(chunks, read):
             table = values[file_names].set_axis(model_names, axis=1)
-            for column in self._categorical:
+            for column in (own for own in self._categorical if own.categories):  # no text or id is kept to know
                 is_new = column.codes(table[column.name]) == NEW
                 self._new_value_counts[column.name] += int(is_new.sum())
             sample.add(table)

@@ -196,11 +196,9 @@ def separation_of(first: Summary, second: Summary) -> float:
     return (second.mean - first.mean) * float(np.sqrt(first.weight * second.weight / both.squares))
 
 
-def contrary_scores(scored: Label, other: Label) -> Doubt:
-    text = (
-        f"The scores are read as those of {scored!r}, but they are higher for {other!r}. "
-        "Name the label that they are for with pos_label= (--positive)."
-    )
+def contrary_scores(scored: Label, other: Label, remedy: str | None = None) -> Doubt:
+    remedy = remedy or "Name the label that they are for with pos_label= (--positive)."
+    text = f"The scores are read as those of {scored!r}, but they are higher for {other!r}. {remedy}"
     way_out = WayOut.stating(Statement.SCORES_OF_POSITIVE, f"If they are for {scored!r}, and worse than chance")
     return Doubt([Finding(Check.CONTRARY_SCORES, text, (way_out,))])
 

@@ -14,6 +14,7 @@ from fairfront.methods.repair import Repair
 from fairfront.methods.repairing import refuse_contrary_scores, users_model
 from fairfront.methods.solvers import SolverOptions
 from fairfront.models.adapt import NetworkOptions, is_module, is_served_pipeline
+from fairfront.models.label_order import notes_on_order
 from fairfront.models.predictor import Predictor
 from fairfront.models.served_pipelines import unpacked
 
@@ -36,7 +37,11 @@ def given_models(models: Mapping[str, UserModel], problem: Problem, network: Net
         )
     candidates = [Candidate(predictor, label=name) for name, predictor in predictors.items()]
     settings = {"models": ", ".join(f"{name}: {own.base.describe()}" for name, own in predictors.items())}
-    notes = [f"Of the model {name!r}: {note}" for name, own in predictors.items() for note in own.base.notes]
+    notes = [
+        f"Of the model {name!r}: {note}"
+        for name, own in predictors.items()
+        for note in (*own.base.notes, *notes_on_order(own))
+    ]
     return Search(first, candidates, problem.costs or Costs(), settings, notes=notes)
 
 

@@ -29,6 +29,7 @@ from fairfront.methods.verdicts import from_ranked_verdicts, with_doubted_verdic
 from fairfront.models.adapt import NetworkOptions, adapt, is_module
 from fairfront.models.base import LARGE_MODEL, Boostable, Differentiable, Model
 from fairfront.models.black_box import BlackBox
+from fairfront.models.label_order import notes_on_order, recoding_advice
 from fairfront.models.linear import is_dense_estimator
 from fairfront.models.pipelines import features_reading
 from fairfront.models.predictor import Predictor
@@ -101,7 +102,7 @@ def run_repair(search: RepairSearch, start: StartingModel, problem: Problem, opt
     model = start.predictor.base
     allowed = options.repair.correction_features
     barred, notes = (None, []) if options.text.text else _barred_features(start.predictor, problem, allowed)
-    notes += on_verdicts + notes_on_unread_texts(start.predictor, problem)
+    notes += on_verdicts + notes_on_order(start.predictor) + notes_on_unread_texts(start.predictor, problem)
     if problem.sources and allowed is None and options.text.text is None:
         with_sources = features_reading(
             start.predictor.reader, problem.training.X, [*problem.off_limits, *problem.sources]
@@ -164,7 +165,7 @@ def refuse_contrary_scores(repair: Repair) -> None:
         return
     standard_errors = separation(repair.validation_scores[:, 0], repair.validation.y)
     if standard_errors < -CONTRARY_SEPARATION:
-        raise contrary_scores(target.classes[1], target.classes[0])
+        raise contrary_scores(target.classes[1], target.classes[0], recoding_advice(repair.predictor))
 
 
 def _implied_costs(repair: Repair, least_recall: float) -> tuple[Costs, list[str]]:

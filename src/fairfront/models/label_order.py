@@ -52,6 +52,29 @@ def scored_target(predictor: Predictor, training: CodedRows, by_column: bool) ->
     return _scoring_positive(binary.target)
 
 
+def notes_on_order(predictor: Predictor) -> list[str]:
+    """Say which label each output is read as, where the model has other names for them than `y` has."""
+    names, target = predictor.base.label_names, predictor.target
+    are_placeholders = names == [f"LABEL_{place}" for place in range(len(names))]
+    if are_placeholders or not target.has_decisions or predictor.base.scored_heads or names == texts(target.classes):
+        return []
+    pairs = ", ".join(f"{name!r} as {label!r}" for name, label in zip(names, target.classes))
+    return [f"The model's outputs are read as the labels of y in this way: {pairs}."]
+
+
+def recoding_advice(predictor: Predictor) -> str | None:
+    """The way to reverse a model whose outputs are read by their position, on which `pos_label` has no bearing."""
+    adapter = predictor.base
+    if isinstance(adapter, BlackBox) and adapter.estimator is None:  # a column of scores
+        return None
+    if _named_order(adapter, predictor.target.classes) is None:
+        return None
+    return (
+        "If the model numbers its labels the other way round, pass y as its own labels. Those of a Hugging Face model "
+        "are the names in its id2label."
+    )
+
+
 def _label_of_high_scores(adapter: Model) -> Label | None:
     """What the `predict` of a black box that lists no classes gives above its threshold."""
     if isinstance(adapter, BlackBox) and isinstance(adapter.own_rule, OwnSide) and adapter.classes is None:

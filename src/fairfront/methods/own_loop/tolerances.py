@@ -103,6 +103,9 @@ class ToleranceAim(Aim):
     def validate(self, scores: np.ndarray) -> None:
         assert self.validation is not None
         cells, state = cells_on(self._cells, self.validation), self.state
+        if state["seen"] < len(self.training):  # the table's unseen rows would flatter the loss as memorising does
+            state["interval"] = np.array([state["seen"], 0])
+            return
         sums = cells.sums(self._decision.outcomes(scores).astype(float))[: len(cells)]
         shifts = rate_shifts(self._sums()[: len(cells)], sums)
         own_loss = np.average(_row_losses(self.training, state["table"]), weights=self.training.weights)

@@ -25,6 +25,7 @@ DECISION_FILE = "decision.json"
 _HIGHEST_CUT = 9.0
 """In log-odds. A float32 probability holds these to 0.0005, about as far as another batch size moves them."""
 _MULTI_LABEL = "multi_label_classification"
+_CUT_IT_YOURSELF = "Save it with point.model.save_pretrained, and cut its probability at point.threshold."
 
 
 def is_hugging_face(module: nn.Module) -> bool:
@@ -78,7 +79,7 @@ def saving_whole(module: UserModel, moved_layers: set[str]) -> nn.Module:
     names = [name.removeprefix("base_model.model.") for name in outside]
     is_head = len(outside) == 1 and type(module.get_submodule(outside[0])) is nn.Linear
     if not is_head or "base_layer" in outside[0] or config.modules_to_save:
-        return module.merge_and_unload()
+        return _merged(module, "Repair its adapter or its last layer alone, or repair model.float().")
 
     adapter = module.active_adapter
     weights = {name: value for name, value in module.state_dict().items() if adapter in name.split(".")}
@@ -118,7 +119,22 @@ def _servable(predictor: Predictor, module: UserModel) -> UserModel:
             "Only a Hugging Face model with its tokenizer is exported as a folder. Save any other's model with torch."
         )
     module = module.cpu()
-    return module.merge_and_unload() if is_instance(module, "peft", "PeftModel") else module
+    if not is_instance(module, "peft", "PeftModel"):
+        return module
+    return _merged(module, "Save the adapter with point.model.save_pretrained, or repair model.float().")
+
+
+def _merged(module: UserModel, way_out: str) -> nn.Module:
+    """A PEFT model with its adapter added to the weights under it."""
+    if _has_half_precision(module):
+        raise InputError(
+            f"In half precision, merging the adapter would round it, and decide some rows otherwise. {way_out}"
+        )
+    return module.merge_and_unload()
+
+
+def _has_half_precision(module: nn.Module) -> bool:
+    return any(each.dtype.itemsize < torch.float32.itemsize for each in module.parameters())
 
 
 def _served_decision(predictor: Predictor, module: UserModel) -> Json:
@@ -168,6 +184,11 @@ def _move_cut_to_half(module: nn.Module, cut: float) -> float:
     """Move the last bias so that the pipeline's top label is the decision. Return how far the log-odds moved."""
     if np.isclose(cut, 0, atol=1e-6):
         return 0.0
+    if _has_half_precision(module):
+        raise InputError(
+            "In half precision, the last bias would round the threshold, so a pipeline's top label would not be the "
+            f"certified decision. {_CUT_IT_YOURSELF} Or repair model.float()."
+        )
     head = [layer for layer in module.modules() if isinstance(layer, nn.Linear)][-1]
     norms = [layer for layer in module.modules() if isinstance(layer, nn.LayerNorm) and layer.bias is not None]
     if head.bias is not None:
@@ -178,6 +199,6 @@ def _move_cut_to_half(module: nn.Module, cut: float) -> float:
     else:
         raise InputError(
             "The model has no last bias to hold the threshold, so a pipeline's top label would not be the certified "
-            "decision. Save it with point.model.save_pretrained, and cut its probability at point.threshold."
+            f"decision. {_CUT_IT_YOURSELF}"
         )
     return -cut
