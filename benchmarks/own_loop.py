@@ -97,14 +97,27 @@ def ray_misses(posts, seed, develop):
     """Of `cpt+`: the mean distance of the ratio of the losses from each ray's, on test rows."""
     train, validation, test = datasets.split(posts, seed, develop)
     front = ff.train(train.X, train.y, sensitive_features=train.s, validation=validation, holdout=test, method="cpt+")
-    misses = []
+    shuffled = np.random.default_rng(seed).permutation(test.s)
+    figures = []
     for point in front:
-        p = point.predict_proba(test.X)[:, 1].clip(1e-7, 1 - 1e-7)
-        cells = [(test.y == label, test.s == own) for label in (0, 1) for own in np.unique(test.s)]
-        fairness = sum(abs(p[rows & own].mean() - p[rows].mean()) for rows, own in cells)
-        accuracy = -np.mean(np.log(np.where(test.y, p, 1 - p)))
-        misses.append((abs(point.ray.fairness_scale * fairness / accuracy / point.ray.wanted - 1), fairness, accuracy))
-    return dict(zip(["miss", "fairness loss", "accuracy loss"], np.mean(misses, axis=0)))
+        on_test, on_validation = (point.predict_proba(part.X)[:, 1] for part in (test, validation))
+        figures.append(
+            {
+                "miss": abs(share_of_ray(point, on_test, test.y, test.s) - 1),
+                "miss on validation rows": abs(share_of_ray(point, on_validation, validation.y, validation.s) - 1),
+                "share that chance fills": share_of_ray(point, on_test, test.y, shuffled),
+            }
+        )
+    return pd.DataFrame(figures).mean()
+
+
+def share_of_ray(point, p, y, groups):
+    """The ratio of the fairness loss to the accuracy loss, over the one that the point's ray asks for."""
+    p = p.clip(1e-7, 1 - 1e-7)
+    cells = [(y == label, groups == own) for label in (0, 1) for own in np.unique(groups)]
+    fairness = sum(abs(p[rows & own].mean() - p[rows].mean()) for rows, own in cells)
+    accuracy = -np.mean(np.log(np.where(y, p, 1 - p)))
+    return point.ray.fairness_scale * fairness / accuracy / point.ray.wanted
 
 
 def main(given: argparse.Namespace):

@@ -104,6 +104,39 @@ def test_half_precision_exports_no_folder_that_would_round_the_decision(dtype, t
     assert not (tmp_path / "folder").exists()
 
 
+def llama(**options):
+    torch.manual_seed(0)
+    config = transformers.LlamaConfig(
+        vocab_size=len(VOCABULARY), pad_token_id=0, initializer_range=0.3, **SIZES, **options
+    )
+    return trained(transformers.LlamaForSequenceClassification(config))
+
+
+@pytest.mark.parametrize("attention", ["sdpa", "eager"])
+def test_a_model_that_was_cast_to_half_precision_is_loaded_with_the_very_same_scores(attention, tmp_path):
+    front = repaired(llama(attn_implementation=attention).to(torch.bfloat16))
+    front.save(tmp_path / "front")
+    texts = posts(5, lead=40).X
+    assert np.array_equal(ff.load(tmp_path / "front")[-1].decision_function(texts), front[-1].decision_function(texts))
+    with pytest.raises(ff.InputError, match="rounded buffers"):
+        front[-1].export(tmp_path / "folder")
+
+
+def test_a_folder_keeps_the_attention_that_was_certified(tmp_path):
+    repaired(llama(attn_implementation="eager"))[-1].export(tmp_path / "folder")
+    served = transformers.pipeline("text-classification", str(tmp_path / "folder"))
+    assert served.model.config._attn_implementation == "eager"
+
+
+def test_a_model_fresh_from_mixed_precision_training_is_certified_as_it_is_saved():
+    plain = bert()
+    prepared = optional("accelerate").Accelerator(mixed_precision="bf16", cpu=True).prepare(copy.deepcopy(plain))
+    optional("accelerate").state.AcceleratorState._reset_state(reset_partial_state=True)
+    ours, expected = repaired(prepared)[-1], repaired(plain)[-1]
+    assert np.array_equal(ours.decision_function(NEW.X), expected.decision_function(NEW.X))
+    assert "forward" in vars(prepared) and "forward" not in vars(ours.model)
+
+
 def test_a_model_whose_first_logit_is_the_positive_label_is_told_how_to_say_so():
     names = {0: "toxic", 1: "fine"}
     model = bert(1 - TRAINING.y, id2label=names)

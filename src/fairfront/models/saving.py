@@ -96,7 +96,10 @@ def _predictor_from(record: Json, supplied: UserModel) -> Predictor:
     if supplied is not None and record["trial"] is not None:
         trial = predictor.made_up(_TRIAL_ROWS)
         if trial is None or disagreement(predictor, trial.scores, record["trial"]):
-            raise InputError("The model supplied is not the one that was repaired, so the figures are not its own.")
+            raise InputError(
+                "The model supplied is not the one that was repaired, so the figures are not its own. Pass that one, "
+                "or for a torch module one that is set up as it was, such as with the same active or merged adapter."
+            )
     return predictor
 
 

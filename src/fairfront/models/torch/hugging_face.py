@@ -32,6 +32,26 @@ def is_hugging_face(module: nn.Module) -> bool:
     return is_instance(module, "transformers", "PreTrainedModel") or is_instance(module, "peft", "PeftModel")
 
 
+def has_eager_attention(module: UserModel) -> bool:
+    """The default kernel rounds otherwise, which in half precision decides some rows otherwise."""
+    return is_hugging_face(module) and module.config._attn_implementation == "eager"
+
+
+def use_eager_attention(module: UserModel) -> None:
+    if is_hugging_face(module):
+        module.set_attn_implementation("eager")
+
+
+def rounded_buffers(module: nn.Module) -> dict[str, torch.Tensor]:
+    """Those in half precision that are not saved with the weights, such as a cast Llama's rotary frequencies."""
+    saved = module.state_dict().keys()
+    return {
+        name: values
+        for name, values in module.named_buffers()
+        if name not in saved and values.dtype in (torch.float16, torch.bfloat16)
+    }
+
+
 def sigmoid_heads(module: UserModel) -> tuple[str, ...]:
     """The names of the heads, in their order, if the configuration says that each is a sigmoid."""
     if not is_hugging_face(module) or module.config.problem_type != _MULTI_LABEL:
@@ -154,7 +174,17 @@ def _written(module: UserModel, predictor: Predictor, decision: Json, folder: Pa
     module.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     (folder / DECISION_FILE).write_text(json.dumps(decision, indent=1), encoding="utf-8")
-    return require("transformers", "text").pipeline("text-classification", str(folder), device="cpu")
+    if has_eager_attention(module):
+        config = json.loads((folder / "config.json").read_text(encoding="utf-8")) | {"attn_implementation": "eager"}
+        (folder / "config.json").write_text(json.dumps(config, indent=2), encoding="utf-8")
+
+    serve = require("transformers", "text").pipeline("text-classification", str(folder), device="cpu")
+    if rounded_buffers(module).keys() != rounded_buffers(serve.model).keys():
+        raise InputError(
+            "Casting the model to half precision rounded buffers that a folder does not hold, so a pipeline would "
+            "decide some rows otherwise. Repair it as from_pretrained(..., dtype=...) loads it, or serve a saved front."
+        )
+    return serve
 
 
 def _check_served(serve: UserModel, predictor: Predictor, scored: list[str], shift: float) -> None:

@@ -40,6 +40,7 @@ _SIZE_IN_RANGES = 10
 """Rounding grows with the scores' size, but a size beyond this many times their range excuses no more of it."""
 _PROBABILITY_SUM_ERROR = 0.01
 """A softmax in half precision sums to 1 within this."""
+_UNWRAPPED_FORWARD = "_original_forward"
 
 
 @torch.no_grad()
@@ -48,7 +49,14 @@ def copy_of(module: nn.Module, made: dict[int, nn.Parameter] | None = None) -> n
     result = copy.deepcopy(module, made)
     for new, old in zip(result.parameters(), module.parameters()):
         new.requires_grad = old.requires_grad  # TorchScript's copies forget it
+    if is_left_in_mixed_precision(result):
+        del result.__dict__["forward"], result.__dict__[_UNWRAPPED_FORWARD]
     return result
+
+
+def is_left_in_mixed_precision(module: nn.Module) -> bool:
+    """Accelerate leaves autocast around a model that it has trained. No saved model has that, so no copy keeps it."""
+    return _UNWRAPPED_FORWARD in module.__dict__ and "forward" in module.__dict__
 
 
 def tolerance_of(dtype: torch.dtype) -> float:
@@ -186,7 +194,8 @@ class Module:
         smaller_batch = slice(0, rows.shape[0] // 2 + 1)
         found = target.expected(self.scores(take(rows, smaller_batch)))
         size = min(np.abs(expected).max(), _SIZE_IN_RANGES * np.ptp(expected))
-        if np.abs(found - expected[smaller_batch]).max() > tolerance_of(users.dtype) * max(size, 1):
+        tolerance = _HALF_TOLERANCE if is_left_in_mixed_precision(module) else tolerance_of(users.dtype)
+        if np.abs(found - expected[smaller_batch]).max() > tolerance * max(size, 1):
             raise InputError(
                 "The module gives a row another score when it is copied, or run again beside other rows, in "
                 "evaluation mode. Only a module that gives each row one score can be certified."

@@ -13,6 +13,7 @@ from fairfront.io.records import File
 from fairfront.models.base import require_supplied
 from fairfront.models.torch.defaults import TextClassifier
 from fairfront.models.torch.devices import pick_device
+from fairfront.models.torch.hugging_face import has_eager_attention, rounded_buffers, use_eager_attention
 from fairfront.models.torch.module import copy_of
 from fairfront.optional import is_instance, require
 
@@ -44,12 +45,21 @@ class _NotStandard(Exception):
 
 
 def module_record(module: nn.Module) -> Json:
-    state = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in module.state_dict().items()}
-    return {
+    record: Json = {
         "class": type(module).__name__,
         "architecture": _standard_architecture(module),
-        "file": File(safetensors.torch.save(state), ".safetensors"),
+        "file": _file_of(module.state_dict()),
     }
+    if buffers := rounded_buffers(module):
+        record["rounded_buffers"] = _file_of(buffers)
+    if has_eager_attention(module):
+        record["eager_attention"] = True
+    return record
+
+
+def _file_of(tensors: dict[str, torch.Tensor]) -> File:
+    own = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
+    return File(safetensors.torch.save(own), ".safetensors")
 
 
 def module_from(record: Json, supplied: UserModel) -> nn.Module:
@@ -67,10 +77,15 @@ def module_from(record: Json, supplied: UserModel) -> nn.Module:
         module = copy_of(supplied)
     try:
         _load_state(module, safetensors.torch.load(record["file"].data))
-    except RuntimeError as error:
+        if "rounded_buffers" in record:
+            for buffer, values in safetensors.torch.load(record["rounded_buffers"].data).items():
+                module.get_buffer(buffer).data = values
+    except (RuntimeError, AttributeError) as error:
         raise InputError(
             f"The saved weights are those of a {name}, and do not fit the model supplied: {error}"
         ) from error
+    if record.get("eager_attention"):
+        use_eager_attention(module)
     return module.to(pick_device(None)).eval()
 
 
