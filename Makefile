@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo docs test suites test-newest test-engines lint browser java clean
+.PHONY: demo docs test suites test-newest test-engines lint browser firefox java clean
 
 # On macOS, torch and LightGBM crash on several threads unless they load the same copy of OpenMP.
 ifeq ($(shell uname),Darwin)
@@ -19,7 +19,7 @@ test: lint browser
 	$(ONE_OPENMP) OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
 
 # The simulations and examples, and then the plain oracle and the planted breaches on many more mixtures.
-suites: .venv/.installed-test
+suites: .venv/.installed-test browser firefox
 	$(ONE_OPENMP) OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 -m slow
 	$(ONE_OPENMP) OMP_NUM_THREADS=1 FAIRFRONT_MIXTURES=2000 $(BIN)/pytest --numprocesses 2 -m "not slow" tests/suites
 
@@ -46,6 +46,12 @@ browser:
 	@[ -n "$$CHROMIUM" ] || command -v chromium || command -v chromium-browser || command -v google-chrome || { \
 		sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
 		$$sudo apt-get update -qq && $$sudo apt-get install -y -qq chromium; }
+
+# The pages' layout is tested in a second one too: $FIREFOX, one on the PATH, or Debian's package.
+firefox:
+	@[ -n "$$FIREFOX" ] || command -v firefox-esr || command -v firefox || { \
+		sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
+		$$sudo apt-get update -qq && $$sudo apt-get install -y -qq firefox-esr; }
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv

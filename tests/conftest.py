@@ -54,3 +54,11 @@ if not find_spec("torch"):
         "data/test_datasets.py",
         "test_distributed.py",
     ]
+
+
+@pytest.fixture(scope="module", params=["chromium", pytest.param("firefox", marks=pytest.mark.slow)])
+def any_browser(request, tmp_path_factory):
+    from tests.browsers import launched
+
+    with launched(request.param, tmp_path_factory.mktemp("browser")) as browser:
+        yield browser

@@ -1,7 +1,7 @@
 """The errors that a user handles, and the checks that word the commonest ones."""
 
 import difflib
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from numbers import Integral, Real
 from typing import Any
 
@@ -27,9 +27,11 @@ class ToleranceNotMet(Exception):
 
     Example:
         >>> try:
-        ...     point = front.select(max_gap=0.001)
+        ...     front.select(max_gap=0.001)
         ... except ff.ToleranceNotMet as failure:
-        ...     point = front.select(max_gap=failure.least_tolerance)
+        ...     later = failure.retry(later_rows, tolerance=0.15)
+        >>> later.verdict
+        'met'
     """
 
     def __init__(
@@ -39,12 +41,33 @@ class ToleranceNotMet(Exception):
         group: Any = None,
         rows_needed: int | None = None,
         front: Any = None,
+        retrying: Callable[..., Any] | None = None,
     ) -> None:
         super().__init__(message)
         self.least_tolerance = least_tolerance
         self.group = group
         self.rows_needed = rows_needed
         self.front = front
+        self._retrying = retrying
+
+    def retry(self, rows: Any, tolerance: float | None = None, **options: Any) -> Any:
+        """Test the same models on new rows, which gives a fresh guarantee. A second test on the old rows has none.
+
+        Args:
+            rows: `(X, y, sensitive_features)` or `Rows`, which no model was fitted, chosen or tested on.
+            tolerance: A looser tolerance, in the measure that failed: a gap after a gap, and a ratio after a ratio.
+                By default, the same one. Leave room beyond `least_tolerance`, which the old rows only just showed.
+            options: The other arguments of `Front.with_holdout`.
+
+        Returns:
+            The front on the new rows. Its `selected()` is the point that passed.
+
+        Raises:
+            ToleranceNotMet: The new rows do not show it either.
+        """
+        if self._retrying is None:
+            raise InputError("Only a failure of select can be retried.")
+        return self._retrying(rows, tolerance, **options)
 
 
 class DecisionsDiffer(Exception):

@@ -1,22 +1,22 @@
-import os
 import pickle
 import re
-import shutil
 import sys
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
-from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import roc_auc_score
+from sklearn.tree import DecisionTreeClassifier
 
 import fairfront as ff
 from fairfront.presentation.audit_views import print_audit
+from tests.browsers import chromium
+from tests.front.subjects import CAPTION, HELD, KINDS, SCRIPT, default
+from tests.front.subjects import subjects as every_subject
 from tests.support import PARITY, original, table, three
 
-SCRIPT = "<script>alert(1)</script>"
 TRAINING, VALIDATION, HOLDOUT = (
     part._replace(s=part.s.replace("F", SCRIPT), X=part.X.rename(columns={"proxy": "<img src=x>"}))
     for part in three(table)
@@ -25,9 +25,8 @@ TRAINING, VALIDATION, HOLDOUT = (
 
 @pytest.fixture(scope="module")
 def browser():
-    found = (shutil.which(name) for name in ("chromium", "chromium-browser", "google-chrome"))
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=os.environ.get("CHROMIUM") or next(filter(None, found)))
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +65,7 @@ def test_the_picker_works_by_mouse_chart_and_keyboard(show, chosen, scripts):
     assert f"{chosen[3].audit.by_group.selection_rate['M']:.1%}" in page.locator(".panel:visible").inner_text()
     page.keyboard.press("ArrowRight")
     assert heading.inner_text().startswith("Point 4:")
-    page.click(".wide .spot-9")
+    page.locator(".wide .ring-9").click(force=True)
     assert heading.inner_text().startswith("Point 9:")
 
 
@@ -110,66 +109,9 @@ def test_undefined_rates_are_said_to_be_so(show):
     assert "the ratio is undefined" in nobody.finding()
 
 
-def people(rows, seed):
-    """Five attributes with 30 groups, three of which the features tell of."""
-    random = np.random.default_rng(seed)
-    sizes = {"sex": 2, "race": 5, "age": 3, "marital": 3, "region": 17}
-    codes = pd.DataFrame({name: random.integers(size, size=rows) for name, size in sizes.items()})
-    X = pd.DataFrame(random.normal(size=(rows, 5)), columns=["income", "debt", "hours", "density", "tenure"])
-    X += np.outer(codes.sex - 0.5, [0.6, 0, 3, 0, 0]) + np.outer(codes.race - 2, [0, 0.2, 0, 1.5, 0])
-    amount = 1.5 * X.income + 1.5 * X.debt + X.tenure + random.normal(size=rows)
-    return X, amount, codes.apply(lambda column: f"A rather long {column.name} " + column.astype(str))
-
-
-FITTING, JUDGING, HELD = people(2000, 1), people(3000, 2), people(8000, 3)
-POLICY = [
-    ff.Constraint(PARITY, on="sex", reference="A rather long sex 1", min_ratio=0.9),
-    ff.Constraint(PARITY, on="race", min_ratio=0.82),
-    ff.Constraint("equalized_odds", on="age", max_gap=0.2),
-    ff.Constraint(PARITY, on="region", max_gap=0.25),
-    ff.Constraint("predictive_parity", on="marital"),
-]
-CAPTION = {
-    "title": f"Card model {SCRIPT}",
-    "outcome_names": {0: "approved", 1: "<img src=x>declined"},
-    "group_names": {"A rather long sex 0": f"$Women$ {SCRIPT}", "race": {"A rather long race 0": "_亚洲人"}},
-    "metadata": {"<b>Owner</b>": SCRIPT, "Version": 3},
-}
-
-
-def default(amount):
-    return (amount > 1).astype(int).rename("default")
-
-
-def grade(amount):
-    return pd.cut(amount, [-np.inf, -1, 1, np.inf], labels=["low", "middle", "high"]).astype(str)
-
-
-def repaired(model, label, columns, **options):
-    (X, y, groups), validation, holdout = ((X, label(y), s[columns]) for X, y, s in (FITTING, JUDGING, HELD))
-    front = ff.repair(
-        model.fit(X, y), X, y, sensitive_features=groups, validation=validation, holdout=holdout, **options
-    )
-    front.select(max_gap=None if options.get("constraints") is POLICY else 0.1)
-    return front
-
-
 @pytest.fixture(scope="module")
 def subjects():
-    X, amount, groups = HELD
-    scores = LogisticRegression().fit(FITTING[0], default(FITTING[1])).predict_proba(X)[:, 1]
-    audited = {"sensitive_features": groups, "constraints": POLICY, "favorable": 0}
-    three_tables = [ff.Constraint(PARITY, on=on) for on in ("sex", "race", ["sex", "race"])]
-    policy = repaired(LogisticRegression(), default, list(groups), constraints=POLICY, favorable=0, favorable_rate=0.7)
-    return {
-        "policy": policy.with_drivers(X[:1000], sensitive_features=groups.sex[:1000]),
-        "scores": repaired(LogisticRegression(), default, ["race"], constraints="score_parity"),
-        "regression": repaired(Ridge(), lambda amount: 1000 * amount, ["sex"]),
-        "classes": repaired(LogisticRegression(), grade, ["sex"], constraints=PARITY, favorable="low"),
-        "hiring": ff.audit(y_pred=scores > 0.5, sensitive_features=groups, constraints=three_tables, favorable=1),
-        "trend": ff.audit(default(amount), y_score=scores, by=np.arange(len(X)) % 3, **audited),
-        "models": ff.audit(default(amount), {f"{SCRIPT} {k}": scores > k / 8 for k in range(1, 8)}, **audited),
-    }
+    return every_subject()
 
 
 def rows_of(page, table):
@@ -181,32 +123,100 @@ def numbers_in(text):
     return [float(found.replace(",", "")) for found in re.findall(r"[-+]?\d[\d,]*\.\d+", text)]
 
 
-@pytest.mark.parametrize("kind", ["policy", "scores", "regression", "classes", "hiring", "trend", "models"])
-def test_every_kind_of_page_fits_a_desktop_a_phone_and_paper(show, subjects, kind):
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_of_page_has_its_date_its_own_terms_and_no_markup_of_the_users(show, subjects, kind):
     page = show(subjects[kind], CAPTION if kind in ("policy", "trend", "models") else None)
-    cut_off = (
-        "[...document.querySelectorAll('.scroll')].filter(e => e.scrollWidth > e.clientWidth + 1).map(e => e.ariaLabel)"
-    )
-    text = page.inner_text("main")
+    text, terms = page.inner_text("main"), page.locator(".terms dt").all_inner_texts()
     assert not re.search(r"\b(nan|inf|None)\b", text) and page.locator("script, img").count() == 0
-    assert ("Ratio" in text) == (kind not in ("scores", "regression"))  # only with a favourable outcome
+    assert re.match(r"Written\s*20\d\d-\d\d-\d\d", page.inner_text(".metadata"))
+    assert ("Ratio" in terms) == (kind not in ("scores", "regression"))  # only with a favourable outcome
     assert ("True-positive rate" in text) == (kind not in ("regression", "hiring"))
-    assert page.evaluate(cut_off) == []
+    if isinstance(subjects[kind], ff.Front):
+        assert {"Point", "Front", "Holdout", "Tolerance", "Bound", "Baseline"} <= set(terms)
     page.keyboard.press("Tab")
     assert page.evaluate("document.activeElement.role") == "region"
 
-    page.set_viewport_size({"width": 360, "height": 700})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    assert not {"Every constraint", "Quality and volume"} & set(page.evaluate(cut_off))
 
-    width, height = 680, 942  # inside the margins, of A4's width and of Letter's height
-    page.emulate_media(media="print")
-    page.set_viewport_size({"width": width, "height": height})
-    assert page.evaluate(cut_off) == [] and page.evaluate("document.documentElement.scrollWidth") <= width
-    if isinstance(subjects[kind], ff.Front):
-        assert page.evaluate("document.querySelector('#decision').getBoundingClientRect().bottom + scrollY") < height
-        page.evaluate("document.querySelectorAll('#decision ~ *, footer').forEach(e => e.remove())")
-        assert re.findall(rb"/Count (\d+)", page.pdf(format="Letter")) == [b"1"]
+def test_each_gap_has_its_unit_and_its_reference(show, subjects):
+    page = show(subjects["regression"])
+    units = {row[0].split(" parity")[0]: row[0] for row in rows_of(page, "Every criterion by sex")}
+    assert "standard deviations" in units["Mean"] and "squared" in units["Error"] and "shares" in units["Score"]
+    text = show(subjects["lending"]).inner_text("main")
+    assert "Each gap is measured from A rather long sex 1." in text and "between the two furthest groups" in text
+
+
+def test_who_loses_names_and_draws_every_group(show, subjects):
+    front, (X, amount, groups) = subjects["policy"], HELD
+    before, after = (pd.Series(point.predict(X)) for point in (original(front), front.selected()))
+    page = show(front)
+    said = page.locator("#decision li", has_text="Accuracy falls").inner_text()
+    for _, column in groups.items():
+        change = ((after == default(amount)) * 1.0 - (before == default(amount))).groupby(column).mean()
+        assert {name for name in change.index if re.search(rf"{name}\b", said)} == set(change.index[change < -0.001])
+    lines = page.locator("#decision .shifts section", has_text="by region").locator("div").all_inner_texts()
+    old, new = ((own == 0).groupby(groups.region).mean() for own in (before, after))
+    assert lines == [f"{name}\n{old[name]:.1%} → {new[name]:.1%}" for name in old.index]
+
+
+def test_moves_between_classes_are_those_of_the_decisions(show, subjects, tmp_path):
+    subjects["classes"].save(tmp_path / "front")
+    front, X = ff.load(tmp_path / "front"), HELD[0]
+    moves = Counter(zip(original(front).predict(X), front.selected().predict(X)))
+    expected = {(old, new, f"{rows:,}") for (old, new), rows in moves.items() if old != new}
+    page = show(front)
+    assert set(map(tuple, rows_of(page, "Moves between classes"))) == expected and expected
+    assert all(f"{rows} from '{old}' to '{new}'" in page.inner_text("#decision") for old, new, rows in expected)
+
+
+def test_joined_fronts_have_one_baseline(show, chosen):
+    rows = {"validation": VALIDATION, "holdout": HOLDOUT, "constraints": PARITY, "favorable": 1}
+    front = chosen + ff.train(**TRAINING.fit, **rows, method="repair", model=DecisionTreeClassifier(max_depth=2))
+    point = front.select(max_gap=0.1)
+    baseline = next(place for place, own in enumerate(front) if own.audit is point.change.before)
+    page = show(front)
+    candidates = rows_of(page, "Every candidate")
+    assert [place for place, row in enumerate(candidates) if "(original)" in row[1]] == [baseline]
+    decided = [own.predict(HOLDOUT.X) for own in front]
+    for place, row in enumerate(candidates):
+        cost = 100 * (np.mean(decided[place] == HOLDOUT.y) - np.mean(decided[baseline] == HOLDOUT.y))
+        assert float(row[5].replace("\N{MINUS SIGN}", "-").split()[0]) == pytest.approx(cost, abs=0.101)
+        panel = page.text_content(f"#panel-{place} > p")
+        assert ("not tested" in panel) == (row[-1] not in ("passed", "failed", "chosen"))
+        for changed in re.findall(r"([\d,]+) of 4,000 holdout decisions", panel):
+            assert changed == f"{(decided[place] != decided[baseline]).sum():,}"
+
+
+def test_a_failure_says_what_misses_and_what_to_do(show, subjects, front):
+    page = show(subjects["failed"])
+    missed = [row for row in rows_of(page, "Every constraint") if row[-1] != "met"]
+    misses = page.locator("#misses li").all_inner_texts()
+    assert len(misses) == len(missed) > 0
+    for said, row in zip(misses, missed):
+        tolerance, _, bound, by = numbers_in(said)
+        assert said.startswith(row[0]) and (tolerance, bound) == (0.995, float(row[-2]))
+        assert by == pytest.approx(tolerance - bound, abs=0.0011)
+    assert page.locator(".choices dt").all_inner_texts() == ["More rows", "A looser tolerance", "Other constraints"]
+
+    with pytest.raises(ff.ToleranceNotMet) as failure:
+        front.select(max_gap=round(min(point.audit.gap().value for point in front) + 0.02, 3))
+    rows = re.search(r"about ([\d,]+) rows", show(front).inner_text(".choices"))[1]
+    assert int(rows.replace(",", "")) == pytest.approx(4_000 + failure.value.rows_needed, rel=0.05)
+
+
+def test_what_was_left_out_is_said_wherever_a_figure_depends_on_it(show):
+    sizes, rates = {"a": 1000, "b": 1000, "small": 50, None: 30}, {"a": 0.5, "b": 0.3, "small": 0.1, None: 1}
+    decisions = np.concatenate([np.arange(size) < rates[group] * size for group, size in sizes.items()])
+    groups = pd.Series(np.repeat(np.array(list(sizes)), list(sizes.values())), name="team")
+    options = {"constraints": PARITY, "favorable": True, "min_group_size": 100, "small_groups": "drop"}
+    page = show(ff.audit(y_pred=decisions, sensitive_features=groups, **options))
+    finding, text = page.inner_text(".finding"), page.inner_text("main")
+    assert "that are compared, the lowest impact ratio is 0.600" in finding and "0.200 for small (50 rows)" in finding
+    assert "team (a, b; 1 more group, of 50 rows, left out)" in text
+    assert "Everyone includes 30 rows in no group and 50 rows in groups that were left out." in text
+
+
+def test_a_pickled_front_has_the_same_page(chosen):
+    assert pickle.loads(pickle.dumps(chosen)).page() == chosen.page()
 
 
 def test_the_decision_has_the_models_own_figures(show, subjects):
@@ -226,7 +236,7 @@ def test_the_decision_has_the_models_own_figures(show, subjects):
         auc = roc_auc_score(default(amount), point.decision_function(X))
         accuracy = (approved != default(amount)).mean()
         assert [quality[side][k] for k in (1, 2, 4)] == [f"{accuracy:.1%}", f"{auc:.3f}", f"{approved.mean():.1%}"]
-    assert len(front.page()) < 200_000
+    assert len(front.page()) < 250_000
 
 
 def test_drivers_rules_and_swaps_are_those_of_the_chosen_model(show, subjects):

@@ -1,8 +1,10 @@
+import pickle
 from contextlib import suppress
 from dataclasses import replace
 
 import moocore
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,7 +13,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import fairfront as ff
 from benchmarks.simulation import SCENARIOS, miss_rates
-from tests.support import PARITY, gap, mlp, numbers, original, table
+from tests.support import PARITY, gap, mlp, numbers, original, table, three
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
@@ -52,6 +54,21 @@ def test_a_failure_says_what_can_be_shown_and_what_it_would_take():
     assert front.select(max_gap=failure.least_tolerance)
     with pytest.raises(ff.ToleranceNotMet):
         front.select(max_gap=failure.least_tolerance - 0.001)
+
+
+@pytest.mark.parametrize("asked, looser", [({"max_gap": 0.001}, 0.08), ({"min_ratio": 0.999, "favorable": 1}, 0.8)])
+def test_a_failure_is_retried_on_new_rows_in_its_own_measure(front, asked, looser):
+    with pytest.raises(ff.ToleranceNotMet, match="retry") as caught:
+        front.select(**asked)
+    failure, population = pickle.loads(pickle.dumps(caught.value)), table(40_000, 8)
+    later = failure.retry(table(6000, 5), tolerance=looser)
+    rates = pd.Series(later.selected().predict(population.X)).groupby(np.asarray(population.s)).mean()
+    assert np.ptp(rates) < looser if "max_gap" in asked else rates.min() / rates.max() > looser
+    assert not later.selected().original and len(later.tried) == len(later.record.rounds) == 1
+    with pytest.raises(ff.ToleranceNotMet):
+        failure.retry(table(6000, 5))
+    with pytest.raises(ff.InputError, match="Use new rows"):
+        failure.retry(three(table)[2], tolerance=looser)
 
 
 @pytest.mark.parametrize("favorable", [0, 1])

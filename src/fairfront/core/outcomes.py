@@ -104,6 +104,8 @@ class OutcomeKind(ABC):
     has_ratio: ClassVar[bool] = True
     gap_unit_words: ClassVar[str] = ""
     """What follows a gap in a sentence."""
+    gap_unit_name: ClassVar[str] = "difference in shares"
+    """The same in a table."""
     gap_in_label_units: ClassVar[bool] = False
     """Its gaps may have any size, so they are written with significant digits."""
     fixed_lines: ClassVar[bool] = True
@@ -287,6 +289,7 @@ class Values(_Numbers):
     name = "values"
     factor = VALUE
     gap_unit_words = " standard deviations"
+    gap_unit_name = "standard deviations"
 
     def numbers(self, target: Target, batch: Batch) -> np.ndarray:
         return batch.known_values
@@ -338,6 +341,7 @@ class RowLosses(_Numbers):
 
     name = "losses"
     factor = LOSS
+    gap_unit_name = "the label's unit, squared"
     gap_in_label_units = True
 
     def numbers(self, target: Target, batch: Batch) -> np.ndarray:

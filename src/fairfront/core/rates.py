@@ -21,6 +21,11 @@ class RateTerms(NamedTuple):
     numerator: np.ndarray
     denominator: np.ndarray
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """The usual rates are known by their identity, which a pickle or a copy must keep."""
+        name = next((name for name, usual in RATES.items() if usual is self), None)
+        return (RateTerms, tuple(self)) if name is None else (_usual_rate, (name,))
+
     @property
     def needs_labels(self) -> bool:
         return not self.denominator @ UNLABELLED
@@ -49,6 +54,10 @@ RATES = {
     "negative_predictive_value": RateTerms("negative predictive value", TN, TN + FN),
     "share_positive": RateTerms("share of positive labels", TP + FN, LABELLED),
 }
+
+
+def _usual_rate(name: str) -> RateTerms:
+    return RATES[name]
 
 
 def quotient(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

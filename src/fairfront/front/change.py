@@ -53,6 +53,8 @@ class Change:
     correction's variance that they have `explained`; and the `unit` of a shift. None where no rule explains any."""
     drivers: pd.DataFrame | None = None
     """What `drivers` gives for this model, once `Front.with_drivers` has been asked."""
+    transitions: np.ndarray | None = None
+    """For several classes, shape (classes, classes): the rows that move from each class to each other."""
 
 
 def changes(
@@ -80,7 +82,10 @@ def changes(
         moves = _moves(old, new, rows) if target.has_decisions else None
         swaps = _swaps(old, new, rows, target.positive_code) if isinstance(target, Binary) else None
         proxy_auc = _proxy_auc(scores[place, sampled] - scores[first, sampled], sampled_groups)
-        found.append(Change(before, from_original, moves, reliance[place], proxy_auc, swaps, rules[place]))
+        transitions = _transitions(old, new, target.outputs) if target.outputs > 1 else None
+        found.append(
+            Change(before, from_original, moves, reliance[place], proxy_auc, swaps, rules[place], None, transitions)
+        )
     return found
 
 
@@ -94,6 +99,12 @@ def _moves(old: np.ndarray, new: np.ndarray, rows: CodedRows) -> np.ndarray:
     target, changed = rows.target, np.flatnonzero(old != new)
     codes = [target.positive_code] if isinstance(target, Binary) else range(len(target.classes))
     return np.array([_counts(rows, changed, [new[changed] == code, old[changed] == code]) for code in codes])
+
+
+def _transitions(old: np.ndarray, new: np.ndarray, classes: int) -> np.ndarray:
+    changed = old != new
+    pairs = old[changed].astype(np.intp) * classes + new[changed]
+    return np.bincount(pairs, minlength=classes**2).reshape(classes, classes)
 
 
 def _swaps(old: np.ndarray, new: np.ndarray, rows: CodedRows, positive: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """An audit's finding and remarks, in plain sentences."""
 
 from math import isnan
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,12 +11,13 @@ from fairfront.auditing.sums import GroupSums
 from fairfront.core.constraints import Constraint
 from fairfront.core.criteria import PARITY
 from fairfront.core.pairs import Measure
+from fairfront.core.types import Label
 from fairfront.errors import listing
 from fairfront.presentation import formats
 from fairfront.presentation.group_tables import by_attribute, has_impact_ratios, undefined_rates
 from fairfront.presentation.limit_figures import ResultLimit, gap_style, rates_clause, worst_ratio, written
 from fairfront.presentation.names import NO_NAMES, Names
-from fairfront.presentation.privacy import withheld_columns
+from fairfront.presentation.privacy import too_few, withheld_columns
 from fairfront.presentation.verdicts import UNEVEN_LABELS, selective_groups, verdict_sentences
 
 
@@ -69,10 +71,45 @@ def _lowest_ratio_sentence(audit: Measurement, names: Names) -> str | None:
     if lowest is None:
         return None
     result, limit = lowest
-    return (
-        f"The lowest impact ratio is {formats.decimal(limit.contrast.value())}, by {result.partition.attribute}: "
+    ratio = limit.contrast.value()
+    has_left_out = any(own.sums.coverage.left_out for own in audit.results)
+    subject = "Among the groups that are compared, the" if has_left_out else "The"
+    said = (
+        f"{subject} lowest impact ratio is {formats.decimal(ratio)}, by {result.partition.attribute}: "
         f"{rates_clause(result, limit, names)}."
     )
+    lower = [each for own in audit.results for each in _left_out_ratios(own, names) if each.ratio < ratio]
+    if lower:
+        least = min(lower, key=lambda each: each.ratio)
+        said += (
+            f" Of those left out for their size, {len(lower)} would have a lower one, down to "
+            f"{formats.decimal(least.ratio)} for {least.group} ({least.rows:,.0f} rows)."
+        )
+    return said
+
+
+class _LeftOutRatio(NamedTuple):
+    ratio: float
+    group: Label
+    rows: float
+
+
+def _left_out_ratios(result: Result, names: Names) -> list[_LeftOutRatio]:
+    """Return the impact ratio that each group would have if it were compared, unless its rate is withheld."""
+    favorable, partition = result.comparison.favorable, names.partition(result.partition)
+    if result.sums.left_out is None or favorable is None:
+        return []
+    compared = result.impact_ratios(favorable)
+    bases = {
+        key.stratum: rate for key, rate, is_base in zip(partition.groups, compared.rate, compared.is_base) if is_base
+    }
+    withheld = too_few(result.sums.persons_left_out)
+    each = zip(partition.left_out, result.left_out_rates(favorable), result.sums.left_out.sizes)
+    return [
+        _LeftOutRatio(rate / bases[key.stratum], key.name, rows)
+        for place, (key, rate, rows) in enumerate(each)
+        if bases.get(key.stratum) and place not in withheld
+    ]
 
 
 def _gap_sentences(result: Result, names: Names) -> str:

@@ -25,7 +25,7 @@ class FrontChart(NamedTuple):
     """Shape (points, 3): the value and the ends of its interval."""
     quality: np.ndarray
     methods: list[str]
-    originals: list[int]
+    original: int | None
     chosen: int | None
     tolerance: float | None
     x_label: str

@@ -35,12 +35,21 @@ _CHARACTERS_PER_INCH, _TICKS_PER_INCH = 11, 1.8
 _FILE_SIZE, _FILE_DPI = (7.5, 4.4), 130
 _AXES_SIZE, _WIDE, _NARROW = (7.0, 4.4), (7.6, 3.9), (4.3, 4.0)
 NOTEBOOK_SIZE = (6.5, 3.6)
+_REACH, _CORNERS = 0.15, 12
+"""A click picks a mark from up to so many inches away, which suits a finger, within a polygon of so many corners."""
+
+
+class Spot(NamedTuple):
+    """A point of a front, in percent from the left and the top of its picture."""
+
+    centre: list[float]
+    outline: list[list[float]]
+    """Of the area around it that is nearer to it than to any other."""
 
 
 class Svg(NamedTuple):
     svg: str
-    spots: list[tuple[float, float]]
-    """Where each point of a front is, in percent from the left and the top."""
+    spots: list[Spot]
 
 
 def draw(chart: Chart, ax: Axes | None = None) -> Axes:
@@ -66,9 +75,9 @@ def _draw_front(chart: FrontChart, ax: Axes) -> None:
         own = np.array(chart.methods) == method
         ax.hlines(y[own], low[own], high[own], color=color, alpha=0.25, linewidth=1.5)
         ax.scatter(x[own], y[own], s=24, color=color, marker=marker, label=method, zorder=3, linewidths=0)
-    if originals := chart.originals:
-        boxes = ax.scatter(x[originals], y[originals], s=90, marker="s", label="original", zorder=4)
-        boxes.set(facecolor="none", edgecolor=_INK, linewidth=0.8)
+    if chart.original is not None:
+        box = ax.scatter(x[chart.original], y[chart.original], s=90, marker="s", label="original", zorder=4)
+        box.set(facecolor="none", edgecolor=_INK, linewidth=0.8)
     if chart.chosen is not None:
         star = ax.scatter(x[chart.chosen], y[chart.chosen], s=170, marker="*", color=_INK, label="chosen", zorder=5)
         star.set(edgecolor="white", linewidth=0.5)
@@ -174,8 +183,23 @@ def as_svg(chart: Chart, size: Size, name: str = "") -> Svg:
     if isinstance(chart, FrontChart):
         positions = np.nan_to_num(np.column_stack([chart.fairness[:, 0], chart.quality]))
         in_figure = (ax.transData + figure.transFigure.inverted()).transform(positions)
-        spots = [(100 * x, 100 * (1 - y)) for x, y in in_figure]
+        spots = _spots((in_figure * [1, -1] + [0, 1]) * size, size)
     return Svg(_inline(buffer.getvalue()), spots)
+
+
+def _spots(centres: np.ndarray, size: Size) -> list[Spot]:
+    """`centres` are in inches. In each direction, a mark's area ends halfway to the next mark."""
+    angles = np.linspace(0, 2 * np.pi, _CORNERS, endpoint=False)
+    directions = np.column_stack([np.cos(angles), np.sin(angles)])
+    spots = []
+    for centre in centres:
+        others = centres - centre
+        along = others @ directions.T
+        halfway = (others**2).sum(axis=1, keepdims=True) / np.where(along > 0, 2 * along, np.nan)
+        reach = np.fmin.reduce(halfway, initial=_REACH)
+        outline = centre + reach[:, None] * directions
+        spots.append(Spot((100 * centre / size).round(2).tolist(), (100 * outline / size).round(2).tolist()))
+    return spots
 
 
 def _inline(document: str) -> str:

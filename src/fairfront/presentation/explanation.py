@@ -12,8 +12,8 @@ from fairfront.front.evidence import Evidence
 from fairfront.presentation.formats import Style, count, decimal, percent, whole_percent
 from fairfront.presentation.frames import as_frame
 from fairfront.presentation.front_sentences import baseline_words
-from fairfront.presentation.group_tables import EVERYONE, favors_positive
-from fairfront.presentation.losers import BeforeAndAfter
+from fairfront.presentation.group_tables import EVERYONE, everyone_note, favors_positive
+from fairfront.presentation.losers import BeforeAndAfter, class_moves, groups_of
 from fairfront.presentation.names import NO_NAMES, ColumnValue, Names
 from fairfront.presentation.table import WITHHELD, MixedNumbers, Numbers, Table, TableColumn, Value, Words
 
@@ -76,7 +76,7 @@ def tables(pair: BeforeAndAfter, baseline: Evidence | None) -> list[Table]:
     """Return the tables of a page. A front that was cut down may have lost the `baseline`."""
     found = [] if baseline is None else [_drivers_table(pair, baseline)]
     if not pair.point.is_baseline:
-        found += [_rules_table(pair), _swaps_table(pair), _proxies_table(pair)]
+        found += [_rules_table(pair), _swaps_table(pair), _class_moves_table(pair), _proxies_table(pair)]
     features = feature_proxies_table(pair.point, pair.names, MOST_FEATURES)
     found.append(features or _reliance_table(pair.point.change))
     return [table for table in found if table is not None]
@@ -187,9 +187,19 @@ def _swaps_table(pair: BeforeAndAfter) -> Table | None:
             shares = _label_rates(with_label, labelled, too_few_rows)
             columns.append(MixedNumbers(f"Of them, labelled {label!r}", shares))
     note = f"The holdout rows that gain and lose {pair.outcome_words}."
+    if any(map(everyone_note, audit.results)) or len(pair.groups) < len(groups_of(audit, pair.names)):
+        note += f" {EVERYONE} includes the rows that are in no listed group."
     if any(cell.text == WITHHELD for column in columns[1:] for cell in column.cells()):
         note += f" {_FEW_SWAPPED}"
     return Table("Who is swapped in and out", columns, note=note, marked=[len(places) - 1])
+
+
+def _class_moves_table(pair: BeforeAndAfter) -> Table | None:
+    if not (moves := class_moves(pair)):
+        return None
+    old, new, rows = zip(*moves)
+    columns = [Words("From", old), Words("To", new), Numbers("Rows", np.array(rows), count)]
+    return Table("Moves between classes", columns, text_columns=2)
 
 
 def _label_rates(with_label: np.ndarray, labelled: np.ndarray, too_few_rows: np.ndarray) -> list[Value]:

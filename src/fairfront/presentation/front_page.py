@@ -14,18 +14,28 @@ from fairfront.front.evidence import OWN_MODELS, Evidence
 from fairfront.front.quality import objective, quality
 from fairfront.front.record import Record
 from fairfront.front.selection import Status, Trial
-from fairfront.presentation import explanation, front_sentences, glossary, html, losers, page_parts
+from fairfront.presentation import explanation, front_sentences, glossary, html, losers, next_steps, page_parts
 from fairfront.presentation.formats import capitalised, count, level, percent
 from fairfront.presentation.front_tables import candidates_table
 from fairfront.presentation.front_views import front_chart
-from fairfront.presentation.group_tables import EVERYONE, favors_positive
+from fairfront.presentation.group_tables import EVERYONE, everyone_note, favors_positive
 from fairfront.presentation.limit_tables import constraints_table
 from fairfront.presentation.losers import BeforeAndAfter
 from fairfront.presentation.names import Names, PageWording
 from fairfront.presentation.quality_tables import QUALITIES, overall_figures, quality_table
-from fairfront.presentation.shown_front import ShownFront
+from fairfront.presentation.shifts import shifts
+from fairfront.presentation.shown_front import Qualities, ShownFront
 from fairfront.presentation.table import Numbers, Table, TableColumn, Value, Words
 from fairfront.presentation.verdicts import coverage_sentence
+
+_STATUSES = {
+    Status.TRIVIAL: "It was not tested: it gives nearly everyone the same decision, so its small gap means nothing.",
+    Status.BEATEN: "It was not tested, as another point beats it on validation rows. Its figures certify nothing.",
+    Status.NOT_TESTED: "It was not tested, as the test stopped before it. Its figures certify nothing.",
+    Status.FAILED: "It was tested, and failed.",
+    Status.PASSED: "It was tested and passed, but another point was preferred.",
+    Status.CHOSEN: "It was tested, passed, and was chosen.",
+}
 
 
 class Panel(NamedTuple):
@@ -44,9 +54,10 @@ def page(front: ShownFront, record: Record, tried: Sequence[Trial], wording: Pag
     pair = BeforeAndAfter(point, front.favoring(point.change.before), front.favoring(point.audit), names)
     audit = pair.after
     before = None if point.is_baseline else pair.before
-    baseline = next((other for other in front.points if other.audit is point.change.before), None)
+    baseline = None if front.baseline is None else front.points[front.baseline]
+    baseline_name = front_sentences.baseline_name(front)
     chart = front_chart(front, names)
-    terms = glossary.verdict_terms(tolerance.alpha) if front.is_tested else {}
+    terms = glossary.front_terms(front.is_tested, tolerance.alpha)
     notes = [*record.notes, *names.notes(audit.target)]
     return html.render(
         "front.html",
@@ -57,12 +68,15 @@ def page(front: ShownFront, record: Record, tried: Sequence[Trial], wording: Pag
         | _facts(front, pair, tried, record),
         constraints=constraints_table(audit, names, before=before, tolerance=tolerance, is_tested=front.is_tested),
         quality=_quality_table(pair, baseline),
-        changes=losers.changed_decisions(point),
+        misses=next_steps.misses(front, names) if front.has_failed else [],
+        choices=next_steps.choices(front, names) if front.has_failed else {},
+        changes=losers.changed_decisions(point, baseline_name),
+        shifts={} if before is None else shifts(pair),
         losses=losers.losses(pair, tolerance),
         undirected=audit.favorable is None and before is not None,
         place=front.featured,
         chosen=front.chosen,
-        baseline=None if before is None else front_sentences.baseline_words(point.change),
+        baseline=None if before is None else baseline_name,
         ratios=page_parts.impact_tables(audit, names, before),
         attributes=page_parts.attribute_sections(audit, names, before, with_calibration=False),
         explained=explanation.tables(pair, baseline),
@@ -87,13 +101,22 @@ def _facts(front: ShownFront, pair: BeforeAndAfter, tried: Sequence[Trial], reco
     facts = {
         "Objective": _objective_sentence(pair),
         "Shown" if front.chosen is None else "Chosen": _choice_sentences(front, pair.names),
+        "Baseline": _baseline_sentences(front),
         "Evidence": _evidence_sentences(front, tried),
     }
     if record.rounds:
         facts["Evidence"] += f" This is round {len(record.rounds) + 1}, and the record lists the earlier holdouts."
     if front.verdict is not None:
-        facts["Verdict"] = f"{capitalised(front.verdict)}. {coverage_sentence(pair.after, 'holdout rows')}"
+        facts["Verdict"] = f"{_verdict_words(front)}. {coverage_sentence(pair.after, 'holdout rows')}"
     return facts
+
+
+def _verdict_words(front: ShownFront) -> str:
+    """A front's verdict is on all its points, so it may differ from that of the point in the tables."""
+    own = [limit.verdict(front.tolerance.alpha) for limit in front.limits(front.featured)]
+    if front.verdict == "inconclusive" and "breached" in own:
+        return f"Inconclusive: point {front.featured} breaches a tolerance, but not every point is shown to"
+    return capitalised(str(front.verdict))
 
 
 def _objective_sentence(pair: BeforeAndAfter) -> str:
@@ -122,6 +145,17 @@ def _choice_sentences(front: ShownFront, names: Names) -> str:
         return said
     rule = replace(point.predictor, target=names.target(point.audit.target)).describe_rule()
     return f"{said} It decides {rule}."
+
+
+def _baseline_sentences(front: ShownFront) -> str:
+    said = f"“Before” is {front_sentences.baseline_name(front)}"
+    if front.baseline is None:
+        return f"{said}."
+    if front.baseline == front.featured:
+        return "This point itself, which the others are compared with."
+    if len({id(point.change.before) for point in front.points}) > 1:
+        said += f", from which the method {front.points[front.baseline].method!r} started"
+    return f"{said}."
 
 
 def _evidence_sentences(front: ShownFront, tried: Sequence[Trial]) -> str:
@@ -159,7 +193,27 @@ def _panel(front: ShownFront, place: int, names: Names) -> Panel:
     audit = front.favoring(point.audit)
     overall = "; ".join(f"{heading}: {value.text}" for heading, value in overall_figures(audit, names).items())
     table = replace(constraints_table(audit, names, tolerance=front.tolerance), name=f"Constraints of point {place}")
-    return Panel(point.name, f"{losers.changed_decisions(point)} {overall}.", table)
+    status = "No tolerance was tested, so its figures certify nothing."
+    if front.selection is not None and front.is_tested:
+        status = _STATUSES[front.selection.verdicts[place]]
+    elif point.trivial:
+        status = _STATUSES[Status.TRIVIAL]
+    return Panel(front.name(place), " ".join([status, *_against_baseline(front, place), f"{overall}."]), table)
+
+
+def _against_baseline(front: ShownFront, place: int) -> list[str]:
+    """A point of another search has no count of changed decisions, as that was taken against its own start."""
+    if place == front.baseline:
+        return ["This is the baseline."]
+    point, name = front.points[place], front_sentences.baseline_name(front)
+    said = []
+    if point.change.before is front.points[front.featured].change.before:
+        said.append(losers.changed_decisions(point, name))
+    if front.baseline is not None:
+        qualities = Qualities.of(front.points)
+        difference = qualities.difference(place, front.baseline)
+        said.append(f"Its {qualities.words} differs from that of point {front.baseline} by {difference}.")
+    return said
 
 
 def _tried_table(audit: Measurement, tried: Sequence[Trial], names: Names) -> Table | None:
@@ -193,6 +247,8 @@ def _record_tables(audit: Measurement, record: Record, names: Names) -> list[Tab
     sizes: list[TableColumn] = [Words("Group", [*(group.name for group in groups), EVERYONE])]
     sizes += [Numbers(capitalised(role), np.array(rows)[places], count) for role, rows in record.rows.items()]
     roles = "Training rows fit the models. Validation rows steer and order them. Holdout rows only certify and report."
+    if any(map(everyone_note, audit.results)):
+        roles += f" {EVERYONE} includes the rows that are in no listed group."
     settings = {f"Method {method}": _settings_words(own) for method, own in record.settings.items()}
     settings["Versions"] = "; ".join(f"{library} {version}" for library, version in record.versions.items())
     settings["Made"] = record.searches[0].created

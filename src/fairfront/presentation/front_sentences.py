@@ -17,8 +17,9 @@ from fairfront.presentation.quality_tables import QUALITIES
 from fairfront.presentation.shown_front import Qualities, ShownFront
 from fairfront.presentation.verdicts import coverage_sentence, lasting_doubts, obstacle_sentences
 
-_SMALL_CELL = 200
+SMALL_CELL = 200
 """With fewer rows, a rate's margin alone is more than a usual tolerance of 0.05."""
+_NEW_ROWS = "A second test on these rows has no guarantee: try again on new ones, with retry (fairfront with-holdout)."
 
 
 def baseline_words(change: Change) -> str:
@@ -61,7 +62,7 @@ def uncompared_groups(front: ShownFront) -> list[str]:
 def choice(front: ShownFront, names: Names = NO_NAMES, brief: bool = False) -> str:
     """Say which point was chosen. A `brief` one stands above a table of the constraints, so it counts several."""
     if front.has_failed:
-        return failure_message(front, names, brief)
+        return failure_finding(front, names, brief) if brief else failure_message(front, names)
     place, tolerance = front.featured, front.tolerance
     audit, limits = front.points[place].audit, front.limits(place)
     is_counted = brief and len(limits) > 1
@@ -112,26 +113,42 @@ def _measured(front: ShownFront) -> str:
     return f"{said}, against {series(old_figures)} for {baseline_words(point.change)}."
 
 
-def failure_message(front: ShownFront, names: Names = NO_NAMES, brief: bool = False) -> str:
-    """Say why no point was chosen, and what would help."""
-    assert front.selection is not None and front.selection.failure is not None
-    failure, tolerance = front.selection.failure, front.tolerance
+def baseline_name(front: ShownFront) -> str:
+    """Name the one model that a page compares the points with."""
+    words = baseline_words(front.points[front.featured].change)
+    return words if front.baseline is None else f"{words} (point {front.baseline})"
+
+
+def failure_finding(front: ShownFront, names: Names = NO_NAMES, brief: bool = False) -> str:
+    """Say what was asked, that no point was shown to meet it, and which were tested."""
     if all(point.trivial for point in front.points):
         return _all_trivial(front.points[0])
-    audit = front.points[front.featured if failure.point is None else failure.point].audit
+    audit, tolerance = front.points[front.featured].audit, front.tolerance
     limits = audit.limits(tolerance)
     claim = f"have {tolerance_words(audit, tolerance, names)}"
     if brief and len(limits) > 1:
         claim = f"meet {_counted(limits)}"
+    elif brief and is_common(limits, audit):
+        claim = f"meet {names.describe(limits[0].comparison)} with {tolerance_words(audit, tolerance, names)}"
     if tolerance.confidence is not None:
         claim += f" at {level(tolerance.confidence)} confidence"
+    return " ".join([f"No model was shown to {claim}.", *_what_failed(front)])
 
+
+def failure_message(front: ShownFront, names: Names = NO_NAMES) -> str:
+    """Say why no point was chosen, and what would help."""
+    assert front.selection is not None and front.selection.failure is not None
+    failure, tolerance = front.selection.failure, front.tolerance
+    if failure.point is None:
+        return failure_finding(front, names)
+    audit = front.points[failure.point].audit
     remedies = [said for each in tested_limits(audit, tolerance) for said in obstacle_sentences(*each, names)]
     if not remedies:
         unmet = [each for each in tested_limits(audit, tolerance) if not each.limit.is_met(tolerance.alpha)]
-        remedies = _remedies(limits, failure, tolerance.alpha, names)
+        remedies = _remedies(audit.limits(tolerance), failure, tolerance.alpha, names)
         remedies += [said for each in unmet for said in lasting_doubts(*each, tolerance.alpha)]
-    return " ".join([f"No model was shown to {claim}.", *_what_failed(front), *dict.fromkeys(remedies)])
+        remedies += [] if tolerance.alpha is None else [_NEW_ROWS]
+    return " ".join([failure_finding(front, names), *dict.fromkeys(remedies)])
 
 
 def _all_trivial(point: Evidence) -> str:
@@ -165,18 +182,23 @@ def _what_failed(front: ShownFront) -> list[str]:
     return said
 
 
-def _remedies(limits: list[Limit], failure: Shortfall, alpha: float | None, names: Names) -> list[str]:
-    """Say what can be shown of the point that was most likely to pass, and whether more rows would help."""
+def limiting_group(limits: list[Limit], alpha: float | None, names: Names) -> str:
     limit, column, rows = bottleneck(limits, alpha)
-    where = f" in {names.describe(limit.comparison)}" if len(limits) > 1 else ""
     groups = names.partition(limit.comparison.partition).groups
     group = groups[column % len(groups)].name  # a slope's column is a second estimate of the same group
+    return f"The group {group!r} limits it: its rate is as sure as one from {rows:,.0f} independent rows."
+
+
+def _remedies(limits: list[Limit], failure: Shortfall, alpha: float | None, names: Names) -> list[str]:
+    """Say what can be shown of the point that was most likely to pass, and whether more rows would help."""
+    limit, _, rows = bottleneck(limits, alpha)
+    where = f" in {names.describe(limit.comparison)}" if len(limits) > 1 else ""
     measure = "level" if limit.measure.is_level else limit.measure
     if failure.least_tolerance is not None and isfinite(failure.least_tolerance):
         said = [f"The best {measure} that can be shown{where} is {failure.least_tolerance:g}."]
     else:
         said = [f"No bound on the {limit.measure} can be shown{where}."]
-    said.append(f"The group {group!r} limits it: its rate is as sure as one from {rows:,.0f} independent rows.")
+    said.append(limiting_group(limits, alpha, names))
 
     as_measured = max(limits, key=Limit.excess)
     if failure.rows_needed is not None:
@@ -184,7 +206,7 @@ def _remedies(limits: list[Limit], failure: Shortfall, alpha: float | None, name
     elif as_measured.excess() >= 0 and isfinite(as_measured.bound(None)):
         figure = f"The measured {as_measured.measure} is itself {as_measured.bound(None):.4f}"
         said.append(f"{figure}, so more rows alone may not help.")
-    if rows < _SMALL_CELL:
+    if rows < SMALL_CELL:
         said.append(SMALL_GROUP_REMEDY)
     return said
 

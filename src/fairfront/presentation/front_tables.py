@@ -86,8 +86,8 @@ def _constraint_columns(front: ShownFront, place: int) -> list[TableColumn]:
     return columns
 
 
-def _method(point: Evidence) -> str:
-    return f"{point.name} (trivial)" if point.trivial else point.name
+def _method(front: ShownFront, place: int) -> str:
+    return f"{front.name(place)} (trivial)" if front.points[place].trivial else front.name(place)
 
 
 def _value(fairness: Fairness) -> Value:
@@ -103,7 +103,7 @@ def summary_table(front: ShownFront) -> Table:
     """Return a few points, for a `repr`."""
     places = front.few()
     points = [front.points[place] for place in places]
-    methods = [_method(point) for point in points]
+    methods = [_method(front, place) for place in places]
     if front.chosen is not None:
         methods[places.index(front.chosen)] += " (chosen)"
     qualities, audit = Qualities.of(points), points[0].audit
@@ -128,7 +128,7 @@ def limits_table(front: ShownFront, places: list[int], tolerance: Tolerance) -> 
     qualities = Qualities.of(points)
     columns: list[TableColumn] = [
         Words("Point", [f"{place} *" if place == front.chosen else place for place in places]),
-        Words("Method", list(map(_method, points))),
+        Words("Method", [_method(front, place) for place in places]),
         _quality_column(qualities.words, qualities),
     ]
     by_point = [tested_limits(point.audit, tolerance) for point in points]
@@ -170,10 +170,10 @@ def candidates_table(front: ShownFront, names: Names = NO_NAMES) -> Table:
     on_holdout = [front.fairness(point.audit) for point in points]
     measure, style = on_holdout[0].measure, on_holdout[0].style
     objectives = [objective(point.validation, point.costs) for point in points]
-    goal = QUALITIES[objectives[0][0]]
+    goal, places = QUALITIES[objectives[0][0]], range(len(points))
     columns: list[TableColumn] = [
-        Words("Point", range(len(points))),
-        Words("Method", [point.name if front.is_tested else _method(point) for point in points]),
+        Words("Point", places),
+        Words("Method", [front.name(place) if front.is_tested else _method(front, place) for place in places]),
         Numbers(f"Validation {goal.words}", np.array([value for _, value in objectives]), goal.style),
     ]
     if measure != Measure.RATIO:  # a ratio stands only beside its rates, and the holdout's are the ones to show
@@ -183,6 +183,9 @@ def candidates_table(front: ShownFront, names: Names = NO_NAMES) -> Table:
     if audit.has_labels:
         qualities = Qualities.of(points)
         columns.append(_quality_column(f"Holdout {qualities.words}", qualities))
+        if front.baseline is not None:
+            differences = [qualities.difference(place, front.baseline) for place in places]
+            columns.append(Words(f"Against point {front.baseline}", differences))
         if audit.missing_label:
             notes.append(f"Holdout {qualities.words} is measured on the {count(audit.labelled_rows)} labelled rows.")
 

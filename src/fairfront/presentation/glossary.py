@@ -1,11 +1,12 @@
 """What a page says of its own terms, its outcome and its groups. Only the terms that suit the task are defined."""
 
 from fairfront.auditing.measurement import Measurement
+from fairfront.auditing.result import Result
 from fairfront.core.constraints import Constraint
 from fairfront.core.criteria import PARITY, Rate
 from fairfront.core.outcomes import CALIBRATION
 from fairfront.core.target import Binary
-from fairfront.presentation.formats import capitalised, series
+from fairfront.presentation.formats import capitalised, plural, series
 from fairfront.presentation.group_tables import has_impact_ratios, measurable_rates
 from fairfront.presentation.names import Names
 
@@ -35,18 +36,33 @@ _VERDICT_AS_MEASURED = (
     "Met or breached as the figures were measured, with no guarantee for new rows. It is inconclusive while some rows "
     "cannot be compared."
 )
+_TOLERANCE = "The most unfairness that was accepted beforehand: the largest gap, or the least ratio or level."
+_OF_A_FRONT = {
+    "Point": "One of the models that the search found. Points are numbered from 0, from the least fair to the fairest.",
+    "Front": "All the points. Along it, quality is given up for fairness.",
+    "Baseline": "The one point that this page compares the others with. It is the “before” of every table.",
+    "Validation rows": "The rows that steered the search, and set the order of the tests. Their figures say so.",
+    "Holdout": "The rows that played no part in making or ordering the points. They give all the other figures.",
+}
+
+
+def front_terms(is_tested: bool, alpha: float | None) -> dict[str, str]:
+    """Define the terms of a front's page."""
+    return _OF_A_FRONT | (verdict_terms(alpha) if is_tested else {"Tolerance": _TOLERANCE})
 
 
 def verdict_terms(alpha: float | None) -> dict[str, str]:
     """Define the terms of a page that tests a tolerance."""
     if alpha is None:
-        return {"Verdict": _VERDICT_AS_MEASURED}
-    return {"Bound": _BOUND, "Verdict": _VERDICT}
+        return {"Tolerance": _TOLERANCE, "Verdict": _VERDICT_AS_MEASURED}
+    return {"Tolerance": _TOLERANCE, "Bound": _BOUND, "Verdict": _VERDICT}
 
 
 def definitions(audit: Measurement, names: Names) -> dict[str, str]:
     target, scores = audit.target, audit.sums.scores
     terms = {"Gap": "The highest group's figure less the lowest's, or the furthest group's distance from a reference."}
+    if audit.has_decisions:
+        terms["Gap"] += " As a difference in shares, a gap of 0.05 is five percentage points, such as 30% against 25%."
     if audit.sums.moments.outcomes > 1:
         terms["Gap"] += " Each class is set against the rest, in every rate, and the gap is that of the worst class."
     if has_impact_ratios(audit):
@@ -116,5 +132,14 @@ def attribute_words(audit: Measurement, names: Names) -> str:
             groups = ", ".join(str(key.name) for key in partition.groups)
         if partition.estimated:
             groups += ", known only as chances"
+        if result.sums.coverage.left_out:
+            groups += f"; {_left_out_words(result)}"
         said.append(f"{partition.attribute}{result.comparison.within} ({groups})")
     return "; ".join(said)
+
+
+def _left_out_words(result: Result) -> str:
+    """A front keeps the number of rows that it left out, and not their groups."""
+    groups, rows = len(result.partition.left_out), result.sums.coverage.left_out
+    of_groups = f"{groups:,} more {plural('group', groups)}" if groups else "other groups"
+    return f"{of_groups}, of {rows:,} {plural('row', rows)}, left out"

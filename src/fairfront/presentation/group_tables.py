@@ -18,7 +18,17 @@ from fairfront.core.score_bins import SCORE_BINS
 from fairfront.core.types import Label
 from fairfront.errors import InputError
 from fairfront.presentation import formats
-from fairfront.presentation.formats import Style, capitalised, count, decimal, fine_percent, number, percent
+from fairfront.presentation.formats import (
+    Style,
+    capitalised,
+    count,
+    decimal,
+    fine_percent,
+    number,
+    percent,
+    plural,
+    series,
+)
 from fairfront.presentation.names import NO_NAMES, Names
 from fairfront.presentation.privacy import too_few, withheld_rows
 from fairfront.presentation.table import MixedNumbers, Numbers, Table, TableColumn, Words, ends_of
@@ -163,7 +173,15 @@ def _group_table(name: str, result: Result, figures: list[TableColumn], names: N
             Numbers("With a label", labelled.repeat(outcomes), count, short_heading="labelled", withheld=withheld)
         )
     everyone = range(len(groups) - outcomes, len(groups))
-    return Table(name, columns + figures, note=note, index=index, marked=everyone)
+    return Table(name, columns + figures, note=f"{everyone_note(result)} {note}".strip(), index=index, marked=everyone)
+
+
+def everyone_note(result: Result) -> str:
+    """Say which rows count for everyone, and are in no group of a table."""
+    coverage = result.sums.coverage
+    counts = {"in no group": coverage.missing_group, "in groups that were left out": coverage.left_out}
+    unlisted = [f"{rows:,} {plural('row', rows)} {where}" for where, rows in counts.items() if rows]
+    return f"{EVERYONE} includes {series(unlisted)}." if unlisted else ""
 
 
 def figures_table(result: Result) -> Table:
@@ -282,7 +300,14 @@ def impact_table(
     return Table(
         f"Impact ratios by {attribute}",
         columns,
-        note="" if result.sums.left_out is None else "A group that was left out for its size has a rate and no ratio.",
+        note=_left_out_note(result),
         index=("group",),
         footer=["Unknown", count(unknown)] if unknown else [],
     )
+
+
+def _left_out_note(result: Result) -> str:
+    if result.sums.left_out is not None:
+        return "A group that was left out for its size has a rate and no ratio."
+    rows = result.sums.coverage.left_out
+    return f"Groups that were left out hold {rows:,} more {plural('row', rows)}." if rows else ""

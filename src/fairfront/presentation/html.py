@@ -1,6 +1,7 @@
 """Tables and sentences as HTML. A page has no script: radio buttons and CSS choose the point that is shown."""
 
 from collections.abc import Sequence
+from datetime import date
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def render(template: str, **parts: object) -> str:
-    return _templates().get_template(template).render(**parts)
+    return _templates().get_template(template).render(today=date.today(), **parts)
 
 
 def notebook_view(finding: str, tables: Sequence[Table], notes: Sequence[str] = (), svg: str = "") -> str:

@@ -11,8 +11,10 @@ from fairfront.auditing.measurement import Measurement
 from fairfront.auditing.result import Result
 from fairfront.core.criteria import PARITY
 from fairfront.core.grouping import LEAST_LISTED
+from fairfront.core.groups import name_of
 from fairfront.core.outcomes import CALIBRATION, OutcomeKind
 from fairfront.core.pairs import Measure
+from fairfront.core.policy import Comparison
 from fairfront.core.rates import RATES
 from fairfront.core.score_bins import SCORE_BINS
 from fairfront.core.types import Label
@@ -81,6 +83,22 @@ def tolerance_label(limit: Limit) -> str:
     if limit.tolerance is None:
         return f"none ({limit.measure})"
     return f"{'every group' if limit.measure.is_level else limit.measure} {at_least_or_most(limit)}"
+
+
+def reference_words(comparison: Comparison, names: Names) -> str:
+    """Say between which groups a gap is measured."""
+    reference = names.comparison(comparison).reference
+    return "between the two furthest groups" if reference is None else f"from {name_of(reference)}"
+
+
+def unit_and_reference(limit: Limit, names: Names) -> str:
+    """Say what the limit's figure is measured in, and against which group."""
+    if limit.measure.is_level:
+        return "the worst group's own, from 0 to 1"
+    if limit.measure is Measure.GAP:
+        return f"{limit.kind.gap_unit_name}, {reference_words(limit.comparison, names)}"
+    reference = names.comparison(limit.comparison).reference
+    return "the lowest group over the highest" if reference is None else f"against {name_of(reference)}"
 
 
 def is_impact_ratio(limit: Limit) -> bool:

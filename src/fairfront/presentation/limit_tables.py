@@ -47,9 +47,10 @@ def constraints_table(
 ) -> Table:
     """Return each constraint under a selection's tolerance, or else under its own."""
     limits = every_limit(audit, tolerance)
+    units = [limit.kind.gap_unit_name if limit.measure is Measure.GAP else "" for _, limit in limits]
     columns: list[TableColumn] = [
         Words("Constraint", [limit_figures.subject(limit, names) for _, limit in limits]),
-        Words("Tolerance", [limit_figures.tolerance_label(limit) for _, limit in limits]),
+        Words("Tolerance", [limit_figures.tolerance_label(limit) for _, limit in limits], notes=units),
     ]
     if before is not None:
         old_values = [measured_value(result, limit, names) for result, limit in every_limit(before, tolerance)]
@@ -64,7 +65,9 @@ def constraints_table(
             columns.append(Verdicts("Verdict, with each period", limit_verdicts(audit), audit.trusting))
             if audit.breach is not None:
                 columns.append(Words("Breach shown by", ["" if name is None else name for name in audit.breaches]))
-    return Table("Every constraint", columns, text_columns=2, is_stacked=True)
+    compares = any(not limit.measure.is_level and limit.comparison.reference is None for _, limit in limits)
+    note = "Where no reference is named, a gap or a ratio is between the two furthest groups." if compares else ""
+    return Table("Every constraint", columns, note=note, text_columns=2, is_stacked=True)
 
 
 def limit_verdicts(audit: Measurement, tolerance: Tolerance | None = None) -> list[Verdict | None]:
@@ -93,7 +96,8 @@ def side_by_side(heading: str, audits: Mapping[Label, Measurement], names: Names
             wanted = limit_figures.tolerance_label(limit)
             verdicts = [audit.verdict_of(own.limit) for audit, own in zip(audits.values(), limits)]
             columns += _test_columns(limits, verdicts, first.alpha)
-        tables.append(Table(f"{limit_figures.subject(limit, names)}: {wanted}", columns, is_stacked=True))
+        note = f"{capitalised(limit.measure)}: {limit_figures.unit_and_reference(limit, names)}."
+        tables.append(Table(f"{limit_figures.subject(limit, names)}: {wanted}", columns, note=note, is_stacked=True))
     return tables
 
 
@@ -117,7 +121,7 @@ def criteria_asked(audit: Measurement, result: Result) -> set[str | Rate]:
 
 
 def criteria_table(
-    attribute: str, result: Result, asked: Collection[str | Rate], before: Result | None = None
+    attribute: str, result: Result, asked: Collection[str | Rate], before: Result | None = None, names: Names = NO_NAMES
 ) -> Table:
     """Return the gap in every criterion that can be measured."""
     criteria = [name for name in result.criteria if before is None or name in before.criteria]
@@ -126,11 +130,13 @@ def criteria_table(
         words = capitalised(Constraint(criterion).words)
         titles.append(f"{words} (asked for)" if criterion in asked else words)
     sides = {"Gap": result} if before is None else {"Gap before": before, "Gap after": result}
-    columns: list[TableColumn] = [Words("Criterion", titles)]
+    units = [Constraint(criterion).kind(result.target).gap_unit_name for criterion in criteria]
+    columns: list[TableColumn] = [Words("Criterion", titles, notes=units)]
     for heading, side in sides.items():
         columns.append(MixedNumbers(heading, [gap_value(side, criterion) for criterion in criteria], is_inline=True))
     marked = [place for place, criterion in enumerate(criteria) if criterion in asked]
-    return Table(f"Every criterion by {attribute}", columns, marked=marked)
+    note = f"Each gap is measured {limit_figures.reference_words(result.comparison, names)}."
+    return Table(f"Every criterion by {attribute}", columns, note=note, marked=marked)
 
 
 def require_periods(audit: Measurement) -> None:

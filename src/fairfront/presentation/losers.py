@@ -1,6 +1,6 @@
 """Who is worse off under a point than under the model that it is compared with."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -15,16 +15,18 @@ from fairfront.core.constraints import Constraint
 from fairfront.core.grouping import LEAST_LISTED
 from fairfront.core.pairs import Measure
 from fairfront.core.rates import RATES
+from fairfront.core.types import Label
 from fairfront.front.evidence import Evidence
-from fairfront.presentation.formats import Style, decimal, number, percent, plural, series
-from fairfront.presentation.front_sentences import baseline_words
+from fairfront.presentation.formats import Style, decimal, number, percent, series
 from fairfront.presentation.group_tables import by_attribute, figure_columns
 from fairfront.presentation.limit_figures import every_limit, style_of
 from fairfront.presentation.names import Names
 from fairfront.presentation.privacy import withheld_columns
 
-MOST_NAMED = 2
-"""Of each kind of loss, so that the decision fits one sheet. The tables after it have every group."""
+MOST_MEASURED = 2
+"""Of each kind of loss, so many have their figures on the first sheet. The rest are named, and the tables have all."""
+_MOST_MOVES = 6
+"""Every move among three classes."""
 NOTICEABLE = 0.005
 """A smaller change in a gap is lost in its rounding and its noise."""
 _SHOWN_SHARE = 0.001
@@ -40,6 +42,9 @@ class Group(NamedTuple):
     rows: int
     is_estimated: bool
     persons: int
+    attribute: str
+    own_name: str
+    """Without its attribute."""
 
 
 def groups_of(audit: Measurement, names: Names) -> list[Group]:
@@ -51,7 +56,8 @@ def groups_of(audit: Measurement, names: Names) -> list[Group]:
         counts = zip(result.sums.moments.sizes, result.sums.persons.in_all)
         for place, (key, (rows, persons)) in enumerate(zip(partition.groups, counts)):
             name = f"{key.name} ({partition.attribute})" if len(results) > 1 else str(key.name)
-            groups.append(Group(comparison.offset + place, name, rows, partition.estimated, round(persons)))
+            column, own_name = comparison.offset + place, str(key.name)
+            groups.append(Group(column, name, rows, partition.estimated, round(persons), partition.attribute, own_name))
     return groups
 
 
@@ -103,8 +109,8 @@ class BeforeAndAfter:
         return f"the favourable outcome ({self.names.favorable(self.after)})"
 
 
-def changed_decisions(point: Evidence) -> str:
-    """Say how many decisions differ from the baseline's."""
+def changed_decisions(point: Evidence, baseline: str) -> str:
+    """Say how many decisions differ from those of its own baseline, which `baseline` names."""
     change = point.change
     if point.is_baseline:
         model = "the original model" if change.from_original else "the most accurate model trained"
@@ -115,12 +121,25 @@ def changed_decisions(point: Evidence) -> str:
     if len(change.moves) > 1:  # a row that changes its class loses one and gains another
         changed /= 2
     rows = point.audit.rows
-    said = (
-        f"Against {baseline_words(change)}, {changed:,.0f} of {rows:,} holdout decisions change ({changed / rows:.1%})."
-    )
-    if point.trivial:
-        said += " It gives nearly everyone the same decision, so its small gap means nothing."
-    return said
+    return f"Against {baseline}, {changed:,.0f} of {rows:,} holdout decisions change ({changed / rows:.1%})."
+
+
+def class_moves(pair: BeforeAndAfter) -> list[tuple[Label, Label, int]]:
+    """Return each class that rows leave, the class that they go to, and how many do, from the most."""
+    transitions = pair.point.change.transitions
+    if transitions is None:
+        return []
+    classes = pair.names.target(pair.after.target).classes
+    moves = [(classes[old], classes[new], int(transitions[old, new])) for old, new in np.argwhere(transitions)]
+    return sorted(moves, key=lambda move: -move[2])
+
+
+def _moves_between_classes(pair: BeforeAndAfter) -> list[str]:
+    moves = class_moves(pair)
+    each = [f"{rows:,} from {old!r} to {new!r}" for old, new, rows in moves[:_MOST_MOVES]]
+    if rest := sum(rows for *_, rows in moves[_MOST_MOVES:]):
+        each.append(f"{rest:,} in rarer ways, which the table “Moves between classes” lists")
+    return [f"Rows move between classes: {series(each)}."] if each else []
 
 
 def losses(pair: BeforeAndAfter, tolerance: Tolerance) -> list[str]:
@@ -133,15 +152,25 @@ def losses(pair: BeforeAndAfter, tolerance: Tolerance) -> list[str]:
         for direction, verb in ((-1, "falls"), (1, "rises")):
             harms.append(_Harm("mean", direction, 0, f"The mean prediction {verb}", number))
             harms.append(_Harm("selection_rate", direction, _SHOWN_SHARE, f"{share} {verb}", percent))
-    said = _worse_constraints(pair, tolerance) + _lost_outcomes(pair)
+    said = _worse_constraints(pair, tolerance) + _moves_between_classes(pair) + _lost_outcomes(pair)
     return said + _harmed_groups(pair, harms + _ERRORS) + _wider_criteria(pair)
 
 
-def _first_few(each: Sequence[str], noun: str) -> str:
-    rest = len(each) - MOST_NAMED
-    if rest <= 0:
-        return series(each)
-    return series([*each[:MOST_NAMED], f"{rest} more {plural(noun, rest)}"])
+def _naming_all(figures: Mapping[str, str]) -> str:
+    """Write the worst with their figures, and then the names of all the rest."""
+    names = list(figures)
+    said = series([f"{name} {figures[name]}" for name in names[:MOST_MEASURED]])
+    return f"{said}, and also {series(names[MOST_MEASURED:])}" if names[MOST_MEASURED:] else said
+
+
+def _by_attribute(groups: Sequence[Group], pair: BeforeAndAfter) -> str:
+    """Name these groups, with each attribute once."""
+    attributes = list(dict.fromkeys(group.attribute for group in pair.groups))
+    said = []
+    for attribute in attributes:
+        if own := [group.own_name for group in pair.groups if group in groups and group.attribute == attribute]:
+            said.append(f"{series(own)} ({attribute})" if len(attributes) > 1 else series(own))
+    return "; ".join(said)
 
 
 def _harmed_groups(pair: BeforeAndAfter, harms: list[_Harm]) -> list[str]:
@@ -154,12 +183,14 @@ def _harmed_groups(pair: BeforeAndAfter, harms: list[_Harm]) -> list[str]:
         harm = direction * (new[key] - old[key])
         # A small group's figure moves further by chance, so it needs more to come first.
         weighed = {group: harm[group.place] * np.sqrt(group.rows) for group in large if harm[group.place] > least}
+        harmed = sorted(weighed, key=weighed.__getitem__, reverse=True)
         each = [
             f"{group.name} from {style(old[key][group.place])} to {style(new[key][group.place])}"
-            for group in sorted(weighed, key=weighed.__getitem__, reverse=True)
+            for group in harmed[:MOST_MEASURED]
         ]
         if each:
-            said.append(f"{words} for {_first_few(each, 'group')}.")
+            rest = harmed[MOST_MEASURED:]
+            said.append(f"{words} for {series(each)}{f', and also for {_by_attribute(rest, pair)}' if rest else ''}.")
     return said
 
 
@@ -199,25 +230,25 @@ def _lost_outcomes(pair: BeforeAndAfter) -> list[str]:
         return [f"In no group do more people lose {pair.outcome_words} than gain it."]
     losing.sort(key=lambda group: -net_loss[group.place] / np.sqrt(group.rows))
     said = []
-    for group in losing[:MOST_NAMED]:
+    for group in losing[:MOST_MEASURED]:
         about = "about " if group.is_estimated else ""
         said.append(
             f"{group.name}: {about}{lost[group.place]:,} lose {pair.outcome_words} and {gained[group.place]:,} gain "
             f"it, out of {group.rows:,}."
         )
-    if rest := len(losing[MOST_NAMED:]):
-        said[-1] += f" More lose it than gain it in {rest} other {plural('group', rest)} too."
+    if rest := losing[MOST_MEASURED:]:
+        said[-1] += f" More lose it than gain it also in {_by_attribute(rest, pair)}."
     return said
 
 
 def _worse_constraints(pair: BeforeAndAfter, tolerance: Tolerance) -> list[str]:
-    each = []
+    each = {}
     for (_, new), (_, old) in zip(every_limit(pair.after, tolerance), every_limit(pair.before, tolerance)):
         old_unfairness = max(old.unfairness(), old.contrast.parity)  # a ratio over 1 is no shortfall
         if new.unfairness() > old_unfairness + NOTICEABLE * new.unit:
             then, now = (style_of(limit)(limit.contrast.value()) for limit in (old, new))
-            each.append(f"the {new.measure} in {pair.names.describe(new.comparison)} goes from {then} to {now}")
-    return [f"Less fair than before: {_first_few(each, 'constraint')}."] if each else []
+            each[f"the {new.measure} in {pair.names.describe(new.comparison)}"] = f"goes from {then} to {now}"
+    return [f"Less fair than before: {_naming_all(each)}."] if each else []
 
 
 def _wider_criteria(pair: BeforeAndAfter) -> list[str]:
@@ -230,7 +261,7 @@ def _wider_criteria(pair: BeforeAndAfter) -> list[str]:
         and (result.comparison.reference is None or result.constraint.min_ratio is None)
     }
     old_results = by_attribute(pair.before, pair.names)
-    widenings = {}
+    widenings, figures = {}, {}
     for attribute, result in by_attribute(pair.after, pair.names).items():
         old = old_results[attribute]
         for criterion in result.criteria:
@@ -241,6 +272,7 @@ def _wider_criteria(pair: BeforeAndAfter) -> list[str]:
             then, now, style = old.gap(criterion).value, limit.estimate(), style_of(limit)
             widening = (now.value - then) / limit.unit
             if now.low > 0 and widening > NOTICEABLE:
-                widenings[f"{constraint.words} by {attribute} from {style(then)} to {style(now.value)}"] = widening
-    each = sorted(widenings, key=widenings.__getitem__, reverse=True)
-    return [f"Gaps that were not asked about widen: {_first_few(each, 'gap')}."] if each else []
+                name = f"{constraint.words} by {attribute}"
+                widenings[name], figures[name] = widening, f"from {style(then)} to {style(now.value)}"
+    each = {name: figures[name] for name in sorted(widenings, key=widenings.__getitem__, reverse=True)}
+    return [f"Gaps that were not asked about widen: {_naming_all(each)}."] if each else []

@@ -47,7 +47,7 @@ class AttributeSection(NamedTuple):
 def layout(
     usual_title: str, audit: Measurement, wording: PageWording, names: Names, notes: list[str], terms: dict[str, str]
 ) -> Layout:
-    """`terms` are defined after those of the audit's figures."""
+    """`terms` are defined before those of the audit's figures."""
     moments = audit.sums.moments
     measured = [each for result in audit.one_per_partition for each in result.sums.measured.values()]
     total_weight_and_squares = moments.sums[0, -1].sum(), moments.squares[0, -1].sum()
@@ -55,7 +55,7 @@ def layout(
         title=usual_title if wording.title is None else str(wording.title),
         metadata={str(key): str(value) for key, value in (wording.metadata or {}).items()},
         notes=notes + privacy_notes(audit),
-        definitions=glossary.definitions(audit, names) | terms,
+        definitions=terms | glossary.definitions(audit, names),
         level=level(audit.confidence),
         favorable=repr(names.favorable(audit)),
         has_labels=audit.has_labels,
@@ -95,7 +95,7 @@ def attribute_sections(
             distributions=_distributions(name, result, old, names),
             scores=group_tables.scores_table(name, result, old, names),
             calibration=calibration_grid(name, result, names) if with_calibration else None,
-            criteria=criteria_table(name, result, criteria_asked(audit, result), old),
+            criteria=criteria_table(name, result, criteria_asked(audit, result), old, names),
         )
         sections.append(section)
     return sections

@@ -1,7 +1,9 @@
 """A front with its latest selection, and what every view of it needs to know."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,7 +16,7 @@ from fairfront.core.pairs import Measure
 from fairfront.front.evidence import Evidence
 from fairfront.front.quality import headline
 from fairfront.front.selection import Selection, Status, binds, default_choice, is_uniform
-from fairfront.presentation.formats import Style, beside, decimal
+from fairfront.presentation.formats import UNDEFINED, Style, beside, decimal, percent
 from fairfront.presentation.limit_figures import style_of
 from fairfront.presentation.quality_tables import QUALITIES, Quality
 
@@ -55,6 +57,14 @@ class Qualities(NamedTuple):
     @property
     def words(self) -> str:
         return self.quality.words if self.role == "holdout" else f"validation {self.quality.words}"
+
+    def difference(self, place: int, baseline: int) -> str:
+        """Write one quality less another, as the two are printed, so that a reader's own subtraction agrees."""
+        if not np.isfinite(self.values[[place, baseline]]).all():
+            return UNDEFINED
+        own, other = (Decimal(re.sub("[,%]", "", self.quality.style(self.values[k]))) for k in (place, baseline))
+        unit = " points" if self.quality.style is percent else ""
+        return f"{own - other:+,f}{unit}".replace("-", "\N{MINUS SIGN}") if own != other else f"0{unit}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +121,19 @@ class ShownFront:
             return min(failed, key=lambda place: worst_excess(self.limits(place)))
         return default_choice(self.points).chosen or 0
 
+    @cached_property
+    def baseline(self) -> int | None:
+        """The point that all are compared with: that of the featured one. A front that was cut down may lack it."""
+        before = self.points[self.featured].change.before
+        return next((place for place, point in enumerate(self.points) if point.audit is before), None)
+
+    def name(self, place: int) -> str:
+        """Each search that was added to a front has its own start, and only the baseline is called the original."""
+        point = self.points[place]
+        if point.original and self.baseline not in (place, None):
+            return f"{point.method} (its own start)"
+        return point.name
+
     def few(self) -> list[int]:
         """Return the original and the choice, and others spread along those that no fairer one beats."""
         if len(self.points) <= FEW_POINTS:
@@ -118,8 +141,8 @@ class ShownFront:
         costs = np.array([np.inf if point.trivial else point.validation_cost for point in self.points])
         unbeaten = np.flatnonzero(costs <= np.minimum.accumulate(costs[::-1])[::-1])
         fixed = {self.featured}
-        if originals := [place for place, point in enumerate(self.points) if point.original]:
-            fixed.add(min(originals, key=lambda place: costs[place]))
+        if self.baseline is not None and self.points[self.baseline].original:
+            fixed.add(self.baseline)
         spread = np.linspace(0, len(unbeaten) - 1, FEW_POINTS - len(fixed)).round().astype(int)
         return sorted(fixed | set(unbeaten[spread].tolist()))
 

@@ -7,6 +7,7 @@ with a `key` is part of a frame, and one with a `heading` is printed. Most have 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import KW_ONLY, dataclass
+from itertools import repeat
 from math import inf, isnan, nan
 from typing import NamedTuple, TypeAlias
 
@@ -31,13 +32,17 @@ class Cell(NamedTuple):
     note: str = ""
     """It stands below the text, in small type."""
     css_class: str = ""
-    short_note: str = ""
-    """It stands for the note in the terminal, where width is scarce."""
+    short_note: str | None = None
+    """If there is one, it stands for the note in the terminal, where width is scarce."""
 
     @property
     def is_inline(self) -> bool:
         """Whether the note stands beside the text."""
         return self.css_class == _INLINE
+
+    @property
+    def terminal_note(self) -> str:
+        return self.note if self.short_note is None else self.short_note
 
     @property
     def on_one_line(self) -> str:
@@ -118,12 +123,15 @@ class Words(TableColumn):
     values: Sequence[Label | None]
     shown: Sequence[str] | None = None
     """What is printed, if that is not the values themselves."""
+    notes: Sequence[str] | None = None
+    """For a page alone."""
 
     def data(self) -> dict[str, Data]:
         return {} if self.key is None else {self.key: self.values}
 
     def cells(self) -> list[Cell]:
-        return [Cell(str(value)) for value in (self.values if self.shown is None else self.shown)]
+        texts = self.values if self.shown is None else self.shown
+        return [Cell(str(text), note, "words", short_note="") for text, note in zip(texts, self.notes or repeat(""))]
 
 
 @dataclass(frozen=True)
@@ -251,7 +259,7 @@ class Table:
     text_columns: int = 1
     """How many printed columns, from the left, hold words and not figures."""
     is_stacked: bool = False
-    """On a phone each row becomes a card, so that none of it is out of sight."""
+    """On a phone each cell has a line to itself, as long notes need. Other wide tables have three cells to a line."""
 
     def printed(self) -> Printed:
         columns = []

@@ -70,7 +70,7 @@ def show(table: "Table", titled: bool = False) -> None:
         if place in table.marked:
             bold.add(len(lines))
         lines.append([cell.on_one_line if cell.is_inline else cell.text for cell in row])
-        notes = ["" if cell.is_inline else (cell.short_note or cell.note).translate(_PLAIN_SIGNS) for cell in row]
+        notes = ["" if cell.is_inline else cell.terminal_note.translate(_PLAIN_SIGNS) for cell in row]
         if any(notes):
             lines.append(notes)
     if titled:

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple, Unpack, overload
 
@@ -32,6 +33,7 @@ from fairfront.presentation.front_tables import points_table
 from fairfront.presentation.names import PageOptions, PageWording
 from fairfront.presentation.shown_front import ShownFront
 from fairfront.results.point import Point
+from fairfront.results.retrying import retry
 from fairfront.version import __version__
 
 if TYPE_CHECKING:
@@ -189,7 +191,8 @@ class Front(Sequence[Point]):
         failure = selection.failure
         assert failure is not None
         message = front_sentences.failure_message(ShownFront(self, selection))
-        raise ToleranceNotMet(message, failure.least_tolerance, failure.group, failure.rows_needed, front=self)
+        retrying = partial(retry, self, self[0].audit, selection.tolerance)
+        raise ToleranceNotMet(message, failure.least_tolerance, failure.group, failure.rows_needed, self, retrying)
 
     def with_holdout(
         self,

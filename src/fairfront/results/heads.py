@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -10,6 +10,7 @@ import pandas as pd
 
 from fairfront import distributed
 from fairfront.atomic import writing_folder
+from fairfront.auditing.limit import Tolerance
 from fairfront.core.findings import Assume, about, read_statements
 from fairfront.core.types import ColumnLike, FeaturesLike, Json, Label, UserModel
 from fairfront.data.given import RowsLike
@@ -18,6 +19,7 @@ from fairfront.io import store
 from fairfront.models.base import checked_scores
 from fairfront.results.front import Front
 from fairfront.results.point import Point
+from fairfront.results.retrying import retry
 
 if TYPE_CHECKING:
     from fairfront.models.torch.network import Network
@@ -124,8 +126,10 @@ class HeadFronts(_ByHead[Front]):
         The confidence is that all the heads meet the tolerance together, so each is tested at a higher one.
 
         Raises:
-            ToleranceNotMet: Some head cannot be shown to meet it. Its `front` is that of the first such head.
+            ToleranceNotMet: Some head cannot be shown to meet it. Its `front` is that of the first such head, and
+                its `retry` tests all the heads.
         """
+        asked = Tolerance(max_gap, min_ratio, confidence, favorable, at_least, at_most)
         if confidence is not None:
             check_between("confidence", confidence, 0.5, 1)
             confidence = 1 - (1 - confidence) / len(self)
@@ -146,7 +150,8 @@ class HeadFronts(_ByHead[Front]):
         if failures:
             first, *_ = failures.values()
             message = "\n".join(f"Of the head {head!r}: {failure}" for head, failure in failures.items())
-            raise ToleranceNotMet(message, first.least_tolerance, first.group, first.rows_needed, first.front)
+            retrying = partial(retry, self, first.front[0].audit, asked)
+            raise ToleranceNotMet(message, first.least_tolerance, first.group, first.rows_needed, first.front, retrying)
         return HeadPoints(points)
 
     def selected(self) -> HeadPoints:

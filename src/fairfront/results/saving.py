@@ -96,7 +96,7 @@ def _change_record(change: Change) -> Json:
     drivers = None
     if change.drivers is not None:
         drivers = {"table": change.drivers.to_dict("tight"), "attrs": change.drivers.attrs}
-    return fields_of(change, "from_original moves reliance proxy_auc swaps rules") | {"drivers": drivers}
+    return fields_of(change, "from_original moves reliance proxy_auc swaps rules transitions") | {"drivers": drivers}
 
 
 def _change_from(saved: Json, before: Audit) -> Change:

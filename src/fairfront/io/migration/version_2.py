@@ -50,7 +50,7 @@ def _predictor(predictor: Json) -> Json:
 def _change(change: Json) -> Json:
     """The moves were moments with the old decisions as labels, whose false positives and negatives gain and lose."""
     moves = None if change["moves"] is None else change["moves"]["rows"][..., 1:3]
-    return {"swaps": None, "rules": None, "drivers": None} | change | {"moves": moves}
+    return {"swaps": None, "rules": None, "drivers": None, "transitions": None} | change | {"moves": moves}
 
 
 def _selection(selection: Json) -> Json:

@@ -1,0 +1,99 @@
+"""What a page says when no point passed: which constraints miss and by how much, and the choices that remain."""
+
+from math import isfinite
+
+from fairfront.auditing.limit import Limit
+from fairfront.core.grouping import SMALL_GROUP_REMEDY
+from fairfront.front.selection import Shortfall, bottleneck, is_common
+from fairfront.presentation.formats import series
+from fairfront.presentation.front_sentences import SMALL_CELL, limiting_group
+from fairfront.presentation.limit_figures import (
+    ResultLimit,
+    at_least_or_most,
+    style_of,
+    subject,
+    tested_bound,
+    tested_limits,
+    written,
+)
+from fairfront.presentation.names import Names
+from fairfront.presentation.shown_front import ShownFront
+from fairfront.presentation.verdicts import lasting_doubts, obstacle_sentences
+
+
+def _unmet(front: ShownFront) -> list[ResultLimit]:
+    limits = tested_limits(front.points[front.featured].audit, front.tolerance)
+    return [each for each in limits if not each.limit.is_met(front.tolerance.alpha)]
+
+
+def misses(front: ShownFront, names: Names) -> list[str]:
+    """Return a sentence or two for each tolerance that the featured point does not meet."""
+    said = []
+    for result, limit in _unmet(front):
+        asked = f"{subject(limit, names)} needs a {limit.measure} of {at_least_or_most(limit)}."
+        causes = obstacle_sentences(result, limit, names) or [_distance(ResultLimit(result, limit), front)]
+        said.append(" ".join([asked, *causes, *lasting_doubts(result, limit, front.tolerance.alpha)]))
+    return said
+
+
+def _distance(unmet: ResultLimit, front: ShownFront) -> str:
+    (result, limit), alpha = unmet, front.tolerance.alpha
+    assert limit.tolerance is not None
+    style, bound = style_of(limit), tested_bound(limit, alpha)
+    measured = f"It is measured at {written(result, limit, style)}"
+    if not isfinite(bound) or written(result, limit, style) == "withheld":
+        return f"{measured}, and cannot be shown to be within that."
+    by = style(abs(bound - limit.tolerance))
+    by = by if float(by.replace(",", "")) else f"{abs(bound - limit.tolerance):.1g}"
+    if alpha is None and bound == limit.contrast.value():
+        return f"{measured}, which misses by {by}."
+    return f"{measured}, and its bound of {style(bound)} misses by {by}."
+
+
+def choices(front: ShownFront, names: Names) -> dict[str, str]:
+    """Return each way on, by its heading. There are none where every point is trivial."""
+    assert front.selection is not None and front.selection.failure is not None
+    failure = front.selection.failure
+    if failure.point is None:
+        return {}
+    limits = front.limits(failure.point)
+    if any(limit.obstacles for limit in limits):
+        return {"Other rows": "No tolerance can be shown until the cause above is mended. Then test on new rows."}
+    return {
+        "More rows": _more_rows(front, failure, limits, names),
+        "A looser tolerance": _looser(front, failure, limits),
+        "Other constraints": _other_constraints(front, limits, names),
+    }
+
+
+def _more_rows(front: ShownFront, failure: Shortfall, limits: list[Limit], names: Names) -> str:
+    if failure.rows_needed is None:
+        if max(limit.excess() for limit in limits) >= 0:
+            return f"They are unlikely to help, since point {failure.point} misses even as it is measured."
+        return "They are unlikely to help, since what widens the bound is not chance."
+    rows = float(f"{front.points[0].audit.rows + failure.rows_needed:.2g}")
+    return (
+        f"A new holdout of about {rows:,.0f} rows would show it for point {failure.point}, if its figures came out the "
+        f"same. {limiting_group(limits, front.tolerance.alpha, names)}"
+    )
+
+
+def _looser(front: ShownFront, failure: Shortfall, limits: list[Limit]) -> str:
+    confirm = "Decide what you can accept, and confirm it on new rows: a second test on these has no guarantee."
+    if failure.least_tolerance is None or not isfinite(failure.least_tolerance):
+        return confirm
+    if not is_common(limits, front.points[0].audit):
+        return f"Each tolerance that misses would have to reach past its bound. {confirm}"
+    return (
+        f"The best {limits[0].measure} that these rows can show for any point is {failure.least_tolerance:g}. {confirm}"
+    )
+
+
+def _other_constraints(front: ShownFront, limits: list[Limit], names: Names) -> str:
+    unmet = list(dict.fromkeys(names.describe(limit.comparison) for _, limit in _unmet(front)))
+    said = "Another criterion, or fewer and larger groups, may be within reach."
+    if 0 < len(unmet) < len(front.points[0].audit):
+        said = f"Point {front.featured} misses only {series(unmet)}. Constraints may conflict, so try fewer."
+    if bottleneck(limits, front.tolerance.alpha).rows < SMALL_CELL:
+        said += f" {SMALL_GROUP_REMEDY}"
+    return f"{said} That is a new search, and needs a new holdout."

@@ -1,0 +1,37 @@
+"""What `ToleranceNotMet.retry` does: the selection that failed, made again on new rows."""
+
+from dataclasses import asdict, replace
+from typing import Any, Protocol, Self, TypeVar
+
+from fairfront.auditing.limit import Tolerance
+from fairfront.auditing.measurement import Measurement
+from fairfront.data.given import RowsLike
+from fairfront.errors import InputError
+from fairfront.front.selection import is_common
+
+
+class Selects(Protocol):
+    """A front, or those of several heads."""
+
+    def with_holdout(self, rows: RowsLike) -> Self: ...
+    def select(self) -> object: ...
+
+
+SelectsT = TypeVar("SelectsT", bound=Selects)
+
+
+def retry(
+    front: SelectsT, audit: Measurement, asked: Tolerance, rows: RowsLike, tolerance: float | None, **options: Any
+) -> SelectsT:
+    """`audit` is that of any point, and says what the constraints are."""
+    if tolerance is not None:
+        limits = audit.limits(asked)
+        if not is_common(limits, audit):
+            raise InputError(
+                "The constraints have unlike tolerances, so one number cannot loosen them. Search again with the "
+                "looser policy and a new holdout, or give them all one with front.with_holdout(rows).select(...)."
+            )
+        asked = replace(asked, **{limits[0].measure.option: tolerance})
+    later = front.with_holdout(rows, **options)
+    later.select(**asdict(asked))
+    return later
