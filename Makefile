@@ -12,7 +12,8 @@ demo: .venv/.installed
 	$(ONE_OPENMP) $(BIN)/fairfront demo --out fairfront-demo --force
 
 docs: .venv/.installed-docs
-	$(BIN)/mkdocs build
+	rm -rf site
+	$(ONE_OPENMP) $(BIN)/python -m manual site
 
 # The tests' tables are small, so two processes of one thread beat one of two threads.
 test: lint browser

@@ -6,6 +6,7 @@ import re
 import shutil
 from contextlib import contextmanager
 
+from marionette_driver.keys import Keys
 from marionette_driver.marionette import Marionette
 from playwright.sync_api import sync_playwright
 
@@ -41,8 +42,10 @@ class _Chromium:
     def click(self, x, y):
         self._page.mouse.click(x, y)
 
-    def type(self, selector, text):
-        self._page.locator(selector).press_sequentially(text)
+    def search(self, selector, text):
+        with self._page.expect_navigation():
+            self._page.fill(selector, text)
+            self._page.press(selector, "Enter")
 
     def pdf(self, path):
         self._page.goto(path.as_uri())
@@ -70,8 +73,8 @@ class _Firefox:
         mouse = self._marionette.actions.sequence("pointer", "mouse", {"pointerType": "mouse"})
         mouse.pointer_move(x, y).click().perform()
 
-    def type(self, selector, text):
-        self._marionette.find_element("css selector", selector).send_keys(text)
+    def search(self, selector, text):
+        self._marionette.find_element("css selector", selector).send_keys(text + Keys.ENTER)
 
     def pdf(self, path):
         self._marionette.navigate(path.as_uri())

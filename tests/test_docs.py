@@ -1,21 +1,21 @@
 """The README's examples, the docstrings' and examples/ all run."""
 
 import doctest
+import inspect
 import re
 import runpy
-import shlex
-import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib import pyplot
 from sklearn.linear_model import LogisticRegression
 
 import fairfront as ff
-from fairfront import cli
 from fairfront.io.policy_file import read_policy_file
+from manual import examples, reference
 from tests.support import table, three
 
 ROOT = Path(__file__).parents[1]
@@ -27,49 +27,26 @@ def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["example"])
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        "README.md",
-        *(f"docs/{name}.md" for name in ("from-fairlearn", "report", "explaining", "floors", "own-loop", "heads")),
-    ],
-)
-def test_a_pages_python_runs(page, capsys):
-    exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)), {})
-    assert "<Point" in capsys.readouterr().out
-
-
-@pytest.mark.parametrize(
-    "page",
-    [
-        *(ROOT / f"docs/{name}.md" for name in ("tutorial", "policies", "engines", "finding-groups")),
-        *ROOT.glob("docs/guides/*.md"),
-    ],
-    ids=lambda p: p.stem,
-)
-def test_a_guide_can_be_followed(page, capsys):
+@pytest.mark.parametrize("page", examples.PAGES)
+def test_a_page_can_be_followed(page):
     """Its Python, its files and its commands, in order."""
-    names = {}
-    for language, title, block in re.findall(r'^```(\w+)(?: title="(.*?)")?\n(.*?)```', page.read_text(), re.S | re.M):
-        if title:
-            Path(title).write_text(block)
-        elif language == "python":
-            exec(block, names)
-        elif language == "sh":
-            for line in block.replace("\\\n", "").splitlines():
-                assert cli.run(shlex.split(line)[1:]) == 0, line
-    assert capsys.readouterr().out
+    _, printed, (*_, names) = zip(*examples.run((ROOT / page).read_text(), examples.PAGES[page]))
+    pyplot.close("all")
+    assert any(printed) if examples.PAGES[page] else "<Point" in "".join(printed)
     if "policy" in names and Path("policy.toml").exists():
         assert read_policy_file(Path("policy.toml"))[0] == names["policy"]
 
 
-@pytest.mark.slow
-def test_the_manual_builds_with_every_public_name_and_loads_nothing_remote():
-    subprocess.run([sys.executable, "-m", "mkdocs", "build", "-f", ROOT / "mkdocs.yml", "-d", Path.cwd()], check=True)
-    pages = {path: path.read_text() for path in Path().rglob("*.html")}
-    for name in set(ff.__all__) - {"__version__"}:
-        assert any(path.stem == name and "&gt;&gt;&gt;" in page for path, page in pages.items()), name
-    assert not any(re.search(r'(src|<link[^>]* href)="(https?:)?//', page) for page in pages.values())
+@pytest.mark.parametrize("name", reference.NAMES)
+def test_every_argument_is_described(name):
+    item = getattr(ff, name)
+    called = [name] if inspect.isfunction(item) or "Args:" in item.__doc__ else []
+    if inspect.isclass(item):
+        called += [
+            f"{name}.{key}" for key in reference.members_of(name) if inspect.isfunction(getattr(item, key, None))
+        ]
+    for each in called:
+        assert [key for key, text in reference.descriptions(each).items() if not text or text[:5] == "As in"] == []
 
 
 @pytest.mark.parametrize(

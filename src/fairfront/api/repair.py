@@ -91,8 +91,9 @@ def repair(
     Args:
         model: A fitted estimator, booster, pipeline, torch module or `transformers.pipeline`; a function from `X`
             to probabilities; or the name of a column of `X` that holds scores.
-        X, y, sensitive_features: The rows that the model was trained on. A `Dataset`'s items may hold
-            the labels and groups.
+        X, y: The features and labels of the rows that the model was trained on. A `Dataset`'s items may hold the
+            labels and groups.
+        sensitive_features: Each of those rows' group, in any form that `audit` takes.
         data: A frame of any engine that `audit` takes. `X`, `y`, the groups, weights, clusters and offsets are then
             names of its columns, and `validation` and `holdout` are frames. By default, `X` is all its other columns.
             A large frame is sampled in its engine.
@@ -236,7 +237,10 @@ def influence(
 ) -> pd.Series:
     """For each training row, how far the smooth gap on the validation rows would fall without it.
 
-    The arguments are those of `repair`.
+    Args:
+        model: A fitted network, linear model, or LightGBM or XGBoost model, alone or in a pipeline.
+
+    The other arguments are those of `repair`.
 
     Returns:
         A score for each row, with the rows' order and index. Rows that widen the gap score above zero, and a

@@ -154,7 +154,11 @@ class Steering:
         return self._aim.loss(scores, positions.astype(np.intp))
 
     def validate(self, logits: "torch.Tensor | np.ndarray") -> None:
-        """Correct the aim by the logits of all the `validation` rows, in their order. Call it once an epoch or more."""
+        """Correct the aim by the `validation` rows. Call it once an epoch or more.
+
+        Args:
+            logits: The model's logits of all those rows, in their order.
+        """
         import torch
 
         from fairfront.models.torch.devices import on_host
@@ -197,7 +201,11 @@ class Steering:
         return {name: torch.tensor(values) for name, values in saved.items()}
 
     def load_state_dict(self, state: "dict[str, torch.Tensor]") -> None:
-        """Resume from what `state_dict` gave, for the same rows and the same aim."""
+        """Resume a run.
+
+        Args:
+            state: What `state_dict` gave, for the same rows and the same aim.
+        """
         arrays = {name: values.cpu().numpy().copy() for name, values in state.items()}
         if arrays.pop(_IDENTITY, None) != self._identity:
             raise InputError("This state is of other rows or another aim, so the run cannot be resumed from it.")
@@ -210,9 +218,11 @@ class Steering:
         return callback_for(self)
 
     def trainer(self, *arguments: UserModel, **options: UserModel) -> UserModel:
-        """A `transformers.Trainer`, from its usual arguments, that is steered.
+        """A `transformers.Trainer` that is steered.
 
-        Its `train_dataset` must be the rows of `y` in their order, and its `eval_dataset` those of any `validation`.
+        Args:
+            arguments, options: Those of `transformers.Trainer`. Its `train_dataset` must be the rows of `y` in their
+                order, and its `eval_dataset` those of any `validation`.
         """
         require("transformers", "text")
         from fairfront.methods.own_loop.hugging_face import SteeredTrainer

@@ -79,6 +79,8 @@ def train(
     Args:
         X: An array, a sparse matrix, a pandas or Polars table, a column of text, or a torch `Dataset`
             or `DataLoader`, whose items may hold the labels and groups.
+        y: The labels: two or more classes, or numbers.
+        sensitive_features: Each row's group, in any form that `audit` takes.
         method: `"repair"` fits a plain model and repairs it along the path, and `"fair-ij"` fits a
             plain network and repairs it with Fair-IJ. `"cpt+"` trains a network onto each reference.
             `"drop-features"` refits a plain model without the columns that drive the gap, one more at a time.

@@ -116,7 +116,12 @@ class Audit(Measurement):
         return self if other == 0 else NotImplemented
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
-        """Write the sums as a folder that `load` opens. With `force`, one that was saved there is replaced."""
+        """Write the sums as a folder that `load` opens.
+
+        Args:
+            path: The folder.
+            force: Replace an audit that was saved there.
+        """
         save_audits({None: self}, path, force)
 
     def remarks(self) -> list[str]:

@@ -110,7 +110,7 @@ class Front(Sequence[Point]):
 
     @property
     def constraints(self) -> str | list[Constraint]:
-        """The criterion's name, or the list of `Constraint`s if a name does not say all."""
+        """The criterion's name, or the list of constraints if a name does not say all."""
         return self[0].audit.constraints
 
     @property

@@ -95,7 +95,11 @@ class HeadPoints(_ByHead[Point]):
         return pd.DataFrame(decisions, X.index if isinstance(X, pd.DataFrame | pd.Series) else None)
 
     def export(self, path: str | os.PathLike[str]) -> None:
-        """Write a Hugging Face model as a folder, with each head's rule under `heads` in its `decision.json`."""
+        """Write a Hugging Face model as a folder, with each head's rule under `heads` in its `decision.json`.
+
+        Args:
+            path: The folder, which must not exist.
+        """
         from fairfront.models.torch.hugging_face import write_folder_of_heads
 
         with writing_folder(path) as folder:
@@ -159,7 +163,12 @@ class HeadFronts(_ByHead[Front]):
         return HeadPoints({head: front.selected() for head, front in self.items()})
 
     def with_holdout(self, rows: RowsLike, **options: Any) -> "HeadFronts":
-        """The same models, measured on new rows with a table of labels. It takes what `Front.with_holdout` does."""
+        """The same models, measured on new rows with a table of labels.
+
+        Args:
+            rows: `(X, labels, sensitive_features)` or `Rows`, which no model was fitted or chosen on.
+            options: The other arguments of `Front.with_holdout`.
+        """
         fronts = {}
         for head, front in self.items():
             with about(f"Of the head {head!r}"):

@@ -119,8 +119,10 @@ class Point(Evidence):
     def predict(self, X: FeaturesLike, *, offset: ColumnLike = None, assume: Assume = None) -> np.ndarray:
         """The decision for each row of `X`, in the labels that were given; or the predicted number.
 
-        A column that seems to have changed its unit or its codes is refused, unless `assume=["same_columns"]`.
-        A front that was made with an `offset` needs one here too.
+        Args:
+            X: The rows' features, with the columns that the front was made with.
+            offset: Each row's offset on the link's scale. A front that was made with one needs one here too.
+            assume: `["same_columns"]` accepts a column that seems to have changed its unit or its codes.
         """
         return self.decide(self.decision_function(X, offset=offset, assume=assume))
 
@@ -145,7 +147,7 @@ class Point(Evidence):
         Args:
             serve: A function from `X` to one decision or predicted number for each row, as production makes them.
             X: Rows like those that are served. The more there are, the rarer a fault that shows.
-            offset, assume: As in `predict`. `serve` is given `X` alone, so it must know the offsets itself.
+            offset, assume: For the point's own `predict`. `serve` is given `X` alone, and must know any offsets.
 
         Raises:
             DecisionsDiffer: Some decision is not the point's, or some number differs by more than rounding.

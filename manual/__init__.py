@@ -1,0 +1,1 @@
+"""Builds the manual from docs/, the README and the docstrings. `make docs` runs it."""
