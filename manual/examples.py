@@ -25,7 +25,9 @@ _BLOCK = re.compile(r'^```(\w+)(?: title="([^"]*)")?\n(.*?)^```\n(\n```text\n.*?
 """A block of code, with any result that is typed below it for those who read the Markdown."""
 _MOST_LINES = 45
 """About one screen."""
-_WIDE_FRAMES = ("display.width", 110, "display.max_columns", 12, "display.precision", 3)
+_COLUMNS = 88
+"""What fits the page on a laptop."""
+_WHOLE_FRAMES = ("display.width", _COLUMNS, "display.max_columns", None)
 
 
 def run(text, runs_commands):
@@ -34,7 +36,7 @@ def run(text, runs_commands):
     for block in _BLOCK.finditer(text):
         language, title, code, _ = block.groups()
         printed = io.StringIO()
-        with contextlib.redirect_stdout(printed), pd.option_context(*_WIDE_FRAMES):
+        with contextlib.redirect_stdout(printed), pd.option_context(*_WHOLE_FRAMES):
             if title:
                 Path(title).write_text(code, encoding="utf-8")
             elif language == "python":
@@ -77,6 +79,16 @@ def _printed(text):
     lines = [line.rstrip() for line in text.rstrip().splitlines()]
     if len(lines) > _MOST_LINES:
         lines[_MOST_LINES:] = [f"... and {len(lines) - _MOST_LINES} more lines"]
-    # A table has runs of spaces, and keeps its lines whole. Sentences are wrapped.
-    lines = [piece for line in lines for piece in ([line] if "  " in line or not line else textwrap.wrap(line, 110))]
-    return "\n".join(["", "```{code-block} text", ":class: result", "", *lines, "```", ""]) if lines else ""
+    style = "result"
+    if any(map(_is_of_table, lines)):  # then no line may wrap by itself, so the sentences are wrapped here
+        style = "result columns"
+        lines = [piece for line in lines for piece in _wrapped(line)]
+    return "\n".join(["", "```{code-block} text", f":class: {style}", "", *lines, "```", ""]) if lines else ""
+
+
+def _is_of_table(line):
+    return "  " in line or "─" in line
+
+
+def _wrapped(line):
+    return [line] if _is_of_table(line) or not line else textwrap.wrap(line, _COLUMNS)

@@ -71,7 +71,9 @@ def test_tables_and_code_survive_a_phone_and_paper(site, any_browser, tmp_path):
         any_browser.open(site / f"{page}.html", PHONE)
         assert any_browser.evaluate("document.documentElement.scrollWidth <= innerWidth"), page
         assert (
-            any_browser.evaluate(WIDER_THAN_THE_PAGE.replace("article table, article pre", ":not(.result) > div > pre"))
+            any_browser.evaluate(
+                WIDER_THAN_THE_PAGE.replace("article table, article pre", ":not(.columns) > div > pre")
+            )
             == []
         )
         any_browser.open(printed / f"{page}.html", PAPER)

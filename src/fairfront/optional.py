@@ -1,6 +1,8 @@
 """Libraries that are heavy, or may not be installed."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
@@ -27,3 +29,14 @@ def require(module: str, extra: str) -> ModuleType:
 def is_instance(value: object, module: str, name: str) -> bool:
     """`isinstance` for a heavy library's class, without importing that library."""
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
+
+
+@contextmanager
+def without_autocast() -> Iterator[None]:
+    """Suspend the caller's `torch.autocast`. A model is measured in its weights' own precision, as it is saved."""
+    torch = sys.modules.get("torch")
+    with ExitStack() as suspended:
+        for device in ("cpu", "cuda", "mps"):
+            if torch is not None and torch.is_autocast_enabled(device):
+                suspended.enter_context(torch.autocast(device, enabled=False))
+        yield

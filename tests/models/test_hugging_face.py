@@ -2,6 +2,7 @@
 
 import copy
 import json
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -135,6 +136,35 @@ def test_a_model_fresh_from_mixed_precision_training_is_certified_as_it_is_saved
     ours, expected = repaired(prepared)[-1], repaired(plain)[-1]
     assert np.array_equal(ours.decision_function(NEW.X), expected.decision_function(NEW.X))
     assert "forward" in vars(prepared) and "forward" not in vars(ours.model)
+
+
+@pytest.mark.parametrize("parameters", ["last", "all"])
+def test_a_model_is_repaired_after_gradient_checkpointing_and_whatever_the_callers_autocast(parameters):
+    model = bert()
+    model.gradient_checkpointing_enable()
+    model.enable_input_require_grads()
+    expected = repaired(model, parameters=parameters)[-1].decision_function(NEW.X)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert np.array_equal(repaired(model, parameters=parameters)[-1].decision_function(NEW.X), expected)
+
+
+@pytest.mark.parametrize("task", [None, "SEQ_CLS"])
+def test_an_adapter_that_transformers_opened_is_served_whole(task, tmp_path):
+    load = transformers.AutoModelForSequenceClassification.from_pretrained
+    bert().save_pretrained(tmp_path / "base")
+    lora = peft.LoraConfig(r=2, target_modules=["query"], task_type=task)
+    trained(peft.get_peft_model(load(tmp_path / "base"), lora)).save_pretrained(tmp_path / "adapter")
+    point = repaired(load(tmp_path / "adapter"))[-1]
+    point.model.save_pretrained(tmp_path / "saved")
+    point.export(tmp_path / "folder")
+
+    def probabilities(folder):
+        logits = load(tmp_path / folder)(**tokenizer()(list(NEW.X), padding=True, return_tensors="pt")).logits
+        return logits.softmax(1).detach().numpy()
+
+    assert probabilities("saved") == pytest.approx(point.predict_proba(NEW.X), abs=1e-4)
+    shutil.rmtree(tmp_path / "base")
+    assert probabilities("folder") == pytest.approx(point.predict_proba(NEW.X), abs=1e-4)
 
 
 def test_a_model_whose_first_logit_is_the_positive_label_is_told_how_to_say_so():

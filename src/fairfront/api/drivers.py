@@ -20,10 +20,12 @@ from fairfront.models.adapt import NetworkOptions, adapt, booster_of, is_module,
 from fairfront.models.expectations import column_count
 from fairfront.models.predictor import Predictor
 from fairfront.models.scikit import final_step, with_final_step
+from fairfront.optional import without_autocast
 from fairfront.results.front import Front
 from fairfront.results.point import Point
 
 
+@without_autocast()
 def drivers(
     model: Point | UserModel,
     X: FeaturesLike,

@@ -36,6 +36,7 @@ from fairfront.methods.solvers import SolverOptions
 from fairfront.models.adapt import NetworkOptions
 from fairfront.models.one_body import one_body
 from fairfront.models.scored_texts import scoring_once
+from fairfront.optional import without_autocast
 from fairfront.results.front import Front
 
 
@@ -203,6 +204,7 @@ def repair(
         return find_front(request, replace(options, network=network))
 
 
+@without_autocast()
 def influence(
     model: UserModel,
     X: FeaturesLike,

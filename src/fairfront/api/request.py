@@ -29,6 +29,7 @@ from fairfront.methods.registry import method_for
 from fairfront.models.adapt import task_of
 from fairfront.models.base import Boostable
 from fairfront.models.served_pipelines import unpacked
+from fairfront.optional import without_autocast
 from fairfront.results.building import build_front
 from fairfront.results.front import Front
 from fairfront.threads import one_blas_thread
@@ -68,6 +69,7 @@ class Request:
     """Where the user passed a table of labels."""
 
 
+@without_autocast()
 def find_front(request: Request, options: Options) -> Front:
     """Run the user's method on the problem, and measure the models that it finds."""
     request, options = with_module_of_pipeline(request, options)

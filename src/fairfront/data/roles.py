@@ -355,4 +355,4 @@ def _check_usable(role: str, rows: CodedRows) -> None:
         present = [group.name for group, size in zip(groups.partition.groups, groups.sizes()) if size]
         if len(present) < 2:
             found = f"one group only, {present[0]!r}" if present else "no groups"
-            raise InputError(f"The {role} rows have {found}.")
+            raise InputError(f"The {role} rows have {found}. Give each role some rows of each group.")

@@ -16,7 +16,7 @@ from fairfront.core.types import ColumnName, UserModel
 from fairfront.data.datasets import Batch, LazyRows
 from fairfront.data.rows import Features
 from fairfront.errors import InputError, suggestion
-from fairfront.optional import require
+from fairfront.optional import require, without_autocast
 from fairfront.progress import track
 
 if TYPE_CHECKING:
@@ -120,7 +120,8 @@ class Embedder:
         for start in track(range(0, len(new_rows), _CHUNK_TEXTS), "Embedding text"):
             rows = new_rows[start : start + _CHUNK_TEXTS]
             encoder = _shared_encoder(self.encoder, self.device)
-            parts.append((rows, encoder.encode([texts[row] for row in rows.tolist()], show_progress_bar=False)))
+            with without_autocast():
+                parts.append((rows, encoder.encode([texts[row] for row in rows.tolist()], show_progress_bar=False)))
 
         _, first_vectors = parts[0]
         matrix = np.empty((len(texts), first_vectors.shape[1]), dtype=np.float32)

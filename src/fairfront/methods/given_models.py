@@ -23,7 +23,10 @@ def given_models(models: Mapping[str, UserModel], problem: Problem, network: Net
     """Adapt each model. The problem's training rows are its validation rows, since no model is fitted here."""
     has_module = any(is_module(model) or is_served_pipeline(model) for model in models.values())
     if network != NetworkOptions() and not has_module:
-        raise InputError("Only a torch module takes output=, output_index=, loss=, tokenizer= or device=.")
+        raise InputError(
+            "Only a torch module takes output=, output_index=, loss=, tokenizer= or device=. Load each checkpoint "
+            "as a model first, and for a Trainer pass trainer.model."
+        )
     predictors = {}
     for name, model in models.items():
         with about(f"Of the model {name!r}"):

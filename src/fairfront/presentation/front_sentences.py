@@ -19,7 +19,10 @@ from fairfront.presentation.verdicts import coverage_sentence, lasting_doubts, o
 
 SMALL_CELL = 200
 """With fewer rows, a rate's margin alone is more than a usual tolerance of 0.05."""
-_NEW_ROWS = "A second test on these rows has no guarantee: try again on new ones, with retry (fairfront with-holdout)."
+_NEW_ROWS = (
+    "A second test on these rows has no guarantee. Try new ones, with this error's retry(rows) or fairfront "
+    "with-holdout."
+)
 
 
 def baseline_words(change: Change) -> str:
@@ -264,7 +267,7 @@ def point_summary(point: Evidence, tolerance: Tolerance | None) -> str:
         figures[0] += f" on {measured_on.labelled_rows:,} labelled rows"
     attributes_differ = len({result.partition.attribute for result in audit.results}) == len(audit)
     for result, limit in every_limit(audit, tolerance):
-        name = str(limit.measure)
+        name = str(limit.measure) if role == "holdout" else f"holdout {limit.measure}"
         if len(audit) > 1:
             name += f" by {result.partition.attribute}" if attributes_differ else f" in {limit.comparison.describe()}"
         figures.append(f"{name} {with_interval(style_of(limit), *limit.estimate())}")

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import torch
 
 from fairfront.errors import InputError, check_choice
+from fairfront.optional import without_autocast
 
 Inputs: TypeAlias = Any
 """One batch as a user's module takes it: a tensor, a tuple of arguments, or a dict of keyword arguments."""
@@ -45,7 +46,8 @@ class Calling:
 
     def raw(self, module: Forward, inputs: Inputs) -> torch.Tensor:
         """The chosen output, as the module gives it. Shape (rows, width)."""
-        result = _called(module, inputs)
+        with without_autocast():
+            result = _called(module, inputs)
         if hasattr(result, "logits"):
             result = result.logits
         index = self.output_index

@@ -106,7 +106,7 @@ def _recorded(network: Module, layer_name: str, features: Features, every_head: 
         if read is None:
             return None
         # It is copied, as it may be a view that would keep every token's vector alive.
-        inputs.append(read.to("cpu", torch.promote_types(read.dtype, torch.float32), copy=True))
+        inputs.append(read.detach().to("cpu", torch.promote_types(read.dtype, torch.float32), copy=True))
         scores.append(batch_scores.detach())
     _, restore = by_length(features)
     return _Recording(torch.cat(inputs).numpy()[restore], on_host(torch.cat(scores))[restore])

@@ -25,6 +25,7 @@ DECISION_FILE = "decision.json"
 _HIGHEST_CUT = 9.0
 """In log-odds. A float32 probability holds these to 0.0005, about as far as another batch size moves them."""
 _MULTI_LABEL = "multi_label_classification"
+_REPAIR_INSIDE = "Repair only the layers that its adapter saves, or repair model.float()."
 _CUT_IT_YOURSELF = "Save it with point.model.save_pretrained, and cut its probability at point.threshold."
 
 
@@ -89,6 +90,10 @@ def saving_whole(module: UserModel, moved_layers: set[str]) -> nn.Module:
     A PEFT model saves its adapter alone. Plain layers that moved are made part of that. If the weights under the
     adapter moved too, it is merged into them.
     """
+    if _has_injected_adapter(module):
+        (adapter, *_) = module.active_adapters()
+        stays_inside = all(adapter in name.split(".") for name in moved_layers)
+        return module if stays_inside else _merged(module, _REPAIR_INSIDE)
     if not is_instance(module, "peft", "PeftModel"):
         return module
     peft = require("peft", "text")
@@ -99,7 +104,7 @@ def saving_whole(module: UserModel, moved_layers: set[str]) -> nn.Module:
     names = [name.removeprefix("base_model.model.") for name in outside]
     is_head = len(outside) == 1 and type(module.get_submodule(outside[0])) is nn.Linear
     if not is_head or "base_layer" in outside[0] or config.modules_to_save:
-        return _merged(module, "Repair its adapter or its last layer alone, or repair model.float().")
+        return _merged(module, _REPAIR_INSIDE)
 
     adapter = module.active_adapter
     weights = {name: value for name, value in module.state_dict().items() if adapter in name.split(".")}
@@ -139,7 +144,7 @@ def _servable(predictor: Predictor, module: UserModel) -> UserModel:
             "Only a Hugging Face model with its tokenizer is exported as a folder. Save any other's model with torch."
         )
     module = module.cpu()
-    if not is_instance(module, "peft", "PeftModel"):
+    if not (is_instance(module, "peft", "PeftModel") or _has_injected_adapter(module)):
         return module
     return _merged(module, "Save the adapter with point.model.save_pretrained, or repair model.float().")
 
@@ -150,7 +155,26 @@ def _merged(module: UserModel, way_out: str) -> nn.Module:
         raise InputError(
             f"In half precision, merging the adapter would round it, and decide some rows otherwise. {way_out}"
         )
-    return module.merge_and_unload()
+    if not _has_injected_adapter(module):
+        return module.merge_and_unload()
+
+    peft = require("peft", "text")
+    for name, layer in list(module.named_modules()):
+        if isinstance(layer, peft.tuners.tuners_utils.BaseTunerLayer):
+            layer.merge()
+            module.set_submodule(name, layer.get_base_layer())
+        elif isinstance(layer, peft.utils.ModulesToSaveWrapper):
+            (adapter,) = layer.active_adapters
+            module.set_submodule(name, layer.modules_to_save[adapter])
+    module._hf_peft_config_loaded = False
+    module._weight_conversions = None  # or it would be saved under the names that the adapter's file had
+    del module.peft_config
+    return module
+
+
+def _has_injected_adapter(module: UserModel) -> bool:
+    """`AutoModel` opens an adapter's folder as the base model's class, whose `save_pretrained` writes the adapter."""
+    return is_instance(module, "transformers", "PreTrainedModel") and bool(module._hf_peft_config_loaded)
 
 
 def _has_half_precision(module: nn.Module) -> bool:

@@ -69,7 +69,7 @@ def module_from(record: Json, supplied: UserModel) -> nn.Module:
         with torch.random.fork_rng(devices=[]):  # building it must not disturb the user's random numbers
             module = _built(record["architecture"])
     else:
-        supplied = require_supplied(supplied, f"your own torch class, {name}")
+        supplied = require_supplied(supplied, f"your own torch class, {name}, with any adapter that it had")
         if isinstance(supplied, type):
             supplied = supplied()
         if not isinstance(supplied, nn.Module):
