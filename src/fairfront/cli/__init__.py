@@ -3,6 +3,7 @@
 Each command imports its work when it runs, so that `--help` is instant.
 """
 
+import gc
 import os
 import signal
 import sys
@@ -129,4 +130,6 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are cleared
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()  # collecting the libraries' objects on the way out would take a tenth of a small job
+    sys.exit(status)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 from scipy.special import expit
@@ -15,6 +14,7 @@ from fairfront.core.rates import quotient
 from fairfront.core.smooth_outcomes import Outcomes
 from fairfront.core.target import Number, Target
 from fairfront.methods.path.directions import TINY
+from fairfront.methods.path.keyed_rows import KeyedRows
 
 TEMPERATURE = 0.1
 """The least temperature, in log-odds. Smoothed rates are then within noise of the real ones, and have a gradient."""
@@ -70,8 +70,7 @@ class Smoothed:
     """The cost, each outcome's mean and the cells' rates, as one smooth vector function of a standardised step `x`.
 
     `x` is a flat array of `shape`, which is (directions, outputs), and `step(x)` gives it in the original directions.
-    The cost is scaled to be about half of the square of `x`. Rows are held in float32 and sorted by key, so that each
-    sum is one product over a run of them.
+    The cost is scaled to be about half of the square of `x`. Rows are held in float32 and sorted by key.
     """
 
     # What `_evaluate` keeps of the latest point.
@@ -87,6 +86,8 @@ class Smoothed:
         cells = rows.cells
         self.shape = (rows.effects.shape[1], rows.scores.shape[1])
         self._only_decisions = cells.only_decisions
+        self._is_softmax = cells.only_decisions and self.shape[1] > 1
+        """Several classes' slopes follow from their smooth decisions, so no table of all their pairs is formed."""
         self._cutoff_columns = cells.columns_of(CUTOFFS)
         self._total_weight = cells.weights.sum()
         shares = cells.weights / self._total_weight
@@ -114,12 +115,13 @@ class Smoothed:
         """The intercept's entry of `x` that adds 1 to the scores."""
 
         self._importance = importance
-        self._order, self._runs = _runs_by_key(cells)
+        self._keyed = KeyedRows(cells)
+        self._order = self._keyed.order
         # Around a large mean, float32 would lose the digits of a small spread. Only a plain number can be shifted.
         self._centre = (
             rows.scores.mean() if isinstance(rows.target, Number) and rows.target.link is Link.IDENTITY else 0
         )
-        self.shares = shares[self._order].astype(np.float32)
+        self.shares = self._keyed.shares
         self._y = rows.y[self._order] - self._centre
         self._decision_costs = None
         if rows.decision_costs is not None:
@@ -203,11 +205,9 @@ class Smoothed:
         """
         self._evaluate(x)
         if self._gradients is None:
-            cells = self.rows.cells
             of_cost = np.dot(self.effects, self._cost_slopes()) / self.curvature
             of_totals = self._gradients_of_totals()
-            rates_by_totals = cells.key_slopes(self._sums, np.eye(len(cells), len(self._sums))) * self._total_weight
-            of_rates = rates_by_totals.reshape(len(cells), -1) @ of_totals.reshape(-1, x.size)
+            of_rates = self._keyed.rate_gradients(self._sums, of_totals)
             self._gradients = np.vstack([of_cost.ravel(), of_totals.sum(axis=0), of_rates])
         return self._gradients
 
@@ -227,7 +227,10 @@ class Smoothed:
         outcomes = self._outcomes
         if self._cutoff_slopes is not None:
             outcomes = outcomes.with_cutoffs_moved((x - self._anchor) @ self._cutoff_slopes)
-        smooth, self._outcome_slopes = outcomes.smooth(self._scores, self._y, self._temperature)
+        if self._is_softmax:
+            smooth = self._decisions = self.rows.decision.smooth(self._scores, self._temperature)
+        else:
+            smooth, self._outcome_slopes = outcomes.smooth(self._scores, self._y, self._temperature)
 
         if self._decision_costs is None:
             losses = self.rows.target.loss(self._scores.astype(float), self._y)
@@ -244,12 +247,9 @@ class Smoothed:
 
     def _measure(self, outcomes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the outcomes' means followed by the cells' rates, and the sums behind those rates."""
-        cells = self.rows.cells
-        totals = np.zeros(cells.slopes.shape[:2])
-        for key, run in self._runs:
-            totals[key] = np.dot(self.shares[run], outcomes[run])
-        sums = cells.sums_of_keys(totals * self._total_weight)
-        rates = quotient(sums)[0][: len(cells)]
+        totals = self._keyed.totals(outcomes)
+        sums = self._keyed.sums(totals)
+        rates = quotient(sums)[0][: len(self.rows.cells)]
         return np.concatenate([totals.sum(axis=0), rates]), sums
 
     def _cost_slopes(self) -> np.ndarray:
@@ -258,6 +258,9 @@ class Smoothed:
         if self._decision_costs is None:
             residuals = np.nan_to_num(rows.target.expected(self._scores) - rows.target.observed(self._y))
             return (self.shares[:, None] * residuals).astype(np.float32)
+        if self._is_softmax:
+            mean_costs = np.einsum("nk,nk->n", self._decision_costs, self._decisions)
+            return self._decisions * (self._decision_costs - mean_costs[:, None]) / np.float32(self._temperature)
         if self._only_decisions:
             decision_slopes = self._outcome_slopes
         else:
@@ -266,20 +269,27 @@ class Smoothed:
 
     def _gradients_of_totals(self) -> np.ndarray:
         """Return the gradient of each key's total of each outcome. Shape (keys, outcomes, x.size)."""
-        keys = len(self.rows.cells.slopes)
         directions, outputs = self.shape
-        rows, outcomes, _ = self._outcome_slopes.shape
-        weighted = self._outcome_slopes.reshape(rows, -1) * self.shares[:, None]
+        by_key = self._softmax_products() if self._is_softmax else self._slope_products()
+        by_outcome = by_key.reshape(len(by_key), directions, -1, outputs).swapaxes(1, 2)
+        return by_outcome.reshape(len(by_key), -1, directions * outputs)
 
-        by_key = np.zeros((keys, directions, outcomes * outputs))
-        columns = self._cutoff_columns
-        for key, run in self._runs:
-            by_key[key] = self.effects[:, run] @ weighted[run]
-            if self._cutoff_slopes is not None:
-                by_key[key, :, columns] -= self._cutoff_slopes * weighted[run, columns].sum(axis=0)
+    def _slope_products(self) -> np.ndarray:
+        """Shape (keys, directions, outcomes * outputs)."""
+        slopes = self._outcome_slopes.reshape(len(self.shares), -1)
+        products = self._keyed.products(self.effects, slopes)
+        if self._cutoff_slopes is not None:
+            columns = self._cutoff_columns
+            products[..., columns] -= self._cutoff_slopes * self._keyed.totals(slopes[:, columns])[:, None]
+        return products
 
-        by_outcome = by_key.reshape(keys, directions, outcomes, outputs).swapaxes(1, 2)
-        return by_outcome.reshape(keys, outcomes, directions * outputs)
+    def _softmax_products(self) -> np.ndarray:
+        """Shape (keys, directions, classes, classes). The slopes of `p` are `(diag(p) - p p') / temperature`."""
+        directions, classes = self.shape
+        times_decisions = (self.effects[:, None] * self._decisions.T).reshape(directions * classes, -1)
+        pairs = self._keyed.products(times_decisions, self._decisions).reshape(-1, directions, classes, classes)
+        own = pairs.sum(axis=-1)  # as the decisions of a row sum to 1
+        return (own[..., None] * np.eye(classes) - pairs) / self._temperature
 
 
 def _standardising_basis(effects: np.ndarray, importance: np.ndarray, unit: float) -> np.ndarray:
@@ -293,13 +303,3 @@ def _standardising_basis(effects: np.ndarray, importance: np.ndarray, unit: floa
     spread = np.sqrt(importance @ (effects @ basis) ** 2)
     size = np.sqrt(importance @ effects**2)
     return unit * basis / np.where(spread > _LEAST_SPREAD * size, spread, np.inf)
-
-
-def _runs_by_key(cells: Cells) -> tuple[np.ndarray, list[tuple[int, slice]]]:
-    """Return the order that sorts the rows by key, and each key that has rows with its run in that order."""
-    keys = len(cells.slopes)
-    narrow_keys = cells.key.astype(np.min_scalar_type(keys))  # NumPy sorts narrow integers by radix
-    order = np.argsort(narrow_keys, kind="stable")
-    edges = [0, *np.cumsum(np.bincount(cells.key, minlength=keys)).tolist()]
-    runs = [(key, slice(start, stop)) for key, (start, stop) in enumerate(pairwise(edges)) if start < stop]
-    return order, runs
