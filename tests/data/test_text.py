@@ -155,3 +155,33 @@ def test_few_texts_all_steer_and_no_fold_embeds_them_again(monkeypatch):
     assert any("cross-fitting" in note for note in front.notes)
     assert len(embedded) <= 2 * len(TRAINING.y)
     assert gap(front.select(max_gap=0.5).predict(TEST.X), TEST) < 0.5
+
+
+@pytest.mark.parametrize("kind", ["trained", "logged"])
+def test_an_encoder_that_is_saved_over_is_refused_by_its_front_and_used_by_the_next(kind, tmp_path):
+    encoder, folder, rows = text.load_encoder(text.DEFAULT_ENCODER), str(tmp_path / "encoder"), reviews(300)
+    X = rows.X if kind == "trained" else pd.DataFrame({"review": rows.X, "score": 0.3 + 0.4 * rows.y})
+
+    def made():
+        given = {"y": rows.y, "sensitive_features": rows.s, "encoder": folder, "constraints": "demographic_parity"}
+        if kind == "trained":
+            return ff.train(X, **given)
+        other = reviews(300, 1)
+        validation = (pd.DataFrame({"review": other.X, "score": 0.3 + 0.4 * other.y}), other.y, other.s)
+        return ff.repair("score", X, **given, text="review", validation=validation, points=3)
+
+    encoder.save(folder)
+    front = made()
+    front.save(tmp_path / "front")
+    before = front[-1].decision_function(X)
+    encoder.save(folder)
+    assert np.array_equal(ff.load(tmp_path / "front")[-1].decision_function(X), before)
+
+    encoder[0].auto_model.encoder.layer[0].output.dense.weight.data *= 1.3
+    encoder.save(folder)
+    for stale in (front, ff.load(tmp_path / "front")):
+        with pytest.raises(ff.InputError, match="has changed since"):
+            stale[-1].predict(X)
+    later = made()[-1].predictor
+    embedder = later.reader if kind == "trained" else later.base.embedder
+    assert embedder(X[:5]) == pytest.approx(encoder.encode(list(rows.X[:5])), abs=1e-4)

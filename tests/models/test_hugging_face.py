@@ -167,6 +167,14 @@ def test_an_adapter_that_transformers_opened_is_served_whole(task, tmp_path):
     assert probabilities("folder") == pytest.approx(point.predict_proba(NEW.X), abs=1e-4)
 
 
+def test_a_later_change_of_the_tokenizer_changes_no_point():
+    own, texts = tokenizer(model_max_length=8), posts(5, lead=12).X
+    point = repaired(bert(), tokenizer=own)[-1]
+    before = point.decision_function(texts)
+    own.truncation_side = own.padding_side = "left"
+    assert np.array_equal(point.decision_function(texts), before)
+
+
 def test_a_model_whose_first_logit_is_the_positive_label_is_told_how_to_say_so():
     names = {0: "toxic", 1: "fine"}
     model = bert(1 - TRAINING.y, id2label=names)

@@ -1,9 +1,10 @@
 """Text as input: embedded once by a frozen sentence encoder, or tokenised for a model that is tuned."""
 
+import copy
 import hashlib
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from fairfront.atomic import writing
-from fairfront.core.types import ColumnName, UserModel
+from fairfront.core.types import ColumnName, Json, UserModel
 from fairfront.data.datasets import Batch, LazyRows
 from fairfront.data.rows import Features
 from fairfront.errors import InputError, suggestion
@@ -30,6 +31,11 @@ _TOKEN_BATCH_SIZE = 32
 """The texts in one batch of tokens, as sentence-transformers has by default."""
 _UNLIMITED = 10**9
 """A tokenizer that has no limit states a huge one."""
+_SIGNED_TEXTS = ["A short text, in Two Cases.", " ".join(map(str, range(600)))]
+"""Their vectors tell one encoder from another. The long one shows where texts are cut."""
+_SIGNED_DIMENSIONS = 16
+_SIGNATURE_TOLERANCE = 0.01
+"""As a share of its length. Another device's rounding moves a signature by far less, and training by more."""
 _KEYS_SUFFIX = ".keys.npy"
 _VECTORS_SUFFIX = ".vectors.npy"
 
@@ -45,7 +51,22 @@ def load_encoder(name: str, device: str | None = None) -> "SentenceTransformer":
         ) from error
 
 
-_shared_encoder = lru_cache(maxsize=1)(load_encoder)
+def _version_of(name: str) -> str:
+    """It changes when a local model's files do."""
+    files = sorted(Path(name).resolve().rglob("*"))
+    return _short_hash(repr([(str(path), path.stat().st_mtime_ns) for path in files]).encode())
+
+
+@lru_cache(maxsize=1)
+def _shared_encoder(name: str, device: str | None, version: str) -> "SentenceTransformer":
+    return load_encoder(name, device)
+
+
+@lru_cache
+def _signature_of(name: str, device: str | None, version: str) -> tuple[float, ...]:
+    with without_autocast():
+        vectors = _shared_encoder(name, device, version).encode(_SIGNED_TEXTS, show_progress_bar=False)
+    return tuple(vectors[:, :_SIGNED_DIMENSIONS].ravel().tolist())
 
 
 def texts_of(X: Features, column: ColumnName) -> np.ndarray:
@@ -77,6 +98,29 @@ class Embedder:
     """The model's name or folder."""
     column: ColumnName = None
     device: str | None = None
+    signature: tuple[float, ...] = ()
+    """Of the encoder that a model was fitted behind. A name may come to stand for another, which is then refused."""
+
+    @classmethod
+    def from_record(cls, record: Json) -> "Embedder":
+        return cls(record["encoder"], record["column"], signature=tuple(record.get("signature", ())))
+
+    def record(self) -> Json:
+        return {"encoder": self.encoder, "column": self.column, "signature": list(self.signature)}
+
+    def signed(self) -> "Embedder":
+        """Bound to the encoder as it is now."""
+        return replace(self, signature=_signature_of(self.encoder, self.device, _version_of(self.encoder)))
+
+    def _check_unchanged(self) -> None:
+        if not self.signature:
+            return
+        then, now = np.array(self.signature), np.array(self.signed().signature)
+        if then.shape != now.shape or np.linalg.norm(now - then) > _SIGNATURE_TOLERANCE * np.linalg.norm(then):
+            raise InputError(
+                f"The text encoder {self.encoder!r} has changed since the front was made, so the front's figures are "
+                "not those of its decisions. Restore that encoder, or make the front again."
+            )
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -86,7 +130,8 @@ class Embedder:
     def __call__(self, X: Features) -> np.ndarray:
         """Embed texts, reusing those that `remember` has seen. The points of a front share the latest result."""
         texts = tuple(texts_of(X, self.column))
-        return _latest_vectors(self, texts).copy()
+        self._check_unchanged()
+        return _latest_vectors(self, _version_of(self.encoder), texts).copy()
 
     def remember(self, X: Features) -> None:
         """Embed the texts that are not yet in the cache on disk, and add them to it."""
@@ -119,7 +164,7 @@ class Embedder:
         new_rows = np.flatnonzero(is_new)
         for start in track(range(0, len(new_rows), _CHUNK_TEXTS), "Embedding text"):
             rows = new_rows[start : start + _CHUNK_TEXTS]
-            encoder = _shared_encoder(self.encoder, self.device)
+            encoder = _shared_encoder(self.encoder, self.device, _version_of(self.encoder))
             with without_autocast():
                 parts.append((rows, encoder.encode([texts[row] for row in rows.tolist()], show_progress_bar=False)))
 
@@ -141,15 +186,13 @@ class Embedder:
     def _cache_folder(self) -> Path | None:
         """This encoder's cache, or None if FAIRFRONT_CACHE is empty.
 
-        The times of a local model's files are part of the folder's name, so a changed model starts afresh.
+        The model's version and signature are part of the folder's name, so a changed model starts afresh.
         """
         user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         root = os.environ.get("FAIRFRONT_CACHE", str(user_cache / "fairfront"))
         if not root:
             return None
-        model_files = sorted(Path(self.encoder).resolve().rglob("*"))
-        versions = [(str(path), path.stat().st_mtime_ns) for path in model_files]
-        return Path(root) / _short_hash(repr((self.encoder, versions)).encode())
+        return Path(root) / _short_hash(repr((self.encoder, _version_of(self.encoder), self.signature)).encode())
 
 
 def _text_key(text: str) -> str:
@@ -161,7 +204,7 @@ def _short_hash(data: bytes) -> str:
 
 
 @lru_cache(maxsize=1)
-def _latest_vectors(embedder: Embedder, texts: tuple[str, ...]) -> np.ndarray:
+def _latest_vectors(embedder: Embedder, version: str, texts: tuple[str, ...]) -> np.ndarray:
     return embedder._embed(texts).vectors
 
 
@@ -183,7 +226,8 @@ class Tokens:
             if name.endswith("position_embeddings") and getattr(layer, "padding_idx", None) is not None:
                 positions -= layer.padding_idx + 1  # RoBERTa counts its positions from there
         length = min(limit, positions)
-        return cls(tokenizer, column, None if length >= _UNLIMITED else int(length))
+        own = copy.deepcopy(tokenizer)  # the user's may be set to pad or cut otherwise later
+        return cls(own, column, None if length >= _UNLIMITED else int(length))
 
     def __call__(self, X: Features) -> LazyRows:
         texts = texts_of(X, self.column)

@@ -136,7 +136,9 @@ class TextOptions:
 
         folder = Path(self.encoder)
         name = str(folder.resolve() if folder.is_dir() else self.encoder)
-        embedder = Embedder(name, self.text or getattr(problem.training.X, "name", None), str(pick_device(device)))
+        embedder = Embedder(
+            name, self.text or getattr(problem.training.X, "name", None), str(pick_device(device))
+        ).signed()
         if not self.finetune:
             for texts in [problem.training.X, *problem.other_features]:
                 embedder.remember(texts)

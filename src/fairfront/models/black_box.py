@@ -282,7 +282,7 @@ class BlackBox(EstimatorFacts, lightgbm_trees.LightGBMTrees, Boostable):
             "power": self.variance_power,
             "bounds": self.bounds,
             "clip": self.clip,
-            "text": self.embedder and {"encoder": self.embedder.encoder, "column": self.embedder.column},
+            "text": self.embedder and self.embedder.record(),
         }
 
     @classmethod
@@ -310,7 +310,7 @@ class BlackBox(EstimatorFacts, lightgbm_trees.LightGBMTrees, Boostable):
             variance_power=record["power"],
             bounds=record["bounds"],
             clip=record.get("clip", SCORE_CLIP),
-            embedder=Embedder(**record["text"]) if record.get("text") else None,
+            embedder=Embedder.from_record(record["text"]) if record.get("text") else None,
         )
 
 

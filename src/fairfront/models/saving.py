@@ -170,7 +170,7 @@ def _reader_record(reader: Reader) -> Json:
     if isinstance(reader, PipelineReader):
         return {"kind": "pipeline", "given": _reader_record(reader.given)} | pipeline_record(reader.pipeline)
     if isinstance(reader, Embedder):
-        return {"kind": "embedded", "encoder": reader.encoder, "column": reader.column}
+        return {"kind": "embedded"} | reader.record()
     assert isinstance(reader, Tokens)
     return _tokens_record(reader)
 
@@ -202,7 +202,7 @@ def _reader_from(record: Json, supplied: UserModel) -> Reader:
     if kind == "pipeline":
         return PipelineReader(pipeline_from(record, supplied), _reader_from(record["given"], supplied))
     if kind == "embedded":
-        return Embedder(record["encoder"], record["column"])
+        return Embedder.from_record(record)
     backend = require("tokenizers", "text").Tokenizer.from_str(record["file"].data.decode())
     options = {key: record["options"][key] for key in _TOKENIZER_OPTIONS}
     tokenizer = require("transformers", "text").PreTrainedTokenizerFast(tokenizer_object=backend, **options)
