@@ -22,7 +22,7 @@ class ToleranceNotMet(Exception):
     Attributes:
         least_tolerance: The tightest tolerance that can be shown (for a ratio, the greatest).
         group: The group that limits it.
-        rows_needed: About how many more holdout rows it would take, or None if more would not help.
+        rows_needed: About how many more holdout rows it would take, or None if no number would with these figures.
         front: The front that was searched.
 
     Example:

@@ -3,6 +3,7 @@ import re
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.tree import DecisionTreeClassifier
 
 import fairfront as ff
+from fairfront.front.selection import Shortfall, Status
 from fairfront.presentation.audit_views import print_audit
 from tests.browsers import chromium
 from tests.front.subjects import CAPTION, HELD, KINDS, SCRIPT, default
@@ -213,6 +215,45 @@ def test_what_was_left_out_is_said_wherever_a_figure_depends_on_it(show):
     assert "that are compared, the lowest impact ratio is 0.600" in finding and "0.200 for small (50 rows)" in finding
     assert "team (a, b; 1 more group, of 50 rows, left out)" in text
     assert "Everyone includes 30 rows in no group and 50 rows in groups that were left out." in text
+
+
+def test_a_point_is_called_beaten_only_if_another_beats_it(subjects):
+    for front in (subjects["regression"], subjects["scores"]):
+        figures = np.array([(point.validation_cost, point.validation_gap) for point in front])
+        for own, status in zip(figures, front.selection.verdicts):
+            assert not status.startswith("beaten") or (figures <= own).all(axis=1).sum() > 1
+        assert front.selection.verdicts[figures[:, 1].argmin()] != "beaten on validation rows"
+
+
+def test_a_point_that_failed_from_both_ends_is_not_shown_as_met(show, front):
+    front.select(max_gap=0.1)
+    failed = [Status.FAILED if status is Status.CHOSEN else Status.NOT_TESTED for status in front.selection.verdicts]
+    shortfall = Shortfall(front.selection.chosen, 0.11, "F", 500)
+    selection = replace(front.selection, chosen=None, verdicts=failed, failure=shortfall, both_ends=True)
+    page = show(ff.Front(front, front.record, selection))
+    assert "met" not in rows_of(page, "Every constraint")[0] and "stricter" in page.inner_text("#misses")
+
+
+def test_more_rows_are_ruled_out_only_by_a_breach_and_two_groups_are_never_merged(show, front):
+    unfair = ff.Front(front[:2], front.record)
+    for max_gap, said in [(0.01, "unlikely to help"), (front[1].audit.gap().value - 0.005, "They may help")]:
+        with pytest.raises(ff.ToleranceNotMet):
+            unfair.select(max_gap=max_gap)
+        assert said in show(unfair).inner_text(".choices")
+    with pytest.raises(ff.ToleranceNotMet) as failure:
+        front.with_holdout(table(150, 9)).select(max_gap=0.01)
+    assert "min_group_size" not in str(failure.value) + failure.value.front.page()
+
+
+def test_a_monitor_marks_only_the_constraint_that_was_breached_and_lists_every_doubtful_period(show):
+    row = np.arange(4200)
+    month, women = np.minimum(row // 2000, 2), row % 2 == 0
+    decisions = row // 2 % 10 < np.where(women & (month == 1), 2, 6)
+    policy = [ff.Constraint(PARITY, min_ratio=0.9), ff.Constraint("selection_rate", at_least=0.1)]
+    result = ff.audit(y_pred=decisions, sensitive_features=women, by=month, constraints=policy, favorable=True)
+    charts = show(result).locator(".chart.wide").all_text_contents()
+    assert ["breach shown" in chart for chart in charts] == [True, False]
+    assert result.periods[2].verdict == "inconclusive" and "not shown to hold in period 2" in result.finding()
 
 
 def test_a_pickled_front_has_the_same_page(chosen):

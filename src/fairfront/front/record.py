@@ -114,7 +114,10 @@ class Record:
         if "columns" in differ:
             raise InputError("Fronts can be added only if they were made from the same columns.")
         if differ or self.rows != other.rows:
-            raise InputError("Fronts can be added only with the same validation and holdout rows, and training rows.")
+            raise InputError(
+                "Fronts can be added only with the same validation and holdout rows, and training rows. To compare "
+                "models from any others, pass each point.model to front_of."
+            )
         notes = list(dict.fromkeys(self.notes + other.notes))
         searches = list(dict.fromkeys(self.searches + other.searches))
         stated = in_order(map(Statement, self.stated + other.stated))

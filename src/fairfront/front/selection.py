@@ -296,7 +296,7 @@ class _Contest:
         return fairer
 
     def selection(self, order: list[int], testing: Testing) -> Selection:
-        statuses = [Status.TRIVIAL if point.trivial else Status.BEATEN for point in self.points]
+        statuses = [self._status_outside_the_order(place) for place in range(len(self.points))]
         for place in self.useful if testing.both_ends else order:
             statuses[place] = Status.FAILED if place in testing.tested else Status.NOT_TESTED
         for place in testing.passed:
@@ -310,6 +310,14 @@ class _Contest:
         bounds = [tested_figure(limits, self.tolerance.alpha) for limits in self.holdout]
         earlier_first = self.earlier_choice is not None and binds(self.tolerance, self.points[0].audit.policy)
         return Selection(self.tolerance, chosen, statuses, bounds, failure, testing.both_ends, earlier_first)
+
+    def _status_outside_the_order(self, place: int) -> Status:
+        """A point that no other beats may still be left out, for lying beyond the one most likely to pass."""
+        if self.points[place].trivial:
+            return Status.TRIVIAL
+        others = (other for other in self.useful if other != place)
+        is_beaten = any(self.cost(k) <= self.cost(place) and self.excess[k] <= self.excess[place] for k in others)
+        return Status.BEATEN if is_beaten else Status.NOT_TESTED
 
     def _shortfall(self, first: int) -> Shortfall:
         """What would help the point that was most likely to pass."""

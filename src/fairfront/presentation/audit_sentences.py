@@ -82,7 +82,7 @@ def _lowest_ratio_sentence(audit: Measurement, names: Names) -> str | None:
     if lower:
         least = min(lower, key=lambda each: each.ratio)
         said += (
-            f" Of those left out for their size, {len(lower)} would have a lower one, down to "
+            f" Of those left out for their size, the lowest would have "
             f"{formats.decimal(least.ratio)} for {least.group} ({least.rows:,.0f} rows)."
         )
     return said

@@ -77,8 +77,10 @@ def trend_chart(audit: Measurement, measure: Measure | None = None, names: Names
         if limit.measure is measure:
             estimates = [own.estimate() if result.is_measurable else UNDEFINED for result, own in in_periods]
             lines.append(TrendLine(subject(limit, names), limit.tolerance, np.array(estimates)))
+    drawn = [breach for (_, limit), breach in zip(limits, audit.breaches) if limit.measure is measure]
+    breach = next((period for period in audit.periods if period in drawn), None)
     return TrendChart(
-        list(audit.periods), lines, f"{capitalised(measure)} ({level(audit.confidence)} interval)", audit.breach
+        list(audit.periods), lines, f"{capitalised(measure)} ({level(audit.confidence)} interval)", breach
     )
 
 

@@ -28,9 +28,9 @@ _INK, _GREY = "#1c2430", "#b8c0ca"
 _MOST_COLOURED = 6
 """With more groups, the rest are drawn in grey and are not named."""
 _LONGEST_NAME = 40
-"""Characters of a name in a legend."""
+"""Characters in each of the two lines of a name in a legend."""
 _MARKERS_PER_CURVE = 8
-_CHARACTERS_PER_INCH, _TICKS_PER_INCH = 11, 1.8
+_CHARACTERS_PER_INCH, _TICKS_PER_INCH, _LEGEND_ENTRIES_PER_INCH = 11, 1.8, 0.8
 """What fits along an axis, in Matplotlib's usual type."""
 _FILE_SIZE, _FILE_DPI = (7.5, 4.4), 130
 _AXES_SIZE, _WIDE, _NARROW = (7.0, 4.4), (7.6, 3.9), (4.3, 4.0)
@@ -89,7 +89,8 @@ def _draw_front(chart: FrontChart, ax: Axes) -> None:
     if chart.quality_is_share:
         ax.yaxis.set_major_formatter(PercentFormatter(1))
     _label(ax, textwrap.fill(chart.x_label, int(_CHARACTERS_PER_INCH * _width(ax))), chart.y_label)
-    ax.legend(loc="best", framealpha=0.85, edgecolor="none")
+    columns = int(_LEGEND_ENTRIES_PER_INCH * _width(ax))
+    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, frameon=False, columnspacing=1, handletextpad=0.3)
 
 
 def _draw_distribution(chart: DistributionChart, ax: Axes) -> None:
@@ -118,7 +119,7 @@ def _draw_trend(chart: TrendChart, ax: Axes) -> None:
         place = chart.periods.index(chart.breach)
         ax.axvline(place, color="black", linestyle=":", linewidth=1.2)
         side = "right" if 2 * place > len(periods) else "left"
-        ax.annotate("breach shown", (place, 1), xycoords=("data", "axes fraction"), ha=side, va="bottom")
+        ax.annotate("breach shown", (place, 1), xycoords=("data", "axes fraction"), ha=side, va="top")
     step = len(periods) // int(_TICKS_PER_INCH * _width(ax)) + 1
     ax.set_xticks(range(0, len(periods), step), periods[::step], rotation=30, ha="right")
     _label(ax, "", chart.y_label)
@@ -142,7 +143,7 @@ def _label(ax: Axes, x_label: str, y_label: str) -> None:
 
 
 def _legend(ax: Axes, lines: list[Line2D], names: Sequence[object], is_below: bool) -> None:
-    short = [name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…" for name in map(str, names)]
+    short = [textwrap.fill(str(name), _LONGEST_NAME, max_lines=2, placeholder="…") for name in names]
     ax.legend(
         lines,
         [_literal(name) for name in short],

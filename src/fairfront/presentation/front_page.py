@@ -31,7 +31,7 @@ from fairfront.presentation.verdicts import coverage_sentence
 _STATUSES = {
     Status.TRIVIAL: "It was not tested: it gives nearly everyone the same decision, so its small gap means nothing.",
     Status.BEATEN: "It was not tested, as another point beats it on validation rows. Its figures certify nothing.",
-    Status.NOT_TESTED: "It was not tested, as the test stopped before it. Its figures certify nothing.",
+    Status.NOT_TESTED: "It was not tested, as the order of the tests did not reach it. Its figures certify nothing.",
     Status.FAILED: "It was tested, and failed.",
     Status.PASSED: "It was tested and passed, but another point was preferred.",
     Status.CHOSEN: "It was tested, passed, and was chosen.",
@@ -56,9 +56,12 @@ def page(front: ShownFront, record: Record, tried: Sequence[Trial], wording: Pag
     before = None if point.is_baseline else pair.before
     baseline = None if front.baseline is None else front.points[front.baseline]
     baseline_name = front_sentences.baseline_name(front)
+    has_own_verdicts = front.is_tested and not next_steps.failed_a_stricter_test(front)
     chart = front_chart(front, names)
     terms = glossary.front_terms(front.is_tested, tolerance.alpha)
     notes = [*record.notes, *names.notes(audit.target)]
+    if _leaves_out_groups(audit):
+        notes.append("Whether a group is too small to compare goes by its rows in all the roles together.")
     return html.render(
         "front.html",
         page=page_parts.layout("Fairness report", audit, wording, names, notes, terms),
@@ -66,7 +69,7 @@ def page(front: ShownFront, record: Record, tried: Sequence[Trial], wording: Pag
         verdict=front.verdict,
         facts=page_parts.subject_facts(audit, wording.label or record.label, names)
         | _facts(front, pair, tried, record),
-        constraints=constraints_table(audit, names, before=before, tolerance=tolerance, is_tested=front.is_tested),
+        constraints=constraints_table(audit, names, before=before, tolerance=tolerance, is_tested=has_own_verdicts),
         quality=_quality_table(pair, baseline),
         misses=next_steps.misses(front, names) if front.has_failed else [],
         choices=next_steps.choices(front, names) if front.has_failed else {},
@@ -75,6 +78,7 @@ def page(front: ShownFront, record: Record, tried: Sequence[Trial], wording: Pag
         losses=losers.losses(pair, tolerance),
         undirected=audit.favorable is None and before is not None,
         place=front.featured,
+        has_own_thresholds=point.costs.volume is not None,
         chosen=front.chosen,
         baseline=None if before is None else baseline_name,
         ratios=page_parts.impact_tables(audit, names, before),
@@ -94,7 +98,13 @@ def _finding(front: ShownFront, tried: Sequence[Trial], names: Names) -> str:
     said = front_sentences.choice(front, names, brief=True)
     if front.verdict == "met" and len(tried) > 1:
         said += f" This is one of {len(tried)} tests on this holdout, and the confidence holds for one."
+    if front.verdict == "met" and _leaves_out_groups(front.points[0].audit):
+        said += " That says nothing of the groups that were left out for their size."
     return " ".join([said, *front_sentences.uncompared_groups(front)])
+
+
+def _leaves_out_groups(audit: Measurement) -> bool:
+    return any(result.sums.coverage.left_out for result in audit.results)
 
 
 def _facts(front: ShownFront, pair: BeforeAndAfter, tried: Sequence[Trial], record: Record) -> dict[str, str]:
@@ -127,6 +137,8 @@ def _objective_sentence(pair: BeforeAndAfter) -> str:
     if costs.volume is not None:
         share = costs.volume if favors_positive(pair.after.results[0]) else 1 - costs.volume
         said += f", while every model gives {pair.outcome_words} to {percent(share)} of validation rows"
+    if pair.point.predictor.offsets is not None:
+        said += ". Every prediction on this page includes its row's offset, such as its exposure"
     return f"{capitalised(said)}."
 
 

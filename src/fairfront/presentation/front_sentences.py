@@ -17,8 +17,12 @@ from fairfront.presentation.quality_tables import QUALITIES
 from fairfront.presentation.shown_front import Qualities, ShownFront
 from fairfront.presentation.verdicts import coverage_sentence, lasting_doubts, obstacle_sentences
 
-SMALL_CELL = 200
+_SMALL_CELL = 200
 """With fewer rows, a rate's margin alone is more than a usual tolerance of 0.05."""
+BOTH_ENDS_NOTE = (
+    "The test from both ends shares the error rate between the two directions of a gap, so it is stricter than a "
+    "point's own bound. A point may fail it although that bound is within the tolerance."
+)
 _NEW_ROWS = (
     "A second test on these rows has no guarantee. Try new ones, with this error's retry(rows) or fairfront "
     "with-holdout."
@@ -179,10 +183,16 @@ def _what_failed(front: ShownFront) -> list[str]:
     useful = [place for place, point in enumerate(front.points) if not point.trivial]
     if within := [place for place in useful if all_met(front.limits(place), alpha)]:
         said.append(
-            f"The bounds of the {plural('point', len(within))} {listing(within)} are within the tolerance, but a "
+            f"The bounds of {plural('point', len(within))} {listing(within)} are within the tolerance, but a "
             "choice made after seeing them has no guarantee: audit it on new rows."
         )
     return said
+
+
+def merging_may_help(limits: list[Limit], alpha: float | None) -> bool:
+    """Whether a small group limits it, and would leave two others to compare."""
+    limit, _, rows = bottleneck(limits, alpha)
+    return rows < _SMALL_CELL and len({key.values for key in limit.comparison.partition.groups}) > 2
 
 
 def limiting_group(limits: list[Limit], alpha: float | None, names: Names) -> str:
@@ -194,7 +204,7 @@ def limiting_group(limits: list[Limit], alpha: float | None, names: Names) -> st
 
 def _remedies(limits: list[Limit], failure: Shortfall, alpha: float | None, names: Names) -> list[str]:
     """Say what can be shown of the point that was most likely to pass, and whether more rows would help."""
-    limit, _, rows = bottleneck(limits, alpha)
+    limit = bottleneck(limits, alpha).limit
     where = f" in {names.describe(limit.comparison)}" if len(limits) > 1 else ""
     measure = "level" if limit.measure.is_level else limit.measure
     if failure.least_tolerance is not None and isfinite(failure.least_tolerance):
@@ -209,7 +219,7 @@ def _remedies(limits: list[Limit], failure: Shortfall, alpha: float | None, name
     elif as_measured.excess() >= 0 and isfinite(as_measured.bound(None)):
         figure = f"The measured {as_measured.measure} is itself {as_measured.bound(None):.4f}"
         said.append(f"{figure}, so more rows alone may not help.")
-    if rows < SMALL_CELL:
+    if merging_may_help(limits, alpha):
         said.append(SMALL_GROUP_REMEDY)
     return said
 
@@ -229,8 +239,9 @@ def procedure(front: ShownFront) -> str:
     confidence = level_of(points[0].audit, front.tolerance.confidence)
     if front.selection.both_ends:
         said = [
-            "The holdout is small, so each direction of a gap was tested from its own end of the front up to its first "
-            f"failure, in an order that validation rows fixed. The two share the error rate of {confidence} "
+            "The holdout is small for this tolerance, so each direction of a gap was tested from its own end of "
+            "the front up to its first "
+            f"failure, in an order that validation rows fixed. Together, the two tests have {confidence} "
             f"confidence. Of {len(points)} models, {len(passed) or 'none'} cleared both."
         ]
     else:
@@ -239,8 +250,9 @@ def procedure(front: ShownFront) -> str:
         if front.selection.earlier_first:
             start = "the model that was chosen on the holdout before"
         said = [
-            f"Validation rows fixed an order, from {start}, and left out those that are trivial "
-            "or that another beats. Holdout rows then tested the models in that order, up to the first failure. A "
+            f"Validation rows fixed an order, from {start}, and left out those that are trivial, "
+            "that another beats, or that lie beyond that start. "
+            "Holdout rows then tested the models in that order, up to the first failure. A "
             f"model passes if its one-sided bound, at {confidence} confidence, is within every tolerance for every "
             f"group and pair of groups. Of {len(points)} models, {tested} {'was' if tested == 1 else 'were'} tested: "
             f"{len(passed) or 'none'} passed, and {failure} failed."

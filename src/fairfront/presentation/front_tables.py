@@ -12,6 +12,7 @@ from fairfront.core.pairs import Measure
 from fairfront.front.evidence import Evidence
 from fairfront.front.quality import objective, quality
 from fairfront.presentation.formats import count, decimal, level, percent
+from fairfront.presentation.front_sentences import BOTH_ENDS_NOTE
 from fairfront.presentation.limit_figures import (
     bound_style,
     is_impact_ratio,
@@ -202,6 +203,8 @@ def candidates_table(front: ShownFront, names: Names = NO_NAMES) -> Table:
             if on_holdout[0].higher_is_fairer:
                 bounds = np.nan_to_num(bounds, posinf=0.0)
             columns.append(Numbers(f"{level(front.tolerance.confidence)} bound", bounds, bound_style(style)))
+        if front.selection.both_ends:
+            notes.append(BOTH_ENDS_NOTE)
         columns.append(Words("Status", front.selection.verdicts))
     marked = [] if front.chosen is None else [front.chosen]
     return Table("Every candidate", columns, note=" ".join(notes), marked=marked, text_columns=2)

@@ -4,7 +4,8 @@ from fairfront.auditing.measurement import Measurement
 from fairfront.auditing.result import Result
 from fairfront.core.constraints import Constraint
 from fairfront.core.criteria import PARITY, Rate
-from fairfront.core.outcomes import CALIBRATION
+from fairfront.core.groups import MERGED
+from fairfront.core.outcomes import CALIBRATION, DEVIANCES
 from fairfront.core.target import Binary
 from fairfront.presentation.formats import capitalised, plural, series
 from fairfront.presentation.group_tables import has_impact_ratios, measurable_rates
@@ -98,6 +99,8 @@ def definitions(audit: Measurement, names: Names) -> dict[str, str]:
             "The mean distance between the predicted probability and the share of positive labels, over ten "
             "ranges of scores."
         )
+    if DEVIANCES in audit.sums.measured:
+        terms["Deviance"] = "The loss that the model was fitted to, such as Poisson's for counts. Lower is better."
     if CALIBRATION in audit.sums.measured and audit.has_labels:
         terms["Calibration error"] = CALIBRATION.definition([], target)
     return terms | {"Interval": _INTERVAL}
@@ -142,4 +145,6 @@ def _left_out_words(result: Result) -> str:
     """A front keeps the number of rows that it left out, and not their groups."""
     groups, rows = len(result.partition.left_out), result.sums.coverage.left_out
     of_groups = f"{groups:,} more {plural('group', groups)}" if groups else "other groups"
+    if any(MERGED in key.values for key in result.partition.left_out):  # the tiniest share one key
+        of_groups = f"at least {of_groups}"
     return f"{of_groups}, of {rows:,} {plural('row', rows)}, left out"

@@ -9,7 +9,7 @@ from fairfront.auditing.result import Result
 from fairfront.auditing.scores import AUCS, ScoreSummary
 from fairfront.core.constraints import Constraint
 from fairfront.core.grouping import LEAST_LISTED
-from fairfront.core.groups import name_of
+from fairfront.core.groups import MERGED, name_of
 from fairfront.core.levels import Levels
 from fairfront.core.outcomes import CALIBRATION, DECISIONS
 from fairfront.core.pairs import Measure
@@ -308,6 +308,9 @@ def impact_table(
 
 def _left_out_note(result: Result) -> str:
     if result.sums.left_out is not None:
-        return "A group that was left out for its size has a rate and no ratio."
+        said = "A group that was left out for its size has a rate and no ratio."
+        if any(MERGED in key.values for key in result.partition.left_out):
+            said += f" Those of under {LEAST_LISTED} persons share the row {MERGED!r}."
+        return said
     rows = result.sums.coverage.left_out
     return f"Groups that were left out hold {rows:,} more {plural('row', rows)}." if rows else ""

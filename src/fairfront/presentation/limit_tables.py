@@ -85,9 +85,11 @@ def side_by_side(heading: str, audits: Mapping[Label, Measurement], names: Names
     first = next(iter(audits.values()))
     tables = []
     for limits in zip(*(every_limit(audit) for audit in audits.values())):
+        lack_labels = any(own.constraint.needs_labels and own.sums.coverage.missing_label for own, _ in limits)
+        rows_heading = "Rows with a label" if lack_labels else "Rows"
         columns: list[TableColumn] = [
             Words(heading, list(audits)),
-            Numbers("Rows", np.array([measured_rows(result) for result, _ in limits]), count),
+            Numbers(rows_heading, np.array([measured_rows(result) for result, _ in limits]), count),
             _measured_column("Measured", limits, names),
         ]
         limit = limits[0].limit
@@ -136,6 +138,8 @@ def criteria_table(
         columns.append(MixedNumbers(heading, [gap_value(side, criterion) for criterion in criteria], is_inline=True))
     marked = [place for place, criterion in enumerate(criteria) if criterion in asked]
     note = f"Each gap is measured {limit_figures.reference_words(result.comparison, names)}."
+    if result.target.outputs > 1:
+        note += " It is that of the class in which it is widest."
     return Table(f"Every criterion by {attribute}", columns, note=note, marked=marked)
 
 

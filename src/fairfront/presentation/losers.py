@@ -183,7 +183,9 @@ def _harmed_groups(pair: BeforeAndAfter, harms: list[_Harm]) -> list[str]:
         harm = direction * (new[key] - old[key])
         # A small group's figure moves further by chance, so it needs more to come first.
         weighed = {group: harm[group.place] * np.sqrt(group.rows) for group in large if harm[group.place] > least}
-        harmed = sorted(weighed, key=weighed.__getitem__, reverse=True)
+        surest_first = sorted(weighed, key=weighed.__getitem__, reverse=True)
+        largest = sorted(weighed, key=lambda group: -harm[group.place])[:1]
+        harmed = list(dict.fromkeys(surest_first[:1] + largest + surest_first))
         each = [
             f"{group.name} from {style(old[key][group.place])} to {style(new[key][group.place])}"
             for group in harmed[:MOST_MEASURED]
@@ -275,4 +277,4 @@ def _wider_criteria(pair: BeforeAndAfter) -> list[str]:
                 name = f"{constraint.words} by {attribute}"
                 widenings[name], figures[name] = widening, f"from {style(then)} to {style(now.value)}"
     each = {name: figures[name] for name in sorted(widenings, key=widenings.__getitem__, reverse=True)}
-    return [f"Gaps that were not asked about widen: {_naming_all(each)}."] if each else []
+    return [f"Gaps that no tolerance limits widen: {_naming_all(each)}."] if each else []

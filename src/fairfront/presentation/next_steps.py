@@ -4,9 +4,9 @@ from math import isfinite
 
 from fairfront.auditing.limit import Limit
 from fairfront.core.grouping import SMALL_GROUP_REMEDY
-from fairfront.front.selection import Shortfall, bottleneck, is_common
+from fairfront.front.selection import Shortfall, Status, is_common
 from fairfront.presentation.formats import series
-from fairfront.presentation.front_sentences import SMALL_CELL, limiting_group
+from fairfront.presentation.front_sentences import BOTH_ENDS_NOTE, limiting_group, merging_may_help
 from fairfront.presentation.limit_figures import (
     ResultLimit,
     at_least_or_most,
@@ -26,8 +26,15 @@ def _unmet(front: ShownFront) -> list[ResultLimit]:
     return [each for each in limits if not each.limit.is_met(front.tolerance.alpha)]
 
 
+def failed_a_stricter_test(front: ShownFront) -> bool:
+    """Whether the featured point failed the test from both ends, although its own bounds are within the tolerances."""
+    return front.featured in front.with_status(Status.FAILED) and not _unmet(front)
+
+
 def misses(front: ShownFront, names: Names) -> list[str]:
     """Return a sentence or two for each tolerance that the featured point does not meet."""
+    if failed_a_stricter_test(front):
+        return [f"It misses narrowly. {BOTH_ENDS_NOTE}"]
     said = []
     for result, limit in _unmet(front):
         asked = f"{subject(limit, names)} needs a {limit.measure} of {at_least_or_most(limit)}."
@@ -68,8 +75,13 @@ def choices(front: ShownFront, names: Names) -> dict[str, str]:
 
 def _more_rows(front: ShownFront, failure: Shortfall, limits: list[Limit], names: Names) -> str:
     if failure.rows_needed is None:
+        if any(limit.verdict(front.tolerance.alpha) == "breached" for limit in limits):
+            return f"They are unlikely to help point {failure.point}, which is shown to be past the tolerance."
         if max(limit.excess() for limit in limits) >= 0:
-            return f"They are unlikely to help, since point {failure.point} misses even as it is measured."
+            return (
+                f"They may help. Point {failure.point} misses as it is measured, but by so little that it may be "
+                f"chance, so no number of rows can be given. {limiting_group(limits, front.tolerance.alpha, names)}"
+            )
         return "They are unlikely to help, since what widens the bound is not chance."
     rows = float(f"{front.points[0].audit.rows + failure.rows_needed:.2g}")
     return (
@@ -85,15 +97,16 @@ def _looser(front: ShownFront, failure: Shortfall, limits: list[Limit]) -> str:
     if not is_common(limits, front.points[0].audit):
         return f"Each tolerance that misses would have to reach past its bound. {confirm}"
     return (
-        f"The best {limits[0].measure} that these rows can show for any point is {failure.least_tolerance:g}. {confirm}"
+        f"On these rows, the test would have passed at a {limits[0].measure} of {failure.least_tolerance:g}. "
+        f"Some points' own bounds may be tighter, as points are tested in a fixed order. {confirm}"
     )
 
 
 def _other_constraints(front: ShownFront, limits: list[Limit], names: Names) -> str:
     unmet = list(dict.fromkeys(names.describe(limit.comparison) for _, limit in _unmet(front)))
-    said = "Another criterion, or fewer and larger groups, may be within reach."
+    said = "Another criterion may be within reach."
     if 0 < len(unmet) < len(front.points[0].audit):
         said = f"Point {front.featured} misses only {series(unmet)}. Constraints may conflict, so try fewer."
-    if bottleneck(limits, front.tolerance.alpha).rows < SMALL_CELL:
+    if merging_may_help(limits, front.tolerance.alpha):
         said += f" {SMALL_GROUP_REMEDY}"
     return f"{said} That is a new search, and needs a new holdout."

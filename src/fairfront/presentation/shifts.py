@@ -13,6 +13,9 @@ from fairfront.presentation.losers import BeforeAndAfter
 from fairfront.presentation.names import Names
 from fairfront.presentation.privacy import withheld_columns
 
+_MOST_CLASSES = 4
+"""So many panels fit the first sheet."""
+
 
 class Shift(NamedTuple):
     """One group's line."""
@@ -37,18 +40,19 @@ def shifts(pair: BeforeAndAfter) -> dict[str, list[Shift]]:
     """Return the lines of each constraint, by their title. A group whose figure is withheld or undefined has none."""
     panels = {}
     for old, new in zip(pair.before.results, pair.after.results):
-        if figures := _compared_figures(old, new, pair.names):
+        for figures in _compared_figures(old, new, pair.names):
             title = capitalised(f"{figures.words}, by {new.partition.attribute}{new.comparison.within}")
             panels[title] = _lines(new, figures, pair.names)
     return {title: lines for title, lines in panels.items() if lines}
 
 
-def _compared_figures(old: Result, new: Result, names: Names) -> _Figures | None:
-    """Of the rates that the constraint is about, return the one whose groups were furthest apart."""
+def _compared_figures(old: Result, new: Result, names: Names) -> list[_Figures]:
+    """Of the rates that the constraint is about, return the one whose groups were furthest apart, or one a class."""
     constraint, target, favorable = new.constraint, new.target, new.comparison.favorable
-    if constraint.criterion == PARITY and favorable is not None:
+    is_of_one_outcome = target.outputs == 1 or constraint.min_ratio is not None
+    if constraint.criterion == PARITY and favorable is not None and is_of_one_outcome:
         words = f"share given {names.outcome(target, favorable)!r}"
-        return _Figures(words, percent, False, old.impact_ratios(favorable).rate, new.impact_ratios(favorable).rate)
+        return [_Figures(words, percent, False, old.impact_ratios(favorable).rate, new.impact_ratios(favorable).rate)]
 
     before, after = old.columns(), new.columns()
     candidates = []
@@ -61,7 +65,8 @@ def _compared_figures(old: Result, new: Result, names: Names) -> _Figures | None
             elif key == "selection_rate":
                 words = f"share given {names.positive(target)!r}"
             candidates.append(_Figures(words, percent if is_share else number, rate.needs_labels, then, now))
-    return max(candidates, key=lambda own: np.fmax.reduce(own.before) - np.fmin.reduce(own.before), default=None)
+    candidates.sort(key=lambda own: np.nan_to_num(np.fmin.reduce(own.before) - np.fmax.reduce(own.before)))
+    return candidates[: min(target.outputs, _MOST_CLASSES)]
 
 
 def _keys(result: Result, measurable: set[str]) -> list[str]:

@@ -331,17 +331,19 @@ def _unmet_periods(audit: Measurement, names: Names) -> list[str]:
             absent.append(name)
         elif not period.rows:
             empty.append(name)
-        elif any(result.constraint.has_tolerance and not result.is_measurable for result in period.results):
-            unlabelled.append(name)
         else:
-            doubtful.append(name)
+            unmet = [result for result, limit in every_limit(period) if period.verdict_of(limit) == "inconclusive"]
+            if any(not result.is_measurable for result in unmet):
+                unlabelled.append(name)
+            if name not in unlabelled or any(result.is_measurable for result in unmet):
+                doubtful.append(name)
 
     do_not = "do not" if audit.trusting else "are not shown to"
     endings = [
+        (doubtful, ""),
         (absent, 'There are no rows there. If no decisions were made then, pass assume=["idle_periods"] (--assume).'),
         (empty, "No row there has any weight. Leave those rows out, or give them weight."),
         (unlabelled, "There are no labels there yet. Wait for them, or leave those rows out."),
-        (doubtful if audit.breach is None else [], ""),
     ]
     sentences = [f"A tolerance is breached in {_periods(breached)}."] if breached else []
     sentences += [

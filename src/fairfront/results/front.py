@@ -28,6 +28,7 @@ from fairfront.front.selection import Selection, Trial, check_tolerance, choose
 from fairfront.io import store
 from fairfront.presentation import front_page, front_sentences, front_views
 from fairfront.presentation.audit_data import tolerance_records
+from fairfront.presentation.formats import series
 from fairfront.presentation.frames import as_frame, finite
 from fairfront.presentation.front_tables import points_table
 from fairfront.presentation.names import PageOptions, PageWording
@@ -102,9 +103,12 @@ class Front(Sequence[Point]):
     def __add__(self, other: "Front") -> "Front":
         """One front with the points and records of both, which must be of the same rows, columns and task."""
         record = self.record + other.record
-        if _task(self[0]) != _task(other[0]):
+        tasks = zip(_TASK_WORDS, _task(self[0]), _task(other[0]), strict=True)
+        if differing := list(dict.fromkeys(words for words, own, its in tasks if own != its)):
             raise InputError(
-                "Fronts can be added only with the same criterion, positive label, threshold and objective."
+                "Fronts can be added only with the same criterion, positive label, threshold and objective. These "
+                f"differ in their {series(differing)}. Where none was given, each front has its own model's, so give "
+                "both calls the same."
             )
         return Front([*self, *other], record, tried=self.tried + other.tried)
 
@@ -375,6 +379,10 @@ class _Task(NamedTuple):
     volume_or_threshold: float
     cost_ratio: float
     costs_by_row: Costs | None
+
+
+_TASK_WORDS = ["constraints", "groups", "pos_label", "objective", "threshold", "objective", "objective"]
+"""For each field of a `_Task`."""
 
 
 def _task(point: Point) -> _Task:
