@@ -176,6 +176,8 @@ def _worst_rates(result: Result, limit: Limit, names: Names) -> WorstRates:
         quantity = f"rate of the decision {positive!r}"
     values = kind.as_shown(result.sums.rates(kind, rate), measured).value[outcome, [first, second]]
     style = percent if kind.is_share else number
+    if kind.is_share and limit.measure is Measure.GAP and decimal(np.ptp(values.round(3))) != decimal(np.ptp(values)):
+        style = fine_percent  # or the two, as they are rounded, would not give the gap beside them
     return WorstRates(quantity, groups, list(map(style, values)))
 
 
