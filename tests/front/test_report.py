@@ -256,6 +256,23 @@ def test_a_monitor_marks_only_the_constraint_that_was_breached_and_lists_every_d
     assert result.periods[2].verdict == "inconclusive" and "not shown to hold in period 2" in result.finding()
 
 
+def test_the_baseline_of_one_search_is_not_called_the_best_of_all(show, chosen):
+    rows = {"validation": VALIDATION, "holdout": HOLDOUT, "constraints": PARITY}
+    fairest, best = (ff.front_of([point.model], **rows) for point in (chosen[-1], original(chosen)))
+    front = fairest + best
+    assert front.select(max_gap=0.1).is_baseline
+    text = show(front).inner_text("#decision")
+    assert "most accurate model of its search" in text and f"{best[0].audit.accuracy:.1%}" in text
+
+
+def test_a_trend_gives_no_criterion_the_ratio_of_another():
+    policy = [ff.Constraint(PARITY), ff.Constraint("false_positive_rate_parity")]
+    trend = ff.audit(
+        ROW % 5 == 0, ROW % 3 == 0, sensitive_features=ROW % 2, by=ROW // 1000, constraints=policy, favorable=True
+    ).trend
+    assert trend.ratio.notna().tolist() == [True, False] * 2
+
+
 def test_a_pickled_front_has_the_same_page(chosen):
     assert pickle.loads(pickle.dumps(chosen)).page() == chosen.page()
 

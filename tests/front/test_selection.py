@@ -173,3 +173,19 @@ def test_no_clearly_tighter_tolerance_than_the_least_one_passes(seed):
     for share in np.linspace(0.5, 0.95, 10):
         with pytest.raises(ff.ToleranceNotMet):
             front.select(max_gap=share * least)
+
+
+@pytest.mark.parametrize("seed", [2, 7])
+def test_the_rows_needed_are_enough_for_the_test_from_both_ends(seed):
+    """The larger holdout repeats each group's rows evenly, in the order of their scores, so its figures stay."""
+    training, validation, holdout = (numbers(1500, 3 * seed + role) for role in range(3))
+    rows = {"validation": validation, "holdout": holdout, "constraints": PARITY}
+    front = ff.train(**training.fit, model=LogisticRegression(), **rows)
+    with pytest.raises(ff.ToleranceNotMet) as failure:
+        front.select(max_gap=0.06)
+    assert front.selection.both_ends
+
+    order = np.lexsort((front[front.selection.failure.point].decision_function(holdout.X), holdout.s))
+    repeated = order[np.linspace(0, 1499, 1500 + int(1.2 * failure.value.rows_needed)).round().astype(int)]
+    larger = ff.Rows(*(part[repeated] for part in holdout), clusters=False)
+    assert failure.value.retry(larger, assume=["unseen_holdout"]).verdict == "met"

@@ -224,6 +224,16 @@ def test_a_last_layer_that_was_fitted_to_other_labels_is_refitted(module):
     assert point.audit.gap().value == pytest.approx(gap(after.spam > 0, HOLDOUT[2]))
 
 
+def test_in_half_precision_nothing_is_refitted_and_validation_figures_are_the_models_own(module):
+    validation, holdout = (rows._replace(y=rows.y.toxic) for rows in (VALIDATION, HOLDOUT))
+    given = GIVEN | {"validation": validation, "holdout": holdout, "output_index": 1, "points": 4}
+    for point in ff.repair(copy.deepcopy(module).bfloat16(), TRAINING.X, TRAINING.y.toxic, **given):
+        assert "refitted" not in point.label
+        assert point.validation.accuracy == pytest.approx(
+            np.mean(point.predict(validation.X) == validation.y), abs=1e-9
+        )
+
+
 def test_a_last_layer_that_is_at_its_best_is_not_refitted(fronts):
     assert not any(point.label for front in fronts.values() for point in front)
 

@@ -271,7 +271,7 @@ def _notes_on_gaps(used: Sequence[CodedRows]) -> list[str]:
     if unlabelled := sum(np.count_nonzero(~rows.has_label) for rows in used):
         notes.append(f"{unlabelled:,} validation and holdout rows have no label; they count where none is needed.")
     if ungrouped := sum(rows.groups.ungrouped() for rows in used):
-        notes.append(f"{ungrouped:,} rows belong to no group of any attribute; they count for accuracy only.")
+        notes.append(f"{ungrouped:,} rows belong to no group that is compared; they count for accuracy only.")
     return notes
 
 

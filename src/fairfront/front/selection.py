@@ -9,6 +9,7 @@ groups, class and cut-off does, which needs no correction for their number eithe
 """
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from itertools import takewhile
@@ -167,6 +168,7 @@ class _Contest:
     """The points of a front under one tolerance. They are known by their positions."""
 
     def __init__(self, points: Sequence[Evidence], tolerance: Tolerance) -> None:
+        self.holdout_scale = 1.0
         self.points = points
         self.tolerance = tolerance
         self.useful = [place for place, point in enumerate(points) if not point.trivial]
@@ -175,6 +177,13 @@ class _Contest:
         self.large = {place: [each.without_small() for each in limits] for place, limits in self.validation.items()}
         self.excess = {place: worst_excess(limits) for place, limits in self.large.items()}
         """On validation rows, and among groups whose rates are more than noise."""
+
+    def with_more_rows(self, scale: float) -> "_Contest":
+        """The contest as it would go if `scale` times the holdout's rows gave the same figures."""
+        larger = copy(self)
+        larger.holdout_scale = scale
+        larger.holdout = [[limit.with_more_rows(scale) for limit in limits] for limits in self.holdout]
+        return larger
 
     def cost(self, place: int) -> float:
         return self.points[place].validation_cost
@@ -232,7 +241,7 @@ class _Contest:
             fairest = self.points[order[0]]
             widest = max(self.useful, key=self.excess.__getitem__)
             holdout = {place: self.holdout[place] for place in self.useful}
-            size = fairest.audit.rows / fairest.validation.rows
+            size = self.holdout_scale * fairest.audit.rows / fairest.validation.rows
             if testing := from_both_ends(self.validation, holdout, order[0], widest, size, alpha):
                 return testing
         passed = list(takewhile(lambda place: all_met(self.holdout[place], alpha), order))
@@ -306,7 +315,7 @@ class _Contest:
             chosen = self.preferred(sorted(testing.passed))
             statuses[chosen] = Status.CHOSEN
         else:
-            failure = self._shortfall(order[0]) if order else Shortfall()
+            failure = self._shortfall(order, testing.both_ends) if order else Shortfall()
         bounds = [tested_figure(limits, self.tolerance.alpha) for limits in self.holdout]
         earlier_first = self.earlier_choice is not None and binds(self.tolerance, self.points[0].audit.policy)
         return Selection(self.tolerance, chosen, statuses, bounds, failure, testing.both_ends, earlier_first)
@@ -319,14 +328,17 @@ class _Contest:
         is_beaten = any(self.cost(k) <= self.cost(place) and self.excess[k] <= self.excess[place] for k in others)
         return Status.BEATEN if is_beaten else Status.NOT_TESTED
 
-    def _shortfall(self, first: int) -> Shortfall:
-        """What would help the point that was most likely to pass."""
+    def _shortfall(self, order: list[int], both_ends: bool) -> Shortfall:
+        """What would help the point that was most likely to pass. From both ends, that one's bounds decide nothing."""
+        first = order[0]
         limits, alpha = self.holdout[first], self.tolerance.alpha
         limit, column, _ = bottleneck(limits, alpha)
         groups = limit.comparison.partition.groups
         group = groups[column % len(groups)].name  # a slope's column is a second estimate of the same group
 
         def passes(scale: float) -> bool:
+            if both_ends:
+                return bool(self.with_more_rows(scale).certify(order).passed)
             return all_met([each.with_more_rows(scale) for each in limits], alpha)
 
         rows_needed = None

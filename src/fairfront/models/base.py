@@ -383,6 +383,10 @@ class Differentiable(Model):
         return False
 
     @property
+    def in_half_precision(self) -> bool:
+        return False
+
+    @property
     def has_kinks(self) -> bool:
         """Whether a score is the highest of several, so that a step can change which one it follows."""
         return False

@@ -55,7 +55,9 @@ def page_finding(audit: Measurement, names: Names) -> str:
     """Give the finding for the top of a page. Its tables have every figure, so of several this has the worst."""
     verdict = verdict_sentences(audit, names)
     if audit.passed is False:
-        return " ".join(verdict)
+        leaves_out_groups = any(_left_out_ratios(result, names) for result in audit.results)
+        if not (leaves_out_groups and _lowest_ratio_sentence(audit, names)):
+            return " ".join(verdict)
     if lowest := _lowest_ratio_sentence(audit, names):
         return " ".join([*verdict, lowest])
     if audit.has_tolerance and len(audit) > 1:

@@ -160,14 +160,19 @@ def _choice_sentences(front: ShownFront, names: Names) -> str:
 
 
 def _baseline_sentences(front: ShownFront) -> str:
-    said = f"“Before” is {front_sentences.baseline_name(front)}"
-    if front.baseline is None:
+    point = front.points[front.featured]
+    said = "This point itself" if point.is_baseline else f"“Before” is {front_sentences.baseline_name(front)}"
+    if point.costs.volume is not None and point.change.from_original:
+        said += ", with its threshold moved to give that same share"
+    if len({id(each.change.before) for each in front.points}) == 1:
         return f"{said}."
-    if front.baseline == front.featured:
-        return "This point itself, which the others are compared with."
-    if len({id(point.change.before) for point in front.points}) > 1:
-        said += f", from which the method {front.points[front.baseline].method!r} started"
-    return f"{said}."
+    said += f". This front joins several searches, and that is the baseline of the one by {point.method!r}."
+    best = min(range(len(front.points)), key=lambda place: front.points[place].validation_cost)
+    if front.points[best].change.before is not point.change.before:
+        qualities = Qualities.of(front.points)
+        figure = qualities.quality.style(qualities.values[best])
+        said += f" The best of all on validation rows is point {best}, whose {qualities.words} is {figure}."
+    return said
 
 
 def _evidence_sentences(front: ShownFront, tried: Sequence[Trial]) -> str:

@@ -31,7 +31,7 @@ _NEW_ROWS = (
 
 def baseline_words(change: Change) -> str:
     """Name the model that a point is compared with."""
-    return "the original model" if change.from_original else "the most accurate model beside it"
+    return "the original model" if change.from_original else "the most accurate model of its search"
 
 
 def criterion_words(audit: Measurement) -> str:
@@ -218,7 +218,7 @@ def _remedies(limits: list[Limit], failure: Shortfall, alpha: float | None, name
         said.append(f"About {failure.rows_needed:,} more holdout rows would be needed.")
     elif as_measured.excess() >= 0 and isfinite(as_measured.bound(None)):
         figure = f"The measured {as_measured.measure} is itself {as_measured.bound(None):.4f}"
-        said.append(f"{figure}, so more rows alone may not help.")
+        said.append(f"{figure}, so no number of rows can be given.")
     if merging_may_help(limits, alpha):
         said.append(SMALL_GROUP_REMEDY)
     return said

@@ -192,7 +192,10 @@ def _own_figure(result: Result, measure: Measure) -> Value | None:
     return None
 
 
-def _impact_ratio(result: Result) -> Value:
+def _impact_ratio(result: Result) -> Value | None:
+    """On the row of another criterion, it would be taken for that one's ratio."""
+    if result.constraint.criterion != PARITY:
+        return None
     if not result.sums.coverage.with_decision:
         return BLANK
     value, low, high = result.ratio(PARITY)

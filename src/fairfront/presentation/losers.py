@@ -113,7 +113,7 @@ def changed_decisions(point: Evidence, baseline: str) -> str:
     """Say how many decisions differ from those of its own baseline, which `baseline` names."""
     change = point.change
     if point.is_baseline:
-        model = "the original model" if change.from_original else "the most accurate model trained"
+        model = "the original model" if change.from_original else "the most accurate model of its search"
         return f"This is {model}, so nothing changes."
     if change.moves is None:
         return ""

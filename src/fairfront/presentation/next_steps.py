@@ -79,13 +79,15 @@ def _more_rows(front: ShownFront, failure: Shortfall, limits: list[Limit], names
             return f"They are unlikely to help point {failure.point}, which is shown to be past the tolerance."
         if max(limit.excess() for limit in limits) >= 0:
             return (
-                f"They may help. Point {failure.point} misses as it is measured, but by so little that it may be "
-                f"chance, so no number of rows can be given. {limiting_group(limits, front.tolerance.alpha, names)}"
+                f"They may help. Point {failure.point} misses as it is measured, but its interval reaches the "
+                f"tolerance, so no number of rows can be given. {limiting_group(limits, front.tolerance.alpha, names)}"
             )
         return "They are unlikely to help, since what widens the bound is not chance."
     rows = float(f"{front.points[0].audit.rows + failure.rows_needed:.2g}")
+    assert front.selection is not None
+    which = "some point" if front.selection.both_ends else f"point {failure.point}"
     return (
-        f"A new holdout of about {rows:,.0f} rows would show it for point {failure.point}, if its figures came out the "
+        f"A new holdout of about {rows:,.0f} rows would show it for {which}, if its figures came out the "
         f"same. {limiting_group(limits, front.tolerance.alpha, names)}"
     )
 

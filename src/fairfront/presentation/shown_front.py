@@ -130,7 +130,8 @@ class ShownFront:
     def name(self, place: int) -> str:
         """Each search that was added to a front has its own start, and only the baseline is called the original."""
         point = self.points[place]
-        if point.original and self.baseline not in (place, None):
+        has_another_original = self.baseline not in (place, None) and self.points[self.baseline or 0].original
+        if point.original and has_another_original:
             return f"{point.method} (its own start)"
         return point.name
 

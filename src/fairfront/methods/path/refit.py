@@ -29,7 +29,8 @@ LEAST_GAIN = 0.03
 """As a share of the loss. Less moves accuracy by under a point, which is not worth the decisions that it changes."""
 _NOTE = (
     "The last layer does clearly better on validation rows once it is fitted to these labels. The points marked "
-    '"(refitted)" start from that fit, and change more decisions than a small correction would.'
+    '"(refitted)" start from that fit, and change more decisions than a small correction would. '
+    "Where validation rows took part in it, those points' validation figures are from fits that left each row out."
 )
 _MOST_ROWS = 20_000
 """Of each role. They are about twenty for each weight of a usual layer."""
@@ -42,8 +43,12 @@ _USUAL_CURVATURE = 0.15
 
 
 def may_refit(repair: Repair) -> bool:
-    """A refit is to one binary label. One to the label of any head would overwrite each head's own meaning."""
-    return repair.predictor.binary is not None and not repair.differentiable.has_kinks
+    """A refit is to one binary label. One to the label of any head would overwrite each head's own meaning.
+
+    Its weights are large and nearly cancel, so half precision would round it into another model.
+    """
+    model = repair.differentiable
+    return repair.predictor.binary is not None and not model.has_kinks and not model.in_half_precision
 
 
 def from_refitted(repair: Repair, costs: Costs, path: Callable[[Repair], Search]) -> Search | None:

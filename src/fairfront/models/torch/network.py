@@ -108,6 +108,10 @@ class Network(Module, Differentiable):
         return self.dtype != torch.float64
 
     @property
+    def in_half_precision(self) -> bool:
+        return self.dtype.itemsize < torch.float32.itemsize
+
+    @property
     def has_kinks(self) -> bool:
         return self.calling.takes_highest
 
@@ -265,7 +269,7 @@ class Network(Module, Differentiable):
         require("onnxscript", "onnx")
         if torch.__version__ < _LEAST_EXPORTING_TORCH:
             raise InputError(f"A module's ONNX form needs torch {_LEAST_EXPORTING_TORCH} or later.")
-        if self.dtype.itemsize < torch.float32.itemsize:
+        if self.in_half_precision:
             raise InputError(
                 "The module was certified in half precision, and its ONNX form would decide some rows otherwise, in "
                 "float32. Export its weights as .safetensors, or repair module.float()."
