@@ -32,6 +32,9 @@ def commands(source, folder, rows):
     write_rows(source, rows, 0, data := folder / "data.csv")
     write_rows(source, rows // 4, 1, validation := folder / "validation.csv")
     write_rows(source, rows * 10, 2, decisions := folder / "decisions.csv", scored=True)
+    table = pd.read_csv(data)
+    model = lightgbm.LGBMClassifier(verbose=-1).fit(table.drop(columns=["PINCP", "SEX"]), table.PINCP)
+    model.booster_.save_model(folder / "model.txt")
     files = f"{data} --validation {validation} --model {folder}/model.txt {TASK}"
     lines = {
         "fit": f"fit {data} {TASK} --out {folder}/front --force",
@@ -70,8 +73,6 @@ if __name__ == "__main__":
     print(f"fairfront --help: {np.median([fairfront_command('--help')[0] for _ in range(5)]):.2f} s")
     show("A million decisions, by type of group (seconds)", audit_against_fairlearn())
     with tempfile.TemporaryDirectory() as scratch:
-        model = lightgbm.LGBMClassifier(verbose=-1).fit(source.drop(columns=["PINCP", "SEX"]), source.PINCP)
-        model.booster_.save_model(Path(scratch) / "model.txt")
         small, large = (commands(source, Path(scratch), rows) for rows in (500_000, 5_000_000))
     growth = large[["seconds"]] / small[["seconds"]]
     show("Commands", pd.concat({"500,000 rows": small, "5,000,000 rows": large, "growth": growth}, axis=1), 2)
