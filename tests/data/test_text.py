@@ -157,6 +157,7 @@ def test_few_texts_all_steer_and_no_fold_embeds_them_again(monkeypatch):
     assert gap(front.select(max_gap=0.5).predict(TEST.X), TEST) < 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["trained", "logged"])
 def test_an_encoder_that_is_saved_over_is_refused_by_its_front_and_used_by_the_next(kind, tmp_path):
     encoder, folder, rows = text.load_encoder(text.DEFAULT_ENCODER), str(tmp_path / "encoder"), reviews(300)
