@@ -27,6 +27,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 import fairfront as ff
+from fairfront.core.decision import Threshold
 from fairfront.models.lightgbm import LightGBM
 from tests.models.test_export import run as run_onnx
 from tests.optional import torch
@@ -325,3 +326,11 @@ def test_an_option_that_would_have_no_effect_is_refused(call, options):
     model = {} if call == "train" else {"model": light().fit(*TRAINING[:2])}
     with pytest.raises(ff.InputError, match=f"does not use {next(iter(options))}="):
         getattr(ff, call)(**model, **TRAINING.fit, validation=VALIDATION, **options)
+
+
+def test_a_volume_is_not_cut_inside_a_heap_of_scores_that_differ_by_rounding():
+    random = np.random.default_rng(0)
+    heap = 0.300005 + random.normal(0, 2e-7, 400)
+    scores = np.concatenate([random.uniform(-1, 0.2, 400), heap, random.uniform(0.4, 1, 400)])
+    cut = Threshold().at_volume(scores[:, None], np.ones(1200), 1, 0.5).cut
+    assert np.abs(heap - cut).min() > 1e-6

@@ -2,6 +2,7 @@
 
 import copy
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -232,6 +233,13 @@ def test_in_half_precision_nothing_is_refitted_and_validation_figures_are_the_mo
         assert point.validation.accuracy == pytest.approx(
             np.mean(point.predict(validation.X) == validation.y), abs=1e-9
         )
+
+
+def test_a_head_whose_original_is_not_on_the_front_has_no_figures_before(fronts):
+    head, front = next(iter(fronts.items()))
+    point = replace(front[-1], change=replace(front[-1].change, from_original=False))
+    figures = ff.HeadPoints({head: point}).table.iloc[0]
+    assert list(figures.dropna().index) == ["accuracy", "gap"]
 
 
 def test_a_last_layer_that_is_at_its_best_is_not_refitted(fronts):

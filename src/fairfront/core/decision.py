@@ -22,6 +22,8 @@ FLOAT32_ROUNDING = 2.4e-7
 """How far a float32 probability may be off, as a share of itself: two steps."""
 _DISTINCT_DIGITS = 5
 """Scores that agree to this many decimals are a tie, as float32 could not keep them apart."""
+_BATCH_ROUNDING, _MOST_CROWDED_SHARE = 1e-6, 0.001
+"""Another batch size moves a float32 score by about so much, so no more than this share may lie so near a cut."""
 
 
 class Decision(ABC):
@@ -138,8 +140,13 @@ class Threshold(Decision):
             return self
         share_below = np.cumsum(np.bincount(level_of_row, weights))[:-1] / weights.sum()
         wanted_below = 1 - share if label else share
-        last_below = int(np.abs(share_below - wanted_below).argmin())
-        cut = (levels[last_below] + levels[last_below + 1]) / 2
+        cuts = (levels[:-1] + levels[1:]) / 2
+        in_order = np.sort(scores[:, 0].astype(float))
+        crowds = np.searchsorted(in_order, cuts + _BATCH_ROUNDING) - np.searchsorted(in_order, cuts - _BATCH_ROUNDING)
+        is_clear = crowds <= max(1, _MOST_CROWDED_SHARE * len(scores))
+        if not is_clear.any():
+            return self
+        cut = cuts[np.where(is_clear, np.abs(share_below - wanted_below), np.inf).argmin()]
         towards_label = cut if label else -cut
         return Threshold(float(expit(towards_label)), label, rounding=self.rounding)
 

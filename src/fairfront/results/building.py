@@ -162,8 +162,9 @@ def _at_volume(volume: float | None, validated: Sequence[Validated]) -> list[int
     near = distances <= max(VOLUME_SLACK, 1 / validated[0].measurement.rows)
     if not near.any():
         raise InputError(
-            "So many rows have the same score, or a probability that rounds to 0 or 1, that no threshold comes within "
-            f"a point of favorable_rate. The nearest gives the positive label to {rates[distances.argmin()]:.1%} of "
-            "them. Ask for another rate, or use a model whose probabilities tell these rows apart."
+            "So many rows have the same score to within rounding, or a probability that rounds to 0 or 1, that no "
+            "threshold comes within a point of favorable_rate. The nearest gives the positive label to "
+            f"{rates[distances.argmin()]:.1%} of them. Ask for another rate, or use a model whose probabilities tell "
+            "these rows apart."
         )
     return np.flatnonzero(near).tolist()

@@ -70,7 +70,10 @@ class HeadPoints(_ByHead[Point]):
 
     @property
     def table(self) -> pd.DataFrame:
-        """For each head, on holdout rows: accuracy and worst gap, before and after, and the share of rows `changed`."""
+        """For each head, on holdout rows: accuracy and worst gap, before and after, and the share of rows `changed`.
+
+        Where tied scores kept the original from `favorable_rate`, it is not on the front, and its figures are NaN.
+        """
         figures = {}
         for head, point in self.items():
             before, moves = point.change.before, point.change.moves
@@ -82,6 +85,8 @@ class HeadPoints(_ByHead[Point]):
                 "gap": point.audit.gap().value,
                 "changed": moves[0, -1].sum() / point.audit.rows,
             }
+            if not point.change.from_original:
+                figures[head] |= dict.fromkeys(["accuracy_before", "gap_before", "changed"], float("nan"))
         return pd.DataFrame.from_dict(figures, "index").rename_axis("head")
 
     def predict(self, X: FeaturesLike, *, offset: ColumnLike = None, assume: Assume = None) -> pd.DataFrame:
