@@ -28,6 +28,6 @@ def ratio_low(first, second, error_rate):
 
 def ratio_high(first, second, error_rate):
     inverse = ratio_low(second, first, error_rate)
-    if inverse == 0:
+    if inverse < 1 / 1_000:  # a higher end is given as unbounded
         return math.inf
     return 1 / inverse

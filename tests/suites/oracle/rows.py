@@ -53,7 +53,7 @@ def read(mixture, model):
         return Measured(table, weight, score, label.to_numpy(dtype=float), {}, {}, ~np.isnan(score), labelled)
 
     if mixture.task == "multiclass":
-        classes = sorted(prediction.dropna().convert_dtypes().unique())
+        classes = sorted({*prediction.dropna().convert_dtypes(), *label.dropna().convert_dtypes()})
         labels = {each: _indicator(label, label == each) for each in classes}
         decisions = {each: _indicator(prediction, prediction == each) for each in classes}
         return Measured(table, weight, None, None, labels, decisions, prediction.notna().to_numpy(), labelled)
