@@ -14,7 +14,7 @@ from fairfront.core.pairs import Measure
 from fairfront.core.types import Label
 from fairfront.errors import listing
 from fairfront.presentation import formats
-from fairfront.presentation.group_tables import by_attribute, has_impact_ratios, undefined_rates
+from fairfront.presentation.group_tables import by_attribute, has_impact_ratios, leaves_out_groups, undefined_rates
 from fairfront.presentation.limit_figures import ResultLimit, gap_style, rates_clause, worst_ratio, written
 from fairfront.presentation.names import NO_NAMES, Names
 from fairfront.presentation.privacy import too_few, withheld_columns
@@ -54,13 +54,13 @@ def _other_sentences(result: Result, names: Names) -> list[str]:
 def page_finding(audit: Measurement, names: Names) -> str:
     """Give the finding for the top of a page. Its tables have every figure, so of several this has the worst."""
     verdict = verdict_sentences(audit, names)
-    if audit.passed is False:
-        leaves_out_groups = any(_left_out_ratios(result, names) for result in audit.results)
-        if not (leaves_out_groups and _lowest_ratio_sentence(audit, names)):
-            return " ".join(verdict)
-    if lowest := _lowest_ratio_sentence(audit, names):
+    is_unmet = audit.passed is False
+    lowest = None
+    if not is_unmet or any(_left_out_ratios(result, names) for result in audit.results):
+        lowest = _lowest_ratio_sentence(audit, names)
+    if lowest:
         return " ".join([*verdict, lowest])
-    if audit.has_tolerance and len(audit) > 1:
+    if is_unmet or (audit.has_tolerance and len(audit) > 1):
         return " ".join(verdict)
     return finding(audit, names)
 
@@ -74,8 +74,7 @@ def _lowest_ratio_sentence(audit: Measurement, names: Names) -> str | None:
         return None
     result, limit = lowest
     ratio = limit.contrast.value()
-    has_left_out = any(own.sums.coverage.left_out for own in audit.results)
-    subject = "Among the groups that are compared, the" if has_left_out else "The"
+    subject = "Among the groups that are compared, the" if leaves_out_groups(audit) else "The"
     said = (
         f"{subject} lowest impact ratio is {formats.decimal(ratio)}, by {result.partition.attribute}: "
         f"{rates_clause(result, limit, names)}."

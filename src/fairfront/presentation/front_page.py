@@ -18,13 +18,13 @@ from fairfront.presentation import explanation, front_sentences, glossary, html,
 from fairfront.presentation.formats import capitalised, count, level, percent
 from fairfront.presentation.front_tables import candidates_table
 from fairfront.presentation.front_views import front_chart
-from fairfront.presentation.group_tables import EVERYONE, everyone_note, favors_positive
+from fairfront.presentation.group_tables import EVERYONE, everyone_note, favors_positive, leaves_out_groups
 from fairfront.presentation.limit_tables import constraints_table
 from fairfront.presentation.losers import BeforeAndAfter
 from fairfront.presentation.names import Names, PageWording
 from fairfront.presentation.quality_tables import QUALITIES, overall_figures, quality_table
 from fairfront.presentation.shifts import shifts
-from fairfront.presentation.shown_front import Qualities, ShownFront
+from fairfront.presentation.shown_front import ShownFront
 from fairfront.presentation.table import Numbers, Table, TableColumn, Value, Words
 from fairfront.presentation.verdicts import coverage_sentence
 
@@ -60,7 +60,7 @@ def page(front: ShownFront, record: Record, tried: Sequence[Trial], wording: Pag
     chart = front_chart(front, names)
     terms = glossary.front_terms(front.is_tested, tolerance.alpha)
     notes = [*record.notes, *names.notes(audit.target)]
-    if _leaves_out_groups(audit):
+    if leaves_out_groups(audit):
         notes.append("Whether a group is too small to compare goes by its rows in all the roles together.")
     return html.render(
         "front.html",
@@ -98,13 +98,9 @@ def _finding(front: ShownFront, tried: Sequence[Trial], names: Names) -> str:
     said = front_sentences.choice(front, names, brief=True)
     if front.verdict == "met" and len(tried) > 1:
         said += f" This is one of {len(tried)} tests on this holdout, and the confidence holds for one."
-    if front.verdict == "met" and _leaves_out_groups(front.points[0].audit):
+    if front.verdict == "met" and leaves_out_groups(front.points[0].audit):
         said += " That says nothing of the groups that were left out for their size."
     return " ".join([said, *front_sentences.uncompared_groups(front)])
-
-
-def _leaves_out_groups(audit: Measurement) -> bool:
-    return any(result.sums.coverage.left_out for result in audit.results)
 
 
 def _facts(front: ShownFront, pair: BeforeAndAfter, tried: Sequence[Trial], record: Record) -> dict[str, str]:
@@ -169,7 +165,7 @@ def _baseline_sentences(front: ShownFront) -> str:
     said += f". This front joins several searches, and that is the baseline of the one by {point.method!r}."
     best = min(range(len(front.points)), key=lambda place: front.points[place].validation_cost)
     if front.points[best].change.before is not point.change.before:
-        qualities = Qualities.of(front.points)
+        qualities = front.qualities
         figure = qualities.quality.style(qualities.values[best])
         said += f" The best of all on validation rows is point {best}, whose {qualities.words} is {figure}."
     return said
@@ -227,7 +223,7 @@ def _against_baseline(front: ShownFront, place: int) -> list[str]:
     if point.change.before is front.points[front.featured].change.before:
         said.append(losers.changed_decisions(point, name))
     if front.baseline is not None:
-        qualities = Qualities.of(front.points)
+        qualities = front.qualities
         difference = qualities.difference(place, front.baseline)
         said.append(f"Its {qualities.words} differs from that of point {front.baseline} by {difference}.")
     return said

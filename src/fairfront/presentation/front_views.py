@@ -15,13 +15,13 @@ from fairfront.presentation.front_sentences import criterion_words, finding
 from fairfront.presentation.front_tables import candidates_table, limits_table, summary_table
 from fairfront.presentation.limit_figures import is_impact_ratio
 from fairfront.presentation.names import NO_NAMES, Names
-from fairfront.presentation.shown_front import SHARE, Qualities, ShownFront
+from fairfront.presentation.shown_front import SHARE, ShownFront
 
 
 def front_chart(front: ShownFront, names: Names = NO_NAMES) -> FrontChart:
     points, audit = front.points, front.favoring(front.points[0].audit)
     figures = [front.fairness(point.audit) for point in points]
-    quality, values, role = Qualities.of(points)
+    quality, values, role = front.qualities
     measure = figures[0].measure
     if measure == Measure.GAP:
         x_label = f"{'Largest gap' if len(audit) > 1 else 'Gap'} in {criterion_words(audit)}"
@@ -37,7 +37,7 @@ def front_chart(front: ShownFront, names: Names = NO_NAMES) -> FrontChart:
         fairness=np.array([each.estimate for each in figures]),
         quality=values,
         methods=[point.method for point in points],
-        original=front.baseline if front.baseline is not None and points[front.baseline].original else None,
+        original=front.original,
         chosen=front.chosen,
         tolerance=figures[0].tolerance,
         x_label=f"{x_label} (holdout, {level(audit.confidence)} interval)",

@@ -56,6 +56,10 @@ def has_impact_ratios(audit: Measurement) -> bool:
     return audit.favorable is not None and audit.has_decisions
 
 
+def leaves_out_groups(audit: Measurement) -> bool:
+    return any(result.sums.coverage.left_out for result in audit.results)
+
+
 def favors_positive(result: Result) -> bool:
     """It is False only where the favourable outcome is known to be a binary label's negative one."""
     favorable = result.comparison.favorable

@@ -18,6 +18,7 @@ from fairfront.core.rates import RATES
 from fairfront.core.types import Label
 from fairfront.front.evidence import Evidence
 from fairfront.presentation.formats import Style, decimal, number, percent, series
+from fairfront.presentation.front_sentences import baseline_words
 from fairfront.presentation.group_tables import by_attribute, figure_columns
 from fairfront.presentation.limit_figures import every_limit, style_of
 from fairfront.presentation.names import Names
@@ -113,8 +114,7 @@ def changed_decisions(point: Evidence, baseline: str) -> str:
     """Say how many decisions differ from those of its own baseline, which `baseline` names."""
     change = point.change
     if point.is_baseline:
-        model = "the original model" if change.from_original else "the most accurate model of its search"
-        return f"This is {model}, so nothing changes."
+        return f"This is {baseline_words(change)}, so nothing changes."
     if change.moves is None:
         return ""
     changed = change.moves[:, -1].sum()

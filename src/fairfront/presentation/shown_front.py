@@ -127,11 +127,19 @@ class ShownFront:
         before = self.points[self.featured].change.before
         return next((place for place, point in enumerate(self.points) if point.audit is before), None)
 
+    @property
+    def original(self) -> int | None:
+        """The baseline, if that is a model which a repair started from."""
+        return self.baseline if self.baseline is not None and self.points[self.baseline].original else None
+
+    @cached_property
+    def qualities(self) -> Qualities:
+        return Qualities.of(self.points)
+
     def name(self, place: int) -> str:
         """Each search that was added to a front has its own start, and only the baseline is called the original."""
         point = self.points[place]
-        has_another_original = self.baseline not in (place, None) and self.points[self.baseline or 0].original
-        if point.original and has_another_original:
+        if point.original and self.original not in (place, None):
             return f"{point.method} (its own start)"
         return point.name
 
@@ -142,8 +150,8 @@ class ShownFront:
         costs = np.array([np.inf if point.trivial else point.validation_cost for point in self.points])
         unbeaten = np.flatnonzero(costs <= np.minimum.accumulate(costs[::-1])[::-1])
         fixed = {self.featured}
-        if self.baseline is not None and self.points[self.baseline].original:
-            fixed.add(self.baseline)
+        if self.original is not None:
+            fixed.add(self.original)
         spread = np.linspace(0, len(unbeaten) - 1, FEW_POINTS - len(fixed)).round().astype(int)
         return sorted(fixed | set(unbeaten[spread].tolist()))
 
