@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fairfront.data.rows import CodedRows
-from fairfront.front.search import Search
+from fairfront.front.search import Candidate, Search
 from fairfront.models.base import Differentiable
 from fairfront.models.corrections import Corrected
 
@@ -22,7 +22,9 @@ def with_head_changes(search: Search, rows: CodedRows) -> Search:
     rows = rows.coded_as(search.predictor.target)
     search = replace(search, on_validation=search.validation_scores(rows))
     fired = _fired(search, start, rows)
-    before = fired[next(place for place, candidate in enumerate(search.candidates) if candidate.original)]
+    originals = [own for own, candidate in zip(fired, search.candidates) if candidate.original]
+    # A trained front starts from the user's network, and does not offer it.
+    (before,) = originals or _fired(replace(search, candidates=[Candidate(start)], on_validation=None), start, rows)
 
     candidates, most = [], 0.0
     for candidate, after in zip(search.candidates, fired):
