@@ -31,6 +31,10 @@ def is_instance(value: object, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
 
+def is_hugging_face(model: object) -> bool:
+    return is_instance(model, "transformers", "PreTrainedModel") or is_instance(model, "peft", "PeftModel")
+
+
 @contextmanager
 def without_autocast() -> Iterator[None]:
     """Suspend the caller's `torch.autocast`. A model is measured in its weights' own precision, as it is saved."""

@@ -73,6 +73,19 @@ def test_the_exported_folder_serves_the_points_decisions_on_long_texts(threshold
         point.export(tmp_path / "model")
 
 
+@pytest.mark.parametrize("wrapped", [lambda model: torch.compile(model, backend="eager"), torch.nn.DataParallel])
+def test_a_compiled_or_parallel_model_is_read_by_its_configuration(wrapped, tmp_path):
+    model = bert()
+    point = repaired(wrapped(model))[-1]
+    assert np.array_equal(point.predict(NEW.X), repaired(model)[-1].predict(NEW.X))
+    point.export(tmp_path / "folder")
+    assert (tmp_path / "folder/config.json").exists()
+
+    model.config.problem_type = "multi_label_classification"
+    with pytest.raises(ff.InputError, match="sigmoid head for each"):
+        repaired(wrapped(model))
+
+
 @pytest.mark.parametrize("parameters", ["last", "all"])
 def test_a_lora_model_saves_its_repair(parameters, tmp_path):
     base = bert()

@@ -44,7 +44,7 @@ from fairfront.models.scikit import (
     stated_threshold,
     with_final_step,
 )
-from fairfront.optional import is_instance
+from fairfront.optional import is_hugging_face, is_instance
 
 if TYPE_CHECKING:
     import torch
@@ -88,6 +88,21 @@ def is_served_pipeline(model: UserModel) -> bool:
     return is_instance(model, "transformers", "Pipeline")
 
 
+def bare_transformer(model: UserModel) -> UserModel:
+    """A Hugging Face model without what compiles it or spreads it over devices, which would hide its configuration.
+
+    Any other model is left as it is.
+    """
+    inner = model
+    while True:
+        if is_instance(inner, "torch._dynamo", "OptimizedModule"):
+            inner = inner._orig_mod
+        elif any(is_instance(inner, "torch.nn.parallel", name) for name in ("DataParallel", "DistributedDataParallel")):
+            inner = inner.module
+        else:
+            return inner if is_hugging_face(inner) else model
+
+
 def booster_of(model: UserModel) -> Booster | None:
     """The adapter for a LightGBM or XGBoost model, or None."""
     adapter = adapter_of(model)
@@ -97,7 +112,7 @@ def booster_of(model: UserModel) -> Booster | None:
 def task_of(model: UserModel) -> str | None:
     """The task, if the model says that it predicts a number or several classes. Two labels speak for themselves."""
     if is_module(model) or is_served_pipeline(model):
-        return _task_of_module(model if is_module(model) else model.model)
+        return _task_of_module(bare_transformer(model if is_module(model) else model.model))
     estimator = final_step(model)
     adapter = None if _is_estimator(estimator) else adapter_of(estimator)
     if adapter is not None:

@@ -33,7 +33,7 @@ def export(predictor: Predictor, path: str | os.PathLike[str], file_reading: Jso
     markers = _missing_markers(predictor, file_reading)
     suffix = Path(path).suffix.lower()
     if isinstance(predictor.reader, Tokens) and predictor.base.is_pretrained and suffix not in _WEIGHTS_SUFFIXES:
-        from fairfront.models.torch.hugging_face import write_folder
+        from fairfront.models.torch.served_folder import write_folder
 
         with writing_folder(path) as folder:
             write_folder(predictor, folder)

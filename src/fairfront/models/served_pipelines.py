@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from fairfront.core.types import UserModel
 from fairfront.errors import InputError, listing
-from fairfront.models.adapt import NetworkOptions, is_served_pipeline
+from fairfront.models.adapt import NetworkOptions, bare_transformer, is_served_pipeline
 from fairfront.optional import is_instance
 
 _HARMLESS_SETTINGS = {"truncation", "padding", "max_length"}
@@ -13,9 +13,9 @@ _HARMLESS_SETTINGS = {"truncation", "padding", "max_length"}
 
 
 def unpacked(model: UserModel, options: NetworkOptions) -> tuple[UserModel, NetworkOptions]:
-    """A pipeline's module, and the options with its tokenizer. Any other model is left as it is."""
+    """A pipeline's module, and the options with its tokenizer. Any other model keeps its options."""
     if not is_served_pipeline(model):
-        return model, options
+        return bare_transformer(model), options
     if not is_instance(model, "transformers", "TextClassificationPipeline"):
         raise InputError(
             f"A {type(model).__name__} is no text classifier. Pass a function from X to its probabilities."
@@ -31,7 +31,7 @@ def unpacked(model: UserModel, options: NetworkOptions) -> tuple[UserModel, Netw
     _check_activation(model)
     tokenizer = copy.deepcopy(model.tokenizer)
     tokenizer.model_max_length = settings.get("max_length") or tokenizer.model_max_length
-    return model.model, replace(options, tokenizer=tokenizer)
+    return bare_transformer(model.model), replace(options, tokenizer=tokenizer)
 
 
 def _check_activation(pipeline: UserModel) -> None:

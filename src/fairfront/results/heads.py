@@ -105,7 +105,7 @@ class HeadPoints(_ByHead[Point]):
         Args:
             path: The folder, which must not exist.
         """
-        from fairfront.models.torch.hugging_face import write_folder_of_heads
+        from fairfront.models.torch.served_folder import write_folder_of_heads
 
         with writing_folder(path) as folder:
             predictors = {head: point.predictor for head, point in self.items()}

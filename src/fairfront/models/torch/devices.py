@@ -71,6 +71,16 @@ def sent(values: torch.Tensor, device: torch.device, dtype: torch.dtype) -> torc
     return values.to(dtype).to(device, non_blocking=device.type == "cuda")
 
 
+def is_half(dtype: torch.dtype) -> bool:
+    """Whether it is a floating type with fewer bits than float32."""
+    return dtype.is_floating_point and dtype.itemsize < torch.float32.itemsize
+
+
+def has_half_precision(module: torch.nn.Module) -> bool:
+    """Quantised weights, which are whole numbers, count too."""
+    return any(is_half(each.dtype) or not each.is_floating_point() for each in module.parameters())
+
+
 def generator_of(device: torch.device) -> torch.Generator:
     """The random generator that dropout draws from on this device."""
     if device.type == "cpu":

@@ -18,7 +18,7 @@ from fairfront.errors import InputError, check_choice
 from fairfront.models.head_names import check_head_count, named_heads
 from fairfront.models.one_body import shared_copy
 from fairfront.models.torch.calling import Calling, Forward, Inputs, OutputIndex
-from fairfront.models.torch.devices import batches, inputs_of, on_host, pick_device, placed, switched_off
+from fairfront.models.torch.devices import batches, inputs_of, is_half, on_host, pick_device, placed, switched_off
 from fairfront.models.torch.hugging_face import checked_head, sigmoid_heads
 
 _TRIAL_ROWS = 256
@@ -61,7 +61,7 @@ def is_left_in_mixed_precision(module: nn.Module) -> bool:
 
 def tolerance_of(dtype: torch.dtype) -> float:
     """How far a probability may move between devices and batch sizes."""
-    return _FULL_TOLERANCE if dtype.itemsize >= torch.float32.itemsize else _HALF_TOLERANCE
+    return _HALF_TOLERANCE if is_half(dtype) else _FULL_TOLERANCE
 
 
 def layer_of(parameter_name: str) -> str:

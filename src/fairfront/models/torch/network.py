@@ -25,12 +25,12 @@ from fairfront.errors import InputError, check_choice
 from fairfront.models.base import LARGE_MODEL, Differentiable, Jacobian, Reader, TrainingLoss, loss_derivatives
 from fairfront.models.torch.autodiff import is_linear, jacobian_of, last_layer
 from fairfront.models.torch.calling import PROBABILITY_CLIP, Calling
-from fairfront.models.torch.devices import batches, on_host
+from fairfront.models.torch.devices import batches, is_half, on_host
 from fairfront.models.torch.head import split
-from fairfront.models.torch.hugging_face import is_hugging_face, saving_whole
 from fairfront.models.torch.module import Module, copy_of, first_rows, tolerance_of
+from fairfront.models.torch.peft_adapters import saving_whole
 from fairfront.models.torch.saving import module_from, module_record
-from fairfront.optional import require
+from fairfront.optional import is_hugging_face, require
 
 if TYPE_CHECKING:
     from fairfront.models.onnx.graph import Graph
@@ -109,7 +109,7 @@ class Network(Module, Differentiable):
 
     @property
     def in_half_precision(self) -> bool:
-        return self.dtype.itemsize < torch.float32.itemsize
+        return is_half(self.dtype)
 
     @property
     def has_kinks(self) -> bool:
