@@ -1,8 +1,12 @@
 """No check does harm to an honest table or model, and each catches the faults that it is for."""
 
+from itertools import starmap
+
 import numpy as np
 import pytest
+from scipy.stats import binom
 
+import fairfront as ff
 from benchmarks import setups
 from benchmarks.checks import outcome
 from benchmarks.single_checks import TRIALS
@@ -46,6 +50,17 @@ def test_an_honest_setup_comes_to_no_harm(name):
 def test_a_fault_is_found_and_has_a_way_out(key):
     found = outcome(FAULTY[key])
     assert key[0] in found.asked | found.noted
+
+
+@pytest.mark.slow
+def test_errors_that_fall_at_random_are_found_in_no_group_beyond_the_error_rate():
+    def finds(seed, setup):
+        wrong = np.random.default_rng([7, seed]).random(len(setup.y)) < 0.25
+        found = ff.find_groups(np.zeros(len(wrong), int), wrong * 1, setup.X, sample_weight=setup.weights)
+        assert found.members(setup.X).shape == (len(wrong), len(found))
+        return len(found) > 0
+
+    assert sum(starmap(finds, enumerate(HONEST.values()))) <= binom.ppf(0.99, len(HONEST), 0.05)
 
 
 @pytest.mark.slow
