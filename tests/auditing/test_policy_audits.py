@@ -193,3 +193,13 @@ def test_bounds_on_heavy_tailed_errors_seldom_miss():
         result = ff.audit(claims, predicted, sensitive_features=group, task="regression", confidence=0.9)
         misses += result.gap("error_parity").high < truth
     assert misses <= 10
+
+
+def test_jobs_are_called_segments_and_no_breach_is_dated_among_them():
+    random = np.random.default_rng(0)
+    job, sex = random.choice(["cook", "driver", "clerk"], 9_000), random.choice(["F", "M"], 9_000)
+    decided = random.random(9_000) < np.where((job == "driver") & (sex == "F"), 0.2, 0.5)
+    limit = ff.Constraint("demographic_parity", max_gap=0.15)
+    audit = ff.audit(y_pred=decided, sensitive_features=sex, by=job, constraints=limit)
+    assert "A tolerance is breached in 'driver'" in audit.finding() and "period" not in audit.finding()
+    assert "Each segment" in audit.page() and "reach shown" not in audit.page()

@@ -1,7 +1,7 @@
 """The order in time of periods that are named in words, such as "Q3 2024", "March" or "week 10"."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,11 @@ _PART = re.compile(rf"(\d{{1,15}}|(?<![a-z])(?:{'|'.join(_MONTHS)})(?![a-z]))")
 _QUARTER, _DECEMBER = 3, 12
 _LAST_OF_YEAR = (4, _DECEMBER, 52, 53)
 """The numbers of a year's last quarter, month and week."""
+
+
+def are_segments(names: Iterable[object]) -> bool:
+    """Whether all are plain words, such as jobs or regions, with no number or month in them."""
+    return all(isinstance(name, str) and not _PART.search(name.lower()) for name in names)
 
 
 def places_in_time(names: Sequence[str], are_in_blocks: bool) -> np.ndarray | None:

@@ -21,8 +21,8 @@ Bins: TypeAlias = Sequence[float] | Mapping[ColumnName, Sequence[float]]
 Unknown: TypeAlias = Label | Sequence[Label]
 
 SMALL_GROUP_REMEDY = (
-    "To merge small groups, set or raise min_group_size= (--min-group-size). To leave them out instead, add "
-    'small_groups="drop" (--small-groups drop).'
+    "To merge small groups, set or raise min_group_size= (--min-group-size). With "
+    'small_groups="drop" (--small-groups drop), they are left out instead.'
 )
 LEAST_NAMED = 11
 """The name of a group with fewer persons may be one person's own answer. Health statistics hide such cells too."""

@@ -9,7 +9,7 @@ from fairfront.core.grouping import LEAST_LISTED
 from fairfront.presentation import audit_data, glossary, group_tables, html, page_parts, terminal
 from fairfront.presentation.audit_sentences import cut_sentence, finding, page_finding, remarks
 from fairfront.presentation.chart_data import trend_chart
-from fairfront.presentation.formats import count, level, percent, with_interval
+from fairfront.presentation.formats import capitalised, count, level, percent, with_interval
 from fairfront.presentation.frames import frame_text, withholding
 from fairfront.presentation.group_tables import by_attribute, has_impact_ratios
 from fairfront.presentation.limit_figures import every_limit
@@ -21,7 +21,7 @@ from fairfront.presentation.limit_tables import (
     side_by_side,
     trend_table,
 )
-from fairfront.presentation.names import NO_NAMES, PageWording
+from fairfront.presentation.names import NO_NAMES, PageWording, period_word
 from fairfront.presentation.privacy import privacy_notes
 from fairfront.presentation.table import WITHHELD
 from fairfront.presentation.verdicts import verdict_sentences
@@ -38,7 +38,7 @@ def page(audit: Measurement, wording: PageWording) -> str:
     if audit.periods:
         from fairfront.presentation import charts
 
-        trend_tables = side_by_side("Period", audit.periods, names)
+        trend_tables = side_by_side(capitalised(period_word(audit)), audit.periods, names)
         measures = dict.fromkeys(limit.measure for _, limit in every_limit(audit))
         trend_charts = [charts.for_each_width(trend_chart(audit, measure, names), measure.key) for measure in measures]
     return html.render(
@@ -49,6 +49,7 @@ def page(audit: Measurement, wording: PageWording) -> str:
         facts=facts,
         constraints=constraints_table(audit, names, is_tested=audit.has_tolerance),
         ratios=page_parts.impact_tables(audit, names),
+        period=period_word(audit),
         trend=trend_tables,
         trend_charts=trend_charts,
         attributes=page_parts.attribute_sections(audit, names),

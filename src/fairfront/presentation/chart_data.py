@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairfront.auditing.measurement import Measurement
+from fairfront.auditing.period_order import are_segments
 from fairfront.auditing.result import Result
 from fairfront.core.cells import LEAST_GROUP_ROWS
 from fairfront.core.intervals import UNDEFINED
@@ -62,6 +63,8 @@ class TrendChart(NamedTuple):
     lines: list[TrendLine]
     y_label: str
     breach: Label | None = None
+    are_segments: bool = False
+    """They have no order in time, so no line joins them."""
 
 
 def trend_chart(audit: Measurement, measure: Measure | None = None, names: Names = NO_NAMES) -> TrendChart:
@@ -77,11 +80,12 @@ def trend_chart(audit: Measurement, measure: Measure | None = None, names: Names
         if limit.measure is measure:
             estimates = [own.estimate() if result.is_measurable else UNDEFINED for result, own in in_periods]
             lines.append(TrendLine(subject(limit, names), limit.tolerance, np.array(estimates)))
+    y_label = f"{capitalised(measure)} ({level(audit.confidence)} interval)"
+    if are_segments(audit.periods):
+        return TrendChart(list(audit.periods), lines, y_label, are_segments=True)
     drawn = [breach for (_, limit), breach in zip(limits, audit.breaches) if limit.measure is measure]
     breach = next((period for period in audit.periods if period in drawn), None)
-    return TrendChart(
-        list(audit.periods), lines, f"{capitalised(measure)} ({level(audit.confidence)} interval)", breach
-    )
+    return TrendChart(list(audit.periods), lines, y_label, breach)
 
 
 def distribution_charts(result: Result, before: Result | None, names: Names) -> list[DistributionChart]:

@@ -37,6 +37,8 @@ _AXES_SIZE, _WIDE, _NARROW = (7.0, 4.4), (7.6, 3.9), (4.3, 4.0)
 NOTEBOOK_SIZE = (6.5, 3.6)
 _REACH, _CORNERS = 0.15, 12
 """A click picks a mark from up to so many inches away, which suits a finger, within a polygon of so many corners."""
+_SEGMENT_WIDTH = 0.4
+"""The marks of one segment spread over this much of the step to the next, so that their bars stay apart."""
 
 
 class Spot(NamedTuple):
@@ -109,10 +111,16 @@ def _draw_distribution(chart: DistributionChart, ax: Axes) -> None:
 def _draw_trend(chart: TrendChart, ax: Axes) -> None:
     periods = [_literal(period) for period in chart.periods]
     drawn = []
-    for line, (color, marker) in zip(chart.lines, cycle(_STYLES)):
+    shifts = _SEGMENT_WIDTH * (np.arange(len(chart.lines)) - (len(chart.lines) - 1) / 2) / max(len(chart.lines), 1)
+    for line, shift, (color, marker) in zip(chart.lines, shifts, cycle(_STYLES)):
         values, low, high = _within_sight(line.estimates).T
-        ax.fill_between(range(len(periods)), low, high, color=color, alpha=0.15, linewidth=0)
-        drawn += ax.plot(values, color=color, marker=marker, markersize=4)
+        if chart.are_segments:
+            places = np.arange(len(periods)) + shift
+            ax.vlines(places, low, high, color=color, linewidth=1.2)
+            drawn += ax.plot(places, values, color=color, marker=marker, markersize=4, linestyle="none")
+        else:
+            ax.fill_between(range(len(periods)), low, high, color=color, alpha=0.15, linewidth=0)
+            drawn += ax.plot(values, color=color, marker=marker, markersize=4)
         if line.tolerance is not None:
             ax.axhline(line.tolerance, color=color, linestyle="--", linewidth=0.9)
     if chart.breach is not None:

@@ -16,11 +16,11 @@ from fairfront.core.rates import RATES
 from fairfront.core.types import Json, Label
 from fairfront.errors import listing
 from fairfront.presentation import audit_data, audit_sentences, glossary, group_tables, html, page_parts, terminal
-from fairfront.presentation.formats import count, decimal, fine_percent, series
+from fairfront.presentation.formats import capitalised, count, decimal, fine_percent, series
 from fairfront.presentation.frames import as_frame, as_records, finite, frame_text
 from fairfront.presentation.group_tables import by_attribute, has_impact_ratios
 from fairfront.presentation.limit_tables import BLANK, bound_columns, side_by_side
-from fairfront.presentation.names import NO_NAMES, Names, PageWording
+from fairfront.presentation.names import NO_NAMES, Names, PageWording, period_word
 from fairfront.presentation.quality_tables import overall_figures, quality_table
 from fairfront.presentation.table import (
     WITHHELD,
@@ -202,7 +202,8 @@ def _period_tables(audits: Audits, names: Names) -> list[Table]:
         for name, audit in audits.items():
             if period in audit.periods:
                 periods[f"{period}: {name}"] = audit.periods[period]
-    return side_by_side("Period and model", periods, names) if periods else []
+    heading = f"{capitalised(period_word(next(iter(audits.values()))))} and model"
+    return side_by_side(heading, periods, names) if periods else []
 
 
 def _group_tables(audits: Audits, names: Names) -> list[Table]:
@@ -300,6 +301,7 @@ def page(audits: Audits, wording: PageWording) -> str:
         quality=_quality_table(audits, names),
         constraints=_limit_tables(audits, names),
         groups=_group_tables(audits, names),
+        period=period_word(fullest),
         periods=_period_tables(audits, names),
     )
 

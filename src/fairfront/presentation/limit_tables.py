@@ -7,6 +7,7 @@ import numpy as np
 
 from fairfront.auditing.limit import Tolerance, Verdict, worst_verdict
 from fairfront.auditing.measurement import Measurement
+from fairfront.auditing.period_order import are_segments
 from fairfront.auditing.result import Result
 from fairfront.core.constraints import Constraint
 from fairfront.core.criteria import PARITY, Rate
@@ -17,7 +18,7 @@ from fairfront.presentation import limit_figures
 from fairfront.presentation.formats import capitalised, count, decimal, level
 from fairfront.presentation.group_tables import has_impact_ratios
 from fairfront.presentation.limit_figures import ResultLimit, bound_value, every_limit, gap_style, measured_value
-from fairfront.presentation.names import NO_NAMES, Names
+from fairfront.presentation.names import NO_NAMES, Names, period_word
 from fairfront.presentation.table import MixedNumbers, Numbers, Table, TableColumn, Value, Verdicts, Words, ends_of
 
 BLANK = Value(nan, decimal, if_undefined="")
@@ -62,8 +63,8 @@ def constraints_table(
         columns += _test_columns(limits, verdicts, alpha)
         if audit.periods:
             columns[-1] = Verdicts("All rows together", verdicts, audit.trusting)
-            columns.append(Verdicts("Verdict, with each period", limit_verdicts(audit), audit.trusting))
-            if audit.breach is not None:
+            columns.append(Verdicts(f"Verdict, with each {period_word(audit)}", limit_verdicts(audit), audit.trusting))
+            if audit.breach is not None and not are_segments(audit.periods):
                 columns.append(Words("Breach shown by", ["" if name is None else name for name in audit.breaches]))
     compares = any(not limit.measure.is_level and limit.comparison.reference is None for _, limit in limits)
     note = "Where no reference is named, a gap or a ratio is between the two furthest groups." if compares else ""
@@ -155,7 +156,7 @@ def trend_table(audit: Measurement) -> Table:
     parts = [period[place] for period in audit.periods.values() for place in range(len(audit))]
     results = [part.results[0] for part in parts]
     columns: list[TableColumn] = [
-        Words("Period", periods, key="period"),
+        Words(capitalised(period_word(audit)), periods, key="period"),
         Words("Constraint", [result.comparison.describe() for result in results], key="constraint"),
         Numbers("Rows", np.array([part.rows for part in parts]), count, key="size"),
         MixedNumbers("Gap", list(map(_own_gap, results)), key="gap", interval_keys=ends_of("gap")),
@@ -177,7 +178,7 @@ def trend_table(audit: Measurement) -> Table:
         is_first = [period == breach for period in audit.periods for breach in by_constraint]
         is_shown = np.logical_or.accumulate(np.reshape(is_first, (-1, len(audit))))
         columns.append(Words(None, is_shown.ravel().tolist(), key="breach_shown"))
-    return Table("Each period", columns, index=("period",), text_columns=2)
+    return Table(f"Each {period_word(audit)}", columns, index=("period",), text_columns=2)
 
 
 def _own_gap(result: Result) -> Value:

@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol, TypeAlias, TypedDict, runtime_checkable
 
 from fairfront.auditing.drivers import score_unit
 from fairfront.auditing.measurement import Measurement
+from fairfront.auditing.period_order import are_segments
 from fairfront.core.attributes import UNNAMED
 from fairfront.core.coding import Values
 from fairfront.core.groups import GroupKey, Partition
@@ -140,6 +141,11 @@ class Names:
 
     def _value(self, column: ColumnName, value: Label) -> Label:
         return self.values.get(ColumnValue.of(column, value), value)
+
+
+def period_word(audit: Measurement) -> str:
+    """Return what one value of `by=` is called. Both kinds are tested alike."""
+    return "segment" if audit.periods and are_segments(audit.periods) else "period"
 
 
 NO_NAMES = Names()

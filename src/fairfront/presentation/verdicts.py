@@ -6,6 +6,7 @@ import numpy as np
 
 from fairfront.auditing.limit import Cause, Limit, Obstacle
 from fairfront.auditing.measurement import Measurement
+from fairfront.auditing.period_order import are_segments
 from fairfront.auditing.result import Result
 from fairfront.core.grouping import SMALL_GROUP_REMEDY, WEIGHTLESS_GROUPS
 from fairfront.core.types import Label
@@ -19,7 +20,7 @@ from fairfront.presentation.limit_figures import (
     tested_bound,
     written,
 )
-from fairfront.presentation.names import NO_NAMES, Names
+from fairfront.presentation.names import NO_NAMES, Names, period_word
 
 NO_GATE = "No tolerance was set, so nothing is tested, and this audit is no gate."
 UNEVEN_LABELS = (
@@ -42,7 +43,7 @@ def verdict_sentences(audit: Measurement, names: Names = NO_NAMES) -> list[str]:
         reasons = [_all_met(audit)]
     else:
         reasons = _breaches_over_time(audit, names)
-        if not (reasons and _only_runs_show_it(audit)):
+        if audit.breach is None or not _only_runs_show_it(audit):
             reasons += _unmet_limits(audit, names)
         reasons += _unmet_periods(audit, names)
     return [f"Verdict: {audit.verdict}.", *dict.fromkeys(reasons), coverage_sentence(audit)]
@@ -94,7 +95,7 @@ def coverage_sentence(audit: Measurement, rows: str = "rows") -> str:
 def _all_met(audit: Measurement) -> str:
     said = f"Every tolerance {holds(audit)}"
     if audit.periods:
-        said += ", in every period"
+        said += f", in every {period_word(audit)}"
     tested = [result for result in audit.results if result.constraint.has_tolerance]
     if not audit.trusting and any(result.is_approximate for result in tested):
         said += ", by approximate bounds"
@@ -107,11 +108,13 @@ def _breaches_over_time(audit: Measurement, names: Names) -> list[str]:
         if period is None:
             continue
         is_pooled = period == list(audit.periods)[-1] and audit.verdict_of(limit) == "breached"
-        evidence, verb = ("all the rows together", "have") if is_pooled else ("the periods so far", "always have")
-        sentences.append(
-            f"By {_periods([period])}, {evidence} show that {names.describe(limit.comparison)} does not {verb} "
-            f"{requirement(result, limit, names)}."
-        )
+        verb = "have" if is_pooled else "always have"
+        claim = f"{names.describe(limit.comparison)} does not {verb} {requirement(result, limit, names)}"
+        if not are_segments(audit.periods):
+            evidence = "all the rows together" if is_pooled else "the periods so far"
+            sentences.append(f"By {_periods([period])}, {evidence} show that {claim}.")
+        elif not is_pooled and audit.periods[period].verdict != "breached":  # those have sentences of their own
+            sentences.append(f"Taken together, the segments show that {claim}.")
     return sentences
 
 
@@ -169,7 +172,7 @@ def _causes(audit: Measurement, result: Result, limit: Limit, names: Names) -> l
         has_clusters = result.sums.measured[limit.kind].moments.clustered is not None
         causes.append(f"More {'clusters' if has_clusters else 'rows'} would narrow the bound.")
         if limit.verdict(audit.alpha) == "breached":
-            causes.append("With a test after every period, one may lie this far past the tolerance by chance.")
+            causes.append("Among so many tests, one may lie this far past the tolerance by chance.")
     return causes
 
 
@@ -275,7 +278,7 @@ def _obstacle_sentence(result: Result, limit: Limit, obstacle: Obstacle, names: 
             if not result.sums.coverage.with_group:
                 return "No row there has a group. Find their groups, or leave those rows out."
             if is_period:  # groups are formed on all the rows, so their size in one period does not count
-                return f"There are no rows to measure a rate of {groups} on. Use longer periods, or leave this one out."
+                return f"There are no rows to measure a rate of {groups} on. Merge it with another, or leave it out."
             remedy = "Add rows for them."
             if result.sums.coverage.missing_decision:
                 remedy = "Add rows for them, or fill in their decisions."

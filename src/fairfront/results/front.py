@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple, Unpack, overload
+from typing import TYPE_CHECKING, Literal, Unpack, overload
 
 import numpy as np
 import pandas as pd
@@ -103,8 +103,8 @@ class Front(Sequence[Point]):
     def __add__(self, other: "Front") -> "Front":
         """One front with the points and records of both, which must be of the same rows, columns and task."""
         record = self.record + other.record
-        tasks = zip(_TASK_WORDS, _task(self[0]), _task(other[0]), strict=True)
-        if differing := list(dict.fromkeys(words for words, own, its in tasks if own != its)):
+        own, its = _task(self[0]), _task(other[0])
+        if differing := [words for words in own if own[words] != its[words]]:
             raise InputError(
                 "Fronts can be added only with the same criterion, positive label, threshold and objective. These "
                 f"differ in their {series(differing)}. Where none was given, each front has its own model's, so give "
@@ -369,31 +369,14 @@ def _unfairness(point: Point) -> float:
     return float(np.nan_to_num(worst_excess(point.validation.limits()), posinf=0))
 
 
-class _Task(NamedTuple):
-    """What two searches must share for their points to be compared."""
-
-    constraints: list[Constraint]
-    groups: list[list[Label]]
-    pos_label: Label | None
-    objective: str
-    volume_or_threshold: float
-    cost_ratio: float
-    costs_by_row: Costs | None
-
-
-_TASK_WORDS = ["constraints", "groups", "pos_label", "objective", "threshold", "objective", "objective"]
-"""For each field of a `_Task`."""
-
-
-def _task(point: Point) -> _Task:
+def _task(point: Point) -> dict[str, object]:
+    """What two fronts must share to be added, by the words that name it."""
     audit, costs = point.audit, point.costs
-    volume_or_threshold = costs.volume or point.predictor.threshold or 0.0
-    return _Task(
-        constraints=audit.policy,
-        groups=[result.partition.column_names for result in audit.results],
-        pos_label=audit.pos_label,
-        objective=costs.name,
-        volume_or_threshold=round(volume_or_threshold, 9),
-        cost_ratio=round(costs.false_negative / costs.false_positive, 9),
-        costs_by_row=costs if costs.are_by_row else None,
-    )
+    cost_ratio = round(costs.false_negative / costs.false_positive, 9)
+    return {
+        "constraints": audit.policy,
+        "groups": [result.partition.column_names for result in audit.results],
+        "pos_label": audit.pos_label,
+        "objective": (costs.name, cost_ratio, costs if costs.are_by_row else None),
+        "threshold": round(costs.volume or point.predictor.threshold or 0.0, 9),
+    }
