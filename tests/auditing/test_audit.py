@@ -222,3 +222,34 @@ def test_jigsaws_final_score_is_the_competitions(background):
     groups = ff.Memberships(mentions, background=background)
     result = ff.audit(y, scores > 0.5, y_score=scores, sensitive_features=groups)
     assert result.jigsaw_score == result.to_dict()["jigsaw_score"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("classes", "columns"),
+    [([0, 1, 2], ["2", "1", "0"]), (["low", "mid", "high"], ["High", "Mid", "Low"]), ([False, True], ["1", "0"])],
+)
+def test_scores_are_read_by_their_columns_names_in_any_spelling(classes, columns):
+    code, group = np.random.default_rng(0).integers([len(classes), 2], size=(600, 2)).T
+    sure = 0.1 + (1 - 0.1 * len(classes)) * np.eye(len(classes))[code]
+    task = "multiclass" if len(classes) > 2 else None
+    scores = pd.DataFrame(sure[:, ::-1], columns=columns)
+    found = ff.audit(np.array(classes)[code], y_score=scores, sensitive_features=group, task=task)
+    assert found.accuracy == 1
+
+
+def test_bins_that_agree_to_six_digits_stay_apart_in_a_sum():
+    def part(seed):
+        day, decided = np.random.default_rng(seed).integers([20260101, 0], [20260129, 2], size=(900, 2)).T
+        return ff.audit(y_pred=decided, sensitive_features=day, bins=[20260108, 20260115, 20260122])
+
+    sizes = (part(0) + part(1)).by_group["size"]
+    assert sizes.index[1] == "20260108 to under 20260115" and len(sizes) == 4 and sizes.sum() == 1_800
+    with pytest.raises(ff.InputError, match="list of edges"):
+        ff.audit(y_pred=[0, 1], sensitive_features=[3, 7], bins=4)
+
+
+def test_an_undefined_rate_is_found_in_any_attribute():
+    y, first, second = np.random.default_rng(0).integers(2, size=(3, 400))
+    people = pd.DataFrame({"first": first, "second": np.where((y == 0) & (second == 1), "z", "a")})
+    both = [ff.Constraint("equalized_odds", on=name) for name in people]
+    assert ff.audit(y, first, sensitive_features=people, constraints=both).undefined["tpr"] == ["z"]

@@ -55,6 +55,11 @@ def test_a_run_shows_a_breach_that_no_one_period_does():
         (["Jan 2026", "Mar 2026"], "Feb 2026"),
         (["2026-01-31", "2026-03-31"], "2026-02-28"),
         (["2025Q4", "2026Q2"], "2026Q1"),
+        (["Q4 2025", "Q2 2026"], "Q1 2026"),
+        (["Q1 FY26", "Q3 FY26"], "Q2 FY26"),
+        (["4Q25", "2Q26"], "1Q26"),
+        (["FY2026-Q1", "FY2026-Q3"], "FY2026-Q2"),
+        ([2026.01, 2026.03], "2026.02"),
         (["2026-01-05/2026-01-11", "2026-01-19/2026-01-25"], "2026-01-12/2026-01-18"),
     ],
 )
@@ -64,6 +69,21 @@ def test_a_period_with_no_rows_does_not_pass(names, missing):
     assert list(audit.periods) == [names[0], missing, names[1]]
     assert audit.verdict == "inconclusive" and str(missing) in audit.finding()
     assert monitored(table, assume="idle_periods").verdict == "met"
+
+
+def test_periods_keep_their_rows_beside_a_missing_one():
+    audit = monitored(decisions([1, 0.4, 1], [2026.01, 2026.02, 2026.04]))
+    assert audit.breach == 2026.02 and [period.rows > 0 for period in audit.periods.values()] == [1, 1, 0, 1]
+
+
+def test_a_year_of_missing_weeks_does_not_pass():
+    audit = monitored(decisions([1, 1], ["2024-W52", "2026-W01"]))
+    assert audit.verdict == "inconclusive" and len(audit.periods) == 54
+
+
+def test_a_period_of_empty_text_is_a_missing_one():
+    with pytest.raises(ff.InputError, match="is missing on"):
+        monitored(decisions([1, 1, 1], ["2026-03", " ", "2026-01"]))
 
 
 def test_labels_that_are_late_hold_back_only_their_own_periods():

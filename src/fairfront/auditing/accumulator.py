@@ -74,8 +74,7 @@ def _can_calibrate(survey: Survey, partition: Partition) -> bool:
         return False
     if any(batch.weights.pool is not None and batch.weights.has_clusters for batch in survey.batches):
         return False
-    scores = survey.summaries.values
-    return scores.low >= 0 and scores.high <= 1 and not survey.summaries.unscored
+    return survey.summaries.values.are_probabilities and not survey.summaries.unscored
 
 
 class _Accumulator:

@@ -189,7 +189,7 @@ def _in_partition(sums: GroupSums, partition: Partition) -> GroupSums:
         has_rows = scores.by_label[:, 0].any(axis=1, keepdims=True)
         scores = replace(scores, auc=np.where(has_rows, scores.auc, np.nan))
     if persons is not None:
-        persons = Persons(**{name: spread(array) for name, array in vars(persons).items() if array is not None})
+        persons = Persons(**{name: spread(array) for name, array in vars(persons).items()})
     return replace(
         sums,
         measured={kind: Measured(of_moments(own.moments), of_scale(own.scale)) for kind, own in sums.measured.items()},

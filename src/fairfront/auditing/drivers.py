@@ -17,7 +17,7 @@ from fairfront.core.columns import as_weights, check_rows_match
 from fairfront.core.constraints import Constraint
 from fairfront.core.findings import Statements, refuse_stated_copies
 from fairfront.core.grouping import Grouping
-from fairfront.core.groups import Groups, slope_counts
+from fairfront.core.groups import Groups
 from fairfront.core.links import Link
 from fairfront.core.policy import Comparison, read_policy
 from fairfront.core.target import Binary, Number, Target
@@ -190,10 +190,7 @@ def _memberships(groups: Groups, weights: np.ndarray) -> tuple[np.ndarray, np.nd
     """What each pattern counts for in each column, and each row's pattern. A row with probabilities is its own."""
     if groups.chances is None:
         return groups.patterns.members.toarray().astype(float), groups.pattern
-    entries = groups.entries(slope_counts(groups.chance_products(weights)))
-    members = np.zeros((len(weights), entries.columns))
-    members[entries.row, entries.column] = entries.count
-    return members[:, :-1], np.arange(len(weights))
+    return groups.estimated_shares(weights), np.arange(len(weights))
 
 
 def _references(comparison: Comparison, sizes: np.ndarray) -> np.ndarray:

@@ -120,7 +120,7 @@ def find(X: pd.DataFrame, served: Served, most: int, least_rows: int, confidence
 
 
 def _binned(name: str, column: pd.Series, clusters: np.ndarray | None) -> BinnedColumn:
-    """With clusters, one row of each sets the bins, so that no bin is one person's."""
+    """With clusters, a value counts once for each cluster that has it, so that no bin is one person's."""
     codes, values = pd.factorize(column)
     size = min(2 * len(values) + 4, FEW_VALUES) if BINS / 2 < len(values) <= FEW_VALUES else BINS
     if clusters is None:

@@ -94,9 +94,6 @@ class Histogram:
     def _where(self, kept: np.ndarray) -> "Histogram":
         return Histogram(self.column[kept], self.label[kept], self.value[kept], self.is_tie[kept], self.sums[kept])
 
-    def emptied(self) -> "Histogram":
-        return self._where(np.zeros(0, dtype=np.intp))
-
     def in_columns(self, new_column: np.ndarray) -> "Histogram":
         return Histogram(new_column[self.column], self.label, self.value, self.is_tie, self.sums)
 

@@ -19,7 +19,11 @@ _DAY = r"\d{4}-\d\d-\d\d"
 _CUT_NAMES = {"day": _DAY, "week": f"{_DAY}/{_DAY}", "month": r"\d{4}-\d\d", "quarter": r"\d{4}Q\d"}
 _MONTH_FORMS = ("%Y-%m", "%Y/%m", "%Y.%m", "%Y%m", "%m/%Y", "%m-%Y", "%b %Y", "%B %Y", "%b-%Y", "%b-%y", "%b", "%B")
 _DAY_FORMS = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S", "%Y-%m-%d %H:%M:%S+00:00")
-_QUARTER = r"(\d{4})([- ]?Q)([1-4])"
+_QUARTERS = (
+    r"(?P<start>\D*)(?P<year>\d{4})(?P<middle>\W*[Qq])(?P<quarter>[1-4])",
+    r"(?P<start>[Qq])(?P<quarter>[1-4])(?P<middle>\D*)(?P<year>\d{4}|\d\d)",
+    r"(?P<start>)(?P<quarter>[1-4])(?P<middle>[Qq]\W*)(?P<year>\d{4}|\d\d)",
+)
 _NUMBERED_WEEK = r"(\d{4}|)(\W*[Ww](?:k|eek|EEK)?\W*)(\d\d?)"
 _YEARS = range(1900, 2101)
 """Other numbers in the place of a year are codes."""
@@ -84,7 +88,9 @@ def whole_calendar(names: Sequence[Label]) -> list[Label]:
     limits.check_limit(len(calendar), limits.PERIODS, "periods", remedy)
     if calendar == texts:
         return list(names)
-    return [int(text) if isinstance(names[0], int) else text for text in calendar]
+    given = dict(zip(texts, names))
+    are_whole = all(isinstance(name, int) for name in names)
+    return [given.get(text, int(text) if are_whole else text) for text in calendar]
 
 
 def _parsed(texts: Sequence[str], forms: Sequence[str]) -> tuple[list[datetime], str] | None:
@@ -120,13 +126,19 @@ def _months(texts: Sequence[str]) -> list[str] | None:
 
 
 def _quarters(texts: Sequence[str]) -> list[str] | None:
-    parts = pd.Series(texts, dtype=object).str.extract(f"^{_QUARTER}$")
-    if parts.isna().any(axis=None) or parts[1].nunique() > 1:
-        return None
-    numbers = 4 * parts[0].astype(int) + parts[2].astype(int) - 1
-    if not numbers.is_monotonic_increasing:
-        return None
-    return [f"{number // 4}{parts[1][0]}{number % 4 + 1}" for number in range(numbers.min(), numbers.max() + 1)]
+    """Such as "2026Q3", "Q3 2026", "Q3 FY26" or "3Q26"."""
+    for form in _QUARTERS:
+        parts = pd.Series(texts, dtype=object).str.extract(f"^{form}$")
+        if parts.isna().any(axis=None) or len(set(zip(parts.start, parts.middle, parts.year.str.len()))) > 1:
+            continue
+        numbers = 4 * parts.year.astype(int) + parts.quarter.astype(int) - 1
+        if not numbers.is_monotonic_increasing:
+            return None
+        years, quarters = np.divmod(np.arange(numbers.min(), numbers.max() + 1), 4)
+        calendar = pd.DataFrame({"start": parts.start[0], "middle": parts.middle[0], "quarter": quarters + 1})
+        calendar["year"] = [f"{year:0{len(parts.year[0])}}" for year in years]
+        return ["".join(row) for row in calendar[parts.columns].astype(str).to_numpy()]
+    return None
 
 
 def _weeks(texts: Sequence[str]) -> list[str] | None:
@@ -157,6 +169,8 @@ def _numbered_weeks(texts: Sequence[str]) -> list[str] | None:
     for ((year, word, week), (next_year, _, next_week)), text in zip(pairwise(parts.to_numpy()), texts[1:]):
         is_new_year = next_year != year or int(next_week) < int(week)
         between = [(year, own) for own in range(int(week) + 1, _WEEKS + 1 if is_new_year else int(next_week))]
+        if year:
+            between += [(own, week) for own in range(int(year) + 1, int(next_year)) for week in range(1, _WEEKS + 1)]
         between += [(next_year, own) for own in range(1, int(next_week)) if is_new_year]
         calendar += [f"{own_year}{word}{own:0{width}}" for own_year, own in between] + [text]
     return calendar if len(set(calendar)) == len(calendar) else None

@@ -11,7 +11,7 @@ import pandas as pd
 from fairfront.auditing.measurement import Cut
 from fairfront.auditing.thresholds import MEDIAN, check_ties, cut_with_share_above, share_above, threshold_name
 from fairfront.core.attributes import SUM_SLACK, Attributes
-from fairfront.core.columns import distinct
+from fairfront.core.columns import distinct, spelling
 from fairfront.core.findings import Statement, Statements
 from fairfront.core.groups import Groups
 from fairfront.core.labels import (
@@ -161,11 +161,15 @@ def read_predictions(rows: AuditedRows, options: LabelOptions, needs_decisions: 
     if rows.predicted is None or labels.isin([0, 1]).any():
         _check_both_words_came(rows.truth, options.pos_label)
     target = read_target(labels, options.pos_label, options.label_threshold, options.task)
-    y = np.full(len(rows.counts), -1, np.int8) if rows.truth is None else target.encode(rows.truth, "y_true")
+    y = _label_codes(rows, target)
     if isinstance(target, Binary):
         return _of_two_classes(rows, options, target, y, labels, needs_decisions)
     options.refuse_cut("with several classes the likeliest is decided")
     return _of_several_classes(rows, target, y)
+
+
+def _label_codes(rows: AuditedRows, target: Target) -> np.ndarray:
+    return np.full(len(rows.counts), -1, np.int8) if rows.truth is None else target.encode(rows.truth, "y_true")
 
 
 def _of_labels_alone(rows: AuditedRows, options: LabelOptions) -> Predictions:
@@ -194,7 +198,7 @@ def _of_stated_decisions(rows: AuditedRows, options: LabelOptions) -> Prediction
     target = read_target(labels, options.pos_label, options.label_threshold, Binary.task)
     assert isinstance(target, Binary)
     target.require_positive("Reading the positive decisions")
-    y = np.full(len(rows.counts), -1, np.int8) if rows.truth is None else target.encode(rows.truth, "y_true")
+    y = _label_codes(rows, target)
     code_of_flag = np.array([1 - target.positive_code, target.positive_code, -1], dtype=np.int8)
     column = _positive_column(rows, target) if rows.score_columns else None
     if column is not None:
@@ -248,7 +252,7 @@ def _of_several_classes(rows: AuditedRows, target: Target, y: np.ndarray) -> Pre
     assert rows.chunk.scores is not None
     differing = round(rows.counts @ (_likeliest(rows.chunk.scores, order) != decisions))
     note = f"The figures are those of y_pred, which is not the likeliest class of y_score on {differing:,} rows."
-    return Predictions(target, y, decisions, notes=[note])
+    return Predictions(target, y, decisions, notes=[note] if differing else [])
 
 
 def _class_order(target: Target, columns: Sequence[ColumnName]) -> np.ndarray:
@@ -258,9 +262,22 @@ def _class_order(target: Target, columns: Sequence[ColumnName]) -> np.ndarray:
             f"With {len(target.classes)} classes, y_score needs one column for each. If it scores some of them against "
             "the rest, list those in pos_label= (--positive, repeated)."
         )
-    if set(columns) == set(target.classes):
-        return np.array([target.classes.index(name) for name in columns])  # type: ignore[arg-type]
-    return np.argsort(target.classes)
+    named = _named_classes(columns, target)
+    return np.argsort(target.classes) if named is None else np.array(named)
+
+
+def _named_classes(columns: Sequence[ColumnName], target: Target) -> list[int] | None:
+    """The code of each column's class, if they are named after the classes: exactly, or in another spelling."""
+    for key in (lambda name: name, _class_spelling):
+        codes = {key(label): code for code, label in enumerate(target.classes)}
+        if len(columns) == len(codes) == len(target.classes) and set(map(key, columns)) == codes.keys():
+            return [codes[key(name)] for name in columns]
+    return None
+
+
+def _class_spelling(name: object) -> str:
+    text = spelling(name)
+    return {"false": "0", "true": "1"}.get(text, text)
 
 
 def _likeliest(scores: np.ndarray, class_order: np.ndarray) -> np.ndarray:
@@ -301,14 +318,10 @@ def _positive_column(rows: AuditedRows, target: Binary) -> int:
             "The two columns of y_score do not sum to 1, so they are not one model's probabilities. Pass two "
             'models as y_score={"a": first, "b": second}, or one score of the positive label.'
         )
-    if _are_named(columns, target):
-        return columns.index(target.pos_label)
+    if named := _named_classes(columns, target):
+        return named.index(target.positive_code)
     second_label = max(target.classes, key=lambda label: (isinstance(label, str), label))
     return int(second_label == target.pos_label)
-
-
-def _are_named(columns: Sequence[ColumnName], target: Binary) -> bool:
-    return len(columns) == 2 and all(name in target.classes for name in columns)
 
 
 def _score_summaries(chunk: Chunk, y: np.ndarray, column: int) -> list[Summary]:
@@ -324,7 +337,7 @@ def _score_summaries(chunk: Chunk, y: np.ndarray, column: int) -> list[Summary]:
 
 def _oriented(target: Binary, rows: AuditedRows, towards_second: float, stated: Statements) -> Binary:
     """Where nobody named the positive label, it is the one whose scores are clearly higher."""
-    if _are_named(rows.score_columns, target) and target.classes != [0, 1]:
+    if _named_classes(rows.score_columns, target) and target.classes != [0, 1]:
         return target
     towards_positive = towards_second if target.positive_code else -towards_second
     if target.assumed and len(rows.score_columns) == 1:
@@ -339,7 +352,7 @@ def _oriented(target: Binary, rows: AuditedRows, towards_second: float, stated: 
 
 def _cut(rows: AuditedRows, options: LabelOptions, column: int, scores: Summary, needed: bool) -> Cut | None:
     threshold = options.threshold
-    if threshold is None and (scores.low < 0 or scores.high > 1):
+    if threshold is None and not scores.are_probabilities:
         if not needed and not options.inclusive:
             return None
         raise InputError(

@@ -15,7 +15,7 @@ from fairfront.auditing.predictions import AuditedRows, Chunk, LabelOptions, Pre
 from fairfront.auditing.sums import GroupSums
 from fairfront.core.attributes import Attributes, Memberships
 from fairfront.core.calibration import check_calibrated_in_parts
-from fairfront.core.columns import plain, spelling
+from fairfront.core.columns import distinct, plain, spelling
 from fairfront.core.constraints import Constraint, ConstraintsLike, as_constraints, check_unknown_limits
 from fairfront.core.criteria import PARITY
 from fairfront.core.findings import refuse_stated_copies, stated_notes
@@ -169,7 +169,7 @@ def _grouping_record(grouping: Grouping, attributes: Attributes) -> Json:
 def _spellings(labels: PositiveLabel | None) -> list[str] | None:
     if labels is None:
         return None
-    return sorted({str(spelling(label)) for label in (labels if isinstance(labels, list | tuple | set) else [labels])})
+    return sorted(set(map(spelling, pd.Series(list(labels) if isinstance(labels, set) else labels, dtype=object))))
 
 
 def _notes_on_weights(batch: Batch) -> list[str]:
@@ -216,7 +216,7 @@ def _kinds(whole: Survey, predictions: Predictions, constraints: Sequence[Constr
             raise InputError(f"y_score is missing on {unscored:,} rows that have a decision.")
         return kinds
     scores = whole.summaries.values
-    if any(each.kind(whole.target) is CALIBRATION for each in of_values) and (scores.low < 0 or scores.high > 1):
+    if any(each.kind(whole.target) is CALIBRATION for each in of_values) and not scores.are_probabilities:
         raise InputError(
             f"calibration_error needs probabilities, and y_score runs from {scores.low:g} to {scores.high:g}."
         )
@@ -235,7 +235,7 @@ def _check_probabilities_by_period(partitions: Sequence[Groups], by: pd.Series, 
 
 
 def _by_period(by: pd.Series, chunk: Chunk) -> dict[Label, Chunk]:
-    is_blank = by.isna().to_numpy()
+    is_blank = distinct(by)[0] < 0
     if is_blank.any():
         blank = np.maximum(chunk.weights.rows, 1) @ is_blank
         raise InputError(

@@ -98,7 +98,7 @@ class ScoreSums:
 
     def __init__(self, survey: Survey, part: int, groups: int) -> None:
         values = survey.summaries.values
-        self._are_probabilities = values.low >= 0 and values.high <= 1
+        self._are_probabilities = values.are_probabilities
         self._marks = _marks(survey, part)
         # A score's rank is odd at a mark and even between two. Without marks, it counts the lower distinct scores.
         ranks = _scored_lines(survey) if self._marks is None else 2 * len(self._marks) + 1

@@ -22,6 +22,7 @@ from fairfront.core.columns import (
     check_rows_match,
     distinct,
     equals_any,
+    numbers_among,
     plain,
     spelling,
 )
@@ -48,9 +49,7 @@ class CellRules:
 
     @property
     def unknown_numbers(self) -> list[float]:
-        return sorted(
-            pd.to_numeric(pd.Series(list(self.unknown), dtype=object), errors="coerce").dropna().astype(float)
-        )
+        return sorted(numbers_among(self.unknown).tolist())
 
     def is_unknown(self, value: object) -> bool:
         return spelling(plain(value)) in self.unknown
@@ -141,8 +140,11 @@ class Labels(Attribute):
             return distinct(column)
         edges = np.unique(as_numbers(rules.bins, "bins"))
         numbers = as_numbers(column, f"The binned group column {column.name!r}", edges)
-        between = [f"{low:g} to under {high:g}" for low, high in pairwise(edges)]
-        names = [f"under {edges[0]:g}", *between, f"{edges[-1]:g} and over"]
+        written = [f"{edge:g}" for edge in edges]
+        if len(set(written)) < len(written):  # six digits do not tell them apart, as with dates such as 20260108
+            written = [np.format_float_positional(edge, trim="-") for edge in edges]
+        between = [f"{low} to under {high}" for low, high in pairwise(written)]
+        names = [f"under {written[0]}", *between, f"{written[-1]} and over"]
         return np.where(np.isnan(numbers), -1, np.searchsorted(edges, numbers, side="right")), names
 
     def _check_single_values(self) -> None:

@@ -79,6 +79,11 @@ class _Keys(NamedTuple):
     rows: np.ndarray
 
 
+def cell_keys(groups: JointGroups, target: Target, y: np.ndarray) -> np.ndarray:
+    """Each row's key, from its groups and its label."""
+    return groups.pattern * len(target.terms) + target.label_codes(y)
+
+
 @dataclass(frozen=True)
 class Cells:
     """The cells of a policy on some rows. Rows with the same groups and label share a key, so the tables are small.
@@ -115,7 +120,7 @@ class Cells:
         loss_unit = float(np.nanvar(y)) if any(kind.gap_in_label_units for kind in kinds) else 1.0
 
         labels = len(target.terms)
-        key = groups.pattern * labels + target.label_codes(y)
+        key = cell_keys(groups, target, y)
         terms = np.hstack([np.broadcast_to(k.terms(target), (labels, k.steering_columns(target), 2)) for k in kinds])
         keys = _Keys(
             terms=np.tile(terms, (groups.pattern_count, 1, 1)),

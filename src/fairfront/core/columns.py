@@ -139,9 +139,18 @@ def as_offset(values: ColumnLike, rows: int) -> np.ndarray:
     return offset
 
 
+def with_offset(scores: np.ndarray, offset: ColumnLike) -> np.ndarray:
+    return scores if offset is None else scores + as_offset(offset, len(scores))[:, None]
+
+
+def numbers_among(texts: Iterable[object]) -> np.ndarray:
+    """The numbers that some of the texts or values spell."""
+    return pd.to_numeric(pd.Series(list(texts), dtype=object), errors="coerce").dropna().to_numpy(dtype=float)
+
+
 def equals_any(column: pd.Series, texts: Iterable[object]) -> np.ndarray:
     """A mask of the numbers that one of the texts or values spells."""
-    wanted = pd.to_numeric(pd.Series(list(texts), dtype=object), errors="coerce").dropna().to_numpy(dtype=float)
+    wanted = numbers_among(texts)
     return np.isin(as_numbers(column, str(column.name), wanted), wanted)
 
 

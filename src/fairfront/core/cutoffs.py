@@ -93,7 +93,11 @@ def _of_stratum(values: np.ndarray, reach: np.ndarray, peaks: np.ndarray) -> np.
         return np.array([rounded_up(values[0]) if len(values) else 0.0])
     after = np.union1d(starts[1:], values.searchsorted(peaks, side="right"))
     after = after[after < len(values)]
-    below, above = values[after - 1], values[after]
+    return midway(values[after - 1], values[after])
+
+
+def midway(below: np.ndarray, above: np.ndarray) -> np.ndarray:
+    """Cuts between pairs of scores. Rounding never puts one on the higher score."""
     middle = below + (above - below) / 2
     return np.where(middle < above, middle, below)
 

@@ -1,4 +1,4 @@
-"""The rules that turn scores into what the user gets. Nothing else knows a cut-off, its tie rule or its label.
+"""The rules that turn scores into what the user gets. Nothing else knows a model's cut-off or its tie rule.
 
 Scores have the shape (rows, outputs). Outcomes have the shape (rows, outcomes), and are what rates are measured on.
 Either may have a leading axis of models.

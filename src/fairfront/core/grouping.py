@@ -49,6 +49,11 @@ class Grouping:
     named: frozenset[GroupKey] = frozenset()
     """A front's own groups, which new rows keep apart however few they have."""
 
+    def __post_init__(self) -> None:
+        each = self.bins.values() if isinstance(self.bins, Mapping) else [self.bins]
+        if self.bins is not None and any(map(np.isscalar, each)):
+            raise InputError("bins takes a list of edges, such as bins=[25, 60], and not one number.")
+
     def record(self) -> Json:
         """The user's options, as plain values."""
         bins: dict[ColumnName, list[float]] | list[float] | None = None

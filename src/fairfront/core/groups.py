@@ -291,6 +291,13 @@ class Groups:
         row = np.repeat(row, used.sum(axis=1))
         return Entries.with_everyone(row, column[used], count[used], columns, rows)
 
+    def estimated_shares(self, weights: np.ndarray) -> np.ndarray:
+        """Shape (rows, columns): what each row counts for in each group's two estimates."""
+        entries = self.entries(slope_counts(self.chance_products(weights)))
+        shares = np.zeros((len(weights), entries.columns))
+        shares[entries.row, entries.column] = entries.count
+        return shares[:, :-1]
+
 
 def slope_counts(chance_products: np.ndarray) -> np.ndarray:
     """For each sure group, the matrix that turns a row's chances into what it counts for in each slope estimate.

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fairfront.core.coding import Coding, examples_of
-from fairfront.core.groups import Groups, Partition, slope_counts
+from fairfront.core.groups import Groups, Partition
 from fairfront.core.types import Label
 
 _CHANCE_LEVELS = 12
@@ -93,7 +93,4 @@ class JointGroups:
         weight = np.bincount(self.pattern, weights, self.pattern_count)
         sums = [np.bincount(self.pattern, weights * column, self.pattern_count) for column in groups.chances.T]
         means = replace(groups, pattern=own, chances=np.transpose(sums) / np.where(weight > 0, weight, 1)[:, None])
-        entries = means.entries(slope_counts(means.chance_products(weight)))
-        shares = np.zeros((self.pattern_count, entries.columns))
-        shares[entries.row, entries.column] = entries.count
-        return shares[:, :-1]
+        return means.estimated_shares(weight)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fairfront.core.cutoffs import levels_of
+from fairfront.core.cutoffs import levels_of, midway
 from fairfront.core.groups import Partition
 from fairfront.core.moments import Moments
 from fairfront.core.rates import TERMS
@@ -45,9 +45,7 @@ def _edges(score: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
     middle_rank = (np.cumsum(totals) - totals / 2) / (totals.sum() or 1)
     first = np.searchsorted(middle_rank * SCORE_BINS + _ROUNDING, np.arange(1, SCORE_BINS))
     padded = np.concatenate([[-1.0], values, [2.0]])
-    below, above = padded[first], padded[first + 1]
-    middle = below + (above - below) / 2
-    return np.where(middle < above, middle, below)
+    return midway(padded[first], padded[first + 1])
 
 
 def binned_moments(lines: ScoredLines, edges: np.ndarray, partition: Partition) -> Moments:

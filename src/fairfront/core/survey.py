@@ -106,6 +106,10 @@ class Summary:
     moving_together: float = 1.0
     """How many rows a cluster's are worth in the variance. An extreme row is taken to come with as many like it."""
 
+    @property
+    def are_probabilities(self) -> bool:
+        return self.low >= 0 and self.high <= 1
+
     @classmethod
     def of(cls, numbers: np.ndarray, weights: RowWeights) -> "Summary":
         """Numbers that are NaN are left out."""
