@@ -1,6 +1,7 @@
 """How one column was read at fit, and how new values are read in the same way."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Final, Literal, NamedTuple, TypeAlias
@@ -10,6 +11,7 @@ import pandas as pd
 
 from fairfront.core.columns import distinct, plain, spelling
 from fairfront.core.types import ColumnName, Label
+from fairfront.data.category_types import READERS
 from fairfront.errors import InputError, listing
 
 ColumnKind: TypeAlias = Literal["number", "date", "duration", "category", "unused"]
@@ -69,6 +71,8 @@ class Column:
     shares: list[float] = field(default_factory=list)
     """The share of the rows for each of those, or of the categories, and then for gaps. Formats 1 and 2 have none."""
     categories: list[Label] = field(default_factory=list)
+    category_type: str = ""
+    """The type of the objects whose texts the categories are, if it is among `READERS`."""
     complete: bool = False
     """The categories are those of a pandas dtype: all of them, in its order."""
     exact: bool = False
@@ -152,7 +156,7 @@ class Column:
     def _in_own_dtype(self, numbers: pd.Series) -> pd.Series:
         try:
             typed = numbers.astype(self.dtype or float)
-        except (ValueError, TypeError):
+        except (ValueError, TypeError, NotImplementedError):
             return numbers
         loses_nothing = typed.dtype.kind == "f" or typed.astype(float).equals(numbers)
         return typed if loses_nothing else numbers
@@ -203,26 +207,38 @@ class Column:
         numbers = self.numbers(values).to_numpy(dtype=float, na_value=np.nan)
         return self.from_numbers(pd.Series(numbers, values.index))
 
+    @cached_property
+    def _own_categories(self) -> list[object]:
+        """As the model met them."""
+        if not self.category_type:
+            return list(self.categories)
+        return [READERS[self.category_type](str(text)) for text in self.categories]
+
     def _restore_categories(self, values: pd.Series) -> pd.Series:
         codes, uniques = pd.factorize(values)
         found = uniques.tolist()
+        categories = self._own_categories.copy()
         respelt = []
         for value in found:
             code = self._code(plain(value))
-            respelt.append(self.categories[code] if code >= 0 else value)
+            if code >= 0 and not isinstance(value, str) and categories[code] == str(value):
+                categories[code] = value  # an object of any other type is known by its text
+            respelt.append(categories[code] if code >= 0 else value)
 
         has_own_dtype = self.dtype in (None, dtype_name(values))
-        has_own_spellings = has_own_dtype and respelt == [plain(value) for value in found]
-        if has_own_spellings and (not self.complete or values.cat.categories.tolist() == self.categories):
+        has_own_spellings = has_own_dtype and respelt == found
+        if has_own_spellings and (not self.complete or values.cat.categories.tolist() == categories):
             return values
 
         if self.dtype not in (CATEGORY, ORDERED):
-            cells = np.array([*respelt, np.nan], dtype=object)[codes]
-            return pd.Series(cells, values.index, dtype=self.dtype or object)
-        categories = pd.Index(list(dict.fromkeys([*self.categories, *respelt])))  # new values come last
-        code_of_value = categories.get_indexer(pd.Index(respelt, dtype=object))
-        codes = np.append(code_of_value, MISSING)[codes]
-        return pd.Series(pd.Categorical.from_codes(codes, categories, ordered=self.dtype == ORDERED), values.index)
+            cells = pd.Series([*respelt, np.nan], dtype=object).to_numpy()[codes]
+            with suppress(TypeError, NotImplementedError):  # pandas cannot read the names of some of Arrow's types
+                return pd.Series(cells, values.index, dtype=self.dtype or object)
+            return pd.Series(cells, values.index, dtype=object)
+        code_of = {value: code for code, value in enumerate(dict.fromkeys([*categories, *respelt]))}  # new ones last
+        codes = np.array([*map(code_of.get, respelt), MISSING])[codes]
+        listed = pd.Index(list(code_of), tupleize_cols=False)
+        return pd.Series(pd.Categorical.from_codes(codes, listed, ordered=self.dtype == ORDERED), values.index)
 
     def made_up(self, order: np.ndarray, far: bool) -> pd.Series:
         """Synthetic values: the categories or the quantiles, and a gap if the fit had any.

@@ -7,7 +7,6 @@ from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
-from numpy.typing import DTypeLike
 from scipy import sparse
 
 from fairfront import limits
@@ -221,7 +220,12 @@ def has_columns(X: Features) -> bool:
     return is_table(X) and (isinstance(X, pd.DataFrame) or X.shape[1] <= _WIDEST_ARRAY)
 
 
-def as_matrix(X: Features, dtype: DTypeLike | None = None) -> Matrix:
+def is_slow(X: Features) -> bool:
+    """Whether the rows are datasets' items, texts or images, which their models score slowly."""
+    return isinstance(X, LazyRows | pd.Series) or len(X.shape) > 2
+
+
+def as_matrix(X: Features) -> Matrix:
     """Features for a model that reads only finite numbers."""
     if isinstance(X, LazyRows):
         raise InputError("The model reads an array or a table, and X is a torch dataset.")
@@ -229,13 +233,13 @@ def as_matrix(X: Features, dtype: DTypeLike | None = None) -> Matrix:
         table = pd.DataFrame(X).infer_objects()
         if words := [name for name, column in table.items() if not _holds_numbers(column)]:
             raise InputError(f"The model reads numbers only, and {listing(words)} holds other values. Encode it first.")
-        X = table.to_numpy(dtype=dtype or float, na_value=np.nan)
+        X = table.to_numpy(dtype=float, na_value=np.nan)
     if X.dtype.kind not in "biuf":
         raise InputError("The model reads numbers only, and X holds other values. Encode them first.")
     values = np.asarray(X.data if sparse.issparse(X) else X)
     if values.size and not np.isfinite([values.min(), values.max()]).all():
         raise InputError("X holds missing (NaN) or infinite values, which this model cannot read.")
-    return X if dtype is None else X.astype(dtype, copy=False)
+    return X
 
 
 def _holds_numbers(column: pd.Series) -> bool:

@@ -10,6 +10,7 @@ from scipy import sparse
 from fairfront.core.columns import distinct, plain, spelling
 from fairfront.core.findings import Statement, Statements, settle
 from fairfront.core.types import ColumnName, Json
+from fairfront.data.category_types import category_type
 from fairfront.data.checks.new_rows import LEAST_CHECKED_ROWS, changed_columns
 from fairfront.data.column_schema import (
     CATEGORY,
@@ -66,6 +67,7 @@ _SAVED_FIELDS = (
     "usual",
     "shares",
     "categories",
+    "category_type",
     "complete",
     "exact",
     "new_share",
@@ -268,7 +270,7 @@ def _with_categories(
     categories = [found[place] for place in kept]
 
     in_dtype = values.cat.categories.tolist() if column.dtype in (CATEGORY, ORDERED) else []
-    complete = bool(in_dtype) and set(in_dtype) == set(categories)
+    complete = bool(in_dtype) and set(map(plain, in_dtype)) == set(categories)
     texts = {str(value) for value in found}
     for other in others:
         texts.update(str(value) for value in distinct(other)[1])
@@ -279,6 +281,7 @@ def _with_categories(
         reason="" if categories else why_none,
         gaps=bool((codes < 0).any()),
         categories=[plain(value) for value in in_dtype] if complete else categories,
+        category_type=category_type(in_dtype or values.dropna().drop_duplicates().tolist()) if as_given else "",
         complete=complete,
         exact=len(spellings) < len(texts),
     )

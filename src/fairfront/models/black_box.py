@@ -99,7 +99,7 @@ class BlackBox(EstimatorFacts, lightgbm_trees.LightGBMTrees, Boostable):
         if isinstance(model, str):
             if not form.fits_one_column:
                 raise InputError("One column cannot score several classes. Pass a function from X to probabilities.")
-            return cls(None, model, encoder, task=task)._with_range(features, rows)
+            return cls(None, model, encoder, task=task)._with_range(rows)
 
         if method is None:
             method = _first_method(model, form.methods)
@@ -110,9 +110,9 @@ class BlackBox(EstimatorFacts, lightgbm_trees.LightGBMTrees, Boostable):
         is_misnamed = method == "predict_proba" and (answers.min() < 0 or answers.max() > 1)
         margins = is_misnamed or method == "decision_function"
         black_box = replace(black_box, margins=margins, answers_in_float32=answers.dtype == np.float32)
-        return black_box._with_range(features, rows)
+        return black_box._with_range(rows)
 
-    def _with_range(self, features: Features, rows: CodedRows) -> "BlackBox":
+    def _with_range(self, rows: CodedRows) -> "BlackBox":
         """A regressor with the link that it states, or else with the range of its labels if none is negative."""
         if rows.target.has_decisions:
             return self
@@ -360,6 +360,8 @@ def _estimator_contributions(estimator: UserModel, features: Features) -> np.nda
     if isinstance(adapter_inside := adapter_of(estimator), LibraryTrees):
         with suppress(InputError):
             return adapter_inside.contributions(features)
-    if hasattr(estimator, "coef_"):
+    # A support vector classifier has coefficients for each pair of classes.
+    is_by_pairs = hasattr(estimator, "support_") and len(getattr(estimator, "classes_", ())) > 2
+    if hasattr(estimator, "coef_") and not is_by_pairs:
         return linear_terms(estimator, features)
     return None

@@ -143,6 +143,7 @@ class Booster(EstimatorFacts, LibraryTrees):
                 kind=CATEGORY,
                 dtype=ORDERED if column.dtype == ORDERED else CATEGORY,
                 categories=[plain(category) for category in categories],
+                category_type="",
                 complete=True,
                 exact=column.exact or some_differ_in_spelling_only,
             )

@@ -7,8 +7,7 @@ from numpy.typing import ArrayLike
 from fairfront.core.links import Link
 from fairfront.core.target import Number
 from fairfront.core.types import UserModel
-from fairfront.data.datasets import LazyRows
-from fairfront.data.rows import Features, is_table, sample_rows, take
+from fairfront.data.rows import Features, is_slow, is_table, sample_rows, take
 from fairfront.errors import InputError
 from fairfront.models.black_box import BlackBox
 from fairfront.models.corrections import Corrected
@@ -37,8 +36,7 @@ _NEARLY_NONE = 1e-3
 
 def checked_rows(X: Features) -> Features:
     """Some rows of `X`, among them each column's extremes, a missing value, and each of its categories."""
-    is_slow = isinstance(X, LazyRows | pd.Series) or len(X.shape) > 2
-    count = _CHECKED_ITEMS if is_slow else CHECKED_ROWS
+    count = _CHECKED_ITEMS if is_slow(X) else CHECKED_ROWS
     rows = [np.linspace(0, X.shape[0] - 1, count).astype(int)]
     if is_table(X):
         table = pd.DataFrame(take(X, slice(0, _COVERED_ROWS)))

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from fairfront.core.links import Link
+from fairfront.core.target import Number
 from fairfront.core.types import Json
 from fairfront.data.encoding import TableEncoder
 from fairfront.models.predictor import Predictor
@@ -44,7 +45,7 @@ def decision_record(predictor: Predictor) -> Json:
             "rule": "The model scores each of classes. The first highest is the decision.",
             "classes": target.classes,
         }
-    elif is_raw and predictor.base.link is Link.LOG:
+    elif is_raw and isinstance(target, Number) and target.link is Link.LOG:
         record = {"rule": "The exponential of the model's output is the predicted number.", "link": Link.LOG.value}
     else:
         record = {"rule": "The model gives the predicted number."}

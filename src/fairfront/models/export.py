@@ -25,7 +25,7 @@ from fairfront.optional import require
 
 _WEIGHTS_SUFFIXES = (".safetensors", ".pt", ".pth", ".onnx")
 """Under any other name, a model that reads tokens is exported as a folder."""
-_MISSING_RULE = "In each column of missing, those values stand for a gap. Make them NaN before the model reads them."
+_MISSING_RULE = "In each column of missing_by_column, those values stand for a gap. Make them NaN for the model."
 
 
 def export(predictor: Predictor, path: str | os.PathLike[str], file_reading: Json) -> list[Path]:
@@ -51,7 +51,7 @@ def export(predictor: Predictor, path: str | os.PathLike[str], file_reading: Jso
         write = write_correction if isinstance(predictor.base, BlackBox) else _write_model
         by_name = write(predictor, draft)
         if markers:
-            by_name["decision"] |= {"missing": markers, "missing_rule": _MISSING_RULE}
+            by_name["decision"] |= {"missing_by_column": markers, "missing_rule": _MISSING_RULE}
         records = {Path(f"{os.fspath(path)}.{name}.json"): record for name, record in by_name.items()}
         for beside, record in records.items():
             files.enter_context(writing(beside)).write_text(json.dumps(record, indent=1), encoding="utf-8")

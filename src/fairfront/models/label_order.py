@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
-import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from fairfront.core.labels import CLEAR_SEPARATION, separation
 from fairfront.core.target import Binary, Target
 from fairfront.core.types import Label
-from fairfront.data.datasets import LazyRows
-from fairfront.data.rows import CodedRows
+from fairfront.data.rows import CodedRows, is_slow
 from fairfront.errors import InputError, listing
 from fairfront.models.answers import OwnSide
 from fairfront.models.base import Model
@@ -106,8 +104,7 @@ def _named_order(adapter: Model, classes: list[Label]) -> list[int] | None:
 def _evident_order(predictor: Predictor, training: CodedRows) -> list[int] | None:
     """The model was fitted on these rows, so its scores show each output's label, if they tell every two apart."""
     count = len(training.target.classes)
-    is_slow = isinstance(training.X, LazyRows | pd.Series)
-    rows_each = CHECKED_ROWS if is_slow else _TELLING_ROWS
+    rows_each = CHECKED_ROWS if is_slow(training.X) else _TELLING_ROWS
     rows = training.sample(rows_each * (count - 1))
     scores = predictor.scores(rows.X)
     if count == 2:  # the first class scores zero

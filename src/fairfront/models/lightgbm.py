@@ -39,7 +39,7 @@ from fairfront.models.objectives import (
     ObjectiveTraits,
 )
 from fairfront.models.row_order import LEAST_ORDERED_WORK, alike_together
-from fairfront.models.scikit import class_weighted
+from fairfront.models.scikit import class_weighted, with_own_spaces
 from fairfront.models.scikit_saving import estimator_from, estimator_record
 
 _NO_STEP = 1e-6
@@ -178,8 +178,7 @@ class LightGBM(LightGBMTrees, Booster):
         names = self.booster.feature_name()
         if names[0] == "Column_0":  # it was fitted on an array
             return columns
-        by_stored_name = {str(column).replace(" ", "_"): column for column in columns}
-        return [by_stored_name.get(name, name) for name in names]
+        return with_own_spaces(names, columns)
 
     def categories(self, features: pd.DataFrame) -> CodedColumns:
         """LightGBM stores lists of categories without their columns, so the columns are found by their count."""

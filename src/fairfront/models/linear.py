@@ -88,11 +88,11 @@ class DenseEstimator(EstimatorFacts, Differentiable):
         return is_dense_estimator(model)
 
     @classmethod
-    def of(cls, model: UserModel, last_only: bool = False) -> "DenseEstimator":
+    def of(cls, model: UserModel) -> "DenseEstimator":
         estimator = copy.deepcopy(model)
         if hasattr(estimator, "densify"):
             estimator = estimator.densify()
-        return cls(estimator, last_only)
+        return cls(estimator)
 
     @property
     def is_network(self) -> bool:

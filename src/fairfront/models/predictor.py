@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fairfront.core.columns import as_offset, check_rows_match
+from fairfront.core.columns import as_offset, check_rows_match, with_offset
 from fairfront.core.decision import Decision, Threshold
 from fairfront.core.findings import Statements
 from fairfront.core.offsets import OffsetRange
@@ -161,10 +161,7 @@ class Predictor:
 
     def served_scores(self, X: Features, offset: ColumnLike) -> np.ndarray:
         self.check_offset(offset is not None)
-        return self.with_offset(self.scores(X), offset)
-
-    def with_offset(self, scores: np.ndarray, offset: ColumnLike) -> np.ndarray:
-        return scores if offset is None else scores + as_offset(offset, len(scores))[:, None]
+        return with_offset(self.scores(X), offset)
 
     def labels(self, scores: np.ndarray) -> np.ndarray:
         """The decisions in the user's own labels, or the predicted numbers. Shape (rows,)."""

@@ -18,7 +18,8 @@ Setting: TypeAlias = Any
 
 OFFSET_ADVICE = (
     "With offset=, train fits its default regressor to a table, or a LightGBM, XGBoost or CatBoost estimator, or one "
-    "with a Poisson, gamma or Tweedie loss. Pass one as model=, or fit your model yourself and call repair."
+    "with a Poisson, gamma or Tweedie loss and a log link. Pass one as model=, or fit your model yourself and call "
+    "repair."
 )
 _OFFSET_ARGUMENTS = {"lightgbm": "init_score", "xgboost": "base_margin", "catboost": "baseline"}
 

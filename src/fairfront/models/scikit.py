@@ -50,6 +50,8 @@ def is_regressor(model: UserModel) -> bool:
     """Whether scikit-learn's tags say so, or the attribute that came before them."""
     if isinstance(model, type) or not hasattr(model, "fit"):
         return False
+    if is_instance(model, "sklearn.base", "RegressorMixin"):  # after BaseEstimator among the bases, it sets no tag
+        return True
     if kind := getattr(model, "_estimator_type", None):
         return kind == "regressor"
     return hasattr(model, "__sklearn_tags__") and model.__sklearn_tags__().estimator_type == "regressor"
@@ -73,15 +75,19 @@ def fitted_classes(estimator: UserModel) -> list[Label] | None:
     return [plain(label) for label in classes]
 
 
+def with_own_spaces(stored: list[ColumnName], columns: list[ColumnName]) -> list[ColumnName]:
+    """The user's name for each stored one. LightGBM stores a name with underscores for its spaces."""
+    by_stored: dict[ColumnName, ColumnName] = {str(column).replace(" ", "_"): column for column in columns}
+    return [name if name in columns else by_stored.get(name, name) for name in stored]
+
+
 def fitted_names(estimator: UserModel, columns: list[ColumnName]) -> list[ColumnName]:
     """The columns that it was fitted on, less those that a `ColumnTransformer` drops. By default, all `columns`."""
     if is_pipeline(estimator):
         _, first_step = estimator.steps[0]
         return fitted_names(first_step, columns)
     stored = getattr(estimator, "feature_names_in_", _catboost_names(estimator) or columns)
-    names: list[ColumnName] = [plain(name) for name in stored]
-    by_lightgbm_name: dict[ColumnName, ColumnName] = {str(column).replace(" ", "_"): column for column in columns}
-    names = [name if name in columns else by_lightgbm_name.get(name, name) for name in names]
+    names = with_own_spaces([plain(name) for name in stored], columns)
     if not (hasattr(estimator, "transformers_") and hasattr(estimator, "feature_names_in_")):
         return names
     kept = [chosen_columns(names, chosen) for _, step, chosen in estimator.transformers_ if step != "drop"]
@@ -140,7 +146,8 @@ def stated_link(regressor: UserModel) -> tuple[Link, float | None]:
     if "tweedie" in loss:
         in_name = re.search(r"variance_power=([\d.]+)", loss)
         power = float(in_name[1] if in_name else settings.get("power", settings.get("tweedie_variance_power") or 1.5))
-        return Link.LOG if power else Link.IDENTITY, power
+        link = settings.get("link", "auto")
+        return Link.LOG if link == "log" or (link == "auto" and power > 0) else Link.IDENTITY, power
     if re.search("reg:logistic|cross_entropy", loss):
         return Link.LOGIT, None
     return Link.IDENTITY, None

@@ -113,7 +113,8 @@ class Coefficients(Differentiable):
 
     def input_names(self, columns: list[ColumnName]) -> list[ColumnName]:
         if self.with_formula is not None:
-            return [name for name in columns if str(name) in str(self.with_formula.formula)]
+            formula = str(self.with_formula.formula)
+            return [name for name in columns if re.search(rf"(?<!\w){re.escape(str(name))}(?!\w)", formula)]
         by_text = {str(name): name for name in columns}
         names = [name for place, name in enumerate(self.names) if place != self.constant or name in by_text]
         was_fitted_on_array = all(name == _CONSTANT or name.lstrip("x").isdigit() for name in names)

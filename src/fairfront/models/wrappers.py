@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
-from fairfront.core.columns import as_offset
+from fairfront.core.columns import with_offset
 from fairfront.core.decision import Decision
 from fairfront.core.target import Categorical, Target
 from fairfront.core.types import ColumnLike, FeaturesLike
@@ -54,8 +54,7 @@ class _Corrected(BaseEstimator):
         return _flat(self._scores(X) - self._scores(X, corrected=False))
 
     def _served(self, X: FeaturesLike, offset: ColumnLike) -> np.ndarray:
-        scores = self._scores(X)
-        return scores if offset is None else scores + as_offset(offset, len(scores))[:, None]
+        return with_offset(self._scores(X), offset)
 
     def predict(self, X: FeaturesLike, offset: ColumnLike = None) -> np.ndarray:
         return self.target.decode(self.decision.decide(self._served(X, offset)))

@@ -54,7 +54,8 @@ def checked_head(module: UserModel, output_index: OutputIndex, target: Target) -
         names = listing(map(str, module.config.id2label.values()), most=20)
         raise InputError(
             f"The model's outputs are one softmax over {names}, so they can be neither picked nor merged. Pass y as "
-            "one column of those classes, without head=, output_index= or a list in pos_label=. If each is a sigmoid "
-            f"head, set config.problem_type to {_MULTI_LABEL!r}."
+            "one column of those classes, without head=, output_index= or a list in pos_label=. To flag some classes "
+            "against the rest, pass a function from the rows to the sum of their probabilities. If each output is a "
+            f"sigmoid head, set config.problem_type to {_MULTI_LABEL!r}."
         )
     return None

@@ -13,7 +13,7 @@ from fairfront.core.target import Target
 from fairfront.core.types import DeviceLike
 from fairfront.data.datasets import LazyRows, by_length
 from fairfront.data.heads import HeadChoice
-from fairfront.data.rows import Features, take
+from fairfront.data.rows import Features, is_slow, take
 from fairfront.errors import InputError, check_choice
 from fairfront.models.head_names import check_head_count, named_heads
 from fairfront.models.one_body import shared_copy
@@ -323,6 +323,5 @@ def _copy_on(module: nn.Module, device: DeviceLike) -> nn.Module:
 def _trial_rows(features: Features) -> Features:
     """Some rows, spread evenly."""
     rows = features.shape[0]
-    is_slow = isinstance(features, LazyRows) or len(features.shape) > 2
-    most = _SLOW_TRIAL_ROWS if is_slow else _TRIAL_ROWS
+    most = _SLOW_TRIAL_ROWS if is_slow(features) else _TRIAL_ROWS
     return take(features, np.linspace(0, rows - 1, min(rows, most)).astype(int))

@@ -257,7 +257,7 @@ class Network(Module, Differentiable):
 
     def write(self, path: Path) -> nn.Module:
         reloaded = copy_of(self.module)
-        if path.suffix in (".pt", ".pth"):
+        if path.suffix.lower() in (".pt", ".pth"):
             torch.save(self._moved_copy().cpu().state_dict(), path)
             reloaded.load_state_dict(torch.load(path, weights_only=True))
         else:
