@@ -124,7 +124,9 @@ def report(
         >>> ff.report(front, "report.html", title="Card model", outcome_names={1: "approved"}, metadata={"Version": 3})
     """
     if not hasattr(subject, "page"):
-        raise InputError(f"A report is of a Front, an Audit or an AuditComparison, not of a {type(subject).__name__}.")
+        raise InputError(
+            f"A report is of a Front, an Audit, an AuditComparison or FoundGroups, not of a {type(subject).__name__}."
+        )
     page = subject.page(
         title=title,
         label=label,

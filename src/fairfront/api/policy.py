@@ -2,13 +2,12 @@
 
 import os
 from collections.abc import Collection
-from dataclasses import replace
 from pathlib import Path
 
 from fairfront.core.attributes import Memberships, Probabilities
 from fairfront.core.types import Json
 from fairfront.errors import InputError, listing
-from fairfront.io.policy_file import PolicyFile, read_policy_file
+from fairfront.io.policy_file import PolicyFile, read_policy_file, with_max_unknown
 
 _ARGUMENTS = {
     **{name: name for name in ("task", "favorable", "favorable_rate", "label_threshold", "confidence", "assume")},
@@ -55,13 +54,7 @@ def load_policy(path: str | os.PathLike[str], *, skip: Collection[str] = ()) -> 
     if "probability" in settings or "membership" in settings:
         arguments["sensitive_features"] = _attributes(policy, settings)
 
-    none_is_gated = not any(each.has_tolerance for each in policy.constraints)
-    arguments["constraints"] = [
-        replace(each, max_unknown=settings.get("max_unknown"))
-        if each.max_unknown is None and (each.has_tolerance or none_is_gated)
-        else each
-        for each in policy.constraints
-    ]
+    arguments["constraints"] = with_max_unknown(policy.constraints, settings.get("max_unknown"))
     return arguments
 
 

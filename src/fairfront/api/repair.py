@@ -181,7 +181,10 @@ def repair(
     options = Options(
         method=method,
         repair=RepairOptions(
-            correction_features=correction_features, monotone=monotone, points=points, step_size=step_size
+            correction_features=None if correction_features is None else column_names(correction_features),
+            monotone=monotone,
+            points=points,
+            step_size=step_size,
         ),
         text=TextOptions(encoder=encoder, text=text),
         solver=SolverOptions(solver=solver, damping=damping, curvature_rows=curvature_rows),

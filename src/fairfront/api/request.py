@@ -212,7 +212,7 @@ def _positive_share(goal: Goal, favorable: Label | None, target: Binary) -> floa
 
 
 def column_names(columns: Sequence[ColumnName] | None) -> list[ColumnName]:
-    """Read the user's `keep` or `drop`, which may also be a single name."""
+    """Read the user's list of columns, which may also be a single name."""
     if columns is None:
         return []
     if np.isscalar(columns):
@@ -225,5 +225,5 @@ def seed_of(random_state: Seed) -> int:
     if isinstance(random_state, np.random.RandomState | np.random.Generator):
         return int(random_state.random() * _SEEDS)
     if not isinstance(random_state, Integral) or not 0 <= int(random_state) < _SEEDS:
-        raise InputError(f"random_state must be a whole number from 0 to 2**31, not {random_state!r}.")
+        raise InputError(f"random_state must be a whole number from 0 to 2**31 - 1, not {random_state!r}.")
     return int(random_state)

@@ -130,7 +130,8 @@ class Steering:
         self._rows = len(training)
         self._validation_rows = None if new_rows is None else len(new_rows)
         aimed = repr(([each.constraint for each in policy], reference, method, fairness_scale, heads))
-        self._identity = zlib.crc32(training.y.tobytes() + training.groups.pattern.tobytes() + aimed.encode())
+        of_rows = (training.y, training.groups.pattern, training.weights)
+        self._identity = zlib.crc32(b"".join(each.tobytes() for each in of_rows) + aimed.encode())
 
     def __len__(self) -> int:
         return self._rows

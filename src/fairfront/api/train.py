@@ -136,7 +136,10 @@ def train(
     )
     options = Options(
         method=method,
-        repair=RepairOptions(correction_features=correction_features, monotone=monotone),
+        repair=RepairOptions(
+            correction_features=None if correction_features is None else column_names(correction_features),
+            monotone=monotone,
+        ),
         steering=SteeringOptions(
             references=references, fairness_scale=fairness_scale, averaging=averaging, pruning=pruning
         ),

@@ -145,9 +145,9 @@ def fit_text_head(problem: Problem, reader: Reader, tuning: Tuning | None = None
 
 def _monotone_signs(problem: Problem, reader: TableEncoder | AsGiven) -> list[int]:
     """Return the way that the trees must go in each feature, or nothing."""
-    if not problem.monotone:
+    by_name = score_signs(problem.monotone, problem.training) if problem.monotone else {}
+    if not by_name:
         return []
-    by_name = score_signs(problem.monotone, problem.training)
     assert isinstance(reader, TableEncoder)
     if unordered := [column.name for column in reader.schema.used if column.categories and column.name in by_name]:
         raise InputError(f"monotone needs numbers or dates, and {listing(unordered)} holds categories.")
@@ -276,7 +276,7 @@ def _fit_linear(
             estimator = Ridge(variance / strength)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # it is judged on validation rows
             estimator.fit(features, rows.y, rows.weights)
-            fits.append(DenseEstimator.of(estimator, last_only=False))
+            fits.append(DenseEstimator.of(estimator))
 
     losses = [_mean_loss(fit.scores(validation.features), validation.rows) for fit in fits]
     best = losses.index(min(losses))

@@ -12,6 +12,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 
 from fairfront.auditing.drivers import mean_parts
+from fairfront.core.cells import cell_keys
 from fairfront.core.columns import plain
 from fairfront.core.policy import Comparison
 from fairfront.core.types import ColumnName, UserModel
@@ -119,7 +120,7 @@ def _parts_in_gap(predictor: Predictor, rows: CodedRows, comparisons: list[Compa
 
     With two groups, that is its driver times the difference. A criterion that reads labels compares rows of one label.
     """
-    key = rows.groups.pattern * len(rows.target.terms) + rows.target.label_codes(rows.y)
+    key = cell_keys(rows.groups, rows.target, rows.y)
     membership, stratum = _compared_cells(rows, comparisons)
     sizes = np.bincount(key, minlength=len(membership)) @ membership
     has_rows = sizes >= 1

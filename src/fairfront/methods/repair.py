@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -28,11 +27,6 @@ class StartingModel:
     predictor: Predictor
     settings: Json = field(default_factory=dict)
     """How it was fitted, for the front's record."""
-
-
-class GapAndCost(NamedTuple):
-    gap: float
-    cost: float
 
 
 @dataclass(frozen=True)
@@ -125,10 +119,10 @@ class Repair:
 
         return self.validation.with_offset(distributed.by_rows(score, 1, X.shape[0])[0])
 
-    def gap_and_cost(self, scores: np.ndarray, costs: Costs) -> GapAndCost:
+    def gap_and_cost(self, scores: np.ndarray, costs: Costs) -> tuple[float, float]:
         """Measure a model from its scores on the validation rows. A constant model's gap counts as infinite."""
         validated = Validated.on(self.validation, scores, self.predictor, self.constraints, costs)
-        return GapAndCost(*validated.gap_and_cost())
+        return validated.gap_and_cost()
 
     def training_loss(self, rows: CodedRows) -> TrainingLoss:
         """Return the model's training loss on some of the training rows, over the parameters that may move."""

@@ -196,8 +196,9 @@ def _implied_costs(repair: Repair, least_recall: float) -> tuple[Costs, list[str
         return nominal, []
     costs = Costs.at(true_probability)
     note = (
-        f"The model decides at a true probability of about {true_probability:.2g}, so the front keeps that balance: "
-        f'{costs.describe()}. Pass objective="accuracy" to keep accuracy high instead.'
+        f"A logistic fit of the validation labels to the scores puts the threshold at a probability of "
+        f"{true_probability:.2g}, so the front keeps that balance: {costs.describe()}. "
+        'Pass objective="accuracy" to keep accuracy high instead.'
     )
     return costs, [note]
 
@@ -246,8 +247,7 @@ def _other_columns(X: Features, allowed: Sequence[ColumnName]) -> list[ColumnNam
     """Return the columns of `X` that the user's `correction_features` leave out."""
     if not is_table(X):
         raise InputError("correction_features needs X to be a table or a dense array.")
-    names = [allowed] if isinstance(allowed, str) else list(allowed)
     columns = list(pd.DataFrame(X[:1]).columns)
-    for name in names:
+    for name in allowed:
         check_choice("column in correction_features", name, columns)
-    return [name for name in columns if name not in names]
+    return [name for name in columns if name not in allowed]

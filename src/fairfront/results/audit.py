@@ -90,7 +90,11 @@ class Audit(Measurement):
     @property
     def undefined(self) -> dict[str, list[Label]]:
         """The groups that have no rows to measure a rate on. Gaps compare the other groups."""
-        return undefined_rates(self.results[0])
+        undefined: dict[str, list[Label]] = {}
+        for result in self.results:
+            for rate, groups in undefined_rates(result).items():
+                undefined[rate] = list(dict.fromkeys([*undefined.get(rate, []), *groups]))
+        return undefined
 
     def plus(self, other: "Audit", *, assume: Assume = None) -> "Audit":
         """The audit of both sets of rows, from their sums. `a + b` and `sum(audits)` do the same, with no statement.

@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
 from typing import TypeVar, Unpack
 
 import pandas as pd
 
 from fairfront.auditing.limit import Verdict
 from fairfront.auditing.thresholds import ThresholdLike, by_name, threshold_name
-from fairfront.core.findings import Assume, Doubt
+from fairfront.core.findings import Assume, about
 from fairfront.core.types import Json
 from fairfront.errors import InputError
 from fairfront.presentation import comparison_views
@@ -115,14 +114,8 @@ def compare(audit: Callable[[T], Audit], models: Mapping[str, T]) -> AuditCompar
     """Audit each model. An error names the model that caused it."""
     audits = {}
     for name, model in models.items():
-        try:
+        with about(f"In the audit of {name!r}"):
             audits[name] = audit(model)
-        except Doubt as doubt:
-            raise Doubt(
-                [replace(each, text=f"In the audit of {name!r}: {each.text}") for each in doubt.questions]
-            ) from None
-        except InputError as error:
-            raise InputError(f"In the audit of {name!r}: {error}") from error
     return AuditComparison(audits)
 
 

@@ -102,6 +102,8 @@ class Front(Sequence[Point]):
 
     def __add__(self, other: "Front") -> "Front":
         """One front with the points and records of both, which must be of the same rows, columns and task."""
+        if not isinstance(other, Front):
+            raise InputError(f"Only a Front can be added to a Front, and not a {type(other).__name__}.")
         record = self.record + other.record
         own, its = _task(self[0]), _task(other[0])
         if differing := [words for words in own if own[words] != its[words]]:
@@ -228,7 +230,8 @@ class Front(Sequence[Point]):
         from fairfront.results.rounds import on_new_holdout
 
         options = Grouping(bins, min_group_size, small_groups or "", unknown).record()
-        grouping = {name: value for name, value in options.items() if value}
+        given = {"bins": bins, "min_group_size": min_group_size, "small_groups": small_groups, "unknown": unknown}
+        grouping = {name: options[name] for name, value in given.items() if value is not None}
         return Front(*on_new_holdout(self, self.record, *self._latest(), rows, grouping, read_statements(assume)))
 
     def with_drivers(

@@ -11,6 +11,7 @@ import pandas as pd
 from fairfront import distributed
 from fairfront.atomic import writing_folder
 from fairfront.auditing.limit import Tolerance
+from fairfront.core.columns import with_offset
 from fairfront.core.findings import Assume, about, read_statements
 from fairfront.core.types import ColumnLike, FeaturesLike, Json, Label, UserModel
 from fairfront.data.given import RowsLike
@@ -95,7 +96,7 @@ class HeadPoints(_ByHead[Point]):
         features = first.predictor.checked_new(X, read_statements(assume), offset)
         first.predictor.check_offset(offset is not None)
         logits = checked_scores(self._network.head_logits(first.predictor.reader(features)))
-        logits = first.predictor.with_offset(logits, offset)
+        logits = with_offset(logits, offset)
         decisions = {head: point.decide(logits[:, point.predictor.base.scored_heads]) for head, point in self.items()}
         return pd.DataFrame(decisions, X.index if isinstance(X, pd.DataFrame | pd.Series) else None)
 

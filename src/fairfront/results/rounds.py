@@ -14,10 +14,11 @@ from fairfront.core.policy import strata_only
 from fairfront.core.types import ColumnName, Json
 from fairfront.data.checks.dependence import found_clusters
 from fairfront.data.checks.inspection import group_pattern
+from fairfront.data.datasets import LazyRows
 from fairfront.data.given import CheckedRows, RowsLike, check_form, checked
 from fairfront.data.heads import label_of_heads
 from fairfront.data.roles import Reading, Roles, holdout_role
-from fairfront.data.rows import as_features, is_table
+from fairfront.data.rows import CodedRows, as_features, is_table
 from fairfront.errors import InputError, listing
 from fairfront.front.record import Record, holdout_checksum
 from fairfront.front.scoring import Validated
@@ -52,9 +53,7 @@ def on_new_holdout(
     roles = _read(points, record, rows, grouping, stated).with_costs(points[0].costs)
     checksum = holdout_checksum(roles.holdout)
     if checksum in [record.checksums.get("holdout"), *(each["checksum"] for each in record.rounds)]:
-        raise InputError(
-            "These rows have already been this front's holdout, so they can confirm nothing. Use new rows."
-        )
+        _check_is_new(roles.holdout, stated)
 
     settle(seen_before(record.seen, roles.holdout, [point.predictor.schema for point in points], stated))
 
@@ -88,6 +87,19 @@ def on_new_holdout(
         rounds=[*record.rounds, finished],
         seen=[*record.seen, *marks_of({"holdout": roles.holdout}, points[0].predictor.schema)],
     )
+
+
+def _check_is_new(holdout: CodedRows, stated: Statements) -> None:
+    """For rows with an earlier holdout's checksum. That of a dataset is of its labels alone, so it settles nothing."""
+    if not isinstance(holdout.X, LazyRows):
+        raise InputError(
+            "These rows have already been this front's holdout, so they can confirm nothing. Use new rows."
+        )
+    if Statement.UNSEEN_HOLDOUT not in stated:
+        raise InputError(
+            "This dataset's labels are those of an earlier holdout, in the same order, so it may be the same one. Use "
+            f'new rows. If they are new, pass assume=["{Statement.UNSEEN_HOLDOUT}"].'
+        )
 
 
 def _partitions(point: Point) -> list[Partition]:

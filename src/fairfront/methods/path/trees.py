@@ -33,8 +33,9 @@ FIRST_STAGE = _EnsembleSize(trees=30, leaves=31, rate=0.25)
 SECOND_STAGE = _EnsembleSize(trees=24, leaves=63, rate=0.5)
 """Fairness at every cut-off takes two stages: `_predicted_contrasts`, and then their products with the factors."""
 TOWARDS_LABELS = _EnsembleSize(trees=30, leaves=8, rate=0.12)
-_MOST_LABEL_ROWS = 50_000
 """These trees only rank the rows that share a verdict, so they are small, and slow to memorise."""
+_MOST_LABEL_ROWS = 50_000
+"""Such small trees gain nothing from more."""
 _LEAF_NUMBERS = 4
 """For each leaf that is asked for. A library may number its splits too, or fill whole levels of a deeper tree."""
 RANDOM_PART = 0.7

@@ -266,7 +266,8 @@ class _BandProblem:
 
         If the constraints state tolerances, at least half are within those, since that is where a point is chosen.
         """
-        return np.interp(np.linspace(0, END, count), [0, HALFWAY, END], [self.gap, self._halfway, 0]).tolist()
+        places = np.linspace(0, END, count) if count > 1 else [END]
+        return np.interp(places, [0, HALFWAY, END], [self.gap, self._halfway, 0]).tolist()
 
     def insists_on(self, x: np.ndarray, tolerance: float) -> bool:
         """Raise the price of an open gap, the first time that a step is far from its tolerance. Say if it was."""

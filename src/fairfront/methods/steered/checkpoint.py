@@ -23,12 +23,14 @@ class Checkpoint:
     """One run's file, or nothing if `path` is None. The first process reads and writes it.
 
     A run's state is its tensors, the arrays of its tracked losses, and the numbers that its rules keep. `job` is a
-    digest of all that a call must share with the saved one to resume it.
+    digest of all that a call must share with the saved one to resume it. `criteria` is one of what the fairness
+    loss compares, which the files of version 0.2 do not have.
     """
 
-    def __init__(self, path: Path | None = None, job: str = "") -> None:
+    def __init__(self, path: Path | None = None, job: str = "", criteria: str = "") -> None:
         self.path = path
         self.job = job
+        self.criteria = criteria
         self._saved_at = time.monotonic()
 
     def offer(
@@ -46,7 +48,7 @@ class Checkpoint:
             return
 
         rule_states = [{name: getattr(rule, name) for name in rule.state_names} for rule in rules]
-        header = json.dumps({"job": self.job, "steps": steps, "rules": rule_states}).encode()
+        header = json.dumps({"job": self.job, "criteria": self.criteria, "steps": steps, "rules": rule_states}).encode()
         saved = dict(tensors)
         for name, values in arrays.items():
             saved[_LOSSES_PREFIX + name] = torch.tensor(values)
@@ -69,7 +71,7 @@ class Checkpoint:
             header = json.loads(saved.pop(_HEADER).numpy().tobytes())
         except (safetensors.SafetensorError, KeyError, ValueError) as error:
             raise InputError(f"The checkpoint {path} is damaged ({error}). Delete it to start again.") from error
-        if header["job"] != self.job:
+        if header["job"] != self.job or header.get("criteria", self.criteria) != self.criteria:
             raise InputError(
                 f"The checkpoint {path} is of other rows, settings or starting weights. Name another folder."
             )

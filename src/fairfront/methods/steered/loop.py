@@ -45,7 +45,7 @@ def train_replicas(
     seed: int,
     checkpoint: Checkpoint,
     title: str,
-    offsets: Offsets | None = None,
+    offsets: Offsets,
 ) -> np.ndarray:
     """Train the replicas in place, each by its rule.
 
@@ -76,7 +76,7 @@ def train_replicas(
                 order = np.random.default_rng([seed, epoch]).permutation(row_count)
             if batch == 0 and isinstance(estimator, TrackedLosses):
                 estimator.snapshot(replicas.scores())
-                if offsets is not None and epoch:
+                if epoch:
                     estimator.state["offsets"] = offsets(replicas, estimator.totals)
             # Dropout is seeded by the step, so that a resumed run draws what the first would have.
             generator.manual_seed((seed * _SEED_STRIDE + step) * distributed.size() + distributed.rank())

@@ -48,7 +48,7 @@ class Losses:
         return _as_totals(np.array(sums), np.array(accuracy))
 
     def values(self, totals: np.ndarray) -> np.ndarray:
-        return self._values(totals, self.cells.differences(_cell_sums(totals)))
+        return self._values(totals, self.cells.differences(cell_sums(totals)))
 
     def _values(self, totals: np.ndarray, differences: np.ndarray) -> np.ndarray:
         values = np.empty((len(totals), 2))
@@ -76,7 +76,7 @@ class Losses:
             shares: Shape (rows,): each one's share of the accuracy loss.
         """
         cells = self.cells
-        sums = _cell_sums(totals)
+        sums = cell_sums(totals)
         differences = cells.differences(sums)
         models, row_count, outputs = scores.shape
         slopes = np.empty((models, 2, row_count, outputs))
@@ -94,7 +94,7 @@ def _as_totals(sums: np.ndarray, accuracy: np.ndarray) -> np.ndarray:
     return np.concatenate([sums.reshape(len(sums), -1), accuracy[:, None]], axis=1)
 
 
-def _cell_sums(totals: np.ndarray) -> np.ndarray:
+def cell_sums(totals: np.ndarray) -> np.ndarray:
     """Shape (models, sums, 2): the numerator and denominator of each rate."""
     return totals[:, :-1].reshape(len(totals), -1, 2)
 
@@ -125,9 +125,7 @@ class TrackedLosses(BatchLosses):
     does not add up as it does in a batch's loss.
     """
 
-    def __init__(self, losses: Losses, memory: float = TRACKING_MEMORY) -> None:
-        super().__init__(losses)
-        self.memory = memory
+    memory = TRACKING_MEMORY
 
     def snapshot(self, scores: np.ndarray) -> None:
         """Start afresh from the scores of all rows."""

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairfront.core.cells import Cells
+from fairfront.core.cells import Cells, cell_keys
 from fairfront.core.rates import quotient
 from fairfront.data.rows import CodedRows
-from fairfront.methods.steered.losses import Losses
+from fairfront.methods.steered.losses import Losses, cell_sums
 
 MOST_ROWS = 5_000
 """They are scored once an epoch, and show a difference of two points."""
@@ -24,7 +24,7 @@ _NOISE_KEPT_OUT = 2.0
 
 def cells_on(cells: Cells, rows: CodedRows) -> Cells:
     """The training rows' cells, filled with other rows."""
-    key = rows.groups.pattern * len(rows.target.terms) + rows.target.label_codes(rows.y)
+    key = cell_keys(rows.groups, rows.target, rows.y)
     return replace(cells, key=key, weights=rows.weights)
 
 
@@ -60,7 +60,7 @@ class NewRowsLosses:
         """What each model's training totals lack of being those of new rows, from its scores of the validation rows."""
         losses = self.losses
         new_totals = losses.totals(scores)
-        own_sums, new_sums = (each[:, :-1].reshape(len(each), -1, 2) for each in (own_totals, new_totals))
+        own_sums, new_sums = cell_sums(own_totals), cell_sums(new_totals)
         offsets = np.zeros_like(own_totals)
         offsets[:, :-1:2] = rate_shifts(own_sums, new_sums) * own_sums[..., 1]
         offsets[:, -1] = new_totals[:, -1] - own_totals[:, -1]

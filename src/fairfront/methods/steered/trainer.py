@@ -191,7 +191,8 @@ class Trainer:
             return Checkpoint()
         run = _digest(recipe.rule.__name__, [rule.ray for rule in rules], losses.weights)
         job = _digest(self._inputs_digest, recipe, losses.scale)
-        return Checkpoint(self.checkpoint_folder / f"{run}.safetensors", job)
+        criteria = _digest(losses.cells.at_zero, losses.cells.slopes, losses.cells.penalties)
+        return Checkpoint(self.checkpoint_folder / f"{run}.safetensors", job, criteria)
 
     @cached_property
     def _inputs_digest(self) -> str:

@@ -32,7 +32,7 @@ class Rule:
         self.ray = (ray[0] / (ray[0] + ray[1]), ray[1] / (ray[0] + ray[1]))
 
     def plan(self, losses: Pair, epoch: int) -> Plan:
-        return Plan(0)
+        raise NotImplementedError
 
     def weights(self, losses: Pair, gram: np.ndarray) -> np.ndarray:
         raise NotImplementedError
