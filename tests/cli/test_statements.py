@@ -386,7 +386,10 @@ def test_an_export_reads_the_stated_markers_as_gaps(run):
     feed = {"age": rows.age, "opened": np.where(no_day, 1, day)}
     served, _ = runtime.InferenceSession("model.onnx").run(None, {k: np.float32(v)[:, None] for k, v in feed.items()})
     assert np.mean(served == y) > 0.99
-    assert json.loads(Path("model.txt.decision.json").read_text())["missing"] == {"age": [-999], "opened": [1]}
+    assert json.loads(Path("model.txt.decision.json").read_text())["missing_by_column"] == {
+        "age": [-999],
+        "opened": [1],
+    }
 
 
 @pytest.mark.parametrize("marker", [-999, "**"])

@@ -1,6 +1,6 @@
 """Reading and checking what is typed after an option."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -57,6 +57,15 @@ def check_output(out: Path, *inputs: Path | None) -> None:
         raise InputError(f"{out} is a folder. Name a file to write.")
     if out.exists() and any(path is not None and path.exists() and out.samefile(path) for path in inputs):
         raise InputError(f"{out} is one of the inputs, and would be lost. Name another file to write.")
+
+
+def check_outputs(outputs: Sequence[Path | None], *inputs: Path | None) -> None:
+    """For the files that a command may write, each of which is optional."""
+    paths = [path for path in outputs if path]
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise InputError("Two outputs, such as --report and --out, name one file. Each needs a file of its own.")
+    for path in paths:
+        check_output(path, *inputs)
 
 
 def tolerance_of(wanted: Wanted, favorable: Label | None) -> "Tolerance":

@@ -16,7 +16,7 @@ from fairfront.core.constraints import Constraint
 from fairfront.core.criteria import PARITY
 from fairfront.engines.names import NamedAttributes, NamedColumns, attributes_in
 from fairfront.errors import InputError, check_choice, listing
-from fairfront.io.policy_file import read_policy_file
+from fairfront.io.policy_file import read_policy_file, with_max_unknown
 from fairfront.io.tables.reading import TableFile
 
 
@@ -99,14 +99,7 @@ class Asked:
             for attribute in self._attributes_to_compare()
             for criterion in separated(self._names.constraints) or [default]
         ]
-        most_unknown = self._names.max_unknown
-        none_is_gated = not any(each.has_tolerance for each in constraints)  # an option may yet give them a tolerance
-        return [
-            replace(each, max_unknown=most_unknown)
-            if each.max_unknown is None and (each.has_tolerance or none_is_gated)
-            else each
-            for each in constraints
-        ]
+        return with_max_unknown(constraints, self._names.max_unknown)
 
     def _attributes_to_compare(self) -> list[Constraint]:
         """One constraint for each, whose criterion is still to be set."""

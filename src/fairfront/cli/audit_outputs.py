@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from cyclopts import Parameter
 
-from fairfront.cli.arguments import check_output
+from fairfront.cli.arguments import check_outputs
 from fairfront.cli.options import Wording
 from fairfront.errors import InputError, ToleranceNotMet
 from fairfront.presentation.terminal import note, print_json, say
@@ -108,10 +108,6 @@ def _check_files(report: Path | None, out: Path | None, plot: Path | None, input
 
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"--plot writes a .png, .svg or .pdf file, not {plot}.")
-    outputs = [path for path in (report, out, plot) if path]
-    if len({path.resolve() for path in outputs}) < len(outputs):
-        raise InputError("--report, --out and --plot each need a file of their own.")
-    for path in outputs:
-        check_output(path, *inputs)
+    check_outputs([report, out, plot], *inputs)
     if out:
         check_table_path(out)

@@ -118,8 +118,7 @@ def _audit(
         labels.refuse_cut("the decisions are given")
 
     def constraints(default: str) -> list[Constraint]:
-        has_only_ratio = wanted.min_ratio is not None and wanted.max_gap is None
-        asked = source.asked.constraints(PARITY if has_only_ratio else default)
+        asked = source.asked.constraints(PARITY if wanted.has_only_ratio else default)
         return with_tolerance(asked, tolerance_of(wanted, wanted.favorable))
 
     reader = _interpreter(source, model, periods)

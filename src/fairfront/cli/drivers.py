@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fairfront.cli.arguments import check_output
+from fairfront.cli.arguments import check_outputs
 from fairfront.cli.model_files import read_model
 from fairfront.cli.options import Columns, FileOptions, ModelFile, Wanted
 from fairfront.errors import InputError, check_count
@@ -53,8 +53,7 @@ def drivers(
     if report and point is not None:
         raise InputError("The report is of the point that was chosen, so --report takes no --point.")
     choice = choose(front, source, Wanted(), point, read_statements(separated(names.assume))) if front else None
-    for path in filter(None, (out, report)):
-        check_output(path, data, names.policy, *(choice.inputs if choice else [source.model]))
+    check_outputs([out, report], data, names.policy, *(choice.inputs if choice else [source.model]))
     if out:
         check_table_path(out)
 

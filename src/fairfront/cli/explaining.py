@@ -10,7 +10,7 @@ from fairfront.auditing.drivers import MOST_ROWS
 from fairfront.cli.arguments import label_named, separated
 from fairfront.cli.inputs import Inputs
 from fairfront.cli.labelled_file import LabelledFile
-from fairfront.cli.new_rows import NewRows
+from fairfront.cli.new_rows import NewRows, read_by_all
 from fairfront.cli.options import Columns, FileOptions
 from fairfront.cli.policy_options import settled
 from fairfront.cli.saved_point import Choice
@@ -53,7 +53,8 @@ class Explaining:
             source = LabelledFile(data, names, reading, earlier=earlier)
             wanted = [name for name in (source.label, source.weight, *source.groups) if name]
             table = source.interpreter()(pd.concat(source.chunks(source.file, wanted)))
-            new_rows = NewRows(data, source.reading, earlier, model.predictor, None, read_statements(assume))
+            stated, columns = read_statements(assume), read_by_all(models.values())
+            new_rows = NewRows(data, source.reading, earlier, model.predictor, None, stated, None, columns, source)
             self.X = pd.concat(chunk.X for chunk in new_rows).loc[table.index]
             for line in new_rows.notes():
                 note(line)

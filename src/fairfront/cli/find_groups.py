@@ -6,7 +6,7 @@ from typing import Literal
 
 from cyclopts import Parameter
 
-from fairfront.cli.arguments import check_output
+from fairfront.cli.arguments import check_outputs
 from fairfront.cli.options import Columns, FileOptions
 from fairfront.presentation.terminal import note, print_json, say, show
 
@@ -75,8 +75,7 @@ def find_groups(
     from fairfront.io.tables.writing import check_table_path, write_table
     from fairfront.presentation import found_views
 
-    for path in filter(None, (out, report)):
-        check_output(path, data)
+    check_outputs([out, report], data)
     if out:
         check_table_path(out)
     source = SearchedFile(data, Columns(**asdict(names)), reading, prediction)

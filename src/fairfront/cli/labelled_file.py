@@ -67,7 +67,6 @@ class LabelledFile:
 
         unknown = pd.Series(names.unknown or [], dtype=object)
         as_numbers = pd.to_numeric(unknown, errors="coerce")
-        self.unknown_numbers = as_numbers.dropna().to_numpy(dtype=float)
         self._unknown_words = set(map(spelling, unknown[as_numbers.isna()]))
 
     def find(self, name: str | None) -> str | None:
@@ -123,7 +122,7 @@ class LabelledFile:
         for chunk in file.chunks(file.find_each(columns, among_repeats=True)):
             chunk = self._without_unknown_words(chunk.set_axis(columns, axis=1))
             if unwanted:
-                labels = chunk[self.label].astype(object).map(cache(spelling), na_action="ignore")
+                labels = chunk[self.find(self.names.label)].astype(object).map(cache(spelling), na_action="ignore")
                 label_counts.update(labels.value_counts().to_dict())
                 chunk = chunk[~labels.isin(unwanted)]
             if len(chunk):

@@ -8,7 +8,7 @@ import pandas as pd
 
 from fairfront.cli.arguments import label_named, separated
 from fairfront.cli.labelled_file import LabelledFile
-from fairfront.cli.new_rows import NewRows
+from fairfront.cli.new_rows import NewRows, read_by_all
 from fairfront.cli.offsets import OffsetColumn
 from fairfront.cli.options import Columns, FileOptions
 from fairfront.cli.policy_options import settled
@@ -18,7 +18,7 @@ from fairfront.core.constraints import Constraint
 from fairfront.core.findings import read_statements
 from fairfront.core.target import Binary
 from fairfront.core.types import Json
-from fairfront.data.column_schema import NUMBER, Column
+from fairfront.data.column_schema import NUMBER
 from fairfront.data.given import Rows
 from fairfront.errors import InputError
 from fairfront.io.policy_file import read_policy_file
@@ -39,7 +39,8 @@ def labelled_rows(front: Front, path: Path, names: Columns, reading: FileOptions
 
     reader = source.interpreter()
     columns = list(dict.fromkeys(filter(None, [source.label, source.weight, source.cluster, *source.groups])))
-    features = [str(column.name) for column in _read_by_all(front)]
+    read = read_by_all(front)
+    features = [str(column.name) for column in read]
     costs = source.file.find_each(name for name in front[0].costs.columns if name and name not in features)
     reader.kinds |= dict.fromkeys(costs, NUMBER)
     columns += [name for name in costs if name not in columns]
@@ -58,7 +59,7 @@ def labelled_rows(front: Front, path: Path, names: Columns, reading: FileOptions
         clusters, notes = unread_clusters(source, table, cells[found], read_statements(front.record.stated))
     offset_column = OffsetColumn.of(names.offset, names.exposure, conventions)
     stated = read_statements(separated(source.names.assume))
-    new_rows = NewRows(path, source.reading, conventions, predictor, None, stated, offset_column, _read_by_all(front))
+    new_rows = NewRows(path, source.reading, conventions, predictor, None, stated, offset_column, read, source)
     chunks = list(new_rows)
     X = pd.concat(chunk.X for chunk in chunks)
     kept = X.index.get_indexer(table.index)  # --drop-label leaves some rows out
@@ -85,18 +86,15 @@ def labelled_rows(front: Front, path: Path, names: Columns, reading: FileOptions
     return rows, grouping, [*source.file.notes, *reader.notes(), *new_rows.notes(), *notes]
 
 
-def _read_by_all(front: Front) -> list[Column]:
-    """The columns that any of the front's models reads."""
-    schemas = [point.predictor.schema for point in front]
-    return list({column.name: column for schema in schemas if schema for column in schema.used}.values())
-
-
 def _check_nothing_changes(front: Front, names: Columns) -> None:
     own, target = front[0].audit.policy, front[0].audit.target
     positive = (target.merged or [target.classes[target.positive_code]]) if isinstance(target, Binary) else []
     named = settled(names, names.policy).positive or []
     if any(label_named(text, positive) not in positive for text in named):
         raise InputError("A front keeps its positive label, so leave --positive out.")
+    cut = settled(names, names.policy).label_threshold
+    if cut is not None and cut != (target.label_threshold if isinstance(target, Binary) else None):
+        raise InputError("A front keeps its label threshold, so leave --label-threshold out.")
     in_policy = read_policy_file(names.policy).constraints
     criteria = [each.criterion for each in in_policy] or separated(names.constraints)
     if criteria and {Constraint(name).criterion for name in criteria} != {each.criterion for each in own}:

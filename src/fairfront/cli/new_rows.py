@@ -1,7 +1,7 @@
 """A file's rows, read as the columns of a saved front say."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from fairfront.cli.labelled_file import LabelledFile
 from fairfront.cli.offsets import OffsetColumn
 from fairfront.cli.options import FileOptions
 from fairfront.cli.table_files import interpreter, open_table
@@ -23,6 +24,7 @@ from fairfront.io.tables.spelling import Spellings
 from fairfront.io.tables.values import TEXT, Interpreter
 from fairfront.models.expectations import text_column
 from fairfront.models.predictor import Predictor
+from fairfront.results.point import Point
 
 
 class NewChunk(NamedTuple):
@@ -30,6 +32,12 @@ class NewChunk(NamedTuple):
     """The column that is passed on, if there is one."""
     X: Features
     offset: np.ndarray | None
+
+
+def read_by_all(points: Iterable[Point]) -> list[Column]:
+    """The columns that any of the points' models reads by name."""
+    schemas = [schema for point in points if (schema := point.predictor.schema) and schema.named]
+    return list({column.name: column for schema in schemas for column in schema.used}.values())
 
 
 class NewRows:
@@ -44,6 +52,7 @@ class NewRows:
         stated: The user's statements.
         offset: The column of the rows' offsets.
         columns: Those to read, if they are more than the predictor's own.
+        source: The same file with its labels and groups, which a model that reads by position must not be given.
     """
 
     def __init__(
@@ -56,6 +65,7 @@ class NewRows:
         stated: Statements,
         offset: OffsetColumn | None = None,
         columns: list[Column] | None = None,
+        source: LabelledFile | None = None,
     ) -> None:
         self._stated = stated
         self._schema = predictor.schema
@@ -70,7 +80,7 @@ class NewRows:
         self._id_columns = [self._file.find(id_column)] if id_column else []
         self._offset = offset and offset._replace(name=self._file.find(offset.name))
         self._offset_columns = [self._offset.name] if self._offset else []
-        self._name_in_file = self._find_in_file(names)
+        self._name_in_file = self._find_in_file(names, source)
         self._categorical = [
             column for column in self._used_columns if column.kind == CATEGORY and column.name in self._name_in_file
         ]
@@ -133,11 +143,15 @@ class NewRows:
             return [column.name for column in self._used_columns]
         return []
 
-    def _find_in_file(self, names: list[ColumnName]) -> dict[ColumnName, str]:
-        """The file's name for each of the model's columns. Without names, all but the id are matched by position."""
+    def _find_in_file(self, names: list[ColumnName], source: LabelledFile | None) -> dict[ColumnName, str]:
+        """The file's name for each of the model's columns. Without names, those with no other role are in order."""
         if names:
             return dict(zip(names, self._file.find_each(names, among_repeats=True)))
-        return dict(enumerate(name for name in self._file.names if name not in self._id_columns + self._offset_columns))
+        roles = [source.label, source.weight, source.cluster] if source else []
+        features = [name for name in self._file.names if name not in (*self._id_columns, *self._offset_columns, *roles)]
+        if source and self._schema and len(features) > len(self._schema.columns):  # it has no room for the groups
+            features = [name for name in features if name not in source.asked.protected_columns]
+        return dict(enumerate(features))
 
     def _make_interpreter(self, reading: FileOptions, earlier: Conventions | None) -> Interpreter:
         reader = interpreter(self._file, reading, earlier)

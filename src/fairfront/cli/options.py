@@ -121,6 +121,10 @@ class Wanted:
     def has_tolerance(self) -> bool:
         return any(own is not None for own in (self.max_gap, self.min_ratio, self.at_least, self.at_most))
 
+    @property
+    def has_only_ratio(self) -> bool:
+        return self.min_ratio is not None and self.max_gap is None
+
 
 @Parameter(name="*", group="Report")
 @dataclass(frozen=True, kw_only=True)
@@ -143,7 +147,7 @@ class Searching:
     holdout: Path | None = None
     """A file of rows that only certify and report."""
     threshold: float | None = None
-    """The probability above which a decision is positive. By default 0.5."""
+    """The probability above which a decision is positive. By default 0.5, or a fitted model's own."""
     favorable_rate: float | None = None
     """Instead, give the favourable outcome to this share of rows, at every point."""
     objective: Literal["accuracy", "balanced_accuracy"] | None = None

@@ -1,4 +1,4 @@
-"""Choosing the point of a saved front that `predict` and `export` use."""
+"""Choosing the point of a saved front that a command uses."""
 
 from dataclasses import asdict
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What `demo`, `fit` and `repair` share: find a front, choose on it, save it and print it."""
+"""What the commands that make a front share: find it, choose on it, save it and print it."""
 
 import re
 from collections.abc import Callable, Collection
@@ -56,8 +56,7 @@ class SearchCommand:
         check_wording(output.wording)
         check_destination(output.folder, output.force)
         self.paths = [data, validation, search.holdout]
-        has_only_ratio = wanted.min_ratio is not None and wanted.max_gap is None
-        if has_only_ratio and not (names.constraints or names.policy):
+        if wanted.has_only_ratio and not (names.constraints or names.policy):
             names = replace(names, constraints=[PARITY])
         self.names = names
         self.wanted = settled(wanted, names.policy)

@@ -1,1 +1,1 @@
-"""Tables, the store and the report's page. They take plain records, and know no model or front."""
+"""Tables, policies and the saved folder."""

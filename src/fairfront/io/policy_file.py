@@ -1,7 +1,8 @@
 """A policy file: constraints, and settings that stand for options."""
 
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -139,3 +140,12 @@ def _read(table: Json, readers: Mapping[str, Callable[[object], object]]) -> Jso
         except TypeError as wanted:
             raise InputError(f"{key} takes {wanted}, not {value!r}.") from None
     return values
+
+
+def with_max_unknown(constraints: Sequence[Constraint], most: float | None) -> list[Constraint]:
+    """Give a policy's own limit to each constraint that has a tolerance, and no limit of its own."""
+    none_is_gated = not any(each.has_tolerance for each in constraints)  # an option may yet give them a tolerance
+    return [
+        replace(each, max_unknown=most) if each.max_unknown is None and (each.has_tolerance or none_is_gated) else each
+        for each in constraints
+    ]

@@ -45,7 +45,7 @@ def check_destination(path: Path, force: bool, kind: Literal["front", "audit"] =
         return
     if path.is_dir() and all(_is_leftover(entry) for entry in path.iterdir()):
         return
-    if not _is_front(path):
+    if not _is_saved(path):
         raise InputError(f"{path} exists and is not a saved {kind}, so it is never replaced. Name a new folder.")
     if _is_audit(path) != (kind == "audit"):
         raise InputError(f"{path} holds something other than a saved {kind}, so it is not replaced. Name a new folder.")
@@ -54,7 +54,7 @@ def check_destination(path: Path, force: bool, kind: Literal["front", "audit"] =
 
 
 def write(folder: Path, record: Json, views: dict[str, bytes], force: bool, check: Callable[[Json], None]) -> None:
-    """Save a front's record.
+    """Save a front's or an audit's record.
 
     Args:
         folder: Where to save it.
@@ -111,7 +111,7 @@ def reading(folder: Path) -> Iterator[Json]:
     except InputError:
         raise
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
-        raise InputError(f"The saved front {folder} is damaged: {error}") from error
+        raise InputError(f"The saved folder {folder} is damaged: {error}") from error
 
 
 def _read(folder: Path) -> Json:
@@ -152,7 +152,7 @@ def _checksum(content: Json) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
-def _is_front(path: Path) -> bool:
+def _is_saved(path: Path) -> bool:
     try:
         manifest = json.loads((path / MANIFEST).read_bytes())
         return bool(manifest["format"] == FORMAT)

@@ -208,7 +208,9 @@ def _remedies(limits: list[Limit], failure: Shortfall, alpha: float | None, name
     where = f" in {names.describe(limit.comparison)}" if len(limits) > 1 else ""
     measure = "level" if limit.measure.is_level else limit.measure
     if failure.least_tolerance is not None and isfinite(failure.least_tolerance):
-        said = [f"The best {measure} that can be shown{where} is {failure.least_tolerance:g}."]
+        said = [
+            f"In that order of testing, the best {measure} that can be shown{where} is {failure.least_tolerance:g}."
+        ]
     else:
         said = [f"No bound on the {limit.measure} can be shown{where}."]
     said.append(limiting_group(limits, alpha, names))

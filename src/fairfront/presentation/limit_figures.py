@@ -22,7 +22,7 @@ from fairfront.presentation import formats
 from fairfront.presentation.formats import Style, beside, capitalised, decimal, fine_percent, number, percent
 from fairfront.presentation.names import Names
 from fairfront.presentation.privacy import TINY_GROUP, persons_in, withheld_columns
-from fairfront.presentation.table import Value
+from fairfront.presentation.table import BLANK, Value
 
 
 class ResultLimit(NamedTuple):
@@ -233,7 +233,7 @@ def bound_style(style: Style) -> Style:
 def bound_value(result: Result, limit: Limit, alpha: float | None) -> Value:
     """Return the one-sided bound that the verdict tests. It is blank where nothing is tested."""
     if limit.tolerance is None or not result.is_measurable:
-        return Value(nan, decimal, if_undefined="")
+        return BLANK
     note = "approximate" if result.is_approximate else ""
     return Value(tested_bound(limit, alpha), bound_style(style_of(limit)), note=note)
 

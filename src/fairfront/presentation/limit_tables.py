@@ -1,7 +1,6 @@
 """Tables of gaps, ratios and verdicts. Wherever a verdict stands, so do the interval and the bound that it tested."""
 
 from collections.abc import Collection, Mapping, Sequence
-from math import nan
 
 import numpy as np
 
@@ -19,9 +18,17 @@ from fairfront.presentation.formats import capitalised, count, decimal, level
 from fairfront.presentation.group_tables import has_impact_ratios
 from fairfront.presentation.limit_figures import ResultLimit, bound_value, every_limit, gap_style, measured_value
 from fairfront.presentation.names import NO_NAMES, Names, period_word
-from fairfront.presentation.table import MixedNumbers, Numbers, Table, TableColumn, Value, Verdicts, Words, ends_of
-
-BLANK = Value(nan, decimal, if_undefined="")
+from fairfront.presentation.table import (
+    BLANK,
+    MixedNumbers,
+    Numbers,
+    Table,
+    TableColumn,
+    Value,
+    Verdicts,
+    Words,
+    ends_of,
+)
 
 
 def _measured_column(heading: str, limits: Sequence[ResultLimit], names: Names) -> MixedNumbers:

@@ -1,7 +1,6 @@
 """Quality and volume over all rows."""
 
 from collections.abc import Mapping
-from math import nan
 from typing import NamedTuple
 
 from fairfront.auditing.measurement import Measurement
@@ -9,7 +8,7 @@ from fairfront.core.outcomes import DEVIANCES
 from fairfront.presentation.formats import Style, capitalised, count, decimal, number, percent
 from fairfront.presentation.group_tables import figure_columns, measurable_rates
 from fairfront.presentation.names import Names
-from fairfront.presentation.table import MixedNumbers, Table, TableColumn, Value, Words
+from fairfront.presentation.table import BLANK, MixedNumbers, Table, TableColumn, Value, Words
 
 _MOST_CLASSES = 5
 """The shares of this many fit one line of a printed page."""
@@ -79,8 +78,7 @@ def _volumes(audit: Measurement, names: Names) -> dict[str, Value]:
 def quality_table(heading: str, figures: Mapping[str, Mapping[str, Value]], note: str = "") -> Table:
     """Return one row for each model's figures. One that a model lacks is left blank."""
     fullest_first = sorted(figures.values(), key=len, reverse=True)
-    blank = Value(nan, decimal, if_undefined="")
     columns: list[TableColumn] = [Words(heading, list(figures))]
     for name in dict.fromkeys(name for own in fullest_first for name in own):
-        columns.append(MixedNumbers(name, [own.get(name, blank) for own in figures.values()]))
+        columns.append(MixedNumbers(name, [own.get(name, BLANK) for own in figures.values()]))
     return Table("Quality and volume", columns, note=note, is_stacked=True)

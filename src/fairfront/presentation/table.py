@@ -16,7 +16,7 @@ import numpy as np
 from fairfront.auditing.limit import Verdict
 from fairfront.core.types import Label
 from fairfront.presentation import formats
-from fairfront.presentation.formats import Style
+from fairfront.presentation.formats import Style, decimal
 
 WITHHELD = "withheld"
 _INLINE = "inline"
@@ -276,3 +276,6 @@ class Table:
             blanks = [""] * (len(columns) - len(self.footer))
             rows.append([Cell(text) for text in (*self.footer, *blanks)])
         return Printed([column.heading for column in columns], [column.short_heading for column in columns], rows)
+
+
+BLANK = Value(np.nan, decimal, if_undefined="")

@@ -80,7 +80,7 @@ def _digits_as_numbers(cells: pd.Series, decimal: str) -> np.ndarray:
     replacements = {
         "true": "1",
         "false": "0",
-        _CURRENCY_WORDS: "",
+        rf"{_CURRENCY_WORDS}|nz\$": "",
         rf"inity|[^-0-9einf%{decimal}]": "",  # all but the sign, digits, exponent, "inf", percent and decimal mark
         ",": ".",
         "--": "-",  # a minus on both sides of a currency sign

@@ -32,6 +32,8 @@ def check_table_path(path: Path) -> str:
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix in (".xlsx", ".xls", ".json"):
         raise InputError(f"Results are written as .csv, .tsv, .jsonl or .parquet, not as {suffix}.")
+    if suffix == ".parquet" and path.suffix.lower() == ".gz":
+        raise InputError("A Parquet file is compressed already, and cannot be read inside a .gz. Leave that out.")
     return suffix
 
 
