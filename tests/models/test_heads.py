@@ -254,11 +254,12 @@ def test_a_heads_change_is_counted_at_the_points_threshold(module, options):
     assert front.table.filter(like="changed_").iloc[-1].tolist() == pytest.approx((before != after).mean(), abs=0.003)
 
 
-@pytest.mark.parametrize("method", ["cpt+", "linear"])
+@pytest.mark.parametrize("method", ["cpt+", "linear", "repair", "fair-ij"])
 def test_a_trained_networks_other_heads_are_compared_with_the_one_that_it_started_from(module, method):
     few = rows(1, count=900)
     asked = GIVEN | {"validation": few._replace(y=few.y.toxic), "holdout": HOLDOUT._replace(y=HOLDOUT.y.toxic)}
-    training = {"model": module, "output_index": 0, "method": method, "references": [(1, 8)], "epochs": 2}
+    training = {"model": module, "output_index": 0, "method": method, "epochs": 2}
+    training |= {"references": [(1, 8)]} if method in ("cpt+", "linear") else {}
     front = ff.train(TRAINING.X, TRAINING.y.toxic, **asked, **training)
     before, after = (logits(each, few.X) > 0 for each in (module, front[0].model))
     assert front.table.filter(like="changed_").iloc[0].tolist() == pytest.approx((before != after).mean(), abs=0.003)

@@ -155,8 +155,8 @@ _MISSPELT = 0.9
 def criterion_named(name: object) -> str:
     """Our own name for a criterion, from any of the usual ones, such as `EqualizedOdds` or `FNR Parity`."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\s-]+", "_", str(name).strip()).lower()
-    if words in _NAMED:
-        return _NAMED[words]
+    if words in CRITERIA or words in _NAMED:
+        return _NAMED.get(words, words)
     for ending in (*_COMPARING, *_WORST):
         stem = _NAMED.get(words.removesuffix(ending))
         if stem is None:

@@ -42,6 +42,8 @@ class Search:
     method: str = ""
     validation: CodedRows | None = None
     """The rows that those scores are of, if they are not the problem's own."""
+    untrained: Predictor | None = None
+    """The network that the candidates were trained from. It is not among them."""
 
     @property
     def predictors(self) -> list[Predictor]:

@@ -324,9 +324,8 @@ class _Contest:
         """A point that no other beats may still be left out, for lying beyond the one most likely to pass."""
         if self.points[place].trivial:
             return Status.TRIVIAL
-        own = self.cost(place), self.excess[place]
-        others = ((self.cost(other), self.excess[other]) for other in self.useful)
-        is_beaten = any(other != own and other[0] <= own[0] and other[1] <= own[1] for other in others)
+        others = (other for other in self.useful if other != place)
+        is_beaten = any(self.cost(k) <= self.cost(place) and self.excess[k] <= self.excess[place] for k in others)
         return Status.BEATEN if is_beaten else Status.NOT_TESTED
 
     def _shortfall(self, order: list[int], both_ends: bool) -> Shortfall:

@@ -16,15 +16,18 @@ _MOST_ROWS = 1_000
 def with_head_changes(search: Search, rows: CodedRows) -> Search:
     """Return the search with, for each candidate and head, the share of decisions that changed."""
     start = search.predictor.base
-    if not start.moves_several_heads:
+    if not (search.untrained or search.predictor).base.moves_several_heads:
         return search
     assert isinstance(start, Differentiable)
     rows = rows.coded_as(search.predictor.target)
     search = replace(search, on_validation=search.validation_scores(rows))
     fired = _fired(search, start, rows)
-    originals = [own for own, candidate in zip(fired, search.candidates) if candidate.original]
-    # A trained front starts from the user's network, and does not offer it.
-    (before,) = originals or _fired(replace(search, candidates=[Candidate(start)], on_validation=None), start, rows)
+    if search.untrained is None:
+        before = fired[next(place for place, candidate in enumerate(search.candidates) if candidate.original)]
+    else:
+        untrained = search.untrained.base
+        assert isinstance(untrained, Differentiable)
+        (before,) = _fired(Search(search.untrained, [Candidate(untrained)], search.costs, {}), untrained, rows)
 
     candidates, most = [], 0.0
     for candidate, after in zip(search.candidates, fired):

@@ -27,6 +27,8 @@ class StartingModel:
     predictor: Predictor
     settings: Json = field(default_factory=dict)
     """How it was fitted, for the front's record."""
+    untrained: Predictor | None = None
+    """The network that its training began with."""
 
 
 @dataclass(frozen=True)

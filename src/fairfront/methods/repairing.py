@@ -132,7 +132,7 @@ def run_repair(search: RepairSearch, start: StartingModel, problem: Problem, opt
         )
     if allowed is not None:
         settings["correction_features"] = [str(name) for name in allowed]
-    return replace(found, settings=settings, notes=[*model.notes, *notes, *found.notes])
+    return replace(found, settings=settings, notes=[*model.notes, *notes, *found.notes], untrained=start.untrained)
 
 
 def _monotony(repair: Repair, monotone: Mapping[ColumnName, int]) -> Monotony | None:

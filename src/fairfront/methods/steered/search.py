@@ -31,7 +31,7 @@ def plain_network(problem: Problem, options: Options) -> StartingModel:
     trainer, predictor, _ = _prepare(RECIPES["cpt+"], problem, options)
     network = trainer.train_plain().network
     repairable = network.moving_by(None, trainer.features)
-    return StartingModel(predictor.with_model(repairable), trainer.recipe.schedule)
+    return StartingModel(predictor.with_model(repairable), trainer.recipe.schedule, untrained=predictor)
 
 
 def steered(recipe: Recipe, problem: Problem, options: Options) -> Search:
@@ -67,7 +67,7 @@ def steered(recipe: Recipe, problem: Problem, options: Options) -> Search:
     }
     if recipe.can_prune:
         settings["pruning"] = trainer.recipe.pruning
-    return Search(predictor, [_candidate(model) for model in trained], costs, settings, notes)
+    return Search(predictor, [_candidate(model) for model in trained], costs, settings, notes, untrained=predictor)
 
 
 def _prepare(recipe: Recipe, problem: Problem, options: Options) -> tuple[Trainer, Predictor, Costs]:
