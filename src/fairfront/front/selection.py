@@ -23,7 +23,7 @@ from fairfront.core.constraints import NEEDS_FAVORABLE, Constraint
 from fairfront.core.criteria import PARITY
 from fairfront.core.types import Label
 from fairfront.errors import InputError, check_between
-from fairfront.front.both_ends import Testing, from_both_ends
+from fairfront.front.both_ends import OVERSHOOT_SHARE, Testing, from_both_ends
 from fairfront.front.evidence import Evidence
 
 ONE_STANDARD_ERROR = 0.16
@@ -345,24 +345,35 @@ class _Contest:
         if passes(_HOLDOUT_SCALES[-1]):
             more_rows = (next(filter(passes, _HOLDOUT_SCALES)) - 1) * self.points[first].audit.rows + 1
             rows_needed = int(float(f"{more_rows:.2g}"))
-        least_tolerance = None if any(each.obstacles for each in limits) else self._least_tolerance(first, limit)
+        least_tolerance = (
+            None if any(each.obstacles for each in limits) else self._least_tolerance(first, limit, both_ends)
+        )
         return Shortfall(first, least_tolerance, group, rows_needed)
 
-    def _least_tolerance(self, first: int, worst: Limit) -> float:
+    def _least_tolerance(self, first: int, worst: Limit, both_ends: bool) -> float:
         """That of the worst constraint, rounded outwards. Where it can be asked for, it is the next that passes."""
-        parity = worst.contrast.parity
-        distance = worst.unfairness(self.tolerance.alpha) - parity
-        can_be_asked = self.tolerance.alpha is not None and is_common(self.holdout[first], self.points[first].audit)
-        if can_be_asked and self.earlier_choice is None:  # under another tolerance, any point may pass
-            bounds = [max(each.unfairness(self.tolerance.alpha) for each in self.holdout[k]) for k in self.useful]
+        alpha, parity = self.tolerance.alpha, worst.contrast.parity
+
+        def rounded(distance: float) -> float:
+            return abs(float(np.ceil((parity + distance) * 1e4) / 1e4))
+
+        own_distance = distance = worst.unfairness(alpha) - parity
+        if both_ends and alpha is not None:  # its stricter end
+            own_distance = max(worst.unfairness(alpha * OVERSHOOT_SHARE), worst.allowed) - parity
+        was_asked = getattr(self.tolerance, worst.measure.option) is not None
+        if alpha is None or not (was_asked or is_common(self.holdout[first], self.points[first].audit)):
+            return rounded(own_distance)
+
+        if self.earlier_choice is None:  # under another tolerance, any point may pass
+            alike = ([each for each in self.holdout[k] if each.measure is worst.measure] for k in self.useful)
+            bounds = [max(each.unfairness(alpha) for each in limits) for limits in alike]
             distance = min([distance, *(bound - parity for bound in bounds if bound > parity)])
             # The form of the test depends on the tolerance, so one that is tighter than a failed one may pass by luck.
             distance = max(distance, worst.allowed - parity)
-        for loosening in _LOOSENINGS:
-            least = abs(float(np.ceil((parity + distance * loosening) * 1e4) / 1e4))
-            if not (can_be_asked and 0 < least < (1 if worst.kind.is_share else np.inf)):
+        for least in map(rounded, distance * _LOOSENINGS):
+            if not 0 < least < (1 if worst.kind.is_share else np.inf):
                 break
             contest = _Contest(self.points, replace(self.tolerance, **{worst.measure.option: least}))
             if contest.certify(contest.testing_order(binding=True)).passed:
-                break
-        return least
+                return least
+        return rounded(own_distance)  # another constraint fails too

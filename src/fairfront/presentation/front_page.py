@@ -30,7 +30,9 @@ from fairfront.presentation.verdicts import coverage_sentence
 
 _STATUSES = {
     Status.TRIVIAL: "It was not tested: it gives nearly everyone the same decision, so its small gap means nothing.",
-    Status.BEATEN: "It was not tested, as another point beats it on validation rows. Its figures certify nothing.",
+    Status.BEATEN: (
+        "It was not tested, as another point beats or matches it on validation rows. Its figures certify nothing."
+    ),
     Status.NOT_TESTED: "It was not tested, as the order of the tests did not reach it. Its figures certify nothing.",
     Status.FAILED: "It was tested, and failed.",
     Status.PASSED: "It was tested and passed, but another point was preferred.",
