@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.linear_model import TweedieRegressor
@@ -70,3 +71,21 @@ def test_a_loaded_network_of_logarithms_exports_its_link(tmp_path):
     )
     ff.load(tmp_path / "front")[0].export(tmp_path / "weights.safetensors")
     assert json.loads((tmp_path / "weights.safetensors.decision.json").read_text())["link"] == "log"
+
+
+def test_statsmodels_gets_its_constant_from_encode():
+    point = repaired(sm.Logit(ROWS.y[:600], sm.add_constant(X[:600])).fit(disp=0), X, ROWS.y)[-1]
+    np.testing.assert_allclose(point.model.predict(point.encode(X)), point.predict_proba(X)[:, 1], atol=1e-6)
+
+
+def test_a_loaded_front_refuses_once_its_function_has_changed(tmp_path):
+    weights = np.array([1.5, 0.3, 1.0])
+
+    def function(X):
+        return 1 / (1 + np.exp(-np.asarray(X) @ weights))
+
+    repaired(function, X, ROWS.y).save(tmp_path / "front")
+    front = ff.load(tmp_path / "front", model=function)
+    weights[0] = 0
+    with pytest.raises(ff.InputError, match="Your model now"):
+        front.save(tmp_path / "again")

@@ -166,6 +166,9 @@ class _FairEstimator(BaseEstimator):
     def _checked(self, X: FeaturesLike, reset: bool) -> Features:
         """Give arrays scikit-learn's checks. Tables are matched by name, so their columns may come in any order."""
         X = to_numpy(to_pandas(X))
+        is_records = isinstance(X, list | tuple) and len(X) > 0 and isinstance(X[0], dict)
+        if is_records or type(X) is dict:  # a sparse matrix of keys is a dict too
+            X = as_features(X)
         if isinstance(X, pd.DataFrame):
             return validate_data(self, X, skip_check_array=True) if reset else X
         first = X[0] if isinstance(X, list | tuple | np.ndarray) and len(X) else None

@@ -1,9 +1,10 @@
-"""Categories that are objects, such as the intervals of `pandas.cut`. A schema lists them as text."""
+"""The objects in a column's cells, such as the intervals of `pandas.cut`, which a schema can only hold as text."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import date, time
 from decimal import Decimal
+from typing import Literal
 from uuid import UUID
 
 import pandas as pd
@@ -33,7 +34,7 @@ READERS: dict[str, Callable[[str], object]] = {
 """By the name of a type, what makes one of its objects from that object's text."""
 
 
-def category_type(values: Sequence[object]) -> str:
+def cell_type(values: Sequence[object]) -> str:
     """The name of the values' common type, if their texts give them back. Otherwise it is empty."""
     names = {type(value).__name__ for value in values}
     if len(names) != 1 or (name := names.pop()) not in READERS:
@@ -42,3 +43,11 @@ def category_type(values: Sequence[object]) -> str:
         if all(READERS[name](str(value)) == value for value in values):
             return name
     return ""
+
+
+def gap_type(values: pd.Series) -> Literal["", "None", "NaN"]:
+    """What stands in all the gaps of a column of objects. It is empty if there are none, or several kinds."""
+    kinds = set(map(type, values[values.isna().to_numpy()])) if values.dtype == object else set()
+    if kinds == {type(None)}:
+        return "None"
+    return "NaN" if kinds and all(issubclass(kind, float) for kind in kinds) else ""

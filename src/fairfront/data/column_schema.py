@@ -11,7 +11,7 @@ import pandas as pd
 
 from fairfront.core.columns import distinct, plain, spelling
 from fairfront.core.types import ColumnName, Label
-from fairfront.data.category_types import READERS
+from fairfront.data.cell_types import READERS, gap_type
 from fairfront.errors import InputError, listing
 
 ColumnKind: TypeAlias = Literal["number", "date", "duration", "category", "unused"]
@@ -34,6 +34,8 @@ _EPOCH = pd.Timestamp(0, tz="UTC").as_unit("s")
 _DAY = pd.Timedelta(days=1).as_unit("s")
 _PLAIN_NUMBER = r"(0|[1-9][0-9]{0,14})(\.0+)?"
 _TRUTH_VALUES = {"true": 1.0, "false": 0.0}
+_WHOLE_TYPES = {"boolean": bool, "integer": int}
+"""By the names that `pandas.api.types.infer_dtype` gives."""
 _STANDARD_SCORES = np.linspace(-1.5, 1.5, 13)
 """Without quantiles, synthetic values lie at these distances from the mean, which cover most of a normal column."""
 
@@ -71,8 +73,12 @@ class Column:
     shares: list[float] = field(default_factory=list)
     """The share of the rows for each of those, or of the categories, and then for gaps. Formats 1 and 2 have none."""
     categories: list[Label] = field(default_factory=list)
-    category_type: str = ""
-    """The type of the objects whose texts the categories are, if it is among `READERS`."""
+    cell_type: str = ""
+    """What the categories are the texts of, among `READERS`; or what a column of objects has, among `_WHOLE_TYPES`."""
+    gap_type: Literal["", "None", "NaN"] = ""
+    """What a column of objects had in all its gaps. Imputers and encoders tell the two apart."""
+    levels: list[Label | None] = field(default_factory=list)
+    """Those of a pandas dtype that has more than the categories, in its order. None holds an unlisted one's place."""
     complete: bool = False
     """The categories are those of a pandas dtype: all of them, in its order."""
     exact: bool = False
@@ -154,6 +160,9 @@ class Column:
         return dates.astype(self.dtype)
 
     def _in_own_dtype(self, numbers: pd.Series) -> pd.Series:
+        if whole := _WHOLE_TYPES.get(self.cell_type):
+            cells = [whole(own) if np.isfinite(own) and whole(own) == own else own for own in numbers.tolist()]
+            return pd.Series(cells, numbers.index, dtype=object)
         try:
             typed = numbers.astype(self.dtype or float)
         except (ValueError, TypeError, NotImplementedError):
@@ -200,34 +209,40 @@ class Column:
 
     def restore(self, values: pd.Series) -> pd.Series:
         """The values in the type and spelling that they had at fit. If they have those, `values` itself."""
+        restored = values
         if self.kind == CATEGORY:
-            return self._restore_categories(values)
-        if self.dtype is None or self.kind == UNUSED or str(values.dtype) == self.dtype:
-            return values
-        numbers = self.numbers(values).to_numpy(dtype=float, na_value=np.nan)
-        return self.from_numbers(pd.Series(numbers, values.index))
+            restored = self._restore_categories(values)
+        elif self.dtype is not None and self.kind != UNUSED and str(values.dtype) != self.dtype:
+            numbers = self.numbers(values).to_numpy(dtype=float, na_value=np.nan)
+            restored = self.from_numbers(pd.Series(numbers, values.index))
+        if not self.gap_type or restored.dtype != object or gap_type(restored) == self.gap_type:
+            return restored
+        is_gap = restored.isna().to_numpy()
+        cells = np.where(is_gap, None if self.gap_type == "None" else np.nan, restored.to_numpy())
+        return pd.Series(cells, values.index, dtype=object) if is_gap.any() else restored
 
     @cached_property
-    def _own_categories(self) -> list[object]:
-        """As the model met them."""
-        if not self.category_type:
-            return list(self.categories)
-        return [READERS[self.category_type](str(text)) for text in self.categories]
+    def _objects(self) -> dict[Label, object]:
+        """Each category and level, as the model met it."""
+        listed = [*self.categories, *(level for level in self.levels if level is not None)]
+        read = READERS.get(self.cell_type)
+        return {label: read(str(label)) if read else label for label in listed}
 
     def _restore_categories(self, values: pd.Series) -> pd.Series:
         codes, uniques = pd.factorize(values)
         found = uniques.tolist()
-        categories = self._own_categories.copy()
+        objects = self._objects.copy()
         respelt = []
         for value in found:
             code = self._code(plain(value))
-            if code >= 0 and not isinstance(value, str) and categories[code] == str(value):
-                categories[code] = value  # an object of any other type is known by its text
-            respelt.append(categories[code] if code >= 0 else value)
+            label = self.categories[code] if code >= 0 else plain(value)
+            if isinstance(label, str) and not isinstance(value, str) and plain(value) == label:
+                objects[label] = value  # an object of any type is known by its text
+            respelt.append(objects.get(label, value))
 
-        has_own_dtype = self.dtype in (None, dtype_name(values))
-        has_own_spellings = has_own_dtype and respelt == found
-        if has_own_spellings and (not self.complete or values.cat.categories.tolist() == categories):
+        levels = self.levels or self.categories
+        in_order = [f"(unlisted {place})" if own is None else objects[own] for place, own in enumerate(levels)]
+        if self.dtype in (None, dtype_name(values)) and respelt == found and self._has_own_levels(values, in_order):
             return values
 
         if self.dtype not in (CATEGORY, ORDERED):
@@ -235,10 +250,18 @@ class Column:
             with suppress(TypeError, NotImplementedError):  # pandas cannot read the names of some of Arrow's types
                 return pd.Series(cells, values.index, dtype=self.dtype or object)
             return pd.Series(cells, values.index, dtype=object)
-        code_of = {value: code for code, value in enumerate(dict.fromkeys([*categories, *respelt]))}  # new ones last
+        code_of = {value: code for code, value in enumerate(dict.fromkeys([*in_order, *respelt]))}  # new ones last
         codes = np.array([*map(code_of.get, respelt), MISSING])[codes]
         listed = pd.Index(list(code_of), tupleize_cols=False)
         return pd.Series(pd.Categorical.from_codes(codes, listed, ordered=self.dtype == ORDERED), values.index)
+
+    def _has_own_levels(self, values: pd.Series, in_order: list[object]) -> bool:
+        """Whether each level that is known has the code that it had at fit."""
+        if not (self.complete or self.levels):
+            return True
+        given = values.cat.categories.tolist()
+        each = zip(given, in_order, self.levels or self.categories)
+        return len(given) == len(in_order) and all(level is None or own == fitted for own, fitted, level in each)
 
     def made_up(self, order: np.ndarray, far: bool) -> pd.Series:
         """Synthetic values: the categories or the quantiles, and a gap if the fit had any.

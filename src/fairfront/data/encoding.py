@@ -130,7 +130,8 @@ class AsGiven:
     schema: Schema | None = None
     shape: tuple[int, ...] = ()
     """The shape of one row. Text and datasets have none."""
-    is_sparse: bool = False
+    is_sparse: bool | None = False
+    """Whether the fit had a sparse matrix, whose zeros XGBoost reads as gaps. Older fronts may not know."""
 
     @classmethod
     def fit(
@@ -171,9 +172,12 @@ class AsGiven:
 
     def __call__(self, X: Features) -> Features:
         if self.schema is None or not self.schema.named:
-            if len(self.shape) == 1:
-                check_width(X, self.shape[0])
-            return without_mask(X)
+            if len(self.shape) != 1:
+                return without_mask(X)
+            check_width(X, self.shape[0])
+            if self.is_sparse is None or self.is_sparse == sparse.issparse(X):
+                return without_mask(X)
+            return sparse.csr_matrix(without_mask(X)) if self.is_sparse else sparse.csr_array(X).toarray()
         table = self.schema.table(X)
         if list(table.columns) != self.names:
             table = table[self.names]

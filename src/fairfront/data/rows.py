@@ -11,7 +11,7 @@ from scipy import sparse
 
 from fairfront import limits
 from fairfront.core.cells import Cells
-from fairfront.core.columns import to_numpy, to_pandas
+from fairfront.core.columns import by_position, to_numpy, to_pandas
 from fairfront.core.costs import Costs
 from fairfront.core.joint_groups import JointGroups
 from fairfront.core.policy import Comparison
@@ -192,7 +192,7 @@ def _in_known_container(X: FeaturesLike) -> Features:
         return X.tocsr()
     if isinstance(X, dict):
         is_one_record = not any(map(np.ndim, X.values()))
-        return pd.DataFrame([X] if is_one_record else X)
+        return pd.DataFrame([X]) if is_one_record else by_position(X, "X")
     if not isinstance(X, np.ndarray | list | tuple) and _is_lazy_frame(X):
         raise InputError(
             f"X is a {type(X).__name__}, whose rows are still in its engine. Collect them first, such as into a pandas "

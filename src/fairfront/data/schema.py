@@ -9,8 +9,8 @@ from scipy import sparse
 
 from fairfront.core.columns import distinct, plain, spelling
 from fairfront.core.findings import Statement, Statements, settle
-from fairfront.core.types import ColumnName, Json
-from fairfront.data.category_types import category_type
+from fairfront.core.types import ColumnName, Json, Label
+from fairfront.data.cell_types import cell_type, gap_type
 from fairfront.data.checks.new_rows import LEAST_CHECKED_ROWS, changed_columns
 from fairfront.data.column_schema import (
     CATEGORY,
@@ -67,7 +67,9 @@ _SAVED_FIELDS = (
     "usual",
     "shares",
     "categories",
-    "category_type",
+    "cell_type",
+    "gap_type",
+    "levels",
     "complete",
     "exact",
     "new_share",
@@ -113,6 +115,9 @@ class Schema:
                 columns.append(Column(plain(name), UNUSED, str(unused[name]), dtype_name(values)))
                 continue
             column = Column(plain(name), _kind(values, is_encoded=not as_given), dtype=dtype_name(values))
+            if as_given and column.dtype == "object":
+                contents = pd.api.types.infer_dtype(values, skipna=True) if column.kind == NUMBER else ""
+                column = replace(column, cell_type=contents, gap_type=gap_type(values))
             if column.kind == CATEGORY:
                 other_values = [other[name] for other in other_tables if name in other]
                 columns.append(_with_categories(column, values, other_values, most_categories, as_given, clusters))
@@ -131,7 +136,7 @@ class Schema:
     def without_values(self, names: Collection[ColumnName]) -> "Schema":
         """The schema without the categories and quantiles of these columns, whose values point to persons."""
         columns = [
-            replace(column, categories=[], typical=[], sizes=[], usual=[], shares=[], complete=False)
+            replace(column, categories=[], typical=[], sizes=[], usual=[], shares=[], levels=[], complete=False)
             if column.name in names
             else column
             for column in self.columns
@@ -281,8 +286,9 @@ def _with_categories(
         reason="" if categories else why_none,
         gaps=bool((codes < 0).any()),
         categories=[plain(value) for value in in_dtype] if complete else categories,
-        category_type=category_type(in_dtype or values.dropna().drop_duplicates().tolist()) if as_given else "",
+        cell_type=cell_type(in_dtype or values.dropna().drop_duplicates().tolist()) if as_given else "",
         complete=complete,
+        levels=_levels(values, categories) if as_given and in_dtype and not complete else [],
         exact=len(spellings) < len(texts),
     )
     count_of = dict(zip(found, counts))
@@ -292,6 +298,13 @@ def _with_categories(
     new_shares = [float(np.mean(column.codes(part) == NEW)) for part in (values, *others)]
     has_common_unlisted = len(kept) < int((counts > 1).sum())
     return replace(column, new_share=max(new_shares), has_common_unlisted=has_common_unlisted)
+
+
+def _levels(values: pd.Series, listed: Sequence[Label]) -> list[Label | None]:
+    """A user's model may read a dtype's codes or order. A long one's rare levels may name persons, so are hidden."""
+    levels = [plain(level) for level in values.cat.categories]
+    known = set(listed)
+    return [level if len(levels) < _LEAST_IDS or level in known else None for level in levels]
 
 
 def _with_range(column: Column, values: pd.Series) -> Column:
@@ -315,7 +328,9 @@ def _with_range(column: Column, values: pd.Series) -> Column:
     def nobodys_own(some: np.ndarray) -> np.ndarray:
         sharing_rows = step * (np.searchsorted(sample, some, "right") - np.searchsorted(sample, some, "left"))
         is_plain = np.array([float(f"{value:.{_PLAIN_DIGITS}g}") == value for value in some])
-        return np.where(is_plain | (sharing_rows >= least_rows), some, some.round(decimals))
+        # A skewed column's small values would otherwise all become zero, which a logarithm takes far from them.
+        rounded = np.where(np.abs(some) < spread, [float(f"{value:.2g}") for value in some], some.round(decimals))
+        return np.where(is_plain | (sharing_rows >= least_rows), some, rounded)
 
     typical = np.unique(nobodys_own(sample[(_QUANTILES * len(sample)).astype(int)]))
     usual, slices = np.unique(nobodys_own(_centres_of_slices(sample)), return_counts=True)

@@ -99,6 +99,10 @@ class Model(ABC):
         """What `from_record` may need to be supplied with."""
         return None
 
+    def native_input(self, features: Features) -> Features:
+        """The features as the library's own object takes them."""
+        return features
+
     def ask(self, native: UserModel, features: Features, target: Target) -> np.ndarray:
         """What `target.expected` is, from an object of the library and by its public interface alone."""
         predict = native.predict_proba if target.has_decisions else native.predict

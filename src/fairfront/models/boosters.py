@@ -12,10 +12,10 @@ from fairfront.core.columns import plain, spelling
 from fairfront.core.links import NORMAL_POWER, Link
 from fairfront.core.target import Target
 from fairfront.core.types import Label
+from fairfront.data.column_schema import CATEGORY, ORDERED, Column
 from fairfront.data.datasets import LazyRows
 from fairfront.data.encoding import AsGiven
 from fairfront.data.rows import Features, Matrix
-from fairfront.data.schema import CATEGORY, ORDERED
 from fairfront.errors import InputError
 from fairfront.models.base import Boostable, Ensemble, Reader
 from fairfront.models.objectives import BINARY, SQUARED, Objective, ObjectiveTraits
@@ -143,7 +143,9 @@ class Booster(EstimatorFacts, LibraryTrees):
                 kind=CATEGORY,
                 dtype=ORDERED if column.dtype == ORDERED else CATEGORY,
                 categories=[plain(category) for category in categories],
-                category_type="",
+                cell_type="",
+                levels=[],
+                shares=_shares_in_order(column, categories),
                 complete=True,
                 exact=column.exact or some_differ_in_spelling_only,
             )
@@ -183,6 +185,14 @@ class Booster(EstimatorFacts, LibraryTrees):
             except (ValueError, TypeError) as error:
                 raise InputError(f"The model reads the column {name!r} as numbers. {error}.") from error
         return np.ascontiguousarray(matrix)
+
+
+def _shares_in_order(column: Column, categories: list[Label]) -> list[float]:
+    """The column's shares for these categories, and then for gaps. There are none if it was not read as categories."""
+    if column.kind != CATEGORY or not column.shares:
+        return []
+    share_of = dict(zip(texts(column.categories), column.shares))
+    return [*(share_of.get(text, 0.0) for text in texts(categories)), column.shares[-1]]
 
 
 def _category_codes(column: pd.Series, categories: list[Label]) -> np.ndarray:

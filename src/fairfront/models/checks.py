@@ -1,5 +1,7 @@
 """Comparing a predictor with the real thing: the user's model, the model handed back, or a file read back."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -12,7 +14,7 @@ from fairfront.errors import InputError
 from fairfront.models.black_box import BlackBox
 from fairfront.models.corrections import Corrected
 from fairfront.models.pipelines import first_reader
-from fairfront.models.predictor import Predictor, ScoredRows
+from fairfront.models.predictor import Predictor, RealRows, ScoredRows
 from fairfront.models.scikit import deciding
 from fairfront.models.wrappers import CorrectedClassifier, CorrectedRegressor
 
@@ -140,10 +142,22 @@ def check_native(predictor: Predictor, native: UserModel, what: str, scores_only
 
 def watched_rows(predictor: Predictor, X: Features) -> ScoredRows | None:
     """What `check_unchanged` compares. A function cannot be copied, so the model behind it may be fitted again."""
-    if not isinstance(predictor.base, BlackBox) or predictor.base.estimator is None:
+    if not _may_change(predictor):
         return None
     few = take(X, sample_rows(X.shape[0], _CHECKED_ITEMS))
     return ScoredRows(few, _own_scores(predictor, few))
+
+
+def watching(predictor: Predictor) -> Predictor:
+    """A loaded predictor has no real rows, so made-up ones show if its function changes."""
+    made_up = predictor.made_up(slice(_CHECKED_ITEMS)) if _may_change(predictor) else None
+    if made_up is None:
+        return predictor
+    return replace(predictor, real_rows=RealRows(watched=watched_rows(predictor, made_up.X)))
+
+
+def _may_change(predictor: Predictor) -> bool:
+    return isinstance(predictor.base, BlackBox) and predictor.base.estimator is not None
 
 
 def _own_scores(predictor: Predictor, X: Features) -> np.ndarray:

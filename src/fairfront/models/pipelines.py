@@ -153,7 +153,7 @@ def gives_sparse(reader: Reader) -> bool:
     if isinstance(reader, PipelineReader) and schema:
         return bool(sparse.issparse(reader(schema.made_up())))
     given = first_reader(reader)
-    return isinstance(given, AsGiven) and given.is_sparse
+    return isinstance(given, AsGiven) and bool(given.is_sparse)
 
 
 def fitted_categories(model: UserModel) -> dict[ColumnName, list[Label]]:

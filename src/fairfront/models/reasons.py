@@ -63,7 +63,8 @@ class Explainer:
         names = contributions.column_names(predictor, X)
         scores = contributions.centred(predictor.scores(X))
         if self._has_trees_alone and predictor.schema is None:
-            return np.concatenate(list(contributions.exact(predictor, X, scores))), names
+            with suppress(contributions.NotExact):
+                return np.concatenate(list(contributions.exact(predictor, X, scores))), names
         if (own := self._own_parts) is not None:
             for sources in self._sources(own, X):
                 with suppress(contributions.NotExact):

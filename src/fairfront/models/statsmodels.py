@@ -179,6 +179,10 @@ class Coefficients(Differentiable):
     def training_loss(self, target: Target, y: np.ndarray, weights: np.ndarray) -> TrainingLoss:
         return TrainingLoss(partial(loss_derivatives, target), weights, ridge=0.0)
 
+    def native_input(self, features: Features) -> Features:
+        lacks_constant = self.with_formula is None and features.shape[1] < self.size
+        return self._terms(features) if lacks_constant else features
+
     def ask(self, native: UserModel, features: Features, target: Target) -> np.ndarray:
         return np.asarray(native.predict(features if self.with_formula is not None else self._terms(features)))
 

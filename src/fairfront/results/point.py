@@ -132,7 +132,9 @@ class Point(Evidence):
 
     def encode(self, X: FeaturesLike) -> FeaturesLike:
         """The features that `model` reads. For a repaired model, they are `X`'s own columns."""
-        return first_reader(self.predictor.reader)(as_features(self.without_markers(X)))
+        reader = self.predictor.reader
+        features = first_reader(reader)(as_features(self.without_markers(X)))
+        return self.predictor.base.native_input(features) if first_reader(reader) is reader else features
 
     def verify(
         self,

@@ -18,7 +18,7 @@ from fairfront.front.record import Record, SearchRecord
 from fairfront.front.selection import Selection, Shortfall, Status, Trial
 from fairfront.io.records import fields_of
 from fairfront.models import saving
-from fairfront.models.checks import check_unchanged, disagreement
+from fairfront.models.checks import check_unchanged, disagreement, watching
 from fairfront.models.corrections import Corrected, Directions, scores_of
 from fairfront.models.predictor import Predictor
 from fairfront.models.proof import Supplied
@@ -132,6 +132,7 @@ def front_parts(saved: Json, supplied: Sequence[UserModel], shown_by: Supplied) 
     """`supplied` are the user's models that the record could not hold."""
     searches = [SearchRecord(**search) for search in saved["searches"]]
     predictors = [saving.predictor_from(predictor, supplied, shown_by) for predictor in saved["predictors"]]
+    predictors = [watching(predictor) for predictor in predictors]
     audits: dict[int, Audit] = {}
     directions: dict[int, Directions] = {}
 
