@@ -125,7 +125,7 @@ def miss_rates(runs, rows=4_000, only=None):
         given = ff.Probabilities(pd.DataFrame({0: 1 - chance, 1: chance})) if case.uncertain else people
         ones, every_row = np.ones(POPULATION), np.arange(POPULATION)
         favorable = 1 if case.task == "binary" else None
-        comparisons, groups, _ = read_policy(policy, Attributes.read(given), Grouping(), ones, favorable=favorable)
+        comparisons, groups, *_ = read_policy(policy, Attributes.read(given), Grouping(), ones, favorable=favorable)
         everyone = CodedRows(every_row, y, JointGroups.of(groups), ones, every_row, target)
         predictor = SimpleNamespace(target=target, decision=decision)
         random, outcomes = np.random.default_rng(1), []

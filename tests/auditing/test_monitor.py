@@ -60,6 +60,14 @@ def test_a_run_shows_a_breach_that_no_one_period_does():
         (["4Q25", "2Q26"], "1Q26"),
         (["FY2026-Q1", "FY2026-Q3"], "FY2026-Q2"),
         ([2026.01, 2026.03], "2026.02"),
+        (["Q1", "Q3"], "Q2"),
+        (["Week 52 2025", "Week 2 2026"], "Week 1 2026"),
+        (["1/2026", "3/2026"], "2/2026"),
+        (["2026M01", "2026M03"], "2026M02"),
+        (["01.2026", "03.2026"], "02.2026"),
+        (["DEC 25", "FEB 26"], "JAN 26"),
+        (["2026-jan", "2026-mar"], "2026-feb"),
+        (["H2 2025", "H2 2026"], "H1 2026"),
         (["2026-01-05/2026-01-11", "2026-01-19/2026-01-25"], "2026-01-12/2026-01-18"),
     ],
 )
@@ -74,6 +82,28 @@ def test_a_period_with_no_rows_does_not_pass(names, missing):
 def test_periods_keep_their_rows_beside_a_missing_one():
     audit = monitored(decisions([1, 0.4, 1], [2026.01, 2026.02, 2026.04]))
     assert audit.breach == 2026.02 and [period.rows > 0 for period in audit.periods.values()] == [1, 1, 0, 1]
+
+
+@pytest.mark.parametrize(
+    "names", [["Jan 26", "Jan 28"], ["store 1", "store 3"], [1, 3], ["2026-W53", "2027-W01"], [2024, 2026]]
+)
+def test_days_segments_and_years_may_be_far_apart(names):
+    assert list(monitored(decisions([1, 1], names)).periods) == names
+
+
+def test_a_missing_month_is_found_in_any_zone_and_order():
+    table = decisions([1, 1, 1], ["2026-04", "2026-01", "2026-02"])
+    for period in (
+        pd.to_datetime(table.period).dt.tz_localize("Europe/Paris"),
+        pd.Categorical(table.period, ["2026-04", "2026-01", "2026-02"]),
+    ):
+        audit = monitored(table.assign(period=period))
+        assert audit.verdict == "inconclusive" and "2026-03" in audit.finding()
+
+
+def test_one_month_in_two_types_is_one_period():
+    table = decisions([0.4, 1], ["2026-01", pd.Period("2026-01")])
+    assert [period.rows for period in monitored(table).periods.values()] == [len(table)]
 
 
 def test_a_year_of_missing_weeks_does_not_pass():

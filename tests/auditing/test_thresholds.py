@@ -58,7 +58,7 @@ def test_a_volume_inside_a_tie_is_refused_with_both_ways_out():
     asked = {"y_score": (ROWS.score * 4).round(), "sensitive_features": ROWS.sex}
     with pytest.raises(ff.InputError, match=r"No cut gives the top 5%.*are 0\.0%.*threshold=4\.0"):
         ff.audit(**asked, threshold="top 5%")
-    assert rates(ff.audit(**asked, threshold="top 5%", inclusive=True)) == by_sex(asked["y_score"] == 4)
+    assert rates(ff.audit(**asked, threshold=4, inclusive=True)) == by_sex(asked["y_score"] == 4)
 
 
 @pytest.mark.parametrize("threshold", ["top 0%", "top 100%", "10%", [], [0.3, 0.30]])

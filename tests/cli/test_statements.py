@@ -211,7 +211,8 @@ def test_decisions_in_other_words_than_the_labels(run, monkeypatch, in_memory):
 @pytest.mark.parametrize("dtype", [None, "category"])
 def test_periods_come_in_order_of_time(periods, dtype):
     by = pd.Series((periods[::-1] * ROWS)[:ROWS], dtype=dtype)
-    assert list(ff.audit(y_pred=LOG.d, sensitive_features=LOG.sex, by=by).periods) == list(map(str, periods))
+    audit = ff.audit(y_pred=LOG.d, sensitive_features=LOG.sex, by=by, assume="idle_periods")
+    assert list(audit.periods) == list(map(str, periods))
 
 
 @pytest.mark.parametrize("periods", [["north", "east", "west"], ["Nov", "Dec", "Jan"], ["q4", "q1", "q2"]])

@@ -41,7 +41,7 @@ def policy_of(criterion):
 
 
 def cells_of(criterion, target, y, weights):
-    comparisons, groups, _ = policy_of(criterion)
+    comparisons, groups, *_ = policy_of(criterion)
     return Cells.of(comparisons, JointGroups.of(groups), target, y, weights)
 
 

@@ -9,7 +9,6 @@ from fairfront.auditing.adding_sums import added_sums, joint_partition
 from fairfront.auditing.marks import tallies_of
 from fairfront.auditing.measurement import Measurement, Origin
 from fairfront.auditing.periods import length_of, periods_of
-from fairfront.auditing.result import Result
 from fairfront.auditing.sums import GroupSums
 from fairfront.core.findings import Check, Doubt, Finding, Statement, Statements, WayOut, stated_notes
 from fairfront.core.groups import MERGED
@@ -97,10 +96,6 @@ def _in_order(periods: Sequence[Mapping[Label, Measurement]]) -> list[Label]:
     return periods_of(pd.Series(names), in_row_order=False)[1]
 
 
-def _has_small_groups(result: Result) -> bool:
-    return bool(result.sums.coverage.left_out) or any(MERGED in group.values for group in result.partition.groups)
-
-
 def _check_alike(first: Measurement, second: Measurement) -> None:
     def traits(audit: Measurement) -> dict[str, object]:
         return {
@@ -120,7 +115,7 @@ def _check_alike(first: Measurement, second: Measurement) -> None:
     ours, theirs = traits(first), traits(second)
     if differing := [name for name in ours if ours[name] != theirs[name]]:
         raise InputError(f"Audits add only if they have the same {'; '.join(differing)}. Give both the same options.")
-    if any(_has_small_groups(result) for result in (*first.results, *second.results)):
+    if any(origin_of(each).has_small_groups or each.sums.coverage.left_out for each in (first, second)):
         raise InputError(
             f"Some groups were left out for their size, or merged into {MERGED!r}, and may not be small in the sum. "
             "Leave min_group_size= (--min-group-size) out of audits that you add, and rename rare values yourself."

@@ -45,10 +45,10 @@ def _renaming(first: Partition, second: Partition) -> Callable[[GroupKey], Group
     """Gives the second's groups the values of the first's. A code may be a number in one file, and text in the next."""
     renamings = []
     for ours, theirs in zip(*(zip(*map(_parts, each.groups)) for each in (first, second))):
-        by_text = {str(value): value for value in ours}
-        by_spelling = {spelling(text): by_text[text] for text in by_text.keys() - map(str, theirs)}
+        by_text = {_text(value): value for value in ours}
+        by_spelling = {spelling(text): by_text[text] for text in by_text.keys() - map(_text, theirs)}
         for value in set(theirs):
-            if str(value) not in by_text and spelling(value) in by_spelling:
+            if _text(value) not in by_text and spelling(value) in by_spelling:
                 raise InputError(
                     f"One audit has the group {by_spelling[spelling(value)]!r}, and the other {value!r}. Spell them "
                     "alike if they are one, and otherwise give one another name."
@@ -56,10 +56,15 @@ def _renaming(first: Partition, second: Partition) -> Callable[[GroupKey], Group
         renamings.append(by_text)
 
     def renamed(group: GroupKey) -> GroupKey:
-        values = tuple(own.get(str(value), value) for own, value in zip(renamings, group.values))
-        return GroupKey(values, renamings[-1].get(str(group.stratum), group.stratum))
+        values = tuple(own.get(_text(value), value) for own, value in zip(renamings, group.values))
+        return GroupKey(values, renamings[-1].get(_text(group.stratum), group.stratum))
 
     return renamed
+
+
+def _text(value: Label | None) -> str:
+    """True and 1 are one group, as they are equal."""
+    return str(int(value) if isinstance(value, bool) else value)
 
 
 def _parts(group: GroupKey) -> tuple[Label | None, ...]:
@@ -153,8 +158,8 @@ def _in_partition(sums: GroupSums, partition: Partition) -> GroupSums:
     old = sums.moments.partition
     if old == partition:
         return replace(sums, selective_elsewhere=None)
-    place = {tuple(map(str, _parts(group))): position for position, group in enumerate(partition.groups)}
-    groups = np.array([place[tuple(map(str, _parts(group)))] for group in old.groups])
+    place = {tuple(map(_text, _parts(group))): position for position, group in enumerate(partition.groups)}
+    groups = np.array([place[tuple(map(_text, _parts(group)))] for group in old.groups])
     columns = np.append(groups + len(partition.groups) * np.arange(old.estimators)[:, None], partition.columns)
 
     def spread(array: np.ndarray, axis: int = 0) -> np.ndarray:

@@ -158,7 +158,7 @@ def drivers_table(
         predictor.schema.check(features, options.stated)
     weights = as_weights(options.sample_weight, len(rows))
     asked = Constraint("mean_parity", reference=options.reference)
-    (comparison,), (groups,), notes = read_policy([asked], attributes, options.grouping, weights > 0)
+    (comparison,), (groups,), notes, _ = read_policy([asked], attributes, options.grouping, weights > 0)
     partition = groups.partition
 
     found = mean_parts(predictor, features, *_memberships(groups, weights), weights, options.max_rows, options.seed)

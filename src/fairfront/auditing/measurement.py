@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fairfront.auditing import monitor
+from fairfront.auditing.calendar import whole_calendar
 from fairfront.auditing.limit import Limit, Tolerance, Verdict, worst_verdict
-from fairfront.auditing.periods import whole_calendar
 from fairfront.auditing.result import Result
 from fairfront.auditing.sums import GroupSums, of_labelled_periods, sharing_selective_labels
 from fairfront.core.constraints import Constraint
@@ -45,6 +45,8 @@ class Origin(NamedTuple):
     """Checksums of the decisions of the same, or of their periods alone if they have any."""
     labels_alone: bool = False
     """The labels stood in for decisions."""
+    has_small_groups: bool = False
+    """Some were merged or left out for their size."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -63,6 +63,8 @@ def _are_classes(y_score: TableLike, labels: ColumnLike, options: LabelOptions) 
 
     scores = as_table(y_score, "y_score").apply(pd.to_numeric, errors="coerce").to_numpy(float, na_value=np.nan)
     scores = scores[~np.isnan(scores).any(axis=1)]
+    if not len(scores):  # as the first rows of a frame may be
+        return False
     if np.allclose(scores.sum(axis=1), 1, rtol=0, atol=SUM_SLACK):
         return True
     may_be_logits = (scores.min() < 0 or scores.max() > 1) and (len(names) == 2 or not len(known))

@@ -9,11 +9,9 @@ import pandas as pd
 from fairfront.core.columns import YEAR_AND_MONTH
 from fairfront.errors import InputError
 
-_MONTH_NAMES = "january february march april may june july august september october november december"
-_MONTHS = {
-    spelt: number for number, name in enumerate(_MONTH_NAMES.split(), start=1) for spelt in (name, name[:3], name[:4])
-}
-_PART = re.compile(rf"(\d{{1,15}}|(?<![a-z])(?:{'|'.join(_MONTHS)})(?![a-z]))")
+MONTH_NAMES = "january february march april may june july august september october november december".split()  # noqa: SIM905
+MONTHS = {spelt: number for number, name in enumerate(MONTH_NAMES, start=1) for spelt in (name, name[:3], name[:4])}
+PART = re.compile(rf"(\d{{1,15}}|(?<![a-z])(?:{'|'.join(MONTHS)})(?![a-z]))")
 """A number or a month's name."""
 _QUARTER, _DECEMBER = 3, 12
 _LAST_OF_YEAR = (4, _DECEMBER, 52, 53)
@@ -22,7 +20,7 @@ _LAST_OF_YEAR = (4, _DECEMBER, 52, 53)
 
 def are_segments(names: Iterable[object]) -> bool:
     """Whether all are plain words, such as jobs or regions, with no number or month in them."""
-    return all(isinstance(name, str) and not _PART.search(name.lower()) for name in names)
+    return all(isinstance(name, str) and not PART.search(name.lower()) for name in names)
 
 
 def places_in_time(names: Sequence[str], are_in_blocks: bool) -> np.ndarray | None:
@@ -39,19 +37,19 @@ def places_in_time(names: Sequence[str], are_in_blocks: bool) -> np.ndarray | No
         numbers = as_numbers.to_numpy()
         return None if are_in_blocks and _runs_over_new_year(numbers, numbers.max()) else numbers.argsort(kind="stable")
 
-    pieces = [_PART.split(text) for text in texts]
+    pieces = [PART.split(text) for text in texts]
     wordings = {tuple(word.strip(" .") for word in own[::2]) for own in pieces}
     if len(wordings) > 1:
         starts_with_year = texts.str.match(r"\d{4}\b").all()
         return np.argsort(texts.to_numpy(), kind="stable") if starts_with_year else None
 
     parts = pd.DataFrame([own[1::2] for own in pieces])
-    table = parts.map(lambda part: _MONTHS.get(part) or int(part))
+    table = parts.map(lambda part: MONTHS.get(part) or int(part))
     places = _most_significant_first(parts, table, wordings.pop())
     if not places:
         return None
     numbers = table[places[0]].to_numpy()
-    are_months = parts.shape[1] == 1 and parts[0].isin(_MONTHS).all()
+    are_months = parts.shape[1] == 1 and parts[0].isin(MONTHS).all()
     if len(places) == 1 and are_in_blocks and _runs_over_new_year(numbers, _DECEMBER if are_months else numbers.max()):
         return None
     if are_months and not (are_in_blocks and (np.diff(numbers) > 0).all()):
@@ -71,7 +69,7 @@ def _most_significant_first(parts: pd.DataFrame, numbers: pd.DataFrame, words: S
     others = [place for place in varying if place not in years]
     if len(others) <= 1:
         return years + others
-    named_months = [place for place in others if parts[place].isin(_MONTHS).all()]
+    named_months = [place for place in others if parts[place].isin(MONTHS).all()]
     months = named_months or [place for place in others if numbers[place].max() <= 12]
     if len(others) == 2 and len(months) == 1:
         return years + months + [place for place in others if place not in months]
@@ -88,11 +86,15 @@ def _without_full_year(
         return [second, first] if is_quarter_first else varying
     if re.search(r"(?<![a-z])q$", words[second]):
         return varying
-    if not parts[first].isin(_MONTHS).all():
+    if not parts[first].isin(MONTHS).all():
         return []
-    # The number is a year if that makes the months follow each other, and otherwise a day.
-    months = np.sort(12 * numbers[second] + numbers[first])
-    return [second, first] if np.median(np.diff(months)) == 1 else varying
+    return [second, first] if are_years(numbers[second].to_numpy(), numbers[first].to_numpy()) else varying
+
+
+def are_years(numbers: np.ndarray, months: np.ndarray) -> bool:
+    """The numbers beside some months are years if that makes most months follow each other, and otherwise days."""
+    steps = np.diff(np.sort(_DECEMBER * numbers + months))
+    return bool(np.median(steps) <= 2)
 
 
 def _runs_over_new_year(numbers: np.ndarray, last: int) -> bool:

@@ -363,8 +363,8 @@ def _cut(rows: AuditedRows, options: LabelOptions, column: int, scores: Summary,
         assert rows.chunk.scores is not None
         own, weights, rank = rows.chunk.scores[:, column], rows.chunk.weights, threshold_name(threshold)
         cut = cut_with_share_above(own, weights.weight, share)
-        if rank != MEDIAN and not options.inclusive and not np.isnan(cut):
-            check_ties(own, weights.weight, weights.rows, cut, share)
+        if rank != MEDIAN and not np.isnan(cut):
+            check_ties(own, weights.weight, weights.rows, cut, share, bool(options.inclusive))
         return Cut(cut, bool(options.inclusive), rank)
     threshold = 0.5 if threshold is None else threshold
     are_probabilities = 0 <= scores.low < scores.high < 1

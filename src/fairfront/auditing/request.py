@@ -125,6 +125,7 @@ class AuditRequest:
                 frozenset(marks),
                 tallies_of(measurement),
                 self.labels.labels_alone,
+                policy.has_small_groups,
             ),
         )
 

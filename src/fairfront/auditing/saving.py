@@ -94,6 +94,7 @@ def audit_record(audit: Measurement, origin: Origin) -> Json:
             "stated": in_order(origin.stated),
             "positive_decisions": origin.positive_decisions,
             "labels_alone": origin.labels_alone,
+            "has_small_groups": origin.has_small_groups,
             "marks": np.array(sorted(origin.marks), dtype=np.int64),
             "tallies": np.array(sorted(origin.tallies), dtype=np.int64),
         }
@@ -133,7 +134,15 @@ def audit_from(saved: Json) -> Measurement:
         notes=saved["notes"],
         label=saved["label"],
         cut=saved["cut"] and Cut(*saved["cut"]),
-        origin=Origin(saved["grouping"], saved["positive_decisions"], stated, marks, tallies, saved["labels_alone"]),
+        origin=Origin(
+            saved["grouping"],
+            saved["positive_decisions"],
+            stated,
+            marks,
+            tallies,
+            saved["labels_alone"],
+            saved["has_small_groups"],
+        ),
     )
     return audit.trusting_estimates() if saved["trusting"] else audit
 

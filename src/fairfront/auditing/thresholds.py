@@ -64,13 +64,16 @@ def cut_with_share_above(scores: np.ndarray, weights: np.ndarray, share: float) 
     return float(scores[sides.clip(max=len(scores) - 1)].mean())
 
 
-def check_ties(scores: np.ndarray, weights: np.ndarray, rows: np.ndarray, cut: float, share: float) -> None:
+def check_ties(
+    scores: np.ndarray, weights: np.ndarray, rows: np.ndarray, cut: float, share: float, inclusive: bool
+) -> None:
     """Refuse a volume that falls among many rows with one score, which are either all in it or all out."""
     total = weights @ ~np.isnan(scores)
     above, tied = weights @ (scores > cut) / total, weights @ (scores == cut) / total
-    if rows @ (scores == cut) > 1 and share - above > TIE_SLACK * min(share, 1 - share):
+    miss = above + tied - share if inclusive else share - above
+    if rows @ (scores == cut) > 1 and miss > TIE_SLACK * min(share, 1 - share):
         raise InputError(
             f"No cut gives the top {100 * share:g}%, since many rows have the score {cut:g}. Those above it are "
             f"{above:.1%}: for them, pass threshold={cut!r} (--threshold). With it they are {above + tied:.1%}: for "
-            "them, add inclusive=True (--inclusive)."
+            "them, pass that threshold with inclusive=True (--inclusive)."
         )

@@ -216,7 +216,8 @@ class PredictionFile:
         """Outside Parquet, a column may have another type in each chunk."""
         if self.source.file.has_schema:
             return table
-        return table.astype(dict.fromkeys(self._words, CELLS))
+        flags = [name for name in self._numeric if pd.api.types.is_bool_dtype(table[name])]
+        return table.astype(dict.fromkeys(flags, float) | dict.fromkeys(self._words, CELLS))
 
     def _as_arrow(self, table: pd.DataFrame) -> pa.Table:
         return pa.Table.from_pandas(table, preserve_index=False, nthreads=1).replace_schema_metadata()

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fairfront.core.types import ColumnLike, Label, TableLike
+from fairfront.core.types import ColumnLike, ColumnName, Label, TableLike
 from fairfront.errors import InputError
 from fairfront.optional import is_instance
 
@@ -18,6 +18,12 @@ _LARGEST_EXACT_INTEGER = 2**53
 """Past this, float64 cannot tell two ids apart."""
 BAD_WEIGHTS = "sample_weight holds missing, infinite or negative weights."
 BAD_COUNTS = "counts (--counts) must hold whole numbers of people, none missing or negative. For others, use weights."
+COUNT_WITHOUT_CLUSTER = (
+    "Some rows have a count and no cluster, so their people may be one cluster or many. Give such a row an id if they "
+    "are one, and otherwise give each of them a row."
+)
+WHOLE_AS_FLOAT = r"^-?\d+\.0$"
+"""Beside a blank, pandas writes the id 7 as 7.0."""
 YEAR_AND_MONTH = r"\d{4}\.(?:0?[1-9]|1[0-2])|(?:0?[1-9]|1[0-2])\.\d{4}"
 """A period such as 2024.10 or 10.2024, which looks like a decimal number and is none."""
 
@@ -61,6 +67,8 @@ def as_table(values: TableLike, name: str) -> pd.DataFrame:
     values = to_numpy(to_pandas(values))
     if _is_list_of_columns(values):
         return _side_by_side(values, name)
+    if isinstance(values, dict) and any(isinstance(column, pd.Series) for column in values.values()):
+        return by_position(values, name)
     if isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):
         values = pd.Series(values)
     if isinstance(values, pd.Series):
@@ -85,11 +93,21 @@ def _is_list_of_columns(values: TableLike) -> bool:
 
 
 def _side_by_side(columns: list[pd.Series], name: str) -> pd.DataFrame:
-    check_rows_match({f"{name}[{place}]": column for place, column in enumerate(columns)})
     names = [place if column.name is None else column.name for place, column in enumerate(columns)]
     if len(set(names)) < len(names):
         names = list(range(len(names)))
-    return pd.DataFrame({own: column.array for own, column in zip(names, columns)}, columns[0].index)
+    return by_position(dict(zip(names, columns)), name)
+
+
+def by_position(columns: Mapping[ColumnName, ColumnLike], name: str) -> pd.DataFrame:
+    """pandas would align the Series among these by their indexes, and so reorder the rows."""
+    series = {key: column for key, column in columns.items() if isinstance(column, pd.Series)}
+    check_rows_match({f"{name}[{key!r}]": column for key, column in columns.items() if np.ndim(column)})
+    indexes = [column.index for column in series.values()]
+    index = next((own for own in indexes if not own.equals(pd.RangeIndex(len(own)))), None)
+    plain_columns = {key: column.reset_index(drop=True) for key, column in series.items()}
+    table = pd.DataFrame({**columns, **plain_columns})
+    return table if index is None else table.set_axis(index)
 
 
 def as_column(values: ColumnLike, name: str) -> pd.Series:
@@ -114,8 +132,11 @@ def as_numbers(values: ColumnLike, name: str, edges: Iterable[float] = ()) -> np
     """
     column = as_column(values, name)
     try:
+        is_no_time = column.isna().to_numpy() if column.dtype.kind in "mM" else None  # NaT becomes a huge number
         column = pd.to_numeric(column)
         numbers = column.to_numpy(dtype=float, na_value=np.nan)
+        if is_no_time is not None:
+            numbers = np.where(is_no_time, np.nan, numbers)
     except (ValueError, TypeError) as error:
         raise InputError(f"{name} must hold numbers. {error}.") from error
     if column.dtype.kind == "f" and column.dtype.itemsize < numbers.itemsize:
@@ -183,10 +204,7 @@ def as_counts(values: ColumnLike, clusters: pd.Series | None = None) -> np.ndarr
     if not (np.isfinite(counts) & (counts >= 0) & (counts == np.floor(counts))).all():
         raise InputError(BAD_COUNTS)
     if clusters is not None and (counts[distinct(clusters)[0] < 0] > 1).any():
-        raise InputError(
-            "Some rows have a count and no cluster, so their people may be one cluster or many. Give such a row an id "
-            "if they are one, and otherwise give each of them a row."
-        )
+        raise InputError(COUNT_WITHOUT_CLUSTER)
     return counts
 
 
@@ -208,9 +226,8 @@ def cluster_codes(column: pd.Series) -> np.ndarray:
     """A code from 0 for each distinct id, in order of appearance. A row with a blank is a cluster of its own."""
     if not pd.api.types.is_numeric_dtype(column):
         own, ids = distinct(column)
-        texts = pd.Series(ids, dtype=str).str.replace(
-            r"^(-?\d+)\.0$", r"\1", regex=True
-        )  # beside a blank, pandas writes 7.0
+        texts = pd.Series(ids, dtype=str)
+        texts = texts.mask(texts.str.match(WHOLE_AS_FLOAT), texts.str[:-2])
         column = pd.Series(np.append(pd.factorize(texts)[0], np.nan)[own])
     codes = pd.factorize(column)[0]
     blank = codes < 0

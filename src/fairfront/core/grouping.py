@@ -131,6 +131,8 @@ class GroupFormer:
         self.named = grouping.named
         self.named_values = {group.values for group in grouping.named}
         self.notes: list[str] = []
+        self.has_small_groups = False
+        """Whether any was merged or left out for its size."""
 
     def form(self, on: tuple[ColumnName, ...], within: ColumnName | None) -> Groups:
         """The intersections of the attributes in `on`, inside each value of `within`."""
@@ -208,6 +210,7 @@ class GroupFormer:
         return coding.keeping(~small), _pooled(coding, kept=listed, pooled=small & ~listed)
 
     def _note_small(self, groups: Sequence[Values], small: np.ndarray, persons: np.ndarray) -> None:
+        self.has_small_groups = True
         named = small & (persons.round() >= LEAST_NAMED)
         shown = []
         if named.any():
@@ -235,6 +238,7 @@ class GroupFormer:
         if self.named:
             cell_keys = (GroupKey(coding.groups[own], strata.groups[place][0]) for own, place in zip(group, stratum))
             small &= [key not in self.named for key in cell_keys]
+        self.has_small_groups |= bool(small.any())
         kept = sizes > 0
         names = list(coding.groups)
         least = f"{np.ceil(self.least):,.0f}"
@@ -248,7 +252,8 @@ class GroupFormer:
             kept &= ~small
             if not alone_is_enough:
                 kept &= np.bincount(stratum, kept)[stratum] > 1
-            if left := int(sizes[~kept].sum()):
+            in_dropped = cells.patterns.members @ ~kept > 0  # a row may be in several groups
+            if left := int(self.rows @ in_dropped[cells.pattern]):
                 self.notes.append(
                     f"Within {within}, {left:,} rows are left out: their group has under {least} rows there, or no "
                     "other has as many."

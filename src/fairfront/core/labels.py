@@ -82,7 +82,7 @@ def _merged_labels(values: list[Label], positive: Collection[Label]) -> Binary:
     if len(values) > 2:
         _check_spellings(values, merged)
     if len(values) > 2 or len(merged) != 1:
-        return Binary([0, 1], merged=merged)
+        return Binary([0, 1], merged=merged, unmerged=[value for value in values if value not in merged])
     return _two_labels(values, merged[0])
 
 
@@ -147,7 +147,7 @@ def encode_decisions(target: Binary, column: pd.Series, name: str, labels: list[
         target.require_positive(f"Reading 0 and 1 in {name}")
         code_of_value = [target.positive_code if value else 1 - target.positive_code for value in values]
     elif target.merged:
-        if are_flags and not set(values) & set(target.merged):
+        if are_flags and any((value in target.merged) != value for value in values):  # the two readings differ
             raise InputError(
                 f"{name} holds 0 and 1, and the positive labels are {listing(target.merged)}. {_STATE_DECISIONS}"
             )

@@ -108,6 +108,7 @@ class Policy(NamedTuple):
     groups: tuple[Groups, ...]
     """One for each partition."""
     notes: list[str]
+    has_small_groups: bool
 
 
 def read_policy(
@@ -134,7 +135,7 @@ def read_policy(
         offset = sum(groups.partition.columns for groups in list(parts.values())[:part])
         comparison = Comparison(constraint, parts[key].partition, part, offset, favorable=favorable)
         comparisons.append(comparison if constraint.reference is None else _with_reference(comparison))
-    return Policy(comparisons, tuple(parts.values()), list(dict.fromkeys(former.notes)))
+    return Policy(comparisons, tuple(parts.values()), list(dict.fromkeys(former.notes)), former.has_small_groups)
 
 
 def strata_only(constraints: Sequence[Constraint]) -> list[ColumnName]:

@@ -264,6 +264,8 @@ class Binary(Categorical):
     """The values that count as class 1, when the column holds more than two."""
     label_threshold: float | None = None
     """The column holds numbers, which count as class 1 from this one up."""
+    unmerged: list[Label] | None = field(default=None, compare=False)
+    """Beside `merged`, the values that were seen and count as class 0."""
 
     @property
     def pos_label(self) -> Label:
@@ -315,6 +317,14 @@ class Binary(Categorical):
         """Whether the user's favourable outcome is the positive label."""
         if self.merged is not None and plain(favorable) in self.merged:
             return True
+        if self.merged is not None and plain(favorable) in (self.unmerged or []):
+            if favorable == 1 and 0 not in self.merged:
+                raise InputError(
+                    f"favorable=1 may be the label 1, which is negative, or the merged class of {self.describe()}. "
+                    f"For the negative labels pass favorable=0, and for those pass favorable={self.merged[0]!r} "
+                    "(--favorable)."
+                )
+            return False
         return position(favorable, self.classes, "favorable") == self.positive_code
 
     def code(self, value: Label, name: str) -> int:

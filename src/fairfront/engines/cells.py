@@ -45,7 +45,7 @@ def audited_cells(
             'fewer at a time, or use constraints="mean_parity".'
         )
     table = cells.examples()
-    return cells.rows(table if interpret is None else interpret(table, cells.pool.sum(0)))
+    return cells.rows(table if interpret is None else interpret(table, cells.table[ROWS].to_numpy(float)))
 
 
 def counted_strata(plan: QueryPlan) -> pd.DataFrame:

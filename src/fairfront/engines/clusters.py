@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from fairfront.core.coding import joint_codes
+from fairfront.core.columns import COUNT_WITHOUT_CLUSTER, WHOLE_AS_FLOAT
 from fairfront.core.pools import ClusterProducts, Factors, Pool, Term
 from fairfront.engines.frames import ROWS, Reduced, bounded, grouped
 from fairfront.engines.plan import NO_CLUSTER, QueryPlan
@@ -42,6 +43,8 @@ def cluster_products(
     profiles = int(codes.max()) + 1
 
     is_alone = cells[NO_CLUSTER].to_numpy(float) == 1  # a row with no id is a cluster of its own
+    if (pool.sum(0) > cells[ROWS].to_numpy(float))[is_alone].any():
+        raise InputError(COUNT_WITHOUT_CLUSTER)
     is_own = first == second
 
     def by_pair(name: str, of_rows: np.ndarray) -> sparse.csr_array:
@@ -63,10 +66,17 @@ def _product_name(first: Factors, second: Factors) -> str:
     return "_".join([*first, "times", *second])
 
 
+def _ids(plan: QueryPlan) -> nw.Expr:
+    assert plan.columns.cluster is not None
+    ids = nw.col(plan.columns.cluster)
+    if plan.frame.schema[plan.columns.cluster] != nw.String:
+        return ids
+    return nw.when(ids.str.contains(WHOLE_AS_FLOAT)).then(ids.str.replace_all(".0", "", literal=True)).otherwise(ids)
+
+
 def _by_pair(
     plan: QueryPlan, keys: Mapping[str, nw.Expr], within: str | None, centres: Mapping[str, float]
 ) -> pd.DataFrame:
-    assert plan.columns.cluster is not None
     terms = {own: Term.of(1, *own) for pair in plan.pairs() for own in pair}
     amounts = {plan.sum_name(term): plan.amount(term, centres) for term in (*terms.values(), Term.of(0))}
     reduced = {name: Reduced(amount) for name, amount in amounts.items() if amount is not None}
@@ -75,7 +85,7 @@ def _by_pair(
         name = plan.sum_name(term)
         return nw.col((name if name in reduced else ROWS) + suffix).cast(nw.Float64)
 
-    by_cluster = grouped(plan.prepared.query, {_CLUSTER: nw.col(plan.columns.cluster), **keys}, reduced)
+    by_cluster = grouped(plan.prepared.query, {_CLUSTER: _ids(plan), **keys}, reduced)
     by_cluster = by_cluster.filter(nw.col(NO_CLUSTER) == 0)
     on = [_CLUSTER] if within is None else [_CLUSTER, within]
     renamed = {name: name + _OTHER for name in (*keys, *reduced, ROWS) if name not in on}

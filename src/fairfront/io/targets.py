@@ -8,7 +8,7 @@ from fairfront.core.types import Json
 from fairfront.io.records import fields_of
 
 _TARGETS: dict[str, tuple[Callable[..., Target], str]] = {
-    Binary.task: (Binary, "classes positive_code assumed merged label_threshold"),
+    Binary.task: (Binary, "classes positive_code assumed merged label_threshold unmerged"),
     Classes.task: (Classes, "classes"),
     Number.task: (lambda link, power: Number(Link(link), power), "link power"),
 }

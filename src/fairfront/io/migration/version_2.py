@@ -29,6 +29,13 @@ def from_version_2(record: Json) -> Json:
     }
 
 
+def _reader(reader: Json) -> Json:
+    """A front that began in version 1 says that its matrix was dense, whatever it was."""
+    if reader["kind"] == "as given" and not reader["sparse"]:
+        return reader | {"sparse": None}
+    return reader | {key: _reader(own) for key, own in reader.items() if isinstance(own, dict) and "kind" in own}
+
+
 def _predictor(predictor: Json) -> Json:
     """`log_link` becomes the link's name. No model had an offset, a deviance or bounds."""
 
@@ -39,9 +46,10 @@ def _predictor(predictor: Json) -> Json:
         return others | added | {"link": "log" if part["log_link"] else "identity"}
 
     return predictor | {
+        "reader": _reader(predictor["reader"]),
         "offsets": None,
         "proof": None,
-        "target": linked(predictor["target"], power=None),
+        "target": linked(predictor["target"], power=None) | {"unmerged": None},
         "decision": linked(predictor["decision"]),
         "model": linked(predictor["model"], power=None, bounds=None),
     }
