@@ -100,3 +100,8 @@ def launched(name, folder):
 def as_printed(css):
     """A page or a style sheet whose rules for paper apply on a screen, where its boxes can be measured."""
     return re.sub(r"@media print\b", "@media all", re.sub(r"@media screen\b", "@media speech", css))
+
+
+def rows_of(page, table):
+    cells = "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
+    return page.get_by_role("region", name=table, exact=True).locator("tbody tr").evaluate_all(cells)
