@@ -49,7 +49,11 @@ def load_policy(path: str | os.PathLike[str], *, skip: Collection[str] = ()) -> 
     arguments = {_ARGUMENTS[name]: value for name, value in settings.items() if name in _ARGUMENTS}
     if isinstance(confidence := arguments.get("confidence"), str):
         arguments["confidence"] = None if confidence.lower() == "none" else float(confidence)
-    if isinstance(positive := arguments.get("pos_label"), list) and len(positive) == 1:
+    if (
+        isinstance(positive := arguments.get("pos_label"), list)
+        and len(positive) == 1
+        and "label_threshold" in settings
+    ):
         arguments["pos_label"] = positive[0]
     if "probability" in settings or "membership" in settings:
         arguments["sensitive_features"] = _attributes(policy, settings)

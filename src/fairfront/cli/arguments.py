@@ -10,6 +10,7 @@ from fairfront.errors import InputError, check_between
 
 if TYPE_CHECKING:
     from fairfront.auditing.limit import Tolerance
+    from fairfront.core.constraints import Constraint
 
 
 def numbers(text: str, option: str, count: int | None = None) -> list[float]:
@@ -66,6 +67,18 @@ def check_outputs(outputs: Sequence[Path | None], *inputs: Path | None) -> None:
         raise InputError("Two outputs, such as --report and --out, name one file. Each needs a file of its own.")
     for path in paths:
         check_output(path, *inputs)
+
+
+def check_ratio(wanted: Wanted, constraints: "Sequence[Constraint]") -> None:
+    """With --favorable, --min-ratio is of that outcome's rates, which a front for another criterion does not test."""
+    from fairfront.core.criteria import PARITY
+
+    others = [each for each in constraints if each.compares_groups and each.criterion != PARITY]
+    if wanted.min_ratio is not None and wanted.favorable is not None and others:
+        raise InputError(
+            f"With --favorable, --min-ratio needs --constraints {PARITY}. For a ratio in "
+            f"{others[0].criterion}, leave --favorable out, or state min_ratio in a --policy."
+        )
 
 
 def tolerance_of(wanted: Wanted, favorable: Label | None) -> "Tolerance":

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from fairfront.auditing.limit import Tolerance
-from fairfront.cli.arguments import separated
-from fairfront.cli.options import Columns
+from fairfront.cli.arguments import separated, tolerance_of
+from fairfront.cli.options import Columns, Wanted
 from fairfront.cli.table_files import find_all
 from fairfront.core.attributes import UNNAMED, Attributes, Memberships, Probabilities
 from fairfront.core.columns import spelling
@@ -92,13 +92,16 @@ class Asked:
     def attributes(self, table: pd.DataFrame) -> Attributes:
         return attributes_in(table, self.named_attributes)
 
-    def constraints(self, default: str) -> list[Constraint]:
-        """`default` is the criterion that suits the labels."""
+    def constraints(self, default: str, wanted: Wanted | None = None) -> list[Constraint]:
+        """`default` is the criterion that suits the labels, and `wanted` has any tolerance of the command line."""
         constraints = self.policy or [
             replace(attribute, criterion=criterion)
             for attribute in self._attributes_to_compare()
             for criterion in separated(self._names.constraints) or [default]
         ]
+        if wanted and self._names.max_unknown is not None and any(each.has_tolerance for each in constraints):
+            tolerance = tolerance_of(wanted, None)  # it will gate the others too, so they need the limit
+            constraints = [each if each.has_tolerance else tolerance.on(each) for each in constraints]
         return with_max_unknown(constraints, self._names.max_unknown)
 
     def _attributes_to_compare(self) -> list[Constraint]:

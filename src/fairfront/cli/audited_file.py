@@ -118,7 +118,7 @@ def _audit(
         labels.refuse_cut("the decisions are given")
 
     def constraints(default: str) -> list[Constraint]:
-        asked = source.asked.constraints(PARITY if wanted.has_only_ratio else default)
+        asked = source.asked.constraints(PARITY if wanted.has_only_ratio else default, wanted)
         return with_tolerance(asked, tolerance_of(wanted, wanted.favorable))
 
     reader = _interpreter(source, model, periods)

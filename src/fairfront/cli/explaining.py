@@ -15,6 +15,7 @@ from fairfront.cli.options import Columns, FileOptions
 from fairfront.cli.policy_options import settled
 from fairfront.cli.saved_point import Choice
 from fairfront.core.attributes import Attributes
+from fairfront.core.columns import spelling
 from fairfront.core.findings import read_statements
 from fairfront.core.groups import Partition
 from fairfront.core.types import Json, Label, UserModel
@@ -62,7 +63,9 @@ class Explaining:
         else:
             inputs = Inputs([data], names, reading, text=text, model=model, labelled=False)
             source, table, self.X = inputs.source, inputs.tables[0], inputs.training.X
-            pos_label = _positive(source, getattr(model, "classes_", [0, 1]), None)
+            has_other_words = not {spelling(text) for text in source.names.positive or []} <= {"0", "1"}
+            knows_no_words = has_other_words and not hasattr(model, "classes_")  # its own class 1 is then explained
+            pos_label = None if knows_no_words else _positive(source, getattr(model, "classes_", [0, 1]), None)
         shared = {
             "sample_weight": table.get(source.weight),
             "pos_label": pos_label,

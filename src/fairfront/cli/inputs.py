@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from fairfront.cli.labelled_file import LabelledFile
 from fairfront.cli.offsets import OffsetColumn
 from fairfront.cli.options import Columns, FileOptions, Wanted
 from fairfront.cli.policy_options import settled
-from fairfront.cli.table_files import find_all, open_table
+from fairfront.cli.table_files import find_all, open_companion
 from fairfront.cli.unread_ids import (
     person_ids,
     telling_apart,
@@ -21,7 +22,7 @@ from fairfront.cli.unread_ids import (
     unread_clusters,
     unread_columns,
 )
-from fairfront.core.columns import spelling
+from fairfront.core.columns import plain, spelling
 from fairfront.core.findings import Check, Doubt, Finding, Statement, WayOut, read_statements
 from fairfront.core.types import ColumnName, Json, Label, UserModel
 from fairfront.data.checks.identifiers import IdKind
@@ -32,7 +33,8 @@ from fairfront.io.tables.conventions import Conventions, stored_name
 from fairfront.io.tables.reading import TableFile
 from fairfront.io.tables.refusals import Faults
 from fairfront.io.tables.spelling import Spellings
-from fairfront.io.tables.values import TEXT, Interpreter
+from fairfront.io.tables.values import GROUP, TEXT, Interpreter
+from fairfront.optional import is_instance
 from fairfront.presentation.terminal import note
 
 _USUAL_MARKERS = (-999, -9999, -99999, -999999)
@@ -139,7 +141,9 @@ class Inputs:
         if keep_all:
             reader.kinds |= {name: TEXT for name in source.file.names if name not in wanted}
         files = {0: source.file}
-        files |= {place: open_table(path, source.reading, wanted) for place, path in enumerate(paths) if place and path}
+        files |= {
+            place: open_companion(path, source.reading, wanted) for place, path in enumerate(paths) if place and path
+        }
         tables: dict[int, pd.DataFrame] = {}
         unread_cells: list[pd.DataFrame] = []
         faults = Faults()
@@ -155,6 +159,7 @@ class Inputs:
             if file is source.file:
                 self.conventions = replace(reader.conventions(), categorical=find_all(file, source.reading.categorical))
         faults.refuse()
+        _share_kind_of_labels(list(tables.values()), source.label)
         _share_categories(list(tables.values()))
         notes = dict.fromkeys(line for file in files.values() for line in file.notes)
         notes |= dict.fromkeys(self._carry_ids(list(tables.values()), unread_cells))
@@ -191,19 +196,25 @@ class Inputs:
     def _suit(self, model: UserModel, reader: Interpreter) -> None:
         """Read the columns under the names, and with the spellings, that the user's model knows."""
         from fairfront.models.expectations import column_count, column_names, known_words
-        from fairfront.models.scikit import unwrapped
+        from fairfront.models.scikit import unwrapped, with_own_spaces
 
         file, model = self.source.file, unwrapped(model)
         reader.find_codes = False
         if theirs := column_names(model):
             ours = {stored_name(name): name for name in file.names}
             file.find_each(name for name in theirs if stored_name(name) not in ours)
-            self.renames = {ours[stored_name(name)]: name for name in theirs}
+            own_names = [ours[stored_name(name)] for name in theirs]
+            if is_instance(model, "lightgbm", "Booster"):  # its file has underscores for the user's spaces
+                theirs = with_own_spaces(theirs, list(own_names))
+            self.renames = dict(zip(own_names, theirs))
             self.features = list(self.renames)
         else:  # it reads by position, so the groups are its features only if it has room for them
             others = [name for name in self.features if name not in self.source.asked.protected_columns]
             if len(others) == column_count(model):
                 self.features = others
+        reader.read_by_model = set(self.features)
+        if self.source.cluster in self.features:
+            reader.kinds[self.source.cluster] = GROUP
         in_file = {self.renames.get(name, name): name for name in self.features}
         for name, words in known_words(model, list(in_file)).items():
             reader.kinds[in_file[name]] = CATEGORY
@@ -286,7 +297,7 @@ class Inputs:
             "keep": self.model_columns(source.names.keep),
             "drop": [] if self.renames else self._carried,
             "assume": separated(source.names.assume),
-            "constraints": source.asked.constraints,
+            "constraints": partial(source.asked.constraints, wanted=wanted),
             "task": source.names.task,
             "pos_label": self.pos_label,
             "label_threshold": source.names.label_threshold,
@@ -304,6 +315,14 @@ def _values(file: TableFile, reader: Interpreter, cells: pd.DataFrame) -> pd.Dat
         return reader(cells)
     except InputError as error:
         raise InputError(f"In {file.path}:\n{error}") from error
+
+
+def _share_kind_of_labels(tables: list[pd.DataFrame], label: str | None) -> None:
+    """Where one file has a word among its labels, 0 and 1 are words in all."""
+    if label and any(table[label].dtype == "category" for table in tables):
+        for table in tables:
+            if table[label].dtype != "category":
+                table[label] = table[label].map(lambda own: str(plain(own)), na_action="ignore").astype("category")
 
 
 def _share_categories(tables: list[pd.DataFrame]) -> None:

@@ -1,5 +1,6 @@
 """A file of new rows with their labels and groups, read as a saved front's own files were."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairfront.cli.arguments import label_named, separated
+from fairfront.cli.asked import Asked
 from fairfront.cli.labelled_file import LabelledFile
 from fairfront.cli.new_rows import NewRows, read_by_all
 from fairfront.cli.offsets import OffsetColumn
@@ -36,6 +38,7 @@ def labelled_rows(front: Front, path: Path, names: Columns, reading: FileOptions
     elif isinstance(target, Binary) and target.label_threshold is not None:
         names = replace(names, label_threshold=target.label_threshold)
     source = LabelledFile(path, names, reading, earlier=conventions)
+    _check_same_comparisons(front, source.asked)
 
     reader = source.interpreter()
     columns = list(dict.fromkeys(filter(None, [source.label, source.weight, source.cluster, *source.groups])))
@@ -107,3 +110,20 @@ def _check_nothing_changes(front: Front, names: Columns) -> None:
             "These tolerances or limits on unknown groups are not the front's own. Give the front's policy, and test "
             "another tolerance with --max-gap or --min-ratio."
         )
+
+
+def _check_same_comparisons(front: Front, asked: Asked) -> None:
+    """A policy states all the references and strata, and an option only its own."""
+
+    def references(constraints: Sequence[Constraint]) -> set[str]:
+        each = (np.ravel(np.array(own.reference, dtype=object)) for own in constraints if own.reference is not None)
+        return {spelling(value) for values in each for value in values}
+
+    def strata(constraints: Sequence[Constraint]) -> set[str]:
+        return {spelling(each.within) for each in constraints if each.within is not None}
+
+    own = front[0].audit.policy
+    is_other_policy = bool(asked.policy) and any(part(asked.policy) != part(own) for part in (references, strata))
+    is_other_reference = not set(map(spelling, asked.references.values())) <= references(own)
+    if is_other_policy or is_other_reference or (asked.within and spelling(asked.within) not in strata(own)):
+        raise InputError("A front keeps its reference groups and strata. To test others, use fairfront audit.")

@@ -13,13 +13,14 @@ from fairfront.cli.labelled_file import LabelledFile
 from fairfront.cli.offsets import OffsetColumn
 from fairfront.cli.options import FileOptions
 from fairfront.cli.table_files import interpreter, open_table
+from fairfront.core.columns import spelling
 from fairfront.core.findings import Finding, Statement, Statements, settle
 from fairfront.core.types import ColumnName
 from fairfront.data.checks.new_rows import changed_percent_sign
 from fairfront.data.column_schema import CATEGORY, DURATION, NEW, NUMBER, Column
 from fairfront.data.rows import Features, as_features
 from fairfront.data.schema import SAMPLE_ROWS
-from fairfront.io.tables.conventions import Conventions
+from fairfront.io.tables.conventions import Conventions, stored_name
 from fairfront.io.tables.spelling import Spellings
 from fairfront.io.tables.values import TEXT, Interpreter
 from fairfront.models.expectations import text_column
@@ -146,7 +147,10 @@ class NewRows:
     def _find_in_file(self, names: list[ColumnName], source: LabelledFile | None) -> dict[ColumnName, str]:
         """The file's name for each of the model's columns. Without names, those with no other role are in order."""
         if names:
-            return dict(zip(names, self._file.find_each(names, among_repeats=True)))
+            with_spaces = {stored_name(name): name for name in self._file.names}  # as `repair` matched them
+            spelt = set(map(spelling, self._file.names))
+            own = [name if spelling(name) in spelt else with_spaces.get(stored_name(name), name) for name in names]
+            return dict(zip(names, self._file.find_each(own, among_repeats=True)))
         roles = [source.label, source.weight, source.cluster] if source else []
         features = [name for name in self._file.names if name not in (*self._id_columns, *self._offset_columns, *roles)]
         if source and self._schema and len(features) > len(self._schema.columns):  # it has no room for the groups
@@ -163,10 +167,14 @@ class NewRows:
             reader.kinds = {in_file[column.name]: _kind_of_cells(column) for column in found}
         reader.kinds |= dict.fromkeys(self._offset_columns, NUMBER)
         reader.find_codes = False
-        # The schema matches other spellings, just as it does for a table passed from Python.
-        reader.spellings = {
-            in_file[column.name]: Spellings("none", known=map(str, column.categories)) for column in self._categorical
-        }
+        was_a_file = earlier is not None and earlier != Conventions()
+        as_written = set(reader.spellings)
+        reader.spellings = {}
+        for column in self._categorical:
+            # The schema matches other spellings, unless some of the column's codes differ in nothing else.
+            merges = was_a_file and column.exact and in_file[column.name] not in as_written
+            known = map(str, column.categories)
+            reader.spellings[in_file[column.name]] = Spellings(reader.merge if merges else "none", known)
         return reader
 
     def _features(self, table: pd.DataFrame) -> Features:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fairfront.api.files import load_front
-from fairfront.cli.arguments import label_named, tolerance_of
+from fairfront.cli.arguments import check_ratio, label_named, tolerance_of
 from fairfront.cli.model_files import read_model
 from fairfront.cli.options import ModelFile, Wanted
 from fairfront.core.findings import Statements
@@ -39,6 +39,7 @@ def choose(folder: Path, source: ModelFile, wanted: Wanted, number: int | None, 
             raise InputError("--confidence needs a tolerance: --max-gap, --min-ratio, or a front made with a policy.")
         if number is not None:
             raise InputError("Give a tolerance or --point, not both.")
+        check_ratio(wanted, front[0].audit.policy)
         front.select(**asdict(tolerance_of(wanted, favorable_named(wanted, front))))
     if number is None:
         number = front.index(front.selected() if front.selection else front.select())
@@ -55,5 +56,7 @@ def favorable_named(wanted: Wanted, front: Front) -> Label | None:
 
 
 def _labels(target: Target) -> list[Label]:
-    """Those that the user may name. Where several were merged into the positive one, these are they."""
-    return target.merged if isinstance(target, Binary) and target.merged else target.classes
+    """Those that the user may name. Where several were merged, these are they, and 0 for the negative ones."""
+    if isinstance(target, Binary) and target.merged:
+        return list(dict.fromkeys([*target.merged, *(target.unmerged or []), 0]))
+    return target.classes

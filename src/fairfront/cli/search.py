@@ -9,7 +9,7 @@ from pathlib import Path
 
 from fairfront import distributed
 from fairfront.auditing.limit import Tolerance
-from fairfront.cli.arguments import separated, tolerance_of
+from fairfront.cli.arguments import check_ratio, separated, tolerance_of
 from fairfront.cli.inputs import Inputs
 from fairfront.cli.options import Columns, FileOptions, Searching, Wanted, Wording
 from fairfront.cli.page_options import caption_of, check_wording
@@ -66,12 +66,7 @@ class SearchCommand:
         criteria = separated(names.constraints) or [Categorical.default_criterion]
         constraints = read_policy_file(names.policy).constraints or [Constraint(name) for name in criteria]
         check_tolerance(tolerance_of(self.wanted, self.wanted.favorable), constraints)
-        other_ratios = [each for each in constraints if each.compares_groups and each.criterion != PARITY]
-        if wanted.min_ratio is not None and self.wanted.favorable is not None and other_ratios:
-            raise InputError(
-                f"With --favorable, --min-ratio needs --constraints {PARITY}. For a ratio in "
-                f"{other_ratios[0].criterion}, leave --favorable out, or state min_ratio in a --policy."
-            )
+        check_ratio(self.wanted, constraints)
         if search.costs and search.objective:
             raise InputError("Give --objective or --costs, not both.")
 

@@ -3,8 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
-from fairfront.cli.arguments import separated, tolerance_of
+from fairfront.cli.arguments import check_ratio, separated, tolerance_of
 from fairfront.cli.options import Columns, FileOptions, ModelFile, Wanted, Wording
+from fairfront.errors import InputError
 
 
 def with_holdout(
@@ -46,11 +47,17 @@ def with_holdout(
     wanted = settled(wanted, names.policy)
     assume = separated(settled(names, names.policy).assume)
     earlier = load_front(front, read_model(source), assume=assume)
+    check_ratio(wanted, earlier[0].audit.policy)
+    favorable = favorable_named(wanted, earlier)
+    own_favorable = earlier.selection and earlier.selection.tolerance.favorable
+    own_favorable = earlier[0].audit.favorable if own_favorable is None else own_favorable
+    if not wanted.has_tolerance and None not in (favorable, own_favorable) and favorable != own_favorable:
+        raise InputError(f"The front's favourable outcome is {own_favorable!r}. To test another, give its --min-ratio.")
     rows, grouping, notes = labelled_rows(earlier, data, names, reading)
     later = earlier.with_holdout(rows, assume=assume, **grouping)
     later.notes.extend(notes)
 
-    tolerance = tolerance_of(wanted, favorable_named(wanted, earlier))
+    tolerance = tolerance_of(wanted, favorable)
     if earlier.selection is not None and not wanted.has_tolerance:
         own = earlier.selection.tolerance
         tolerance = replace(own, confidence=tolerance.confidence) if wanted.confidence else own

@@ -204,10 +204,16 @@ class XGBoost(Booster):
         """XGBoost garbles the names that it stores if any is not ASCII. The table's own are then used."""
         stored = self.booster.get_categories(export_to_arrow=True)
         known = [None] * features.shape[1] if stored.empty() else [values for _, values in stored.to_arrow()]
+        types = self.booster.feature_types
         coded = {}
         for place, (values, (_, column)) in enumerate(zip(known, features.items())):
             if values is None:
                 if isinstance(column.dtype, pd.CategoricalDtype):
+                    if len(column) and (types is None or types[place] != "c"):
+                        raise InputError(
+                            f"The model reads {column.name!r} as a number, and it holds categories. Convert it to "
+                            "numbers. In a file, pass --numeric for it, and --missing for any word that marks a gap."
+                        )
                     coded[place] = column.cat.categories.tolist()
             elif values.type == "string" and not b"".join(values.view("binary").to_pylist()).isascii():
                 coded[place] = column.astype("category").cat.categories.tolist()

@@ -145,7 +145,7 @@ def _with_october(texts: pd.Series) -> pd.Series:
     months = set(texts.str.partition(".")[2])
     if any(month.startswith("0") for month in months):
         return texts.str.replace(r"\.1$", ".10", regex=True)
-    if "10" not in months and months & {"9", "11", "12"}:
+    if months == {"1"} or ("10" not in months and months & {"9", "11", "12"}):
         return texts.mask(texts.str.endswith(".1"))
     return texts
 

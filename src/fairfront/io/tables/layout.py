@@ -54,7 +54,7 @@ def find_header(source: Source, rows: Sequence[Row]) -> tuple[list[str], int]:
     if not any(filled):
         raise InputError(f"{source.path} is empty.")
     if source.columns:
-        return source.columns, _rows_above_data(source.columns, rows, filled)
+        return _named_header(source.columns, rows, filled)
     widest = max(len(cells) for cells in filled)
     fits = [(count_expected(source, cells), len(cells) > widest / 2) for cells in filled]
     top = fits.index(max(fits))
@@ -66,16 +66,19 @@ def _filled_cells(row: Row) -> list[str]:
     return [text for text in texts if text]
 
 
-def _rows_above_data(names: list[str], rows: Sequence[Row], filled: list[list[str]]) -> int:
-    """Where the user names the columns: the count of blank rows and titles, and of a header that repeats the names."""
+def _named_header(names: list[str], rows: Sequence[Row], filled: list[list[str]]) -> tuple[list[str], int]:
+    """The names that the user gave, and the count of blank rows, titles and any header that repeats the names."""
 
     def is_title(cells: list[str]) -> bool:
         return len(cells) == 1 and len(names) > 2 and not _is_number(cells[0])
 
     top = next((place for place, cells in enumerate(filled) if cells and not is_title(cells)), 0)
+    by_spelling = {spelling(name): name for name in names}
+    if sorted(map(spelling, rows[top])) == sorted(by_spelling):  # the file has them in an order of its own
+        return [by_spelling[spelling(cell)] for cell in rows[top]], top + 1
     repeated_names = sum(spelling(name) == spelling(cell) for name, cell in zip(names, rows[top]))
     is_header = repeated_names >= len(names) / 2
-    return top + 1 if is_header else top
+    return names, top + 1 if is_header else top
 
 
 def data_rows(source: Source, header: list[str], read: ChunkReader) -> Iterator[pd.DataFrame]:
@@ -160,12 +163,21 @@ def _without_footer(source: Source, last_rows: pd.DataFrame, read: ChunkReader) 
     """Drop as many rows as the user says, or else those that cannot be data. Blank rows are not counted."""
     body = _without_blank_end(last_rows)
     if source.footer is not None:
-        for _ in range(source.footer):
+        return _without_last(body, source.footer)
+    try:
+        while len(body) > 1 and _ends_in_footer(source, body, read):
             body = _without_blank_end(body.iloc[:-1])
-        return body
-    while len(body) > 1 and _ends_in_footer(source, body, read):
-        body = _without_blank_end(body.iloc[:-1])
+    except InputError:
+        if source.doubtful_footer is None:
+            raise
+        return _without_last(_without_blank_end(last_rows), source.doubtful_footer)
     return body
+
+
+def _without_last(rows: pd.DataFrame, count: int) -> pd.DataFrame:
+    for _ in range(count):
+        rows = _without_blank_end(rows.iloc[:-1])
+    return rows
 
 
 def _ends_in_footer(source: Source, rows: pd.DataFrame, read: ChunkReader) -> bool:

@@ -60,6 +60,8 @@ class Interpreter:
     """As in `Spellings`, for the columns that have none of their own."""
     find_codes: bool = True
     """Whether numbers may turn out to be codes. A model that does not know them as words reads them as numbers."""
+    read_by_model: set[str] = field(default_factory=set)
+    """Groups among these are no codes either, since a user's model takes their numbers."""
     spellings: dict[str, Spellings] = field(default_factory=dict)
     missing: list[str] = field(default_factory=list)
     """The markers of a missing value in any column."""
@@ -214,7 +216,7 @@ class Interpreter:
         numbers = _best_reading(cells)
         if np.isnan(numbers).any():
             return CATEGORY
-        if stated == LABEL:
+        if stated == LABEL or column.name in self.read_by_model:
             return NUMBER
         if stated == PERIOD and cells.str.fullmatch(YEAR_AND_MONTH).all():  # as a number, 2024.10 would be 2024.1
             return CATEGORY
