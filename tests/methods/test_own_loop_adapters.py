@@ -8,7 +8,7 @@ import fairfront as ff
 from tests.methods.test_own_loop import NEW, TRAINING, logits, steering_to
 from tests.models.test_hugging_face import SIZES, VOCABULARY, posts, tokenizer
 from tests.optional import optional, torch
-from tests.support import Part, gap, mlp, numbers
+from tests.support import PARITY, Part, gap, mlp, numbers
 
 transformers, datasets, peft, lightning = map(optional, ["transformers", "datasets", "peft", "lightning"])
 
@@ -120,3 +120,33 @@ def test_shares_of_raters_are_cut():
     scores = torch.tensor(TRAINING.X[:50, 0], requires_grad=True)
     cut = steering_to(0.1, part=shares, label_threshold=0.5)
     assert cut(scores, np.arange(50)) == steering_to(0.1)(scores, np.arange(50))
+
+
+def test_a_model_that_was_steered_on_a_table_is_saved_with_sigmoid_heads(tmp_path):
+    part = many_posts([0])
+    labels = pd.DataFrame({"rude": part.y, "red": (part.s == "red") * 1})
+    model = transformers.BertForSequenceClassification(transformers.BertConfig(vocab_size=len(VOCABULARY), **SIZES))
+    steering = ff.Steering(labels, sensitive_features=part.s, constraints=ff.Constraint(PARITY, max_gap=0.5))
+    arguments = transformers.TrainingArguments(str(tmp_path), use_cpu=True)
+    rows = tokenized(part).remove_columns("label")
+    steering.trainer(model, arguments, train_dataset=rows, processing_class=tokenizer()).save_model()
+    assert transformers.AutoConfig.from_pretrained(tmp_path).problem_type == "multi_label_classification"
+
+
+def test_a_class_label_has_its_names_and_its_gaps():
+    def dataset(names, seed):
+        code, decided = np.random.default_rng(seed).integers([-1, 0], 2, size=(900, 2)).T
+        label = np.where(np.arange(900) < 30, -1, decided)
+        table = datasets.Dataset.from_dict({"team": code, "decided": decided, "label": label, "x": decided * 1.0})
+        table = table.cast_column("team", datasets.ClassLabel(names=names))
+        return table.cast_column("label", datasets.ClassLabel(names=["fine", "rude"])), code
+
+    (rows, code), (holdout, other_code) = dataset(["red", "blue"], 0), dataset(["blue", "red"], 1)
+    by_name = ff.audit("label", "decided", sensitive_features="team", data=rows)
+    by_column = ff.audit(rows["label"], rows["decided"], sensitive_features=rows["team"])
+    for audit in (by_name, by_column):
+        assert audit.by_group["size"].to_dict() == {"red": np.sum(code == 0), "blue": np.sum(code == 1)}
+        assert (audit.missing_group, audit.missing_label) == (np.sum(code < 0), 30)
+    asked = {"sensitive_features": "team", "data": rows, "holdout": holdout, "assume": "independent_rows"}
+    front = ff.train(["x"], "label", constraints=PARITY, **asked)
+    assert front[0].audit.by_group["size"]["red"] == np.sum(other_code == 1)

@@ -43,7 +43,7 @@ def audit_frame(request: AuditRequest, given: AuditInputs, data: TableLike) -> A
 
     if isinstance(data, pd.DataFrame):
         return in_memory(data)
-    frame = Frame.of(data)
+    frame = Frame.of(data, groups=[own for own in attributes.values() if isinstance(own, str)])
     frame.require([*shared.names, *of_models])
     if shared.cluster is not None and request.needs_cutoffs:
         table = _clusters_rows(frame, [*shared.names, *of_models])

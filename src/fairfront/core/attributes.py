@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from fairfront import limits
+from fairfront.core.class_labels import without_codes
 from fairfront.core.coding import Coding
 from fairfront.core.columns import (
     as_column,
@@ -321,6 +322,7 @@ class Attributes(Mapping[ColumnName, Attribute]):
 
     @classmethod
     def read(cls, given: GroupsLike) -> "Attributes":
+        given = without_codes(given, are_groups=True)
         if isinstance(given, Attributes):
             return given
         if isinstance(given, Attribute):

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from fairfront.core.class_labels import without_codes
 from fairfront.core.types import ColumnLike, ColumnName, Label, TableLike
 from fairfront.errors import InputError
 from fairfront.optional import is_instance
@@ -64,7 +65,7 @@ def without_mask(values: TableLike) -> TableLike:
 
 def as_table(values: TableLike, name: str) -> pd.DataFrame:
     """Errors call the input `name`, and so does a single column that has no name of its own."""
-    values = to_numpy(to_pandas(values))
+    values = to_numpy(to_pandas(without_codes(values, are_groups=False)))
     if _is_list_of_columns(values):
         return _side_by_side(values, name)
     if isinstance(values, dict) and any(isinstance(column, pd.Series) for column in values.values()):

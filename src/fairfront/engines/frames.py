@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from fairfront.core.class_labels import dataset_table
 from fairfront.core.types import TableLike
 from fairfront.errors import InputError, listing, suggestion
 from fairfront.io.tables.arrow_types import in_usual_types, without_dictionary
@@ -48,9 +49,9 @@ class Frame:
     query: Query
 
     @classmethod
-    def of(cls, data: TableLike, argument: str = "data") -> "Frame":
+    def of(cls, data: TableLike, argument: str = "data", groups: Collection[str] = ()) -> "Frame":
         if is_instance(data, "datasets", "Dataset"):
-            data = data.with_format("arrow")[:]
+            data = dataset_table(data, groups)
         frame = nw.from_native(in_usual_types(data) if isinstance(data, pa.Table) else data, pass_through=True)
         if not isinstance(frame, nw.DataFrame | nw.LazyFrame):
             raise InputError(

@@ -16,6 +16,7 @@ from fairfront.data.datasets import LABEL_KEYS, Batch, Item, UserDataset
 from fairfront.data.rows import sample_rows
 from fairfront.errors import InputError, listing
 from fairfront.methods.own_loop.steered import SteeredLabels, Steers
+from fairfront.models.torch.hugging_face import MULTI_LABEL
 
 ROW = "fairfront_row"
 STATE_FILE = "steering.safetensors"
@@ -75,6 +76,7 @@ class SteeredTrainer(Trainer):
             _check_labels(self.eval_dataset, labels.validation, "eval_dataset")
         if isinstance(labels.training, pd.DataFrame):
             _check_heads(self.model, list(labels.training))
+            _state_sigmoid_heads(self.model)
         self.train_dataset = _Numbered(self.train_dataset)
         self.data_collator = _KeepingRows(self.data_collator)
         self.model_accepts_loss_kwargs = False  # the loss is a mean, which the Trainer must scale under accumulation
@@ -146,6 +148,19 @@ def _check_heads(model: Any, names: list[str]) -> None:
     own = [name for _, name in sorted(getattr(getattr(model, "config", None), "id2label", {}).items())]
     if set(own) == set(names) and own != names:
         raise InputError(f"The model's heads are {listing(own, len(own))}. Put the columns of y in that order.")
+
+
+def _state_sigmoid_heads(model: Any) -> None:
+    """A model that computes its own loss records this, and a pipeline would otherwise serve one softmax."""
+    config = getattr(model, "config", None)
+    if config is None or not hasattr(config, "problem_type"):
+        return
+    if config.problem_type not in (None, MULTI_LABEL):
+        raise InputError(
+            f"y is a table, so each head is a sigmoid, and config.problem_type is {config.problem_type!r}. Set it to "
+            f"{MULTI_LABEL!r}, or pass one column of classes."
+        )
+    config.problem_type = MULTI_LABEL
 
 
 def _logits_of(outputs: Any) -> Any:

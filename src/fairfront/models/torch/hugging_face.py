@@ -10,7 +10,7 @@ from fairfront.models.torch.calling import OutputIndex
 from fairfront.models.torch.devices import is_half
 from fairfront.optional import is_hugging_face
 
-_MULTI_LABEL = "multi_label_classification"
+MULTI_LABEL = "multi_label_classification"
 
 
 def has_eager_attention(module: UserModel) -> bool:
@@ -31,7 +31,7 @@ def rounded_buffers(module: nn.Module) -> dict[str, torch.Tensor]:
 
 def sigmoid_heads(module: UserModel) -> tuple[str, ...]:
     """The names of the heads, in their order, if the configuration says that each is a sigmoid."""
-    if not is_hugging_face(module) or module.config.problem_type != _MULTI_LABEL:
+    if not is_hugging_face(module) or module.config.problem_type != MULTI_LABEL:
         return ()
     return tuple(str(module.config.id2label[place]) for place in range(module.config.num_labels))
 
@@ -56,6 +56,6 @@ def checked_head(module: UserModel, output_index: OutputIndex, target: Target) -
             f"The model's outputs are one softmax over {names}, so they can be neither picked nor merged. Pass y as "
             "one column of those classes, without head=, output_index= or a list in pos_label=. To flag some classes "
             "against the rest, pass a function from the rows to the sum of their probabilities. If each output is a "
-            f"sigmoid head, set config.problem_type to {_MULTI_LABEL!r}."
+            f"sigmoid head, set config.problem_type to {MULTI_LABEL!r}."
         )
     return None
