@@ -16,6 +16,7 @@ from fairfront.core.constraints import as_constraints
 from fairfront.core.target import Binary, Number
 from fairfront.core.types import TableLike
 from fairfront.data.given import Rows
+from fairfront.data.roles import refuse_split_by_time
 from fairfront.engines.cells import counted_strata
 from fairfront.engines.frames import ROWS, Frame, collected
 from fairfront.engines.names import (
@@ -54,6 +55,8 @@ def with_rows_of(data: TableLike, request: Request) -> Request:
         wanted["training" if request.validation is None else "validation"].append("holdout")
     if request.validation is None:
         wanted["training"].append("validation")
+    if len(wanted) == 1:
+        refuse_split_by_time(request.reading.stated)
 
     names = _Names(request, request.training, list(Frame.of(data).schema) if request.training.X is None else [])
     rows: dict[str, Rows] = {}
@@ -141,7 +144,7 @@ class _Names:
         """
         if isinstance(data, pd.DataFrame):
             return _Found({roles[0]: self._rows(data)})
-        frame = Frame.of(data, argument)
+        frame = Frame.of(data, argument, groups=[own for own in self.attributes.values() if isinstance(own, str)])
         frame.require(self.columns)
         decimals = [name for name in self.columns if frame.schema[name] == nw.Decimal]
         frame = frame.with_columns({name: frame.number(name) for name in decimals})

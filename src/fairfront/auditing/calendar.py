@@ -98,7 +98,7 @@ def _weeks(texts: Sequence[str]) -> list[str] | None:
     return calendar if set(texts) <= set(calendar) else None
 
 
-class _Names(NamedTuple):
+class _CutNames(NamedTuple):
     """Names that share their words. Each is cut into words and parts, and a part is a number or a month's name."""
 
     words: list[str]
@@ -121,16 +121,16 @@ class _Names(NamedTuple):
         return name.upper() if others[0].isupper() else name if others[0].islower() else name.capitalize()
 
 
-def _cut_up(texts: Sequence[str]) -> _Names | None:
+def _cut_up(texts: Sequence[str]) -> _CutNames | None:
     pieces = [re.split(PART.pattern, text, flags=re.IGNORECASE) for text in texts]
     if len({tuple(own[::2]) for own in pieces}) > 1 or len(pieces[0]) not in (3, 5):
         return None
-    names = _Names(pieces[0][::2], [own[1::2] for own in pieces])
+    names = _CutNames(pieces[0][::2], [own[1::2] for own in pieces])
     are_alike = all(len(set(map(str.isdigit, column))) == 1 for column in zip(*names.parts))
     return names if are_alike else None
 
 
-def _count_in_a_year(names: _Names, place: int) -> int | None:
+def _count_in_a_year(names: _CutNames, place: int) -> int | None:
     """How many a year has of what the part in this place counts, if the names show that."""
     numbers, before, after = names.numbers(place), names.words[place].lower(), names.words[place + 1].lower()
     has_full_year = len(names.words) == 3 and all(year in _YEARS for year in names.numbers(1 - place))

@@ -161,7 +161,10 @@ class Constraint:
             return next(kind for kind in self.definition.kinds if kind.applies_to(target))
         names = [*SHOWN_CRITERIA, "worst_group_accuracy"]
         suited = ", ".join(name for name in names if Constraint(name).applies_to(target))
-        raise InputError(f"{self.criterion} does not apply to {target.task_words}. The criteria for it are {suited}.")
+        raise InputError(
+            f"{self.criterion} does not apply to {target.task_words}. The criteria for it are {suited}. If the labels "
+            "or the model's own settings misstate the task, pass task= (--task)."
+        )
 
     def check(self, target: Target, favorable: Label | None = None) -> None:
         """Refuse the constraint if it cannot be read with this target."""

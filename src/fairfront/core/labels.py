@@ -78,12 +78,12 @@ def _cut_numbers(pos_label: PositiveLabel | None, label_threshold: float) -> Bin
 
 
 def _merged_labels(values: list[Label], positive: Collection[Label]) -> Binary:
+    if len(values) <= 2 and len(positive) == 1:
+        return _two_labels(values, *positive)
     merged = sorted((values[position(label, values, "pos_label")] for label in positive), key=sort_key)
     if len(values) > 2:
         _check_spellings(values, merged)
-    if len(values) > 2 or len(merged) != 1:
-        return Binary([0, 1], merged=merged, unmerged=[value for value in values if value not in merged])
-    return _two_labels(values, merged[0])
+    return Binary([0, 1], merged=merged, unmerged=[value for value in values if value not in merged])
 
 
 def _check_spellings(values: list[Label], positive: Collection[object]) -> None:

@@ -14,6 +14,7 @@ import numpy as np
 from fairfront.core.cutoffs import choose_cutoffs, levels_of, rounded_up
 from fairfront.core.groups import Partition
 from fairfront.core.intervals import Rates, Span, StudentRates
+from fairfront.core.links import Link
 from fairfront.core.moments import Moments
 from fairfront.core.pools import LOSS, VALUE
 from fairfront.core.rates import FN, FP, LABELLED, RATES, TP, RateTerms
@@ -388,6 +389,24 @@ class RowLosses(_Numbers):
         return "Compares the groups' mean squared errors."
 
 
+def _exposures(batch: Batch, target: Number) -> np.ndarray:
+    """What a constant model's prediction is multiplied by."""
+    return np.ones(()) if batch.offset is None or target.link is not Link.LOG else np.exp(batch.offset)
+
+
+def _best_constant(survey: Survey, target: Number) -> float:
+    """The prediction for one unit of exposure that has the least deviance."""
+    of_labels = of_exposures = 0.0
+    for batch in survey.decided():
+        if batch.offset is None:
+            return survey.loss_summaries.true_values.mean
+        exposures = _exposures(batch, target)
+        weights = batch.weights.weight * ~np.isnan(batch.y) * exposures ** (1 - (target.power or 0))
+        of_labels += float(weights @ np.nan_to_num(batch.y))
+        of_exposures += float((weights * exposures).sum())
+    return of_labels / (of_exposures or 1.0)
+
+
 class Deviances(RowLosses):
     """A row's deviance, by which a front judges a model that was fitted to one. No criterion compares it."""
 
@@ -403,11 +422,11 @@ class Deviances(RowLosses):
     def fix(self, survey: Survey, part: int, partition: Partition) -> Scale:
         target = survey.target
         assert isinstance(target, Number)
-        best_constant = np.array(survey.loss_summaries.true_values.mean)
+        constant = _best_constant(survey, target)
         of_model = of_constant = Summary()
         for batch in survey.decided():
             of_model += Summary.of(target.deviances(batch.known_values, batch.y), batch.weights)
-            of_constant += Summary.of(target.deviances(best_constant, batch.y), batch.weights)
+            of_constant += Summary.of(target.deviances(constant * _exposures(batch, target), batch.y), batch.weights)
         unit = of_model.mean or 1.0
         return Scale(0.0, unit, Span(0.0, max(of_model.high / unit, 1.0)), label_variance=of_constant.mean or 1.0)
 

@@ -44,6 +44,8 @@ class Batch:
     weights: RowWeights
     error_costs: np.ndarray | None = None
     """What it costs to get each row's label wrong, where that is the row's own."""
+    offset: np.ndarray | None = None
+    """It is already in the values. A constant model would get it too."""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -53,7 +55,8 @@ class Batch:
         values = None if self.values is None else self.values[rows]
         groups = tuple(own.take(rows) for own in self.groups)
         error_costs = None if self.error_costs is None else self.error_costs[rows]
-        return Batch(groups, self.y[rows], decisions, values, self.weights.take(rows), error_costs)
+        offset = None if self.offset is None else self.offset[rows]
+        return Batch(groups, self.y[rows], decisions, values, self.weights.take(rows), error_costs, offset)
 
     def where(self, mask: np.ndarray) -> "Batch":
         return self if mask.all() else self.take(np.flatnonzero(mask))

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, log_softmax, logit, softmax
 
-from fairfront.core.columns import as_numbers, distinct, plain
+from fairfront.core.columns import as_numbers, distinct, plain, spelling
 from fairfront.core.decision import Argmax, Decision, Identity, Threshold
 from fairfront.core.links import POISSON_POWER, Link, binomial_deviances, tweedie_deviances
 from fairfront.core.types import Label
@@ -329,7 +329,9 @@ class Binary(Categorical):
 
     def code(self, value: Label, name: str) -> int:
         if self.merged:
-            return int(value in self.merged)
+            if value in self.merged or value in (self.unmerged or []):
+                return int(value in self.merged)
+            return int(spelling(value) in map(spelling, self.merged))  # as a later file may write it
         return super().code(value, name)
 
     def encode(self, column: pd.Series, name: str) -> np.ndarray:

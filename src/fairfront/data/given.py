@@ -95,7 +95,8 @@ def _checked(rows: Rows, needs_labels: bool) -> CheckedRows:
     labels = pd.Series(None, range(size), float) if y is None and not needs_labels else as_column(y, "y")
     attributes = Attributes.read(groups)
     ids = None if rows.clusters is False else rows.clusters
-    X = rows.X if isinstance(rows.X, pd.DataFrame | pd.Series) else range(size)
+    parts = rows.X.values() if isinstance(rows.X, dict) else [rows.X]
+    X = features if any(isinstance(part, pd.DataFrame | pd.Series) for part in parts) else range(size)
     check_rows_match(
         {"X": X, "y": y, "sensitive_features": attributes.rows, "sample_weight": rows.sample_weight, "clusters": ids}
     )

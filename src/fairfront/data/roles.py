@@ -21,7 +21,7 @@ from fairfront.core.target import Target
 from fairfront.core.types import ColumnName, Json, Label
 from fairfront.data.checks.inspection import Answers, inspect_rows
 from fairfront.data.given import CheckedRows, RowsLike, check_offsets, check_one_population, checked
-from fairfront.data.heavy_weights import lacking_weight
+from fairfront.data.heavy_weights import Tail, lacking_weight, tails_of
 from fairfront.data.rows import CodedRows
 from fairfront.data.splitting import split
 from fairfront.errors import InputError, listing
@@ -68,7 +68,10 @@ class Roles:
     """What the user stated, and what else a certificate rests on that the rows cannot show."""
     grouping: Json
     """How the groups were formed, and whether the rows that certify were `weighted`, `clustered` as the user
-    stated, or clustered by a `cluster_column` that was found."""
+    stated, or clustered by a `cluster_column` that was found. Under `columns`, those that the user named in `keep`,
+    `drop` and `texts`."""
+    tails: list[Tail]
+    """The weights of the rows that fit and steer."""
     pool: CodedRows | None = None
     """The training and validation rows together, if they were split here and each can both fit and steer."""
 
@@ -128,9 +131,10 @@ def assign_roles(
     return _roles(given, reading, seed, own_model, certifies, parts=training or ())
 
 
-def holdout_role(rows: CheckedRows, reading: Reading, target: Target) -> Roles:
+def holdout_role(rows: CheckedRows, reading: Reading, target: Target, tails: list[Tail]) -> Roles:
     """Read new rows for models that have their `target` already. Every role is then these rows."""
-    return _roles({"holdout": rows}, reading, seed=0, own_model=True, certifies=True, target=target)
+    roles = _roles({"holdout": rows}, reading, seed=0, own_model=True, certifies=True, target=target)
+    return replace(roles, holdout=_with_heavy_rows(roles.holdout, tails), tails=tails)
 
 
 def _roles(
@@ -175,10 +179,12 @@ def _roles(
     stated = reading.stated
     if any(part.clusters is False for part in given.values()):
         stated |= {Statement.INDEPENDENT_ROWS}
+    tails = tails_of([rows["training"], steering]) if used else []
+    named = {"keep": reading.keep, "drop": reading.drop, "texts": reading.texts}
     return Roles(
         training=fitting,
         validation=steering,
-        holdout=_with_heavy_rows(judging, [rows["training"], steering]),
+        holdout=_with_heavy_rows(judging, tails),
         comparisons=comparisons,
         index=indexes[0] if indexes else pd.RangeIndex(len(first.y)),
         given_rows={role: len(part.y) for role, part in given.items()} | dict(reading.rows_of_frames),
@@ -192,7 +198,9 @@ def _roles(
         assumed=_unchecked(judging, comparisons, own_model) - stated,
         grouping=reading.grouping.record()
         | {"weighted": bool(np.ptp(last.weights)), "clustered": last.cluster_ids is not None}
-        | {"cluster_column": None if inspection.cluster_column is None else plain(inspection.cluster_column)},
+        | {"cluster_column": None if inspection.cluster_column is None else plain(inspection.cluster_column)}
+        | {"columns": {option: list(map(plain, names)) for option, names in named.items()}},
+        tails=tails,
         pool=pool,
     )
 
@@ -204,7 +212,13 @@ def _check_statements_apply(given: Mapping[str, CheckedRows], stated: Statements
             "Rows cannot be both independent and copies. Leave out clusters=False (--independent) or "
             "repeats_are_copies."
         )
-    if Statement.SPLIT_BY_TIME in stated and len(given) == 1 and "holdout" not in given:
+    if len(given) == 1 and "holdout" not in given:
+        refuse_split_by_time(stated)
+
+
+def refuse_split_by_time(stated: Statements) -> None:
+    """For rows that all come from one table."""
+    if Statement.SPLIT_BY_TIME in stated:
         raise InputError(
             "You stated split_by_time, but these rows would be split at random. Pass the later rows as holdout= "
             "(--holdout), or leave the statement out."
@@ -222,9 +236,9 @@ def _check_holdout_labels(holdout: CodedRows, comparisons: Sequence[Comparison])
             )
 
 
-def _with_heavy_rows(holdout: CodedRows, others: Sequence[CodedRows]) -> CodedRows:
+def _with_heavy_rows(holdout: CodedRows, tails: Sequence[Tail]) -> CodedRows:
     """The holdout, with room in its bounds for the rare heavy rows that it may lack."""
-    heavy = lacking_weight(holdout, others)
+    heavy = lacking_weight(holdout, tails)
     if heavy is None:
         return holdout
     return replace(holdout, lacking=heavy if holdout.lacking is None else holdout.lacking + heavy)

@@ -5,6 +5,7 @@ import platform
 import sys
 import zlib
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
@@ -98,6 +99,8 @@ class Record:
     """Each earlier holdout: its `rows`, its `checksum`, the tolerances `tried` on it, and the point `chosen`."""
     seen: list[Json] = field(default_factory=list)
     """The `marks_of` every set of rows that the front has used."""
+    tails: list[Json] = field(default_factory=list)
+    """The heaviest rows and clusters that fitted and steered, which a new holdout may lack."""
 
     @classmethod
     def of(cls, search: SearchRecord, roles: Roles, notes: list[str], schema: Schema | None) -> "Record":
@@ -107,7 +110,8 @@ class Record:
         sizes = {role: [*map(int, rows.groups.sizes()), len(rows)] for role, rows in each.items()}
         stated, assumed = in_order(roles.stated), in_order(roles.assumed)
         record = cls(sizes, _checksums(roles), notes, [search], roles.label, stated, assumed)
-        return replace(record, grouping=roles.grouping, seen=marks_of(each, schema))
+        tails = [tail.record() for tail in roles.tails]
+        return replace(record, grouping=roles.grouping, seen=marks_of(each, schema), tails=tails)
 
     def __add__(self, other: "Record") -> "Record":
         differ = {name for name, checksum in self.checksums.items() if other.checksums.get(name, checksum) != checksum}
@@ -133,6 +137,7 @@ class Record:
             grouping=self.grouping or other.grouping,
             rounds=[*self.rounds, *(each for each in other.rounds if each not in self.rounds)],
             seen=max(self.seen, other.seen, key=len),
+            tails=self.tails or other.tails,
         )
 
     @property
@@ -151,17 +156,21 @@ class Record:
     @property
     def settings(self) -> dict[str, Json]:
         """By method. A method's later runs are numbered."""
-        runs: Counter[str] = Counter()
-        settings = {}
-        for search in self.searches:
-            runs[search.method] += 1
-            name = search.method if runs[search.method] == 1 else f"{search.method} ({runs[search.method]})"
-            settings[name] = search.settings
-        return settings
+        return {name: search.settings for search, name in method_names(self.searches).items()}
 
     @property
     def versions(self) -> dict[str, str]:
         return {name: version for search in self.searches for name, version in search.versions.items()}
+
+
+def method_names(searches: Sequence[SearchRecord]) -> dict[SearchRecord, str]:
+    """A method's later runs are numbered."""
+    runs: Counter[str] = Counter()
+    names = {}
+    for search in searches:
+        runs[search.method] += 1
+        names[search] = search.method if runs[search.method] == 1 else f"{search.method} ({runs[search.method]})"
+    return names
 
 
 def _describe_columns(reader: Reader, roles: Roles) -> tuple[dict[str, str], list[str]]:

@@ -97,5 +97,5 @@ def _survey(
     decisions = predictor.decision.decide(scores) if target.has_decisions else None
     values = target.values(scores) if with_values else None
     error_costs = rows.cost_of_error(costs) if costs.are_by_row else None
-    batch = Batch(rows.groups.parts, rows.y, decisions, values, rows.row_weights, error_costs)
+    batch = Batch(rows.groups.parts, rows.y, decisions, values, rows.row_weights, error_costs, rows.offset)
     return Survey(target, [batch], elsewhere)

@@ -63,7 +63,9 @@ def seen_before(
     """
     if Statement.UNSEEN_HOLDOUT in stated or isinstance(rows.X, LazyRows):
         return []
-    distinct_schemas = {own and tuple((each.name, *each.categories) for each in own.used): own for own in schemas}
+    distinct_schemas = {
+        own and tuple((each.name, each.scale, *each.categories) for each in own.used): own for own in schemas
+    }
     roles = []
     # Persons who return at a later time may well be unchanged in all else.
     readings = {own["undated"] for own in marks} - ({True} if Statement.SPLIT_BY_TIME in stated else set())

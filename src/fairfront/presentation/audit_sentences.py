@@ -86,6 +86,13 @@ def _lowest_ratio_sentence(audit: Measurement, names: Names) -> str | None:
             f" Of those left out for their size, the lowest would have "
             f"{formats.decimal(least.ratio)} for {least.group} ({least.rows:,.0f} rows)."
         )
+    higher = [each for each in _left_out_ratios(result, names) if each.ratio > 1]
+    if higher and result.comparison.reference is None:
+        most = max(higher, key=lambda each: each.ratio)
+        said += (
+            f" {most.group} ({most.rows:,.0f} rows) was left out for its size, and has {formats.decimal(most.ratio)} "
+            "times the highest rate that is compared."
+        )
     return said
 
 

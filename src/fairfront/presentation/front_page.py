@@ -134,7 +134,7 @@ def _objective_sentence(pair: BeforeAndAfter) -> str:
         said = f"a high {said}"
     if costs.volume is not None:
         share = costs.volume if favors_positive(pair.after.results[0]) else 1 - costs.volume
-        said += f", while every model gives {pair.outcome_words} to {percent(share)} of validation rows"
+        said += f", while every model gives {pair.outcome_words} to about {percent(share)} of validation rows"
     if pair.point.predictor.offsets is not None:
         said += ". Every prediction on this page includes its row's offset, such as its exposure"
     return f"{capitalised(said)}."
@@ -147,7 +147,7 @@ def _choice_sentences(front: ShownFront, names: Names) -> str:
         why = "which failed" if place in front.with_status(Status.FAILED) else "as an example"
         said = f"No model was chosen. The figures are those of point {place}, {why}."
     else:
-        origin = "the original" if point.original else f"made by the method {point.name!r}"
+        origin = "the original" if point.original else f"made by the method {front.name(place)!r}"
         if point.method == OWN_MODELS:
             origin = f"your model {point.label!r}"
         said = f"Point {place}, one of {len(front.points)} models, {origin}."
@@ -164,7 +164,9 @@ def _baseline_sentences(front: ShownFront) -> str:
         said += ", with its threshold moved to give that same share"
     if len({id(each.change.before) for each in front.points}) == 1:
         return f"{said}."
-    said += f". This front joins several searches, and that is the baseline of the one by {point.method!r}."
+    said += (
+        f". This front joins several searches, and that is the baseline of the one by {front.method(front.featured)!r}."
+    )
     best = min(range(len(front.points)), key=lambda place: front.points[place].validation_cost)
     if front.points[best].change.before is not point.change.before:
         qualities = front.qualities

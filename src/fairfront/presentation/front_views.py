@@ -36,7 +36,7 @@ def front_chart(front: ShownFront, names: Names = NO_NAMES) -> FrontChart:
     return FrontChart(
         fairness=np.array([each.estimate for each in figures]),
         quality=values,
-        methods=[point.method for point in points],
+        methods=[front.method(place) for place in range(len(points))],
         original=front.original,
         chosen=front.chosen,
         tolerance=figures[0].tolerance,

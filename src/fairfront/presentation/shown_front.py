@@ -15,6 +15,7 @@ from fairfront.core.intervals import Estimate
 from fairfront.core.pairs import Measure
 from fairfront.front.evidence import Evidence
 from fairfront.front.quality import headline
+from fairfront.front.record import SearchRecord, method_names
 from fairfront.front.selection import Selection, Status, binds, default_choice, is_uniform
 from fairfront.presentation.formats import UNDEFINED, Style, beside, decimal, percent
 from fairfront.presentation.limit_figures import style_of
@@ -72,6 +73,7 @@ class ShownFront:
     points: Sequence[Evidence]
     selection: Selection | None
     notes: Sequence[str] = ()
+    searches: Sequence[SearchRecord] = ()
 
     @property
     def tolerance(self) -> Tolerance:
@@ -140,8 +142,13 @@ class ShownFront:
         """Each search that was added to a front has its own start, and only the baseline is called the original."""
         point = self.points[place]
         if point.original and self.original not in (place, None):
-            return f"{point.method} (its own start)"
-        return point.name
+            return f"{self.method(place)} (its own start)"
+        return self.method(place) + point.name.removeprefix(point.method)
+
+    def method(self, place: int) -> str:
+        """A method's later searches are numbered, as in the record."""
+        point = self.points[place]
+        return method_names(self.searches).get(point.search, point.method)
 
     def few(self) -> list[int]:
         """Return the original and the choice, and others spread along those that no fairer one beats."""

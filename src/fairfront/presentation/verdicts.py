@@ -4,7 +4,7 @@ from math import isinf, isnan
 
 import numpy as np
 
-from fairfront.auditing.limit import Cause, Limit, Obstacle
+from fairfront.auditing.limit import Cause, Limit, Obstacle, worst_excess
 from fairfront.auditing.measurement import Measurement
 from fairfront.auditing.period_order import are_segments
 from fairfront.auditing.result import Result
@@ -43,7 +43,8 @@ def verdict_sentences(audit: Measurement, names: Names = NO_NAMES) -> list[str]:
         reasons = [_all_met(audit)]
     else:
         reasons = _breaches_over_time(audit, names)
-        if audit.breach is None or not _only_runs_show_it(audit):
+        # Where only periods show a breach, the doubts of all the rows together would seem to contradict it.
+        if audit.breach is None or not _whole_shows_no_breach(audit):
             reasons += _unmet_limits(audit, names)
         reasons += _unmet_periods(audit, names)
     return [f"Verdict: {audit.verdict}.", *dict.fromkeys(reasons), coverage_sentence(audit)]
@@ -118,8 +119,7 @@ def _breaches_over_time(audit: Measurement, names: Names) -> list[str]:
     return sentences
 
 
-def _only_runs_show_it(audit: Measurement) -> bool:
-    """The doubts of all the rows together would then seem to contradict the verdict."""
+def _whole_shows_no_breach(audit: Measurement) -> bool:
     return all(audit.verdict_of(limit) != "breached" for limit in audit.limits())
 
 
@@ -353,7 +353,7 @@ def _unmet_periods(audit: Measurement, names: Names) -> list[str]:
         f"The tolerances {do_not} hold in {_periods(periods)}. {end}".strip() for periods, end in endings if periods
     ]
     deciding = breached if audit.verdict == "breached" else doubtful
-    if deciding:
-        name = deciding[0]  # the table of periods has the figures of the others
+    if deciding and _whole_shows_no_breach(audit):  # the table of periods has the figures of the others
+        name = max(deciding, key=lambda name: worst_excess(audit.periods[name].limits()))
         sentences.append(f"In {_periods([name])}: {' '.join(dict.fromkeys(_unmet_limits(audit.periods[name], names)))}")
     return sentences

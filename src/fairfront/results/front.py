@@ -86,7 +86,7 @@ class Front(Sequence[Point]):
             return self.selection, list(self.tried)
 
     def _shown(self) -> ShownFront:
-        return ShownFront(self, self.selection, self.notes)
+        return ShownFront(self, self.selection, self.notes, self.record.searches)
 
     @overload
     def __getitem__(self, position: int) -> Point: ...
@@ -318,7 +318,7 @@ class Front(Sequence[Point]):
         if report or wording:
             from fairfront.presentation import charts
 
-            shown = ShownFront(self, selection, self.notes)
+            shown = ShownFront(self, selection, self.notes, self.record.searches)
             page = front_page.page(shown, self.record, tried, PageWording(**wording))
             views[store.REPORT] = page.encode(errors="replace")
             views[store.PICTURE] = charts.as_png(front_views.front_chart(shown))
@@ -351,7 +351,9 @@ class Front(Sequence[Point]):
     def page(self, **wording: Unpack[PageOptions]) -> str:
         """The report, as HTML. It takes the title, names and metadata that `ff.report` does."""
         selection, tried = self._latest()
-        return front_page.page(ShownFront(self, selection, self.notes), self.record, tried, PageWording(**wording))
+        return front_page.page(
+            ShownFront(self, selection, self.notes, self.record.searches), self.record, tried, PageWording(**wording)
+        )
 
     def __repr__(self) -> str:
         return front_views.as_text(self._shown())

@@ -17,6 +17,7 @@ from fairfront.data.checks.inspection import group_pattern
 from fairfront.data.datasets import LazyRows
 from fairfront.data.given import CheckedRows, RowsLike, check_form, checked
 from fairfront.data.heads import label_of_heads
+from fairfront.data.heavy_weights import Tail
 from fairfront.data.roles import Reading, Roles, holdout_role
 from fairfront.data.rows import CodedRows, as_features, is_table
 from fairfront.errors import InputError, listing
@@ -137,19 +138,24 @@ def _read(points: Sequence[Point], record: Record, rows: RowsLike, grouping: Jso
 
     own = _partitions(first)
     named = frozenset(group for partition in own for group in partition.groups)
-    reading = Reading(
-        first.audit.policy, Grouping(**options, named=named), favorable=first.audit.favorable, stated=stated
-    )
+    present = set(pd.DataFrame(given.X[:1]).columns) if is_table(given.X) else set()
+    columns = {key: [name for name in names if name in present] for key, names in options.pop("columns", {}).items()}
+    groups_as_before = Grouping(**options, named=named)
+    reading = Reading(first.audit.policy, groups_as_before, favorable=first.audit.favorable, stated=stated)
+    reading = replace(reading, **columns)  # type: ignore[arg-type]
     if given is not as_passed:
         assert given.cluster_ids is not None
         protected = set(given.attributes) - set(strata_only(first.audit.policy))
         pattern = group_pattern(given.attributes, reading.grouping, protected)
         ids, _ = found_clusters(given.cluster_ids, pattern, stated | read_statements(record.stated))
         given = replace(given, clusters=ids)
-    roles = holdout_role(given, reading, first.predictor.target)
+    roles = holdout_role(given, reading, first.predictor.target, list(map(Tail.from_record, record.tails)))
     for before, groups in zip(own, roles.holdout.groups.parts):
         now = set(groups.partition.groups)
-        if absent := [group.name for group in before.groups if group not in now and MERGED not in group.values]:
+        # Groups that were merged for their size may now be large enough to stand alone.
+        with_new_groups = {group.stratum for group in now - set(before.groups)}
+        needed = [own for own in before.groups if not (MERGED in own.values and own.stratum in with_new_groups)]
+        if absent := [group.name for group in needed if group not in now]:
             raise InputError(
                 f"The new rows have no {listing(absent)}, so they would certify nothing of that group. Their groups "
                 f"are {listing(groups.partition.column_names)}. Give them the front's own names, or add rows."

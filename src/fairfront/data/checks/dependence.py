@@ -20,7 +20,7 @@ from fairfront.core.types import ColumnName
 from fairfront.data.checks.association import joint
 from fairfront.data.checks.columns import ROW_ID, Screening
 from fairfront.data.checks.copies import find_copies, surplus_shares
-from fairfront.data.checks.fingerprints import fingerprints, rough_fingerprints, without_columns
+from fairfront.data.checks.fingerprints import comparable, fingerprints, rough_fingerprints, without_columns
 from fairfront.data.checks.identifiers import IdKind, outstanding_codes, without_placeholders
 from fairfront.data.checks.overlap import HashedRows, codes_across_roles, persons_across, shares_also_in
 from fairfront.data.rows import CodedRows, is_table
@@ -121,10 +121,13 @@ def _are_mostly_copies(found: Dependence, first: str, second: str, name: ColumnN
 
 def _shares_also_in(first: HashedRows, second: HashedRows, columns: Screening, stated: Statements) -> np.ndarray:
     """As `shares_also_in`. Rows that lost some digits or got another stamp on their way count too, if they are many."""
+    tables = comparable(first.rows.X, second.rows.X)
+    ours, theirs = (without_columns(X, columns.not_content) for X in tables or (first.rows.X, second.rows.X))
+    if tables:
+        first, second = first._replace(features=fingerprints(ours)), second._replace(features=fingerprints(theirs))
     shares = shares_also_in(first, second)
     if shares.max() > MOST_IN_DOUBT or any(kind is not IdKind.ROW for kind in columns.identities.values()):
         return shares  # a person's own fractions recur with the person, which is for `_mark_shared_persons` to judge
-    ours, theirs = (without_columns(each.rows.X, columns.not_content) for each in (first, second))
     rough = rough_fingerprints(ours, theirs, stamps=Statement.SPLIT_BY_TIME not in stated)
     if rough is None:
         return shares
@@ -190,7 +193,8 @@ def _mark_persons(found: Dependence, roles: list[str], columns: Screening, state
         found.findings.append(clustered_by(coarsest, unknown, stated))
         found.findings += _notes_on_placeholder(pd.concat(each_ids))
         found.cluster_column = coarsest
-        return coarsest if kind is not IdKind.RARE and len(tables) == len(found.rows) else None
+        is_in_all = all(is_table(own.X) and coarsest in pd.DataFrame(own.X[:1]) for own in found.rows.values())
+        return coarsest if kind is not IdKind.RARE and is_in_all else None
     return None
 
 
@@ -252,7 +256,7 @@ def _mark_shared_persons(found: Dependence, first: str, second: str, name: Colum
     level = rows.levels.astype(np.intp) + 1
     shares = (np.bincount(level, is_shared) / np.maximum(np.bincount(level), 1))[level] * thinning
     fact = f"{is_shared.sum():,} {second} rows have the {name!r} of {first} rows"
-    advice = "Split them by that column, as scikit-learn's GroupShuffleSplit does."
+    advice = "Split them by that column, as scikit-learn's GroupShuffleSplit does. With data=, name it in clusters=."
     _meet_sharing(found, second, shares, Finding(Check.SHARED_PERSONS, fact, (_IF_RETURNING, _IF_INDEPENDENT)), advice)
     return True
 

@@ -43,6 +43,26 @@ def fingerprints(X: Features) -> np.ndarray:
     return hashes
 
 
+def comparable(first: Features, second: Features) -> tuple[pd.DataFrame, pd.DataFrame] | None:
+    """Two tables' shared columns, in forms whose equal rows hash alike. None if they are in such forms already."""
+    if not (is_table(first) and is_table(second)):
+        return None
+    ours, theirs = (pd.DataFrame(without_mask(X), copy=False) for X in (first, second))
+    if dict(ours.dtypes.astype(str)) == dict(theirs.dtypes.astype(str)):
+        return None
+    if isinstance(first, np.ndarray) != isinstance(second, np.ndarray) and ours.shape[1] == theirs.shape[1]:
+        theirs = theirs.set_axis(ours.columns, axis=1)
+    shared = [name for name in ours if name in theirs]
+    if not shared:
+        return None
+
+    def with_plain_numbers(table: pd.DataFrame) -> pd.DataFrame:
+        coded = [name for name in shared if isinstance(table[name].dtype, pd.CategoricalDtype)]
+        return table[shared].astype(dict.fromkeys(coded, object)).infer_objects()
+
+    return with_plain_numbers(ours), with_plain_numbers(theirs)
+
+
 def rough_fingerprints(first: Features, second: Features, stamps: bool) -> tuple[np.ndarray, np.ndarray] | None:
     """Hashes of two tables' fractions that mostly survive a cast to float32, or a rounding to some decimals.
 
