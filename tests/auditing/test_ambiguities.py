@@ -57,12 +57,13 @@ def test_a_sum_is_refused_where_an_overlapping_group_was_dropped():
         night(slice(3_000)) + night(slice(3_000, None))
 
 
-def test_true_and_one_are_one_group_in_a_sum():
+@pytest.mark.parametrize("other", [(SEX == "F") * 1, (SEX == "F").astype(str)], ids=["numbers", "text"])
+def test_true_is_one_group_in_any_type_in_a_sum(other):
     def night(rows, flag, teams):
         people = {"flag": flag[rows], "team": np.resize(teams, 3_000)}
         return ff.audit(y_pred=CHOSEN[rows], sensitive_features=people)
 
-    total = night(slice(3_000), SEX == "F", ["a", "b"]) + night(slice(3_000, None), (SEX == "F") * 1, ["b", "c"])
+    total = night(slice(3_000), SEX == "F", ["a", "b"]) + night(slice(3_000, None), other, ["b", "c"])
     assert len(total.by_group) == 6 and total.by_group["size"].sum() == ROWS
 
 

@@ -253,3 +253,10 @@ def test_an_undefined_rate_is_found_in_any_attribute():
     people = pd.DataFrame({"first": first, "second": np.where((y == 0) & (second == 1), "z", "a")})
     both = [ff.Constraint("equalized_odds", on=name) for name in people]
     assert ff.audit(y, first, sensitive_features=people, constraints=both).undefined["tpr"] == ["z"]
+
+
+def test_an_arrays_columns_are_in_sorted_order_although_the_classes_are_numbers_as_text():
+    classes = np.array(sorted(map(str, range(12))))
+    code, group = np.random.default_rng(0).integers([12, 2], size=(900, 2)).T
+    found = ff.audit(classes[code], y_score=np.eye(12)[code], sensitive_features=group, task="multiclass")
+    assert found.accuracy == 1

@@ -85,7 +85,16 @@ def test_periods_keep_their_rows_beside_a_missing_one():
 
 
 @pytest.mark.parametrize(
-    "names", [["Jan 26", "Jan 28"], ["store 1", "store 3"], [1, 3], ["2026-W53", "2027-W01"], [2024, 2026]]
+    "names",
+    [
+        ["Jan 26", "Jan 28"],
+        ["store 1", "store 3"],
+        [1, 3],
+        ["2026-W53", "2027-W01"],
+        [2024, 2026],
+        ["2021/22", "2022/23"],
+        ["2023-2", "2024-1"],
+    ],
 )
 def test_days_segments_and_years_may_be_far_apart(names):
     assert list(monitored(decisions([1, 1], names)).periods) == names

@@ -41,6 +41,8 @@ def test_a_booster_gets_numbers_from_padded_groups_and_never_codes(run):
     )
     run(f"{REPAIR} --model m.json --group region")
     assert np.array_equal(originals_decisions(NEW), model.predict(NEW[FEATURES]))
+    write(c=NEW.assign(region=NEW.region.map("{:02}".format)))
+    run("with-holdout front c.csv --label y --group region --out later")
     assert "as a number" in run(f"{REPAIR} --model m.json --group sex --categorical region --force", 2).err
 
 
@@ -99,10 +101,10 @@ def test_a_policys_limit_on_unknown_groups_holds_where_an_option_gates(run):
     assert "max_unknown" in run("audit a.csv --prediction y --policy policy.toml --max-gap 0.9", 1).err
 
 
-def test_a_holdout_keeps_its_own_order_of_columns_and_its_last_row(run):
-    Path("a.csv").write_text(TRAINING.to_csv(index=False, header=False) + "0,0,,\n")
+def test_a_holdout_keeps_its_own_order_of_columns(run):
+    Path("a.csv").write_text(TRAINING.to_csv(index=False, header=False))
     write(b=NEW[["region", "loan amount", "sex", "y"]])
-    run("fit a.csv --holdout b.csv --columns 'loan amount,region,sex,y' --footer 1 --label y --group sex --out front")
+    run("fit a.csv --holdout b.csv --columns 'loan amount,region,sex,y' --label y --group sex --out front")
     point = ff.load("front")[0]
     assert point.audit.rows == len(NEW) and point.audit.accuracy == pytest.approx(np.mean(point.predict(NEW) == NEW.y))
 

@@ -73,6 +73,7 @@ def test_a_later_holdout_needs_the_groups_that_were_merged():
     front = ff.front_of([by_x], validation=rows(4_000, 0, many), constraints=PARITY, min_group_size=100)
     with pytest.raises(ff.InputError, match="small groups"):
         front.with_holdout(rows(2_000, 1))
+    assert len(front.with_holdout(rows(2_000, 1), small_groups="drop")[0].audit.by_group) == 2
 
 
 def test_a_sum_of_fronts_knows_its_own_rows_and_numbers_its_searches():

@@ -100,6 +100,10 @@ READINGS = {
         WORDS.astype(pd.CategoricalDtype([*map(str, range(60)), *GRADES], ordered=True)),
         lambda X: (X.band >= "high") & (X.band.cat.codes > 62),
     ),
+    "many numbered levels": (
+        BAND.astype(pd.CategoricalDtype(range(-60, 4))),
+        lambda X: (X.band.astype(int) > 1) & (X.band.cat.codes > 61) & (X.band.cat.categories.dtype == int),
+    ),
     "truth with gaps": (IS_STRONG.mask(STRONG.index < 20, np.nan), lambda X: X.band.map(str) == "True"),
     "None for a gap": (WORDS.where(STRONG < 0, None), lambda X: X.band.map(lambda cell: cell is None)),
     "NaN for a gap": (WORDS.where(STRONG < 0, np.nan), lambda X: X.band.map(lambda cell: isinstance(cell, float))),

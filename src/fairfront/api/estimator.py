@@ -87,7 +87,8 @@ class _FairEstimator(BaseEstimator):
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         if isinstance(y, list | tuple) and any(isinstance(label, str) for label in y):
-            y = pd.Series(y)  # NumPy would turn a NaN among words into a word
+            index = X.index if isinstance(X, pd.DataFrame) and len(X) == len(y) else None
+            y = pd.Series(y, index)  # NumPy would turn a NaN among words into a word
         if not isinstance(y, pd.Series | pd.DataFrame) and not hasattr(y, "to_pandas"):
             y = column_or_1d(to_numpy(y), warn=True)
         if Statement.SAME_PREPROCESSING not in read_statements(self.assume):

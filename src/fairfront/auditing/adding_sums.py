@@ -64,7 +64,7 @@ def _renaming(first: Partition, second: Partition) -> Callable[[GroupKey], Group
 
 def _text(value: Label | None) -> str:
     """True and 1 are one group, as they are equal."""
-    return str(int(value) if isinstance(value, bool) else value)
+    return {"False": "0", "True": "1"}.get(str(value), str(value))
 
 
 def _parts(group: GroupKey) -> tuple[Label | None, ...]:

@@ -145,6 +145,9 @@ def _count_in_a_year(names: _CutNames, place: int) -> int | None:
     if re.fullmatch(r"q\W*", after) and not before:
         return _QUARTERS
     if has_full_year and not re.search("[a-z]", "".join(names.words).lower()):
+        years = names.numbers(1 - place)
+        if max(numbers) <= 2 or all(own == (year + 1) % 100 for year, own in zip(years, numbers)):
+            return None  # terms, or years such as 2023/24
         return next((count for count in (_QUARTERS, _MONTHS, _WEEKS + 1) if max(numbers) <= count), None)
     return None
 

@@ -268,7 +268,8 @@ def _class_order(target: Target, columns: Sequence[ColumnName]) -> np.ndarray:
 
 def _named_classes(columns: Sequence[ColumnName], target: Target) -> list[int] | None:
     """The code of each column's class, if they are named after the classes: exactly, or in another spelling."""
-    for key in (lambda name: name, _class_spelling):
+    are_positions = list(columns) == list(range(len(columns)))  # an array's, which name no class of text
+    for key in (lambda name: name, *([] if are_positions else [_class_spelling])):
         codes = {key(label): code for code, label in enumerate(target.classes)}
         if len(columns) == len(codes) == len(target.classes) and set(map(key, columns)) == codes.keys():
             return [codes[key(name)] for name in columns]

@@ -13,7 +13,7 @@ from fairfront.cli.labelled_file import LabelledFile
 from fairfront.cli.offsets import OffsetColumn
 from fairfront.cli.options import Columns, FileOptions, Wanted
 from fairfront.cli.policy_options import settled
-from fairfront.cli.table_files import find_all, open_companion
+from fairfront.cli.table_files import find_all, open_table
 from fairfront.cli.unread_ids import (
     person_ids,
     telling_apart,
@@ -141,9 +141,7 @@ class Inputs:
         if keep_all:
             reader.kinds |= {name: TEXT for name in source.file.names if name not in wanted}
         files = {0: source.file}
-        files |= {
-            place: open_companion(path, source.reading, wanted) for place, path in enumerate(paths) if place and path
-        }
+        files |= {place: open_table(path, source.reading, wanted) for place, path in enumerate(paths) if place and path}
         tables: dict[int, pd.DataFrame] = {}
         unread_cells: list[pd.DataFrame] = []
         faults = Faults()

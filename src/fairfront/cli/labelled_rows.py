@@ -44,6 +44,7 @@ def labelled_rows(front: Front, path: Path, names: Columns, reading: FileOptions
     columns = list(dict.fromkeys(filter(None, [source.label, source.weight, source.cluster, *source.groups])))
     read = read_by_all(front)
     features = [str(column.name) for column in read]
+    reader.read_by_model = {str(column.name) for column in read if column.kind == NUMBER}
     costs = source.file.find_each(name for name in front[0].costs.columns if name and name not in features)
     reader.kinds |= dict.fromkeys(costs, NUMBER)
     columns += [name for name in costs if name not in columns]

@@ -1,7 +1,6 @@
 """Opening a file, and finding its columns, as the options for reading say."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -21,22 +20,12 @@ def open_table(
     path: Path, reading: FileOptions, expected: Collection[str], earlier: Conventions | None = None
 ) -> TableFile:
     """The `expected` columns show which line is the header."""
-    return TableFile(_source(path, reading, expected, earlier))
-
-
-def _source(path: Path, reading: FileOptions, expected: Collection[str], earlier: Conventions | None = None) -> Source:
     names = None if reading.columns is None else [name.strip() for name in reading.columns.split(",")]
     check_count("--footer", reading.footer or 0, least=0)
     markers = [_split(text)[1] for text in reading.missing or []]
     if earlier:
         markers += chain(earlier.missing, *earlier.missing_by_column.values())
-    return Source(path, expected, names, reading.sheet, reading.encoding, reading.footer, markers)
-
-
-def open_companion(path: Path, reading: FileOptions, expected: Collection[str]) -> TableFile:
-    """A validation or holdout file. It need not have the training file's footer, which settles only a doubt."""
-    source = _source(path, reading, expected)
-    return TableFile(replace(source, footer=None, doubtful_footer=source.footer))
+    return TableFile(Source(path, expected, names, reading.sheet, reading.encoding, reading.footer, markers))
 
 
 def interpreter(file: TableFile, reading: FileOptions, earlier: Conventions | None = None) -> Interpreter:

@@ -39,7 +39,7 @@ def cell_type(values: Sequence[object]) -> str:
     names = {type(value).__name__ for value in values}
     if len(names) != 1 or (name := names.pop()) not in READERS:
         return ""
-    with suppress(ValueError, TypeError):
+    with suppress(ValueError, TypeError, LookupError):
         if all(READERS[name](str(value)) == value for value in values):
             return name
     return ""

@@ -1,6 +1,7 @@
 """How one column was read at fit, and how new values are read in the same way."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -161,8 +162,9 @@ class Column:
 
     def _in_own_dtype(self, numbers: pd.Series) -> pd.Series:
         if whole := _WHOLE_TYPES.get(self.cell_type):
-            cells = [whole(own) if np.isfinite(own) and whole(own) == own else own for own in numbers.tolist()]
-            return pd.Series(cells, numbers.index, dtype=object)
+            codes, found = pd.factorize(numbers, use_na_sentinel=False)
+            cells = [whole(own) if np.isfinite(own) and whole(own) == own else own for own in found.tolist()]
+            return pd.Series(np.array(cells, dtype=object)[codes], numbers.index, dtype=object)
         try:
             typed = numbers.astype(self.dtype or float)
         except (ValueError, TypeError, NotImplementedError):
@@ -240,8 +242,7 @@ class Column:
                 objects[label] = value  # an object of any type is known by its text
             respelt.append(objects.get(label, value))
 
-        levels = self.levels or self.categories
-        in_order = [f"(unlisted {place})" if own is None else objects[own] for place, own in enumerate(levels)]
+        in_order = self._in_order(objects)
         if self.dtype in (None, dtype_name(values)) and respelt == found and self._has_own_levels(values, in_order):
             return values
 
@@ -254,6 +255,17 @@ class Column:
         codes = np.array([*map(code_of.get, respelt), MISSING])[codes]
         listed = pd.Index(list(code_of), tupleize_cols=False)
         return pd.Series(pd.Categorical.from_codes(codes, listed, ordered=self.dtype == ORDERED), values.index)
+
+    def _in_order(self, objects: dict[Label, object]) -> list[object]:
+        """The dtype's levels. An unlisted one's place is held by a made-up one, which among numbers is a number."""
+        numbers = [own for own in objects.values() if isinstance(own, int | float)]
+
+        def made_up(place: int) -> object:
+            return highest + 1 + place if numbers and len(numbers) == len(objects) else f"(unlisted {place})"
+
+        highest = max(numbers, default=0)
+        levels: Sequence[Label | None] = self.levels or self.categories
+        return [made_up(place) if own is None else objects[own] for place, own in enumerate(levels)]
 
     def _has_own_levels(self, values: pd.Series, in_order: list[object]) -> bool:
         """Whether each level that is known has the code that it had at fit."""

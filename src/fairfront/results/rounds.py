@@ -154,11 +154,17 @@ def _read(points: Sequence[Point], record: Record, rows: RowsLike, grouping: Jso
         now = set(groups.partition.groups)
         # Groups that were merged for their size may now be large enough to stand alone.
         with_new_groups = {group.stratum for group in now - set(before.groups)}
-        needed = [own for own in before.groups if not (MERGED in own.values and own.stratum in with_new_groups)]
+        is_dropped = grouping.get("small_groups") == "drop"
+        needed = [
+            own
+            for own in before.groups
+            if not (MERGED in own.values and (is_dropped or own.stratum in with_new_groups))
+        ]
         if absent := [group.name for group in needed if group not in now]:
             raise InputError(
                 f"The new rows have no {listing(absent)}, so they would certify nothing of that group. Their groups "
-                f"are {listing(groups.partition.column_names)}. Give them the front's own names, or add rows."
+                f"are {listing(groups.partition.column_names)}. Give them the front's own names, or add rows. "
+                'To certify nothing of merged groups, pass small_groups="drop" (--small-groups drop).'
             )
     return roles
 

@@ -100,9 +100,8 @@ def data_rows(source: Source, header: list[str], read: ChunkReader) -> Iterator[
     body = _without_footer(source, held, read)
     left_out = len(held) - len(body)
     if left_out:
-        source.notes.append(
-            f"Left out at the end of {source.path.name}: {left_out:,} rows of totals, remarks or blanks."
-        )
+        why = "as --footer says of each file" if source.footer else "of totals, remarks or blanks"
+        source.notes.append(f"Left out at the end of {source.path.name}: {left_out:,} rows {why}.")
     yield body
 
 
@@ -163,21 +162,12 @@ def _without_footer(source: Source, last_rows: pd.DataFrame, read: ChunkReader) 
     """Drop as many rows as the user says, or else those that cannot be data. Blank rows are not counted."""
     body = _without_blank_end(last_rows)
     if source.footer is not None:
-        return _without_last(body, source.footer)
-    try:
-        while len(body) > 1 and _ends_in_footer(source, body, read):
+        for _ in range(source.footer):
             body = _without_blank_end(body.iloc[:-1])
-    except InputError:
-        if source.doubtful_footer is None:
-            raise
-        return _without_last(_without_blank_end(last_rows), source.doubtful_footer)
+        return body
+    while len(body) > 1 and _ends_in_footer(source, body, read):
+        body = _without_blank_end(body.iloc[:-1])
     return body
-
-
-def _without_last(rows: pd.DataFrame, count: int) -> pd.DataFrame:
-    for _ in range(count):
-        rows = _without_blank_end(rows.iloc[:-1])
-    return rows
 
 
 def _ends_in_footer(source: Source, rows: pd.DataFrame, read: ChunkReader) -> bool:

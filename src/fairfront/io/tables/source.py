@@ -82,8 +82,6 @@ class Source:
     """How many rows at the end are not data."""
     missing: Collection[str] = ()
     """The stated markers of a missing value, which are no units."""
-    doubtful_footer: int | None = None
-    """As `footer`, but only if the file's own last rows leave that in doubt."""
     notes: list[str] = field(default_factory=list)
     """Sentences on how the file was read, to which the readers add."""
 
