@@ -130,3 +130,17 @@ def test_a_column_of_any_type_is_searched_and_read_again_in_another(name):
     found = ff.find_groups(Y, decisions(PLANTED["dates"]), searched)
     assert jaccard(found.members(searched).iloc[:, 0], PLANTED["dates"]) > 0.8
     assert found.members(later).equals(found.members(searched))
+
+
+def test_rows_that_are_alike_and_get_one_decision_are_not_taken_for_copies():
+    coarse = pd.DataFrame({"decade": X.age // 10, "ward": X.ward.str[-1]})
+    flagged = (coarse.decade > 3).to_numpy() * 1
+    found = ff.find_groups(Y, flagged, coarse, rate="true_positive_rate")
+    assert found.table.rate[0] == 0 and not found.has_clusters
+
+
+def test_a_rule_of_exceptions_takes_in_a_category_that_the_search_did_not_meet():
+    table = pd.DataFrame({"ward": np.array(list("abcde"))[X.age % 5]})
+    found = ff.find_groups(Y, decisions(table.ward != "a"), table)
+    assert found.table.rule[0] == "ward is not 'a'"
+    assert found.members(pd.DataFrame({"ward": list("abz")})).iloc[:, 0].tolist() == [False, True, True]

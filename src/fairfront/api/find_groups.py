@@ -1,6 +1,6 @@
 """`find_groups`."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -91,12 +91,11 @@ def find_groups(
             f'The {terms.words} needs y_true (--label). Without labels, pass rate="selection_rate" (--rate).'
         )
     labels = LabelOptions(task, pos_label, label_threshold, positive_decisions=positive_decisions)
-    values, is_missing = _values(y_true, y_pred, terms, labels)
+    values, is_missing, levels = _values(y_true, y_pred, terms, labels)
     weights = as_weights(sample_weight, len(table))
     kept = np.flatnonzero(~np.isnan(values) & (weights > 0))
     if len(kept) < LEAST_ROWS:
         raise InputError(f"The {terms.words} is among {len(kept):,} rows, and a search needs at least {LEAST_ROWS}.")
-    table, values, weights = table.iloc[kept], values[kept], weights[kept]
 
     notes = []
     if is_missing.any():
@@ -105,12 +104,13 @@ def find_groups(
             "The rates may be far from those of all the rows."
         )
     if clusters is None or clusters is False:
-        levels = pd.factorize(values)[0] if task != Number.task else (values > np.median(values)).astype(np.intp)
         codes = None if clusters is False else find_copies(table, fingerprints(table), levels, np.zeros_like(levels))
         if codes is not None:
             notes.append("Some rows seem to be copies. A row and its copies count as one cluster.")
     else:
-        codes = cluster_codes(as_column(clusters, "clusters"))[kept]
+        codes = cluster_codes(as_column(clusters, "clusters"))
+    table, values, weights = table.iloc[kept], values[kept], weights[kept]
+    codes = None if codes is None else codes[kept]
 
     served = Served(values, task != Number.task, _higher_is_worse(terms, worse), weights, codes)
     return FoundGroups(
@@ -145,18 +145,24 @@ def _higher_is_worse(terms: RateTerms, worse: str | None) -> bool:
     return bool(counts_errors)
 
 
-def _values(
-    y_true: ColumnLike, y_pred: ColumnLike, terms: RateTerms, labels: LabelOptions
-) -> tuple[np.ndarray, np.ndarray]:
-    """What each row adds to the rate, or NaN if the rate is not among it; and a mask of the rows that cannot tell."""
+class _Outcomes(NamedTuple):
+    values: np.ndarray
+    """What each row adds to the rate, or NaN if the rate is not among it."""
+    is_missing: np.ndarray
+    levels: np.ndarray
+    """Of the true labels, which show copies. Decisions do not, since rows that are merely alike share them too."""
+
+
+def _values(y_true: ColumnLike, y_pred: ColumnLike, terms: RateTerms, labels: LabelOptions) -> _Outcomes:
     is_error_rate = terms is RATES["error_rate"]
     if labels.task == Number.task:
         if not is_error_rate:
             raise InputError('A regression has only rate="error_rate", which is its mean absolute error.')
-        errors = np.abs(as_numbers(y_pred, "y_pred") - as_numbers(y_true, "y_true"))
+        numbers = as_numbers(y_true, "y_true")
+        errors = np.abs(as_numbers(y_pred, "y_pred") - numbers)
         if np.isinf(errors).any():
             raise InputError("y_true or y_pred holds infinite values.")
-        return errors, np.isnan(errors)
+        return _Outcomes(errors, np.isnan(errors), (numbers > np.nanmedian(numbers)).astype(np.intp))
 
     predicted = as_column(y_pred, "y_pred")
     if predicted.dtype.kind == "f" and (predicted % 1 > 0).any() and labels.positive_decisions is None:
@@ -168,13 +174,15 @@ def _values(
     read = read_predictions(AuditedRows(truth, predicted, Attributes({}), None, chunk), labels, needs_decisions=True)
     assert read.decisions is not None
     is_missing = (read.decisions < 0) | (terms.needs_labels & (read.y < 0))
+    levels = pd.factorize(read.y)[0]
     if is_error_rate or terms is RATES["accuracy"]:
         counted = (read.y != read.decisions) == is_error_rate
-        return np.where(is_missing, np.nan, counted), is_missing
+        return _Outcomes(np.where(is_missing, np.nan, counted), is_missing, levels)
     if not isinstance(read.target, Binary):
         raise InputError(
             f"With several classes, name those that the {terms.words} is of with pos_label=[...] (--positive)."
         )
     read.target.require_positive(f"The {terms.words}")
     (term,) = decision_terms(read.target, read.y, read.decisions.clip(min=0))
-    return np.where(is_missing | (terms.denominator[term] == 0), np.nan, terms.numerator[term]), is_missing
+    values = np.where(is_missing | (terms.denominator[term] == 0), np.nan, terms.numerator[term])
+    return _Outcomes(values, is_missing, levels)

@@ -106,7 +106,8 @@ def find(X: pd.DataFrame, served: Served, most: int, least_rows: int, confidence
         return FoundGroup(
             rule=" and ".join(columns[place].words(mask) for place, mask in allowed.items()),
             conditions=[
-                Condition(X.columns[place], columns[place].without_rows(), mask) for place, mask in allowed.items()
+                Condition(X.columns[place], columns[place].without_rows(), columns[place].as_worded(mask))
+                for place, mask in allowed.items()
             ],
             size=int(inside.sum()),
             share=float(weights @ inside / weights.sum()),

@@ -99,17 +99,29 @@ class BinnedColumn:
         inside = np.flatnonzero((allowed & has_rows)[:-1])
         if not len(inside):
             return f"{self.name} is missing"
-        span = self._category_words(allowed, has_rows, inside) if self.are_categories else self._range_words(allowed)
+        span = self._category_words(allowed, inside) if self.are_categories else self._range_words(allowed)
         condition = f"{self.name} is {span or 'not missing'}"
         if allowed[-1] and has_rows[-1]:
             condition += " (or is missing)"
         return condition
 
-    def _category_words(self, allowed: np.ndarray, has_rows: np.ndarray, inside: np.ndarray) -> str:
+    def as_worded(self, allowed: np.ndarray) -> np.ndarray:
+        """The mask that `words` describes. "Not a" takes in the categories that these rows lack."""
+        mask = allowed.copy()
+        if self.are_categories and allowed[:-1].any():
+            mask[len(self.values)] = self._is_by_exception(allowed)
+        return mask
+
+    def _is_by_exception(self, allowed: np.ndarray) -> bool:
+        has_rows, rest_bin = np.bincount(self.bins, minlength=self.size) > 0, len(self.values)
+        if has_rows[rest_bin]:
+            return bool(allowed[rest_bin])
+        return bool(np.count_nonzero(~allowed[:rest_bin]) < np.count_nonzero((allowed & has_rows)[:-1]) - 1)
+
+    def _category_words(self, allowed: np.ndarray, inside: np.ndarray) -> str:
         """List the allowed categories, or the others if that is much shorter or the unnamed rest is allowed."""
-        rest_bin = len(self.values)
-        outside = np.flatnonzero(~allowed[:rest_bin])
-        by_exception = allowed[rest_bin] if has_rows[rest_bin] else len(outside) < len(inside) - 1
+        outside = np.flatnonzero(~allowed[: len(self.values)])
+        by_exception = self._is_by_exception(allowed)
         names = sorted(repr(self.values[place]) for place in (outside if by_exception else inside))
         if not names:
             return ""

@@ -150,7 +150,10 @@ def _rules(scores: np.ndarray, first: int, cuts: np.ndarray, rows: CodedRows, na
         table = table.add_prefix("column ")
     unit = score_unit(target, code)
     found = rules_of(table, corrections[..., output], weights)
-    return [None if rules is None else {**asdict(rules), "unit": unit} for rules in found]
+    return [
+        None if rules is None else {**asdict(rules), "unit": unit, "from_thresholds": bool(cut)}
+        for rules, cut in zip(found, cuts.round(6))
+    ]
 
 
 def _reliance(

@@ -45,7 +45,8 @@ def feature_proxies(rows: CodedRows, unused: list[str]) -> Json:
         if str(name) not in unused
     ]
     # A person's rows stay together, or any trait that is rare enough would seem to tell.
-    half = (np.arange(len(rows)) if rows.clusters is None else pd.factorize(rows.clusters)[0]) % 2
+    person = np.arange(len(rows)) if rows.clusters is None else pd.factorize(rows.clusters)[0]
+    half = np.random.default_rng(0).permutation(person.max() + 1)[person] % 2
     weights = rows.weights / rows.weights.mean()
     attributes = dict(each for groups in reversed(rows.groups.parts) for each in _attributes(groups, half))
     found: Json = {}

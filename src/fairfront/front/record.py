@@ -135,7 +135,7 @@ class Record:
             assumed=in_order(Statement(name) for name in self.assumed + other.assumed if name not in stated),
             file_reading=other.file_reading | self.file_reading,
             grouping=self.grouping or other.grouping,
-            rounds=[*self.rounds, *(each for each in other.rounds if each not in self.rounds)],
+            rounds=_joined_rounds([*self.rounds, *other.rounds]),
             seen=max(self.seen, other.seen, key=len),
             tails=self.tails or other.tails,
         )
@@ -161,6 +161,17 @@ class Record:
     @property
     def versions(self) -> dict[str, str]:
         return {name: version for search in self.searches for name, version in search.versions.items()}
+
+
+def _joined_rounds(rounds: Sequence[Json]) -> list[Json]:
+    """One for each holdout, with all that any of the fronts tried on it, and the first choice that was made."""
+    joined: dict[object, Json] = {}
+    for each in rounds:
+        own = joined.setdefault((each["checksum"], each["rows"]), each)
+        if own != each:
+            chosen = each["chosen"] if own["chosen"] is None else own["chosen"]
+            joined[each["checksum"], each["rows"]] = own | {"tried": own["tried"] + each["tried"], "chosen": chosen}
+    return list(joined.values())
 
 
 def method_names(searches: Sequence[SearchRecord]) -> dict[SearchRecord, str]:

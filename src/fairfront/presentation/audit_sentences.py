@@ -147,7 +147,9 @@ def remarks(audit: Measurement, names: Names = NO_NAMES) -> list[str]:
     """Return all that a reader of the numbers should be told. The first says how the labels were read."""
     said = [audit.target.note]
     if audit.missing_label and audit.has_labels:
-        figures = "the selection rate" if audit.has_decisions else "figures that need none"
+        figures = (
+            "the selection rate" if audit.has_decisions and audit.sums.scores is None else "figures that need none"
+        )
         said.append(f"{audit.missing_label:,} {_counted_rows(audit.sums)} have no label; they count only in {figures}.")
     if audit.sums.selective[-1]:
         said.append(SELECTIVE_LABELS)

@@ -14,7 +14,7 @@ from fairfront.core.pairs import Measure
 from fairfront.core.rates import RATES
 from fairfront.core.types import Label
 from fairfront.presentation.formats import capitalised, level
-from fairfront.presentation.limit_figures import every_limit, subject
+from fairfront.presentation.limit_figures import every_limit, is_tiny_groups_rate, subject
 from fairfront.presentation.limit_tables import require_periods
 from fairfront.presentation.names import NO_NAMES, Names
 
@@ -78,7 +78,10 @@ def trend_chart(audit: Measurement, measure: Measure | None = None, names: Names
     lines = []
     for (_, limit), in_periods in zip(limits, zip(*by_period)):
         if limit.measure is measure:
-            estimates = [own.estimate() if result.is_measurable else UNDEFINED for result, own in in_periods]
+            estimates = [
+                own.estimate() if result.is_measurable and not is_tiny_groups_rate(result, own) else UNDEFINED
+                for result, own in in_periods
+            ]
             lines.append(TrendLine(subject(limit, names), limit.tolerance, np.array(estimates)))
     y_label = f"{capitalised(measure)} ({level(audit.confidence)} interval)"
     if are_segments(audit.periods):

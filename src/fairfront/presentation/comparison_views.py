@@ -17,8 +17,9 @@ from fairfront.core.types import Json, Label
 from fairfront.errors import listing
 from fairfront.presentation import audit_data, audit_sentences, glossary, group_tables, html, page_parts, terminal
 from fairfront.presentation.formats import capitalised, count, decimal, fine_percent, series
-from fairfront.presentation.frames import as_frame, as_records, finite, frame_text
+from fairfront.presentation.frames import as_frame, as_records, finite, frame_text, withholding
 from fairfront.presentation.group_tables import by_attribute, has_impact_ratios
+from fairfront.presentation.limit_figures import every_limit, is_tiny_groups_rate
 from fairfront.presentation.limit_tables import BLANK, bound_columns, side_by_side
 from fairfront.presentation.names import NO_NAMES, Names, PageWording, period_word
 from fairfront.presentation.quality_tables import overall_figures, quality_table
@@ -156,8 +157,10 @@ def summary_table(audits: Audits) -> Table:
             if measure.is_level or (measure is Measure.RATIO and parts[0].policy[0].criterion != PARITY):
                 # "ratio" is the impact ratio, so that of another criterion takes another name.
                 key = f"{'own_' if with_ratios and measure is Measure.RATIO else ''}{measure.key}{suffix}"
-                values = [own.contrast.value() for part in parts for own in part.limits() if own.measure is measure]
-                columns.append(Numbers(None, np.array(values), decimal, key=key))
+                limits = [own for part in parts for own in every_limit(part) if own.limit.measure is measure]
+                values = np.array([own.limit.contrast.value() for own in limits])
+                withheld = [row for row, own in enumerate(limits) if is_tiny_groups_rate(*own)]
+                columns.append(Numbers(None, values, decimal, key=key, withheld=withheld))
         for measure in Measure:
             columns += bound_columns(parts, measure, suffix)
     if verdict(audits) is not None:
@@ -312,7 +315,8 @@ def notebook_view(audits: Audits) -> str:
 
 
 def as_text(audits: Audits) -> str:
-    table = frame_text(as_frame(summary_table(audits)))
+    summary = summary_table(audits)
+    table = frame_text(withholding(as_frame(summary), summary.columns, WITHHELD))
     return "\n".join([f"Audit of {len(audits)} models", table, finding(audits), *remarks(audits)])
 
 

@@ -58,6 +58,8 @@ def explain(change: Change) -> str:
     lines = [f"No simple rule describes how its scores differ from those of {baseline}."]
     if change.rules:
         explained, unit = change.rules["explained"], change.rules["unit"]
+        if change.rules.get("from_thresholds"):
+            unit += ", each measured from its own threshold"
         lines = [f"These rules explain {explained:.0%} of how its scores differ from those of {baseline}, in {unit}:"]
         for rule in change.rules["rules"]:
             lines.append(f"  {rule['shift']:+.3g} where {rule['words']} ({rule['share']:.0%} of rows)")
@@ -87,6 +89,9 @@ def _drivers_table(pair: BeforeAndAfter, baseline: Evidence) -> Table | None:
     after, before = pair.point.change.drivers, baseline.change.drivers
     if after is None or before is None:
         return None
+    is_repaired = pair.point is not baseline and before.attrs["unit"] == after.attrs["unit"]
+    every_feature = after.index.union(before.index, sort=False)  # two models of text may know different words
+    before, after = (own.reindex(every_feature, fill_value=0.0) for own in (before if is_repaired else after, after))
     # The rows that were explained have no clusters, so their persons are taken to have as many rows as the holdout's.
     is_large = np.resize(after.attrs["sizes"], after.shape[1]) > _too_few_rows(pair.after)[-1]
     if not is_large[after.columns.get_level_values("group") == after.attrs["reference"]].all():
@@ -108,7 +113,7 @@ def _drivers_table(pair: BeforeAndAfter, baseline: Evidence) -> Table | None:
 
     group_names = _driver_groups(after, pair.names)
     reference = group_names[after.attrs["reference"]]
-    target, style, is_repaired = pair.after.target, _signed(np.abs(parts).max()), pair.point is not baseline
+    target, style = pair.after.target, _signed(np.abs(parts).max())
     columns: list[TableColumn] = [Words("Feature", features)]
     for column, (old, new) in zip(after.columns[widest], np.transpose(rows)):
         if after.columns.nlevels > 1:
@@ -123,6 +128,8 @@ def _drivers_table(pair: BeforeAndAfter, baseline: Evidence) -> Table | None:
     unit = pair.names.unit(target, after.attrs["unit"])
     if is_repaired:
         unit += ", before and after"
+    elif pair.point is not baseline:
+        unit += ", for this model alone, as the baseline's are in another unit"
     note = (
         f"Each feature's part of a group's mean score less that of {reference}, in {unit}. The parts are "
         f"{after.attrs['contributions']} contributions, over {after.attrs['rows']:,} rows. They say what the model "
@@ -161,7 +168,7 @@ def _rules_table(pair: BeforeAndAfter) -> Table | None:
     ]
     if audit.pos_label is not None and audit.favorable is not None:
         towards_favorable = shifts if favors_positive(audit.results[0]) else -shifts
-        verbs = ["rises" if shift > 0 else "falls" for shift in towards_favorable]
+        verbs = [("falls", "stays", "rises")[side + 1] for side in np.sign(towards_favorable.round(5)).astype(int)]
         columns.append(Words(f"Chance of {pair.names.favorable(audit)!r}", verbs))
     note = (
         f"These rules explain {found['explained']:.0%} of the correction's variance. They describe it, and are not the "

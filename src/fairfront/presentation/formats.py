@@ -64,10 +64,10 @@ def beside(tolerance: float | None, style: Style) -> Style:
 
     def written(value: float) -> str:
         text = style(value)
-        if not isfinite(value) or value == tolerance:
+        if tolerance is None or not isfinite(value) or value == tolerance:
             return text
         for decimals in range(4, _MOST_DECIMALS + 1):
-            if float(text.replace(",", "")) == tolerance:
+            if (float(text.replace(",", "")) - tolerance) * (value - tolerance) <= 0:
                 text = f"{value:.{decimals}f}"
         return text
 

@@ -80,7 +80,7 @@ def page(front: ShownFront, record: Record, tried: Sequence[Trial], wording: Pag
         losses=losers.losses(pair, tolerance),
         undirected=audit.favorable is None and before is not None,
         place=front.featured,
-        has_own_thresholds=point.costs.volume is not None,
+        has_own_thresholds=point.costs.volume is not None or (point.change.rules or {}).get("from_thresholds", False),
         chosen=front.chosen,
         baseline=None if before is None else baseline_name,
         ratios=page_parts.impact_tables(audit, names, before),
@@ -192,8 +192,9 @@ def _quality_table(pair: BeforeAndAfter, baseline: Evidence | None) -> Table:
         name, value = objective(measured_on, costs)
         goal = QUALITIES[name]
         shown = {f"{goal.heading} (the objective)": Value(value, goal.style)}
-        if audit.has_labels and "r2" in (qualities := quality(audit, costs)):
-            shown[QUALITIES["r2"].heading] = Value(qualities["r2"], QUALITIES["r2"].style)
+        qualities = quality(audit, costs) if audit.has_labels else {}
+        if share := next((key for key in ("deviance_explained", "r2") if key in qualities), None):
+            shown[QUALITIES[share].heading] = Value(qualities[share], QUALITIES[share].style)
         others = overall_figures(audit, pair.names)
         return shown | {heading: value for heading, value in others.items() if heading != goal.heading}
 

@@ -10,7 +10,7 @@ from fairfront.front.evidence import Evidence
 from fairfront.front.selection import Selection
 from fairfront.presentation import frames, html, terminal
 from fairfront.presentation.chart_data import FrontChart
-from fairfront.presentation.formats import capitalised, level, percent
+from fairfront.presentation.formats import capitalised, level, percent, series
 from fairfront.presentation.front_sentences import criterion_words, finding
 from fairfront.presentation.front_tables import candidates_table, limits_table, summary_table
 from fairfront.presentation.limit_figures import is_impact_ratio
@@ -23,14 +23,16 @@ def front_chart(front: ShownFront, names: Names = NO_NAMES) -> FrontChart:
     figures = [front.fairness(point.audit) for point in points]
     quality, values, role = front.qualities
     measure = figures[0].measure
+    drawn = audit.limits(front.tolerance)
+    criteria = series(list(dict.fromkeys(limit.constraint.words for limit in drawn)))
     if measure == Measure.GAP:
-        x_label = f"{'Largest gap' if len(audit) > 1 else 'Gap'} in {criterion_words(audit)}"
-    elif all(map(is_impact_ratio, audit.limits(front.tolerance))):
+        x_label = f"{'Largest gap' if len(drawn) > 1 else 'Gap'} in {criteria}"
+    elif all(map(is_impact_ratio, drawn)):
         x_label = f"Lowest ratio of the rates of {names.favorable(audit)!r}"
     elif measure == Measure.RATIO:
-        x_label = f"Lowest ratio in {criterion_words(audit)}"
+        x_label = f"Lowest ratio in {criteria}"
     elif measure != SHARE:
-        x_label = f"{capitalised(measure)} of {criterion_words(audit)} in any group"
+        x_label = f"{capitalised(measure)} of {criteria} in any group"
     else:
         x_label = "Share of its tolerance that the worst constraint uses"
     return FrontChart(

@@ -195,7 +195,8 @@ def figures_table(result: Result) -> Table:
 
 def rates_table(attribute: str, result: Result, before: Result | None = None, names: Names = NO_NAMES) -> Table:
     hidden = set()
-    if result.sums.scores is not None and result.sums.scores.has_calibration:
+    has_calibration = result.sums.scores is not None and result.sums.scores.has_calibration
+    if has_calibration and not result.sums.coverage.missing_label:
         hidden.add("mean_score")  # the table of scores has it, beside the share of positive labels
     if result.sums.moments.outcomes > 1:
         hidden.add("accuracy")  # that of one class against the rest would be misread
@@ -224,13 +225,14 @@ def scores_table(attribute: str, result: Result, before: Result | None = None, n
             shown.append(MixedNumbers(figures[key].heading, values, withheld=withheld))
     if scores.has_calibration:
         old_means = None
+        of_labelled = " of labelled rows" if result.sums.coverage.missing_label else ""
         if before is not None and before.sums.scores is not None:
             old_means = before.sums.scores.mean_score
         shown += [
             Numbers(
                 "Labels that are positive", scores.share_positive, percent, short_heading="positive", withheld=withheld
             ),
-            Numbers("Mean score", scores.mean_score, percent, before=old_means, withheld=withheld),
+            Numbers(f"Mean score{of_labelled}", scores.mean_score, percent, before=old_means, withheld=withheld),
             *(figures[key] for key in ("calibration_error", WORST_BIN) if key in figures),
         ]
     return _group_table(f"Scores by {attribute}", result, shown, names)

@@ -12,6 +12,7 @@ from fairfront.auditing.result import Result
 from fairfront.core.criteria import PARITY
 from fairfront.core.grouping import LEAST_LISTED
 from fairfront.core.groups import name_of
+from fairfront.core.intervals import LEAST_CELL_ROWS
 from fairfront.core.outcomes import CALIBRATION, OutcomeKind
 from fairfront.core.pairs import Measure
 from fairfront.core.policy import Comparison
@@ -128,10 +129,10 @@ def rests_on_tiny_group(result: Result, limit: Limit) -> bool:
 def written(result: Result, limit: Limit, style: Style) -> str:
     """Write the limit's figure. A level is one group's own rate, so a tiny group's is withheld."""
     value = limit.contrast.value()
-    return "withheld" if _is_tiny_groups_rate(result, limit) else style(value)
+    return "withheld" if is_tiny_groups_rate(result, limit) else style(value)
 
 
-def _is_tiny_groups_rate(result: Result, limit: Limit) -> bool:
+def is_tiny_groups_rate(result: Result, limit: Limit) -> bool:
     return limit.measure.is_level and not isnan(limit.contrast.value()) and rests_on_tiny_group(result, limit)
 
 
@@ -148,6 +149,8 @@ def rates_clause(result: Result, limit: Limit, names: Names) -> str:
 
 def _worst_bin_clause(result: Result, limit: Limit, names: Names) -> str:
     _, line, column, _ = limit.contrast.worst()
+    if persons_in(limit.contrast.rates)[line, column] < LEAST_CELL_ROWS:
+        return f"it rests on a tenth that has under {LEAST_CELL_ROWS} persons"
     rates, place = limit.contrast.rates, (line % SCORE_BINS, column)
     assert rates.counted_from is not None
     group, mean_score, share = names.columns(result.partition)[column], rates.counted_from[place], rates.value[place]
@@ -189,7 +192,7 @@ def measured_value(result: Result, limit: Limit, names: Names) -> Value:
     value, low, high = limit.estimate()
     if isnan(value):
         return Value(nan, decimal)
-    if _is_tiny_groups_rate(result, limit):
+    if is_tiny_groups_rate(result, limit):
         return Value(nan, decimal, if_undefined=f"withheld: it rests on {TINY_GROUP}")
     note = _calculation(result, limit, names)
     return Value(value, style_of(limit), low, high, is_approximate=result.is_approximate, note=note)

@@ -69,8 +69,7 @@ def constraints_table(
         verdicts = [limit.verdict(alpha, audit.error_share) for _, limit in limits]
         columns += _test_columns(limits, verdicts, alpha)
         if audit.periods:
-            columns[-1] = Verdicts("All rows together", verdicts, audit.trusting)
-            columns.append(Verdicts(f"Verdict, with each {period_word(audit)}", limit_verdicts(audit), audit.trusting))
+            columns[-1:] = _verdicts_with_periods(audit, verdicts, limit_verdicts(audit))
             if audit.breach is not None and not are_segments(audit.periods):
                 columns.append(Words("Breach shown by", ["" if name is None else name for name in audit.breaches]))
     compares = any(not limit.measure.is_level and limit.comparison.reference is None for _, limit in limits)
@@ -88,11 +87,20 @@ def limit_verdicts(audit: Measurement, tolerance: Tolerance | None = None) -> li
     return [worst_verdict(each) if breach is None else "breached" for each, breach in zip(by_period, audit.breaches)]
 
 
+def _verdicts_with_periods(
+    audit: Measurement, together: Sequence[Verdict | None], with_each: Sequence[Verdict | None]
+) -> list[TableColumn]:
+    return [
+        Verdicts("All rows together", together, audit.trusting),
+        Verdicts(f"Verdict, with each {period_word(audit)}", with_each, audit.trusting),
+    ]
+
+
 def side_by_side(heading: str, audits: Mapping[Label, Measurement], names: Names = NO_NAMES) -> list[Table]:
     """Return a table for each limit, with a row for each of these periods or models, which share one policy."""
     first = next(iter(audits.values()))
     tables = []
-    for limits in zip(*(every_limit(audit) for audit in audits.values())):
+    for place, limits in enumerate(zip(*(every_limit(audit) for audit in audits.values()))):
         lack_labels = any(own.constraint.needs_labels and own.sums.coverage.missing_label for own, _ in limits)
         rows_heading = "Rows with a label" if lack_labels else "Rows"
         columns: list[TableColumn] = [
@@ -106,6 +114,9 @@ def side_by_side(heading: str, audits: Mapping[Label, Measurement], names: Names
             wanted = limit_figures.tolerance_label(limit)
             verdicts = [audit.verdict_of(own.limit) for audit, own in zip(audits.values(), limits)]
             columns += _test_columns(limits, verdicts, first.alpha)
+            if first.periods:
+                with_periods = [limit_verdicts(audit)[place] for audit in audits.values()]
+                columns[-1:] = _verdicts_with_periods(first, verdicts, with_periods)
         note = f"{capitalised(limit.measure)}: {limit_figures.unit_and_reference(limit, names)}."
         tables.append(Table(f"{limit_figures.subject(limit, names)}: {wanted}", columns, note=note, is_stacked=True))
     return tables

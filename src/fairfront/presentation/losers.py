@@ -46,6 +46,8 @@ class Group(NamedTuple):
     attribute: str
     own_name: str
     """Without its attribute."""
+    labelled: int
+    """The persons who have a label."""
 
 
 def groups_of(audit: Measurement, names: Names) -> list[Group]:
@@ -58,7 +60,10 @@ def groups_of(audit: Measurement, names: Names) -> list[Group]:
         for place, (key, (rows, persons)) in enumerate(zip(partition.groups, counts)):
             name = f"{key.name} ({partition.attribute})" if len(results) > 1 else str(key.name)
             column, own_name = comparison.offset + place, str(key.name)
-            groups.append(Group(column, name, rows, partition.estimated, round(persons), partition.attribute, own_name))
+            labelled = round(result.sums.persons.labelled[place])
+            groups.append(
+                Group(column, name, rows, partition.estimated, round(persons), partition.attribute, own_name, labelled)
+            )
     return groups
 
 
@@ -175,9 +180,10 @@ def _by_attribute(groups: Sequence[Group], pair: BeforeAndAfter) -> str:
 
 def _harmed_groups(pair: BeforeAndAfter, harms: list[_Harm]) -> list[str]:
     old, new = _figures_by_group(pair.before), _figures_by_group(pair.after)
-    large = [group for group in pair.groups if group.persons >= LEAST_GROUP_ROWS]
     said = []
     for key, direction, least, words, style in harms:
+        is_error = any(key == each.key for each in _ERRORS)
+        large = [group for group in pair.groups if (group.labelled if is_error else group.persons) >= LEAST_GROUP_ROWS]
         if key not in new or key not in old:
             continue
         harm = direction * (new[key] - old[key])
@@ -228,8 +234,9 @@ def _lost_outcomes(pair: BeforeAndAfter) -> list[str]:
     gained, lost = pair.moves.T
     net_loss = lost - gained
     losing = [group for group in pair.groups if net_loss[group.place] > 0]
+    by_slope = _losing_by_slope(pair)
     if not losing:
-        return [f"In no group do more people lose {pair.outcome_words} than gain it."]
+        return by_slope or [f"In no group do more people lose {pair.outcome_words} than gain it."]
     losing.sort(key=lambda group: -net_loss[group.place] / np.sqrt(group.rows))
     said = []
     for group in losing[:MOST_MEASURED]:
@@ -240,7 +247,26 @@ def _lost_outcomes(pair: BeforeAndAfter) -> list[str]:
         )
     if rest := losing[MOST_MEASURED:]:
         said[-1] += f" More lose it than gain it also in {_by_attribute(rest, pair)}."
-    return said
+    return said + by_slope
+
+
+def _losing_by_slope(pair: BeforeAndAfter) -> list[str]:
+    """A weighted mean spreads each row's loss over all its possible groups, and so can hide one group's."""
+    favorable = pair.after.favorable
+    assert favorable is not None
+    each = {}
+    for old, new in zip(pair.before.one_per_partition, pair.after.one_per_partition):
+        if not new.partition.estimated:
+            continue
+        groups = pair.names.partition(new.partition).groups
+        then, now = (result.impact_ratios(favorable).rate[len(groups) :] for result in (old, new))
+        withheld = withheld_columns(new)
+        for place in np.argsort(now - then).tolist():
+            if now[place] < then[place] - _SHOWN_SHARE and place not in withheld:
+                each[str(groups[place].name)] = f"from {percent(then[place])} to {percent(now[place])}"
+    return (
+        [f"By the slope estimate, the share given {pair.outcome_words} falls for {_naming_all(each)}."] if each else []
+    )
 
 
 def _worse_constraints(pair: BeforeAndAfter, tolerance: Tolerance) -> list[str]:

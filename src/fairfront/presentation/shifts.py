@@ -80,13 +80,13 @@ def _keys(result: Result, measurable: set[str]) -> list[str]:
 
 
 def _lines(result: Result, figures: _Figures, names: Names) -> list[Shift]:
-    groups = names.partition(result.partition).groups
+    groups = names.partition(result.partition).column_names
     values = np.column_stack([figures.before, figures.after])[: len(groups)]
     withheld = withheld_columns(result, figures.needs_labels)
     shown = [place for place in range(len(groups)) if place not in withheld and np.isfinite(values[place]).all()]
     low, high = values[shown].min(initial=0), values[shown].max(initial=0)
     along = 100 * (values - low) / (high - low or 1)
     return [
-        Shift(str(groups[place].name), " → ".join(map(figures.style, values[place])), *along[place].round(1).tolist())
+        Shift(str(groups[place]), " → ".join(map(figures.style, values[place])), *along[place].round(1).tolist())
         for place in shown
     ]

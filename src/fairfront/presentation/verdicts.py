@@ -31,6 +31,7 @@ LABELLING_REMEDY = (
     "Label a random sample of the rows that lack labels. Then measure the labelled rows alone, each with a "
     "sample_weight of 1 over its chance of being labelled."
 )
+_NO_LABELS_YET = "There are no labels there yet. Wait for them, or leave those rows out."
 _NOTABLY_HEAVIER = 0.05
 """Where the rows with no group hold this much more of the weight than of the rows, a count alone would mislead."""
 
@@ -114,8 +115,8 @@ def _breaches_over_time(audit: Measurement, names: Names) -> list[str]:
         if not are_segments(audit.periods):
             evidence = "all the rows together" if is_pooled else "the periods so far"
             sentences.append(f"By {_periods([period])}, {evidence} show that {claim}.")
-        elif not is_pooled and audit.periods[period].verdict != "breached":  # those have sentences of their own
-            sentences.append(f"Taken together, the segments show that {claim}.")
+        elif not is_pooled:
+            sentences.append(f"The segments show that {claim}.")
     return sentences
 
 
@@ -126,11 +127,11 @@ def _whole_shows_no_breach(audit: Measurement) -> bool:
 def _unmet_limits(audit: Measurement, names: Names) -> list[str]:
     """Explain each of the audit's own limits that is not met, apart from its periods."""
     sentences = []
-    for result, limit in every_limit(audit):
+    for place, (result, limit) in enumerate(every_limit(audit)):
         verdict = audit.verdict_of(limit)
         if verdict == "breached":
             sentences.append(_breach(audit, result, limit, names))
-        elif verdict == "inconclusive":
+        elif verdict == "inconclusive" and not (audit.periods and audit.breaches[place] is not None):
             sentences.append(_doubt(audit, result, limit, names))
             sentences += _causes(audit, result, limit, names)
     return sentences
@@ -277,8 +278,12 @@ def _obstacle_sentence(result: Result, limit: Limit, obstacle: Obstacle, names: 
                 )
             if not result.sums.coverage.with_group:
                 return "No row there has a group. Find their groups, or leave those rows out."
+            if is_period and result.constraint.needs_labels and not result.sums.coverage.with_label:
+                return _NO_LABELS_YET
             if is_period:  # groups are formed on all the rows, so their size in one period does not count
-                return f"There are no rows to measure a rate of {groups} on. Merge it with another, or leave it out."
+                return (
+                    f"There are no rows to measure a rate of {groups} on. Merge these rows with others, or drop them."
+                )
             remedy = "Add rows for them."
             if result.sums.coverage.missing_decision:
                 remedy = "Add rows for them, or fill in their decisions."
@@ -346,7 +351,7 @@ def _unmet_periods(audit: Measurement, names: Names) -> list[str]:
         (doubtful, ""),
         (absent, 'There are no rows there. If no decisions were made then, pass assume=["idle_periods"] (--assume).'),
         (empty, "No row there has any weight. Leave those rows out, or give them weight."),
-        (unlabelled, "There are no labels there yet. Wait for them, or leave those rows out."),
+        (unlabelled, _NO_LABELS_YET),
     ]
     sentences = [f"A tolerance is breached in {_periods(breached)}."] if breached else []
     sentences += [

@@ -112,7 +112,22 @@ class Front(Sequence[Point]):
                 f"differ in their {series(differing)}. Where none was given, each front has its own model's, so give "
                 "both calls the same."
             )
+        joined = Front([*self, *other], record)
+        record = self._renumbered_for(joined) + other._renumbered_for(joined)
         return Front([*self, *other], record, tried=self.tried + other.tried)
+
+    def _renumbered_for(self, joined: "Front") -> Record:
+        """The record, in which each earlier round's choice has its position in a sum."""
+        predictors = [point.predictor for point in joined]
+
+        def position(own: int) -> int:
+            return next(place for place, each in enumerate(predictors) if each is self[own].predictor)
+
+        rounds = [
+            each if each["chosen"] is None else each | {"chosen": position(each["chosen"])}
+            for each in self.record.rounds
+        ]
+        return replace(self.record, rounds=rounds)
 
     @property
     def constraints(self) -> str | list[Constraint]:
