@@ -150,3 +150,23 @@ def test_a_class_label_has_its_names_and_its_gaps():
     asked = {"sensitive_features": "team", "data": rows, "holdout": holdout, "assume": "independent_rows"}
     front = ff.train(["x"], "label", constraints=PARITY, **asked)
     assert front[0].audit.by_group["size"]["red"] == np.sum(other_code == 1)
+
+
+def test_labels_whose_names_have_another_order_in_another_role_are_refused():
+    def dataset(names, seed):
+        team, label = np.random.default_rng(seed).integers(2, size=(2, 900))
+        table = datasets.Dataset.from_dict({"team": team, "label": label, "x": label + np.sin(np.arange(900) + seed)})
+        return table.cast_column("label", datasets.ClassLabel(names=names))
+
+    def parts(rows):
+        return np.array(rows["x"])[:, None], rows["label"], np.array(rows["team"])
+
+    rows, holdout = dataset(["fine", "rude"], 0), dataset(["rude", "fine"], 1)
+    asked = {"constraints": PARITY, "assume": "independent_rows"}
+    with pytest.raises(ff.InputError, match=r"'label' is read by its codes.*in the holdout rows"):
+        ff.train(["x"], "label", sensitive_features="team", data=rows, holdout=holdout, **asked)
+    X, y, team = parts(rows)
+    with pytest.raises(ff.InputError, match="'y' is read by its codes"):
+        ff.train(X, y, sensitive_features=team, holdout=parts(holdout), **asked)
+    aligned = holdout.align_labels_with_mapping({"fine": 0, "rude": 1}, "label")
+    assert len(ff.train(["x"], "label", sensitive_features="team", data=rows, holdout=aligned, **asked))

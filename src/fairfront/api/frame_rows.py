@@ -11,6 +11,7 @@ import pandas as pd
 from fairfront import limits
 from fairfront.api.request import Request, seed_of
 from fairfront.auditing.predictions import LabelOptions
+from fairfront.core.class_labels import check_same_codes
 from fairfront.core.columns import as_weights
 from fairfront.core.constraints import as_constraints
 from fairfront.core.target import Binary, Number
@@ -59,6 +60,8 @@ def with_rows_of(data: TableLike, request: Request) -> Request:
         refuse_split_by_time(request.reading.stated)
 
     names = _Names(request, request.training, list(Frame.of(data).schema) if request.training.X is None else [])
+    for column in names.read_by_codes:
+        check_same_codes(frames, column)
     rows: dict[str, Rows] = {}
     reading, notes = request.reading, []
     for role, roles in wanted.items():
@@ -136,6 +139,12 @@ class _Names:
     @property
     def columns(self) -> list[str]:
         return list(dict.fromkeys([*names_in(self.features, "X"), *self.of_roles, *columns_of(self.attributes)]))
+
+    @property
+    def read_by_codes(self) -> list[str]:
+        """The labels and features. Groups are read by their names."""
+        groups = columns_of(self.attributes)
+        return [name for name in [*self.labels, *names_in(self.features, "X")] if name not in groups]
 
     def rows_of(self, data: TableLike, argument: str, roles: list[str]) -> _Found:
         """The rows of each of these roles.

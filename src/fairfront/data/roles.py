@@ -9,6 +9,7 @@ import pandas as pd
 
 from fairfront import limits
 from fairfront.core.attributes import stacked
+from fairfront.core.class_labels import check_same_codes
 from fairfront.core.columns import cluster_codes, plain
 from fairfront.core.constraints import ConstraintsLike, as_constraints
 from fairfront.core.costs import Costs
@@ -20,7 +21,7 @@ from fairfront.core.policy import Comparison, read_policy, strata_only
 from fairfront.core.target import Target
 from fairfront.core.types import ColumnName, Json, Label
 from fairfront.data.checks.inspection import Answers, inspect_rows
-from fairfront.data.given import CheckedRows, RowsLike, check_offsets, check_one_population, checked
+from fairfront.data.given import CheckedRows, RowsLike, check_form, check_offsets, check_one_population, checked
 from fairfront.data.heavy_weights import Tail, lacking_weight, tails_of
 from fairfront.data.rows import CodedRows
 from fairfront.data.splitting import split
@@ -126,6 +127,9 @@ def assign_roles(
         given["validation"] = checked("validation", validation)
     if holdout is not None and holdout is not NO_HOLDOUT:
         given["holdout"] = checked("holdout", holdout)
+    parts = {"training": training, "validation": validation, "holdout": holdout}
+    labels = {role: check_form(role, own).y for role, own in parts.items() if isinstance(own, tuple | list)}
+    check_same_codes(labels)
     if certifies:
         check_one_population(given)
     return _roles(given, reading, seed, own_model, certifies, parts=training or ())

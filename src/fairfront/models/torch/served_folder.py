@@ -99,6 +99,11 @@ def _check_served(serve: UserModel, predictor: Predictor, scored: list[str], shi
             "The threshold is so near 1 that a pipeline's float32 scores cannot tell the rows on its two sides apart. "
             "Export the weights as .safetensors, and compare the logits with that file's logit_cut."
         )
+    if predictor.target.has_decisions and serve.model.config.problem_type == "regression":
+        raise InputError(
+            'config.problem_type is "regression", so a pipeline would serve logits in place of probabilities. Set it '
+            "to None before the repair."
+        )
     activation = None if predictor.target.has_decisions else "none"
     for X, scores in predictor.trials():
         texts = texts_of(X, predictor.reader.column)
