@@ -189,3 +189,17 @@ def test_the_rows_needed_are_enough_for_the_test_from_both_ends(seed):
     repeated = order[np.linspace(0, 1499, 1500 + int(1.2 * failure.value.rows_needed)).round().astype(int)]
     larger = ff.Rows(*(part[repeated] for part in holdout), clusters=False)
     assert failure.value.retry(larger, assume=["unseen_holdout"]).verdict == "met"
+
+
+def test_the_first_test_is_not_spent_on_a_model_that_validation_rows_show_to_miss():
+    """The steady model's ratio is just past the tolerance, and its narrow interval gives it the better bound."""
+
+    def rows(size, seed):
+        group = np.arange(size) % 2
+        amount = np.repeat(np.random.default_rng(seed).exponential(size=size // 2), 2)
+        return np.column_stack([group, amount]), amount, group
+
+    models = {"steady": lambda X: 1 + 0.2 * X[:, 0] + 0.1 * X[:, 1], "fair": lambda X: X[:, 1]}
+    asked = {"task": "regression", "constraints": ff.Constraint("mean_parity", min_ratio=0.9)}
+    front = ff.front_of(models, validation=rows(200, 0), holdout=rows(20_000, 1), **asked)
+    assert front.select().label == "fair"

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import FixedThresholdClassifier
 
 import fairfront as ff
@@ -118,3 +119,19 @@ def test_a_dropped_group_with_the_highest_rate_is_named():
     decided = (ROW < 100) | (ROW // 2 % 2 == 0)
     audit = ff.audit(y_pred=decided, sensitive_features=groups, favorable=True, min_group_size=200, small_groups="drop")
     assert "few (100 rows) was left out for its size, and has 2.000 times" in words_of(audit.page())
+
+
+def test_rows_of_unknown_group_do_not_hide_that_a_correction_is_a_proxy():
+    def score(X):
+        return expit(X[:, 0] + X[:, 1])
+
+    is_blank = np.arange(len(HOLDOUT.y)) % 5 < 3
+    weights = np.where(HOLDOUT.X[:, 1] > 0, 3.0, 1.0)
+    holdout = ff.Rows(HOLDOUT.X, HOLDOUT.y, np.where(is_blank, np.nan, HOLDOUT.s), sample_weight=weights)
+    validation = ff.Rows(VALIDATION.X, VALIDATION.y, VALIDATION.s * 1.0, sample_weight=np.ones(len(VALIDATION.y)))
+    models = {"before": lambda X: expit(X[:, 0]), "after": score}
+    front = ff.front_of(models, validation=validation, holdout=holdout, constraints=PARITY)
+    known = ~is_blank
+    expected = roc_auc_score(HOLDOUT.s[known], HOLDOUT.X[known, 1], sample_weight=weights[known])
+    found = max(max(point.change.proxy_auc) for point in front)
+    assert found == pytest.approx(max(expected, 1 - expected), abs=1e-4) and found > 0.8

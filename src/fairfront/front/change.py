@@ -81,7 +81,7 @@ def changes(
         new = decision.decide(scores[place]) if target.has_decisions else old
         moves = _moves(old, new, rows) if target.has_decisions else None
         swaps = _swaps(old, new, rows, target.positive_code) if isinstance(target, Binary) else None
-        proxy_auc = _proxy_auc(scores[place, sampled] - scores[first, sampled], sampled_groups)
+        proxy_auc = _proxy_auc(scores[place, sampled] - scores[first, sampled], sampled_groups, rows.weights[sampled])
         transitions = _transitions(old, new, target.outputs) if target.outputs > 1 else None
         found.append(
             Change(before, from_original, moves, reliance[place], proxy_auc, swaps, rules[place], None, transitions)
@@ -181,13 +181,18 @@ def _reliance(
     return reliance
 
 
-def _proxy_auc(correction: np.ndarray, groups: JointGroups) -> list[float]:
+def _proxy_auc(correction: np.ndarray, groups: JointGroups, weights: np.ndarray) -> list[float]:
+    """Each group against the other rows that have a group, since a blank does not mean "no"."""
     widest_output = correction.std(axis=0).argmax()
     correction = correction[:, widest_output].round(5)  # so that a constant shift tells nothing
     order = np.argsort(correction)
-    groups = groups.take(order)
-    rank_sums = groups.sizes(weight_below(correction[order], np.ones(len(order))))
-    sizes = groups.sizes()
-    with np.errstate(invalid="ignore", divide="ignore"):
-        auc = (rank_sums - sizes**2 / 2) / (sizes * (len(order) - sizes))
-    return np.maximum(auc, 1 - auc).tolist()
+    aucs = []
+    for part in groups.take(order).parts:
+        known = weights[order] * part.patterns.known[part.pattern]
+        rank_sums = part.sizes(known * weight_below(correction[order], known))
+        sizes = part.sizes(known)
+        others = known.sum() - sizes
+        with np.errstate(invalid="ignore", divide="ignore"):
+            auc = np.where(np.isclose(sizes, known.sum()), np.nan, (rank_sums - sizes**2 / 2) / (sizes * others))
+        aucs.append(np.tile(np.maximum(auc, 1 - auc), part.partition.estimators))
+    return np.concatenate(aucs).tolist()

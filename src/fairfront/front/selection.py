@@ -197,7 +197,9 @@ class _Contest:
         contenders = sorted(self.useful, key=lambda place: (self.excess[place], self.cost(place)))
         if binding and contenders:
             bounds = {place: worst_excess(self.validation[place], self.tolerance.alpha) for place in contenders}
-            order = [min(contenders, key=bounds.__getitem__)]
+            # One whose estimate misses may have the best bound, by a narrower interval. More rows would not pass it.
+            within = [place for place in contenders if self.excess[place] <= 0]
+            order = [min(within or contenders, key=bounds.__getitem__)]
         for place in contenders:
             if not order or (self.cost(place) < self.cost(order[-1]) and self.excess[place] >= self.excess[order[0]]):
                 order.append(place)

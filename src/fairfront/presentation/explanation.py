@@ -240,8 +240,8 @@ def feature_proxies_table(point: Evidence, names: Names = NO_NAMES, most: int | 
     shares = np.array([reliance.get(feature, 0.0) for feature in shown])
     columns.append(Numbers(None if point.is_baseline else "Share in the correction", shares, percent, key="reliance"))
     note = (
-        "An AUC says how well a feature alone tells a group from the others, for the group that it tells best: 0.5 is "
-        "not at all, and 1 is as well as reading the group. Features together may tell far more."
+        "An AUC says how well a feature alone tells a group from the others on validation rows, for the group that it "
+        "tells best: 0.5 is not at all, and 1 is as well as reading the group. Features together may tell far more."
     )
     if not point.is_baseline:
         note += " A share is how far the correction moves when that feature is shuffled."
@@ -268,8 +268,8 @@ def _proxies_table(pair: BeforeAndAfter) -> Table:
         Numbers("Proxy AUC", np.array([aucs[group.place] for group in groups]), decimal),
     ]
     note = (
-        "How well the correction alone tells a group from everyone else: 0.5 is not at all, and 1 is as well as "
-        "reading the group."
+        "How well the correction alone tells a group from the other rows that have one: 0.5 is not at all, and 1 is "
+        "as well as reading the group."
     )
     if len(groups) < len(pair.groups):
         note += f" These are the highest {len(groups)}."
