@@ -61,6 +61,7 @@ def sign_of_skipped_steps(X: Features, other: Features) -> str | None:
         other = other[X.columns]
 
     count = min(X.shape[1], _COMPARED_COLUMNS)
+    X, other = _by_column(X, count), _by_column(other, count)
     shifts = []
     for place in range(count):
         ours = _column(X, place)
@@ -89,10 +90,15 @@ def _sign_among(shifts: list[_ColumnShift]) -> str | None:
     return None
 
 
+def _by_column(X: Features, count: int) -> Features:
+    """A sparse matrix's first columns, stored so that taking one does not pass over them all."""
+    return sparse.csr_array(X)[:, :count].tocsc() if sparse.issparse(X) else X
+
+
 def _column(X: Features, place: int) -> pd.Series:
     if isinstance(X, pd.DataFrame):
         return X.iloc[:, place].infer_objects()
-    values = sparse.csr_array(X)[:, [place]].toarray() if sparse.issparse(X) else np.asarray(X)[:, [place]]
+    values = sparse.csc_array(X)[:, [place]].toarray() if sparse.issparse(X) else np.asarray(X)[:, [place]]
     return pd.Series(values[:, 0], name=place).infer_objects()
 
 
