@@ -13,6 +13,8 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import fairfront as ff
 from benchmarks.simulation import SCENARIOS, miss_rates
+from fairfront.presentation.front_sentences import limiting_group
+from fairfront.presentation.names import NO_NAMES
 from tests.support import PARITY, gap, mlp, numbers, original, table, three
 
 
@@ -203,3 +205,14 @@ def test_the_first_test_is_not_spent_on_a_model_that_validation_rows_show_to_mis
     asked = {"task": "regression", "constraints": ff.Constraint("mean_parity", min_ratio=0.9)}
     front = ff.front_of(models, validation=rows(200, 0), holdout=rows(20_000, 1), **asked)
     assert front.select().label == "fair"
+
+
+def test_the_group_that_limits_a_ratio_is_the_one_whose_rows_would_help_most():
+    def audit(rare=1, small=1):
+        decided = np.r_[np.tile(np.arange(200) < 40, rare), np.tile(np.arange(130) < 78, small)]
+        group = ["rare"] * 200 * rare + ["small"] * 130 * small
+        constraint = ff.Constraint(PARITY, min_ratio=0.8)
+        return ff.audit(y_pred=decided, sensitive_features=group, constraints=constraint, favorable=True)
+
+    assert audit(rare=10).ratio().low > audit(small=10).ratio().low
+    assert limiting_group(audit().limits(), 0.05, NO_NAMES).startswith("The group 'rare'")

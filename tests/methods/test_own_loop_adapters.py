@@ -152,7 +152,7 @@ def test_a_class_label_has_its_names_and_its_gaps():
     assert front[0].audit.by_group["size"]["red"] == np.sum(other_code == 1)
 
 
-def test_labels_whose_names_have_another_order_in_another_role_are_refused():
+def test_labels_whose_names_have_another_order_in_another_role_are_refused(tmp_path):
     def dataset(names, seed):
         team, label = np.random.default_rng(seed).integers(2, size=(2, 900))
         table = datasets.Dataset.from_dict({"team": team, "label": label, "x": label + np.sin(np.arange(900) + seed)})
@@ -169,4 +169,37 @@ def test_labels_whose_names_have_another_order_in_another_role_are_refused():
     with pytest.raises(ff.InputError, match="'y' is read by its codes"):
         ff.train(X, y, sensitive_features=team, holdout=parts(holdout), **asked)
     aligned = holdout.align_labels_with_mapping({"fine": 0, "rude": 1}, "label")
-    assert len(ff.train(["x"], "label", sensitive_features="team", data=rows, holdout=aligned, **asked))
+    front = ff.train(["x"], "label", sensitive_features="team", data=rows, holdout=aligned, **asked)
+    front.save(tmp_path / "front")
+    with pytest.raises(ff.InputError, match="in the front and"):
+        ff.load(tmp_path / "front").with_holdout(parts(dataset(["rude", "fine"], 2)))
+    with pytest.raises(ff.InputError, match="in the validation rows"):
+        ff.Steering(
+            y, sensitive_features=team, validation=parts(holdout)[1:], constraints=ff.Constraint(PARITY, max_gap=0.1)
+        )
+
+    both = rows.add_column("decided", list(holdout["label"])).cast_column("decided", holdout.features["label"])
+    for decisions in ("decided", ["decided", "label"]):
+        with pytest.raises(ff.InputError, match="in y_true and"):
+            ff.audit("label", decisions, sensitive_features="team", data=both)
+    for decisions in (both["decided"], {"new": both["decided"]}):
+        with pytest.raises(ff.InputError, match="in y_true and"):
+            ff.audit(y, decisions, sensitive_features=team)
+
+
+def test_labels_whose_names_have_another_order_than_the_models_are_refused(tmp_path):
+    table = datasets.Dataset.from_dict({"text": ["a b"] * 400, "label": [0, 1] * 200, "team": [0, 0, 1, 1] * 100})
+    rows = table.cast_column("label", datasets.ClassLabel(names=["rude", "fine"]))
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
+    config = transformers.BertConfig(id2label={0: "FINE", 1: "RUDE"}, **sizes)
+    model = transformers.BertForSequenceClassification(config)
+    asked = {"tokenizer": tokenizer(), "assume": ["independent_rows"]}
+    with pytest.raises(ff.InputError, match="in the model's id2label"):
+        ff.repair(model, "text", "label", sensitive_features="team", data=rows, validation=rows, **asked)
+    with pytest.raises(ff.InputError, match="in the model's id2label"):
+        ff.front_of([model], validation=(list(rows["text"]), rows["label"], rows["team"]), **asked)
+    steering = ff.Steering(
+        rows["label"], sensitive_features=rows["team"], constraints=ff.Constraint(PARITY, max_gap=0.1)
+    )
+    with pytest.raises(ff.InputError, match="in the model's id2label"):
+        steering.trainer(model, transformers.TrainingArguments(str(tmp_path), use_cpu=True), train_dataset=rows)

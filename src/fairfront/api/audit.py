@@ -1,6 +1,6 @@
 """`audit`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -10,6 +10,7 @@ from fairfront.api.audit_columns import AuditInputs, audit_in_memory
 from fairfront.auditing.predictions import LabelOptions
 from fairfront.auditing.request import AuditRequest
 from fairfront.auditing.thresholds import ThresholdLike
+from fairfront.core.class_labels import agreed_names, class_names
 from fairfront.core.constraints import ConstraintsLike
 from fairfront.core.findings import Assume, read_statements
 from fairfront.core.grouping import Bins, Grouping, Unknown
@@ -111,6 +112,7 @@ def audit(
     )
     clusters = None if clusters is False else clusters
     given = AuditInputs(y_true, y_pred, y_score, sensitive_features, sample_weight, counts, clusters, by, period)
+    _check_same_codes(y_true, y_pred, data)
     if period is not None and by is None:
         raise InputError("period= needs by=: the dates that it cuts.")
 
@@ -126,3 +128,16 @@ def audit(
     if isinstance(threshold, str) or not isinstance(threshold, Sequence | np.ndarray):
         return at(threshold)
     return at_each_threshold(at, threshold)
+
+
+def _check_same_codes(y_true: ColumnLike, y_pred: TableLike, data: TableLike) -> None:
+    """Labels and decisions are compared by their codes, where both are `ClassLabel` columns."""
+    columns = {"y_true": y_true}
+    if isinstance(y_pred, Mapping):
+        columns |= {f"y_pred[{name!r}]": own for name, own in y_pred.items()}
+    elif data is not None and isinstance(y_pred, list | tuple):
+        columns |= {repr(name): name for name in y_pred}
+    else:
+        columns["y_pred"] = y_pred
+    names = {holder: class_names(own) if data is None else class_names(data, own) for holder, own in columns.items()}
+    agreed_names({holder: own for holder, own in names.items() if own})

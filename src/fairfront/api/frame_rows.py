@@ -11,7 +11,7 @@ import pandas as pd
 from fairfront import limits
 from fairfront.api.request import Request, seed_of
 from fairfront.auditing.predictions import LabelOptions
-from fairfront.core.class_labels import check_same_codes
+from fairfront.core.class_labels import agreed_names, class_names
 from fairfront.core.columns import as_weights
 from fairfront.core.constraints import as_constraints
 from fairfront.core.target import Binary, Number
@@ -60,10 +60,14 @@ def with_rows_of(data: TableLike, request: Request) -> Request:
         refuse_split_by_time(request.reading.stated)
 
     names = _Names(request, request.training, list(Frame.of(data).schema) if request.training.X is None else [])
-    for column in names.read_by_codes:
-        check_same_codes(frames, column)
+    coded = {
+        column: agreed_names({f"the {role} rows": class_names(own, column) for role, own in frames.items()}, column)
+        for column in names.read_by_codes
+    }
     rows: dict[str, Rows] = {}
     reading, notes = request.reading, []
+    if len(names.labels) == 1:
+        reading = replace(reading, class_names=coded.get(names.labels[0], []))
     for role, roles in wanted.items():
         found, total, thinning = names.rows_of(frames[role], "data" if role == "training" else role, roles)
         rows |= found

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from fairfront.api.head_request import for_head
-from fairfront.api.request import Goal, Request, Seed, front_from, read_problem
+from fairfront.api.request import Goal, Request, Seed, front_from, read_problem, with_classes_of
 from fairfront.api.unseen import seen_by_any
 from fairfront.core.constraints import ConstraintsLike
 from fairfront.core.costs import Objective
@@ -97,6 +97,8 @@ def front_of(
         stated_tasks = (task_of(model) for model in by_name.values())
         request = replace(request, reading=replace(request.reading, task=next(filter(None, stated_tasks), None)))
     problem, roles = read_problem(request, device)
+    for model in by_name.values():
+        with_classes_of(model, roles)
     search = replace(given_models(by_name, problem, network), method=OWN_MODELS)
     settle(seen_by_any(search, problem, roles))
     return front_from(search, request, roles, problem.seed)

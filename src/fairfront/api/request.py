@@ -10,6 +10,7 @@ import numpy as np
 
 from fairfront import distributed, openmp
 from fairfront.api.unseen import seen_holdout
+from fairfront.core.class_labels import agreed_names
 from fairfront.core.constraints import Constraint, as_constraints
 from fairfront.core.costs import Costs, Objective
 from fairfront.core.findings import Statement, about, settle
@@ -28,7 +29,7 @@ from fairfront.methods.problem import Problem
 from fairfront.methods.registry import method_for
 from fairfront.models.adapt import task_of
 from fairfront.models.base import Boostable
-from fairfront.models.served_pipelines import unpacked
+from fairfront.models.served_pipelines import softmax_names, unpacked
 from fairfront.optional import without_autocast
 from fairfront.results.building import build_front
 from fairfront.results.front import Front
@@ -114,6 +115,12 @@ def _check_same_columns(search: Search, roles: Roles) -> None:
             schema.check(given[role].X, roles.stated)
 
 
+def with_classes_of(model: UserModel, roles: Roles) -> Roles:
+    """Labels that are codes must stand for what the model's outputs do."""
+    names = agreed_names({"the rows": roles.class_names, "the model's id2label": softmax_names(model)})
+    return replace(roles, class_names=names)
+
+
 def read_problem(request: Request, device: DeviceLike) -> tuple[Problem, Roles]:
     """Read the rows into their roles, and refuse at once what would otherwise fail after the search."""
     if request.fitted and request.validation is None:
@@ -127,6 +134,7 @@ def read_problem(request: Request, device: DeviceLike) -> tuple[Problem, Roles]:
     reading = replace(reading, task=reading.task or task_of(request.model))
     holdout = request.holdout if request.certifies else NO_HOLDOUT
     roles = assign_roles(request.training, request.validation, holdout, reading, seed, own_model=request.fitted)
+    roles = with_classes_of(request.model, roles)
 
     constraints = [comparison.constraint for comparison in roles.comparisons]
     if reading.favorable is not None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from fairfront.core.class_labels import agreed_names, class_names
 from fairfront.core.columns import as_table, to_numpy
 from fairfront.core.constraints import ConstraintsLike
 from fairfront.core.grouping import Bins, Grouping, Unknown
@@ -98,6 +99,7 @@ class Steering:
         given = {"training": Rows(None, y, sensitive_features, sample_weight)}
         if validation is not None:
             given["validation"] = Rows(None, validation[0], validation[1], *validation[2:])
+        agreed_names({f"the {role} rows": class_names(rows.y) for role, rows in given.items()})
         labels = as_table(y, "y")
 
         self._aim: Aim | HeadsAim

@@ -1,6 +1,6 @@
 """Hugging Face's `ClassLabel` columns, which hold codes: each name's position, or -1 for a row that has none."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations
 
 import pandas as pd
@@ -30,29 +30,31 @@ def without_codes(values: TableLike, are_groups: bool) -> TableLike:
         return {key: without_codes(own, are_groups) for key, own in values.items()}
     if are_groups and is_instance(values, "datasets", "Dataset"):
         return dataset_table(values, values.column_names).to_pandas()
-    names = _class_names(values)
+    names = class_names(values)
     if not names:
         return values
     codes = pd.Series(list(values), name=values.column_name)
     return codes.map(dict(enumerate(names))) if are_groups else codes.where(codes >= 0)
 
 
-def check_same_codes(by_role: Mapping[str, TableLike], column: str | None = None) -> None:
-    """Refuse a column in which a name has other codes in another role. `column` picks it from whole datasets."""
-    names = {role: _class_names(values, column) for role, values in by_role.items()}
-    for (role, own), (other_role, other) in combinations(names.items(), 2):
-        if any(own.index(name) != other.index(name) for name in set(own) & set(other)):
-            raise InputError(
-                f"The ClassLabel {column or 'y'!r} is read by its codes, and has the names {own} in the {role} rows "
-                f"and {other} in the {other_role} rows. Give them one order, with Dataset.align_labels_with_mapping."
-            )
-
-
-def _class_names(values: TableLike, column: str | None = None) -> list[str]:
-    """There are none for anything but a `ClassLabel`."""
+def class_names(values: TableLike, column: TableLike = None) -> list[str]:
+    """Those of a `ClassLabel` column, or of the one that `column` names in a dataset. Anything else has none."""
     feature: TableLike = None
     if is_instance(values, "datasets", "Dataset"):
-        feature = values.features.get(column)
+        feature = values.features.get(column) if isinstance(column, str) else None
     elif hasattr(values, "column_name"):
         feature = getattr(values, "features", None)
     return list(feature.names) if is_instance(feature, "datasets", "ClassLabel") else []
+
+
+def agreed_names(by_holder: Mapping[str, Sequence[str]], column: str = "y") -> list[str]:
+    """The first names that any holder has, such as "the holdout rows". One name with two codes is refused."""
+    for (holder, own), (other_holder, other) in combinations(by_holder.items(), 2):
+        codes = {name.casefold(): code for code, name in enumerate(own)}
+        is_same = list(own) == list(other)
+        if not is_same and any(codes.get(name.casefold(), code) != code for code, name in enumerate(other)):
+            raise InputError(
+                f"The ClassLabel {column!r} is read by its codes, and its names are {list(own)} in {holder} and "
+                f"{list(other)} in {other_holder}. Give them one order, with Dataset.align_labels_with_mapping."
+            )
+    return list(next(filter(None, by_holder.values()), []))

@@ -9,7 +9,7 @@ import pandas as pd
 
 from fairfront import limits
 from fairfront.core.attributes import stacked
-from fairfront.core.class_labels import check_same_codes
+from fairfront.core.class_labels import agreed_names, class_names
 from fairfront.core.columns import cluster_codes, plain
 from fairfront.core.constraints import ConstraintsLike, as_constraints
 from fairfront.core.costs import Costs
@@ -73,6 +73,8 @@ class Roles:
     `drop` and `texts`."""
     tails: list[Tail]
     """The weights of the rows that fit and steer."""
+    class_names: list[str]
+    """What labels that are codes stand for, if a `ClassLabel` or the model says."""
     pool: CodedRows | None = None
     """The training and validation rows together, if they were split here and each can both fit and steer."""
 
@@ -107,6 +109,8 @@ class Reading:
     """For each role that was sampled from a frame, how many rows it stands for."""
     thinning: float = 1.0
     """The most rows of a model's own training that one sampled row stands for."""
+    class_names: Sequence[str] = ()
+    """What the labels stand for, where they are a `ClassLabel`'s codes."""
 
 
 def assign_roles(
@@ -129,7 +133,8 @@ def assign_roles(
         given["holdout"] = checked("holdout", holdout)
     parts = {"training": training, "validation": validation, "holdout": holdout}
     labels = {role: check_form(role, own).y for role, own in parts.items() if isinstance(own, tuple | list)}
-    check_same_codes(labels)
+    names = agreed_names({f"the {role} rows": class_names(own) for role, own in labels.items()})
+    reading = replace(reading, class_names=names or reading.class_names)
     if certifies:
         check_one_population(given)
     return _roles(given, reading, seed, own_model, certifies, parts=training or ())
@@ -205,6 +210,7 @@ def _roles(
         | {"cluster_column": None if inspection.cluster_column is None else plain(inspection.cluster_column)}
         | {"columns": {option: list(map(plain, names)) for option, names in named.items()}},
         tails=tails,
+        class_names=list(reading.class_names),
         pool=pool,
     )
 

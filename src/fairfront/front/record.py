@@ -101,6 +101,8 @@ class Record:
     """The `marks_of` every set of rows that the front has used."""
     tails: list[Json] = field(default_factory=list)
     """The heaviest rows and clusters that fitted and steered, which a new holdout may lack."""
+    class_names: list[str] = field(default_factory=list)
+    """As in `Roles`."""
 
     @classmethod
     def of(cls, search: SearchRecord, roles: Roles, notes: list[str], schema: Schema | None) -> "Record":
@@ -111,7 +113,8 @@ class Record:
         stated, assumed = in_order(roles.stated), in_order(roles.assumed)
         record = cls(sizes, _checksums(roles), notes, [search], roles.label, stated, assumed)
         tails = [tail.record() for tail in roles.tails]
-        return replace(record, grouping=roles.grouping, seen=marks_of(each, schema), tails=tails)
+        seen = marks_of(each, schema)
+        return replace(record, grouping=roles.grouping, seen=seen, tails=tails, class_names=roles.class_names)
 
     def __add__(self, other: "Record") -> "Record":
         differ = {name for name, checksum in self.checksums.items() if other.checksums.get(name, checksum) != checksum}
@@ -138,6 +141,7 @@ class Record:
             rounds=_joined_rounds([*self.rounds, *other.rounds]),
             seen=max(self.seen, other.seen, key=len),
             tails=self.tails or other.tails,
+            class_names=self.class_names or other.class_names,
         )
 
     @property

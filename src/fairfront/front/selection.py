@@ -21,6 +21,7 @@ from fairfront.auditing.limit import Limit, Tolerance, all_met, worst_excess
 from fairfront.auditing.measurement import Measurement
 from fairfront.core.constraints import NEEDS_FAVORABLE, Constraint
 from fairfront.core.criteria import PARITY
+from fairfront.core.pairs import Measure
 from fairfront.core.types import Label
 from fairfront.errors import InputError, check_between
 from fairfront.front.both_ends import OVERSHOOT_SHARE, Testing, from_both_ends
@@ -134,11 +135,17 @@ def tested_figure(limits: Sequence[Limit], alpha: float | None) -> float:
 
 
 def bottleneck(limits: Sequence[Limit], alpha: float | None) -> Bottleneck:
-    """The smaller group of the worst pair, in the limit that is furthest from being met."""
+    """The less sure group of the worst pair, in the limit that is furthest from being met."""
     limit = max(limits, key=lambda limit: limit.excess(alpha))
     worst = limit.tested.worst(alpha)
-    sizes = limit.tested.rates.size[worst.line]
-    column = min(worst.first, worst.second, key=sizes.__getitem__)
+    rates = limit.tested.rates
+    down, up = rates.margins(alpha)
+    sizes, doubt = rates.size[worst.line], (down + up)[worst.line]
+    if limit.measure is Measure.RATIO:  # a margin moves a ratio by its share of the rate
+        with np.errstate(divide="ignore", invalid="ignore"):
+            doubt = doubt / np.abs(rates.value[worst.line])
+    doubt = np.nan_to_num(doubt, nan=np.inf)
+    column = max(worst.first, worst.second, key=lambda own: (doubt[own], -sizes[own]))
     return Bottleneck(limit, column, float(sizes[column]))
 
 

@@ -6,10 +6,20 @@ from dataclasses import replace
 from fairfront.core.types import UserModel
 from fairfront.errors import InputError, listing
 from fairfront.models.adapt import NetworkOptions, bare_transformer, is_served_pipeline
-from fairfront.optional import is_instance
+from fairfront.optional import is_hugging_face, is_instance
 
 _HARMLESS_SETTINGS = {"truncation", "padding", "max_length"}
 """The tokenizer's settings that we can follow. Padding is checked to leave the scores as they are."""
+
+
+def softmax_names(model: UserModel) -> list[str]:
+    """The classes in the `id2label` of a Hugging Face model or pipeline. Heads are no classes, and others have none."""
+    module = model.model if is_served_pipeline(model) else bare_transformer(model)
+    if not is_hugging_face(module) or module.config.num_labels < 2:
+        return []
+    if module.config.problem_type not in (None, "single_label_classification"):
+        return []
+    return [str(name) for _, name in sorted(module.config.id2label.items())]
 
 
 def unpacked(model: UserModel, options: NetworkOptions) -> tuple[UserModel, NetworkOptions]:

@@ -180,7 +180,7 @@ def _evidence_sentences(front: ShownFront, tried: Sequence[Trial]) -> str:
     if len(tried) > 1:
         return f"{said} This front has made {len(tried)} tests on them, which are listed under “What was tested”."
     if tried:
-        return f"{said} {'No other' if front.is_tested else 'One'} tolerance is on this front's record."
+        return f"{said} {'No other' if front.is_tested else 'One'} test on them is on this front's record."
     return said
 
 

@@ -209,8 +209,8 @@ def _remedies(limits: list[Limit], failure: Shortfall, alpha: float | None, name
     measure = "level" if limit.measure.is_level else limit.measure
     if failure.least_tolerance is not None and isfinite(failure.least_tolerance):
         said = [
-            f"The best {measure} that can be shown{where} is {failure.least_tolerance:g}, by a point that the test "
-            "would then reach."
+            f"The best {measure} that can be shown{where} is about {failure.least_tolerance:g}, by a point that the "
+            "test would then reach."
         ]
     else:
         said = [f"No bound on the {limit.measure} can be shown{where}."]

@@ -25,7 +25,7 @@ from fairfront.models.proof import Supplied
 from fairfront.results.audit import Audit
 from fairfront.results.point import Point
 
-_RECORD = "rows checksums notes label stated assumed file_reading grouping rounds seen tails"
+_RECORD = "rows checksums notes label stated assumed file_reading grouping rounds seen tails class_names"
 _TOLERANCE = "max_gap min_ratio confidence favorable at_least at_most"
 
 
