@@ -135,3 +135,16 @@ def test_rows_of_unknown_group_do_not_hide_that_a_correction_is_a_proxy():
     expected = roc_auc_score(HOLDOUT.s[known], HOLDOUT.X[known, 1], sample_weight=weights[known])
     found = max(max(point.change.proxy_auc) for point in front)
     assert found == pytest.approx(max(expected, 1 - expected), abs=1e-4) and found > 0.8
+
+
+@pytest.mark.parametrize("within_periods", [False, True])
+def test_labels_that_are_only_late_are_not_said_to_follow_the_decision(within_periods):
+    random = np.random.default_rng(0)
+    period = np.where(ROW < 6_000, 1, 2)
+    decided = random.random(8_000) < np.where(period == 1, 0.7, 0.3)
+    is_labelled = (period == 1) & ~(within_periods & ~decided & (ROW % 3 == 0))
+    y = np.where(is_labelled, random.random(8_000) < 0.5, np.nan)
+    constraint = ff.Constraint("true_positive_rate_parity", max_gap=0.1)
+    audit = ff.audit(y, decided * 1, sensitive_features=SEX, by=period, constraints=constraint)
+    assert ("Labels are rarer" in words_of(audit.page())) == within_periods
+    assert ("Some periods have no labels yet" in audit.finding()) != within_periods

@@ -18,7 +18,13 @@ from fairfront.presentation.group_tables import by_attribute, has_impact_ratios,
 from fairfront.presentation.limit_figures import ResultLimit, gap_style, rates_clause, worst_ratio, written
 from fairfront.presentation.names import NO_NAMES, Names
 from fairfront.presentation.privacy import too_few, withheld_columns
-from fairfront.presentation.verdicts import UNEVEN_LABELS, selective_groups, verdict_sentences
+from fairfront.presentation.verdicts import (
+    LATE_LABELS,
+    UNEVEN_LABELS,
+    labels_are_late,
+    selective_groups,
+    verdict_sentences,
+)
 
 
 def cut_sentence(cut: Cut | None) -> str:
@@ -154,7 +160,7 @@ def remarks(audit: Measurement, names: Names = NO_NAMES) -> list[str]:
     if audit.sums.selective[-1]:
         said.append(SELECTIVE_LABELS)
     elif any(result.sums.has_uneven_labels and not result.sums.selective.any() for result in audit.results):
-        said.append(UNEVEN_LABELS)
+        said.append(LATE_LABELS if labels_are_late(audit) else UNEVEN_LABELS)
     if audit.missing_decision:
         said.append(f"{audit.missing_decision:,} rows have no decision and are left out of every figure.")
     results = by_attribute(audit, names)

@@ -174,7 +174,8 @@ def _what_failed(front: ShownFront) -> list[str]:
         return ["Every useful model was measured."]
     if front.selection.both_ends:
         said = [
-            f"The front was tested from both ends, up to a failure at {listing(tested)}, and no point cleared both."
+            f"The front was tested from both ends, up to a failure at {plural('point', len(tested))} "
+            f"{listing(tested)}, and no point cleared both."
         ]
     elif front.selection.earlier_first:
         said = [f"Only point {tested[0]} was tested: it was the earlier choice, and the test stops at a failure."]
@@ -220,8 +221,10 @@ def _remedies(limits: list[Limit], failure: Shortfall, alpha: float | None, name
     if failure.rows_needed is not None:
         said.append(f"About {failure.rows_needed:,} more holdout rows would be needed.")
     elif as_measured.excess() >= 0 and isfinite(as_measured.bound(None)):
-        figure = f"The measured {as_measured.measure} is itself {as_measured.bound(None):.4f}"
-        said.append(f"{figure}, so no number of rows can be given.")
+        figure = f"measured {as_measured.measure} is itself {as_measured.bound(None):.4f}"
+        said.append(
+            f"A larger holdout would test point {failure.point} first. Its {figure}, so no number of rows can be given."
+        )
     if merging_may_help(limits, alpha):
         said.append(SMALL_GROUP_REMEDY)
     return said

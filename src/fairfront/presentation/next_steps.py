@@ -79,8 +79,9 @@ def _more_rows(front: ShownFront, failure: Shortfall, limits: list[Limit], names
             return f"They are unlikely to help point {failure.point}, which is shown to be past the tolerance."
         if max(limit.excess() for limit in limits) >= 0:
             return (
-                f"They may help. Point {failure.point} misses as it is measured, but its interval reaches the "
-                f"tolerance, so no number of rows can be given. {limiting_group(limits, front.tolerance.alpha, names)}"
+                f"They may help. A larger holdout would test point {failure.point} first. It misses as it is measured, "
+                "but its interval reaches the tolerance, so no number of rows can be given. "
+                f"{limiting_group(limits, front.tolerance.alpha, names)}"
             )
         return "They are unlikely to help, since what widens the bound is not chance."
     rows = float(f"{front.points[0].audit.rows + failure.rows_needed:.2g}")

@@ -31,6 +31,7 @@ LABELLING_REMEDY = (
     "Label a random sample of the rows that lack labels. Then measure the labelled rows alone, each with a "
     "sample_weight of 1 over its chance of being labelled."
 )
+LATE_LABELS = "Some periods have no labels yet, and the intervals of all the rows together allow for any labels there."
 _NO_LABELS_YET = "There are no labels there yet. Wait for them, or leave those rows out."
 _NOTABLY_HEAVIER = 0.05
 """Where the rows with no group hold this much more of the weight than of the rows, a count alone would mislead."""
@@ -167,7 +168,7 @@ def _doubt(audit: Measurement, result: Result, limit: Limit, names: Names) -> st
 def _causes(audit: Measurement, result: Result, limit: Limit, names: Names) -> list[str]:
     """Say what keeps an inconclusive limit from a verdict, and what would help."""
     causes = obstacle_sentences(result, limit, names, is_period=audit.is_period) + lasting_doubts(
-        result, limit, audit.alpha
+        result, limit, audit.alpha, labels_are_late(audit)
     )
     if not causes and not audit.trusting and not isnan(limit.contrast.value()):
         has_clusters = result.sums.measured[limit.kind].moments.clustered is not None
@@ -177,7 +178,15 @@ def _causes(audit: Measurement, result: Result, limit: Limit, names: Names) -> l
     return causes
 
 
-def lasting_doubts(result: Result, limit: Limit, alpha: float | None) -> list[str]:
+def labels_are_late(audit: Measurement) -> bool:
+    """Whether labels are uneven only since whole periods have none yet, and not within any period."""
+    periods = [period for period in audit.periods.values() if period.rows]
+    labelled = [result.sums for period in periods if period.has_labels for result in period.results]
+    is_uneven = any(sums.has_uneven_labels or sums.selective.any() for sums in labelled)
+    return not is_uneven and not all(period.has_labels for period in periods)
+
+
+def lasting_doubts(result: Result, limit: Limit, alpha: float | None, is_late: bool = False) -> list[str]:
     """Name each thing that widens a limit's bound, and that more rows of the same kind would not cure."""
     said = []
     if result.sums.coverage.missing_decision and _missing_decisions_matter(limit, alpha):
@@ -189,7 +198,7 @@ def lasting_doubts(result: Result, limit: Limit, alpha: float | None) -> list[st
     if alpha is None or limit.obstacles:
         return said
     if limit.contrast.rates.bias_up is not None:
-        said.append(f"{UNEVEN_LABELS} {LABELLING_REMEDY}")
+        said.append(LATE_LABELS if is_late else f"{UNEVEN_LABELS} {LABELLING_REMEDY}")
     if _estimates_disagree(limit):
         said.append(
             f"By {limit.comparison.partition.attribute}, the weighted means are within the tolerance and the slopes "
