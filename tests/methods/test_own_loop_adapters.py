@@ -166,7 +166,7 @@ def test_labels_whose_names_have_another_order_in_another_role_are_refused(tmp_p
     with pytest.raises(ff.InputError, match=r"'label' is read by its codes.*in the holdout rows"):
         ff.train(["x"], "label", sensitive_features="team", data=rows, holdout=holdout, **asked)
     X, y, team = parts(rows)
-    with pytest.raises(ff.InputError, match="'y' is read by its codes"):
+    with pytest.raises(ff.InputError, match="'label' is read by its codes"):
         ff.train(X, y, sensitive_features=team, holdout=parts(holdout), **asked)
     aligned = holdout.align_labels_with_mapping({"fine": 0, "rude": 1}, "label")
     front = ff.train(["x"], "label", sensitive_features="team", data=rows, holdout=aligned, **asked)
@@ -185,6 +185,51 @@ def test_labels_whose_names_have_another_order_in_another_role_are_refused(tmp_p
     for decisions in (both["decided"], {"new": both["decided"]}):
         with pytest.raises(ff.InputError, match="in y_true and"):
             ff.audit(y, decisions, sensitive_features=team)
+    ff.audit("label", "label", sensitive_features="team", data=rows).save(tmp_path / "audit")
+    with pytest.raises(ff.InputError, match="in one audit and"):
+        ff.load(tmp_path / "audit") + ff.audit("label", "label", sensitive_features="team", data=holdout)
+    with pytest.raises(ff.InputError, match="share no class"):
+        ff.audit(y, np.resize(["fine", "rude", "vile"], 900), sensitive_features=team, task="multiclass")
+
+
+def test_a_table_of_labels_keeps_its_order_of_names_in_later_rows():
+    def rows(names, seed):
+        random = np.random.default_rng(seed)
+        X = random.normal(size=(900, 2)).astype("float32")
+        table = datasets.Dataset.from_dict({"rude": (X[:, 0] > 0) * 1, "vile": (X[:, 1] > 0) * 1})
+        return X, table.cast_column("vile", datasets.ClassLabel(names=names)), random.integers(2, size=900)
+
+    model = torch.nn.Linear(2, 2)
+    model.weight.data = torch.eye(2)
+    asked = {"head": "vile", "validation": rows(["no", "yes"], 0)}
+    with pytest.raises(ff.InputError, match="'vile' is read by its codes"):
+        ff.front_of([model], holdout=rows(["yes", "no"], 1), **asked)
+    front = ff.front_of([model], holdout=rows(["no", "yes"], 1), **asked)
+    assert len(front.with_holdout(rows(["no", "yes"], 2)))
+    with pytest.raises(ff.InputError, match="'vile' is read by its codes"):
+        front.with_holdout(rows(["yes", "no"], 2))
+
+
+def test_a_plain_loop_steers_three_classes_to_their_tolerance():
+    random = np.random.default_rng(0)
+    team = random.integers(2, size=3_000)
+    X = np.column_stack([random.normal(size=3_000) + team, team])
+    y = np.digitize(X[:, 0] + random.normal(size=3_000) / 2, [0, 1])
+    steering = ff.Steering(y, sensitive_features=team, constraints=ff.Constraint(PARITY, max_gap=0.1))
+    torch.manual_seed(0)
+    model, features = torch.nn.Linear(2, 3), torch.tensor(X, dtype=torch.float32)
+    optimizer = torch.optim.Adam(model.parameters(), 0.02)
+    for _ in range(1_500):
+        batch = random.integers(3_000, size=128)
+        optimizer.zero_grad()
+        steering(model(features[batch]), batch).backward()
+        optimizer.step()
+
+    def gap(classes):
+        return pd.get_dummies(classes).groupby(team).mean().diff().abs().max().max()
+
+    decided = model(features).argmax(1).numpy()
+    assert gap(y) > 0.25 and gap(decided) < 0.14 and np.mean(decided == y) > 0.6
 
 
 def test_labels_whose_names_have_another_order_than_the_models_are_refused(tmp_path):

@@ -107,12 +107,12 @@ def audit(
     labels = LabelOptions(
         task, pos_label, label_threshold, favorable, None, inclusive, stated, positive_decisions, labels_alone
     )
+    labels = replace(labels, class_names=_names_of_codes(y_true, y_pred, data))
     request = AuditRequest(
         constraints, labels, Grouping(bins, min_group_size, small_groups, unknown), confidence, favorable_rate
     )
     clusters = None if clusters is False else clusters
     given = AuditInputs(y_true, y_pred, y_score, sensitive_features, sample_weight, counts, clusters, by, period)
-    _check_same_codes(y_true, y_pred, data)
     if period is not None and by is None:
         raise InputError("period= needs by=: the dates that it cuts.")
 
@@ -130,8 +130,8 @@ def audit(
     return at_each_threshold(at, threshold)
 
 
-def _check_same_codes(y_true: ColumnLike, y_pred: TableLike, data: TableLike) -> None:
-    """Labels and decisions are compared by their codes, where both are `ClassLabel` columns."""
+def _names_of_codes(y_true: ColumnLike, y_pred: TableLike, data: TableLike) -> tuple[str, ...]:
+    """Labels and decisions are compared by their codes, so `ClassLabel` columns must have one order."""
     columns = {"y_true": y_true}
     if isinstance(y_pred, Mapping):
         columns |= {f"y_pred[{name!r}]": own for name, own in y_pred.items()}
@@ -140,4 +140,4 @@ def _check_same_codes(y_true: ColumnLike, y_pred: TableLike, data: TableLike) ->
     else:
         columns["y_pred"] = y_pred
     names = {holder: class_names(own) if data is None else class_names(data, own) for holder, own in columns.items()}
-    agreed_names({holder: own for holder, own in names.items() if own})
+    return tuple(agreed_names({holder: own for holder, own in names.items() if own}))

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from fairfront.api.request import Request
+from fairfront.core.class_labels import agreed_columns, names_by_column
 from fairfront.core.findings import about
 from fairfront.core.target import Binary
 from fairfront.core.types import TableLike, UserModel
@@ -37,13 +38,14 @@ def for_head(
 
     choice = HeadChoice(tuple(head_labels(y, reading.label_threshold)), str(head))
     check_choice("head", choice.head, [*choice.columns, ANY_HEAD])
+    names = agreed_columns({f"the {role} rows": names_by_column(rows.y) for role, rows in roles.items()})
     own = {role: _of_role(role, rows, choice, reading.label_threshold) for role, rows in roles.items()}
     request = replace(
         request,
         training=own.get("training"),
         validation=own.get("validation"),
         holdout=own.get("holdout"),
-        reading=replace(reading, task=Binary.task),
+        reading=replace(reading, task=Binary.task, class_names=names or reading.class_names),
         heads=choice,
     )
     return request, replace(network, output_index=choice)

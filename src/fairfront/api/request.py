@@ -10,7 +10,7 @@ import numpy as np
 
 from fairfront import distributed, openmp
 from fairfront.api.unseen import seen_holdout
-from fairfront.core.class_labels import agreed_names
+from fairfront.core.class_labels import ONE_LABEL, agreed_columns
 from fairfront.core.constraints import Constraint, as_constraints
 from fairfront.core.costs import Costs, Objective
 from fairfront.core.findings import Statement, about, settle
@@ -117,8 +117,8 @@ def _check_same_columns(search: Search, roles: Roles) -> None:
 
 def with_classes_of(model: UserModel, roles: Roles) -> Roles:
     """Labels that are codes must stand for what the model's outputs do."""
-    names = agreed_names({"the rows": roles.class_names, "the model's id2label": softmax_names(model)})
-    return replace(roles, class_names=names)
+    of_model = {ONE_LABEL: names} if (names := softmax_names(model)) else {}
+    return replace(roles, class_names=agreed_columns({"the rows": roles.class_names, "the model's id2label": of_model}))
 
 
 def read_problem(request: Request, device: DeviceLike) -> tuple[Problem, Roles]:

@@ -3,18 +3,19 @@
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from numbers import Real
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from fairfront.core.class_labels import agreed_names, class_names
+from fairfront.core.class_labels import agreed_columns, names_by_column
 from fairfront.core.columns import as_table, to_numpy
 from fairfront.core.constraints import ConstraintsLike
 from fairfront.core.grouping import Bins, Grouping, Unknown
 from fairfront.core.labels import PositiveLabel
 from fairfront.core.outcomes import DECISIONS
 from fairfront.core.policy import Comparison
-from fairfront.core.target import Binary
+from fairfront.core.target import Binary, Classes
 from fairfront.core.types import ColumnLike, GroupsLike, Label, TableLike, UserModel
 from fairfront.data.given import Rows, checked
 from fairfront.data.heads import HeadChoice, chosen_heads, head_labels, label_of_heads
@@ -99,13 +100,15 @@ class Steering:
         given = {"training": Rows(None, y, sensitive_features, sample_weight)}
         if validation is not None:
             given["validation"] = Rows(None, validation[0], validation[1], *validation[2:])
-        agreed_names({f"the {role} rows": class_names(rows.y) for role, rows in given.items()})
+        agreed_columns({f"the {role} rows": names_by_column(rows.y) for role, rows in given.items()})
         labels = as_table(y, "y")
 
         self._aim: Aim | HeadsAim
         if labels.shape[1] == 1:
             if heads is not None:
                 raise InputError("heads= names columns of y, which must then be a table with one for each head.")
+            if pos_label is None and label_threshold is None and _holds_several_codes(labels):
+                reading = replace(reading, task=Classes.task)
             training, new_rows, policy = _coded(given, reading, needs_tolerance=reference is None)
             self._labels = SteeredLabels(training.y, None if new_rows is None else new_rows.y)
             self._widths = [1, 2] if isinstance(training.target, Binary) else [training.target.outputs]
@@ -244,6 +247,12 @@ def _check_aim(reference: object, method: str, trained: Sequence[object], scale:
         raise InputError('method="cpt" needs parameters=model.parameters(), and nothing else takes them.')
     if method == "cpt" and validation is not None:
         raise InputError("CPT as published sees its training rows alone. Leave validation= out.")
+
+
+def _holds_several_codes(labels: TableLike) -> bool:
+    """Whether the one column has whole numbers of more than two classes. Steering has no regression."""
+    values = labels.iloc[:, 0].dropna().unique()
+    return len(values) > 2 and all(isinstance(value, Real) and value % 1 == 0 for value in values)
 
 
 def _coded(

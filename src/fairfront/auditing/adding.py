@@ -10,6 +10,7 @@ from fairfront.auditing.marks import tallies_of
 from fairfront.auditing.measurement import Measurement, Origin
 from fairfront.auditing.periods import length_of, periods_of
 from fairfront.auditing.sums import GroupSums
+from fairfront.core.class_labels import agreed_names
 from fairfront.core.findings import Check, Doubt, Finding, Statement, Statements, WayOut, stated_notes
 from fairfront.core.groups import MERGED
 from fairfront.core.outcomes import CALIBRATION, CUTOFFS
@@ -30,6 +31,8 @@ def added(first: Measurement, second: Measurement, stated: Statements) -> Measur
     """The audit of both sets of rows. `stated` is beside what was stated in both audits."""
     ours, theirs = origin_of(first), origin_of(second)
     _check_alike(first, second)
+    names = agreed_names({"one audit": ours.class_names, "the other": theirs.class_names})
+    ours = ours._replace(class_names=tuple(names))
     stated |= ours.stated & theirs.stated
 
     pairs = zip(first.one_per_partition, second.one_per_partition)

@@ -47,6 +47,8 @@ class Origin(NamedTuple):
     """The labels stood in for decisions."""
     has_small_groups: bool = False
     """Some were merged or left out for their size."""
+    class_names: tuple[str, ...] = ()
+    """What the labels stand for, where they are a `ClassLabel`'s codes."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

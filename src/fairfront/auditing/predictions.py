@@ -28,7 +28,7 @@ from fairfront.core.summing import RowWeights
 from fairfront.core.survey import Batch, Summary
 from fairfront.core.target import Binary, Classes, Number, Target
 from fairfront.core.types import ColumnName, Label
-from fairfront.errors import InputError, check_between
+from fairfront.errors import InputError, check_between, listing
 
 
 class Chunk(NamedTuple):
@@ -88,6 +88,8 @@ class LabelOptions:
     positive_decisions: PositiveLabel | None = None
     labels_alone: bool = False
     """There are no predictions, so the labels stand in for them."""
+    class_names: tuple[str, ...] = ()
+    """What the labels stand for, where they are a `ClassLabel`'s codes."""
 
     @property
     def score_edges(self) -> list[float]:
@@ -373,10 +375,23 @@ def _cut(rows: AuditedRows, options: LabelOptions, column: int, scores: Summary,
     return Cut(float(threshold), bool(options.inclusive))
 
 
+def _check_one_spelling(labels: pd.Series, decisions: pd.Series) -> None:
+    """Codes on one side and names on the other would be read as separate classes, which no decision gets right."""
+    if labels.empty or decisions.empty:
+        return
+    ours, theirs = (pd.to_numeric(own.astype(object), errors="coerce").notna() for own in (labels, decisions))
+    if (ours.all() and not theirs.any()) or (theirs.all() and not ours.any()):
+        raise InputError(
+            f"The labels are {listing(labels.tolist())} and the decisions are {listing(decisions.tolist())}, so they "
+            "share no class. Write both as codes, or both as names."
+        )
+
+
 def _distinct_labels(truth: pd.Series | None, predicted: pd.Series | None, task: str | None) -> pd.Series:
     """Those that the target is read from. Where the true ones are one word or none, the decisions show the rest."""
     true_labels = pd.Series([] if truth is None else truth.unique())
     if task == Classes.task and predicted is not None:
+        _check_one_spelling(true_labels.dropna(), pd.Series(predicted.unique()).dropna())
         return pd.Series([*true_labels, *predicted.unique()])
     if true_labels.nunique() > 1:
         return true_labels

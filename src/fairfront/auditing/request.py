@@ -126,6 +126,7 @@ class AuditRequest:
                 tallies_of(measurement),
                 self.labels.labels_alone,
                 policy.has_small_groups,
+                self.labels.class_names,
             ),
         )
 

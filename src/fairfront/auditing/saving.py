@@ -95,6 +95,7 @@ def audit_record(audit: Measurement, origin: Origin) -> Json:
             "positive_decisions": origin.positive_decisions,
             "labels_alone": origin.labels_alone,
             "has_small_groups": origin.has_small_groups,
+            "class_names": list(origin.class_names),
             "marks": np.array(sorted(origin.marks), dtype=np.int64),
             "tallies": np.array(sorted(origin.tallies), dtype=np.int64),
         }
@@ -142,6 +143,7 @@ def audit_from(saved: Json) -> Measurement:
             tallies,
             saved["labels_alone"],
             saved["has_small_groups"],
+            tuple(saved["class_names"]),
         ),
     )
     return audit.trusting_estimates() if saved["trusting"] else audit

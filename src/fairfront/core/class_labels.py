@@ -2,12 +2,17 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations
+from typing import TypeAlias
 
 import pandas as pd
 
 from fairfront.core.types import TableLike
 from fairfront.errors import InputError
 from fairfront.optional import is_instance
+
+ONE_LABEL = "y"
+NamesByColumn: TypeAlias = dict[str, list[str]]
+"""The names of each `ClassLabel` among some labels. A column that stands alone is under `ONE_LABEL` too."""
 
 
 def dataset_table(dataset: TableLike, groups: Collection[str]) -> TableLike:
@@ -47,7 +52,7 @@ def class_names(values: TableLike, column: TableLike = None) -> list[str]:
     return list(feature.names) if is_instance(feature, "datasets", "ClassLabel") else []
 
 
-def agreed_names(by_holder: Mapping[str, Sequence[str]], column: str = "y") -> list[str]:
+def agreed_names(by_holder: Mapping[str, Sequence[str]], column: str = ONE_LABEL) -> list[str]:
     """The first names that any holder has, such as "the holdout rows". One name with two codes is refused."""
     for (holder, own), (other_holder, other) in combinations(by_holder.items(), 2):
         codes = {name.casefold(): code for code, name in enumerate(own)}
@@ -58,3 +63,27 @@ def agreed_names(by_holder: Mapping[str, Sequence[str]], column: str = "y") -> l
                 f"{list(other)} in {other_holder}. Give them one order, with Dataset.align_labels_with_mapping."
             )
     return list(next(filter(None, by_holder.values()), []))
+
+
+def names_by_column(y: TableLike) -> NamesByColumn:
+    """For one column of labels, or for a table of them: a dataset, or a dict or list of its columns."""
+    if is_instance(y, "datasets", "Dataset"):
+        found = {name: class_names(y, name) for name in y.column_names}
+        if len(found) == 1:
+            found[ONE_LABEL] = found[y.column_names[0]]
+    elif isinstance(y, Mapping):
+        found = {str(name): class_names(own) for name, own in y.items()}
+    else:
+        columns = y if isinstance(y, list | tuple) and y and class_names(y[0]) else [y]
+        found = {own.column_name: class_names(own) for own in columns if class_names(own)}
+        found[ONE_LABEL] = class_names(y)
+    return {name: names for name, names in found.items() if names}
+
+
+def agreed_columns(by_holder: Mapping[str, NamesByColumn]) -> NamesByColumn:
+    """The `agreed_names` of each column."""
+    columns = dict.fromkeys(column for own in by_holder.values() for column in own)
+    return {
+        column: agreed_names({holder: own.get(column, []) for holder, own in by_holder.items()}, column)
+        for column in columns
+    }

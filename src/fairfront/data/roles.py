@@ -9,7 +9,7 @@ import pandas as pd
 
 from fairfront import limits
 from fairfront.core.attributes import stacked
-from fairfront.core.class_labels import agreed_names, class_names
+from fairfront.core.class_labels import NamesByColumn, agreed_columns, names_by_column
 from fairfront.core.columns import cluster_codes, plain
 from fairfront.core.constraints import ConstraintsLike, as_constraints
 from fairfront.core.costs import Costs
@@ -73,7 +73,7 @@ class Roles:
     `drop` and `texts`."""
     tails: list[Tail]
     """The weights of the rows that fit and steer."""
-    class_names: list[str]
+    class_names: NamesByColumn
     """What labels that are codes stand for, if a `ClassLabel` or the model says."""
     pool: CodedRows | None = None
     """The training and validation rows together, if they were split here and each can both fit and steer."""
@@ -109,7 +109,7 @@ class Reading:
     """For each role that was sampled from a frame, how many rows it stands for."""
     thinning: float = 1.0
     """The most rows of a model's own training that one sampled row stands for."""
-    class_names: Sequence[str] = ()
+    class_names: NamesByColumn = field(default_factory=dict)
     """What the labels stand for, where they are a `ClassLabel`'s codes."""
 
 
@@ -133,7 +133,7 @@ def assign_roles(
         given["holdout"] = checked("holdout", holdout)
     parts = {"training": training, "validation": validation, "holdout": holdout}
     labels = {role: check_form(role, own).y for role, own in parts.items() if isinstance(own, tuple | list)}
-    names = agreed_names({f"the {role} rows": class_names(own) for role, own in labels.items()})
+    names = agreed_columns({f"the {role} rows": names_by_column(own) for role, own in labels.items()})
     reading = replace(reading, class_names=names or reading.class_names)
     if certifies:
         check_one_population(given)
@@ -210,7 +210,7 @@ def _roles(
         | {"cluster_column": None if inspection.cluster_column is None else plain(inspection.cluster_column)}
         | {"columns": {option: list(map(plain, names)) for option, names in named.items()}},
         tails=tails,
-        class_names=list(reading.class_names),
+        class_names=reading.class_names,
         pool=pool,
     )
 

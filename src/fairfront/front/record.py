@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pandas as pd
 
+from fairfront.core.class_labels import NamesByColumn
 from fairfront.core.findings import Statement, in_order
 from fairfront.core.types import Json
 from fairfront.data.checks.fingerprints import fingerprints
@@ -101,7 +102,7 @@ class Record:
     """The `marks_of` every set of rows that the front has used."""
     tails: list[Json] = field(default_factory=list)
     """The heaviest rows and clusters that fitted and steered, which a new holdout may lack."""
-    class_names: list[str] = field(default_factory=list)
+    class_names: NamesByColumn = field(default_factory=dict)
     """As in `Roles`."""
 
     @classmethod

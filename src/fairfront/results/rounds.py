@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 import pandas as pd
 
 from fairfront.auditing.limit import Tolerance
-from fairfront.core.class_labels import agreed_names, class_names
+from fairfront.core.class_labels import agreed_columns, names_by_column
 from fairfront.core.columns import as_table
 from fairfront.core.findings import Statement, Statements, in_order, read_statements, settle
 from fairfront.core.grouping import Grouping
@@ -111,9 +111,9 @@ def _partitions(point: Point) -> list[Partition]:
 def _read(points: Sequence[Point], record: Record, rows: RowsLike, grouping: Json, stated: Statements) -> Roles:
     """Read the rows as the front's own were read, and refuse those that would certify less than it is about."""
     first = points[0]
-    agreed_names({"the front": record.class_names, "the new rows": class_names(check_form("holdout", rows).y)})
     options = record.grouping | grouping
     new_rows = check_form("holdout", rows)
+    agreed_columns({"the front": record.class_names, "the new rows": names_by_column(new_rows.y)})
     heads = first.search.settings.get("heads", [])
     labels = [] if not heads or new_rows.y is None else list(map(str, as_table(new_rows.y, "y").columns))
     if len(labels) > 1 or set(labels) & set(heads):  # one column under another name holds the decision's own labels

@@ -22,7 +22,7 @@ def from_version_2(record: Json) -> Json:
         "rounds": [],
         "seen": [],
         "tails": [],
-        "class_names": [],
+        "class_names": {},
         "tried": record.get("tried", []),
         "points": [point | {"change": _change(point["change"]), "chosen_under": None} for point in record["points"]],
         "selection": None if selection is None else _selection(selection),
