@@ -68,7 +68,7 @@ def find_groups(
         `FoundGroups`, which may be none.
 
     Example:
-        >>> people = pd.DataFrame({"age": np.arange(3000) % 60 + 20})
+        >>> people = pd.DataFrame({"age": np.random.default_rng(0).integers(20, 80, 3000)})
         >>> wrong = (people.age > 70) & (people.index % 7 < 4)
         >>> ff.find_groups(np.zeros(3000, int), wrong, people).table.rule.tolist()
         ['age is above 70']
