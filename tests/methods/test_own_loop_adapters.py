@@ -185,9 +185,9 @@ def test_labels_whose_names_have_another_order_in_another_role_are_refused(tmp_p
     for decisions in (both["decided"], {"new": both["decided"]}):
         with pytest.raises(ff.InputError, match="in y_true and"):
             ff.audit(y, decisions, sensitive_features=team)
-    ff.audit("label", "label", sensitive_features="team", data=rows).save(tmp_path / "audit")
+    ff.audit("label", "team", sensitive_features="team", data=rows).save(tmp_path / "audit")
     with pytest.raises(ff.InputError, match="in one audit and"):
-        ff.load(tmp_path / "audit") + ff.audit("label", "label", sensitive_features="team", data=holdout)
+        ff.load(tmp_path / "audit") + ff.audit("label", "team", sensitive_features="team", data=holdout)
     with pytest.raises(ff.InputError, match="share no class"):
         ff.audit(y, np.resize(["fine", "rude", "vile"], 900), sensitive_features=team, task="multiclass")
 
