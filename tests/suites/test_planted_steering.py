@@ -14,6 +14,7 @@ RUNS = 40
 @pytest.fixture(scope="module")
 def steered():
     """The network, and its true gap, which so many rows give to a thousandth."""
+    pytest.importorskip("torch")
     network = run(steering_to(0.1), epochs=3)
     population = numbers(1_000_000, 3)
     return network, gap(logits(network, population)[:, 0] > 0, population)
