@@ -140,4 +140,4 @@ def _names_of_codes(y_true: ColumnLike, y_pred: TableLike, data: TableLike) -> t
     else:
         columns["y_pred"] = y_pred
     names = {holder: class_names(own) if data is None else class_names(data, own) for holder, own in columns.items()}
-    return tuple(agreed_names({holder: own for holder, own in names.items() if own}))
+    return tuple(agreed_names(names))

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from fairfront.api.request import Request
-from fairfront.core.class_labels import agreed_columns, names_by_column
+from fairfront.core.class_labels import agreed_in_roles
 from fairfront.core.findings import about
 from fairfront.core.target import Binary
 from fairfront.core.types import TableLike, UserModel
@@ -38,7 +38,7 @@ def for_head(
 
     choice = HeadChoice(tuple(head_labels(y, reading.label_threshold)), str(head))
     check_choice("head", choice.head, [*choice.columns, ANY_HEAD])
-    names = agreed_columns({f"the {role} rows": names_by_column(rows.y) for role, rows in roles.items()})
+    names = agreed_in_roles({role: rows.y for role, rows in roles.items()})
     own = {role: _of_role(role, rows, choice, reading.label_threshold) for role, rows in roles.items()}
     request = replace(
         request,

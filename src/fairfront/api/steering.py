@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from fairfront.core.class_labels import agreed_columns, names_by_column
+from fairfront.core.class_labels import agreed_in_roles
 from fairfront.core.columns import as_table, to_numpy
 from fairfront.core.constraints import ConstraintsLike
 from fairfront.core.grouping import Bins, Grouping, Unknown
@@ -100,7 +100,7 @@ class Steering:
         given = {"training": Rows(None, y, sensitive_features, sample_weight)}
         if validation is not None:
             given["validation"] = Rows(None, validation[0], validation[1], *validation[2:])
-        agreed_columns({f"the {role} rows": names_by_column(rows.y) for role, rows in given.items()})
+        agreed_in_roles({role: rows.y for role, rows in given.items()})
         labels = as_table(y, "y")
 
         self._aim: Aim | HeadsAim

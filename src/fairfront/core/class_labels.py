@@ -87,3 +87,8 @@ def agreed_columns(by_holder: Mapping[str, NamesByColumn]) -> NamesByColumn:
         column: agreed_names({holder: own.get(column, []) for holder, own in by_holder.items()}, column)
         for column in columns
     }
+
+
+def agreed_in_roles(labels: Mapping[str, TableLike]) -> NamesByColumn:
+    """The names that every role's labels agree on."""
+    return agreed_columns({f"the {role} rows": names_by_column(y) for role, y in labels.items()})

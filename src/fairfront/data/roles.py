@@ -9,7 +9,7 @@ import pandas as pd
 
 from fairfront import limits
 from fairfront.core.attributes import stacked
-from fairfront.core.class_labels import NamesByColumn, agreed_columns, names_by_column
+from fairfront.core.class_labels import NamesByColumn, agreed_in_roles
 from fairfront.core.columns import cluster_codes, plain
 from fairfront.core.constraints import ConstraintsLike, as_constraints
 from fairfront.core.costs import Costs
@@ -21,7 +21,7 @@ from fairfront.core.policy import Comparison, read_policy, strata_only
 from fairfront.core.target import Target
 from fairfront.core.types import ColumnName, Json, Label
 from fairfront.data.checks.inspection import Answers, inspect_rows
-from fairfront.data.given import CheckedRows, RowsLike, check_form, check_offsets, check_one_population, checked
+from fairfront.data.given import CheckedRows, Rows, RowsLike, check_offsets, check_one_population, checked
 from fairfront.data.heavy_weights import Tail, lacking_weight, tails_of
 from fairfront.data.rows import CodedRows
 from fairfront.data.splitting import split
@@ -132,8 +132,7 @@ def assign_roles(
     if holdout is not None and holdout is not NO_HOLDOUT:
         given["holdout"] = checked("holdout", holdout)
     parts = {"training": training, "validation": validation, "holdout": holdout}
-    labels = {role: check_form(role, own).y for role, own in parts.items() if isinstance(own, tuple | list)}
-    names = agreed_columns({f"the {role} rows": names_by_column(own) for role, own in labels.items()})
+    names = agreed_in_roles({role: Rows(*own).y for role, own in parts.items() if isinstance(own, tuple | list)})
     reading = replace(reading, class_names=names or reading.class_names)
     if certifies:
         check_one_population(given)

@@ -20,10 +20,11 @@ from fairfront.presentation.formats import capitalised, count, decimal, fine_per
 from fairfront.presentation.frames import as_frame, as_records, finite, frame_text, withholding
 from fairfront.presentation.group_tables import by_attribute, has_impact_ratios
 from fairfront.presentation.limit_figures import every_limit, is_tiny_groups_rate
-from fairfront.presentation.limit_tables import BLANK, bound_columns, side_by_side
+from fairfront.presentation.limit_tables import bound_columns, side_by_side
 from fairfront.presentation.names import NO_NAMES, Names, PageWording, period_word
 from fairfront.presentation.quality_tables import overall_figures, quality_table
 from fairfront.presentation.table import (
+    BLANK,
     WITHHELD,
     MixedNumbers,
     Numbers,

@@ -99,6 +99,7 @@ def _verdicts_with_periods(
 def side_by_side(heading: str, audits: Mapping[Label, Measurement], names: Names = NO_NAMES) -> list[Table]:
     """Return a table for each limit, with a row for each of these periods or models, which share one policy."""
     first = next(iter(audits.values()))
+    with_periods = [limit_verdicts(audit) for audit in audits.values() if first.periods]
     tables = []
     for place, limits in enumerate(zip(*(every_limit(audit) for audit in audits.values()))):
         lack_labels = any(own.constraint.needs_labels and own.sums.coverage.missing_label for own, _ in limits)
@@ -115,8 +116,7 @@ def side_by_side(heading: str, audits: Mapping[Label, Measurement], names: Names
             verdicts = [audit.verdict_of(own.limit) for audit, own in zip(audits.values(), limits)]
             columns += _test_columns(limits, verdicts, first.alpha)
             if first.periods:
-                with_periods = [limit_verdicts(audit)[place] for audit in audits.values()]
-                columns[-1:] = _verdicts_with_periods(first, verdicts, with_periods)
+                columns[-1:] = _verdicts_with_periods(first, verdicts, [own[place] for own in with_periods])
         note = f"{capitalised(limit.measure)}: {limit_figures.unit_and_reference(limit, names)}."
         tables.append(Table(f"{limit_figures.subject(limit, names)}: {wanted}", columns, note=note, is_stacked=True))
     return tables

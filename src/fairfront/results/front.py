@@ -85,8 +85,8 @@ class Front(Sequence[Point]):
         with _RECORDING:
             return self.selection, list(self.tried)
 
-    def _shown(self) -> ShownFront:
-        return ShownFront(self, self.selection, self.notes, self.record.searches)
+    def _shown(self, selection: Selection | None) -> ShownFront:
+        return ShownFront(self, selection, self.notes, self.record.searches)
 
     @overload
     def __getitem__(self, position: int) -> Point: ...
@@ -146,7 +146,7 @@ class Front(Sequence[Point]):
         It is `"met"` if a point passed, `"breached"` if every useful point is shown to breach a tolerance, and
         otherwise `"inconclusive"`.
         """
-        return self._shown().verdict
+        return self._shown(self.selection).verdict
 
     @property
     def table(self) -> pd.DataFrame:
@@ -155,7 +155,7 @@ class Front(Sequence[Point]):
         With several constraints, `gap` is the worst, and `gap_0`, `gap_1`... are their own. A floor or a ceiling
         adds the column `lowest` or `highest`.
         """
-        return as_frame(points_table(self._shown()))
+        return as_frame(points_table(self._shown(self.selection)))
 
     def select(
         self,
@@ -311,7 +311,7 @@ class Front(Sequence[Point]):
         """Draw holdout quality against the gap or ratio that was asked for, and return the Matplotlib axes."""
         from fairfront.presentation import charts
 
-        return charts.draw(front_views.front_chart(self._shown()), ax)
+        return charts.draw(front_views.front_chart(self._shown(self.selection)), ax)
 
     def save(
         self, path: str | os.PathLike[str], *, force: bool = False, report: bool = False, **wording: Unpack[PageOptions]
@@ -333,7 +333,7 @@ class Front(Sequence[Point]):
         if report or wording:
             from fairfront.presentation import charts
 
-            shown = ShownFront(self, selection, self.notes, self.record.searches)
+            shown = self._shown(selection)
             page = front_page.page(shown, self.record, tried, PageWording(**wording))
             views[store.REPORT] = page.encode(errors="replace")
             views[store.PICTURE] = charts.as_png(front_views.front_chart(shown))
@@ -361,20 +361,18 @@ class Front(Sequence[Point]):
 
     def finding(self) -> str:
         """The result of the latest `select`, in plain sentences."""
-        return front_sentences.finding(self._shown())
+        return front_sentences.finding(self._shown(self.selection))
 
     def page(self, **wording: Unpack[PageOptions]) -> str:
         """The report, as HTML. It takes the title, names and metadata that `ff.report` does."""
         selection, tried = self._latest()
-        return front_page.page(
-            ShownFront(self, selection, self.notes, self.record.searches), self.record, tried, PageWording(**wording)
-        )
+        return front_page.page(self._shown(selection), self.record, tried, PageWording(**wording))
 
     def __repr__(self) -> str:
-        return front_views.as_text(self._shown())
+        return front_views.as_text(self._shown(self.selection))
 
     def _repr_html_(self) -> str:
-        return front_views.notebook_view(self._shown())
+        return front_views.notebook_view(self._shown(self.selection))
 
 
 def _distance(audit: Measurement) -> float:

@@ -88,9 +88,10 @@ class SteeredTrainer(Trainer):
         dataset: UserDataset = self.train_dataset
         if not hasattr(dataset, "__len__") or len(dataset) != len(self.steering):
             raise InputError(f"train_dataset must hold the steering's {len(self.steering):,} rows, in their order.")
+        in_model = {"the model's id2label": softmax_names(self.model)}
         for key in LABEL_KEYS:
             in_rows = {"train_dataset": class_names(dataset, key), "eval_dataset": class_names(self.eval_dataset, key)}
-            agreed_names(in_rows | {"the model's id2label": softmax_names(self.model)}, key)
+            agreed_names(in_rows | in_model, key)
         if self.compute_loss_func is not None or self.label_smoother is not None:
             raise InputError("The steering's loss takes the place of compute_loss_func and of label smoothing.")
         if self.steering.validates and (self.args.eval_strategy == "no" or isinstance(self.eval_dataset, dict)):
