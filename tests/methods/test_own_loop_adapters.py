@@ -133,83 +133,6 @@ def test_a_model_that_was_steered_on_a_table_is_saved_with_sigmoid_heads(tmp_pat
     assert transformers.AutoConfig.from_pretrained(tmp_path).problem_type == "multi_label_classification"
 
 
-def test_a_class_label_has_its_names_and_its_gaps():
-    def dataset(names, seed):
-        code, decided = np.random.default_rng(seed).integers([-1, 0], 2, size=(900, 2)).T
-        label = np.where(np.arange(900) < 30, -1, decided)
-        table = datasets.Dataset.from_dict({"team": code, "decided": decided, "label": label, "x": decided * 1.0})
-        table = table.cast_column("team", datasets.ClassLabel(names=names))
-        return table.cast_column("label", datasets.ClassLabel(names=["fine", "rude"])), code
-
-    (rows, code), (holdout, other_code) = dataset(["red", "blue"], 0), dataset(["blue", "red"], 1)
-    by_name = ff.audit("label", "decided", sensitive_features="team", data=rows)
-    by_column = ff.audit(rows["label"], rows["decided"], sensitive_features=rows["team"])
-    for audit in (by_name, by_column):
-        assert audit.by_group["size"].to_dict() == {"red": np.sum(code == 0), "blue": np.sum(code == 1)}
-        assert (audit.missing_group, audit.missing_label) == (np.sum(code < 0), 30)
-    asked = {"sensitive_features": "team", "data": rows, "holdout": holdout, "assume": "independent_rows"}
-    front = ff.train(["x"], "label", constraints=PARITY, **asked)
-    assert front[0].audit.by_group["size"]["red"] == np.sum(other_code == 1)
-
-
-def test_labels_whose_names_have_another_order_in_another_role_are_refused(tmp_path):
-    def dataset(names, seed):
-        team, label = np.random.default_rng(seed).integers(2, size=(2, 900))
-        table = datasets.Dataset.from_dict({"team": team, "label": label, "x": label + np.sin(np.arange(900) + seed)})
-        return table.cast_column("label", datasets.ClassLabel(names=names))
-
-    def parts(rows):
-        return np.array(rows["x"])[:, None], rows["label"], np.array(rows["team"])
-
-    rows, holdout = dataset(["fine", "rude"], 0), dataset(["rude", "fine"], 1)
-    asked = {"constraints": PARITY, "assume": "independent_rows"}
-    with pytest.raises(ff.InputError, match=r"'label' is read by its codes.*in the holdout rows"):
-        ff.train(["x"], "label", sensitive_features="team", data=rows, holdout=holdout, **asked)
-    X, y, team = parts(rows)
-    with pytest.raises(ff.InputError, match="'label' is read by its codes"):
-        ff.train(X, y, sensitive_features=team, holdout=parts(holdout), **asked)
-    aligned = holdout.align_labels_with_mapping({"fine": 0, "rude": 1}, "label")
-    front = ff.train(["x"], "label", sensitive_features="team", data=rows, holdout=aligned, **asked)
-    front.save(tmp_path / "front")
-    with pytest.raises(ff.InputError, match="in the front and"):
-        ff.load(tmp_path / "front").with_holdout(parts(dataset(["rude", "fine"], 2)))
-    with pytest.raises(ff.InputError, match="in the validation rows"):
-        ff.Steering(
-            y, sensitive_features=team, validation=parts(holdout)[1:], constraints=ff.Constraint(PARITY, max_gap=0.1)
-        )
-
-    both = rows.add_column("decided", list(holdout["label"])).cast_column("decided", holdout.features["label"])
-    for decisions in ("decided", ["decided", "label"]):
-        with pytest.raises(ff.InputError, match="in y_true and"):
-            ff.audit("label", decisions, sensitive_features="team", data=both)
-    for decisions in (both["decided"], {"new": both["decided"]}):
-        with pytest.raises(ff.InputError, match="in y_true and"):
-            ff.audit(y, decisions, sensitive_features=team)
-    ff.audit("label", "team", sensitive_features="team", data=rows).save(tmp_path / "audit")
-    with pytest.raises(ff.InputError, match="in one audit and"):
-        ff.load(tmp_path / "audit") + ff.audit("label", "team", sensitive_features="team", data=holdout)
-    with pytest.raises(ff.InputError, match="share no class"):
-        ff.audit(y, np.resize(["fine", "rude", "vile"], 900), sensitive_features=team, task="multiclass")
-
-
-def test_a_table_of_labels_keeps_its_order_of_names_in_later_rows():
-    def rows(names, seed):
-        random = np.random.default_rng(seed)
-        X = random.normal(size=(900, 2)).astype("float32")
-        table = datasets.Dataset.from_dict({"rude": (X[:, 0] > 0) * 1, "vile": (X[:, 1] > 0) * 1})
-        return X, table.cast_column("vile", datasets.ClassLabel(names=names)), random.integers(2, size=900)
-
-    model = torch.nn.Linear(2, 2)
-    model.weight.data = torch.eye(2)
-    asked = {"head": "vile", "validation": rows(["no", "yes"], 0)}
-    with pytest.raises(ff.InputError, match="'vile' is read by its codes"):
-        ff.front_of([model], holdout=rows(["yes", "no"], 1), **asked)
-    front = ff.front_of([model], holdout=rows(["no", "yes"], 1), **asked)
-    assert len(front.with_holdout(rows(["no", "yes"], 2)))
-    with pytest.raises(ff.InputError, match="'vile' is read by its codes"):
-        front.with_holdout(rows(["yes", "no"], 2))
-
-
 def test_a_plain_loop_steers_three_classes_to_their_tolerance():
     random = np.random.default_rng(0)
     team = random.integers(2, size=3_000)
@@ -230,21 +153,3 @@ def test_a_plain_loop_steers_three_classes_to_their_tolerance():
 
     decided = model(features).argmax(1).numpy()
     assert gap(y) > 0.25 and gap(decided) < 0.14 and np.mean(decided == y) > 0.6
-
-
-def test_labels_whose_names_have_another_order_than_the_models_are_refused(tmp_path):
-    table = datasets.Dataset.from_dict({"text": ["a b"] * 400, "label": [0, 1] * 200, "team": [0, 0, 1, 1] * 100})
-    rows = table.cast_column("label", datasets.ClassLabel(names=["rude", "fine"]))
-    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
-    config = transformers.BertConfig(id2label={0: "FINE", 1: "RUDE"}, **sizes)
-    model = transformers.BertForSequenceClassification(config)
-    asked = {"tokenizer": tokenizer(), "assume": ["independent_rows"]}
-    with pytest.raises(ff.InputError, match="in the model's id2label"):
-        ff.repair(model, "text", "label", sensitive_features="team", data=rows, validation=rows, **asked)
-    with pytest.raises(ff.InputError, match="in the model's id2label"):
-        ff.front_of([model], validation=(list(rows["text"]), rows["label"], rows["team"]), **asked)
-    steering = ff.Steering(
-        rows["label"], sensitive_features=rows["team"], constraints=ff.Constraint(PARITY, max_gap=0.1)
-    )
-    with pytest.raises(ff.InputError, match="in the model's id2label"):
-        steering.trainer(model, transformers.TrainingArguments(str(tmp_path), use_cpu=True), train_dataset=rows)

@@ -107,7 +107,7 @@ def audit(
     labels = LabelOptions(
         task, pos_label, label_threshold, favorable, None, inclusive, stated, positive_decisions, labels_alone
     )
-    labels = replace(labels, class_names=_names_of_codes(y_true, y_pred, data))
+    labels = labels.of_codes(_names_of_codes(y_true, y_pred if positive_decisions is None else None, data))
     request = AuditRequest(
         constraints, labels, Grouping(bins, min_group_size, small_groups, unknown), confidence, favorable_rate
     )

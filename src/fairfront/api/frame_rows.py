@@ -11,7 +11,7 @@ import pandas as pd
 from fairfront import limits
 from fairfront.api.request import Request, seed_of
 from fairfront.auditing.predictions import LabelOptions
-from fairfront.core.class_labels import ONE_LABEL, agreed_names, class_names
+from fairfront.core.class_labels import agreed_names, class_names, filed
 from fairfront.core.columns import as_weights
 from fairfront.core.constraints import as_constraints
 from fairfront.core.target import Binary, Number
@@ -66,10 +66,7 @@ def with_rows_of(data: TableLike, request: Request) -> Request:
     }
     rows: dict[str, Rows] = {}
     reading, notes = request.reading, []
-    of_labels = {label: coded[label] for label in names.labels if coded.get(label)}
-    if of_labels and len(names.labels) == 1:
-        of_labels[ONE_LABEL] = of_labels[names.labels[0]]
-    reading = replace(reading, class_names=of_labels)
+    reading = replace(reading, class_names=filed({label: coded.get(label, []) for label in names.labels}))
     for role, roles in wanted.items():
         found, total, thinning = names.rows_of(frames[role], "data" if role == "training" else role, roles)
         rows |= found

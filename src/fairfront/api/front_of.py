@@ -98,7 +98,7 @@ def front_of(
         request = replace(request, reading=replace(request.reading, task=next(filter(None, stated_tasks), None)))
     problem, roles = read_problem(request, device)
     for model in by_name.values():
-        with_classes_of(model, roles)
+        roles = with_classes_of(model, roles)
     search = replace(given_models(by_name, problem, network), method=OWN_MODELS)
     settle(seen_by_any(search, problem, roles))
     return front_from(search, request, roles, problem.seed)

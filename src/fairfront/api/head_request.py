@@ -17,8 +17,7 @@ def for_head(
     request: Request, network: NetworkOptions, head: str | None, models: list[UserModel]
 ) -> tuple[Request, NetworkOptions]:
     """The request with that decision's labels in place of each table, and the options that pick its heads."""
-    given = {"training": request.training, "validation": request.validation, "holdout": request.holdout}
-    roles = {role: check_form(role, rows) for role, rows in given.items() if rows is not None}
+    roles = {role: check_form(role, rows) for role, rows in request.rows_by_role.items()}
     y = next((rows.y for rows in roles.values()), None)
     if not roles or (head is None and not _is_table(y)):  # `read_problem` asks for missing rows
         return request, network

@@ -10,7 +10,7 @@ import numpy as np
 
 from fairfront import distributed, openmp
 from fairfront.api.unseen import seen_holdout
-from fairfront.core.class_labels import ONE_LABEL, agreed_columns
+from fairfront.core.class_labels import ONE_LABEL, are_placeholders, check_model_order
 from fairfront.core.constraints import Constraint, as_constraints
 from fairfront.core.costs import Costs, Objective
 from fairfront.core.findings import Statement, about, settle
@@ -69,6 +69,12 @@ class Request:
     heads: HeadChoice | None = None
     """Where the user passed a table of labels."""
 
+    @property
+    def rows_by_role(self) -> dict[str, RowsLike]:
+        """Those that were given."""
+        each = {"training": self.training, "validation": self.validation, "holdout": self.holdout}
+        return {role: rows for role, rows in each.items() if rows is not None}
+
 
 @without_autocast()
 def find_front(request: Request, options: Options) -> Front:
@@ -117,8 +123,11 @@ def _check_same_columns(search: Search, roles: Roles) -> None:
 
 def with_classes_of(model: UserModel, roles: Roles) -> Roles:
     """Labels that are codes must stand for what the model's outputs do."""
-    of_model = {ONE_LABEL: names} if (names := softmax_names(model)) else {}
-    return replace(roles, class_names=agreed_columns({"the rows": roles.class_names, "the model's id2label": of_model}))
+    of_model = softmax_names(model)
+    if are_placeholders(of_model) or not roles.target.has_codes:
+        return roles
+    check_model_order(roles.class_names.get(ONE_LABEL, []), of_model)
+    return replace(roles, class_names={ONE_LABEL: of_model} | roles.class_names)
 
 
 def read_problem(request: Request, device: DeviceLike) -> tuple[Problem, Roles]:
@@ -132,6 +141,7 @@ def read_problem(request: Request, device: DeviceLike) -> tuple[Problem, Roles]:
     as_constraints(reading.constraints, Binary.default_criterion)  # a wrong name is refused before any row is read
 
     reading = replace(reading, task=reading.task or task_of(request.model))
+    reading = reading.of_labels(request.rows_by_role)
     holdout = request.holdout if request.certifies else NO_HOLDOUT
     roles = assign_roles(request.training, request.validation, holdout, reading, seed, own_model=request.fitted)
     roles = with_classes_of(request.model, roles)

@@ -3,12 +3,11 @@
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from numbers import Real
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+import pandas as pd
 
-from fairfront.core.class_labels import agreed_in_roles
 from fairfront.core.columns import as_table, to_numpy
 from fairfront.core.constraints import ConstraintsLike
 from fairfront.core.grouping import Bins, Grouping, Unknown
@@ -100,7 +99,7 @@ class Steering:
         given = {"training": Rows(None, y, sensitive_features, sample_weight)}
         if validation is not None:
             given["validation"] = Rows(None, validation[0], validation[1], *validation[2:])
-        agreed_in_roles({role: rows.y for role, rows in given.items()})
+        reading = reading.of_labels(given)
         labels = as_table(y, "y")
 
         self._aim: Aim | HeadsAim
@@ -251,8 +250,8 @@ def _check_aim(reference: object, method: str, trained: Sequence[object], scale:
 
 def _holds_several_codes(labels: TableLike) -> bool:
     """Whether the one column has whole numbers of more than two classes. Steering has no regression."""
-    values = labels.iloc[:, 0].dropna().unique()
-    return len(values) > 2 and all(isinstance(value, Real) and value % 1 == 0 for value in values)
+    values = pd.to_numeric(pd.Series(labels.iloc[:, 0].dropna().unique()), errors="coerce")
+    return len(values) > 2 and bool((values % 1 == 0).all())
 
 
 def _coded(

@@ -8,6 +8,7 @@ import pandas as pd
 
 from fairfront.auditing.predictions import LabelOptions
 from fairfront.core.attributes import SUM_SLACK
+from fairfront.core.class_labels import code_of
 from fairfront.core.columns import as_column, as_table, spelling, to_pandas
 from fairfront.core.target import Classes, Number
 from fairfront.core.types import ColumnLike, TableLike
@@ -51,7 +52,8 @@ def _are_classes(y_score: TableLike, labels: ColumnLike, options: LabelOptions) 
     if options.task == Number.task or (is_dict and any(np.ndim(column) > 1 for column in y_score.values())):
         return False
     known = [] if labels is None else as_column(labels, "y_true").dropna().unique()
-    names = list(y_score if is_dict else as_table(y_score, "y_score"))
+    columns = y_score if is_dict else as_table(y_score, "y_score")
+    names = [code_of(column, options.class_names) for column in columns]
     by_position = names == list(range(len(names)))
     by_class = len(known) <= len(names) and set(map(spelling, names)) == set(map(spelling, known))
     look_like_classes = len(names) > 1 and (by_position or by_class)
@@ -70,7 +72,7 @@ def _are_classes(y_score: TableLike, labels: ColumnLike, options: LabelOptions) 
     may_be_logits = (scores.min() < 0 or scores.max() > 1) and (len(names) == 2 or not len(known))
     if may_be_logits or (look_like_classes and not is_dict):
         raise InputError(
-            f"The columns of y_score, {listing(names)}, may be models, or one model's scores for each class. Pass "
-            'models by name, as in y_score={"a": first, "b": second}, or one score of the positive label.'
+            f"The columns of y_score, {listing(list(columns))}, may be models, or one model's scores for each class. "
+            'Pass models by name, as in y_score={"a": first, "b": second}, or one score of the positive label.'
         )
     return False

@@ -11,6 +11,7 @@ import pandas as pd
 from fairfront.auditing.measurement import Cut
 from fairfront.auditing.thresholds import MEDIAN, check_ties, cut_with_share_above, share_above, threshold_name
 from fairfront.core.attributes import SUM_SLACK, Attributes
+from fairfront.core.class_labels import as_codes, code_of
 from fairfront.core.columns import distinct, spelling
 from fairfront.core.findings import Statement, Statements
 from fairfront.core.groups import Groups
@@ -18,8 +19,10 @@ from fairfront.core.labels import (
     CLEAR_SEPARATION,
     CONTRARY_SEPARATION,
     PositiveLabel,
+    check_one_spelling,
     contrary_scores,
     encode_decisions,
+    meant_as_codes,
     positive_flags,
     read_target,
     separation_of,
@@ -28,7 +31,7 @@ from fairfront.core.summing import RowWeights
 from fairfront.core.survey import Batch, Summary
 from fairfront.core.target import Binary, Classes, Number, Target
 from fairfront.core.types import ColumnName, Label
-from fairfront.errors import InputError, check_between, listing
+from fairfront.errors import InputError, check_between
 
 
 class Chunk(NamedTuple):
@@ -73,6 +76,15 @@ class AuditedRows:
         """How many rows with weight each stands for."""
         return self.chunk.weights.rows
 
+    def in_codes(self, options: "LabelOptions") -> "AuditedRows":
+        """Beside a `ClassLabel`, the other columns may name its classes, as a served model does."""
+        names = options.class_names
+        truth, predicted = (None if own is None else as_codes(own, names) for own in (self.truth, self.predicted))
+        if options.positive_decisions is not None:
+            predicted = self.predicted
+        score_columns = [code_of(column, names) for column in self.score_columns]
+        return replace(self, truth=truth, predicted=predicted, score_columns=score_columns)
+
 
 @dataclass(frozen=True)
 class LabelOptions:
@@ -90,6 +102,13 @@ class LabelOptions:
     """There are no predictions, so the labels stand in for them."""
     class_names: tuple[str, ...] = ()
     """What the labels stand for, where they are a `ClassLabel`'s codes."""
+
+    def of_codes(self, names: Sequence[str]) -> "LabelOptions":
+        """For labels that are the codes of these names, if there are any."""
+        pos_label, task, favorable = meant_as_codes(
+            names, self.pos_label, self.label_threshold, self.task, self.favorable
+        )
+        return replace(self, class_names=tuple(names), pos_label=pos_label, task=task, favorable=favorable)
 
     @property
     def score_edges(self) -> list[float]:
@@ -375,23 +394,11 @@ def _cut(rows: AuditedRows, options: LabelOptions, column: int, scores: Summary,
     return Cut(float(threshold), bool(options.inclusive))
 
 
-def _check_one_spelling(labels: pd.Series, decisions: pd.Series) -> None:
-    """Codes on one side and names on the other would be read as separate classes, which no decision gets right."""
-    if labels.empty or decisions.empty:
-        return
-    ours, theirs = (pd.to_numeric(own.astype(object), errors="coerce").notna() for own in (labels, decisions))
-    if (ours.all() and not theirs.any()) or (theirs.all() and not ours.any()):
-        raise InputError(
-            f"The labels are {listing(labels.tolist())} and the decisions are {listing(decisions.tolist())}, so they "
-            "share no class. Write both as codes, or both as names."
-        )
-
-
 def _distinct_labels(truth: pd.Series | None, predicted: pd.Series | None, task: str | None) -> pd.Series:
     """Those that the target is read from. Where the true ones are one word or none, the decisions show the rest."""
     true_labels = pd.Series([] if truth is None else truth.unique())
     if task == Classes.task and predicted is not None:
-        _check_one_spelling(true_labels.dropna(), pd.Series(predicted.unique()).dropna())
+        check_one_spelling({"labels": true_labels, "decisions": predicted})
         return pd.Series([*true_labels, *predicted.unique()])
     if true_labels.nunique() > 1:
         return true_labels

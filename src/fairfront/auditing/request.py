@@ -15,6 +15,7 @@ from fairfront.auditing.predictions import AuditedRows, Chunk, LabelOptions, Pre
 from fairfront.auditing.sums import GroupSums
 from fairfront.core.attributes import Attributes, Memberships
 from fairfront.core.calibration import check_calibrated_in_parts
+from fairfront.core.class_labels import notes_on_codes
 from fairfront.core.columns import distinct, plain, spelling
 from fairfront.core.constraints import Constraint, ConstraintsLike, as_constraints, check_unknown_limits
 from fairfront.core.criteria import PARITY
@@ -63,7 +64,7 @@ class AuditRequest:
             raise InputError("Every sample_weight is zero, or every count is.")
         asked = as_constraints(self.constraints, PARITY)
         needs_decisions = any(DECISIONS in constraint.definition.kinds for constraint in asked)
-        predictions = read_predictions(rows, self.labels, needs_decisions)
+        predictions = read_predictions(rows.in_codes(self.labels), self.labels, needs_decisions)
         target = predictions.target
         constraints = as_constraints(self.constraints, _default_criterion(predictions, rows))
         for constraint in constraints:
@@ -111,6 +112,7 @@ class AuditRequest:
         return replace(
             measurement,
             notes=policy.notes
+            + notes_on_codes(self.labels.class_names)
             + predictions.notes
             + ([LABELS_ALONE] if self.labels.labels_alone else [])
             + _notes_on_weights(whole)

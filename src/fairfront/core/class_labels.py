@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import pandas as pd
 
@@ -13,6 +13,7 @@ from fairfront.optional import is_instance
 ONE_LABEL = "y"
 NamesByColumn: TypeAlias = dict[str, list[str]]
 """The names of each `ClassLabel` among some labels. A column that stands alone is under `ONE_LABEL` too."""
+T = TypeVar("T")
 
 
 def dataset_table(dataset: TableLike, groups: Collection[str]) -> TableLike:
@@ -52,41 +53,81 @@ def class_names(values: TableLike, column: TableLike = None) -> list[str]:
     return list(feature.names) if is_instance(feature, "datasets", "ClassLabel") else []
 
 
+def are_placeholders(names: Sequence[str]) -> bool:
+    """Whether the names only repeat their codes, as a model's do until someone sets them."""
+    return all(name in (f"LABEL_{code}", str(code)) for code, name in enumerate(names))
+
+
 def agreed_names(by_holder: Mapping[str, Sequence[str]], column: str = ONE_LABEL) -> list[str]:
-    """The first names that any holder has, such as "the holdout rows". One name with two codes is refused."""
-    for (holder, own), (other_holder, other) in combinations(by_holder.items(), 2):
-        codes = {name.casefold(): code for code, name in enumerate(own)}
-        is_same = list(own) == list(other)
-        if not is_same and any(codes.get(name.casefold(), code) != code for code, name in enumerate(other)):
+    """The names of the codes in sets of rows, such as "the holdout rows". One set may lack another's last classes."""
+    named = {holder: list(names) for holder, names in by_holder.items() if not are_placeholders(names)}
+    for (holder, own), (other_holder, other) in combinations(named.items(), 2):
+        if any(first.casefold() != second.casefold() for first, second in zip(own, other)):
             raise InputError(
-                f"The ClassLabel {column!r} is read by its codes, and its names are {list(own)} in {holder} and "
-                f"{list(other)} in {other_holder}. Give them one order, with Dataset.align_labels_with_mapping."
+                f"The ClassLabel {column!r} is read by its codes, and its names are {own} in {holder} and {other} in "
+                f"{other_holder}. For the same names in another order, use Dataset.align_labels_with_mapping. For "
+                "other names, recode the column so that each code means the same, and cast it to the same ClassLabel."
             )
-    return list(next(filter(None, by_holder.values()), []))
+    return max(named.values(), key=len, default=[])
+
+
+def check_model_order(of_rows: Sequence[str], of_model: Sequence[str]) -> None:
+    """A model may have words of its own for the classes, such as NEGATIVE for neg. One word has one code."""
+    if any(code_of(name, of_rows) not in (name, code) for code, name in enumerate(of_model)):
+        raise InputError(
+            f"The labels are read by their codes, which stand for {list(of_rows)}, and for {list(of_model)} in the "
+            "model's id2label. Give them one order, with Dataset.align_labels_with_mapping."
+        )
+
+
+def code_of(label: T, names: Sequence[str]) -> T | int:
+    """The code of a class that is given by its name, in any letter case. Anything else is left alone."""
+    if not isinstance(label, str):
+        return label
+    if label in names:
+        return names.index(label)
+    return next((code for code, name in enumerate(names) if name.casefold() == label.casefold()), label)
+
+
+def as_codes(labels: pd.Series, names: Sequence[str]) -> pd.Series:
+    """Labels that are written as `names`, as their codes."""
+    if not names or pd.api.types.is_numeric_dtype(labels):
+        return labels
+    codes = {label: code_of(label, names) for label in labels.dropna().unique()}
+    if any(isinstance(code, str) for code in codes.values()):
+        return labels
+    return labels.astype(object).map(codes).astype("Int64")
+
+
+def notes_on_codes(names: Sequence[str]) -> list[str]:
+    meanings = ", ".join(f"{code} is {name!r}" for code, name in enumerate(names))
+    return [f"The labels are codes: {meanings}."] if names else []
 
 
 def names_by_column(y: TableLike) -> NamesByColumn:
     """For one column of labels, or for a table of them: a dataset, or a dict or list of its columns."""
     if is_instance(y, "datasets", "Dataset"):
-        found = {name: class_names(y, name) for name in y.column_names}
-        if len(found) == 1:
-            found[ONE_LABEL] = found[y.column_names[0]]
-    elif isinstance(y, Mapping):
-        found = {str(name): class_names(own) for name, own in y.items()}
-    else:
-        columns = y if isinstance(y, list | tuple) and y and class_names(y[0]) else [y]
-        found = {own.column_name: class_names(own) for own in columns if class_names(own)}
-        found[ONE_LABEL] = class_names(y)
-    return {name: names for name, names in found.items() if names}
+        return filed({name: class_names(y, name) for name in y.column_names})
+    if isinstance(y, Mapping):
+        return filed({str(name): class_names(own) for name, own in y.items()})
+    columns = y if isinstance(y, list | tuple) and y and hasattr(y[0], "column_name") else [y]
+    return filed({getattr(own, "column_name", ONE_LABEL): class_names(own) for own in columns})
+
+
+def filed(of_labels: Mapping[str, list[str]]) -> NamesByColumn:
+    """From the names of every column of labels, which may be none."""
+    alone = {ONE_LABEL: next(iter(of_labels.values()))} if len(of_labels) == 1 else {}
+    return {column: names for column, names in {**of_labels, **alone}.items() if names}
 
 
 def agreed_columns(by_holder: Mapping[str, NamesByColumn]) -> NamesByColumn:
     """The `agreed_names` of each column."""
     columns = dict.fromkeys(column for own in by_holder.values() for column in own)
-    return {
+    agreed = {
         column: agreed_names({holder: own.get(column, []) for holder, own in by_holder.items()}, column)
         for column in columns
     }
+    return {column: names for column, names in agreed.items() if names}
 
 
 def agreed_in_roles(labels: Mapping[str, TableLike]) -> NamesByColumn:

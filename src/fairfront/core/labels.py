@@ -1,12 +1,14 @@
 """Reading a target from a column of labels, and matching decisions and scores to it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
+from itertools import permutations
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from fairfront import limits
+from fairfront.core.class_labels import code_of
 from fairfront.core.columns import distinct, sort_key, spelling
 from fairfront.core.findings import Check, Doubt, Finding, Statement, WayOut
 from fairfront.core.summing import RowWeights
@@ -52,6 +54,21 @@ def read_target(
     if pos_label in (None, 0, 1) and _are_two_shares(column):
         return _cut_numbers(pos_label, 0.5)
     return _two_labels(_values(column), pos_label)
+
+
+def meant_as_codes(
+    names: Sequence[str],
+    pos_label: PositiveLabel | None,
+    label_threshold: float | None,
+    task: str | None,
+    favorable: Label | None,
+) -> tuple[PositiveLabel | None, str | None, Label | None]:
+    """`pos_label`, `task` and `favorable` for labels that are the codes of `names`, which the user may write."""
+    if isinstance(pos_label, list | tuple | set):
+        pos_label = [code_of(label, names) for label in pos_label]
+    if len(names) > 2 and pos_label is None and label_threshold is None:
+        task = task or Classes.task
+    return code_of(pos_label, names), task, code_of(favorable, names)
 
 
 def _values(column: pd.Series) -> list[Label]:
@@ -123,6 +140,21 @@ def _classes(column: pd.Series, pos_label: Label | None, task: str | None) -> Cl
     remedy = "Merge some, or list positive ones in pos_label=."
     limits.check_limit(len(values) or count, limits.CLASSES, "classes", remedy)
     return Classes(values)
+
+
+def check_one_spelling(pair: Mapping[str, pd.Series]) -> None:
+    """Codes in one of two columns and names in the other would be read as separate classes."""
+    if all(map(pd.api.types.is_numeric_dtype, pair.values())):
+        return
+    (first, ours), (second, theirs) = ((name, pd.Series(own.unique()).dropna()) for name, own in pair.items())
+    if ours.empty or theirs.empty:
+        return
+    are_numbers = [pd.to_numeric(own.astype(object), errors="coerce").notna() for own in (ours, theirs)]
+    if any(one.all() and not other.any() for one, other in permutations(are_numbers)):
+        raise InputError(
+            f"The {first} are {listing(ours.tolist())} and the {second} are {listing(theirs.tolist())}, so they "
+            "share no class. Write both as codes, or both as names."
+        )
 
 
 def label_name(column: pd.Series | None) -> str | None:

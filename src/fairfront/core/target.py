@@ -118,6 +118,16 @@ class Target(ABC):
         """Only a binary target has one."""
         return None
 
+    @property
+    def has_words(self) -> bool:
+        """Whether the user's labels are text."""
+        return any(isinstance(label, str) for label in self.classes)
+
+    @property
+    def has_codes(self) -> bool:
+        """Whether the user's labels are the positions of a classifier's outputs."""
+        return self.has_decisions and set(self.classes) == set(range(len(self.classes)))
+
     def with_link(self, link: Link, power: float | None) -> "Target":
         """The target of a model with this link and this variance power. Only a number has that choice."""
         return self
@@ -274,6 +284,14 @@ class Binary(Categorical):
     @property
     def note(self) -> str:
         return f"The positive label is {self.describe()}."
+
+    @property
+    def has_words(self) -> bool:
+        return any(isinstance(label, str) for label in self.merged or self.classes)
+
+    @property
+    def has_codes(self) -> bool:
+        return super().has_codes and self.merged is None and self.label_threshold is None
 
     @cached_property
     def terms(self) -> np.ndarray:

@@ -9,19 +9,19 @@ import pandas as pd
 
 from fairfront import limits
 from fairfront.core.attributes import stacked
-from fairfront.core.class_labels import NamesByColumn, agreed_in_roles
+from fairfront.core.class_labels import ONE_LABEL, NamesByColumn, agreed_in_roles, as_codes, notes_on_codes
 from fairfront.core.columns import cluster_codes, plain
 from fairfront.core.constraints import ConstraintsLike, as_constraints
 from fairfront.core.costs import Costs
 from fairfront.core.findings import Finding, Statement, Statements, settle
 from fairfront.core.grouping import SMALL_GROUP_REMEDY, Grouping, shares_of_persons
 from fairfront.core.joint_groups import JointGroups
-from fairfront.core.labels import PositiveLabel, label_name, read_target
+from fairfront.core.labels import PositiveLabel, check_one_spelling, label_name, meant_as_codes, read_target
 from fairfront.core.policy import Comparison, read_policy, strata_only
 from fairfront.core.target import Target
 from fairfront.core.types import ColumnName, Json, Label
 from fairfront.data.checks.inspection import Answers, inspect_rows
-from fairfront.data.given import CheckedRows, Rows, RowsLike, check_offsets, check_one_population, checked
+from fairfront.data.given import CheckedRows, RowsLike, check_form, check_offsets, check_one_population, checked
 from fairfront.data.heavy_weights import Tail, lacking_weight, tails_of
 from fairfront.data.rows import CodedRows
 from fairfront.data.splitting import split
@@ -112,6 +112,15 @@ class Reading:
     class_names: NamesByColumn = field(default_factory=dict)
     """What the labels stand for, where they are a `ClassLabel`'s codes."""
 
+    def of_labels(self, rows: Mapping[str, RowsLike]) -> "Reading":
+        """With what each role's `ClassLabel` columns say."""
+        labels = {role: check_form(role, own).y for role, own in rows.items()}
+        names = agreed_in_roles(labels) or self.class_names
+        pos_label, task, favorable = meant_as_codes(
+            names.get(ONE_LABEL, []), self.pos_label, self.label_threshold, self.task, self.favorable
+        )
+        return replace(self, class_names=names, pos_label=pos_label, task=task, favorable=favorable)
+
 
 def assign_roles(
     training: RowsLike | None,
@@ -131,9 +140,6 @@ def assign_roles(
         given["validation"] = checked("validation", validation)
     if holdout is not None and holdout is not NO_HOLDOUT:
         given["holdout"] = checked("holdout", holdout)
-    parts = {"training": training, "validation": validation, "holdout": holdout}
-    names = agreed_in_roles({role: Rows(*own).y for role, own in parts.items() if isinstance(own, tuple | list)})
-    reading = replace(reading, class_names=names or reading.class_names)
     if certifies:
         check_one_population(given)
     return _roles(given, reading, seed, own_model, certifies, parts=training or ())
@@ -161,6 +167,7 @@ def _roles(
     _check_statements_apply(given, reading.stated)
 
     rows, comparisons, notes = coded_roles(given, reading, target)
+    notes += notes_on_codes(reading.class_names.get(ONE_LABEL, []))
     not_protected = strata_only([comparison.constraint for comparison in comparisons])
     rules = reading.grouping.rules(first.attributes)
     protected = {name: own for name, own in rules.items() if name not in not_protected}
@@ -298,11 +305,21 @@ def _notes_on_gaps(used: Sequence[CodedRows]) -> list[str]:
     return notes
 
 
+def _check_one_spelling(given: Mapping[str, CheckedRows]) -> None:
+    """Codes in one role and names in another would be read as separate classes."""
+    (first, own), *others = given.items()
+    for role, part in others:
+        check_one_spelling({f"{first} labels": own.y, f"{role} labels": part.y})
+
+
 def coded_roles(
     given: Mapping[str, CheckedRows], reading: Reading, target: Target | None
 ) -> tuple[dict[str, CodedRows], list[Comparison], list[str]]:
     """Each role's rows that have weight, the comparisons, and notes on the groups."""
+    names = reading.class_names.get(ONE_LABEL, [])
+    given = {role: replace(part, y=as_codes(part.y, names)) for role, part in given.items()}
     if target is None:
+        _check_one_spelling(given)
         labels = pd.concat([pd.Series(part.y.unique()) for part in given.values() if part.y.count()] or [pd.Series()])
         target = read_target(labels, reading.pos_label, reading.label_threshold, reading.task)
     constraints = as_constraints(reading.constraints, target.default_criterion)

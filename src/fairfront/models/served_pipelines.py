@@ -6,6 +6,7 @@ from dataclasses import replace
 from fairfront.core.types import UserModel
 from fairfront.errors import InputError, listing
 from fairfront.models.adapt import NetworkOptions, bare_transformer, is_served_pipeline
+from fairfront.models.head_names import output_names
 from fairfront.optional import is_hugging_face, is_instance
 
 _HARMLESS_SETTINGS = {"truncation", "padding", "max_length"}
@@ -19,7 +20,7 @@ def softmax_names(model: UserModel) -> list[str]:
         return []
     if module.config.problem_type not in (None, "single_label_classification"):
         return []
-    return [str(name) for _, name in sorted(module.config.id2label.items())]
+    return output_names(module)
 
 
 def unpacked(model: UserModel, options: NetworkOptions) -> tuple[UserModel, NetworkOptions]:

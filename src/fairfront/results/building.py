@@ -7,11 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fairfront.auditing.measurement import Measurement
-from fairfront.core.findings import about
+from fairfront.core.findings import Statement, about
+from fairfront.core.labels import CONTRARY_SEPARATION, contrary_scores, separation
 from fairfront.core.outcomes import VALUES
+from fairfront.core.target import Binary
 from fairfront.data.column_schema import UNUSED
 from fairfront.data.encoding import TableEncoder
 from fairfront.data.roles import Roles
+from fairfront.data.rows import CodedRows
 from fairfront.errors import InputError
 from fairfront.front.change import Change, changes
 from fairfront.front.record import Record, SearchRecord
@@ -88,6 +91,8 @@ def judged(
     """Measure each candidate on the holdout, and compare it with the one at the position `baseline`."""
     holdout = roles.holdout.coded_as(search.predictor.target)
     scores = search.scores_on(holdout)
+    if Statement.SCORES_OF_POSITIVE not in roles.stated:
+        _refuse_reversed_labels(holdout.coded_as(validated[baseline].predictor.target), scores[baseline])
     audits = [Audit.of(own.on_holdout(holdout, each, roles.comparisons)) for own, each in zip(validated, scores)]
     _check_measurable("holdout", audits[baseline])
     # Labels that follow one model's decisions are selective for every model, though only that one's sums show it.
@@ -111,6 +116,14 @@ def judged(
         roles,
     )
     return list(map(Judged, audits, changed))
+
+
+def _refuse_reversed_labels(holdout: CodedRows, scores: np.ndarray) -> None:
+    """Rows from another source may have the two codes the other way round."""
+    target = holdout.target
+    if isinstance(target, Binary) and separation(scores[:, 0], holdout.y) < -CONTRARY_SEPARATION:
+        remedy = "That is so in the holdout rows. Check that their labels mean what those of the other rows do."
+        raise contrary_scores(target.classes[1], target.classes[0], remedy)
 
 
 def _notes_on_left_out(candidates: Sequence[Candidate]) -> list[str]:

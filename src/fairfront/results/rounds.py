@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 import pandas as pd
 
 from fairfront.auditing.limit import Tolerance
-from fairfront.core.class_labels import agreed_columns, names_by_column
+from fairfront.core.class_labels import ONE_LABEL, agreed_columns, names_by_column
 from fairfront.core.columns import as_table
 from fairfront.core.findings import Statement, Statements, in_order, read_statements, settle
 from fairfront.core.grouping import Grouping
@@ -61,12 +61,13 @@ def on_new_holdout(
 
     measured = list(points)
     is_selective = False
+    judging = replace(roles, stated=roles.stated | (read_statements(record.stated) & {Statement.SCORES_OF_POSITIVE}))
     for places in _by_baseline(points):
         own = [points[place] for place in places]
         search = Search(own[0].predictor, [Candidate(point.predictor) for point in own], own[0].costs, {})
         validated = [Validated.as_saved(point.predictor, point.costs, point.validation) for point in own]
         baseline = next((place for place, point in enumerate(own) if point.is_baseline), 0)
-        results = judged(search, validated, baseline, own[baseline].original, roles)
+        results = judged(search, validated, baseline, own[baseline].original, judging)
         for place, (audit, change) in zip(places, results):
             chosen_under = _chosen_under(points[place], place, selection)
             measured[place] = replace(points[place], audit=audit, change=change, chosen_under=chosen_under)
@@ -86,6 +87,7 @@ def on_new_holdout(
         stated=all_stated,
         assumed=in_order(each for each in roles.assumed | may_return if each not in all_stated),
         grouping=record.grouping | grouping,
+        class_names=roles.class_names,
         rounds=[*record.rounds, finished],
         seen=[*record.seen, *marks_of({"holdout": roles.holdout}, points[0].predictor.schema)],
     )
@@ -113,12 +115,16 @@ def _read(points: Sequence[Point], record: Record, rows: RowsLike, grouping: Jso
     first = points[0]
     options = record.grouping | grouping
     new_rows = check_form("holdout", rows)
-    agreed_columns({"the front": record.class_names, "the new rows": names_by_column(new_rows.y)})
+    new_names = names_by_column(new_rows.y)
+    has_words = first.predictor.target.has_words
+    names = {} if has_words else agreed_columns({"the front": record.class_names, "the new rows": new_names})
     heads = first.search.settings.get("heads", [])
     labels = [] if not heads or new_rows.y is None else list(map(str, as_table(new_rows.y, "y").columns))
     if len(labels) > 1 or set(labels) & set(heads):  # one column under another name holds the decision's own labels
         new_rows = new_rows._replace(y=label_of_heads(new_rows.y, heads))
     as_passed = checked("holdout", new_rows)
+    if has_words and ONE_LABEL in new_names:
+        as_passed = replace(as_passed, y=as_passed.y.map(dict(enumerate(new_names[ONE_LABEL]))))
     as_passed = replace(as_passed, X=as_features(first.without_markers(as_passed.X)))
     given = _with_found_clusters(as_passed, options.pop("cluster_column", None), stated)
     if options.pop("weighted", False) and given.sample_weight is None:
@@ -144,7 +150,7 @@ def _read(points: Sequence[Point], record: Record, rows: RowsLike, grouping: Jso
     columns = {key: [name for name in names if name in present] for key, names in options.pop("columns", {}).items()}
     groups_as_before = Grouping(**options, named=named)
     reading = Reading(first.audit.policy, groups_as_before, favorable=first.audit.favorable, stated=stated)
-    reading = replace(reading, **columns)  # type: ignore[arg-type]
+    reading = replace(reading, class_names=names, **columns)  # type: ignore[arg-type]
     if given is not as_passed:
         assert given.cluster_ids is not None
         protected = set(given.attributes) - set(strata_only(first.audit.policy))

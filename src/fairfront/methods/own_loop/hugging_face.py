@@ -12,11 +12,12 @@ from safetensors.torch import load_file, save_file
 from transformers import Trainer, TrainerCallback
 from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR, get_last_checkpoint
 
-from fairfront.core.class_labels import agreed_names, class_names
+from fairfront.core.class_labels import agreed_names, check_model_order, class_names
 from fairfront.data.datasets import LABEL_KEYS, Batch, Item, UserDataset
 from fairfront.data.rows import sample_rows
 from fairfront.errors import InputError, listing
 from fairfront.methods.own_loop.steered import SteeredLabels, Steers
+from fairfront.models.head_names import output_names
 from fairfront.models.served_pipelines import softmax_names
 from fairfront.models.torch.hugging_face import MULTI_LABEL
 
@@ -88,10 +89,9 @@ class SteeredTrainer(Trainer):
         dataset: UserDataset = self.train_dataset
         if not hasattr(dataset, "__len__") or len(dataset) != len(self.steering):
             raise InputError(f"train_dataset must hold the steering's {len(self.steering):,} rows, in their order.")
-        in_model = {"the model's id2label": softmax_names(self.model)}
         for key in LABEL_KEYS:
             in_rows = {"train_dataset": class_names(dataset, key), "eval_dataset": class_names(self.eval_dataset, key)}
-            agreed_names(in_rows | in_model, key)
+            check_model_order(agreed_names(in_rows, key), softmax_names(self.model))
         if self.compute_loss_func is not None or self.label_smoother is not None:
             raise InputError("The steering's loss takes the place of compute_loss_func and of label smoothing.")
         if self.steering.validates and (self.args.eval_strategy == "no" or isinstance(self.eval_dataset, dict)):
@@ -151,7 +151,7 @@ def _check_labels(dataset: UserDataset, labels: np.ndarray | pd.DataFrame, argum
 
 
 def _check_heads(model: Any, names: list[str]) -> None:
-    own = [name for _, name in sorted(getattr(getattr(model, "config", None), "id2label", {}).items())]
+    own = output_names(model)
     if set(own) == set(names) and own != names:
         raise InputError(f"The model's heads are {listing(own, len(own))}. Put the columns of y in that order.")
 

@@ -6,6 +6,7 @@ from torch import nn
 from fairfront.core.target import Binary, Target
 from fairfront.core.types import UserModel
 from fairfront.errors import InputError, check_choice, listing
+from fairfront.models.head_names import output_names
 from fairfront.models.torch.calling import OutputIndex
 from fairfront.models.torch.devices import is_half
 from fairfront.optional import is_hugging_face
@@ -33,7 +34,7 @@ def sigmoid_heads(module: UserModel) -> tuple[str, ...]:
     """The names of the heads, in their order, if the configuration says that each is a sigmoid."""
     if not is_hugging_face(module) or module.config.problem_type != MULTI_LABEL:
         return ()
-    return tuple(str(module.config.id2label[place]) for place in range(module.config.num_labels))
+    return tuple(output_names(module))
 
 
 def checked_head(module: UserModel, output_index: OutputIndex, target: Target) -> OutputIndex:
@@ -51,7 +52,7 @@ def checked_head(module: UserModel, output_index: OutputIndex, target: Target) -
             return heads.index(output_index)
         return output_index
     if output_index is not None or (isinstance(target, Binary) and module.config.num_labels > 2):
-        names = listing(map(str, module.config.id2label.values()), most=20)
+        names = listing(output_names(module), most=20)
         raise InputError(
             f"The model's outputs are one softmax over {names}, so they can be neither picked nor merged. Pass y as "
             "one column of those classes, without head=, output_index= or a list in pos_label=. To flag some classes "

@@ -23,6 +23,7 @@ from fairfront.data.rows import Features
 from fairfront.data.text import Embedder
 from fairfront.errors import InputError, check_choice
 from fairfront.models.base import LARGE_MODEL, Differentiable, Jacobian, Reader, TrainingLoss, loss_derivatives
+from fairfront.models.head_names import output_names
 from fairfront.models.torch.autodiff import is_linear, jacobian_of, last_layer
 from fairfront.models.torch.calling import PROBABILITY_CLIP, Calling
 from fairfront.models.torch.devices import batches, is_half, on_host
@@ -93,11 +94,8 @@ class Network(Module, Differentiable):
     @property
     def label_names(self) -> list[str]:
         """The names in a Hugging Face model's configuration."""
-        config = getattr(self.module, "config", None)
-        names = getattr(config, "id2label", None) or {}
-        if self.width == 1 or len(names) != self.width:
-            return []
-        return [str(names[place]) for place in sorted(names)]
+        names = output_names(self.module)
+        return names if 1 < len(names) == self.width else []
 
     @property
     def is_pretrained(self) -> bool:

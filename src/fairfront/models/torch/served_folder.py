@@ -16,6 +16,7 @@ from fairfront.data.text import Tokens, texts_of
 from fairfront.errors import InputError
 from fairfront.models.checks import disagreement
 from fairfront.models.decision_rule import decision_record
+from fairfront.models.head_names import output_names
 from fairfront.models.predictor import Predictor
 from fairfront.models.torch.devices import has_half_precision
 from fairfront.models.torch.hugging_face import has_eager_attention, rounded_buffers
@@ -64,7 +65,7 @@ def _servable(predictor: Predictor, module: UserModel) -> UserModel:
 
 def _served_decision(predictor: Predictor, module: UserModel) -> Json:
     assert isinstance(predictor.reader, Tokens)
-    labels = [module.config.id2label[place] for place in range(module.config.num_labels)]
+    labels = output_names(module)
     scored = [labels[place] for place in predictor.base.scored_heads] or labels[-predictor.target.outputs :]
     serving = {"scored_labels": scored, "max_length": predictor.reader.max_length, "call_with": {"truncation": True}}
     return decision_record(predictor) | serving
