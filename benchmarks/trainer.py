@@ -16,7 +16,7 @@ import transformers
 import fairfront as ff
 from benchmarks import datasets
 from benchmarks.datasets import Part
-from benchmarks.measures import show
+from benchmarks.measures import show, stopwatch
 from fairfront.data.text import DEFAULT_ENCODER
 
 PARITY, FALSE_ALARMS = "demographic_parity", "false_positive_rate_parity"
@@ -59,7 +59,17 @@ def fine_tuned(encoder, parts, constraint, seed, steered, epochs, bf16):
         )
         trainer.remove_callback(transformers.PrinterCallback)
         trainer.train()
-        decided = trainer.predict(items(tokenizer, test)).predictions.argmax(axis=1)
+        found = {"trained": figures(trainer, items(tokenizer, test), test)}
+        if steered:
+            with stopwatch() as landing:
+                excess = trainer.land()
+            found["landed"] = figures(trainer, items(tokenizer, test), test)
+            found["landed"] |= {"validation excess": excess, "seconds": landing.seconds}
+    return pd.DataFrame(found).T
+
+
+def figures(trainer, dataset, test):
+    decided = trainer.predict(dataset).predictions.argmax(axis=1)
 
     def gap(counted):
         return np.ptp([decided[counted & (test.s == group)].mean() for group in np.unique(test.s)])
@@ -116,6 +126,6 @@ if __name__ == "__main__":
             parts = datasets.split(posts_about_race(given.data), seed, given.develop)
             constraint = ff.Constraint(criterion, max_gap=TOLERANCES[criterion])
             found = fine_tuned(given.encoder, parts, constraint, seed, not given.plain, given.epochs, not given.float32)
-            show(f"Test figures for {criterion}, seed {seed}", pd.Series(found).to_frame().T)
+            show(f"Test figures for {criterion}, seed {seed}", found)
     if "steps" in given.parts:
         show("A step", pd.Series(overhead(transformers.AutoConfig.from_pretrained(given.encoder), rounds=5)).to_frame())

@@ -181,3 +181,33 @@ def test_a_validation_row_that_lacks_one_label_lacks_that_of_any_head():
 def test_misuse_is_named(call, message):
     with pytest.raises(ff.InputError, match=message):
         call()
+
+
+def landed(steering, model, validation):
+    X = torch.tensor(TRAINING.X, dtype=torch.float32)
+    return steering.land(model.parameters(), lambda rows: model(X[rows]), lambda: logits(model, validation))
+
+
+@pytest.mark.parametrize("criterion", [PARITY, ODDS])
+@pytest.mark.parametrize("trained_to", [0.03, 0.17])
+def test_a_landing_puts_the_gap_at_the_tolerance_from_either_side(criterion, trained_to):
+    validation = numbers(20_000, 3)
+    steering = steering_to(0.1, criterion, validation=validation[1:3])
+    run(steering, epochs=2)
+    model = run(steering_to(trained_to, criterion))
+    assert abs(gap(logits(model, NEW)[:, 0] > 0, NEW, criterion) - 0.1) > 0.04
+
+    excess = landed(steering, model, validation)
+    assert gap(logits(model, validation)[:, 0] > 0, validation, criterion) == pytest.approx(0.1 + excess)
+    decided = logits(model, NEW)[:, 0] > 0
+    assert gap(decided, NEW, criterion) == pytest.approx(0.1, abs=0.02)
+    if criterion == PARITY:
+        assert np.mean(decided == NEW.y) > best_accuracy(gap(decided, NEW)) - 0.015
+
+
+def test_a_landing_leaves_a_model_whose_tolerance_does_not_bind():
+    steering = steering_to(0.9, validation=NEW[1:3])
+    model = run(steering, epochs=1)
+    before = logits(model, NEW)
+    assert landed(steering, model, NEW) < 0
+    np.testing.assert_array_equal(logits(model, NEW), before)

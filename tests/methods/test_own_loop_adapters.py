@@ -49,6 +49,15 @@ def test_the_trainer_ends_at_the_tolerance(lora, tmp_path):
     assert gap(decided, new) == pytest.approx(0.3, abs=0.05)
     assert np.mean(decided == new.y) > 0.8
 
+    frozen = {name: own.clone() for name, own in trainer.model.named_parameters() if not own.requires_grad}
+    before = gap(trainer.predict(tokenized(validation)).predictions.argmax(axis=1), validation) - 0.3
+    excess = trainer.land()
+    decided = trainer.predict(tokenized(validation)).predictions.argmax(axis=1)
+    assert gap(decided, validation) == pytest.approx(0.3 + excess)
+    assert abs(excess) <= abs(before) + 1e-9
+    assert abs(excess) < 0.02 or not lora  # the fully trained toy has its scores in a few heaps, which no line parts
+    assert all(torch.equal(own, trainer.model.get_parameter(name)) for name, own in frozen.items())
+
 
 def test_the_trainer_resumes_and_its_checkpoints_are_certified(tmp_path):
     training, validation, holdout = many_posts([0, 1]), many_posts([2]), many_posts([3, 4])

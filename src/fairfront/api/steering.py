@@ -1,7 +1,7 @@
 """`Steering`."""
 
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
@@ -164,18 +164,59 @@ class Steering:
         Args:
             logits: The model's logits of all those rows, in their order.
         """
+        self._aim.validate(self._validation_scores(logits))
+
+    def land(
+        self,
+        parameters: "Iterable[torch.Tensor]",
+        training_logits: "Callable[[np.ndarray], torch.Tensor]",
+        validation_logits: "Callable[[], torch.Tensor | np.ndarray]",
+        batch_size: int = 32,
+    ) -> float:
+        """After the last step, move the parameters a little, so that the validation gap is at its tolerance.
+
+        Put the model in evaluation mode first. It is for tolerances on one column of labels.
+
+        Args:
+            parameters: The model's. Those that are frozen stay as they are.
+            training_logits: Gives the logits of the training rows at these positions, with their gradient.
+            validation_logits: Gives the logits of all the validation rows, in their order.
+            batch_size: How many positions `training_logits` is given at once.
+
+        Returns:
+            How far the worst gap on the validation rows then lies past its tolerance. It is negative within it.
+        """
+        import torch
+
+        from fairfront.methods.own_loop.landing import land
+        from fairfront.methods.own_loop.tolerances import ToleranceAim
+
+        if not isinstance(self._aim, ToleranceAim):
+            raise InputError("land is for tolerances on one column of labels. Use repair on the trained model instead.")
+        trained = [own for own in parameters if own.requires_grad]
+        if not trained:
+            raise InputError("None of these parameters requires a gradient, so none can move.")
+        check_between("batch_size", batch_size, 0, np.inf)
+
+        @torch.no_grad()
+        def validation_scores() -> np.ndarray:
+            return self._validation_scores(validation_logits())
+
+        return land(self._aim, trained, lambda rows: self._scores(training_logits(rows)), validation_scores, batch_size)
+
+    def _validation_scores(self, logits: UserModel) -> np.ndarray:
         import torch
 
         from fairfront.models.torch.devices import on_host
 
         if self._validation_rows is None:
-            raise InputError("To validate, give Steering those rows' labels and groups, as validation=(y, groups).")
+            raise InputError("Give Steering the validation rows' labels and groups, as validation=(y, groups).")
         scores = on_host(self._scores(torch.as_tensor(getattr(logits, "logits", logits))))
         if len(scores) != self._validation_rows or not np.isfinite(scores).all():
             raise InputError(
-                f"validate needs finite logits of all {self._validation_rows:,} rows, and got {len(scores):,}."
+                f"All {self._validation_rows:,} validation rows need finite logits, and {len(scores):,} were given."
             )
-        self._aim.validate(scores)
+        return scores
 
     @property
     def validates(self) -> bool:
@@ -223,7 +264,7 @@ class Steering:
         return callback_for(self)
 
     def trainer(self, *arguments: UserModel, **options: UserModel) -> UserModel:
-        """A `transformers.Trainer` that is steered.
+        """A `transformers.Trainer` that is steered. Its `land()` takes no arguments.
 
         Args:
             arguments, options: Those of `transformers.Trainer`. Its `train_dataset` must be the rows of `y` in their

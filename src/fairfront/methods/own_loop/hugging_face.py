@@ -104,9 +104,30 @@ class SteeredTrainer(Trainer):
     def compute_loss(self, model: Any, inputs: Any, return_outputs: bool = False, **options: Any) -> Any:
         if ROW not in inputs:
             return super().compute_loss(model, inputs, return_outputs, **options)
-        outputs = model(**{key: value for key, value in inputs.items() if key not in (ROW, *self.label_names)})
+        outputs = self._outputs(model, inputs)
         loss = self.steering(_logits_of(outputs), inputs[ROW])
         return (loss, outputs) if return_outputs else loss
+
+    def _outputs(self, model: Any, inputs: Batch) -> Any:
+        return model(**{key: value for key, value in inputs.items() if key not in (ROW, *self.label_names)})
+
+    def land(self) -> float:
+        """As `Steering.land`, after `train`. It moves `model`, and no checkpoint, so call `save_model` afterwards."""
+        if self.is_fsdp_enabled or self.is_deepspeed_enabled:
+            raise InputError("land needs the whole model in each process. Use repair on the saved model instead.")
+        collate = self._get_collator_with_removed_columns(self.data_collator)
+
+        def training_logits(rows: np.ndarray) -> torch.Tensor:
+            inputs = self._prepare_inputs(collate([self.train_dataset[int(row)] for row in rows]))
+            return _logits_of(self._outputs(self.model, inputs))
+
+        def validation_logits() -> np.ndarray:
+            loader = self.get_eval_dataloader()
+            return _logits_of(self.evaluation_loop(loader, "Landing", prediction_loss_only=False).predictions)
+
+        self.model.eval()
+        batch_size = self.args.per_device_train_batch_size
+        return self.steering.land(self.model.parameters(), training_logits, validation_logits, batch_size)
 
     def evaluation_loop(
         self, dataloader: Any, description: str, prediction_loss_only: Any = None, *others: Any, **options: Any

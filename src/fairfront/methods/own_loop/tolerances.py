@@ -63,8 +63,25 @@ class ToleranceAim(Aim):
 
     def _excesses(self) -> np.ndarray:
         """How far each limit is estimated to be past its tolerance on new rows."""
+        return self._excesses_at(self.state["shifts"])
+
+    def validation_excesses(self, scores: np.ndarray) -> np.ndarray:
+        """How far each limit is past its tolerance on the validation rows. A cell that they lack keeps its rate."""
+        return self._excesses_at(rate_shifts(self._sums()[: len(self._cells)], self._validation_sums(scores)))
+
+    def validation_accuracy(self, scores: np.ndarray) -> float:
+        assert self.validation is not None
+        is_right = self._decision.decide(scores) == self.validation.y
+        return float(np.average(is_right, weights=self.validation.weights))
+
+    def _validation_sums(self, scores: np.ndarray) -> np.ndarray:
+        assert self.validation is not None
+        cells = cells_on(self._cells, self.validation)
+        return cells.sums(self._decision.outcomes(scores).astype(float))[: len(cells)]
+
+    def _excesses_at(self, shifts: np.ndarray) -> np.ndarray:
         cells = self._cells
-        rates = quotient(self._sums())[0][: len(cells)] + self.state["shifts"]
+        rates = quotient(self._sums())[0][: len(cells)] + shifts
         widths = np.array([band.width(rates[cells.stratum == place]) for place, band in enumerate(cells.bands)])
         allowed = np.where(cells.level_signs == 0, widths[cells.stratum], -cells.level_signs * cells.levels)
         return np.asarray(self._limits @ rates - allowed[self._own_cell])
@@ -86,13 +103,18 @@ class ToleranceAim(Aim):
         shares = self._label_shares(batch.rows[batch.own], multipliers)
         return (class_losses(scores) * as_tensor(shares, scores)).sum(dim=1).mean()
 
+    def gap_slopes(self, rows: np.ndarray, of_limits: np.ndarray) -> np.ndarray:
+        """Shape (rows, outputs): the derivative of this combination of the limits in each row's decision."""
+        cells = self._cells
+        of_rates = np.pad(of_limits @ self._limits, (0, len(cells.bands)))
+        return cells.by_row(cells.key_slopes(self._sums(), of_rates), rows)
+
     def _label_shares(self, rows: np.ndarray, multipliers: np.ndarray) -> np.ndarray:
         """Shape (rows, classes): how much each class counts as the row's label."""
         cells, sums, training = self._cells, self._sums(), self.training
         # A multiplier counts in the harmonic size of its cells, which makes it the difference between their prices.
         weights = np.maximum(sums[: len(cells), 1], self._mean_weight)
-        by_rates = multipliers / (np.abs(self._limits) @ (1 / weights)) @ self._limits
-        prices = cells.by_row(cells.key_slopes(sums, np.pad(by_rates, (0, len(cells.bands)))), rows)
+        prices = self.gap_slopes(rows, multipliers / (np.abs(self._limits) @ (1 / weights)))
         if prices.shape[1] == 1:
             prices = np.pad(prices, [(0, 0), (1, 0)])
         shares = prices.max(axis=1, keepdims=True) - prices
@@ -106,7 +128,7 @@ class ToleranceAim(Aim):
         if state["seen"] < len(self.training):  # the table's unseen rows would flatter the loss as memorising does
             state["interval"] = np.array([state["seen"], 0])
             return
-        sums = cells.sums(self._decision.outcomes(scores).astype(float))[: len(cells)]
+        sums = self._validation_sums(scores)
         shifts = rate_shifts(self._sums()[: len(cells)], sums)
         own_loss = np.average(_row_losses(self.training, state["table"]), weights=self.training.weights)
         new_losses = _row_losses(self.validation, scores) * self.validation.weights / self.validation.weights.mean()
