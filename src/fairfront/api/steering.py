@@ -214,7 +214,7 @@ class Steering:
         scores = on_host(self._scores(torch.as_tensor(getattr(logits, "logits", logits))))
         if len(scores) != self._validation_rows or not np.isfinite(scores).all():
             raise InputError(
-                f"All {self._validation_rows:,} validation rows need finite logits, and {len(scores):,} were given."
+                f"Pass finite logits of all {self._validation_rows:,} validation rows. These are {len(scores):,}."
             )
         return scores
 
