@@ -13,6 +13,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 
 import fairfront as ff
 from fairfront.presentation import explanation
+from fairfront.presentation.audit_sentences import finding
 from fairfront.presentation.formats import beside, decimal
 from fairfront.presentation.losers import BeforeAndAfter
 from fairfront.presentation.names import NO_NAMES
@@ -148,3 +149,12 @@ def test_labels_that_are_only_late_are_not_said_to_follow_the_decision(within_pe
     audit = ff.audit(y, decided * 1, sensitive_features=SEX, by=period, constraints=constraint)
     assert ("Labels are rarer" in words_of(audit.page())) == within_periods
     assert ("Some periods have no labels yet" in audit.finding()) != within_periods
+
+
+def test_a_period_without_labels_is_named_once():
+    y, group = np.random.default_rng(0).integers(2, size=(2, 3_000))
+    month = np.repeat(["2026-01", "2026-02", "2026-03"], 1_000)
+    policy = [ff.Constraint("equalized_odds", max_gap=0.15), ff.Constraint("demographic_parity", max_gap=0.01)]
+    audit = ff.audit(np.where(month == "2026-03", np.nan, y), y, sensitive_features=group, by=month, constraints=policy)
+    said = finding(audit)
+    assert said.count("2026-03") == said.count("no labels there yet") == 1

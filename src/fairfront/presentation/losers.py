@@ -303,4 +303,4 @@ def _wider_criteria(pair: BeforeAndAfter) -> list[str]:
                 name = f"{constraint.words} by {attribute}"
                 widenings[name], figures[name] = widening, f"from {style(then)} to {style(now.value)}"
     each = {name: figures[name] for name in sorted(widenings, key=widenings.__getitem__, reverse=True)}
-    return [f"Gaps that no tolerance limits widen: {_naming_all(each)}."] if each else []
+    return [f"These gaps widen, and have no tolerance of their own: {_naming_all(each)}."] if each else []

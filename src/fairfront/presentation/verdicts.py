@@ -356,8 +356,9 @@ def _unmet_periods(audit: Measurement, names: Names) -> list[str]:
                 doubtful.append(name)
 
     do_not = "do not" if audit.trusting else "are not shown to"
+    labelled = [name for name in doubtful if name not in unlabelled]
     endings = [
-        (doubtful, ""),
+        (labelled, ""),
         (absent, 'There are no rows there. If no decisions were made then, pass assume=["idle_periods"] (--assume).'),
         (empty, "No row there has any weight. Leave those rows out, or give them weight."),
         (unlabelled, _NO_LABELS_YET),
@@ -366,8 +367,11 @@ def _unmet_periods(audit: Measurement, names: Names) -> list[str]:
     sentences += [
         f"The tolerances {do_not} hold in {_periods(periods)}. {end}".strip() for periods, end in endings if periods
     ]
-    deciding = breached if audit.verdict == "breached" else doubtful
+    deciding = breached if audit.verdict == "breached" else labelled or doubtful
     if deciding and _whole_shows_no_breach(audit):  # the table of periods has the figures of the others
         name = max(deciding, key=lambda name: worst_excess(audit.periods[name].limits()))
-        sentences.append(f"In {_periods([name])}: {' '.join(dict.fromkeys(_unmet_limits(audit.periods[name], names)))}")
+        reasons = dict.fromkeys(_unmet_limits(audit.periods[name], names))
+        if name in unlabelled:
+            reasons.pop(_NO_LABELS_YET, None)
+        sentences.append(f"In {_periods([name])}: {' '.join(reasons)}")
     return sentences
