@@ -196,3 +196,20 @@ def test_labels_whose_names_have_another_order_than_the_models_are_refused(tmp_p
     )
     with pytest.raises(ff.InputError, match="in the model's id2label"):
         steering.trainer(model, transformers.TrainingArguments(str(tmp_path), use_cpu=True), train_dataset=rows)
+
+
+@pytest.mark.parametrize("form", ["torch", "numpy", "list of tensors", "series of tensors"])
+def test_cells_that_are_tensors_are_read_by_their_values(form):
+    scores, y, team = drawn(0)
+    columns = {"y_true": y, "y_score": 1 / (1 + np.exp(-scores[:, 1])), "sensitive_features": team}
+    columns |= {"sample_weight": y + 1, "clusters": np.arange(len(y)) // 2, "by": np.arange(len(y)) // 500}
+    if form.endswith("tensors"):
+        container = list if form.startswith("list") else pd.Series
+        given = {name: container(list(torch.tensor(own))) for name, own in columns.items()}
+    else:
+        table = datasets.Dataset.from_dict(columns).cast_column("y_true", datasets.ClassLabel(names=TWO))
+        table = table.cast_column("sensitive_features", datasets.ClassLabel(names=["a", "b"])).with_format(form)
+        given = {name: table[name] for name in columns}
+    np.testing.assert_allclose(ff.audit(**given).by_group, ff.audit(**columns).by_group, rtol=1e-5)
+    limit = ff.Constraint(PARITY, max_gap=0.1)
+    assert len(ff.Steering(given["y_true"], sensitive_features=given["sensitive_features"], constraints=limit)) == 1_500

@@ -211,3 +211,12 @@ def test_a_landing_leaves_a_model_whose_tolerance_does_not_bind():
     before = logits(model, NEW)
     assert landed(steering, model, NEW) < 0
     np.testing.assert_array_equal(logits(model, NEW), before)
+
+
+def test_a_landing_does_not_ruin_a_model_that_is_far_from_its_tolerance():
+    steering = steering_to(0.0, validation=NEW[1:3])
+    model = run(steering_to(0.9), epochs=2)
+    before = np.mean((logits(model, NEW)[:, 0] > 0) == NEW.y)
+    with pytest.warns(UserWarning, match="still .* past its tolerance"):
+        landed(steering, model, NEW)
+    assert np.mean((logits(model, NEW)[:, 0] > 0) == NEW.y) > before - 0.1 * (before - 0.5)

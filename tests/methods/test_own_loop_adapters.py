@@ -162,3 +162,25 @@ def test_a_plain_loop_steers_three_classes_to_their_tolerance():
 
     decided = model(features).argmax(1).numpy()
     assert gap(y) > 0.25 and gap(decided) < 0.14 and np.mean(decided == y) > 0.6
+
+
+@pytest.mark.parametrize("heads", [1, 2])
+def test_sigmoids_are_evaluated_on_whole_numbers_and_stay_a_classifier(heads, tmp_path):
+    part = posts(0)
+    table = pd.DataFrame({"rude": part.y, "kind": 1 - part.y}).iloc[:, :heads]
+    labels = table.to_numpy().squeeze()
+    rows = datasets.Dataset.from_dict({"labels": labels, **tokenizer()(list(part.X))})
+    config = transformers.BertConfig(vocab_size=len(VOCABULARY), num_labels=heads, **SIZES)
+    limit = ff.Constraint(PARITY, max_gap=0.3)
+    trainer = ff.Steering(table, sensitive_features=part[2], constraints=limit, validation=(table, part[2])).trainer(
+        transformers.BertForSequenceClassification(config),
+        transformers.TrainingArguments(str(tmp_path), use_cpu=True, eval_strategy="epoch", num_train_epochs=1),
+        train_dataset=rows,
+        eval_dataset=rows,
+        processing_class=tokenizer(),
+    )
+    trainer.train()
+    scores = trainer.predict(rows).predictions.reshape(labels.shape)
+    log_loss = np.mean(np.logaddexp(0, scores) - labels * scores)
+    assert trainer.evaluate()["eval_loss"] == pytest.approx(log_loss, abs=0.005)
+    assert config.problem_type != "regression"

@@ -1,5 +1,6 @@
 """`Steering`."""
 
+import warnings
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
     from fairfront.methods.own_loop.aim import Aim
 
 _IDENTITY = "rows and aim"
+_NOTABLE_EXCESS = 0.01
+"""A smaller miss is within the noise of most validation rows."""
 
 
 class Steering:
@@ -45,7 +48,8 @@ class Steering:
         sensitive_features: Their groups, in any form that `audit` takes. A row with no group counts for accuracy.
         constraints: Criteria on decisions. Without `reference`, each needs a tolerance, such as `max_gap`.
         reference: A ray of (fairness loss, accuracy loss) to aim at instead, as in `train`.
-        validation: `(y, sensitive_features)` of other rows, whose logits you pass to `validate`.
+        validation: `(y, sensitive_features)` of other rows, whose logits you pass to `validate`. Their weights may
+            come third.
         heads: For a table of labels: the names of those that the constraints hold for, or `"any"` for the decision
             that some head fires. By default, each of them.
         method: For a ray: `"cpt+"`, or `"cpt"` as published, which needs `parameters`.
@@ -202,7 +206,16 @@ class Steering:
         def validation_scores() -> np.ndarray:
             return self._validation_scores(validation_logits())
 
-        return land(self._aim, trained, lambda rows: self._scores(training_logits(rows)), validation_scores, batch_size)
+        excess = land(
+            self._aim, trained, lambda rows: self._scores(training_logits(rows)), validation_scores, batch_size
+        )
+        if excess > _NOTABLE_EXCESS:
+            warnings.warn(
+                f"The validation gap is still {excess:.3f} past its tolerance, which no small move closes at a fair "
+                "cost in accuracy. Train for longer, or use repair on this model.",
+                stacklevel=2,
+            )
+        return excess
 
     def _validation_scores(self, logits: UserModel) -> np.ndarray:
         import torch

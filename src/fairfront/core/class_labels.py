@@ -39,8 +39,10 @@ def without_codes(values: TableLike, are_groups: bool) -> TableLike:
     names = class_names(values)
     if not names:
         return values
-    codes = pd.Series(list(values), name=values.column_name)
-    return codes.map(dict(enumerate(names))) if are_groups else codes.where(codes >= 0)
+    codes = pd.Series([None if code is None else float(code) for code in values], name=values.column_name)
+    if are_groups:
+        return codes.map(dict(enumerate(names)))
+    return codes.astype(int) if (codes >= 0).all() else codes.where(codes >= 0)
 
 
 def class_names(values: TableLike, column: TableLike = None) -> list[str]:

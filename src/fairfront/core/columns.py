@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
 from numbers import Real
 
@@ -40,7 +40,18 @@ def to_numpy(values: TableLike) -> TableLike:
         return values.numpy(force=True)
     if isinstance(values, dict) and not sparse.issparse(values):  # a DOK matrix is a dict too
         return {name: to_numpy(to_pandas(column)) for name, column in values.items()}
+    if _holds_scalar_tensors(values):
+        cells = [np.asarray(to_numpy(cell))[()] for cell in values]
+        return pd.Series(cells, values.index, name=values.name) if isinstance(values, pd.Series) else cells
     return without_mask(values)
+
+
+def _holds_scalar_tensors(values: TableLike) -> bool:
+    """As `list(tensor)` does, or a column of a dataset in torch's format. Equal tensors have different hashes."""
+    if not (isinstance(values, Sequence) or (isinstance(values, pd.Series | np.ndarray) and values.ndim == 1)):
+        return False
+    first = next((cell for cell in values if cell is not None), None)
+    return getattr(first, "ndim", None) == 0 and not isinstance(first, np.generic) and first is not np.ma.masked
 
 
 def without_mask(values: TableLike) -> TableLike:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 from safetensors.torch import load_file, save_file
+from torch.nn.functional import binary_cross_entropy_with_logits
 from transformers import Trainer, TrainerCallback
 from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR, get_last_checkpoint
 
@@ -80,6 +81,7 @@ class SteeredTrainer(Trainer):
         if isinstance(labels.training, pd.DataFrame):
             _check_heads(self.model, list(labels.training))
             _state_sigmoid_heads(self.model)
+        self._has_sigmoids = _has_sigmoids(self.model)
         self.train_dataset = _Numbered(self.train_dataset)
         self.data_collator = _KeepingRows(self.data_collator)
         self.model_accepts_loss_kwargs = False  # the loss is a mean, which the Trainer must scale under accumulation
@@ -102,11 +104,22 @@ class SteeredTrainer(Trainer):
         self._signature_columns = list({*(self._signature_columns or []), ROW})
 
     def compute_loss(self, model: Any, inputs: Any, return_outputs: bool = False, **options: Any) -> Any:
+        if ROW not in inputs and self._has_sigmoids and "labels" in inputs:
+            return self._sigmoid_loss(model, inputs, return_outputs)
         if ROW not in inputs:
             return super().compute_loss(model, inputs, return_outputs, **options)
         outputs = self._outputs(model, inputs)
         loss = self.steering(_logits_of(outputs), inputs[ROW])
         return (loss, outputs) if return_outputs else loss
+
+    def _sigmoid_loss(self, model: Any, inputs: Batch, return_outputs: bool) -> Any:
+        """For evaluation. The model's own loss takes no whole numbers, and records a single logit as a regression."""
+        outputs = self._outputs(model, inputs)
+        logits = _logits_of(outputs).float()
+        loss = binary_cross_entropy_with_logits(logits, inputs["labels"].reshape(logits.shape).float())
+        if not return_outputs:
+            return loss
+        return loss, outputs if isinstance(outputs, Mapping) else (loss, *outputs)
 
     def _outputs(self, model: Any, inputs: Batch) -> Any:
         return model(**{key: value for key, value in inputs.items() if key not in (ROW, *self.label_names)})
@@ -188,6 +201,16 @@ def _state_sigmoid_heads(model: Any) -> None:
             f"{MULTI_LABEL!r}, or pass one column of classes."
         )
     config.problem_type = MULTI_LABEL
+
+
+def _has_sigmoids(model: Any) -> bool:
+    """Whether it is a Hugging Face model with several heads, or with one logit."""
+    config = getattr(model, "config", None)
+    if config is None or not hasattr(config, "problem_type"):
+        return False
+    if config.problem_type == "regression":
+        raise InputError('Steering trains a classifier, and config.problem_type is "regression". Set it to None.')
+    return bool(config.problem_type == MULTI_LABEL or config.num_labels == 1)
 
 
 def _logits_of(outputs: Any) -> Any:

@@ -20,6 +20,8 @@ DEAD_BAND = 0.003
 """Validation rows cannot tell so small a miss from none."""
 ACCURACY_NOISE = 0.005
 """A model is made less fair only to win accuracy, so a move that loses more than chance explains is given up."""
+MOST_LEAD_LOST = 0.1
+"""Of its lead over always deciding the commonest class. A long move closes any gap, by deciding all rows alike."""
 MOST_TRIALS = 6
 """Each scores all the validation rows. Two or three usually do."""
 FIRST_STRIDE = 1.0
@@ -37,13 +39,14 @@ def land(
 ) -> float:
     """Move the parameters in place, and return the largest excess that the validation rows then show."""
     scores = validation_scores()
-    excesses, accuracy = aim.validation_excesses(scores), aim.validation_accuracy(scores)
+    excesses = aim.validation_excesses(scores)
     miss = float(excesses.max())
     # Past a tolerance, the limits that are broken push. Within all of them, those that had a price are eased.
     pushing = excesses.clip(min=0) if miss > 0 else aim.state["multipliers"]
     if abs(miss) <= DEAD_BAND or not pushing.any():
         return miss
 
+    least_accuracy = _least_accuracy(aim, scores, tightens=miss > 0)
     direction = _direction(aim, pushing / pushing.sum(), parameters, training_scores, batch_size)
     start = [own.detach().clone() for own in parameters]
 
@@ -62,13 +65,20 @@ def land(
                 break
             move_to(distance)
             scores = validation_scores()
-            if miss < 0 and aim.validation_accuracy(scores) < accuracy - ACCURACY_NOISE:
+            if aim.validation_accuracy(scores) < least_accuracy:
                 break
             trials[distance] = aim.validation_excesses(scores)
     finally:
         best = min(trials, key=lambda own: abs(trials[own].max()))
         move_to(best)
     return float(trials[best].max())
+
+
+def _least_accuracy(aim: ToleranceAim, scores: np.ndarray, tightens: bool) -> float:
+    assert aim.validation is not None
+    accuracy, weights = aim.validation_accuracy(scores), aim.validation.weights
+    lead = accuracy - np.bincount(aim.validation.y, weights).max() / weights.sum()
+    return float(accuracy - max(ACCURACY_NOISE, MOST_LEAD_LOST * lead if tightens else 0))
 
 
 def _direction(

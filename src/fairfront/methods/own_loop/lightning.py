@@ -7,6 +7,7 @@ import torch
 
 from fairfront import distributed
 from fairfront.core.columns import to_numpy
+from fairfront.core.findings import about
 from fairfront.core.types import UserModel
 from fairfront.errors import InputError
 from fairfront.methods.own_loop.steered import Steers
@@ -36,7 +37,8 @@ class _Hooks:
         self._steering.load_state_dict(state)
 
     def on_validation_batch_end(self, trainer: UserModel, module: UserModel, outputs: UserModel, *_: object) -> None:
-        if not self._steering.validates or trainer.sanity_checking or trainer.state.fn != "fit":
+        is_real_run = trainer.state.fn == "fit" and not (trainer.sanity_checking or trainer.fast_dev_run)
+        if not self._steering.validates or not is_real_run:
             return
         if not (isinstance(outputs, dict) and {"logits", "rows"} <= outputs.keys()):
             raise InputError('To correct the aim, validation_step must return {"logits": ..., "rows": ...}.')
@@ -50,4 +52,5 @@ class _Hooks:
         rows, logits = map(np.concatenate, zip(*each))
         self._rows, self._logits = [], []
         _, in_order = np.unique(rows, return_index=True)  # a distributed sampler repeats a few
-        self._steering.validate(logits[in_order])
+        with about("In Lightning's validation, which limit_val_batches or drop_last may have cut short"):
+            self._steering.validate(logits[in_order])
