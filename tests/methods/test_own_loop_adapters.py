@@ -184,3 +184,29 @@ def test_sigmoids_are_evaluated_on_whole_numbers_and_stay_a_classifier(heads, tm
     log_loss = np.mean(np.logaddexp(0, scores) - labels * scores)
     assert trainer.evaluate()["eval_loss"] == pytest.approx(log_loss, abs=0.005)
     assert config.problem_type != "regression"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"train_sampling_strategy": "group_by_length"}, {"dataloader_drop_last": True}, {"prediction_loss_only": True}],
+)
+def test_the_validation_gap_is_true_whatever_the_trainers_evaluation_does(options, tmp_path):
+    validation = many_posts(range(20, 24))
+    trainer = steered_trainer(tmp_path, many_posts(range(6)), validation, num_train_epochs=1, **options)
+    trainer.preprocess_logits_for_metrics = lambda scores, _: scores.softmax(dim=1)[:, 1]
+    trainer.train()
+    excess = trainer.land()
+    decided = trainer.model(**tokenizer()(list(validation.X), padding=True, return_tensors="pt")).logits.argmax(dim=1)
+    assert gap(decided.numpy(), validation) == pytest.approx(0.3 + excess, abs=0.002)
+
+
+def test_an_adapter_for_several_heads_must_state_its_sigmoids(tmp_path):
+    part = posts(0)
+    model = transformers.BertForSequenceClassification(transformers.BertConfig(vocab_size=len(VOCABULARY), **SIZES))
+    model = peft.get_peft_model(model, peft.LoraConfig(task_type="SEQ_CLS", target_modules=["query"]))
+    table, limit = pd.DataFrame({"rude": part.y, "kind": 1 - part.y}), ff.Constraint(PARITY, max_gap=0.3)
+    rows = datasets.Dataset.from_dict(dict(tokenizer()(list(part.X))))
+    with pytest.raises(ff.InputError, match="wherever you open a checkpoint"):
+        ff.Steering(table, sensitive_features=part[2], constraints=limit).trainer(
+            model, transformers.TrainingArguments(str(tmp_path), use_cpu=True), train_dataset=rows
+        )

@@ -1,5 +1,6 @@
 """The adapter for the Hugging Face Trainer."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,7 @@ from fairfront.methods.own_loop.steered import SteeredLabels, Steers
 from fairfront.models.head_names import output_names
 from fairfront.models.served_pipelines import softmax_names
 from fairfront.models.torch.hugging_face import MULTI_LABEL
+from fairfront.models.torch.peft_adapters import has_adapter
 
 ROW = "fairfront_row"
 STATE_FILE = "steering.safetensors"
@@ -81,6 +83,7 @@ class SteeredTrainer(Trainer):
         if isinstance(labels.training, pd.DataFrame):
             _check_heads(self.model, list(labels.training))
             _state_sigmoid_heads(self.model)
+        self._validation_rows: UserDataset = self.eval_dataset
         self._has_sigmoids = _has_sigmoids(self.model)
         self.train_dataset = _Numbered(self.train_dataset)
         self.data_collator = _KeepingRows(self.data_collator)
@@ -126,31 +129,41 @@ class SteeredTrainer(Trainer):
 
     def land(self) -> float:
         """As `Steering.land`, after `train`. It moves `model`, and no checkpoint, so call `save_model` afterwards."""
+        if not self.steering.validates:
+            raise InputError(
+                "To land, give Steering validation=(y, groups), and the trainer those rows as eval_dataset."
+            )
         if self.is_fsdp_enabled or self.is_deepspeed_enabled:
             raise InputError("land needs the whole model in each process. Use repair on the saved model instead.")
-        collate = self._get_collator_with_removed_columns(self.data_collator)
 
         def training_logits(rows: np.ndarray) -> torch.Tensor:
-            inputs = self._prepare_inputs(collate([self.train_dataset[int(row)] for row in rows]))
+            inputs = self._prepare_inputs(self._batch(self.train_dataset, rows))
             return _logits_of(self._outputs(self.model, inputs))
-
-        def validation_logits() -> np.ndarray:
-            loader = self.get_eval_dataloader()
-            return _logits_of(self.evaluation_loop(loader, "Landing", prediction_loss_only=False).predictions)
 
         self.model.eval()
         batch_size = self.args.per_device_train_batch_size
-        return self.steering.land(self.model.parameters(), training_logits, validation_logits, batch_size)
+        return self.steering.land(self.model.parameters(), training_logits, self._validation_logits, batch_size)
 
-    def evaluation_loop(
-        self, dataloader: Any, description: str, prediction_loss_only: Any = None, *others: Any, **options: Any
-    ) -> Any:
-        corrects = self.steering.validates and self.is_in_train and description == "Evaluation"
-        output = super().evaluation_loop(
-            dataloader, description, False if corrects else prediction_loss_only, *others, **options
-        )
-        if corrects:
-            self.steering.validate(_logits_of(output.predictions))
+    def _batch(self, dataset: UserDataset, rows: np.ndarray) -> Batch:
+        collate = self._get_collator_with_removed_columns(self.data_collator)
+        return collate([dataset[int(row)] for row in rows])
+
+    def _validation_logits(self) -> torch.Tensor:
+        """A pass of our own, since the Trainer's options may reorder, drop or rewrite the logits of its evaluation."""
+        count, size = len(self._validation_rows), self.args.eval_batch_size
+        share = math.ceil(count / self.args.world_size)  # each process must take as many steps
+        own = (self.args.process_index * share + np.arange(share)).clip(max=count - 1)
+        logits = []
+        for start in range(0, share, size):
+            batch = self._batch(self._validation_rows, own[start : start + size])
+            _, outputs, _ = self.prediction_step(self.model_wrapped, batch, prediction_loss_only=False)
+            logits.append(_logits_of(outputs))
+        return self.accelerator.gather(torch.cat(logits))[:count]
+
+    def evaluation_loop(self, dataloader: Any, description: str, *others: Any, **options: Any) -> Any:
+        output = super().evaluation_loop(dataloader, description, *others, **options)
+        if self.steering.validates and self.is_in_train and description == "Evaluation":
+            self.steering.validate(self._validation_logits())
         return output
 
     def log(self, logs: dict[str, float], *others: Any, **options: Any) -> None:
@@ -199,6 +212,12 @@ def _state_sigmoid_heads(model: Any) -> None:
         raise InputError(
             f"y is a table, so each head is a sigmoid, and config.problem_type is {config.problem_type!r}. Set it to "
             f"{MULTI_LABEL!r}, or pass one column of classes."
+        )
+    if config.problem_type is None and has_adapter(model):
+        raise InputError(
+            "y is a table, so each head is a sigmoid, which an adapter's checkpoint cannot record. Pass "
+            f"problem_type={MULTI_LABEL!r} to from_pretrained, now and wherever you open a checkpoint, or save the "
+            "base model with it. A pipeline would otherwise serve one softmax."
         )
     config.problem_type = MULTI_LABEL
 
