@@ -213,3 +213,9 @@ def test_cells_that_are_tensors_are_read_by_their_values(form):
     np.testing.assert_allclose(ff.audit(**given).by_group, ff.audit(**columns).by_group, rtol=1e-5)
     limit = ff.Constraint(PARITY, max_gap=0.1)
     assert len(ff.Steering(given["y_true"], sensitive_features=given["sensitive_features"], constraints=limit)) == 1_500
+
+
+def test_a_column_of_lists_is_refused_by_name():
+    table = datasets.Dataset.from_dict({"y": [0, 1], "decided": [1, 1], "targets": [["a"], ["a", "b"]]})
+    with pytest.raises(ff.InputError, match="'targets' holds several values"):
+        ff.audit("y", "decided", sensitive_features="targets", data=table)

@@ -292,3 +292,9 @@ def test_a_datasets_dataset_gives_its_rows_in_its_own_order():
     expected = repaired(model)
     assert same_decisions(expected, by_name, NEW.X) and same_decisions(expected, by_column, as_dataset(NEW)["text"])
     assert ff.audit(y_pred="label", sensitive_features="team", data=training).rows == len(training)
+
+
+def test_a_decoder_without_a_pad_token_is_told_what_to_set():
+    config = transformers.GPT2Config(vocab_size=len(VOCABULARY), n_embd=16, n_layer=1, n_head=1)
+    with pytest.raises(ff.InputError, match=r"config\.pad_token_id"):
+        repaired(transformers.GPT2ForSequenceClassification(config))

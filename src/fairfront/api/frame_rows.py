@@ -157,7 +157,7 @@ class _Names:
         if isinstance(data, pd.DataFrame):
             return _Found({roles[0]: self._rows(data)})
         frame = Frame.of(data, argument, groups=[own for own in self.attributes.values() if isinstance(own, str)])
-        frame.require(self.columns)
+        frame.require(self.columns, set(self.columns) - {*self.of_roles, *columns_of(self.attributes)})
         decimals = [name for name in self.columns if frame.schema[name] == nw.Decimal]
         frame = frame.with_columns({name: frame.number(name) for name in decimals})
         plan = self._strata(frame)

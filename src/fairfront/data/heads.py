@@ -17,6 +17,8 @@ ANY_HEAD = "any"
 def head_labels(y: TableLike, label_threshold: float | None) -> pd.DataFrame:
     """A table of 0 and 1, with NaN for a missing label, under the heads' names as text."""
     table = as_table(y, "y").rename(columns=str)
+    if any(pd.api.types.is_list_like(cell) for cell in table.head(1).to_numpy().ravel()):
+        raise InputError("y holds a list in each cell. Pass a table, with a column named after each head.")
     if table.columns.has_duplicates or ANY_HEAD in table:
         raise InputError(f"Each column of y needs a name of its own, other than {ANY_HEAD!r}.")
     edges = [] if label_threshold is None else [label_threshold]

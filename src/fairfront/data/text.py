@@ -220,6 +220,7 @@ class Tokens:
     @classmethod
     def for_module(cls, tokenizer: "PreTrainedTokenizerBase", module: UserModel, column: ColumnName) -> "Tokens":
         """Texts are read as they are served: up to the tokenizer's own limit, or else the model's."""
+        _check_pad_token(tokenizer, module)
         limit = getattr(tokenizer, "model_max_length", _UNLIMITED)
         positions = getattr(getattr(module, "config", None), "max_position_embeddings", None) or _UNLIMITED
         for name, layer in module.named_modules():
@@ -237,3 +238,14 @@ class Tokens:
     def _tokenize(self, texts: list[str]) -> Batch:
         tokens = self.tokenizer(texts, padding=True, truncation=True, max_length=self.max_length, return_tensors="pt")
         return dict(tokens)
+
+
+def _check_pad_token(tokenizer: "PreTrainedTokenizerBase", module: UserModel) -> None:
+    """Texts are scored in batches. A decoder finds each one's last token by the id in its configuration."""
+    config = getattr(module, "config", None)
+    model_lacks_it = hasattr(module, "score") and getattr(config, "pad_token_id", 0) is None
+    if getattr(tokenizer, "pad_token", "") is None or model_lacks_it:
+        raise InputError(
+            "Texts are scored in batches, so the tokenizer and the model both need a pad token. For a decoder, set "
+            "tokenizer.pad_token = tokenizer.eos_token and model.config.pad_token_id = tokenizer.pad_token_id."
+        )

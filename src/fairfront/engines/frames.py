@@ -68,9 +68,15 @@ class Frame:
     def schema(self) -> nw.Schema:
         return self.query.collect_schema()
 
-    def require(self, names: Sequence[str]) -> None:
+    def require(self, names: Sequence[str], features: Collection[str] = ()) -> None:
+        """Of these names, only the `features` may hold lists, which a model may read or ignore."""
         if absent := [name for name in dict.fromkeys(names) if name not in self.schema]:
             raise InputError(f"The frame has no column {listing(absent)}. {suggestion(absent[0], list(self.schema))}")
+        if nested := [name for name in names if name not in features and self.schema[name].is_nested()]:
+            raise InputError(
+                f"The column {nested[0]!r} holds several values in a cell. Give each a column of its own: one for each "
+                "head's label, or one of 0 and 1 for each group in ff.Memberships."
+            )
         pattern = _SPARK_PATTERN if self.engine == "pyspark" else _PATTERN
         if misread := [name for name in names if re.fullmatch(pattern, name)]:
             raise InputError(f"An engine would read {listing(misread)} as a pattern or a path. Rename that column.")

@@ -37,6 +37,9 @@ OVERSHOOT_PRICE = 0.03
 STALLED, INSISTING = 1.5, 10.0
 """Where the features tell little about the group, a repair costs more. If a step leaves the first many tenths open, the
 price is multiplied by the second from there on."""
+UNMOVED = 0.8
+"""If this share of the gap is still open at that price, it is raised once more, and the solver starts afresh. Scores
+that lie in two heaps need that: no short step moves a row, and a long one does."""
 LOSS_PRICE = 0.5
 """The same where the cost is a loss, which may have to give up a whole standard deviation of the scores."""
 VOLUME_BAND = 0.001
@@ -139,7 +142,7 @@ def _settle(
         if linearise is None:
             x = problem.solve(x, tolerance, LINEAR_REACH)
             if problem.insists_on(x, tolerance):
-                x = problem.solve(x, tolerance, LINEAR_REACH)
+                x = problem.solve(problem.start if problem.is_trapped else x, tolerance, LINEAR_REACH)
             smoothed.anchor(x)
         else:
             # Where the model bends, each pass may go half as far as the one before, or they would swing to and fro.
@@ -182,7 +185,7 @@ class _BandProblem:
     ) -> None:
         """`original_values` are `smoothed.values` of the model itself, and `start` is the step that the walk is at."""
         start_values = smoothed.values(start)
-        self.smoothed = smoothed
+        self.smoothed, self.start = smoothed, start
         self._cells = cells = smoothed.rows.cells
         self._rates = slice(-len(cells), None)
         rates = start_values[self._rates]
@@ -270,13 +273,19 @@ class _BandProblem:
         return np.interp(places, [0, HALFWAY, END], [self.gap, self._halfway, 0]).tolist()
 
     def insists_on(self, x: np.ndarray, tolerance: float) -> bool:
-        """Raise the price of an open gap, the first time that a step is far from its tolerance. Say if it was."""
-        rates = self.smoothed.values(x)[self._rates]
-        is_stalled = self._least_tolerance(rates) - tolerance > STALLED * self._overshoot_unit
-        if not is_stalled or self._price_factor > 1:
+        """Raise the price of an open gap, if a step is far from its tolerance. Say if it was raised."""
+        reached = self._least_tolerance(self.smoothed.values(x)[self._rates])
+        is_stalled = reached - tolerance > STALLED * self._overshoot_unit
+        most_factor = INSISTING**2 if reached > UNMOVED * self.gap else INSISTING
+        if not is_stalled or self._price_factor >= most_factor:
             return False
-        self._price_factor = INSISTING
+        self._price_factor *= INSISTING
         return True
+
+    @property
+    def is_trapped(self) -> bool:
+        """Whether a raised price did not move the walk, which may then be in a local minimum."""
+        return self._price_factor > INSISTING
 
     def solve(self, x: np.ndarray, tolerance: float, reach: float) -> np.ndarray:
         """Return the cheapest step within `reach` of `x` that meets the tolerance, or `x` if the solver fails."""
