@@ -229,7 +229,7 @@ def test_no_personal_value_is_saved(model, tmp_path):
     call = ff.train if model is None or hasattr(model, "fit") else ff.repair
     call(model=model, **rows, min_group_size=50, small_groups="drop").save(tmp_path / "front", report=True)
     saved = b"".join(path.read_bytes() for path in tmp_path.rglob("*.*"))
-    assert b"too small to name" in saved
+    assert b"of under 11 persons" in saved
     assert b"@example.com" not in saved and b"I am Jane" not in saved
 
 

@@ -158,3 +158,23 @@ def test_a_period_without_labels_is_named_once():
     audit = ff.audit(np.where(month == "2026-03", np.nan, y), y, sensitive_features=group, by=month, constraints=policy)
     said = finding(audit)
     assert said.count("2026-03") == said.count("no labels there yet") == 1
+
+
+def test_a_monitor_claims_nothing_of_labels_that_have_not_come():
+    random = np.random.default_rng(0)
+    month = np.repeat(["2026-01", "2026-02", "2026-03"], 4_000)
+    decided = (random.random(12_000) < np.where(month == "2026-03", 0.6, 0.5)) * 1
+    y, group = random.integers(2, size=(2, 12_000))
+    is_known = (month == "2026-01") | ((month == "2026-02") & (random.random(12_000) < 0.1))
+    limit = ff.Constraint("true_positive_rate_parity", max_gap=0.1)
+    audit = ff.audit(np.where(is_known, y, np.nan), decided, sensitive_features=group, by=month, constraints=limit)
+    page = audit.page()
+    assert "say nothing of those periods" in page and "All rows together" not in page
+    assert "more labels" in finding(audit).lower()
+
+
+def test_more_rows_are_not_offered_as_a_cure_for_a_measured_miss():
+    decided = [1] * 28 + [0] * 22 + [1] * 22 + [0] * 28
+    limit = ff.Constraint(PARITY, max_gap=0.1)
+    said = finding(ff.audit(y_pred=decided, sensitive_features=["a"] * 50 + ["b"] * 50, constraints=limit))
+    assert "likelier to show a breach" in said and "would narrow" not in said

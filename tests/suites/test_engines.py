@@ -17,7 +17,7 @@ from tests.suites.library import audit_in_library, constraints, is_bare
 from tests.suites.mixture import MIXTURES, Chances, Members
 
 SEEDS = range(MIXTURES // 4)
-WITHHELD_BY_ENGINE = r"/by_group/\d+/(mean|squared_error)\w* is None,|/notes/\d+ is .*too small to name.*, against"
+WITHHELD_BY_ENGINE = r"/by_group/\d+/(mean|squared_error)\w* is None,|/notes/\d+ is .*of under \d+ persons.*, against"
 """An engine has only a lower bound on a group's persons, so it may withhold a mean or a name that memory gives."""
 
 

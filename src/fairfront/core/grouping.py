@@ -216,7 +216,7 @@ class GroupFormer:
         if named.any():
             shown.append(listing(name_of(groups[group]) for group in np.flatnonzero(named).tolist()))
         if unnamed := np.count_nonzero(small & ~named):
-            shown.append(f"{unnamed:,} too small to name")
+            shown.append(f"{unnamed:,} of under {LEAST_NAMED} persons")
         fate = f"merged into {MERGED!r}" if self.merges else "left out of every gap"
         self.notes.append(f"Groups under {np.ceil(self.least):,.0f} rows are {fate}: {' and '.join(shown)}.")
 

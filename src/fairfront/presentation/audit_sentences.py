@@ -160,7 +160,9 @@ def remarks(audit: Measurement, names: Names = NO_NAMES) -> list[str]:
     if audit.sums.selective[-1]:
         said.append(SELECTIVE_LABELS)
     elif any(result.sums.has_uneven_labels and not result.sums.selective.any() for result in audit.results):
-        said.append(LATE_LABELS if labels_are_late(audit) else UNEVEN_LABELS)
+        said += [] if labels_are_late(audit) else [UNEVEN_LABELS]
+    if audit.has_labels and any(period.rows and not period.has_labels for period in audit.periods.values()):
+        said.append(LATE_LABELS)
     if audit.missing_decision:
         said.append(f"{audit.missing_decision:,} rows have no decision and are left out of every figure.")
     results = by_attribute(audit, names)

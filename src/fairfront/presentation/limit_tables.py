@@ -90,8 +90,9 @@ def limit_verdicts(audit: Measurement, tolerance: Tolerance | None = None) -> li
 def _verdicts_with_periods(
     audit: Measurement, together: Sequence[Verdict | None], with_each: Sequence[Verdict | None]
 ) -> list[TableColumn]:
+    lack_labels = any(own.constraint.needs_labels and own.sums.coverage.missing_label for own in audit.results)
     return [
-        Verdicts("All rows together", together, audit.trusting),
+        Verdicts("All that were measured, together" if lack_labels else "All rows together", together, audit.trusting),
         Verdicts(f"Verdict, with each {period_word(audit)}", with_each, audit.trusting),
     ]
 
@@ -173,10 +174,13 @@ def trend_table(audit: Measurement) -> Table:
     periods = [name for name in audit.periods for _ in audit.results]
     parts = [period[place] for period in audit.periods.values() for place in range(len(audit))]
     results = [part.results[0] for part in parts]
+    measured = np.array(list(map(measured_rows, results)))
+    lack_labels = any(result.constraint.needs_labels and result.sums.coverage.missing_label for result in results)
     columns: list[TableColumn] = [
         Words(capitalised(period_word(audit)), periods, key="period"),
         Words("Constraint", [result.comparison.describe() for result in results], key="constraint"),
         Numbers("Rows", np.array([part.rows for part in parts]), count, key="size"),
+        *([Numbers("Measured on", measured, count)] if lack_labels else []),
         MixedNumbers("Gap", list(map(_own_gap, results)), key="gap", interval_keys=ends_of("gap")),
         *bound_columns(parts, Measure.GAP),
     ]

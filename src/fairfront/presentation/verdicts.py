@@ -31,8 +31,14 @@ LABELLING_REMEDY = (
     "Label a random sample of the rows that lack labels. Then measure the labelled rows alone, each with a "
     "sample_weight of 1 over its chance of being labelled."
 )
-LATE_LABELS = "Some periods have no labels yet, and the intervals of all the rows together allow for any labels there."
+LATE_LABELS = (
+    "Some periods have no labels yet. Figures and intervals that need labels say nothing of those periods, and may "
+    "change when their labels come."
+)
+_LATE_AND_UNEVEN = "The periods that have no labels yet have other decisions than the rest, which widens the bound."
 _NO_LABELS_YET = "There are no labels there yet. Wait for them, or leave those rows out."
+_MANY_UNLABELLED = 0.5
+"""With this share unlabelled, their labels would do as much as doubling the rows."""
 _NOTABLY_HEAVIER = 0.05
 """Where the rows with no group hold this much more of the weight than of the rows, a count alone would mislead."""
 
@@ -171,11 +177,25 @@ def _causes(audit: Measurement, result: Result, limit: Limit, names: Names) -> l
         result, limit, audit.alpha, labels_are_late(audit)
     )
     if not causes and not audit.trusting and not isnan(limit.contrast.value()):
-        has_clusters = result.sums.measured[limit.kind].moments.clustered is not None
-        causes.append(f"More {'clusters' if has_clusters else 'rows'} would narrow the bound.")
+        causes.append(_what_would_narrow(result, limit))
         if limit.verdict(audit.alpha) == "breached":
             causes.append("Among so many tests, one may lie this far past the tolerance by chance.")
     return causes
+
+
+def _what_would_narrow(result: Result, limit: Limit) -> str:
+    coverage = result.sums.coverage
+    has_clusters = result.sums.measured[limit.kind].moments.clustered is not None
+    wanted = "clusters" if has_clusters else "rows"
+    if result.constraint.needs_labels and coverage.missing_label > _MANY_UNLABELLED * coverage.with_decision:
+        wanted = "labels"
+    said = f"More {wanted} would narrow the bound."
+    if limit.excess() > 0:
+        said = f"It misses as it is measured, so more {wanted} are likelier to show a breach than a pass."
+    if wanted == "labels":
+        labelled = coverage.with_decision - coverage.missing_label
+        said += f" Only {share_of(labelled, coverage.with_decision)} of these rows have one."
+    return said
 
 
 def labels_are_late(audit: Measurement) -> bool:
@@ -198,7 +218,7 @@ def lasting_doubts(result: Result, limit: Limit, alpha: float | None, is_late: b
     if alpha is None or limit.obstacles:
         return said
     if limit.contrast.rates.bias_up is not None:
-        said.append(LATE_LABELS if is_late else f"{UNEVEN_LABELS} {LABELLING_REMEDY}")
+        said.append(_LATE_AND_UNEVEN if is_late else f"{UNEVEN_LABELS} {LABELLING_REMEDY}")
     if _estimates_disagree(limit):
         said.append(
             f"By {limit.comparison.partition.attribute}, the weighted means are within the tolerance and the slopes "
@@ -364,9 +384,10 @@ def _unmet_periods(audit: Measurement, names: Names) -> list[str]:
         (unlabelled, _NO_LABELS_YET),
     ]
     sentences = [f"A tolerance is breached in {_periods(breached)}."] if breached else []
-    sentences += [
-        f"The tolerances {do_not} hold in {_periods(periods)}. {end}".strip() for periods, end in endings if periods
-    ]
+    for place, (periods, end) in enumerate(each for each in endings if each[0]):
+        opening = "The same is true of" if place else f"The tolerances {do_not} hold in"
+        reason = f": {end[0].lower()}{end[1:]}" if end else "."
+        sentences.append(f"{opening} {_periods(periods)}{reason}")
     deciding = breached if audit.verdict == "breached" else labelled or doubtful
     if deciding and _whole_shows_no_breach(audit):  # the table of periods has the figures of the others
         name = max(deciding, key=lambda name: worst_excess(audit.periods[name].limits()))

@@ -28,8 +28,10 @@ def retry(
         limits = audit.limits(asked)
         if not is_common(limits, audit):
             raise InputError(
-                "The constraints have unlike tolerances, so one number cannot loosen them. Search again with the "
-                "looser policy and a new holdout, or give them all one with front.with_holdout(rows).select(...)."
+                "The constraints have unlike tolerances, so one number cannot loosen them. Call "
+                "front.with_holdout(rows).select(...) instead: at_least= or at_most= changes only the floors or the "
+                "ceilings, and max_gap= or min_ratio= takes the place of every gap and ratio. For any other change, "
+                "search again with the looser policy and a new holdout."
             )
         asked = replace(asked, **{limits[0].measure.option: tolerance})
     later = front.with_holdout(rows, **options)
