@@ -148,7 +148,7 @@ def test_labels_that_are_only_late_are_not_said_to_follow_the_decision(within_pe
     constraint = ff.Constraint("true_positive_rate_parity", max_gap=0.1)
     audit = ff.audit(y, decided * 1, sensitive_features=SEX, by=period, constraints=constraint)
     assert ("Labels are rarer" in words_of(audit.page())) == within_periods
-    assert ("Some periods have no labels yet" in audit.finding()) != within_periods
+    assert ("have no labels yet have other decisions" in audit.finding()) != within_periods
 
 
 def test_a_period_without_labels_is_named_once():

@@ -56,10 +56,10 @@ ROW = np.arange(2000)
     [
         ({"groups": {"job": np.where(ROW < 50, "pilot", "clerk")}, "within": "job"}, "job is 'pilot'.*merge those"),
         ({"decisions": np.where(ROW % 4, ROW % 3 == 0, np.nan)}, "500 rows with no decision could overturn"),
-        ({"by": ROW % 10 == 0, "sample_weight": ROW % 10 > 0}, "in period True. No row there has any weight"),
+        ({"by": ROW % 10 == 0, "sample_weight": ROW % 10 > 0}, "in period True: no row there has any weight"),
         (
             {"by": ROW % 7 == 0, "labels": np.where(ROW % 7, ROW % 3 > 0, np.nan), "criterion": "equalized_odds"},
-            "in period True. There are no labels there yet",
+            "in period True: there are no labels there yet",
         ),
     ],
 )
