@@ -13,6 +13,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import fairfront as ff
 from benchmarks.simulation import SCENARIOS, miss_rates
+from fairfront.front.both_ends import _overshooting
 from fairfront.presentation.front_sentences import limiting_group
 from fairfront.presentation.names import NO_NAMES
 from tests.support import PARITY, gap, mlp, numbers, original, table, three
@@ -153,7 +154,7 @@ def test_few_rows_are_certified_from_both_ends_and_seldom_wrongly():
         front = ff.train(**numbers(4000, seed).fit, model=LogisticRegression(), constraints=PARITY, random_state=seed)
         with suppress(ff.ToleranceNotMet):
             gaps.append(gap(front.select(max_gap=0.06).predict(population.X), population))
-        both_ends.append(front.selection.both_ends)
+        both_ends.append(front.selection.both_ends and "cleared from one end only" in front.selection.verdicts)
     assert all(both_ends) and len(gaps) >= 10 and sorted(gaps)[-2] < 0.06
     assert not front.select(max_gap=0.3).trivial and not front.selection.both_ends
 
@@ -216,3 +217,12 @@ def test_the_group_that_limits_a_ratio_is_the_one_whose_rows_would_help_most():
 
     assert audit(rare=10).ratio().low > audit(small=10).ratio().low
     assert limiting_group(audit().limits(), 0.05, NO_NAMES).startswith("The group 'rare'")
+
+
+@pytest.mark.parametrize("scale, is_reversed", [(1, False), (20, True)])
+def test_a_pair_that_only_chance_reverses_is_not_tested_from_the_other_end(scale, is_reversed):
+    counts = scale * np.array([41, 658, 245, 3_377])  # selection rates of 5.9% and 6.8%
+    limit = ff.Constraint(PARITY, min_ratio=0.8)
+    asked = {"sensitive_features": list("aabb"), "constraints": limit, "favorable": 1}
+    (own,) = ff.audit(y_pred=[1, 0, 1, 0], counts=counts, **asked).limits()
+    assert _overshooting(own).any() == is_reversed

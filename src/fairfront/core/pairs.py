@@ -254,12 +254,12 @@ class Contrast:
     def _shape(self) -> tuple[int, int, int]:
         return len(self.rates.value), self.pairs.partition.estimators, len(self.pairs)
 
-    def each_pair(self) -> np.ndarray:
-        """Shape (lines, estimators, pairs): the unfairness as measured. For callers that have few groups."""
+    def each_pair(self, alpha: float | None = None) -> np.ndarray:
+        """Shape (lines, estimators, pairs): the unfairness, or with `alpha` its bound. For few groups."""
         _, first, second = self.pairs.all
         lines = np.arange(len(self.rates.value))
         return self._unfairness(
-            *self._sides(None, End.FAR), lines, self._columns(first), self._columns(second), End.FAR
+            *self._sides(alpha, End.FAR), lines, self._columns(first), self._columns(second), End.FAR
         )
 
     def between(self, first: np.ndarray, second: np.ndarray, alpha: float | None, end: End = End.FAR) -> np.ndarray:

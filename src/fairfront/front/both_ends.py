@@ -7,7 +7,7 @@ both. A wrong pick needs one of the two sequences to pass its first truly unfair
 whole.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,6 +19,8 @@ OVERSHOOT_SHARE = 0.2
 """Of the error rate. The best point lies at the other kind's limit, so that kind gets most."""
 CLEAR_REVERSE = 0.5
 """A claim is of overshooting if its pair lies the other way round by this share of the tolerance at the start."""
+REVERSED_BY_CHANCE = 0.1
+"""And if a bound at this error rate shows it. A claim that noise has sorted wrongly stops its sequence at the start."""
 PAST_PARITY = 0.3
 """Some point must overshoot by this share of the tolerance, or there is no other end to start from."""
 NARROW, WIDE = 1.9, 0.8
@@ -32,6 +34,8 @@ class Testing(NamedTuple):
     passed: set[int]
     tested: set[int]
     both_ends: bool = False
+    one_way: Collection[int] = ()
+    """Those that cleared one sequence, and that the other did not reach."""
 
 
 class _Claims(NamedTuple):
@@ -70,7 +74,7 @@ def from_both_ends(
     if not WIDE < margins < NARROW:
         return None
 
-    passed, failed = set(validation), set()
+    passed, failed, reached = set(validation), set(), set()
     for claims in kinds:
         excess = {place: worst_excess(claims.of(limits)) for place, limits in validation.items()}
         cleared = set()
@@ -80,7 +84,8 @@ def from_both_ends(
                 break
             cleared.add(place)
         passed &= cleared
-    return Testing(passed, passed | failed, both_ends=True)
+        reached |= cleared
+    return Testing(passed, passed | failed, both_ends=True, one_way=reached - passed - failed)
 
 
 def _overshooting(limit: Limit) -> np.ndarray:
@@ -88,4 +93,6 @@ def _overshooting(limit: Limit) -> np.ndarray:
     # A level has no other way round. And each model has its own cut-offs, so none can be followed along the front.
     if limit.measure.is_level or not limit.kind.fixed_lines:
         return np.zeros((1, 1, 1), dtype=bool)
-    return limit.tested.each_pair() < limit.contrast.parity - CLEAR_REVERSE * limit.width
+    parity = limit.contrast.parity
+    is_reversed = limit.tested.each_pair() < parity - CLEAR_REVERSE * limit.width
+    return is_reversed & (limit.tested.each_pair(REVERSED_BY_CHANCE) < parity)

@@ -43,6 +43,7 @@ class Status(StrEnum):
     TRIVIAL = "trivial"
     BEATEN = "beaten on validation rows"
     NOT_TESTED = "not tested"
+    ONE_WAY = "cleared from one end only"
     FAILED = "failed"
     PASSED = "passed"
     CHOSEN = "chosen"
@@ -317,6 +318,8 @@ class _Contest:
         statuses = [self._status_outside_the_order(place) for place in range(len(self.points))]
         for place in self.useful if testing.both_ends else order:
             statuses[place] = Status.FAILED if place in testing.tested else Status.NOT_TESTED
+        for place in testing.one_way:
+            statuses[place] = Status.ONE_WAY
         for place in testing.passed:
             statuses[place] = Status.PASSED
         chosen = failure = None
@@ -346,9 +349,10 @@ class _Contest:
         group = groups[column % len(groups)].name  # a slope's column is a second estimate of the same group
 
         def passes(scale: float) -> bool:
-            if both_ends:
-                return bool(self.with_more_rows(scale).certify(order).passed)
-            return all_met([each.with_more_rows(scale) for each in limits], alpha)
+            """A holdout of another size may be tested in the other form."""
+            if not both_ends and not all_met([each.with_more_rows(scale) for each in limits], alpha):
+                return False
+            return alpha is None or bool(self.with_more_rows(scale).certify(order).passed)
 
         rows_needed = None
         if passes(_HOLDOUT_SCALES[-1]):

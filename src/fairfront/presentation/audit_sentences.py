@@ -19,6 +19,7 @@ from fairfront.presentation.limit_figures import ResultLimit, gap_style, rates_c
 from fairfront.presentation.names import NO_NAMES, Names
 from fairfront.presentation.privacy import too_few, withheld_columns
 from fairfront.presentation.verdicts import (
+    LATE_AND_UNEVEN,
     LATE_LABELS,
     UNEVEN_LABELS,
     labels_are_late,
@@ -92,6 +93,12 @@ def _lowest_ratio_sentence(audit: Measurement, names: Names) -> str | None:
             f" Of those left out for their size, the lowest would have "
             f"{formats.decimal(least.ratio)} for {least.group} ({least.rows:,.0f} rows)."
         )
+        largest = max(lower, key=lambda each: each.rows)  # a tiny group's ratio may be chance, and must not hide it
+        if largest.rows > least.rows:
+            said += (
+                f" The largest that would be lower too is {largest.group} ({largest.rows:,.0f} rows), with "
+                f"{formats.decimal(largest.ratio)}."
+            )
     higher = [each for each in _left_out_ratios(result, names) if each.ratio > 1]
     if higher and result.comparison.reference is None:
         most = max(higher, key=lambda each: each.ratio)
@@ -160,7 +167,7 @@ def remarks(audit: Measurement, names: Names = NO_NAMES) -> list[str]:
     if audit.sums.selective[-1]:
         said.append(SELECTIVE_LABELS)
     elif any(result.sums.has_uneven_labels and not result.sums.selective.any() for result in audit.results):
-        said += [] if labels_are_late(audit) else [UNEVEN_LABELS]
+        said.append(LATE_AND_UNEVEN if labels_are_late(audit) else UNEVEN_LABELS)
     if audit.has_labels and any(period.rows and not period.has_labels for period in audit.periods.values()):
         said.append(LATE_LABELS)
     if audit.missing_decision:

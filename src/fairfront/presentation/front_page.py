@@ -34,6 +34,7 @@ _STATUSES = {
         "It was not tested, as another point beats or matches it on validation rows. Its figures certify nothing."
     ),
     Status.NOT_TESTED: "It was not tested, as the order of the tests did not reach it. Its figures certify nothing.",
+    Status.ONE_WAY: "It cleared the test from one end, and the other did not reach it. Its figures certify nothing.",
     Status.FAILED: "It was tested, and failed.",
     Status.PASSED: "It was tested and passed, but another point was preferred.",
     Status.CHOSEN: "It was tested, passed, and was chosen.",

@@ -175,7 +175,7 @@ def _what_failed(front: ShownFront) -> list[str]:
     if front.selection.both_ends:
         said = [
             f"The front was tested from both ends, up to a failure at {plural('point', len(tested))} "
-            f"{listing(tested)}, and no point cleared both."
+            f"{listing(tested)}, and no point cleared both. That test is stricter than a point's own bounds."
         ]
     elif front.selection.earlier_first:
         said = [f"Only point {tested[0]} was tested: it was the earlier choice, and the test stops at a failure."]
@@ -222,9 +222,7 @@ def _remedies(limits: list[Limit], failure: Shortfall, alpha: float | None, name
         said.append(f"About {failure.rows_needed:,} more holdout rows would be needed.")
     elif as_measured.excess() >= 0 and isfinite(as_measured.bound(None)):
         figure = f"measured {as_measured.measure} is itself {as_measured.bound(None):.4f}"
-        said.append(
-            f"A larger holdout would test point {failure.point} first. Its {figure}, so no number of rows can be given."
-        )
+        said.append(f"Point {failure.point} is the likeliest to pass. Its {figure}, so no number of rows can be given.")
     if merging_may_help(limits, alpha):
         said.append(SMALL_GROUP_REMEDY)
     return said
@@ -271,7 +269,7 @@ def procedure(front: ShownFront) -> str:
         as_fair = " and are as fair as the original" if any(points[place].original for place in passed) else ""
         said.append(f"Of those that passed{as_fair}, point {front.chosen} did best on validation rows.")
     if tested < len(points):
-        said.append("The bounds of the models that were not tested certify nothing.")
+        said.append("The bounds of the models that did not pass certify nothing.")
     return " ".join(said)
 
 

@@ -21,6 +21,7 @@ from fairfront.presentation.formats import Style, decimal, number, percent, seri
 from fairfront.presentation.front_sentences import baseline_words
 from fairfront.presentation.group_tables import by_attribute, figure_columns
 from fairfront.presentation.limit_figures import every_limit, style_of
+from fairfront.presentation.limit_tables import criteria_asked
 from fairfront.presentation.names import Names
 from fairfront.presentation.privacy import withheld_columns
 
@@ -301,6 +302,8 @@ def _wider_criteria(pair: BeforeAndAfter) -> list[str]:
             widening = (now.value - then) / limit.unit
             if now.low > 0 and widening > NOTICEABLE:
                 name = f"{constraint.words} by {attribute}"
+                if criterion in criteria_asked(pair.after, result):
+                    name += " (its ratio limits only shortfalls from the reference)"
                 widenings[name], figures[name] = widening, f"from {style(then)} to {style(now.value)}"
     each = {name: figures[name] for name in sorted(widenings, key=widenings.__getitem__, reverse=True)}
-    return [f"These gaps widen, and have no tolerance of their own: {_naming_all(each)}."] if each else []
+    return [f"Other gaps widen: {_naming_all(each)}."] if each else []

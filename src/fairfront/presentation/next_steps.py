@@ -34,7 +34,7 @@ def failed_a_stricter_test(front: ShownFront) -> bool:
 def misses(front: ShownFront, names: Names) -> list[str]:
     """Return a sentence or two for each tolerance that the featured point does not meet."""
     if failed_a_stricter_test(front):
-        return [f"It misses narrowly. {BOTH_ENDS_NOTE}"]
+        return [f"Its own bounds are within the tolerances, and it failed a stricter one. {BOTH_ENDS_NOTE}"]
     said = []
     for result, limit in _unmet(front):
         asked = f"{subject(limit, names)} needs a {limit.measure} of {at_least_or_most(limit)}."
@@ -79,16 +79,14 @@ def _more_rows(front: ShownFront, failure: Shortfall, limits: list[Limit], names
             return f"They are unlikely to help point {failure.point}, which is shown to be past the tolerance."
         if max(limit.excess() for limit in limits) >= 0:
             return (
-                f"They may help. A larger holdout would test point {failure.point} first. It misses as it is measured, "
+                f"They may help. Point {failure.point} is the likeliest to pass. It misses as it is measured, "
                 "but its interval reaches the tolerance, so no number of rows can be given. "
                 f"{limiting_group(limits, front.tolerance.alpha, names)}"
             )
         return "They are unlikely to help, since what widens the bound is not chance."
     rows = float(f"{front.points[0].audit.rows + failure.rows_needed:.2g}")
-    assert front.selection is not None
-    which = "some point" if front.selection.both_ends else f"point {failure.point}"
     return (
-        f"A new holdout of about {rows:,.0f} rows would show it for {which}, if its figures came out the "
+        f"A new holdout of about {rows:,.0f} rows would show it for some point, if the figures came out the "
         f"same. {limiting_group(limits, front.tolerance.alpha, names)}"
     )
 

@@ -32,10 +32,13 @@ LABELLING_REMEDY = (
     "sample_weight of 1 over its chance of being labelled."
 )
 LATE_LABELS = (
-    "Some periods have no labels yet. Figures and intervals that need labels say nothing of those periods, and may "
+    "Some periods have no labels yet. Figures that need labels say nothing of those periods, and may "
     "change when their labels come."
 )
-_LATE_AND_UNEVEN = "The periods that have no labels yet have other decisions than the rest, which widens the bound."
+LATE_AND_UNEVEN = (
+    "The rows that have no labels yet have other decisions than the rest, which widens the intervals of all the rows "
+    "together."
+)
 _NO_LABELS_YET = "There are no labels there yet. Wait for them, or leave those rows out."
 _MANY_UNLABELLED = 0.5
 """With this share unlabelled, their labels would do as much as doubling the rows."""
@@ -218,7 +221,7 @@ def lasting_doubts(result: Result, limit: Limit, alpha: float | None, is_late: b
     if alpha is None or limit.obstacles:
         return said
     if limit.contrast.rates.bias_up is not None:
-        said.append(_LATE_AND_UNEVEN if is_late else f"{UNEVEN_LABELS} {LABELLING_REMEDY}")
+        said.append(LATE_AND_UNEVEN if is_late else f"{UNEVEN_LABELS} {LABELLING_REMEDY}")
     if _estimates_disagree(limit):
         said.append(
             f"By {limit.comparison.partition.attribute}, the weighted means are within the tolerance and the slopes "
