@@ -20,7 +20,7 @@ class ToleranceNotMet(Exception):
     """No model on the front can be shown to meet the tolerance.
 
     Attributes:
-        least_tolerance: The tightest tolerance that can be shown (for a ratio, the greatest).
+        least_tolerance: The next looser tolerance that these rows can show, in steps of 2%.
         group: The group that limits it.
         rows_needed: About how many more holdout rows it would take, or None if no number would with these figures.
         front: The front that was searched.

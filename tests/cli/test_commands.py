@@ -70,7 +70,7 @@ def test_fit_then_predict_then_export(run, monkeypatch):
 
 
 def test_an_unmet_tolerance_exits_with_one_and_still_saves(run):
-    assert "best gap that can be shown" in run(f"fit train.csv {TASK} --max-gap 0.001 --out front", 1).err
+    assert "A gap that can be shown" in run(f"fit train.csv {TASK} --max-gap 0.001 --out front", 1).err
     assert len(ff.load("front")) > 10
     run("predict front new.csv --out out.csv", 1)
 

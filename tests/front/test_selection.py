@@ -226,3 +226,14 @@ def test_a_pair_that_only_chance_reverses_is_not_tested_from_the_other_end(scale
     asked = {"sensitive_features": list("aabb"), "constraints": limit, "favorable": 1}
     (own,) = ff.audit(y_pred=[1, 0, 1, 0], counts=counts, **asked).limits()
     assert _overshooting(own).any() == is_reversed
+
+
+def test_the_least_ceiling_beside_a_floor_does_not_depend_on_how_it_was_asked():
+    policy = [ff.Constraint("true_positive_rate", at_least=0.5), ff.Constraint("false_positive_rate", at_most=0.01)]
+    front = ff.train(**numbers(4000).fit, model=LogisticRegression(), constraints=policy)
+    found = []
+    for asked in ({}, {"at_most": 0.01}):
+        with pytest.raises(ff.ToleranceNotMet) as failure:
+            front.select(**asked)
+        found.append(failure.value.least_tolerance)
+    assert found[0] == found[1] and front.select(at_most=found[0])

@@ -363,6 +363,13 @@ class _Contest:
         )
         return Shortfall(first, least_tolerance, group, rows_needed)
 
+    def _may_ask_for(self, limit: Limit, place: int) -> bool:
+        """Whether an option of `select` sets this limit's tolerance, and would leave unlike ones as they are."""
+        asked = replace(self.tolerance, **{limit.measure.option: limit.tolerance})
+        pairs = [self.holdout[place], self.points[place].audit.limits(asked)]
+        now, then = ([(each.measure, each.tolerance) for each in limits] for limits in pairs)
+        return now == then
+
     def _least_tolerance(self, first: int, worst: Limit, both_ends: bool) -> float:
         """That of the worst constraint, rounded outwards. Where it can be asked for, it is the next that passes."""
         alpha, parity = self.tolerance.alpha, worst.contrast.parity
@@ -373,8 +380,7 @@ class _Contest:
         own_distance = distance = worst.unfairness(alpha) - parity
         if both_ends and alpha is not None:  # its stricter end
             own_distance = max(worst.unfairness(alpha * OVERSHOOT_SHARE), worst.allowed) - parity
-        was_asked = getattr(self.tolerance, worst.measure.option) is not None
-        if alpha is None or not (was_asked or is_common(self.holdout[first], self.points[first].audit)):
+        if alpha is None or not self._may_ask_for(worst, first):
             return rounded(own_distance)
 
         if self.earlier_choice is None:  # under another tolerance, any point may pass

@@ -5,6 +5,7 @@ from math import isfinite
 from fairfront.auditing.limit import Limit, Tolerance, all_met
 from fairfront.auditing.measurement import Measurement
 from fairfront.core.grouping import SMALL_GROUP_REMEDY, WEIGHTLESS_GROUPS
+from fairfront.core.outcomes import CALIBRATION
 from fairfront.errors import listing
 from fairfront.front.change import Change
 from fairfront.front.evidence import Evidence
@@ -200,7 +201,8 @@ def limiting_group(limits: list[Limit], alpha: float | None, names: Names) -> st
     limit, column, rows = bottleneck(limits, alpha)
     groups = names.partition(limit.comparison.partition).groups
     group = groups[column % len(groups)].name  # a slope's column is a second estimate of the same group
-    return f"The group {group!r} limits it: its rate is as sure as one from {rows:,.0f} independent rows."
+    rate = "its rate in one bin of the scores" if limit.kind is CALIBRATION else "its rate"
+    return f"The group {group!r} limits it: {rate} is as sure as one from {rows:,.0f} independent rows."
 
 
 def _remedies(limits: list[Limit], failure: Shortfall, alpha: float | None, names: Names) -> list[str]:
@@ -210,8 +212,8 @@ def _remedies(limits: list[Limit], failure: Shortfall, alpha: float | None, name
     measure = "level" if limit.measure.is_level else limit.measure
     if failure.least_tolerance is not None and isfinite(failure.least_tolerance):
         said = [
-            f"The best {measure} that can be shown{where} is about {failure.least_tolerance:g}, by a point that the "
-            "test would then reach."
+            f"A {measure} that can be shown{where} is about {failure.least_tolerance:g}, by a point that the test "
+            "would then reach."
         ]
     else:
         said = [f"No bound on the {limit.measure} can be shown{where}."]

@@ -31,7 +31,7 @@ _BOUND = (
 _VERDICT = (
     "Met, if the bound is within the tolerance. Breached, if even the fair end of the interval is past it. Otherwise "
     "inconclusive, as it also is while some rows cannot be compared. Only met passes a gate. Periods share the "
-    "error rate of a breach, so one period needs more to show it."
+    "error rate of a breach, so one period, or all of them together, needs more to show it."
 )
 _VERDICT_AS_MEASURED = (
     "Met or breached as the figures were measured, with no guarantee for new rows. It is inconclusive while some rows "

@@ -99,7 +99,8 @@ def _looser(front: ShownFront, failure: Shortfall, limits: list[Limit]) -> str:
         return f"Each tolerance that misses would have to reach past its bound. {confirm}"
     return (
         f"On these rows, the test would have passed at a {limits[0].measure} of {failure.least_tolerance:g}. "
-        f"Some points' own bounds may be tighter, as points are tested in a fixed order. {confirm}"
+        f"A point's own bound may be tighter, as validation rows order the tests anew for each tolerance. "
+        f"{confirm}"
     )
 
 

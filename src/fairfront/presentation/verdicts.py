@@ -136,15 +136,15 @@ def _whole_shows_no_breach(audit: Measurement) -> bool:
 
 def _unmet_limits(audit: Measurement, names: Names) -> list[str]:
     """Explain each of the audit's own limits that is not met, apart from its periods."""
-    sentences = []
+    breaches, sentences = [], []
     for place, (result, limit) in enumerate(every_limit(audit)):
         verdict = audit.verdict_of(limit)
         if verdict == "breached":
-            sentences.append(_breach(audit, result, limit, names))
+            breaches.append(_breach(audit, result, limit, names))
         elif verdict == "inconclusive" and not (audit.periods and audit.breaches[place] is not None):
             sentences.append(_doubt(audit, result, limit, names))
             sentences += _causes(audit, result, limit, names)
-    return sentences
+    return breaches + sentences
 
 
 def _breach(audit: Measurement, result: Result, limit: Limit, names: Names) -> str:
