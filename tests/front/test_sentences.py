@@ -178,3 +178,14 @@ def test_more_rows_are_not_offered_as_a_cure_for_a_measured_miss():
     limit = ff.Constraint(PARITY, max_gap=0.1)
     said = finding(ff.audit(y_pred=decided, sensitive_features=["a"] * 50 + ["b"] * 50, constraints=limit))
     assert "likelier to show a breach" in said and "would narrow" not in said
+
+
+@pytest.mark.parametrize("late, cause", [("decision", "one of the two decisions only"), ("group", "Wait for their")])
+def test_a_period_with_some_labels_is_not_said_to_have_none(late, cause):
+    y, decided, group = np.random.default_rng(0).integers(2, size=(3, 4_000))
+    month = np.repeat(["2026-01", "2026-02"], 2_000)
+    is_missing = (month == "2026-02") & ((decided if late == "decision" else group) == 1)
+    limit = ff.Constraint("true_positive_rate_parity", max_gap=0.15)
+    audit = ff.audit(np.where(is_missing, np.nan, y), decided, sensitive_features=group, by=month, constraints=limit)
+    assert cause in finding(audit).partition("2026-02")[2]
+    assert "no labels yet" not in audit.page() and "no labels there" not in audit.page()

@@ -93,7 +93,7 @@ class Result:
 
     @property
     def is_measurable(self) -> bool:
-        """A period may have no rows, or no labels yet."""
+        """A period may have no rows, no labels yet, or labels after one decision only."""
         return bool(self.sums.coverage.with_decision) and self.can_measure(self.constraint)
 
     @property

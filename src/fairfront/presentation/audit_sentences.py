@@ -137,6 +137,8 @@ def _gap_sentences(result: Result, names: Names) -> str:
     criterion = result.constraint.words if result.comparison.is_plain else names.describe(result.comparison)
     limit = result.limit(result.constraint, Measure.GAP)
     gap, style = limit.estimate(), gap_style(limit.kind)
+    if isnan(gap.value) and result.constraint.needs_labels and result.sums.selective.any():
+        return f"The gap in {criterion} cannot be measured, since labels follow the decision."
     if isnan(gap.value):
         return f"The gap in {criterion} cannot be measured: fewer than two groups have the rows that it compares."
     ends = formats.interval(style, gap.low, gap.high)

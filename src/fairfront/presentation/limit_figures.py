@@ -184,11 +184,18 @@ def _worst_rates(result: Result, limit: Limit, names: Names) -> WorstRates:
     return WorstRates(quantity, groups, list(map(style, values)))
 
 
+def _why_unmeasured(result: Result) -> str:
+    if not result.sums.coverage.with_decision:
+        return "no rows"
+    if not result.sums.has_labels:
+        return "no labels yet"
+    return "undefined: labels follow the decision" if result.sums.selective.any() else "undefined"
+
+
 def measured_value(result: Result, limit: Limit, names: Names) -> Value:
     """Return the gap or ratio with its interval, and as its note the two rates that it comes from."""
     if not result.is_measurable:
-        reason = "no labels yet" if result.sums.coverage.with_decision else "no rows"
-        return Value(nan, decimal, if_undefined=reason)
+        return Value(nan, decimal, if_undefined=_why_unmeasured(result))
     value, low, high = limit.estimate()
     if isnan(value):
         return Value(nan, decimal)

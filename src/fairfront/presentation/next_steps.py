@@ -96,7 +96,10 @@ def _looser(front: ShownFront, failure: Shortfall, limits: list[Limit]) -> str:
     if failure.least_tolerance is None or not isfinite(failure.least_tolerance):
         return confirm
     if not is_common(limits, front.points[0].audit):
-        return f"Each tolerance that misses would have to reach past its bound. {confirm}"
+        return (
+            f"For point {failure.point} to pass, each tolerance that misses would have to reach past its bound. "
+            f"Loosening one of them may be enough for another point. {confirm}"
+        )
     return (
         f"On these rows, the test would have passed at a {limits[0].measure} of {failure.least_tolerance:g}. "
         f"A point's own bound may be tighter, as validation rows order the tests anew for each tolerance. "

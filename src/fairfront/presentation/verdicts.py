@@ -312,6 +312,8 @@ def _obstacle_sentence(result: Result, limit: Limit, obstacle: Obstacle, names: 
                 return "No row there has a group. Find their groups, or leave those rows out."
             if is_period and result.constraint.needs_labels and not result.sums.coverage.with_label:
                 return _NO_LABELS_YET
+            if is_period and result.constraint.needs_labels and result.sums.coverage.missing_label:
+                return f"There are no labelled rows to measure a rate of {groups} on. Wait for their labels."
             if is_period:  # groups are formed on all the rows, so their size in one period does not count
                 return (
                     f"There are no rows to measure a rate of {groups} on. Merge these rows with others, or drop them."
@@ -361,6 +363,7 @@ def _unmet_periods(audit: Measurement, names: Names) -> list[str]:
     empty: list[Label] = []
     absent: list[Label] = []
     unlabelled: list[Label] = []
+    selective: list[Label] = []
     doubtful: list[Label] = []
     for name, period in audit.periods.items():
         if period.verdict == "met":
@@ -373,18 +376,21 @@ def _unmet_periods(audit: Measurement, names: Names) -> list[str]:
             empty.append(name)
         else:
             unmet = [result for result, limit in every_limit(period) if period.verdict_of(limit) == "inconclusive"]
-            if any(not result.is_measurable for result in unmet):
+            if not period.has_labels and any(not result.is_measurable for result in unmet):
                 unlabelled.append(name)
-            if name not in unlabelled or any(result.is_measurable for result in unmet):
+            if any(result.constraint.needs_labels and result.sums.shown_selective[-1] for result in unmet):
+                selective.append(name)
+            if name not in unlabelled + selective or any(result.is_measurable for result in unmet):
                 doubtful.append(name)
 
     do_not = "do not" if audit.trusting else "are not shown to"
-    labelled = [name for name in doubtful if name not in unlabelled]
+    labelled = [name for name in doubtful if name not in unlabelled + selective]
     endings = [
         (labelled, ""),
         (absent, 'There are no rows there. If no decisions were made then, pass assume=["idle_periods"] (--assume).'),
         (empty, "No row there has any weight. Leave those rows out, or give them weight."),
         (unlabelled, _NO_LABELS_YET),
+        (selective, "Labels there are known after one of the two decisions only."),
     ]
     sentences = [f"A tolerance is breached in {_periods(breached)}."] if breached else []
     for place, (periods, end) in enumerate(each for each in endings if each[0]):
